@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use kprov_lang::{Diagnostic, Diagnostics, Environment, Expr, Str, Value};
-use kprov_state::{Address, State};
+use kprov_state::{Address, Record, State};
 use serde::{Deserialize, Serialize};
 use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
@@ -14,7 +14,7 @@ use crate::catalog::Catalog;
 use crate::config::{self, Module, Tree};
 use crate::evaluate::{Evaluator, Run};
 use crate::limits::STACK_BYTES;
-use crate::provider::{ModuleLibrary, Registry, World};
+use crate::provider::{ModuleLibrary, Premises, Registry, World};
 use crate::refresh::Priors;
 use crate::saved::{self, Tape};
 use crate::{Events, GitSource, Journal, Migration, Mode, Plan, SavedPlan, Selector, apply, migrate, pins, planning};
@@ -49,6 +49,19 @@ pub struct Options {
     pub parallelism: Option<usize>,
     /// The time of the plan; by default, now.
     pub now: Option<jiff::Timestamp>,
+    /// Waivers that name a thing, besides those in the configuration.
+    pub waive: Vec<String>,
+    #[serde(skip)]
+    pub request: Request,
+}
+
+/// What an operation such as a restore asks of a plan. A saved plan doesn't keep it.
+#[derive(Clone, Default)]
+pub struct Request {
+    /// Changes to state that the plan takes as made. Apply stores them with its first commit.
+    pub edits: Vec<Record>,
+    /// Data for providers, by name.
+    pub attachments: BTreeMap<String, Arc<[u8]>>,
 }
 
 #[derive(Debug, Default)]
@@ -185,6 +198,7 @@ impl Engine {
     pub fn evaluate(&self, state: &State, inputs: &[Input], expr: &Expr) -> Result<Value, Diagnostics> {
         let options = Options { inputs: inputs.to_vec(), skip_refresh: true, ..Options::default() };
         self.with_run(&options, Tape::default(), false, |run| {
+            run.world.premises.get_or_init(|| Premises::new(state, &options));
             let mut catalog = Catalog::new(&self.registry);
             let priors = Priors::new(run.root, state, &mut catalog, run.world.clone(), run.tape.clone())?;
             Evaluator::new(run, catalog, priors).evaluate_one(expr)

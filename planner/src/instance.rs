@@ -5,11 +5,12 @@ use std::sync::Arc;
 use kprov_lang::{Diagnostic, Promise, Sources, Span, Str, Type, Value};
 use kprov_state::{Dependency, Object};
 
-use crate::Change;
 use crate::catalog::Kind;
 use crate::config::ResourceBlock;
-use crate::provider::{Code, Effects, Fact, Provisioner};
+use crate::provider::code::DATA_LOSS;
+use crate::provider::{Code, Disruption, Effects, Fact, Harm, Provisioner};
 use crate::standing::how_to_waive;
+use crate::{Action, Change};
 
 /// Stands at the same index as its [`crate::Change`].
 pub(crate) struct Instance {
@@ -22,10 +23,18 @@ pub(crate) struct Instance {
     pub triggers: Vec<Str>,
     pub create_first: bool,
     pub removal: Removal,
-    /// How deleting the old object disrupts a cluster.
-    pub removal_disrupts: Option<String>,
-    /// How its create or update does.
+    /// What its block's `disrupts` says.
+    pub declared: Option<Harm>,
+    /// Whether deleting the old object disrupts a cluster.
+    pub removal_disrupts: bool,
+    /// Whether its create or update does.
     pub put_disrupts: bool,
+    /// It prepares its unit for downtime.
+    pub prepares: bool,
+    /// For a tentative replacement, the changes whose values decide it.
+    pub deciders: Vec<usize>,
+    /// One of its arguments is known only after some object has been replaced.
+    pub reads_replacement: bool,
     /// What to store with the object.
     pub dependencies: Vec<Dependency>,
     /// Needs that add no order because they are already true, with the changes that make them so.
@@ -46,13 +55,41 @@ impl Instance {
             triggers: Vec::new(),
             create_first,
             removal: Removal::Delete,
-            removal_disrupts: None,
+            declared: None,
+            removal_disrupts: false,
             put_disrupts: false,
+            prepares: false,
+            deciders: Vec::new(),
+            reads_replacement: false,
             dependencies: Vec::new(),
             assumed: Vec::new(),
             farewell: Vec::new(),
             excluded: false,
         }
+    }
+
+    /// What its block says of a change that does something.
+    pub fn declared_disruption(&self, change: &Change) -> Option<Disruption> {
+        let (harm, subject) = (self.declared?, &change.object);
+        let acts = change.puts() && !(change.action == Action::Update && change.effects.idle);
+        let place = change.unit.as_ref().map(|unit| format!(" on {}", unit.name)).unwrap_or_default();
+        let text = match harm {
+            Harm::DataLoss
+                if change.before.is_some() && (acts || change.removes()) && self.removal != Removal::Abandon =>
+            {
+                let loss = Disruption::new(harm, format!("loses the data of {subject}"));
+                return Some(loss.needing_consent(
+                    DATA_LOSS,
+                    &subject.address.to_string(),
+                    "undo the change that causes it",
+                ));
+            }
+            Harm::MachineDown if acts => format!("takes a machine down{place}, for {subject}"),
+            Harm::MembershipChange if acts => format!("changes a membership{place}, for {subject}"),
+            Harm::ServiceRestart if acts => format!("restarts a service{place}, for {subject}"),
+            _ => return None,
+        };
+        Some(Disruption::new(harm, text))
     }
 
     pub fn is_provisioned(&self) -> bool {

@@ -29,7 +29,7 @@ mod target;
 pub use apply::Journal;
 pub use config::{Ejection, FileSet, GitSource, eject};
 pub use contract::{SHORTEST_SECRET, secret_forms};
-pub use engine::{Engine, Input, Options, Outcome, backend, git_sources};
+pub use engine::{Engine, Input, Options, Outcome, Request, backend, git_sources};
 pub use event::{Event, Events, Operation};
 pub use graph::{Edge, EdgeKind, Graph, Node};
 pub use kprov_state::{Address, Object, ObjectKey, Unit};

@@ -6,7 +6,7 @@ use kprov_lang::{Diagnostic, Path, Span, Str, Value};
 use kprov_state::{Address, ObjectKey, Unit};
 
 use crate::Graph;
-use crate::provider::{Effects, Related};
+use crate::provider::{Effects, Harm, Related};
 use crate::standing::Standing;
 
 /// The trigger of an update that finishes an interrupted or failed step.
@@ -68,10 +68,14 @@ pub struct Change {
     pub replace_paths: Vec<Path>,
     /// Why it is replaced or updated, where the diff doesn't show it.
     pub reasons: Vec<String>,
+    /// What [`crate::provider::Context::triggers`] will hold, as far as the plan can tell.
+    pub triggers: Vec<Str>,
+    /// Only unknown values call for its replacement. Apply learns them first, and may then keep it.
+    pub tentative: bool,
     /// The old object is destroyed by the deletion of its container, without being contacted.
     pub goes_with_container: bool,
     pub health: Health,
-    /// For a replacement or deletion, `disruption` includes what the deletion disrupts.
+    /// For a replacement or deletion, `disruptions` includes what the deletion disrupts.
     pub effects: Effects,
     pub related: Related,
     pub unit: Option<Arc<Unit>>,
@@ -94,6 +98,8 @@ impl Change {
             after: None,
             replace_paths: Vec::new(),
             reasons: Vec::new(),
+            triggers: Vec::new(),
+            tentative: false,
             goes_with_container: false,
             health: Health::Fine,
             effects: Effects::default(),
@@ -118,6 +124,10 @@ impl Change {
     /// Whether the object that exists now leaves state.
     pub fn removes(&self) -> bool {
         matches!(self.action, Action::Delete | Action::Forget | Action::Replace { .. })
+    }
+
+    pub fn causes(&self, harm: Harm) -> bool {
+        self.effects.disruptions.iter().any(|disruption| disruption.harm == harm)
     }
 
     /// Says which object an error is about, and points at the user's own line if it has no place.

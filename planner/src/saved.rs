@@ -87,15 +87,24 @@ impl Tape {
         })
     }
 
+    pub fn record_text(&self, question: String, text: String) {
+        self.record(question, &Ok(Observed::Present(text.into())), &Value::null());
+    }
+
+    pub fn recall_text(&self, question: &str) -> Option<String> {
+        let Ok(Observed::Present(text)) = self.recall(question)? else { return None };
+        text.as_str().map(str::to_owned)
+    }
+
     pub fn keep_memory(&self, client: &Client) {
         if let Some(memory) = client.provider.memory() {
-            self.record(format!("memory of {}", client.key), &Ok(Observed::Present(memory.into())), &Value::null());
+            self.record_text(format!("memory of {}", client.key), memory);
         }
     }
 
     pub fn remind(&self, client: &Client) {
-        if let Some(Ok(Observed::Present(memory))) = self.recall(&format!("memory of {}", client.key)) {
-            client.provider.recall(memory.as_str().unwrap_or_default());
+        if let Some(memory) = self.recall_text(&format!("memory of {}", client.key)) {
+            client.provider.recall(&memory);
         }
     }
 
@@ -123,7 +132,7 @@ pub(crate) fn digest(plan: &Plan) -> String {
     let mut lines: Vec<_> = (plan.changes.iter())
         .map(|change| {
             let after = change.after.as_ref().map(|after| after.to_json().to_string()).unwrap_or_default();
-            let disruption = change.effects.disruption.as_deref().unwrap_or_default();
+            let disruption = change.effects.disruption().unwrap_or_default();
             Sha256::digest(format!("{} {:?} {after}{disruption}", change.object, change.action))
         })
         .collect();

@@ -30,11 +30,7 @@ impl Standing {
     }
 
     pub fn code(&self, name: &str) -> Result<&Code, Diagnostic> {
-        self.codes.iter().find(|code| code.name == name).ok_or_else(|| {
-            Diagnostic::error(format!("no check has the code `{name}`"))
-                .help("a finding shows its code in brackets, and docs/troubleshooting.md lists them all")
-                .suggesting(name, self.codes.iter().map(|code| code.name))
-        })
+        Code::find(&self.codes, name)
     }
 
     pub fn waives(&self, code: &str) -> bool {
@@ -60,6 +56,7 @@ impl Standing {
     /// Moves a finding out of a built-in module.
     pub fn place(&self, mut finding: Diagnostic) -> Diagnostic {
         if let Some(code) = finding.code.and_then(|name| self.code(name).ok())
+            && !(code.named && finding.span.is_some())
             && let Some(line) = self.users_line(code.inputs.iter().copied())
         {
             finding.span = Some(line.clone());

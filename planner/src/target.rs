@@ -1,22 +1,67 @@
 //! `-target`: keeps the chosen changes and whatever must happen before them.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use kprov_lang::{Diagnostic, Diagnostics};
+use kprov_state::{Dependency, State};
 use petgraph::Direction;
 use petgraph::graph::NodeIndex;
 use petgraph::visit::EdgeRef;
 
 use crate::evaluate::leaves_of;
-use crate::instance::Removal;
+use crate::instance::{Instance, Removal};
 use crate::provider::Role;
-use crate::{Action, EdgeKind, Mode, Node, Plan, Selector};
+use crate::refresh::Priors;
+use crate::{Action, Change, EdgeKind, Mode, Node, Plan, Selector};
 
 /// What could not be evaluated, because a `count` or `for_each` is unknown. The targets may not need it.
 #[derive(Default)]
 pub(crate) struct Unplanned {
     pub causes: Vec<Diagnostic>,
     pub blocks: Vec<Selector>,
+}
+
+/// Leaves a destroy with its targets and whatever depends on them or lives in them. It comes before the ordering,
+/// which would have a target go with its container.
+pub(crate) fn spare_the_rest(
+    changes: &mut [Change],
+    instances: &mut [Instance],
+    targets: &[Selector],
+    priors: &Priors,
+    state: &State,
+) {
+    // What merely waited for a node's gate, as an add-on does, outlives the node.
+    let gate_of = |dependency: &Dependency| {
+        let Dependency::Object(address) = dependency else { return None };
+        let prior = priors.objects.get(&address.clone().into())?;
+        prior.stored.unit.as_ref().filter(|_| matches!(prior.kind.role(), Role::Gate { .. }))
+    };
+    let mut dependents: HashMap<Dependency, Vec<Dependency>> = HashMap::new();
+    for (key, prior) in &priors.objects {
+        let container = priors.containers(prior).next().map(|(key, _)| Dependency::Object(key.address.clone()));
+        let binds = |it: &&Dependency| gate_of(it).is_none_or(|unit| prior.stored.unit.as_ref() == Some(unit));
+        for dependency in prior.stored.dependencies.iter().filter(binds).cloned().chain(container) {
+            dependents.entry(dependency).or_default().push(Dependency::Object(key.address.clone()));
+        }
+    }
+    for (name, members) in &state.barriers {
+        for member in members.iter().filter(|member| gate_of(member).is_none()) {
+            dependents.entry(member.clone()).or_default().push(Dependency::Barrier(name.clone()));
+        }
+    }
+    let addresses = changes.iter().map(|change| &change.object.address);
+    let named = addresses.filter(|address| targets.iter().any(|target| target.contains(address)));
+    let mut open: Vec<_> = named.cloned().map(Dependency::Object).collect();
+    let mut doomed = HashSet::new();
+    while let Some(next) = open.pop() {
+        open.extend(dependents.remove(&next).unwrap_or_default());
+        doomed.insert(next);
+    }
+    for (change, instance) in changes.iter_mut().zip(instances) {
+        if !doomed.contains(&Dependency::Object(change.object.address.clone())) {
+            leave_out(change, instance);
+        }
+    }
 }
 
 pub(crate) fn narrow(plan: &mut Plan, targets: &[Selector], unplanned: Unplanned) -> Result<Diagnostic, Diagnostics> {
@@ -33,6 +78,22 @@ pub(crate) fn narrow(plan: &mut Plan, targets: &[Selector], unplanned: Unplanned
             .suggesting(&miss.to_string(), known.iter().map(String::as_str))
             .into());
     }
+    let kept = match plan.mode {
+        Mode::Destroy => plan.inner.instances.iter().map(|instance| !instance.excluded).collect(),
+        _ => needed_by(plan, targets),
+    };
+    // The stored objects of those blocks seem to be unwanted, and must not be deleted for that.
+    let mut needed = plan.changes.iter().zip(&kept).filter(|(_, kept)| **kept);
+    if needed.any(|(change, _)| blocks.iter().any(|block| block.contains(&change.object.address))) {
+        return Err(Diagnostics(causes));
+    }
+    keep_only(plan, &kept);
+    Ok(Diagnostic::warning("-target leaves out changes that the configuration may need")
+        .help("run a full plan afterwards"))
+}
+
+/// Says of each change whether it is a target, or must happen before one.
+fn needed_by(plan: &Plan, targets: &[Selector]) -> Vec<bool> {
     let graph = &plan.graph;
     let mut steps = vec![Vec::new(); plan.changes.len()];
     for node in graph.node_indices() {
@@ -47,11 +108,11 @@ pub(crate) fn narrow(plan: &mut Plan, targets: &[Selector], unplanned: Unplanned
         }
     }
     let targeted = |at: &usize| targets.iter().any(|target| target.contains(&plan.changes[*at].object.address));
-    // A dependent is left alone, unless all is being destroyed or it is part of a node or a container.
+    // A dependent is left alone, unless it is part of a node or a container.
     let goes_along = |at: usize| {
         let (change, kind) = (&plan.changes[at], &plan.inner.instances[at].kind);
         let contained = change.before.as_ref().is_some_and(|before| kind.container_id(before).is_some());
-        plan.mode == Mode::Destroy || change.unit.is_some() || contained
+        change.unit.is_some() || contained
     };
     let needed = |nodes: &[NodeIndex]| nodes.iter().map(|node| (*node, false)).collect::<Vec<_>>();
     let mut open: Vec<_> = (0..steps.len()).filter(targeted).flat_map(|at| needed(&steps[at])).collect();
@@ -70,7 +131,8 @@ pub(crate) fn narrow(plan: &mut Plan, targets: &[Selector], unplanned: Unplanned
                 open.extend(needed(&steps[container]));
             }
             // A disrupted unit's gates still stand between it and the next.
-            if let Some(unit) = plan.changes[at].unit.as_ref().filter(|_| plan.changes[at].effects.disruption.is_some())
+            if let Some(unit) =
+                plan.changes[at].unit.as_ref().filter(|_| !plan.changes[at].effects.disruptions.is_empty())
             {
                 open.extend(needed(&gates.remove(unit).unwrap_or_default()));
             }
@@ -81,14 +143,7 @@ pub(crate) fn narrow(plan: &mut Plan, targets: &[Selector], unplanned: Unplanned
             .filter(|edge| edge.weight().orders && edge.weight().kind != EdgeKind::Rollout);
         open.extend(before.map(|edge| (edge.source(), dependent || edge.weight().kind == EdgeKind::Lifecycle)));
     }
-    // The stored objects of those blocks seem to be unwanted, and must not be deleted for that.
-    let mut needed = plan.changes.iter().zip(&kept).filter(|(_, kept)| **kept);
-    if needed.any(|(change, _)| blocks.iter().any(|block| block.contains(&change.object.address))) {
-        return Err(Diagnostics(causes));
-    }
-    keep_only(plan, &kept);
-    Ok(Diagnostic::warning("-target leaves out changes that the configuration may need")
-        .help("run a full plan afterwards"))
+    kept
 }
 
 /// Turns every other change into no change.
@@ -102,13 +157,16 @@ pub(crate) fn keep_only(plan: &mut Plan, kept: &[bool]) {
     });
     plan.outputs.retain(|output| plan.inner.outputs.contains_key(&output.name));
     for at in (0..plan.changes.len()).filter(|at| !kept(at)) {
-        let change = &mut plan.changes[at];
-        (change.action, change.after, change.effects.disruption) = (Action::NoOp, change.before.clone(), None);
-        plan.inner.instances[at].excluded = true;
+        leave_out(&mut plan.changes[at], &mut plan.inner.instances[at]);
     }
     for turn in plan.waves.iter_mut().flat_map(|wave| &mut wave.turns) {
         turn.changes.retain(kept);
     }
     plan.waves.iter_mut().for_each(|wave| wave.turns.retain(|turn| !turn.changes.is_empty()));
     plan.waves.retain(|wave| !wave.turns.is_empty());
+}
+
+fn leave_out(change: &mut Change, instance: &mut Instance) {
+    (change.action, change.after, change.effects.disruptions) = (Action::NoOp, change.before.clone(), Vec::new());
+    (change.tentative, instance.excluded) = (false, true);
 }

@@ -24,7 +24,26 @@ pub const SRV_MEMBERS: Code = Code::error("srv-members").about(&["etcd_discovery
 pub const SRV_TARGET: Code = Code::error("srv-target").about(&["etcd_discovery"]);
 pub const SECRET_IN_USER_DATA: Code = Code::error("secret-in-user-data");
 
-pub const ALL: [Code; 47] = [
+pub const STATE_MISSING: Code = Code::error("state-missing");
+pub const STATE_MISSING_REMEDY: &str = "bring its state back: check the backend and the folder, or use `kprov state \
+    history` and `kprov state push`; with only a backup left, run `kprov restore`; to start again, remove the old cluster first";
+pub const STALE_STATE: Code = Code::error("stale-state").named();
+pub const UNKNOWN_MEMBER: Code = Code::error("unknown-member").named();
+pub const ETCD_DATA_LOSS: Code = Code::error("etcd-data-loss").named();
+pub const FIXED_SETTING: Code = Code::error("fixed-setting").named();
+pub const REFUSED_SETTING: Code =
+    Code::error("refused-setting").about(&["extra_flags", "kubelet_config", "api_server_files", "oidc"]);
+pub const BAD_IMAGE: Code = Code::error("bad-image").about(&["image", "ami", "os"]);
+
+pub const ALL: &[Code] = &[
+    STATE_MISSING,
+    STALE_STATE,
+    UNKNOWN_MEMBER,
+    FIXED_SETTING,
+    REFUSED_SETTING,
+    Code::warning("api-name-moving").about(&["api_name"]),
+    Code::warning("idle-input").about(&["versions", "images"]),
+    BAD_IMAGE,
     Code::error("no-controller").binding(),
     NO_ETCD,
     Code::error("unknown-role"),
@@ -52,7 +71,7 @@ pub const ALL: [Code; 47] = [
     SRV_TARGET,
     Code::error("etcd-quorum").binding(),
     Code::warning("etcd-downtime"),
-    Code::warning("etcd-data-loss"),
+    ETCD_DATA_LOSS,
     Code::warning("etcd-stranger"),
     SECRET_IN_USER_DATA,
     Code::error("user-data-size").binding(),

@@ -27,6 +27,11 @@ pub fn service(host: &str, unit: &str) -> Fact {
     Fact::new(format!("service {unit} on {host}"))
 }
 
+/// A `host_trial` has passed with the new content of a file, or the new settings of a unit.
+pub fn trial(host: &str, subject: &str) -> Fact {
+    Fact::new(format!("trial of {subject} on {host}"))
+}
+
 /// The zone holds records for the name.
 pub fn dns_name(name: &str) -> Fact {
     Fact::new(format!("DNS name {}", name.trim_end_matches('.').to_ascii_lowercase()))

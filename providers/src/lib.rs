@@ -19,6 +19,7 @@ pub mod host;
 pub mod ignition;
 mod kubernetes;
 pub mod lab;
+mod lost_state;
 mod mac;
 pub mod matchbox;
 mod metal;

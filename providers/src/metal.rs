@@ -5,11 +5,10 @@
 use anyhow::Result;
 use async_trait::async_trait;
 use kprov_lang::{Diagnostic, Type, Value};
-use kprov_planner::provider::{Attr, Context, Draft, Resource, Role, Schema};
+use kprov_planner::provider::{Attr, Context, Disruption, Draft, Harm, Resource, Role, Schema};
 use serde_json::{Value as Json, json};
 
 use crate::attrs::Attrs;
-use crate::binaries::digest;
 use crate::ignition;
 use crate::mac::plan_mac;
 use crate::matchbox::INSTALL_ID_FILE;
@@ -23,12 +22,23 @@ impl Resource for Machine {
             Attr::required("name", Type::String, "What messages call the machine."),
             Attr::required("mac", Type::String, "The MAC address that it network-boots from.").force_new(),
             Attr::optional("address", Type::String, "Its IP address, which the installation depends on.").force_new(),
-            Attr::required("disk", Type::String, "The disk that the OS is installed on.").force_new(),
+            Attr::required("disk", Type::String, "The disk that the OS is installed on. Another one replaces it."),
+            Attr::optional(
+                "same_disk_as",
+                Type::String,
+                "The name that `disk` had until now, if only its name changes.",
+            ),
+            Attr::optional(
+                "only_if_empty",
+                Type::Bool,
+                "Whether `kprov/pxe` installs only if the disk is empty or holds an earlier installation.",
+            )
+            .default(false),
             Attr::required("ignition", Type::String, "The OS's Ignition config. A change waits for a reinstall."),
             Attr::optional(
                 "ignition_digest",
                 Type::String,
-                "While this stays the same, the machine keeps the `ignition` that it has. One made without it has the SHA-256 of that.",
+                "While this stays the same, or is the `fingerprint` of the `ignition` that the machine has, it keeps that.",
             ),
             Attr::computed("id", Type::String, "The install ID, which is new with each replacement."),
             Attr::computed("normalized_mac", Type::String, "The MAC address in lower case, with colons."),
@@ -43,13 +53,16 @@ impl Resource for Machine {
             Some(mac) => draft.set("normalized_mac", mac),
             None => draft.set_unknown("normalized_mac"),
         }
-        if let Some((prior, wanted)) = draft.prior.zip(draft.get("ignition_digest").as_str()) {
-            let own = prior.attr("ignition_digest").as_str().map(str::to_owned);
-            if own.unwrap_or_else(|| digest::of_bytes(prior.text("ignition").as_bytes())) == wanted {
-                draft.keep_prior("ignition");
-                draft.keep_prior("ignition_digest");
-            }
+        if let Some((prior, wanted)) = draft.prior.zip(draft.get("ignition_digest").as_str())
+            && ignition::answers_to(wanted, prior.attr("ignition_digest").as_str(), prior.text("ignition").as_bytes())
+        {
+            draft.keep_prior("ignition");
+            draft.keep_prior("ignition_digest");
         }
+        if draft.prior.is_some_and(|prior| draft.changes("disk") && prior.attr("disk") != draft.get("same_disk_as")) {
+            draft.replace("disk");
+        }
+        draft.keep_prior("same_disk_as");
         let object = draft.planned().clone();
         let (name, disk) = (object.text("name"), object.text("disk"));
         if object
@@ -64,7 +77,14 @@ impl Resource for Machine {
         let config = config.map_err(|error| draft.invalid("ignition", format!("invalid Ignition config: {error}")))?;
 
         let Some(prior) = draft.prior else {
-            draft.note(format!("{name} will have {disk} erased and its OS installed when it next network-boots"));
+            let unless = if object.flag("only_if_empty") {
+                ", unless it holds anything but an earlier installation"
+            } else {
+                ""
+            };
+            draft.note(format!(
+                "{name} will have {disk} erased and its OS installed when it next network-boots{unless}"
+            ));
             return Ok(());
         };
         let Some(config) = config else {
@@ -75,8 +95,8 @@ impl Resource for Machine {
         Ok(())
     }
 
-    fn deletion_disrupts(&self, prior: &Value) -> Option<String> {
-        Some(format!("takes {} out of service", prior.text("name")))
+    fn deletion_disrupts(&self, prior: &Value) -> Vec<Disruption> {
+        vec![Disruption::new(Harm::MachineDown, format!("takes {} out of service", prior.text("name")))]
     }
 
     async fn create(&self, ctx: &Context, planned: &Value) -> Result<Value> {

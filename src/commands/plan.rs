@@ -43,6 +43,10 @@ pub struct Run {
     #[arg(long, value_name = "N")]
     pub parallelism: Option<NonZeroUsize>,
 
+    /// Accept a loss that the plan refuses, by the name that its error gives
+    #[arg(long, value_name = "CODE:NAME")]
+    waive: Vec<String>,
+
     /// With false, never ask a question
     #[arg(long)]
     pub input: bool,
@@ -86,7 +90,7 @@ impl Run {
 
     pub fn options(&self) -> Result<Options> {
         let parallelism = self.parallelism.map(NonZeroUsize::get);
-        Ok(Options { inputs: self.variables.gather()?, parallelism, ..Options::default() })
+        Ok(Options { inputs: self.variables.gather()?, parallelism, waive: self.waive.clone(), ..Options::default() })
     }
 }
 

@@ -101,6 +101,11 @@ pub fn words(change: &Change) -> (&'static str, &'static str, &'static str) {
         Action::NoOp => ("", "noop", "is unchanged"),
         Action::Create => ("+", "create", "will be created"),
         Action::Update => ("~", "update", "will be updated in-place"),
+        Action::Replace { create_first } if change.tentative => (
+            if create_first { "+/-" } else { "-/+" },
+            "replace",
+            "is replaced only if a value that apply learns first differs",
+        ),
         Action::Replace { create_first: false } => ("-/+", "replace", "must be replaced"),
         Action::Replace { create_first: true } => ("+/-", "replace", "must be replaced"),
         Action::Delete => ("-", "delete", "will be destroyed"),
@@ -125,7 +130,7 @@ pub fn change(change: &Change, mut printed: Option<&mut Printed>) -> String {
     let moved = change.moved_from.as_ref().map(|from| format!("moved from {from}"));
     let imported = change.imported.as_ref().map(|id| format!("imported from {id:?}"));
     let causes = moved.iter().chain(&imported).chain(&change.reasons).chain(&health);
-    let effects = change.effects.disruption.iter().chain(&change.effects.notes);
+    let effects = change.effects.disruptions.iter().map(|disruption| &disruption.text).chain(&change.effects.notes);
     for remark in causes.chain(effects.filter(|_| change.action != Action::NoOp)) {
         out += &format!("  # ({})\n", one_line(remark));
     }
@@ -148,10 +153,14 @@ pub fn outputs(plan: &Plan) -> String {
     out
 }
 
-/// Each restart and other disruption, once.
-pub fn disruptions(plan: &Plan) -> BTreeSet<String> {
+/// Each disruption once, the gravest kind first.
+pub fn disruptions(plan: &Plan) -> Vec<String> {
     let acting = plan.changes.iter().filter(|change| !matches!(change.action, Action::NoOp | Action::Verify));
-    acting.filter_map(|change| change.effects.disruption.as_deref()).map(one_line).collect()
+    let lines = acting.flat_map(|change| {
+        let doubt = if change.tentative { ", if it has to be replaced" } else { "" };
+        change.effects.disruptions.iter().map(move |it| (it.harm, one_line(&format!("{}{doubt}", it.text))))
+    });
+    lines.collect::<BTreeSet<_>>().into_iter().map(|(_, line)| line).collect()
 }
 
 /// Each cluster's waves in order, each as the descriptions of its turns.

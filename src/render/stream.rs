@@ -1,5 +1,7 @@
 //! `-json`: one JSON object a line, shaped like Terraform's machine-readable output.
 
+use std::collections::BTreeSet;
+
 use std::collections::BTreeMap;
 
 use kprov_lang::{Diagnostic, Severity, Str, Value};
@@ -50,7 +52,8 @@ pub fn plan(plan: &Plan) {
             "resource": resource(&change.object.address),
             "action": action,
             "reasons": change.reasons,
-            "disruption": change.effects.disruption,
+            "disruption": change.effects.disruption(),
+            "disruption_kinds": change.effects.disruptions.iter().map(|it| it.harm.name()).collect::<BTreeSet<_>>(),
         }});
         emit("planned_change", &format!("{} {fate}", change.object), fields);
     }

@@ -13,6 +13,8 @@ pub struct State {
     pub lineage: String,
     /// Grows with every commit.
     pub serial: u64,
+    /// Grows with every apply that changes something. Unlike the serial, it stays with an old state that is put back.
+    pub edition: u64,
     pub objects: BTreeMap<ObjectKey, Arc<Object>>,
     /// Creations that were started and whose outcome is not known.
     pub intents: BTreeMap<Address, Arc<Intent>>,
@@ -114,6 +116,7 @@ pub enum Record {
     Remove(ObjectKey),
     Barrier(Str, Arc<[Dependency]>),
     Outputs(BTreeMap<Str, Value>),
+    Edition(u64),
 }
 
 impl State {
@@ -130,7 +133,24 @@ impl State {
             Record::Remove(key) => drop(self.objects.remove(key)),
             Record::Barrier(name, members) => drop(self.barriers.insert(name.clone(), members.clone())),
             Record::Outputs(outputs) => self.outputs = outputs.clone(),
+            Record::Edition(edition) => self.edition = self.edition.max(*edition),
         }
+    }
+
+    /// The records that give this state the content of another.
+    pub fn records_towards(&self, other: &State) -> Vec<Record> {
+        let barriers = other.barriers.iter().filter(|(name, _)| !self.barriers.contains_key(*name));
+        let removed = self.objects.keys().filter(|key| !other.objects.contains_key(key));
+        let changed = other.objects.iter().filter(|(key, object)| self.objects.get(key) != Some(object));
+        let abandoned = self.intents.keys().filter(|address| !other.intents.contains_key(address));
+        (barriers.map(|(name, members)| Record::Barrier(name.clone(), members.clone())))
+            .chain(removed.cloned().map(Record::Remove))
+            .chain(changed.map(|(key, object)| Record::Put(key.clone(), object.clone())))
+            .chain(abandoned.cloned().map(Record::Abandon))
+            // Storing an object closes its address's intent, so these come after.
+            .chain(other.intents.iter().map(|(address, intent)| Record::Intend(address.clone(), intent.clone())))
+            .chain([Record::Outputs(other.outputs.clone()), Record::Edition(other.edition)])
+            .collect()
     }
 
     pub(crate) fn drop_unused_barriers(&mut self) {

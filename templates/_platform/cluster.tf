@@ -11,12 +11,12 @@ module "topology" {
 
   nodes = {
     for name, node in var.nodes : name => {
-      roles  = node.roles
-      fqdn   = try(node.fqdn, null)
+      roles   = node.roles
+      fqdn    = try(node.fqdn, null)
       address = try(node.address, null)
-      arch   = try(node.arch, null)
-      labels = try(node.labels, null)
-      taints = try(node.taints, null)
+      arch    = try(node.arch, null)
+      labels  = try(node.labels, null)
+      taints  = try(node.taints, null)
     }
   }
 }

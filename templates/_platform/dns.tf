@@ -2,6 +2,7 @@
 
 variable "dns" {
   description = "Where kprov writes the cluster's records: an RFC 2136 `server` (with `port` and `tsig`), a zone `file`, or a `route53_zone_id`. `zone` defaults to the domain, and `via` names nodes to tunnel through. Null means that the names already resolve."
+  change      = "in-place"
   type = object({
     zone   = optional(string)
     server = optional(string)
@@ -28,6 +29,7 @@ variable "dns" {
 
 variable "api_load_balancer" {
   description = "Whether api_name belongs to your own load balancer, which passes TCP port 6443 to the controllers. Otherwise the name points at every controller."
+  change      = "in-place"
   type        = bool
   default     = false
   nullable    = false
@@ -64,7 +66,7 @@ module "dns" {
 
   nodes     = module.topology.nodes
   addresses = local.addresses
-  api_name  = var.api_load_balancer ? null : module.topology.api_name
+  api_names = var.api_load_balancer ? {} : module.kubernetes.api_names
   etcd_name = var.etcd_discovery == "srv" ? module.topology.etcd_name : null
 }
 

@@ -1,5 +1,6 @@
 variable "ssh" {
   description = "How to reach the nodes: `user`, `port`, a `private_key` (its text) or the `agent`, `sudo`, and a `bastion`. They mean what they do on ssh_host."
+  change      = "in-place"
   type = object({
     user        = optional(string)
     port        = optional(number)

@@ -43,7 +43,7 @@ module "dns" {
   enabled   = false
   nodes     = module.topology.nodes
   addresses = local.addresses
-  api_name  = var.api == "dns" ? module.topology.api_name : null
+  api_names = var.api == "dns" ? module.kubernetes.api_names : {}
   etcd_name = var.etcd_discovery == "srv" ? module.topology.etcd_name : null
 }
 
@@ -110,11 +110,16 @@ resource "aws_lb_target_group_attachment" "api" {
   rollout          = module.topology.nodes[each.value[1]].rollout
 }
 
+moved {
+  from = aws_route53_record.api[0]
+  to   = aws_route53_record.api["api"]
+}
+
 resource "aws_route53_record" "api" {
-  count = var.api == "nlb" ? 1 : 0
+  for_each = { for suffix, name in module.kubernetes.api_names : "api${suffix}" => name if var.api == "nlb" }
 
   zone_id = local.zone_id
-  name    = module.topology.api_name
+  name    = each.value
   type    = "A"
 
   alias {

@@ -10,6 +10,7 @@ locals {
   platform = {
     container_runtime = "system"
     routes_pods       = true
+    first_boot_text   = join("\n", concat(var.snippets, flatten([for node in var.nodes : node.snippets])))
     node_ranges       = local.new_vpc ? [var.vpc_cidr] : []
     api_url           = one([for name in local.public_api : "https://${name}:6443"])
     api_names         = local.public_api
@@ -62,36 +63,41 @@ module "os" {
   for_each = var.nodes
 
   fqdn                = module.topology.nodes[each.key].fqdn
-  ssh_authorized_keys = concat([tls_private_key.ssh.public_key_openssh], var.ssh_authorized_keys)
+  ssh_authorized_keys = [tls_private_key.ssh.public_key_openssh]
+  delivered_keys      = var.ssh_authorized_keys
   snippets            = concat(var.snippets, each.value.snippets)
-  features            = terraform_data.zone[each.key].triggers_replace
+  features            = ["local-dns"]
 }
 
-# The zone that a node was first given. It stays there when its roles change. It keeps the OS features
-# that it was first given too, since new user data would replace it.
+# The zone that a node was first given. It stays there when its roles change.
 resource "terraform_data" "zone" {
   for_each = var.nodes
 
-  input            = stable_index.zones[local.group_of[each.key]].indexes[each.key] % length(local.node_subnets)
-  triggers_replace = ["local-dns"]
+  input = stable_index.zones[local.group_of[each.key]].indexes[each.key] % length(local.node_subnets)
 
   lifecycle {
-    ignore_changes = [input, triggers_replace]
+    ignore_changes = all
   }
+}
+
+locals {
+  zone_of = { for name, node in var.nodes : name => coalesce(node.zone, terraform_data.zone[name].input) }
 }
 
 resource "aws_instance" "node" {
   for_each = var.nodes
 
   ami                         = var.ami != null ? var.ami : data.aws_ami.flatcar[each.value.arch].id
+  ami_architecture            = each.value.arch == "amd64" ? "x86_64" : each.value.arch
   instance_type               = coalesce(each.value.instance_type, var.instance_type)
-  subnet_id                   = local.node_subnets[coalesce(each.value.zone, terraform_data.zone[each.key].input)]
+  subnet_id                   = local.node_subnets[local.zone_of[each.key]]
   associate_public_ip_address = var.access == "public"
   vpc_security_group_ids      = [for group in local.node_groups[each.key] : aws_security_group.this[group].id]
   iam_instance_profile        = var.instance_profile
   source_dest_check           = coalesce(var.pod_network, "routed") != "routed" || !contains(local.node_groups[each.key], "kubelet")
   user_data                   = module.os[each.key].ignition
   user_data_replace_on_change = true
+  ignition_digest             = module.os[each.key].digest
   tags                        = merge(local.tags, { Name = "${var.name}-${each.key}" })
   rollout                     = module.topology.nodes[each.key].rollout
   provides                    = ["boot of ${module.topology.nodes[each.key].fqdn}"]
@@ -117,6 +123,11 @@ resource "aws_instance" "node" {
   lifecycle {
     ignore_changes       = [ami]
     replace_triggered_by = [terraform_data.ami[each.key]]
+
+    precondition {
+      condition     = contains(range(length(local.node_subnets)), local.zone_of[each.key])
+      error_message = "${each.key} is in zone ${local.zone_of[each.key]}, but the subnets are numbered from 0 to ${length(local.node_subnets) - 1}. Give it one of those as its zone."
+    }
   }
 }
 
@@ -125,7 +136,8 @@ module "bastion_os" {
   count  = local.bastion ? 1 : 0
 
   fqdn                = "${var.name}-bastion.${module.topology.domain}"
-  ssh_authorized_keys = concat([tls_private_key.ssh.public_key_openssh], var.ssh_authorized_keys)
+  ssh_authorized_keys = [tls_private_key.ssh.public_key_openssh]
+  delivered_keys      = var.ssh_authorized_keys
 }
 
 resource "aws_instance" "bastion" {
@@ -138,14 +150,16 @@ resource "aws_instance" "bastion" {
   vpc_security_group_ids      = [aws_security_group.this["bastion"].id]
   user_data                   = module.bastion_os[0].ignition
   user_data_replace_on_change = true
+  ignition_digest             = module.bastion_os[0].digest
   tags                        = merge(local.tags, { Name = "${var.name}-bastion" })
 
   metadata_options {
     http_tokens = "required"
   }
 
+  # A resize would take away the address that the nodes' own turns are reached through.
   lifecycle {
-    ignore_changes = [ami]
+    ignore_changes = [ami, instance_type]
   }
 }
 
@@ -180,6 +194,15 @@ resource "ssh_host" "node" {
 
   # Nothing on a node works without its rules, and they must outlast it.
   depends_on = [aws_vpc_security_group_ingress_rule.this, aws_vpc_security_group_egress_rule.this]
+}
+
+module "keys" {
+  source = "kprov/authorized_keys"
+
+  hosts          = merge({ for name, _ in var.nodes : name => ssh_host.node[name].id }, { for host in ssh_host.bastion : "(bastion)" => host.id })
+  own_key        = tls_private_key.ssh.public_key_openssh
+  keys           = var.ssh_authorized_keys
+  merges_configs = { for name, _ in var.nodes : name => module.os[name].merges_configs }
 }
 
 output "vpc_id" {

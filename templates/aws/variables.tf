@@ -13,6 +13,7 @@ variable "nodes" {
     snippets      = optional(list(string), [])
   }))
   nullable = false
+  change   = "rolling"
 
   validation {
     condition     = alltrue([for node in var.nodes : !node.spot || node.roles == toset(["worker"])])
@@ -21,29 +22,33 @@ variable "nodes" {
 }
 
 variable "instance_type" {
-  description = "The instance type of nodes that name none."
+  description = "The instance type of nodes that name none. A change stops and starts them in turn."
   type        = string
   default     = "t3.medium"
   nullable    = false
+  change      = "rolling"
 }
 
 variable "disk_size" {
-  description = "The root volume of nodes that name none, in GiB."
+  description = "The root volume of nodes that name none, in GiB. It grows in place, and a smaller one replaces them in turn."
   type        = number
   default     = 40
   nullable    = false
+  change      = "rolling"
 }
 
 variable "ami" {
   description = "A Flatcar image; changing it replaces the nodes in turn. Null means the newest stable one when each node is made."
   type        = string
   default     = null
+  change      = "rolling"
 }
 
 variable "instance_profile" {
   description = "The name of an existing instance profile for the nodes. kprov needs none."
   type        = string
   default     = null
+  change      = "in-place"
 }
 
 variable "vpc_cidr" {
@@ -51,6 +56,7 @@ variable "vpc_cidr" {
   type        = string
   default     = "10.0.0.0/16"
   nullable    = false
+  change      = "fixed"
 
   validation {
     condition     = can(cidrnetmask(var.vpc_cidr)) && can(regex("/(1[6-9]|20)$", var.vpc_cidr))
@@ -59,9 +65,10 @@ variable "vpc_cidr" {
 }
 
 variable "zones" {
-  description = "The availability zones of a new VPC, at most eight. Null means the region's first three."
+  description = "The availability zones of a new VPC, at most eight. Null means the region's first three. More can be added at the end."
   type        = list(string)
   default     = null
+  change      = "fixed"
 
   validation {
     condition     = var.zones == null ? true : length(var.zones) >= 1 && length(var.zones) <= 8
@@ -70,7 +77,7 @@ variable "zones" {
 }
 
 variable "vpc" {
-  description = "An existing VPC in place of a new one: its `id`, the nodes' `subnet_ids` (one to a zone), the `route_table_ids` of those for a routed pod network, and `public_subnet_ids` for a bastion or a public API."
+  description = "An existing VPC in place of a new one: its `id`, the nodes' `subnet_ids` (one to a zone), the `route_table_ids` of those for a routed pod network, and `public_subnet_ids` for a bastion or a public API. Once there are nodes, the `id` is fixed, tables can only be added, and another subnet replaces its nodes in turn."
   type = object({
     id                = string
     subnet_ids        = list(string)
@@ -78,6 +85,7 @@ variable "vpc" {
     public_subnet_ids = optional(list(string), [])
   })
   default = null
+  change  = "fixed"
 
   validation {
     condition     = var.vpc == null ? true : length(var.vpc.subnet_ids) > 0
@@ -96,10 +104,11 @@ variable "vpc" {
 }
 
 variable "access" {
-  description = "How kprov reaches the nodes: at \"public\" addresses, through a \"bastion\" that it makes, or at their \"private\" addresses, from inside the network."
+  description = "How kprov reaches the nodes: at \"public\" addresses, through a \"bastion\" that it makes, or at their \"private\" addresses, from inside the network. The last two can be exchanged later."
   type        = string
   default     = "public"
   nullable    = false
+  change      = "fixed"
 
   validation {
     condition     = contains(["public", "bastion", "private"], var.access)
@@ -111,6 +120,7 @@ variable "admin_cidrs" {
   description = "The ranges that kprov runs from. Only they may use SSH."
   type        = list(string)
   nullable    = false
+  change      = "in-place"
 
   validation {
     condition     = length(var.admin_cidrs) > 0 && alltrue([for range in var.admin_cidrs : can(cidrnetmask(range))])
@@ -123,6 +133,7 @@ variable "api" {
   type        = string
   default     = "nlb"
   nullable    = false
+  change      = "fixed"
 
   validation {
     condition     = contains(["nlb", "dns"], var.api)
@@ -135,26 +146,30 @@ variable "api_cidrs" {
   type        = list(string)
   default     = []
   nullable    = false
+  change      = "rolling"
 }
 
 variable "route53" {
   description = "An existing hosted zone for the domain, as { zone_id = … }. Null makes a private one."
   type        = object({ zone_id = string })
   default     = null
+  change      = "fixed"
 }
 
 variable "ssh_authorized_keys" {
-  description = "Public keys that may log in as core, besides kprov's own. Changing them replaces the nodes in turn."
+  description = "Public keys that may log in as core, besides kprov's own. Changes are delivered over SSH."
   type        = list(string)
   default     = []
   nullable    = false
+  change      = "in-place"
 }
 
 variable "snippets" {
-  description = "Butane configs for every node. They are user data, so they must hold no secret."
+  description = "Butane configs for every node. They are user data, so they must hold no secret. A change replaces the nodes in turn."
   type        = list(string)
   default     = []
   nullable    = false
+  change      = "rolling"
 }
 
 variable "tags" {
@@ -162,4 +177,5 @@ variable "tags" {
   type        = map(string)
   default     = {}
   nullable    = false
+  change      = "in-place"
 }

@@ -4,15 +4,22 @@
 locals {
   records = merge(
     { for name, node in var.nodes : "${name}/address" => { node = name, name = node.fqdn, type = "A" } },
-    {
-      for name, node in var.nodes : "${name}/api" => { node = name, name = var.api_name, type = "A" }
-      if var.api_name != null && contains(node.roles, "controller")
-    },
+    merge([
+      for suffix, api_name in var.api_name == null ? var.api_names : tomap({ "" = var.api_name }) : {
+        for name, node in var.nodes : "${name}/api${suffix}" => { node = name, name = api_name, type = "A" } if contains(node.roles, "controller")
+      }
+    ]...),
     {
       for name, node in var.nodes : "${name}/etcd" => { node = name, name = "_etcd-server-ssl._tcp.${var.etcd_name}", type = "SRV" }
       if var.etcd_name != null && contains(node.roles, "etcd")
     },
   )
+
+  node_of = { for name, node in var.nodes : node.fqdn => name... }
+  shared_names = distinct(flatten([
+    for key, record in local.records : [for name in lookup(local.node_of, record.name, []) : name if name != record.node]
+    if !endswith(key, "/address")
+  ]))
 
   values = {
     for key, record in local.records :
@@ -54,4 +61,9 @@ resource "dns_record" "node" {
 output "records" {
   description = "The records that the cluster needs, one value each: node, name, type and value."
   value       = { for key, record in local.records : key => merge(record, { value = local.values[key] }) }
+
+  precondition {
+    condition     = length(local.shared_names) == 0
+    error_message = "api_name is also the name of the node ${join(", ", local.shared_names)}, which would then lead to other machines. Give the API a name of its own."
+  }
 }

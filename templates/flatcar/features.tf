@@ -1,11 +1,11 @@
-# What kprov adds for new machines. None of it is in the output `digest`, so adding a feature to a
-# platform replaces nothing. A released feature stays as it is; to change one, add another.
+# What a platform may add for new machines. None of it is in the output `digest`, so it replaces nothing.
 
 variable "features" {
   description = "Additions to Flatcar's network settings. `dhcp-by-mac` has the OS give DHCP its MAC, as the firmware and the installer do. `local-dns` sends names in .local to DNS."
   type        = set(string)
   default     = []
   nullable    = false
+  change      = "in-place"
 
   validation {
     condition     = length(setsubtract(var.features, ["dhcp-by-mac", "local-dns"])) == 0

@@ -1,8 +1,8 @@
 # The Ignition config of a Flatcar node: a name, a login and a network. It holds no secret; the
 # cluster's keys and programs follow over SSH, into /etc and /opt since /usr is read-only.
 #
-# A changed config replaces a virtual machine, so the same inputs must give the same bytes in every
-# release of kprov. Anything new goes into features.tf.
+# The cluster modules judge a machine by digest.tf, so a change here reaches only new machines. A caller that passes
+# `ignition` without `digest` is judged by these bytes, and its machines would be replaced.
 
 locals {
   files = merge(
@@ -41,7 +41,7 @@ locals {
       users = [{
         name                = var.ssh_user
         groups              = contains(["core", "root"], var.ssh_user) ? [] : ["sudo"]
-        ssh_authorized_keys = distinct([for key in var.ssh_authorized_keys : trimspace(key)])
+        ssh_authorized_keys = distinct([for key in concat(var.ssh_authorized_keys, var.delivered_keys) : trimspace(key)])
       }]
     }
   })
@@ -56,12 +56,6 @@ data "ct_config" "snippets" {
   strict   = true
 }
 
-data "ct_config" "plain" {
-  content  = local.system
-  snippets = concat(var.snippets, [local.login])
-  strict   = true
-}
-
 data "ct_config" "node" {
   content  = local.system
   snippets = concat(var.snippets, [local.login], local.features)
@@ -73,7 +67,7 @@ output "ignition" {
   value       = data.ct_config.node.rendered
 }
 
-output "digest" {
-  description = "The SHA-256 of the config without its `features`, which tells whether an existing machine's is out of date."
-  value       = sha256(data.ct_config.plain.rendered)
+output "merges_configs" {
+  description = "Whether a snippet has Ignition merge another config, whose content kprov doesn't know."
+  value       = anytrue([for config in data.ct_config.snippets : can(jsondecode(config.rendered).ignition.config.merge[0])])
 }

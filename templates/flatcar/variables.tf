@@ -2,15 +2,30 @@ variable "fqdn" {
   description = "The machine's host name."
   type        = string
   nullable    = false
+  change      = "rolling"
 }
 
 variable "ssh_authorized_keys" {
   description = "The public keys that may log in."
   type        = list(string)
   nullable    = false
+  change      = "rolling"
 
   validation {
     condition     = alltrue([for key in var.ssh_authorized_keys : !strcontains(key, "PRIVATE KEY")])
+    error_message = "ssh_authorized_keys holds a private key, and anyone can read Ignition. Give the .pub file."
+  }
+}
+
+variable "delivered_keys" {
+  description = "More public keys for the first boot. They are not in the output `digest`, so kprov/authorized_keys must deliver their changes."
+  type        = list(string)
+  default     = []
+  nullable    = false
+  change      = "in-place"
+
+  validation {
+    condition     = alltrue([for key in var.delivered_keys : !strcontains(key, "PRIVATE KEY")])
     error_message = "ssh_authorized_keys holds a private key, and anyone can read Ignition. Give the .pub file."
   }
 }
@@ -20,6 +35,7 @@ variable "ssh_user" {
   type        = string
   default     = "core"
   nullable    = false
+  change      = "rolling"
 }
 
 variable "snippets" {
@@ -27,6 +43,7 @@ variable "snippets" {
   type        = list(string)
   default     = []
   nullable    = false
+  change      = "rolling"
 }
 
 variable "kernel_args" {
@@ -34,6 +51,7 @@ variable "kernel_args" {
   type        = list(string)
   default     = []
   nullable    = false
+  change      = "rolling"
 }
 
 variable "network" {
@@ -47,6 +65,7 @@ variable "network" {
     interface = optional(string, "en* eth*")
   })
   default = null
+  change  = "rolling"
 
   validation {
     condition     = var.network == null ? true : can(cidrnetmask(var.network.address))

@@ -2,6 +2,7 @@
 
 variable "nodes" {
   description = "The nodes, by name. `address` is the IPv4 address that other nodes use, and `ssh_address` where kprov connects if that differs. `host_key` pins the SSH host key; without it kprov trusts the first contact."
+  change      = "rolling"
   type = map(object({
     roles       = set(string)
     address     = optional(string)
@@ -35,6 +36,25 @@ locals {
   platform  = { static_addresses = true, external_dns = var.dns == null }
 }
 
+data "stored_values" "ssh" {
+  for_each = toset(["address", "port"])
+
+  resource  = "ssh_host.node"
+  attribute = each.key
+}
+
+# A node is added before another is removed, so the two must not be one machine.
+locals {
+  doors = {
+    for name, node in var.nodes :
+    name => "${coalesce(node.ssh_address, node.address, module.topology.nodes[name].fqdn)} ${coalesce(node.ssh_port, nonsensitive(var.ssh.port), 22)}"
+  }
+  holders = {
+    for name, address in nonsensitive(data.stored_values.ssh["address"].values) :
+    "${address} ${lookup(nonsensitive(data.stored_values.ssh["port"].values), name, 22)}" => name...
+  }
+}
+
 resource "ssh_host" "node" {
   for_each = var.nodes
 
@@ -49,4 +69,12 @@ resource "ssh_host" "node" {
   bastion     = var.ssh.bastion
   timeout     = var.timeout
   rollout     = module.topology.nodes[each.key].rollout
+
+  lifecycle {
+    precondition {
+      code          = "duplicate-address"
+      condition     = contains(lookup(local.holders, local.doors[each.key], [each.key]), each.key)
+      error_message = "The machine of ${each.key} is still the node ${join(", ", lookup(local.holders, local.doors[each.key], []))}. To rename a node, remove it in one apply and add it in the next."
+    }
+  }
 }

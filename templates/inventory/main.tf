@@ -4,6 +4,7 @@ variable "rows" {
   description = "The result of csvinventory. It needs the columns name, roles, mac and address, and may have disk, kernel_args, fqdn, arch, labels and taints. Spaces separate the items in a cell."
   type        = list(map(string))
   nullable    = false
+  change      = "rolling"
 }
 
 variable "ignored_columns" {
@@ -11,6 +12,7 @@ variable "ignored_columns" {
   type        = set(string)
   default     = ["comment", "comments", "description", "note", "notes", "remark", "remarks"]
   nullable    = false
+  change      = "rolling"
 }
 
 locals {

@@ -2,6 +2,7 @@
 
 variable "name" {
   description = "The cluster's name. It appears in DNS names, certificates and the kubeconfig."
+  change      = "fixed"
   type        = string
   nullable    = false
 
@@ -14,6 +15,7 @@ variable "name" {
 
 variable "domain" {
   description = "The DNS domain that the nodes are in: the node cp1 is cp1.DOMAIN."
+  change      = "fixed"
   type        = string
   nullable    = false
 
@@ -26,6 +28,7 @@ variable "domain" {
 
 variable "kubernetes_version" {
   description = "The Kubernetes release, such as \"1.34.3\". Changing it upgrades the cluster."
+  change      = "rolling"
   type        = string
   nullable    = false
 
@@ -37,6 +40,7 @@ variable "kubernetes_version" {
 
 variable "versions" {
   description = "Versions of the other programs, in place of the defaults for kubernetes_version: etcd, containerd, runc and cni-plugins."
+  change      = "rolling"
   type        = map(string)
   default     = {}
   nullable    = false
@@ -54,6 +58,7 @@ variable "versions" {
 
 variable "binaries" {
   description = "Where programs come from in place of their upstream releases: a local `directory` or a `mirror`, as on release_binary."
+  change      = "rolling"
   type        = object({ directory = optional(string), mirror = optional(string) })
   default     = {}
   nullable    = false
@@ -61,6 +66,7 @@ variable "binaries" {
 
 variable "images" {
   description = "Container images in place of the defaults: pause, coredns, flannel and flannel-cni-plugin."
+  change      = "rolling"
   type        = map(string)
   default     = {}
   nullable    = false
@@ -72,7 +78,8 @@ variable "images" {
 }
 
 variable "control_plane" {
-  description = "How the API server, controller manager and scheduler run: as \"systemd\" units, or as static pods that \"kubeadm\" writes. It cannot be changed once the cluster exists."
+  description = "How the API server, controller manager and scheduler run: as \"systemd\" units, or as static pods that \"kubeadm\" writes."
+  change      = "fixed"
   type        = string
   default     = "systemd"
   nullable    = false
@@ -85,6 +92,7 @@ variable "control_plane" {
 
 variable "kubeadm" {
   description = "Where kubeadm's images come from: an `image_repository` in place of registry.k8s.io, and a local `image_directory` of archives to load in place of pulling, each at NAME/VERSION/ARCH/NAME.tar."
+  change      = "rolling"
   type        = object({ image_repository = optional(string), image_directory = optional(string) })
   default     = {}
   nullable    = false
@@ -97,6 +105,7 @@ variable "kubeadm" {
 
 variable "container_runtime" {
   description = "\"system\" runs the OS's containerd as the OS configures it, which must be with the systemd cgroup driver, apart from containerd_settings and images.pause; \"delivered\" installs containerd and runc. Null means the platform's choice."
+  change      = "fixed"
   type        = string
   default     = null
 
@@ -108,6 +117,7 @@ variable "container_runtime" {
 
 variable "containerd_settings" {
   description = "Plain settings of containerd's CRI plugin, delivered or the system's, such as { max_concurrent_downloads = 6 }."
+  change      = "rolling"
   type        = any
   default     = {}
   nullable    = false
@@ -120,6 +130,7 @@ variable "containerd_settings" {
 
 variable "cni_plugins" {
   description = "\"system\" if the standard CNI plugins are already in /opt/cni/bin; \"delivered\" installs them. Null means the platform's choice."
+  change      = "rolling"
   type        = string
   default     = null
 
@@ -131,6 +142,7 @@ variable "cni_plugins" {
 
 variable "etcd_discovery" {
   description = "How etcd's founding members find each other: a \"static\" list, or \"srv\" records under NAME-etcd.DOMAIN."
+  change      = "rolling"
   type        = string
   default     = "static"
   nullable    = false
@@ -142,7 +154,8 @@ variable "etcd_discovery" {
 }
 
 variable "api_name" {
-  description = "The DNS name by which nodes reach the Kubernetes API. Null means NAME-api.DOMAIN."
+  description = "The DNS name by which nodes reach the Kubernetes API. Null means NAME-api.DOMAIN. A change takes two applies."
+  change      = "rolling"
   type        = string
   default     = null
 
@@ -161,6 +174,7 @@ variable "api_name" {
 
 variable "api_extra_names" {
   description = "More DNS names and IP addresses for the API servers' certificates."
+  change      = "rolling"
   type        = list(string)
   default     = []
   nullable    = false
@@ -168,6 +182,7 @@ variable "api_extra_names" {
 
 variable "qualified_node_names" {
   description = "Register nodes in Kubernetes under their FQDNs, and reach kubelets by name. Nodes without an address need this."
+  change      = "fixed"
   type        = bool
   default     = false
   nullable    = false
@@ -175,6 +190,7 @@ variable "qualified_node_names" {
 
 variable "max_unavailable_workers" {
   description = "How many workers a rollout may disrupt at once. Controllers and etcd members always go one at a time."
+  change      = "in-place"
   type        = number
   default     = 1
   nullable    = false
@@ -187,6 +203,7 @@ variable "max_unavailable_workers" {
 
 variable "pod_network" {
   description = "\"routed\" (a bridge and plain routes, for nodes on one subnet), \"flannel\" (VXLAN), or \"none\" to bring your own. Null means the platform's choice."
+  change      = "fixed"
   type        = string
   default     = null
 
@@ -198,6 +215,7 @@ variable "pod_network" {
 
 variable "pod_cidr" {
   description = "The IPv4 range that pods' addresses come from. The default has room for 1,024 nodes."
+  change      = "fixed"
   type        = string
   default     = "10.244.0.0/14"
   nullable    = false
@@ -210,6 +228,7 @@ variable "pod_cidr" {
 
 variable "node_prefix_length" {
   description = "The prefix length of each node's share of pod_cidr."
+  change      = "fixed"
   type        = number
   default     = 24
   nullable    = false
@@ -222,6 +241,7 @@ variable "node_prefix_length" {
 
 variable "service_cidr" {
   description = "The IPv4 range that Services' addresses come from. Its first address is the API's, and its tenth is cluster DNS."
+  change      = "fixed"
   type        = string
   default     = "10.96.0.0/16"
   nullable    = false
@@ -234,6 +254,7 @@ variable "service_cidr" {
 
 variable "cluster_domain" {
   description = "The DNS domain of Services."
+  change      = "fixed"
   type        = string
   default     = "cluster.local"
   nullable    = false
@@ -246,7 +267,8 @@ variable "cluster_domain" {
 }
 
 variable "extra_flags" {
-  description = "Flags by program, without their dashes: { kube-apiserver = { audit-log-maxage = 30 } }. They override kprov's own, and null removes one."
+  description = "Flags by program, without their dashes: { kube-apiserver = { audit-log-maxage = 30 } }. They override kprov's own, and null removes one. Those that say where data, identity and keys are, are fixed."
+  change      = "rolling"
   type        = map(map(string))
   default     = {}
   nullable    = false
@@ -264,6 +286,7 @@ variable "extra_flags" {
 
 variable "kubelet_config" {
   description = "Fields of KubeletConfiguration, such as { maxPods = 200 }. Each replaces kprov's field of that name."
+  change      = "rolling"
   type        = any
   default     = {}
   nullable    = false
@@ -272,10 +295,16 @@ variable "kubelet_config" {
     condition     = can(keys(var.kubelet_config))
     error_message = "kubelet_config must be an object, such as { maxPods = 200 }."
   }
+
+  validation {
+    condition     = !contains(try(keys(var.kubelet_config), []), "registerWithTaints")
+    error_message = "kprov sets registerWithTaints from each node's `taints`. Put them there."
+  }
 }
 
 variable "api_server_files" {
   description = "Files that extra API server flags name, such as an audit policy: name => content. They go in /etc/kubernetes/files, and a change restarts the API servers in turn."
+  change      = "rolling"
   type        = map(string)
   default     = {}
   nullable    = false
@@ -288,6 +317,7 @@ variable "api_server_files" {
 
 variable "oidc" {
   description = "An OpenID Connect provider whose tokens the API servers accept. The arguments are the API server's --oidc-* flags, and `ca_cert_pem` verifies the issuer."
+  change      = "rolling"
   type = object({
     issuer_url      = string
     client_id       = string
@@ -313,6 +343,7 @@ variable "oidc" {
 
 variable "addons" {
   description = "What to run in the cluster, by name: `yaml` (text) and a `path` (a file or folder of manifests). Each is applied `after` the add-ons that it lists, and the apply waits for its workloads unless `wait` is false. Nodes wait for one that is the `pod_network`."
+  change      = "in-place"
   type = map(object({
     yaml             = optional(string)
     path             = optional(string)
@@ -342,7 +373,8 @@ variable "addons" {
 }
 
 variable "certificate_authorities" {
-  description = "Your own CAs in place of generated ones, under the keys kubernetes, etcd and front-proxy."
+  description = "Your own CAs in place of generated ones, under the keys kubernetes, etcd and front-proxy. Only `kprov rotate` changes one."
+  change      = "fixed"
   type        = map(object({ cert_pem = string, key_pem = string }))
   default     = {}
   nullable    = false
@@ -355,7 +387,8 @@ variable "certificate_authorities" {
 }
 
 variable "certificates" {
-  description = "How long certificates last, and how long before it expires an apply renews one, in hours. The defaults are a year and 90 days, and ten years for a generated CA."
+  description = "How long certificates last, and how long before it expires an apply renews one, in hours. The defaults are a year and 90 days, and ten years for a generated CA. New values hold from the next renewal or `kprov rotate ca`."
+  change      = "rolling"
   type = object({
     validity_hours    = optional(number, 8760)
     renewal_hours     = optional(number, 2160)
@@ -372,6 +405,7 @@ variable "certificates" {
 
 variable "timeout" {
   description = "How long each wait may take, such as for etcd's quorum or for a node to be Ready."
+  change      = "in-place"
   type        = string
   default     = "10m"
   nullable    = false

@@ -20,7 +20,9 @@ locals {
     { for path in local.oidc_files : path => var.oidc.ca_cert_pem },
   )
 
-  oidc_files = var.oidc == null ? [] : var.oidc.ca_cert_pem == null ? [] : ["${local.pki}/oidc-ca.crt"]
+  oidc_files      = var.oidc == null ? [] : var.oidc.ca_cert_pem == null ? [] : ["${local.pki}/oidc-ca.crt"]
+  user_file_paths = concat([for name in keys(var.api_server_files) : "${local.etc}/files/${name}"], local.oidc_files)
+
   oidc_flags = var.oidc == null ? {} : {
     oidc-issuer-url      = var.oidc.issuer_url
     oidc-client-id       = var.oidc.client_id
@@ -31,12 +33,15 @@ locals {
     oidc-groups-prefix   = var.oidc.groups_prefix
   }
 
-  api_server_files = concat(
-    ["${local.pki}/sa.pub", "${local.pki}/sa.key", "${local.etc}/encryption.yaml"],
-    [for name in keys(var.api_server_files) : "${local.etc}/files/${name}"],
-    local.oidc_files,
+  api_server_files = concat(["${local.pki}/sa.pub", "${local.pki}/sa.key", "${local.etc}/encryption.yaml"], local.user_file_paths)
+  signer_files     = ["${local.pki}/signer.crt", local.signer_key]
+
+  api_server_inputs = concat(
+    values(local.authority_files),
+    flatten([for kind in ["apiserver", "apiserver-etcd-client", "apiserver-kubelet-client", "front-proxy-client"] : [local.cert[kind], local.key[kind]]]),
+    local.api_server_files,
   )
-  signer_files = ["${local.pki}/signer.crt", local.signer_key]
+  controller_manager_inputs = concat(local.api_clients.controller-manager.files, local.signer_files, ["${local.pki}/sa.key"])
 
   controller_files = merge([
     for name, _ in local.controllers :
@@ -65,6 +70,13 @@ locals {
     for flag in ["enable-admission-plugins"] : flag => join(",", local.enabled_plugins)
     if length(local.enabled_plugins) > 0 && lookup(local.given_flags.kube-apiserver, flag, "") != null
   }
+
+  # kubeadm puts its own mode back for one that is removed.
+  authorization_modes = try(split(",", lookup(local.spelt_flags.kube-apiserver, "authorization-mode", "Node,RBAC")), [])
+  authorizes = (
+    length(local.authorization_modes) == 0 ? local.kubeadm || lookup(local.spelt_flags.kube-apiserver, "authorization-config", null) != null :
+    contains(local.authorization_modes, "AlwaysAllow") || length(setsubtract(["Node", "RBAC"], local.authorization_modes)) == 0
+  )
 
   # A leader exits when it cannot renew its lease by the deadline, and gives each try half of that. Kubernetes's
   # 10 seconds end it on any busy host, and its restart adds to the load. The price is a failover of up to one lease.
@@ -168,16 +180,12 @@ resource "host_file" "controller" {
 resource "host_service" "kube_apiserver" {
   for_each = local.controllers
 
-  host = var.hosts[each.key]
-  name = "kube-apiserver.service"
-  files = concat(
-    local.launchers.kube-apiserver,
-    values(local.authority_files),
-    flatten([for kind in ["apiserver", "apiserver-etcd-client", "apiserver-kubelet-client", "front-proxy-client"] : [local.cert[kind], local.key[kind]]]),
-    local.api_server_files,
-  )
+  host            = var.hosts[each.key]
+  name            = "kube-apiserver.service"
+  files           = concat(local.launchers.kube-apiserver, local.api_server_inputs)
   needs           = concat([local.etcd_quorum, local.etcd_snapshot], local.static_pod_needs[each.key])
   watches         = local.kubeadm ? ["manifest of kube-apiserver on ${each.value.fqdn}"] : null
+  flag_files      = local.flag_files.kube-apiserver
   wipe_on_destroy = local.kubeadm ? ["${local.manifests}/kube-apiserver.yaml"] : null
   timeout         = var.timeout
 
@@ -189,16 +197,21 @@ resource "host_service" "kube_apiserver" {
     after       = ["etcd.service"]
     settings    = ["Type=notify", "TimeoutStartSec=0"]
     program     = "${local.bin}/kube-apiserver"
-    arguments = [for flag, value in merge(local.component_flags.kube-apiserver, {
-      advertise-address = var.addresses[each.key]
-      etcd-servers      = local.etcd_servers[each.key]
-    }, local.extra_flags.kube-apiserver) : "--${flag}=${value}" if value != null]
+    arguments   = local.arguments.kube-apiserver[each.key]
   })
+
+  lifecycle {
+    precondition {
+      code          = "refused-setting"
+      condition     = local.authorizes
+      error_message = "The API server's authorization-mode must have both Node and RBAC: kubelets and controllers get their rights from them, and with the flag removed everyone may do anything. Add to \"Node,RBAC\", or give an authorization-config."
+    }
+  }
 }
 
 resource "kubernetes_cluster" "this" {
   name        = var.name
-  endpoint    = local.admin_url
+  endpoint    = coalesce(var.platform.api_url, "https://${local.steady_api_name}:${local.api_port}")
   ca_cert_pem = local.bundles.kubernetes
   ca_key_pem  = local.signers.kubernetes.key_pem
   via         = var.platform.tunnel ? [for node in local.controllers : node.fqdn] : []
@@ -224,9 +237,10 @@ resource "host_service" "kube_controller_manager" {
 
   host            = var.hosts[each.key]
   name            = "kube-controller-manager.service"
-  files           = concat(local.launchers.kube-controller-manager, local.api_clients.controller-manager.files, local.signer_files, ["${local.pki}/sa.key"])
+  files           = concat(local.launchers.kube-controller-manager, local.controller_manager_inputs)
   needs           = compact([local.kubernetes_api, local.kubeadm ? "service kubelet.service on ${each.value.fqdn}" : ""])
   watches         = local.kubeadm ? ["manifest of kube-controller-manager on ${each.value.fqdn}"] : null
+  flag_files      = local.flag_files.kube-controller-manager
   wipe_on_destroy = local.kubeadm ? ["${local.manifests}/kube-controller-manager.yaml"] : null
   timeout         = var.timeout
 
@@ -235,8 +249,16 @@ resource "host_service" "kube_controller_manager" {
     after       = ["kube-apiserver.service"]
     settings    = []
     program     = "${local.bin}/kube-controller-manager"
-    arguments = [for flag, value in merge(local.component_flags.kube-controller-manager, local.extra_flags.kube-controller-manager) : "--${flag}=${value}" if value != null]
+    arguments   = local.arguments.kube-controller-manager[each.key]
   })
+
+  lifecycle {
+    precondition {
+      code          = "refused-setting"
+      condition     = strcontains(coalesce(lookup(local.spelt_flags.kube-controller-manager, "controllers", null), "*"), "*")
+      error_message = "The controller manager would run only the `controllers` that are listed, and nothing would make or mend pods. Start the list with \"*,\", and turn one off with \"-NAME\"."
+    }
+  }
 }
 
 resource "host_service" "kube_scheduler" {
@@ -247,6 +269,7 @@ resource "host_service" "kube_scheduler" {
   files           = concat(local.launchers.kube-scheduler, local.api_clients.scheduler.files)
   needs           = compact([local.kubernetes_api, local.kubeadm ? "service kubelet.service on ${each.value.fqdn}" : ""])
   watches         = local.kubeadm ? ["manifest of kube-scheduler on ${each.value.fqdn}"] : null
+  flag_files      = local.flag_files.kube-scheduler
   wipe_on_destroy = local.kubeadm ? ["${local.manifests}/kube-scheduler.yaml"] : null
   timeout         = var.timeout
 
@@ -255,6 +278,6 @@ resource "host_service" "kube_scheduler" {
     after       = ["kube-apiserver.service"]
     settings    = []
     program     = "${local.bin}/kube-scheduler"
-    arguments   = [for flag, value in merge(local.component_flags.kube-scheduler, local.extra_flags.kube-scheduler) : "--${flag}=${value}" if value != null]
+    arguments   = local.arguments.kube-scheduler[each.key]
   })
 }

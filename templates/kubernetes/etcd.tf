@@ -16,6 +16,22 @@ locals {
     if length(setintersection(keys(local.given_flags.etcd), ["heartbeat-interval", "election-timeout"])) == 0
   }
 
+  etcd_shared_flags = merge(local.etcd_timings, {
+    data-dir              = local.etcd_data
+    listen-client-urls    = "https://0.0.0.0:2379"
+    listen-peer-urls      = "https://0.0.0.0:2380"
+    listen-metrics-urls   = "http://127.0.0.1:2381"
+    client-cert-auth      = true
+    trusted-ca-file       = local.authority_files.etcd
+    cert-file             = local.cert.etcd-server
+    key-file              = local.key.etcd-server
+    peer-client-cert-auth = true
+    peer-trusted-ca-file  = local.authority_files.etcd
+    peer-cert-file        = local.cert.etcd-peer
+    peer-key-file         = local.key.etcd-peer
+    snapshot-count        = 10000
+  })
+
   etcd_files = [
     "${local.bin}/etcd",
     local.authority_files.etcd,
@@ -30,6 +46,14 @@ resource "etcd_cluster" "this" {
   discovery_srv = local.etcd_srv ? var.etcd_name : null
   ca_cert_pem   = local.bundles.etcd
   ca_key_pem    = local.signers.etcd.key_pem
+
+  lifecycle {
+    precondition {
+      code          = "state-missing"
+      condition     = length(local.stored.members) == 0 || length(local.stored.name) > 0
+      error_message = format(local.lost_record, "etcd")
+    }
+  }
 }
 
 resource "etcd_membership" "this" {
@@ -98,6 +122,8 @@ resource "host_service" "etcd" {
   files = concat(local.etcd_files, ["${local.etc}/etcd.env"])
   needs = compact([local.etcd_snapshot, local.etcd_srv ? "etcd's SRV records resolving on ${each.value.fqdn}" : ""])
 
+  flag_files = local.flag_files.etcd
+
   # etcd reports that it has started only once it has quorum, which etcd_member waits for.
   wait            = false
   wipe_on_destroy = [local.etcd_data, "/etc/systemd/system/etcd.service.d"]
@@ -108,24 +134,7 @@ resource "host_service" "etcd" {
     after       = []
     settings    = ["Type=notify", "TimeoutStartSec=0", "EnvironmentFile=${local.etc}/etcd.env"]
     program     = "${local.bin}/etcd"
-    arguments = [for flag, value in merge({
-      name                        = each.key
-      data-dir                    = local.etcd_data
-      listen-client-urls          = "https://0.0.0.0:2379"
-      listen-peer-urls            = "https://0.0.0.0:2380"
-      listen-metrics-urls         = "http://127.0.0.1:2381"
-      advertise-client-urls       = local.etcd_urls[each.key]
-      initial-advertise-peer-urls = local.etcd_peer_urls[each.key]
-      client-cert-auth            = true
-      trusted-ca-file             = local.authority_files.etcd
-      cert-file                   = local.cert.etcd-server
-      key-file                    = local.key.etcd-server
-      peer-client-cert-auth       = true
-      peer-trusted-ca-file        = local.authority_files.etcd
-      peer-cert-file              = local.cert.etcd-peer
-      peer-key-file               = local.key.etcd-peer
-      snapshot-count              = 10000
-    }, local.etcd_timings, local.extra_flags.etcd) : "--${flag}=${value}" if value != null]
+    arguments   = local.arguments.etcd[each.key]
   })
 }
 

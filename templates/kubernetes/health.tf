@@ -56,6 +56,9 @@ resource "kubernetes_health" "this" {
   probe_pods     = local.own_network ? "k8s-app=${local.probe_label}" : null
   timeout        = var.timeout
 
+  api_name         = var.api_name
+  former_api_names = local.former_api_names
+
   watches = concat(
     [local.etcd_writes, local.ready_nodes, local.pod_paths, local.administrators, "cluster DNS of ${var.name}"],
     [for name, _ in var.addons : "add-on ${name} of ${var.name}"],

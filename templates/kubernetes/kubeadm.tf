@@ -97,6 +97,16 @@ locals {
     }
   }
 
+  kubeadm_pod_configs = {
+    for key, pod in local.static_pods : key => join("---\n", [
+      yamlencode(merge(local.init_configuration[pod.node], { patches = { directory = "/run/kprov/${pod.program}/patches" } })),
+      yamlencode(merge(local.cluster_configuration, local.component_settings[pod.program], {
+        for section in pod.program == "kube-apiserver" ? ["etcd"] : [] :
+        section => { external = merge(local.external_etcd, { endpoints = split(",", local.etcd_servers[pod.node]) }) }
+      })),
+    ])
+  }
+
   whole_configuration = yamlencode(merge(
     local.cluster_configuration,
     { etcd = { external = merge(local.external_etcd, { endpoints = values(local.etcd_urls) }) } },
@@ -130,13 +140,7 @@ resource "host_file" "kubeadm_pod_config" {
   path = "${local.etc}/kubeadm/${each.value.program}.yaml"
   mode = "0600"
 
-  content = join("---\n", [
-    yamlencode(merge(local.init_configuration[each.value.node], { patches = { directory = "/run/kprov/${each.value.program}/patches" } })),
-    yamlencode(merge(local.cluster_configuration, local.component_settings[each.value.program], {
-      for section in each.value.program == "kube-apiserver" ? ["etcd"] : [] :
-      section => { external = merge(local.external_etcd, { endpoints = split(",", local.etcd_servers[each.value.node]) }) }
-    })),
-  ])
+  content = local.kubeadm_pod_configs[each.key]
 }
 
 resource "host_file" "kubeadm_config" {

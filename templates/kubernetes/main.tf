@@ -22,12 +22,6 @@ locals {
   etc = "/etc/kubernetes"
   pki = "/etc/kubernetes/pki"
 
-  given_flags = {
-    for program in ["etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubelet", "kube-proxy"] :
-    program => merge(lookup(var.platform.flags, program, {}), lookup(var.extra_flags, program, {}))
-  }
-  extra_flags = merge(local.given_flags, { kube-apiserver = merge(local.given_flags.kube-apiserver, local.admission_flags) })
-
   images = merge({
     pause              = "registry.k8s.io/pause:${local.release.pause}"
     coredns            = "registry.k8s.io/coredns/coredns:v${local.release.coredns}"

@@ -26,6 +26,17 @@ resource "stable_index" "pod_ranges" {
 
   lifecycle {
     precondition {
+      code          = "state-missing"
+      condition     = length(local.stored.routed) == 0 || length(local.stored.ranges) > 0
+      error_message = format(local.lost_record, "nodes' pod ranges")
+    }
+
+    postcondition {
+      condition     = !local.has_pods || alltrue([for name, index in jsondecode(lookup(local.stored.ranges, "", "{}")) : lookup(self.indexes, name, index) == index])
+      error_message = "Replacing this would give running nodes other pod ranges, and cut their pods off. Leave it as it is."
+    }
+
+    precondition {
       code          = "pod-range-size"
       condition     = pow(2, local.node_bits) >= length(local.kubelets)
       error_message = "pod_cidr ${var.pod_cidr} has room for ${floor(pow(2, local.node_bits))} nodes with a /${var.node_prefix_length} each, but there are ${length(local.kubelets)}. Widen pod_cidr, or raise node_prefix_length."
@@ -38,7 +49,7 @@ resource "stable_index" "pod_ranges" {
     }
 
     precondition {
-      code      = "range-overlap"
+      code = "range-overlap"
       condition = alltrue([
         for pair in setproduct([var.pod_cidr, var.service_cidr], var.platform.node_ranges) :
         !cidrcontains(pair[0], cidrhost(pair[1], 0)) && !cidrcontains(pair[1], cidrhost(pair[0], 0))
@@ -88,6 +99,7 @@ resource "host_service" "pod_routes" {
   files        = ["${local.bin}/pod-routes"]
   reload_files = ["${local.etc}/pod-routes"]
   needs        = ["programs of ${each.value.fqdn}"]
+  watches      = ["room for pods on ${each.value.fqdn}"]
   provides     = [local.pod_paths]
   timeout      = var.timeout
 

@@ -16,7 +16,8 @@ locals {
 
   role_labels = { controller = "node-role.kubernetes.io/control-plane", worker = "node-role.kubernetes.io/worker", etcd = "node-role.kubernetes.io/etcd" }
 
-  kubelet_config = yamlencode(merge({
+  kubelet_config = yamlencode(local.kubelet_settings)
+  kubelet_settings = merge({
     apiVersion = "kubelet.config.k8s.io/v1beta1"
     kind       = "KubeletConfiguration"
     authentication = {
@@ -34,7 +35,22 @@ locals {
     clusterDomain            = var.cluster_domain
     resolvConf               = "/run/kprov/resolv.conf"
     volumePluginDir          = local.volume_plugins
-  }, local.kubeadm ? { staticPodPath = local.manifests } : {}, var.platform.kubelet_config, var.kubelet_config))
+  }, local.kubeadm ? { staticPodPath = local.manifests } : {}, var.platform.kubelet_config, var.kubelet_config)
+
+  taints_file = "${local.etc}/kubelet.conf.d/taints.conf"
+
+  kubelet_flags = { config = local.kubelet_file, config-dir = dirname(local.taints_file), kubeconfig = "${local.etc}/kubelet.conf" }
+  kubelet_inputs = [
+    "${local.bin}/kubelet", "${local.bin}/prepare-node", local.kubelet_file, "${local.etc}/kubelet.conf",
+    local.authority_files.kubernetes, local.cert.kubelet, local.key.kubelet,
+  ]
+
+  proxy_flags = {
+    kubeconfig   = "${local.etc}/kube-proxy.conf"
+    cluster-cidr = local.pod_cidr
+    proxy-mode   = "iptables" # Its default is to change.
+  }
+  proxy_inputs = ["${local.bin}/kube-proxy", "${local.etc}/kube-proxy.conf", local.authority_files.kubernetes, local.cert.kube-proxy, local.key.kube-proxy]
 
   # A kubelet renews its pods' tokens when it starts, so a new signing key restarts it.
   token_signer = "# Tokens are signed by ${substr(sha256(tls_signer.service_account.signing_public_pem), 0, 16)}.\n"
@@ -75,7 +91,7 @@ resource "host_file" "kubelet_taints" {
   for_each = local.kubelets
 
   host = var.hosts[each.key]
-  path = "${local.etc}/kubelet.conf.d/taints.conf"
+  path = local.taints_file
   mode = "0644"
 
   content = yamlencode({
@@ -95,16 +111,18 @@ resource "gate_dns" "api_name" {
   timeout  = var.timeout
 }
 
-# Pods outlive the kubelet. When the node leaves a host that remains, this removes them.
+# Pods outlive the kubelet. When the node leaves a host that remains, this removes them, and undoes what the
+# node's services set up, so they watch it.
 resource "host_command" "pods" {
   for_each = local.kubelets
 
-  host            = var.hosts[each.key]
-  command         = "mkdir -p ${local.pod_directories}"
-  check           = "test -d ${replace(local.pod_directories, " ", " -a -d ")}"
-  destroy_command = "${local.bin}/reset-node"
-  provides        = ["room for pods on ${each.value.fqdn}"]
-  timeout         = var.timeout
+  host             = var.hosts[each.key]
+  command          = "mkdir -p ${local.pod_directories}"
+  check            = "test -d ${replace(local.pod_directories, " ", " -a -d ")}"
+  destroy_command  = "${local.bin}/reset-node"
+  destroy_disrupts = "every pod"
+  provides         = ["room for pods on ${each.value.fqdn}"]
+  timeout          = var.timeout
   needs = [
     "programs of ${each.value.fqdn}",
     "service containerd.service on ${each.value.fqdn}",
@@ -116,19 +134,17 @@ resource "host_command" "pods" {
 resource "host_service" "kubelet" {
   for_each = local.kubelets
 
-  host = var.hosts[each.key]
-  name = "kubelet.service"
-  files = [
-    "${local.bin}/kubelet", "${local.bin}/prepare-node", local.kubelet_file, "${local.etc}/kubelet.conf",
-    local.authority_files.kubernetes, local.cert.kubelet, local.key.kubelet,
-  ]
+  host       = var.hosts[each.key]
+  name       = "kubelet.service"
+  files      = local.kubelet_inputs
+  flag_files = local.flag_files.kubelet
+  watches    = ["room for pods on ${each.value.fqdn}"]
   needs = compact([
     # Static pods need the kubelet first. In an upgrade it still follows its API server, as its drain does.
     contains(keys(local.kubeadm_controllers), each.key) ? local.etcd_quorum : local.kubernetes_api,
     "drain of ${local.node_names[each.key]}",
-    "room for pods on ${each.value.fqdn}",
     "firewall of ${each.value.fqdn}",
-    "file ${local.etc}/kubelet.conf.d/taints.conf on ${each.value.fqdn}",
+    "file ${local.taints_file} on ${each.value.fqdn}",
     contains(each.value.roles, "controller") ? "" : "the API's name resolving on ${each.value.fqdn}",
     local.routed ? "service pod-routes.service on ${each.value.fqdn}" : "",
     local.routed ? "file ${local.cni_config} on ${each.value.fqdn}" : "",
@@ -140,13 +156,7 @@ resource "host_service" "kubelet" {
     after       = ["containerd.service"]
     settings    = [local.prompt_failover, "ExecStartPre=${local.bin}/prepare-node"]
     program     = "${local.bin}/kubelet"
-    arguments = [for flag, value in merge({
-      config            = local.kubelet_file
-      config-dir        = "${local.etc}/kubelet.conf.d"
-      kubeconfig        = "${local.etc}/kubelet.conf"
-      hostname-override = local.node_names[each.key]
-      node-ip           = var.addresses[each.key]
-    }, local.extra_flags.kubelet) : "--${flag}=${value}" if value != null]
+    arguments   = local.arguments.kubelet[each.key]
   })
 
   lifecycle {
@@ -160,23 +170,20 @@ resource "host_service" "kubelet" {
 resource "host_service" "kube_proxy" {
   for_each = local.kubelets
 
-  host    = var.hosts[each.key]
-  name    = "kube-proxy.service"
-  files   = ["${local.bin}/kube-proxy", "${local.etc}/kube-proxy.conf", local.authority_files.kubernetes, local.cert.kube-proxy, local.key.kube-proxy]
-  needs   = ["service kubelet.service on ${each.value.fqdn}"]
-  timeout = var.timeout
+  host       = var.hosts[each.key]
+  name       = "kube-proxy.service"
+  files      = local.proxy_inputs
+  flag_files = local.flag_files.kube-proxy
+  watches    = ["room for pods on ${each.value.fqdn}"]
+  needs      = ["service kubelet.service on ${each.value.fqdn}"]
+  timeout    = var.timeout
 
   unit = templatefile("${path.module}/units/daemon.service.tera", {
     description = "Kubernetes Service proxy"
     after       = ["kubelet.service"]
     settings    = [local.prompt_failover]
     program     = "${local.bin}/kube-proxy"
-    arguments = [for flag, value in merge({
-      kubeconfig        = "${local.etc}/kube-proxy.conf"
-      hostname-override = local.node_names[each.key]
-      cluster-cidr      = local.pod_cidr
-      proxy-mode        = "iptables" # Its default is to change.
-    }, local.extra_flags.kube-proxy) : "--${flag}=${value}" if value != null]
+    arguments   = local.arguments.kube-proxy[each.key]
   })
 }
 

@@ -19,6 +19,7 @@ locals {
     [var.api_name, "127.0.0.1", cidrhost(var.service_cidr, 1)],
     var.platform.api_names,
     var.api_extra_names,
+    local.former_api_names,
   )
   etcd_names = concat(["127.0.0.1"], local.etcd_srv ? [var.etcd_name] : [])
 
@@ -68,6 +69,18 @@ locals {
   ]...)
 }
 
+data "stored_values" "signers" {
+  for_each = toset(["ca", "service_account"])
+
+  resource  = "tls_signer.${each.key}"
+  attribute = "name"
+}
+
+locals {
+  # A signer that state has lost would be made anew, and could then take a new key with no rotation.
+  stored_signers = flatten([for found in data.stored_values.signers : values(found.values)])
+}
+
 resource "tls_private_key" "ca" {
   for_each = setsubtract(keys(local.authority_files), local.own_authorities)
 
@@ -101,6 +114,14 @@ resource "tls_signer" "ca" {
   name            = each.key
   public_pem      = contains(local.own_authorities, each.key) ? nonsensitive(var.certificate_authorities[each.key].cert_pem) : tls_self_signed_cert.ca[each.key].cert_pem
   private_key_pem = contains(local.own_authorities, each.key) ? var.certificate_authorities[each.key].key_pem : tls_private_key.ca[each.key].private_key_pem
+
+  lifecycle {
+    precondition {
+      code          = "state-missing"
+      condition     = !local.has_api || contains(local.stored_signers, each.key)
+      error_message = format(local.lost_record, "key `${each.key}`")
+    }
+  }
 }
 
 resource "tls_private_key" "service_account" {
@@ -112,6 +133,14 @@ resource "tls_signer" "service_account" {
   name            = "service-account"
   public_pem      = tls_private_key.service_account.public_key_pem
   private_key_pem = tls_private_key.service_account.private_key_pem
+
+  lifecycle {
+    precondition {
+      code          = "state-missing"
+      condition     = !local.has_api || contains(local.stored_signers, "service-account")
+      error_message = format(local.lost_record, "key `service-account`")
+    }
+  }
 }
 
 resource "tls_private_key" "node" {

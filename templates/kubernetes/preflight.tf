@@ -8,7 +8,6 @@ locals {
   }
 
   # A flag outranks the kubelet's file. From 1.35 the kubelet refuses cgroup v1 unless it is told not to.
-  kubelet_settings    = yamldecode(local.kubelet_config)
   kubelets_allow_swap = try(tobool(coalesce(lookup(local.extra_flags.kubelet, "fail-swap-on", null), try(tostring(local.kubelet_settings.failSwapOn), null))) == false, false)
   needs_cgroup_v2     = try(tobool(coalesce(lookup(local.extra_flags.kubelet, "fail-cgroupv1", null), try(tostring(local.kubelet_settings.failCgroupV1), null))), local.kubernetes_minor >= 35)
 

@@ -1,9 +1,9 @@
 # What kprov mends on a host as it comes: missing programs, and a firewall that is in the way.
 
 locals {
-  proxy_mode       = coalesce(lookup(local.extra_flags.kube-proxy, "proxy-mode", null), "iptables")
-  node_ports       = replace(coalesce(lookup(local.extra_flags.kube-apiserver, "service-node-port-range", null), "30000-32767"), " ", "")
-  node_port_range  = try(format("%d-%d", split("+", local.node_ports)[0], sum([for part in regex("^([0-9]+)\\+([0-9]+)$", local.node_ports) : tonumber(part)])), local.node_ports)
+  proxy_mode      = coalesce(lookup(local.extra_flags.kube-proxy, "proxy-mode", null), "iptables")
+  node_ports      = replace(coalesce(lookup(local.extra_flags.kube-apiserver, "service-node-port-range", null), "30000-32767"), " ", "")
+  node_port_range = try(format("%d-%d", split("+", local.node_ports)[0], sum([for part in regex("^([0-9]+)\\+([0-9]+)$", local.node_ports) : tonumber(part)])), local.node_ports)
 
   base_programs = ["awk", "find", "getent", "grep", "ip", "sed", "timeout"]
   kubelet_programs = compact([

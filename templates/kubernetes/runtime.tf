@@ -52,10 +52,10 @@ resource "host_command" "containerd" {
 resource "host_service" "containerd" {
   for_each = local.kubelets
 
-  host    = var.hosts[each.key]
-  name    = "containerd.service"
-  unit    = local.deliver_runtime ? local.containerd_unit : null
-  files   = local.deliver_runtime ? [local.containerd_file, "${local.bin}/runc"] : local.adjust_system_runtime ? [local.system_containerd] : []
+  host  = var.hosts[each.key]
+  name  = "containerd.service"
+  unit  = local.deliver_runtime ? local.containerd_unit : null
+  files = local.deliver_runtime ? [local.containerd_file, "${local.bin}/runc"] : local.adjust_system_runtime ? [local.system_containerd] : []
   watches = compact([
     local.deliver_runtime ? "file ${local.containerd_directory}/bin/containerd on ${each.value.fqdn}" : "",
     local.deliver_cni_plugins ? "CNI plugins on ${each.value.fqdn}" : "",

@@ -3,6 +3,7 @@
 
 variable "nodes" {
   description = "The nodes output of kprov/topology."
+  change      = "rolling"
   type = map(object({
     fqdn    = string
     roles   = set(string)
@@ -15,21 +16,25 @@ variable "nodes" {
 
 variable "hosts" {
   description = "The ID of each node's ssh_host, by name. The host's name must be the node's FQDN."
+  change      = "rolling"
   type        = map(string)
 }
 
 variable "addresses" {
   description = "Each node's IPv4 address, by name, or null where only its DNS name is known."
+  change      = "rolling"
   type        = map(string)
 }
 
 variable "etcd_name" {
   description = "The domain under which etcd looks for SRV records."
+  change      = "rolling"
   type        = string
 }
 
 variable "platform" {
   description = "The platform's own settings, and its defaults for inputs of the same name."
+  change      = "rolling"
   type = object({
     # No address comes from a machine, so pod routes may name addresses in place of DNS names.
     static_addresses = optional(bool, false)
@@ -46,6 +51,9 @@ variable "platform" {
     api_names = optional(list(string), [])
     # kprov reaches the API through the controllers' SSH.
     tunnel = optional(bool, true)
+
+    # What the user gives machines for their first boot. A file that it names counts as delivered.
+    first_boot_text = optional(string, "")
 
     container_runtime = optional(string, "delivered")
     cni_plugins       = optional(string, "delivered")

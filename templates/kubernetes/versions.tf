@@ -29,7 +29,7 @@ locals {
   }
 
   # The user's flags that etcd lacks, by the minor version that dropped them.
-  etcd_flags = [for flag, value in local.given_flags.etcd : flag if value != null]
+  etcd_flags = [for flag in nonsensitive(keys(local.given_flags.etcd)) : flag if nonsensitive(local.given_flags.etcd[flag] != null)]
   dropped_etcd_flags = {
     6 = [for flag in local.etcd_flags : flag if can(regex("^(enable-v2|experimental-enable-v2v3|proxy|proxy-.*)$", flag))]
     7 = [for flag in local.etcd_flags : flag if can(regex("^(experimental-.*|discovery|discovery-proxy)$", flag))]
@@ -85,5 +85,21 @@ check "up_to_date" {
     code          = "version-behind"
     condition     = !local.deliver_runtime || local.unversioned.containerd || !local.behind.containerd
     error_message = "This plan has containerd ${local.versions.containerd}, and the default is ${local.default_versions.containerd}. It rises one minor version at a time, so another apply follows this one."
+  }
+}
+
+locals {
+  idle_inputs = concat(
+    [for name in keys(var.versions) : "versions.${name}" if !(name == "etcd" || (name == "cni-plugins" ? local.deliver_cni_plugins : local.deliver_runtime))],
+    [for name in keys(var.images) : "images.${name}" if startswith(name, "flannel") && local.pod_network != "flannel"],
+    [for name, value in var.kubeadm : "kubeadm.${name}" if value != null && !local.kubeadm],
+  )
+}
+
+check "in_use" {
+  assert {
+    code          = "idle-input"
+    condition     = length(local.idle_inputs) == 0
+    error_message = "Nothing comes of ${join(", ", local.idle_inputs)}, since kprov does not deliver that to this cluster. Remove it, or see container_runtime, cni_plugins, pod_network and control_plane."
   }
 }

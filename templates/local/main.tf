@@ -2,6 +2,7 @@
 
 variable "nodes" {
   description = "The nodes, by name."
+  change      = "rolling"
   type = map(object({
     roles  = set(string)
     labels = optional(map(string))
@@ -12,6 +13,7 @@ variable "nodes" {
 
 variable "network_cidr" {
   description = "The IPv4 range of the nodes' bridge. Null picks a free /24, which holds 253 nodes."
+  change      = "fixed"
   type        = string
   default     = null
 
@@ -23,6 +25,7 @@ variable "network_cidr" {
 
 variable "nat" {
   description = "Give the nodes a route out through this machine, so that they can pull images."
+  change      = "in-place"
   type        = bool
   default     = false
   nullable    = false
@@ -67,12 +70,41 @@ resource "lab_network" "this" {
   domain   = module.topology.domain
   cidr     = local.network_cidr
   nat      = var.nat
-  api_name = module.topology.api_name
+  api_name = endswith(".${module.kubernetes.steady_api_name}", ".${module.topology.domain}") ? module.kubernetes.steady_api_name : null
+}
+
+data "stored_values" "network_cidr" {
+  resource  = "lab_network.this"
+  attribute = "cidr"
+}
+
+data "stored_values" "machines" {
+  resource  = "lab_machine.node"
+  attribute = "name"
+}
+
+data "fixed_settings" "network" {
+  count = local.network_cidr != null && length(data.stored_values.machines.values) > 0 ? 1 : 0
+
+  cluster = var.name
+  settings = [{
+    name    = "network_cidr"
+    value   = cidrsubnet(local.network_cidr, 0, 0)
+    was     = values(data.stored_values.network_cidr.values)
+    instead = "Set it back, or leave it out: every node has its address from it. For another range, destroy the lab and make it again."
+  }]
 }
 
 resource "stable_index" "addresses" {
   keys = keys(var.nodes)
   size = pow(2, 32 - tonumber(split("/", coalesce(local.network_cidr, "/24"))[1])) - 3
+
+  lifecycle {
+    precondition {
+      condition     = endswith(".${module.topology.api_name}", ".${module.topology.domain}")
+      error_message = "${module.topology.api_name} is outside the lab's zone. Give api_name a name that ends in .${module.topology.domain}."
+    }
+  }
 }
 
 resource "tls_private_key" "ssh" {
@@ -118,6 +150,6 @@ module "dns" {
 
   nodes     = module.topology.nodes
   addresses = local.addresses
-  api_name  = module.topology.api_name
+  api_names = module.kubernetes.api_names
   etcd_name = var.etcd_discovery == "srv" ? module.topology.etcd_name : null
 }

@@ -1,5 +1,5 @@
 variable "nodes" {
-  description = "The nodes, by name. `mac` is the one that network-boots, and `address` the IPv4 address that the node gets from DHCP or `network`. `disk` and `network` replace the cluster's; `kernel_args` and `snippets` add to them. A new `mac`, `address` or `disk` reinstalls the node."
+  description = "The nodes, by name. `mac` is the one that network-boots, and `address` the IPv4 address that the node gets from DHCP or `network`. `disk` and `network` replace the cluster's; `kernel_args` and `snippets` add to them. A new `mac` or `address`, or another disk, reinstalls the node."
   type = map(object({
     roles       = set(string)
     mac         = string
@@ -14,6 +14,7 @@ variable "nodes" {
     taints      = optional(list(string))
   }))
   nullable = false
+  change   = "rolling"
 
   validation {
     condition     = alltrue([for node in var.nodes : can(cidrnetmask("${node.address}/32"))])
@@ -41,6 +42,7 @@ variable "http_endpoint" {
   description = "The URL of matchbox or `kprov serve`, as the machines reach it."
   type        = string
   nullable    = false
+  change      = "in-place"
 
   validation {
     condition     = can(regex("^https?://[-A-Za-z0-9.]+(:[0-9]+)?(/[-A-Za-z0-9._/]*)?$", var.http_endpoint))
@@ -49,44 +51,49 @@ variable "http_endpoint" {
 }
 
 variable "os" {
-  description = "The Flatcar `channel` (stable) and `version` (current) to install, which `kprov serve` fetches for the machines. With `cached`, they use files that you put in the boot server's assets; with `mirror`, a copy of the release server."
+  description = "The Flatcar `channel` (stable) and `version` (current) to install, which `kprov serve` fetches for the machines. With `cached`, they use files that you put in the boot server's assets; with `mirror`, a copy of the release server. A change applies to later installs."
   type        = object({ channel = optional(string), version = optional(string), cached = optional(bool), mirror = optional(string) })
   default     = {}
   nullable    = false
+  change      = "in-place"
 }
 
 variable "disk" {
-  description = "The disk to erase and install on, for nodes that name none."
+  description = "The disk to erase and install on, for nodes that name none. Another disk reinstalls them in turn. Null means /dev/sda, and only if it is empty or holds an earlier kprov install."
   type        = string
-  default     = "/dev/sda"
-  nullable    = false
+  default     = null
+  change      = "rolling"
 }
 
 variable "network" {
-  description = "Makes the nodes' addresses static, with this `prefix_length`, `gateway`, `dns` servers and `search` domains. Null leaves them to DHCP reservations."
+  description = "Makes the nodes' addresses static, with this `prefix_length`, `gateway`, `dns` servers and `search` domains. Null leaves them to DHCP reservations. A change reaches a node when it is next installed."
   type        = object({ prefix_length = number, gateway = optional(string), dns = optional(list(string)), search = optional(list(string)) })
   default     = null
+  change      = "in-place"
 }
 
 variable "kernel_args" {
-  description = "Kernel arguments for every node and its installer, such as \"console=ttyS0\"."
+  description = "Kernel arguments for every node and its installer, such as \"console=ttyS0\". A change reaches a node when it is next installed."
   type        = list(string)
   default     = []
   nullable    = false
+  change      = "in-place"
 }
 
 variable "snippets" {
-  description = "Butane configs for every node. The boot server shows them to anyone, so they must hold no secret."
+  description = "Butane configs for every node. The boot server shows them to anyone, so they must hold no secret. A change reaches a node when it is next installed."
   type        = list(string)
   default     = []
   nullable    = false
+  change      = "in-place"
 }
 
 variable "ssh_authorized_keys" {
-  description = "Public keys that may log in as core, besides the key that kprov makes for itself."
+  description = "Public keys that may log in as core, besides the key that kprov makes for itself. Changes are delivered over SSH."
   type        = list(string)
   default     = []
   nullable    = false
+  change      = "in-place"
 }
 
 variable "install_timeout" {
@@ -94,4 +101,5 @@ variable "install_timeout" {
   type        = string
   default     = "30m"
   nullable    = false
+  change      = "in-place"
 }

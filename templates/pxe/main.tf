@@ -17,7 +17,10 @@ locals {
   }
 
   installer_unit = templatefile("${path.module}/kprov-install.service.tera", {
-    arguments = [var.machine.id, var.machine.disk, local.server, local.labels, local.images, var.os.version]
+    arguments = concat(
+      [var.machine.id, var.machine.disk, local.server, local.labels, local.images, var.os.version],
+      try(var.machine.only_if_empty, false) ? ["only-if-empty"] : [],
+    )
   })
 }
 

@@ -1,21 +1,25 @@
 variable "name" {
   description = "What the names of this machine's profiles and groups start with. It must be unique on the boot server."
   type        = string
+  change      = "in-place"
 }
 
 variable "machine" {
-  description = "The metal_machine to install, or its id, normalized_mac, disk and identified_ignition."
+  description = "The metal_machine to install, or its id, normalized_mac, disk and identified_ignition, and perhaps only_if_empty."
   type        = any
+  change      = "in-place"
 }
 
 variable "installer_ignition" {
   description = "An Ignition config that gives the installer a login and a network."
   type        = string
+  change      = "in-place"
 }
 
 variable "http_endpoint" {
   description = "The boot server's URL, as machines reach it."
   type        = string
+  change      = "in-place"
 }
 
 variable "os" {
@@ -28,6 +32,7 @@ variable "os" {
   })
   default  = {}
   nullable = false
+  change   = "in-place"
 
   validation {
     condition     = contains(["stable", "beta", "alpha", "lts"], var.os.channel)
@@ -49,10 +54,12 @@ variable "arch" {
   description = "The machine's architecture: amd64 or arm64."
   type        = string
   default     = "amd64"
+  change      = "in-place"
 }
 
 variable "kernel_args" {
   description = "More arguments for the installer's kernel."
   type        = list(string)
   default     = []
+  change      = "in-place"
 }

@@ -3,11 +3,13 @@
 
 variable "zone_id" {
   description = "The hosted zone."
+  change      = "in-place"
   type        = string
 }
 
 variable "ttl" {
   description = "The records' time to live, in seconds."
+  change      = "in-place"
   type        = number
   default     = 30
   nullable    = false
@@ -15,11 +17,13 @@ variable "ttl" {
 
 variable "records" {
   description = "The records output of kprov/dns."
+  change      = "in-place"
   type        = map(object({ node = string, name = string, type = string, value = string }))
 }
 
 variable "nodes" {
   description = "The nodes output of kprov/topology."
+  change      = "in-place"
   type        = any
 }
 

@@ -1,34 +1,39 @@
 variable "name" {
   description = "The cluster's name."
+  change      = "fixed"
   type        = string
 }
 
 variable "domain" {
   description = "The DNS domain that the nodes are in."
+  change      = "fixed"
   type        = string
 }
 
 variable "api_name" {
   description = "The DNS name of the Kubernetes API. Null means NAME-api.DOMAIN."
+  change      = "rolling"
   type        = string
   default     = null
 }
 
 variable "max_unavailable_workers" {
   description = "How many workers a rollout may disrupt at once."
+  change      = "in-place"
   type        = number
   default     = 1
 }
 
 variable "nodes" {
   description = "The nodes, by name."
+  change      = "rolling"
   type = map(object({
-    roles  = set(string)
-    fqdn   = optional(string)
+    roles   = set(string)
+    fqdn    = optional(string)
     address = optional(string)
-    arch   = optional(string, "amd64")
-    labels = optional(map(string), {})
-    taints = optional(list(string), [])
+    arch    = optional(string, "amd64")
+    labels  = optional(map(string), {})
+    taints  = optional(list(string), [])
   }))
 
   validation {

@@ -9,6 +9,7 @@ locals {
     static_addresses  = alltrue([for node in var.nodes : node.address != null])
     container_runtime = "system"
     external_dns      = var.dns == null
+    first_boot_text   = join("\n", concat(var.snippets, flatten([for node in var.nodes : node.snippets])))
     node_ranges       = var.network == null ? [] : distinct([for node in var.nodes : cidrsubnet("${node.address}/${var.network.prefix_length}", 0, 0)])
   }
 
@@ -60,7 +61,8 @@ module "os" {
   for_each = var.nodes
 
   fqdn                = module.topology.nodes[each.key].fqdn
-  ssh_authorized_keys = concat([tls_private_key.ssh.public_key_openssh], var.ssh_authorized_keys)
+  ssh_authorized_keys = [tls_private_key.ssh.public_key_openssh]
+  delivered_keys      = var.ssh_authorized_keys
   snippets            = concat(var.snippets, each.value.snippets)
   features            = ["dhcp-by-mac", "local-dns"]
 
@@ -121,6 +123,20 @@ resource "vsphere_virtual_machine" "node" {
       local_ovf_path = ovf_deploy.value
     }
   }
+
+  lifecycle {
+    precondition {
+      code          = "duplicate-mac"
+      condition     = length(local.mac_rivals[each.key]) == 0 || contains(local.mac_rivals[each.key], each.key)
+      error_message = "The mac of ${each.key} still belongs to ${join(", ", local.mac_rivals[each.key])}. Remove that node or change its mac, apply, and then give it to ${each.key}."
+    }
+
+    precondition {
+      code          = "duplicate-address"
+      condition     = length(local.address_rivals[each.key]) == 0 || contains(local.address_rivals[each.key], each.key)
+      error_message = "The address of ${each.key} still belongs to ${join(", ", local.address_rivals[each.key])}. Remove that node or change its address, apply, and then give it to ${each.key}."
+    }
+  }
 }
 
 resource "ssh_host" "node" {
@@ -134,4 +150,13 @@ resource "ssh_host" "node" {
   agent       = var.bastion == null ? false : var.bastion.private_key == null
   bastion     = var.bastion
   timeout     = var.timeout
+}
+
+module "keys" {
+  source = "kprov/authorized_keys"
+
+  hosts          = { for name, _ in var.nodes : name => ssh_host.node[name].id }
+  own_key        = tls_private_key.ssh.public_key_openssh
+  keys           = var.ssh_authorized_keys
+  merges_configs = { for name, _ in var.nodes : name => module.os[name].merges_configs }
 }

@@ -15,6 +15,7 @@ variable "nodes" {
     taints    = optional(list(string))
   }))
   nullable = false
+  change   = "rolling"
 
   validation {
     condition     = alltrue([for node in var.nodes : node.address == null ? true : can(cidrnetmask("${node.address}/32"))])
@@ -23,7 +24,7 @@ variable "nodes" {
 }
 
 variable "placement" {
-  description = "Where the machines go, by name or path: the `datacenter`, a compute `cluster` or a `resource_pool`, the `datastore`, the `port_group` and an existing `folder`. What there is only one of may be left out, as on a standalone host."
+  description = "Where the machines go, by name or path: the `datacenter`, a compute `cluster` or a `resource_pool`, the `datastore`, the `port_group` and an existing `folder`. What there is only one of may be left out, as on a standalone host. The `datacenter` is fixed once there are machines, another `port_group` reboots them in turn, and the rest moves them while they run."
   type = object({
     datacenter    = optional(string)
     cluster       = optional(string)
@@ -34,6 +35,7 @@ variable "placement" {
   })
   default  = {}
   nullable = false
+  change   = "rolling"
 
   validation {
     condition     = var.placement.cluster == null || var.placement.resource_pool == null
@@ -42,9 +44,10 @@ variable "placement" {
 }
 
 variable "image" {
-  description = "Flatcar for VMware: a `template` to clone, which has never been booted, or the path of its `ova`. A standalone host needs the OVA. Another image replaces the nodes, one at a time."
+  description = "Flatcar for VMware: a `template` to clone, which has never been booted, or the path of its `ova`. A standalone host needs the OVA. Another image replaces the nodes, one at a time; the same OVA at another path doesn't."
   type        = object({ template = optional(string), ova = optional(string) })
   nullable    = false
+  change      = "rolling"
 
   validation {
     condition     = (var.image.template == null) != (var.image.ova == null)
@@ -57,6 +60,7 @@ variable "cpus" {
   type        = number
   default     = 2
   nullable    = false
+  change      = "rolling"
 }
 
 variable "memory" {
@@ -64,6 +68,7 @@ variable "memory" {
   type        = number
   default     = 4096
   nullable    = false
+  change      = "rolling"
 }
 
 variable "disk_size" {
@@ -71,12 +76,14 @@ variable "disk_size" {
   type        = number
   default     = 40
   nullable    = false
+  change      = "in-place"
 }
 
 variable "network" {
-  description = "Makes the nodes' addresses static, with this `prefix_length`, `gateway`, `dns` servers and `search` domains. Null leaves them to DHCP."
+  description = "Makes the nodes' addresses static, with this `prefix_length`, `gateway`, `dns` servers and `search` domains. Null leaves them to DHCP. A change replaces the nodes in turn."
   type        = object({ prefix_length = number, gateway = optional(string), dns = optional(list(string)), search = optional(list(string)) })
   default     = null
+  change      = "rolling"
 
   validation {
     condition     = var.network == null || alltrue([for node in var.nodes : node.address != null])
@@ -85,15 +92,17 @@ variable "network" {
 }
 
 variable "snippets" {
-  description = "Butane configs for every node. Anyone who can read a machine's settings can read them, so they must hold no secret."
+  description = "Butane configs for every node. Anyone who can read a machine's settings can read them, so they must hold no secret. A change replaces the nodes in turn."
   type        = list(string)
   default     = []
   nullable    = false
+  change      = "rolling"
 }
 
 variable "ssh_authorized_keys" {
-  description = "Public keys that may log in as core, besides the key that kprov makes for itself."
+  description = "Public keys that may log in as core, besides the key that kprov makes for itself. Changes are delivered over SSH."
   type        = list(string)
   default     = []
   nullable    = false
+  change      = "in-place"
 }

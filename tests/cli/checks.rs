@@ -260,9 +260,12 @@ fn every_code_has_an_entry_that_says_whether_it_can_be_waived() {
     let page = fs::read_to_string(checkout().join("docs/troubleshooting.md")).unwrap();
     let entries = page.split("\n### ").skip(1).map(|entry| {
         let words: Vec<_> = entry.split_whitespace().collect();
-        (words[0], !words.join(" ").contains("It cannot be waived:"))
+        let text = words.join(" ");
+        (words[0], !text.contains("It cannot be waived:"), text.contains("It is waived by name."))
     });
-    let codes: BTreeSet<_> = kprov_providers::registry().all_codes().map(|code| (code.name, code.waivable)).collect();
+    let registry = kprov_providers::registry();
+    let codes: BTreeSet<_> =
+        registry.all_codes().map(|code| (code.name, code.waivable || code.named, code.named)).collect();
     assert_eq!(entries.collect::<BTreeSet<_>>(), codes);
 
     let mut open: Vec<_> =
@@ -274,7 +277,7 @@ fn every_code_has_an_entry_that_says_whether_it_can_be_waived() {
         }
         for rest in fs::read_to_string(&path).unwrap().split(".code(\"").skip(1) {
             let code = rest.split('"').next().unwrap();
-            assert!(codes.iter().any(|(known, _)| *known == code), "{} raises the unlisted {code}", path.display());
+            assert!(codes.iter().any(|(known, ..)| *known == code), "{} raises the unlisted {code}", path.display());
         }
     }
 }

@@ -42,6 +42,7 @@ fn bad_inputs_are_refused_with_a_remedy() {
         (NODES.replace(r#", address = "192.0.2.2""#, ""), "", "qualified_node_names = true"),
         (stacked(r#", fqdn = "vm-01""#), "", "fully qualified"),
         (stacked(r#", taints = ["slow"]"#), "", "key=value:Effect"),
+        (stacked(r#", taints = ["a=b:NoSchedule", "a=c:NoSchedule"]"#), "", "takes only one of them"),
         (stacked(", lables = {}"), "", "lables"),
         (NODES.into(), r#"api_name = "api""#, "fully qualified"),
         (NODES.into(), r#"pod_cidr = "10.244.0.0/24""#, "Widen pod_cidr"),
@@ -101,4 +102,31 @@ fn add_ons_come_from_text_files_and_folders_in_the_order_asked_for() {
         .run(&["why", r#"kubernetes_manifests.addon["text"]"#, r#"kubernetes_manifests.addon["folder"]"#])
         .ok()
         .says("add-on folder of c");
+}
+
+#[test]
+fn add_ons_may_share_an_object_only_where_they_agree() {
+    let plan = |first: &str, second: &str| {
+        cluster(NODES, &format!("addons = {{ a = {{ yaml = {first:?} }}, b = {{ yaml = {second:?} }} }}"))
+            .run(&["plan"])
+    };
+    let map = |place: &str, data: &str| {
+        format!("{{apiVersion: v1, kind: ConfigMap, metadata: {{name: m{place}}}, data: {{{data}}}}}")
+    };
+    plan(&map("", "a: x, b: x"), &map("", "a: x, c: z")).ok();
+    plan(&map("", "a: x"), &map(", namespace: other", "a: z")).ok();
+    plan(&map("", "a: x"), &map(", namespace: default", "a: z"))
+        .fails()
+        .says("ConfigMap default/m, and they differ in data.a");
+
+    let admins = "{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRoleBinding, metadata: {name: 'kprov:admins'}, subjects: []}";
+    plan(admins, "").fails().says("duplicate-owner").says("differ in subjects").says("main.tf");
+}
+
+#[test]
+fn a_version_of_what_is_not_delivered_is_pointed_out() {
+    cluster(NODES, r#"versions = { etcd = "3.5.36", runc = "1.3.6" }"#).plan().says("Nothing comes of versions.runc,");
+    cluster(NODES, r#"kubeadm = { image_repository = "a.test" }"#)
+        .plan()
+        .says("Nothing comes of kubeadm.image_repository,");
 }

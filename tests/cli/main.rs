@@ -6,6 +6,7 @@ mod support;
 mod basic;
 mod binaries;
 mod checks;
+mod classes;
 mod cluster_inputs;
 mod commands;
 mod diagnosis;

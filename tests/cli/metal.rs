@@ -3,7 +3,7 @@
 use std::fs;
 
 use crate::support::flatcar_mirror::{FlatcarMirror, KERNEL};
-use crate::support::{Project, checkout, eventually};
+use crate::support::{BootServer, Project, checkout, eventually};
 
 fn example() -> Project {
     Project::copy_of("examples/metal").env("TF_VAR_tsig_secret", "c2VjcmV0")
@@ -165,6 +165,30 @@ fn the_starter_boots_over_http_from_the_boot_server_and_other_image_sources_are_
     }
 }
 
+#[test]
+fn a_plan_asks_the_boot_server_for_the_images_and_for_machines_that_are_installed_already() {
+    let project = Project::copy_of("tests/workloads/metal").env("TF_VAR_nodes", "3");
+    let server = BootServer::start(&project, &["-data-dir", "matchbox"]);
+    let cached = format!("\"http://{}\"\nos = {{ cached = true, version = \"1.2.3\" }}", server.http);
+    project.edit("main.tf", "\"http://10.0.0.2:8080\"", &cached);
+    for file in ["pxe.vmlinuz", "pxe_image.cpio.gz", "image.bin.bz2", "image.bin.bz2.sig"] {
+        let path = format!("assets/flatcar/1.2.3/flatcar_production_{file}");
+        project
+            .run(&["plan"])
+            .fails()
+            .says("error[bad-image]")
+            .says(&format!("no OS image at http://{}/{path}\n", server.http));
+        project.write(&format!("matchbox/{path}"), "image");
+    }
+    project.plan();
+
+    // The cluster may have had another name, so the MAC counts too.
+    let group = r#"{ "id": "old.boot", "profile": "boot-from-disk.1", "selector": { "mac": "52:54:00:00:00:01" } }"#;
+    project.write("matchbox/groups/old.boot.json", group);
+    let refusal = project.run(&["plan"]).fails().says("error[state-missing]");
+    refusal.says("has 10.0.0.11 as installed from another state").says("delete the boot server's group \"old.boot\"");
+}
+
 /// Machines in service are compared with these. If one changes, an upgrade of kprov replaces them.
 #[test]
 fn flatcar_configs_are_the_same_in_every_release() {
@@ -189,7 +213,10 @@ output "configs" { value = { for name, os in module.os : name => sha256(os.ignit
     project.apply();
     let output = |name| project.run(&["output", "-json", name]).ok().json();
     let plain = "6e7e8f37424413a8394b14f3307f342f13cfae890fbfecf24a0089822556d6e3";
-    assert_eq!(output("digests"), serde_json::json!([plain]));
+    assert_eq!(
+        output("digests"),
+        serde_json::json!(["976a5039c244a261c4d68ddb32ff848d3916cff4695afa5fa9403aa1df2a2c02"])
+    );
     let configs = serde_json::json!({
         "none": plain,
         "mac": "cc24b06759d9569250605f2d016fb81456c91f0369aa7dc53f0664509d73757d",

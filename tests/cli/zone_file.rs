@@ -56,3 +56,32 @@ fn records_that_contradict_each_other_fail_the_plan() {
         project(&format!("count = 2; {arguments}")).run(&["plan"]).fails().says(problem);
     }
 }
+
+#[test]
+fn a_new_record_prunes_only_the_values_that_the_plan_showed() {
+    let project = project(r#"count = 2; name = "api"; type = "A"; value = "10.0.0.${count.index}"; prune = true"#);
+    project.write("k.zone", format!("{THEIRS}api A 10.0.0.1\napi A 10.6.6.6\n"));
+    let plan = project.run(&["plan", "-out=first.plan"]).ok();
+    plan.says("removes \"10.6.6.6\", which no record owns, from api.k.test A").never_says("removes \"10.0.0.1\"");
+
+    project.write("k.zone", project.read("k.zone") + "api A 10.7.7.7\n");
+    project.run(&["apply", "first.plan"]).ok();
+    let zone = project.read("k.zone");
+    assert!(!zone.contains("10.6.6.6") && zone.contains("10.7.7.7") && zone.contains("10.0.0.1"), "{zone}");
+
+    project.run(&["plan", "-out=second.plan"]).ok().says("removes \"10.7.7.7\"");
+    project.write("k.zone", zone + "api 300 A 10.8.8.8\n");
+    project.run(&["apply", "second.plan"]).ok();
+    assert!(!project.read("k.zone").contains("10.7.7.7") && project.read("k.zone").contains("10.8.8.8"));
+}
+
+#[test]
+fn a_plan_that_cannot_look_prunes_nothing_and_a_secret_set_stays_secret() {
+    let project = project(r#"name = "t"; type = "TXT"; value = sensitive("new"); exclusive = true"#);
+    project.write("k.zone", format!("{THEIRS}t TXT \"hunter2\"\n"));
+    project.plan().says("removes a sensitive value").never_says("hunter2");
+    project.run(&["apply", "-auto-approve", "-refresh=false"]).ok();
+    assert!(project.read("k.zone").contains("hunter2"));
+    project.apply().says("removes a sensitive value").never_says("hunter2");
+    assert!(!project.read("k.zone").contains("hunter2"));
+}

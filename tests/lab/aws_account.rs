@@ -81,6 +81,13 @@ fn a_cluster_takes_the_newest_flatcar_and_leaves_a_borrowed_vpc_as_it_was() {
     assert!(address.starts_with("10.9.1.") && moto.records().contains(&format!("cp1.example.test. A {address}")));
     assert_eq!(each(&moto.ec2("DescribeRouteTables"), "networkInterfaceId"), each(&instance, "networkInterfaceId"));
 
+    let call = project.read("main.tf");
+    for (from, to, name) in [("\"vpc-", "\"vpc-0", "vpc"), ("[\"rtb-", "[\"rtb-0\", \"rtb-", "vpc.route_table_ids.0")] {
+        project.edit("main.tf", from, to);
+        project.run(&["plan"]).fails().says(&format!("fixed-setting:guest/{name}"));
+        project.write("main.tf", &call);
+    }
+
     project.destroy();
     assert!(moto.live_instances().is_empty() && moto.records().is_empty());
     around.run(&["drift"]).ok();

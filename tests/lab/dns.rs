@@ -141,7 +141,7 @@ fn drift_is_found_and_foreign_values_go_only_when_asked() {
     bind.project.apply().says("values that no record owns").says("10.8.8.8");
     assert!(bind.records().contains(&"api 300 IN A 10.8.8.8".into()));
     bind.project.edit("main.tf", "count = 3", "count = 3\nprune = true");
-    bind.project.apply();
+    bind.project.apply().says("removes \"10.8.8.8\", which no record owns, from api.k.test A");
     let all = ["api 300 IN A 10.0.1.0", "api 300 IN A 10.0.1.1", "api 300 IN A 10.0.1.2", "cp1 300 IN A 10.0.0.1"];
     assert_eq!(bind.records(), all);
 
@@ -150,6 +150,15 @@ fn drift_is_found_and_foreign_values_go_only_when_asked() {
     bind.project.edit("main.tf", "\"one\"", "\"renamed\"");
     bind.project.apply();
     assert_eq!(bind.records(), all);
+
+    // A new record takes a name over only from the value that the plan showed.
+    bind.update("add www.k.test 300 CNAME a.test.");
+    bind.project.write("www.tf", record("www", "www", "CNAME", "\"b.test\"", "exclusive = true"));
+    bind.project.run(&["plan", "-out=www.plan"]).ok().says("removes \"a.test.\"");
+    bind.update("add www.k.test 300 CNAME c.test.");
+    bind.project.run(&["apply", "www.plan"]).fails().says("already points to c.test.");
+    bind.project.apply().says("removes \"c.test.\"");
+    assert_eq!(bind.records().pop().unwrap(), "www 300 IN CNAME b.test.");
 }
 
 #[test]

@@ -210,6 +210,9 @@ fn pod_routes_follow_new_ranges_and_a_reset_leaves_only_what_was_there() {
         iptables -A FORWARD -m comment --comment 'flanneld forward' -j FLANNEL-FWD
         iptables -t nat -N CNI-HOSTPORT-DNAT; iptables -t nat -N CNI-DN-1; iptables -t nat -A PREROUTING -j CNI-HOSTPORT-DNAT
         iptables -t nat -A CNI-HOSTPORT-DNAT -m comment --comment 'dnat name: "kprov" id: "1"' -j CNI-DN-1"#;
-    lab.on("one", &format!("{rules}\n/opt/kprov/bin/reset-node; /opt/kprov/bin/reset-node")).ok();
+    let held = "ip netns add cni-held; exec 9</run/netns/cni-held
+        ip link add held type veth peer eth0 netns cni-held; ip link set held master cni0";
+    let reset = "/opt/kprov/bin/reset-node; /opt/kprov/bin/reset-node; ip -brief link";
+    lab.on("one", &format!("{rules}\n{held}\n{reset}")).ok().says("eth0").never_says("held");
     assert_eq!(survey(), before);
 }

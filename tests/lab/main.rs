@@ -3,10 +3,13 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod authorized_keys;
 #[cfg(feature = "aws")]
 mod aws;
 #[cfg(feature = "aws")]
 mod aws_account;
+#[cfg(feature = "aws")]
+mod aws_foresight;
 #[cfg(feature = "aws")]
 mod aws_migration;
 mod backends;
@@ -15,6 +18,7 @@ mod cluster_local;
 mod dns;
 mod eject;
 mod etcd_health;
+mod fixed;
 mod flatcar_network;
 mod gitops;
 mod helm;
@@ -32,6 +36,7 @@ mod machine_api;
 mod metal;
 mod provisioners;
 mod released;
+mod released_edits;
 mod runtime;
 mod shells;
 mod vsphere;

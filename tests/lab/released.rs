@@ -17,7 +17,7 @@ const MACHINES: [&str; 5] =
     ["lab_machine", "metal_machine", "matchbox_install", "vsphere_virtual_machine", "aws_instance"];
 
 /// With stand-ins for the programs, in the versions that it runs and in any that today's modules name.
-fn cluster(name: &str) -> Project {
+pub fn cluster(name: &str) -> Project {
     let project = Project::released(name);
     let named = sh(&format!(r"grep -rhoE '[0-9]+\.[0-9]+\.[0-9]+' '{}/templates'", checkout().display())).ok().stdout;
     let versions: BTreeSet<_> =
@@ -58,11 +58,14 @@ fn assert_kept(project: &Project) {
         lost.map(|change| format!("{} {}", text(change, "address"), change["change"]["replace_paths"])).collect();
     assert!(lost.is_empty(), "today's kprov would replace or remove {lost:#?}");
 
-    // A machine that is changed in place may be rebooted for it. Each start of vcsim gives its datastore another ID.
+    // A machine that is changed in place may be rebooted for it. Each start of vcsim gives its datastore another ID,
+    // and the other two are only recorded.
+    let harmless = ["datastore_id", "ova_digest", "ami_architecture"];
     for change in changes.iter().filter(|change| MACHINES.contains(&&*text(change, "type")) && does(change, "update")) {
         let (before, after) = (&change["change"]["before"], change["change"]["after"].as_object().unwrap());
         let changed: Vec<_> = after.keys().filter(|name| before[name] != after[*name]).collect();
-        assert_eq!(changed, ["datastore_id"], "today's kprov would change {}", change["address"]);
+        let is_harmless = changed.iter().all(|name| harmless.contains(&name.as_str()));
+        assert!(is_harmless, "today's kprov would change {changed:?} of {}", change["address"]);
     }
 }
 

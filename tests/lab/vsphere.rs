@@ -148,7 +148,9 @@ fn an_empty_machine_waits_for_its_address_and_gains_and_loses_devices() {
         (vec![json!(4 * GIB), json!(GIB), json!(8 * GIB)], 2)
     );
     project.edit("main.tf", more, "wait_for_guest_ip");
-    project.apply().says("deletes the disk \"data\"");
+    project.run(&["apply", "-auto-approve"]).fails().says("-waive=data-loss:node/data");
+    assert_eq!(device_fields(&vcsim.machine("node"), "CapacityInKB").len(), 3);
+    project.run(&["apply", "-auto-approve", "-waive=data-loss:node/data"]).ok().says("deletes the disk \"data\"");
     assert_eq!(device_fields(&vcsim.machine("node"), "CapacityInKB"), [4 * GIB, GIB]);
     project.destroy();
     vcsim.govc(&["datastore.ls", "volumes"]).ok().says("pv.vmdk");
@@ -228,7 +230,7 @@ fn errors_name_their_cause() {
     refused("data.vsphere_datastore.store.id", "\"datastore-99\"", "no datastore with the ID \"datastore-99\"");
     refused(OVA, "clone { template_uuid = \"x\" }", "ESXi host cannot clone");
     refused("os.ova", "main.tf", "not an OVA");
-    refused("size  = 4", "size = 1", "raise its `size` to 2");
+    refused("size  = 4", "size = 1", "its disk has 2 GiB, and the machine's would have 1");
     refused("00-50-56-0A-0B-0C", "00-50", "not a MAC address");
 
     // Someone else's machine is never adopted, and so never destroyed.
@@ -362,4 +364,90 @@ fn a_machine_keeps_its_ignition_config_while_the_digest_stays() {
     project.edit("main.tf", "sha256(\"first\")", "sha256(\"second\")");
     project.apply().says("1 added, 0 changed, 1 destroyed");
     assert_eq!(booted_with(), "bGF0ZXI=");
+}
+
+#[test]
+#[ignore = "needs root and vcsim; run tests/run"]
+fn an_ova_is_known_by_its_content_and_checked_before_the_machine_goes() {
+    let (_net, vcsim) = (isolate(), Vcsim::esxi());
+    let project = vcsim.project(&configuration(OVA));
+    project.apply();
+    let first = vcsim.machine("node")["Self"].clone();
+    let at = |path: &str| {
+        project.write("main.tf", configuration(&OVA.replace("os.ova", path)));
+        project.run(&["apply", "-auto-approve"])
+    };
+    sh(&format!(
+        "cd {:?}; mkdir parts; tar -xf os.ova -C parts; mv os.ova moved.ova; head -c 2000000 moved.ova >short.ova; cd parts
+        tar -cf ../diskless.ova os.ovf
+        for file in os.ovf os.vmdk; do echo \"SHA256($file)= $(sha256sum <$file | cut -c -64)\"; done >os.mf
+        tar -cf ../other.ova os.ovf os.mf os.vmdk
+        head -c 3000000 /dev/urandom >os.vmdk; tar -cf ../altered.ova os.ovf os.mf os.vmdk",
+        project.dir()
+    ))
+    .ok();
+
+    at("moved.ova").ok().says("0 added, 1 changed, 0 destroyed").never_says("reboots").never_says("taken to be it");
+    for (path, why) in [
+        ("none.ova", "No such file"),
+        ("short.ova", "it is cut short"),
+        ("main.tf", "not an OVA"),
+        ("diskless.ova", "it lacks its file \"os.vmdk\""),
+        ("altered.ova", "doesn't have the digest that its manifest gives"),
+        ("parts/os.ovf", "doesn't have the digest that its manifest gives"),
+    ] {
+        at(path).fails().says("error[bad-image]").says(why);
+    }
+    project.write(
+        "main.tf",
+        configuration("ovf_deploy {\nlocal_ovf_path = \"other.ova\"\novf_network_map = { lan = \"x\" }\n}"),
+    );
+    project.run(&["plan"]).fails().says("the OVA has no network \"lan\"");
+
+    // A new download in the old one's place is for later machines, and may move in its turn.
+    std::fs::copy(project.path("other.ova"), project.path("moved.ova")).unwrap();
+    at("moved.ova").ok().says("0 destroyed");
+    at("other.ova").ok().says("0 destroyed");
+    std::fs::remove_file(project.path("other.ova")).unwrap();
+    project.assert_no_changes();
+    assert_eq!(vcsim.machine("node")["Self"], first);
+
+    std::fs::copy(vcsim.path("os.ova"), project.path("os.ova")).unwrap();
+    at("os.ova").ok().says("1 added, 0 changed, 1 destroyed");
+    project.assert_no_changes();
+}
+
+#[test]
+#[ignore = "needs root and vcsim; run tests/run"]
+fn a_template_or_a_place_that_cannot_work_is_refused_before_the_machine_goes() {
+    let (_net, vcsim) = (isolate(), Vcsim::vcenter());
+    let project = vcsim.project(&configuration(CLONE));
+    project.apply();
+    let first = vcsim.machine("node")["Self"].clone();
+    for name in ["booted", "large"] {
+        vcsim
+            .govc(&["vm.create", "-disk", "9GB", "-net", "VM Network", &format!("-on={}", name == "booted"), name])
+            .ok();
+    }
+    for (from, to, why) in [
+        (
+            "data.vsphere_virtual_machine.os.id",
+            "\"00000000-0000-0000-0000-000000000000\"",
+            "vSphere has none with the UUID",
+        ),
+        ("\"flatcar\"", "\"booted\"", "it has been booted"),
+        ("\"flatcar\"", "\"large\"", "its disk has 9 GiB"),
+        (
+            CLONE,
+            "clone {\ntemplate_uuid = data.vsphere_virtual_machine.os.id\nlinked_clone = true\n}",
+            "needs a template with a snapshot",
+        ),
+        ("  num_cpus ", "scsi_type = \"lsilogic-sas\"\nnum_cpus ", "and `scsi_type` is lsilogic-sas"),
+        ("  num_cpus ", "replace_trigger = \"a\"\nfolder = \"none\"\nnum_cpus ", "has no folder \"none\""),
+    ] {
+        project.write("main.tf", configuration(CLONE));
+        project.edit("main.tf", from, to);
+        project.run(&["apply", "-auto-approve"]).fails().says(why);
+    }
+    assert_eq!(vcsim.machine("node")["Self"], first);
 }

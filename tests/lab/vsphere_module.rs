@@ -5,7 +5,7 @@ use base64::engine::general_purpose::STANDARD;
 
 use crate::support::vcsim::{Vcsim, device_fields};
 use crate::support::vsphere_cluster::{configuration, guestinfo};
-use crate::support::{eventually, isolate};
+use crate::support::{Project, checkout, eventually, isolate, sh};
 
 #[test]
 #[ignore = "needs root and vcsim; run tests/run"]
@@ -45,4 +45,72 @@ fn a_standalone_host_gets_the_ova_and_a_static_address() {
     apply.wait();
     project.destroy();
     assert!(vcsim.machines("dc-*").is_empty());
+}
+
+const MACHINES: &str = "-target=module.cluster.vsphere_virtual_machine.node";
+
+#[test]
+#[ignore = "needs root and vcsim; run tests/run"]
+fn machines_outlast_new_keys_a_later_release_and_a_missing_state_and_stay_in_their_datacenter() {
+    let (_net, vcsim) = (isolate(), Vcsim::vcenter());
+    let call = configuration(
+        r#"
+        placement = { datacenter = "DC0", port_group = "VM Network" }
+        image     = { ova = "os.ova" }
+        nodes     = { cp1 = { roles = ["etcd", "controller", "worker"], address = "10.79.0.11" } }
+        cni_plugins = "system"
+        versions    = { etcd = "3.5.16" }"#,
+    );
+    let project = vcsim.project(&call);
+    let make = |project: &Project| {
+        let mut apply = project.spawn(&["apply", "-auto-approve", MACHINES]);
+        let ignition = guestinfo(&vcsim, &mut apply, "cp1");
+        vcsim.report_address("dc-cp1", "10.79.0.11");
+        apply.wait().ok();
+        ignition
+    };
+    make(&project);
+
+    let lost = vcsim.project(&call).run(&["plan"]).fails().says("error[state-missing]");
+    lost.says("already a machine called \"dc-cp1\" in that folder, which kprov made").says("kprov restore");
+
+    let modules = project.path("later-release");
+    sh(&format!("cp -rL {:?} {modules:?}", checkout().join("templates"))).ok();
+    project.edit("later-release/flatcar/main.tf", "\"/etc/hostname\" =", "\"/etc/later\" = \"\"\n\"/etc/hostname\" =");
+    let project = project.env("KPROV_MODULES_DIR", modules.to_str().unwrap());
+    project.edit("main.tf", "image  ", "ssh_authorized_keys = [\"ssh-ed25519 AAAAnew\"]\nimage  ");
+    project.run(&["apply", "-auto-approve", MACHINES]).ok().says("0 added, 0 changed, 0 destroyed");
+    project.destroy();
+    let next = make(&project);
+    assert!(next.contains("/etc/later") && next.contains("AAAAnew"), "{next}");
+
+    vcsim.govc(&["datacenter.create", "DC1"]).ok();
+    vcsim.govc(&["host.add", "-dc", "DC1", "-hostname", "far", "-username", "a", "-password", "b", "-noverify"]).ok();
+    let store = vcsim.path("store");
+    std::fs::create_dir(&store).unwrap();
+    vcsim
+        .govc(&[
+            "datastore.create",
+            "-dc",
+            "DC1",
+            "-type",
+            "local",
+            "-name",
+            "far",
+            "-path",
+            store.to_str().unwrap(),
+            "far",
+        ])
+        .ok();
+    project.edit("main.tf", "DC0", "DC1");
+    // As for a state of the released kprov, which has no record of the datacenter.
+    project.run(&["plan"]).fails().says("cannot move from the datacenter \"DC0\" to \"DC1\"");
+    project
+        .run(&["plan", "-replace=module.cluster.vsphere_virtual_machine.node[\"cp1\"]"])
+        .fails()
+        .says("fixed-setting:dc/placement.datacenter");
+    project.edit("main.tf", "DC1", "DC0");
+    project.run(&["apply", "-auto-approve", "-target=module.cluster.terraform_data.datacenter"]).ok();
+    project.edit("main.tf", "DC0", "DC1");
+    project.run(&["plan", "-refresh=false"]).fails().says("placement.datacenter cannot change from \"DC0\" to \"DC1\"");
 }

@@ -30,7 +30,7 @@ fn machines_install_join_and_are_reinstalled_only_when_replaced() {
     let stranger = project();
     stranger.edit("main.tf", "\"data\"", &format!("{:?}", rack.lab.path("data")));
     stranger.write("all.auto.tfvars", rack.lab.read("nodes.auto.tfvars") + "\ndns = null");
-    stranger.run(&["apply", "-auto-approve"]).fails().says("installed from another state");
+    stranger.run(&["apply", "-auto-approve"]).fails().says("error[state-missing]").says("installed from another state");
     assert!(!rack.is_offered_the_installer(CP1) && !rack.is_offered_the_installer(W1));
 
     let mut apply = rack.apply(&[r#"-replace=module.cluster.metal_machine.node["w1"]"#]);

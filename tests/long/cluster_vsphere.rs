@@ -39,7 +39,13 @@ fn clones_with_dhcp_addresses_become_a_ready_cluster() {
         at("kubernetes_node.node[\"cp1\"]: Modifications complete")
             < at("vsphere_virtual_machine.node[\"w1\"]: Modifying")
     );
+    assert!(log.contains("drains node w1"), "{log}");
     assert_eq!(vcsim.machine("dc-w1")["Config"]["Hardware"]["MemoryMB"], 8192);
+
+    // A key reaches the running machines.
+    lab.edit("main.tf", "placement =", "ssh_authorized_keys = [\"ssh-ed25519 AAAAnew\"]\nplacement =");
+    lab.apply().says("0 added, 2 changed, 0 destroyed").never_says("reboots");
+    lab.on("w1", "grep -q AAAAnew ~core/.ssh/authorized_keys").ok();
 
     lab.destroy();
     assert!(vcsim.machines("dc-*").is_empty());

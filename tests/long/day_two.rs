@@ -11,7 +11,7 @@ const THREE: [(&str, &[&str]); 3] = [("cp1", STACKED), ("cp2", STACKED), ("cp3",
 #[ignore = "needs root and the lab image; run tests/run --long"]
 fn no_write_is_lost_through_growth_upgrade_replacement_and_rotation() {
     let lab = &Lab::cluster(Project::local_cluster("life", &THREE[..1], ""));
-    set_version(lab, PREVIOUS_KUBERNETES);
+    lab.set_kubernetes_version(PREVIOUS_KUBERNETES);
     lab.apply();
     let writer = &Writer::start(lab);
 
@@ -26,10 +26,6 @@ fn no_write_is_lost_through_growth_upgrade_replacement_and_rotation() {
     writer.assert_nothing_lost(lab);
     lab.assert_ready(&CONTROLLERS);
     lab.assert_no_changes();
-}
-
-fn set_version(lab: &Lab, version: &str) {
-    lab.write("version.auto.tfvars", format!("kubernetes_version = {version:?}"));
 }
 
 fn replace(node: &str) -> String {
@@ -62,7 +58,7 @@ fn grow_to_five_and_back(lab: &Lab) {
 }
 
 fn upgrade_across_a_kill(lab: &Lab) {
-    set_version(lab, KUBERNETES);
+    lab.set_kubernetes_version(KUBERNETES);
     let mut apply = lab.spawn(&["apply", "-auto-approve"]);
     apply.wait_until_it_says(r#"host_service.kubelet["cp1"]: Modifying"#);
     apply.signal("KILL");
@@ -74,9 +70,9 @@ fn upgrade_across_a_kill(lab: &Lab) {
     assert_eq!(lab.kubectl(&["get", "nodes", "-o", nodes]).ok().stdout, format!("v{KUBERNETES} ").repeat(3));
     lab.kubectl(&["get", "--raw", "/version"]).ok().says(KUBERNETES);
 
-    set_version(lab, PREVIOUS_KUBERNETES);
+    lab.set_kubernetes_version(PREVIOUS_KUBERNETES);
     lab.run(&["plan"]).fails().says(&format!("cannot be downgraded from {KUBERNETES} to {PREVIOUS_KUBERNETES}"));
-    set_version(lab, KUBERNETES);
+    lab.set_kubernetes_version(KUBERNETES);
 }
 
 fn replace_a_dead_controller(lab: &Lab) {

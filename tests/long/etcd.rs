@@ -118,7 +118,7 @@ fn members_changed_by_hand_are_found_and_repaired() {
 
     by_hand("member add stranger --peer-urls https://10.77.0.19:2380");
     etcd.run(&["drift"]).exits(2).says("members that are not configured").says("https://10.77.0.19:2380");
-    etcd.apply();
+    etcd.apply().says("from etcd, a member that state does not know");
     etcd.assert_members(&[1, 2, 3]);
 
     // With quorum lost, the restarts that may mend it are not held back, unless it has returned since the plan.

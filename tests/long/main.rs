@@ -19,6 +19,7 @@ mod day_two_workloads;
 mod day_two_writer;
 mod doctor;
 mod etcd;
+mod mistakes;
 mod pxe;
 mod released;
 mod slow_hosts;

@@ -22,6 +22,15 @@ impl Project {
         project
     }
 
+    /// Writes the call of [`Project::local_cluster`] again, with other settings.
+    pub fn set_cluster(&self, name: &str, settings: &str) {
+        self.write("main.tf", local_configuration(name, settings));
+    }
+
+    pub fn set_kubernetes_version(&self, version: &str) {
+        self.write("version.auto.tfvars", format!("kubernetes_version = {version:?}"));
+    }
+
     /// Sets the variable `nodes`, for the next run.
     pub fn set_nodes(&self, nodes: &[(&str, &[&str])]) {
         let nodes: BTreeMap<_, Value> = nodes.iter().map(|(name, roles)| (name, json!({ "roles": roles }))).collect();
@@ -125,7 +134,7 @@ impl Lab {
     }
 
     #[track_caller]
-    fn unit_property(&self, nodes: &[&str], property: &str) -> BTreeMap<String, String> {
+    pub fn unit_property(&self, nodes: &[&str], property: &str) -> BTreeMap<String, String> {
         let units =
             "etcd kube-apiserver kube-controller-manager kube-scheduler containerd pod-routes kubelet kube-proxy";
         let script = format!(

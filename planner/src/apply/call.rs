@@ -13,7 +13,7 @@ use tokio::sync::Semaphore;
 use crate::catalog::{Client, Handler, Kind};
 use crate::instance::Provisioning;
 use crate::provider::{Context, Fact, Interrupted, Observed, Poll, World};
-use crate::{Action, Event, Operation, Plan, contract};
+use crate::{Action, Event, Mode, Operation, Plan, contract};
 
 /// How long an object that could not be read during the plan gets to answer, at least.
 const VERIFY: Duration = Duration::from_secs(10);
@@ -44,6 +44,9 @@ pub(super) enum Work {
     Verify {
         prior: Value,
         may_mend: bool,
+    },
+    Prepare {
+        prior: Value,
     },
     Guard {
         unit: Arc<Unit>,
@@ -162,6 +165,7 @@ impl Call {
             }
             Work::Read { config } => crate::evaluate::read_data(&self.kind, ctx, config).await?,
             Work::Verify { prior, may_mend } => self.verify(prior, *may_mend).await?,
+            Work::Prepare { prior } => self.kind.resource().prepare(ctx, prior).await.map(|()| Value::null())?,
             Work::Guard { unit, clients } => {
                 for client in clients {
                     client.provider.guard(ctx, unit).await?;
@@ -212,6 +216,16 @@ impl Call {
 
 fn kind_of<'a>(kinds: &'a [Arc<Kind>], key: &ObjectKey) -> Option<&'a Arc<Kind>> {
     kinds.iter().find(|kind| kind.schema.name == &*key.address.kind)
+}
+
+pub(super) async fn mark_edition(plan: &Plan, edition: u64) -> Result<(), Diagnostic> {
+    let script = &plan.inner;
+    for client in script.clients.iter().filter(|_| plan.mode == Mode::Normal && !script.world.stop.is_cancelled()) {
+        let Some(change) = plan.changes.iter().find(|change| change.provider == client.key) else { continue };
+        let ctx = Context::new(script.world.clone(), change.object.address.clone());
+        client.provider.mark_edition(&ctx, edition).await.map_err(|error| contract::explain(&error, &[]))?;
+    }
+    Ok(())
 }
 
 /// Repeats the reads that left files on the machine where a saved plan was made.

@@ -5,21 +5,22 @@
 //! intent is durable, and a step's dependents only once its outcome is.
 
 mod call;
+mod decision;
 mod ledger;
 mod step;
 
 use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
 use std::sync::{Arc, mpsc};
 
-use kprov_lang::{Diagnostic, Severity, Str, Value};
-use kprov_state::{Address, Lease, Record, Unit};
+use kprov_lang::{Diagnostic, Promise, Severity, Str, Value};
+use kprov_state::{Address, Lease, Record};
 use petgraph::graph::NodeIndex;
 use petgraph::visit::EdgeRef;
 use tokio::sync::Semaphore;
 
 use crate::catalog::Client;
 use crate::instance::{Check, Instance};
-use crate::order::Watchers;
+use crate::order::{Duty, Watchers};
 use crate::provider::{Rules, World};
 use crate::saved::Tape;
 use crate::{Event, Options, Outcome, Plan};
@@ -42,7 +43,7 @@ pub(crate) struct Script {
     /// Open intents that the plan could not look up.
     pub unchecked: HashSet<Address>,
     pub watchers: Watchers,
-    pub turns: HashMap<NodeIndex, (Arc<Unit>, usize)>,
+    pub duties: HashMap<NodeIndex, Duty>,
     pub checks: Vec<Check>,
     pub rules: Rules,
     pub outputs: BTreeMap<Str, Value>,
@@ -73,6 +74,8 @@ struct Applier<'a> {
     contents: HashMap<usize, Vec<(NodeIndex, usize)>>,
     /// Where each replaced object has moved to, or `None` once it has left state.
     displaced: HashMap<usize, Option<kprov_state::ObjectKey>>,
+    /// The tentative replacements that turned out not to be needed, each with the promise of its update.
+    spared: HashMap<usize, Promise>,
     host_slots: HashMap<usize, Arc<Semaphore>>,
     all_slots: Option<Arc<Semaphore>>,
     /// The changes whose rules have seen all that they read.
@@ -86,7 +89,13 @@ pub(crate) fn apply(plan: &Plan, store: &mut dyn Journal, runtime: &tokio::runti
         let error = Diagnostic::error("the state has changed since this plan was made").help("make a new plan");
         return Outcome { errors: vec![error], ..Outcome::default() };
     }
-    if let Err(error) = runtime.block_on(call::fetch_again(plan)) {
+    // A plan that was just made has seen for itself that the state is not out of date.
+    let unseen = script.tape.replaying || script.options.skip_refresh;
+    let ready = async {
+        call::fetch_again(plan).await?;
+        if unseen { call::mark_edition(plan, script.world.premises().edition).await } else { Ok(()) }
+    };
+    if let Err(error) = runtime.block_on(ready) {
         return Outcome { errors: vec![error], ..Outcome::default() };
     }
     let mut waiting = vec![0; graph.node_count()];
@@ -106,6 +115,7 @@ pub(crate) fn apply(plan: &Plan, store: &mut dyn Journal, runtime: &tokio::runti
         answers,
         contents: HashMap::new(),
         displaced: HashMap::new(),
+        spared: HashMap::new(),
         host_slots: HashMap::new(),
         all_slots: script
             .options
@@ -115,7 +125,12 @@ pub(crate) fn apply(plan: &Plan, store: &mut dyn Journal, runtime: &tokio::runti
         outcome: Outcome::default(),
     };
     applier.emit(Event::Applying { steps: graph.node_indices().filter(|node| applier.shown(*node).is_some()).count() });
-    applier.run(&inbox);
+    applier.commit();
+    // The world's mark follows the state's, so that a crash between them leaves no state looking old.
+    match runtime.block_on(call::mark_edition(plan, applier.ledger.state().edition)) {
+        Ok(()) => applier.run(&inbox),
+        Err(error) => applier.outcome.errors.push(error),
+    }
     applier.finish()
 }
 

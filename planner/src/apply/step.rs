@@ -11,7 +11,8 @@ use super::call::{Answer, Call, Work};
 use super::{Applier, Then};
 use crate::diff::{Proposal, Question};
 use crate::instance::{Instance, Removal, Wanted};
-use crate::provider::{Context, Effects, Refused, Related, Role};
+use crate::order::Duty;
+use crate::provider::{Context, Disruption, Effects, Refused, Related, Role};
 use crate::{Action, Event, FAILING, Mode, Node, Operation, UNFINISHED, contract, refresh};
 
 /// How many steps may run at once inside one container or over one connection.
@@ -35,6 +36,7 @@ impl Applier<'_> {
     /// The change and operation of a node that users see as a step.
     pub(super) fn shown(&self, node: NodeIndex) -> Option<(usize, Operation)> {
         match self.plan.graph[node] {
+            Node::Put(at) if self.spared.contains_key(&at) => Some((at, Operation::Update)),
             Node::Put(at) => match self.plan.changes[at].action {
                 Action::Create | Action::Replace { .. } => Some((at, Operation::Create)),
                 Action::Update => Some((at, Operation::Update)),
@@ -42,9 +44,12 @@ impl Applier<'_> {
                 Action::Verify => Some((at, Operation::Verify)),
                 Action::NoOp | Action::Delete | Action::Forget => None,
             },
-            Node::Delete(at) if !self.plan.changes[at].removes() => None,
-            Node::Delete(at) if self.script.instances[at].removal == Removal::Delete => Some((at, Operation::Delete)),
-            Node::Delete(at) => Some((at, Operation::Forget)),
+            Node::Delete(at) if !self.plan.changes[at].removes() || self.spared.contains_key(&at) => None,
+            Node::Delete(at) => match self.script.instances[at].removal {
+                Removal::With(container) if self.spared.contains_key(&container) => Some((at, Operation::Delete)),
+                Removal::Delete => Some((at, Operation::Delete)),
+                Removal::With(_) | Removal::Abandon => Some((at, Operation::Forget)),
+            },
             Node::Barrier(_) => None,
         }
     }
@@ -57,19 +62,32 @@ impl Applier<'_> {
                 Ok(())
             }
             Some((at, operation)) => self.begin_put(node, at, operation),
-            None if let Err(error) = self.check_unchanged(node) => Err(error),
-            None => {
-                match self.script.turns.get(&node).filter(|(_, at)| !self.script.instances[*at].excluded) {
-                    Some((unit, at)) => {
-                        let work = Work::Guard { unit: unit.clone(), clients: self.script.clients.clone() };
-                        self.launch(node, work, Running { at: *at, ..Running::default() });
-                    }
-                    None => self.release(node),
-                }
-                Ok(())
-            }
+            None => self.check_unchanged(node).and_then(|()| self.do_duty(node)),
         };
         begun.unwrap_or_else(|error| self.fail(node, error));
+    }
+
+    fn do_duty(&mut self, node: NodeIndex) -> Result<(), Diagnostic> {
+        let included = |at: &usize| !self.script.instances[*at].excluded;
+        match self.script.duties.get(&node) {
+            Some(Duty::Open(unit, at)) if included(at) => {
+                let work = Work::Guard { unit: unit.clone(), clients: self.script.clients.clone() };
+                self.launch(node, work, Running { at: *at, ..Running::default() });
+            }
+            Some(Duty::Prepare(at)) if included(at) => {
+                let key = &self.plan.changes[*at].object;
+                let prior = self.ledger.object(key).ok_or_else(vanished)?.attributes.clone();
+                self.ledger.add_pending(key, &UNFINISHED.into());
+                let running = Running { at: *at, given: vec![prior.clone()], ..Running::default() };
+                self.launch(node, Work::Prepare { prior }, running);
+            }
+            Some(Duty::Decide(at)) => {
+                self.decide(*at).map_err(|error| self.plan.changes[*at].blame(error))?;
+                self.release(node);
+            }
+            _ => self.release(node),
+        }
+        Ok(())
     }
 
     /// An object that stays as it is may still have conditions that read what has changed.
@@ -165,7 +183,7 @@ impl Applier<'_> {
         let mut running = Running { at, given: vec![planned.clone()], effects, triggers, ..Running::default() };
         let work = match prior {
             Some(prior) if operation == Operation::Verify => {
-                Work::Verify { prior, may_mend: running.effects.disruption.is_none() }
+                Work::Verify { prior, may_mend: running.effects.disruptions.is_empty() && instance.declared.is_none() }
             }
             Some(prior) if prior == planned && running.triggers.is_empty() => {
                 self.store(at, planned, &running, false)?;
@@ -174,8 +192,11 @@ impl Applier<'_> {
                 return Ok(());
             }
             Some(prior) => {
-                if running.effects.disruption.is_some() && !instance.put_disrupts {
-                    return Err(grew(running.effects.disruption.as_deref().unwrap_or_default()));
+                let planned_for = |now: &Disruption| {
+                    self.spared.contains_key(&at) || (instance.put_disrupts && change.causes(now.harm))
+                };
+                if let Some(more) = running.effects.disruptions.iter().find(|now| !planned_for(now)) {
+                    return Err(grew(&more.text));
                 }
                 if instance.kind.role() != Role::Logical {
                     self.ledger.add_pending(&change.object, &UNFINISHED.into());
@@ -185,12 +206,40 @@ impl Applier<'_> {
             }
             None => self.intend(planned, &mut running),
         };
+        for gate in self.script.watchers.shaken(change, instance) {
+            if self.may_stay(*gate) {
+                self.ledger.add_pending(&self.plan.changes[*gate].object, &change.object.to_string().into());
+            }
+        }
         self.launch(node, work, running);
         Ok(())
     }
 
+    fn may_stay(&self, at: usize) -> bool {
+        !self.plan.changes[at].removes() || self.plan.changes[at].tentative
+    }
+
     /// Plans an instance again now that its inputs are known. What was approved must still hold.
     fn plan_again(
+        &self,
+        at: usize,
+        wanted: &Wanted,
+        config: &Value,
+        prior: Option<&Value>,
+        triggers: &[Str],
+    ) -> Result<Proposal, Diagnostic> {
+        let proposal = self.propose(at, wanted, config, prior, triggers)?;
+        if proposal.replaces() {
+            return Err(grew("must be replaced"));
+        }
+        // What was approved for a replacement says nothing of the object that stays.
+        if let Some(approved) = self.plan.changes[at].after.as_ref().filter(|_| !self.spared.contains_key(&at)) {
+            contract::check_holds(&self.script.instances[at].kind.schema, approved, &proposal.planned)?;
+        }
+        Ok(proposal)
+    }
+
+    pub(super) fn propose(
         &self,
         at: usize,
         wanted: &Wanted,
@@ -214,15 +263,7 @@ impl Applier<'_> {
             now: self.script.now,
             dir: self.script.world.dir(),
         };
-        let proposal = question.propose()?;
-        if proposal.replaces() {
-            return Err(grew("must be replaced"));
-        }
-        change
-            .after
-            .iter()
-            .try_for_each(|approved| contract::check_holds(&kind.schema, approved, &proposal.planned))?;
-        Ok(proposal)
+        question.propose()
     }
 
     /// Records that a creation is about to start, under the key of any earlier attempt.
@@ -408,11 +449,12 @@ impl Applier<'_> {
         }
         for provision in running.effects.provides.iter().filter(|provision| acted && provision.triggers) {
             for watcher in self.script.watchers.set_off(&self.plan.changes, at, &provision.fact) {
-                if !self.plan.changes[watcher].removes() {
+                if self.may_stay(watcher) {
                     self.ledger.add_pending(&self.plan.changes[watcher].object, &provision.fact.0);
                 }
             }
         }
+        self.spared.get(&at).into_iter().for_each(|promise| promise.fulfil(value.clone()));
         instance.wanted.iter().try_for_each(|wanted| wanted.fulfil(&value))
     }
 
@@ -428,8 +470,10 @@ impl Applier<'_> {
             let change = &self.plan.changes[at];
             error = change.blame(error);
             self.emit(Event::Failed { object: change.object.clone(), operation, error: error.clone() });
-        } else if let Some((unit, _)) = self.script.turns.get(&node) {
+        } else if let Some(Duty::Open(unit, _)) = self.script.duties.get(&node) {
             error.message = format!("the rollout stopped before {}: {}", unit.name, error.message);
+        } else if let Some(Duty::Prepare(at)) = self.script.duties.get(&node) {
+            error = self.plan.changes[*at].blame(error);
         }
         self.outcome.errors.push(error);
     }
@@ -447,11 +491,11 @@ fn resolved_config(instance: &Instance, wanted: &Wanted) -> Result<Value, Diagno
     crate::evaluate::recheck(&instance.kind.schema.attributes, &config).map_err(|error| error.at(&wanted.block.span))
 }
 
-fn grew(how: &str) -> Diagnostic {
+pub(super) fn grew(how: &str) -> Diagnostic {
     Diagnostic::error(format!("now that its inputs are known, it {how}, which the plan did not show"))
         .help("run apply again to review that")
 }
 
-fn vanished() -> Diagnostic {
+pub(super) fn vanished() -> Diagnostic {
     Diagnostic::error("it has left state during this run").help("run apply again")
 }

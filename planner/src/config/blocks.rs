@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use kprov_lang::{Block, Body, Diagnostic, Expr, Reference, Span, Step, Str, Type};
+use kprov_lang::{Block, Body, Diagnostic, Expr, Reference, Span, Step, Str, Type, Value};
 use kprov_state::InstanceKey;
 
 use super::reader::{self, Reader, expect_labels};
@@ -11,6 +11,7 @@ use super::{
     Call, CheckBlock, Condition, Dependence, Lifecycle, Module, Output, ProviderBlock, ProviderName, ProvisionerBlock,
     Repeat, ResourceBlock, ResourceName, Target, Variable, refactoring,
 };
+use crate::provider::Harm;
 
 type Result<T> = std::result::Result<T, Diagnostic>;
 
@@ -147,6 +148,8 @@ fn variable(block: Block) -> Result<Variable> {
         }
         None => None,
     };
+    // Like `description`, it is for the reader.
+    reader.keyword("change", ["in-place", "rolling", "fixed"])?;
     let variable = Variable {
         span,
         ty,
@@ -300,6 +303,16 @@ fn call(block: Block) -> Result<Call> {
     })
 }
 
+fn disrupts(reader: &mut Reader) -> Result<Option<Harm>> {
+    let Some(expr) = reader.take("disrupts") else { return Ok(None) };
+    let written = expr.constant().ok();
+    let harm = Harm::DECLARABLE.into_iter().find(|harm| written.as_ref().and_then(Value::as_str) == Some(harm.name()));
+    harm.map(Some).ok_or_else(|| {
+        let names = Harm::DECLARABLE.map(|harm| format!("{:?}", harm.name()));
+        Diagnostic::error("invalid `disrupts`").at(expr.span()).help(format!("write one of {}", names.join(", ")))
+    })
+}
+
 fn resource(block: Block) -> Result<ResourceBlock> {
     let name =
         ResourceName { data: &*block.kind == "data", kind: block.labels[0].clone(), name: block.labels[1].clone() };
@@ -316,6 +329,7 @@ fn resource(block: Block) -> Result<ResourceBlock> {
         repeat: repeat(&mut reader, rules.as_mut())?,
         depends_on: depends_on(&mut reader)?,
         rollout: if name.data { None } else { reader.take("rollout") },
+        disrupts: if name.data { None } else { disrupts(&mut reader)? },
         waive: if name.data { None } else { reader.take("waive") },
         lifecycle: rules.map(|rules| lifecycle(rules, name.data)).transpose()?.unwrap_or_default(),
         name,

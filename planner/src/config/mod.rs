@@ -196,6 +196,7 @@ pub(crate) struct ResourceBlock {
     pub provider: Option<(ProviderName, Span)>,
     pub depends_on: Vec<Dependence>,
     pub rollout: Option<Expr>,
+    pub disrupts: Option<crate::provider::Harm>,
     pub waive: Option<Expr>,
     pub lifecycle: Lifecycle,
     pub provisioners: Vec<ProvisionerBlock>,

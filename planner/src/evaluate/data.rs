@@ -25,14 +25,16 @@ impl Evaluator<'_> {
             let (config, declared) = (wanted.config.clone(), wanted.declared.clone());
             let direct = Sources::union_all(wanted.arguments.iter().map(|(_, sources)| sources.clone()));
             let settled = kind.client.config.get().is_some_and(|(settings, _)| settings.is_wholly_known());
-            let reason = if !config.is_wholly_known() || !settled || self.run.validating {
+            let ctx = Context::new(self.run.world.clone(), self.changes[at].object.address.clone())
+                .with_standing(self.changes[at].standing.clone());
+            let offline = matches!(&kind.handler, Handler::Data(source) if source.reads_only_state());
+            let reason = if !config.is_wholly_known() || (!offline && (!settled || self.run.validating)) {
                 "its arguments are known only after apply"
             } else if !matches!(&kind.handler, Handler::Data(source) if source.is_pure(&config))
                 && (self.is_changing(&declared) || (names_resource && self.is_changing(&direct)))
             {
                 "it depends on a resource that changes"
             } else {
-                let ctx = Context::new(self.run.world.clone(), self.changes[at].object.address.clone());
                 let tape = self.run.tape;
                 reads.push(async move {
                     let live = async { Ok(Some(read(&kind, &ctx, &config).await?)) };
@@ -42,6 +44,12 @@ impl Evaluator<'_> {
                 });
                 continue;
             };
+            if let Handler::Data(source) = &kind.handler
+                && !self.run.validating
+                && let Err(error) = source.check_early(&ctx, &config)
+            {
+                return Err(self.fail(scope, self.changes[at].blame(contract::explain(&error, &[&config]))));
+            }
             self.leave_unread(scope, at)?;
             (self.changes[at].action, self.changes[at].reasons) = (Action::Read, vec![reason.into()]);
         }

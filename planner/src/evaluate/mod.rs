@@ -13,6 +13,7 @@ mod provisioners;
 mod reference;
 mod repeat;
 mod resource;
+mod tentative;
 mod variables;
 mod waivers;
 
@@ -139,6 +140,8 @@ pub(crate) struct Evaluator<'a> {
     unusable: HashSet<Str>,
     /// Whether each shared set of sources holds a change, by its address.
     changing: HashMap<*const SourceNode, (Arc<SourceNode>, bool)>,
+    /// Likewise, whether each holds an unknown that follows a replacement.
+    replacing: HashMap<*const SourceNode, (Arc<SourceNode>, bool)>,
     units: HashSet<Arc<kprov_state::Unit>>,
 }
 
@@ -185,6 +188,7 @@ impl<'a> Evaluator<'a> {
             refreshed: HashSet::new(),
             unusable: HashSet::new(),
             changing: HashMap::new(),
+            replacing: HashMap::new(),
             units: HashSet::new(),
         };
         evaluator.inputs = variables::read_inputs(run.root, &run.options.inputs, &mut evaluator.diagnostics);

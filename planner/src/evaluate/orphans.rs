@@ -29,6 +29,7 @@ impl Evaluator<'_> {
                 ..Change::unchanged(key.clone(), prior.stored.provider.clone())
             };
             let mut instance = Instance::new(prior.kind.clone(), Some(prior.stored.clone()));
+            instance.declared = self.run.root.block_of(&key.address).and_then(|block| block.disrupts);
             if self.run.root.removals_of(&key.address).any(|removed| !removed.destroy) {
                 (change.action, instance.removal) = (Action::Forget, Removal::Abandon);
                 change.effects.notes.push("a `removed` block says to leave it as it is".into());

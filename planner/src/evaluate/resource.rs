@@ -157,9 +157,12 @@ impl Evaluator<'_> {
         wanted.config = wanted.config.without_sources();
         let mut forced = self.replace_triggered(place, &block, &mut wanted)?;
 
+        let stored = self.priors.objects.get(&change.object).map(|prior| prior.stored.clone());
+        let mut instance = Instance::new(kind.clone(), stored);
+        (instance.create_first, instance.declared) = (block.lifecycle.create_before_destroy, block.disrupts);
+        instance.reads_replacement = self.reads_replacement(&wanted);
         let prior = self.priors.objects.get(&change.object);
-        let mut instance = Instance::new(kind.clone(), prior.map(|prior| prior.stored.clone()));
-        instance.create_first = block.lifecycle.create_before_destroy;
+        let mut certain = false;
         if let Some(prior) = prior.filter(|prior| prior.found.is_some()) {
             (change.before, change.health) = (prior.found.clone(), prior.health.clone());
             instance.triggers = prior.stored.pending.clone();
@@ -172,8 +175,12 @@ impl Evaluator<'_> {
                 self.instances[at].kind.role() == Role::Container
                     && matches!(self.changes[at].action, Action::Replace { .. })
             });
-            forced
-                .extend(new_container.map(|at| format!("it lives in {}, which is replaced", self.changes[at].object)));
+            certain = !forced.is_empty() || new_container.is_some_and(|at| !self.changes[at].tentative);
+            forced.extend(
+                new_container
+                    .filter(|_| certain)
+                    .map(|at| format!("it lives in {}, which is replaced", self.changes[at].object)),
+            );
         }
         if !block.name.data {
             let question = Question {
@@ -194,6 +201,10 @@ impl Evaluator<'_> {
                 }
                 Err(error) => return Err(fail(self, &change, error)),
             };
+            if matches!(action, Action::Replace { .. }) && !certain {
+                instance.deciders = self.deciders(&question, &wanted, &proposal);
+                change.tentative = !instance.deciders.is_empty();
+            }
             let unreachable = matches!(change.health, Health::Unreachable(_));
             change.action = if action == Action::NoOp && unreachable { Action::Verify } else { action };
             change.after = Some(proposal.planned);

@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
-use kprov_lang::{Diagnostic, Expr, Type, Value};
+use kprov_lang::{Diagnostic, Expr, Severity, Type, Value};
 
 use super::{Evaluator, Outcome, Place};
+use crate::provider::Code;
 use crate::standing::Standing;
 
 impl Evaluator<'_> {
@@ -17,16 +18,33 @@ impl Evaluator<'_> {
         if self.run.validating && !value.is_wholly_known() {
             // A plan may turn out to waive any of them.
             standing.waived.extend(around.codes.iter().filter(|code| code.waivable).map(|code| code.name));
-        } else {
-            standing
-                .waived
-                .extend(read(&around, &value).map_err(|error| self.fail(place.scope, error.at(expr.span())))?);
+            return Ok(Arc::new(standing));
+        }
+        for waiver in waivers(&value).map_err(|error| self.fail(place.scope, error.at(expr.span())))? {
+            match around.code(&waiver) {
+                Ok(code) if code.waivable => standing.waived.push(code.name),
+                Ok(code) if !code.named => {
+                    let error = Diagnostic::error(format!("`{waiver}` cannot be waived"))
+                        .help("remove it, and fix the finding; docs/troubleshooting.md says how");
+                    return Err(self.fail(place.scope, error.at(expr.span())));
+                }
+                // The code alone consents to nothing, so it does no harm.
+                Ok(_) => self.diagnostics.extend(Code::of_waiver(&around.codes, &waiver).err().map(|mut finding| {
+                    finding.severity = Severity::Warning;
+                    finding.at(expr.span())
+                })),
+                Err(_) => {
+                    Code::of_waiver(&around.codes, &waiver)
+                        .map_err(|error| self.fail(place.scope, error.at(expr.span())))?;
+                    self.run.world.waivers.grant(&waiver, Some(expr.span()));
+                }
+            }
         }
         Ok(Arc::new(standing))
     }
 }
 
-fn read(standing: &Standing, value: &Value) -> Result<Vec<&'static str>, Diagnostic> {
+fn waivers(value: &Value) -> Result<Vec<String>, Diagnostic> {
     let invalid = || {
         Diagnostic::error("`waive` must be a list of codes that is known at plan time and isn't sensitive")
             .help("write it like `waive = [\"even-members\"]`")
@@ -35,10 +53,5 @@ fn read(standing: &Standing, value: &Value) -> Result<Vec<&'static str>, Diagnos
     if list.is_unknown() || list.deep_marks().sensitive {
         return Err(invalid());
     }
-    let waivable = |item: &Value| match standing.code(item.as_str().ok_or_else(invalid)?)? {
-        code if code.waivable => Ok(code.name),
-        code => Err(Diagnostic::error(format!("`{}` cannot be waived", code.name))
-            .help("remove it, and fix the finding; docs/troubleshooting.md says how")),
-    };
-    list.items().iter().map(waivable).collect()
+    list.items().iter().map(|item| item.as_str().map(str::to_owned).ok_or_else(invalid)).collect()
 }

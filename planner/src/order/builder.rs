@@ -24,6 +24,10 @@ pub(super) enum Strength {
     Across,
     /// Good to have.
     Weak,
+    /// The decision on a tentative replacement waits for a value. Without it, the object is replaced.
+    Decision,
+    /// A deletion that may not happen holds up something that is outside its unit.
+    Tentative,
     /// It never orders.
     Explains,
 }
@@ -63,13 +67,15 @@ impl Builder {
     }
 
     pub fn finish(mut self, changes: &[Change]) -> Result<Graph, Diagnostic> {
-        for weakest in
-            [Strength::Weak, Strength::Across, Strength::Soft, Strength::Turn, Strength::Stored, Strength::Firm]
-        {
+        use Strength::{Across, Decision, Firm, Soft, Stored, Tentative, Turn, Weak};
+        for weakest in [Tentative, Decision, Weak, Across, Soft, Turn, Stored, Firm] {
+            if weakest != Firm && !self.strengths.contains(&weakest) {
+                continue;
+            }
             let cyclic = self.cyclic_edges();
             match cyclic.first() {
                 None => break,
-                Some(edge) if weakest == Strength::Firm => return Err(self.explain_cycle(*edge, changes)),
+                Some(edge) if weakest == Firm => return Err(self.explain_cycle(*edge, changes)),
                 Some(_) => {}
             }
             for edge in cyclic.into_iter().filter(|edge| self.strengths[edge.index()] == weakest) {
@@ -107,8 +113,13 @@ impl Builder {
             }
         }
         let (mut lines, mut place, mut node) = (String::new(), None, end);
+        let (mut shared, mut rolls) = (None, false);
         loop {
             let into = reached[&node];
+            rolls |= self.graph[into].kind == EdgeKind::Rollout;
+            if let Node::Delete(at) = self.graph[node] {
+                shared = shared.or(Some(&changes[at]).filter(|change| change.unit.is_none() && change.puts()));
+            }
             let step = match &self.graph[node] {
                 Node::Put(at) => {
                     place = place.or(changes[*at].user_span.as_ref());
@@ -122,6 +133,11 @@ impl Builder {
             if node == end {
                 break;
             }
+        }
+        if let Some(shared) = shared.filter(|_| rolls) {
+            let error = Diagnostic::error("it cannot be replaced one node at a time, since several nodes stand on it");
+            return shared
+                .blame(error.help("undo the change that replaces it, or make a new cluster and move the workloads"));
         }
         let error = Diagnostic::error(format!("these steps wait for one another in a cycle, each for the next:{lines}"))
             .help("remove one of the dependencies, or make the change in two applies; in a rollout, no node may read a value from a later node's resources");

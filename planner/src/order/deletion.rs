@@ -193,7 +193,18 @@ impl<'a> Linker<'a> {
             for (node, other) in later {
                 let unit = |at: Option<usize>| at.and_then(|at| self.units[at].as_ref());
                 let through_object = other.is_none() && matches!(dependency, Dependency::Object(_));
+                let tentative = |at: Option<usize>| at.is_some_and(|at| self.changes[at].tentative);
+                let apart = unit(owner).is_none() || unit(owner) != unit(other);
                 let strength = match rule {
+                    Rule::ClearWay if tentative(owner) => Strength::Tentative,
+                    Rule::DeleteFirst | Rule::Outlast if tentative(owner) && !tentative(other) && apart => {
+                        Strength::Tentative
+                    }
+                    Rule::DeleteFirst
+                        if owner.zip(other).is_some_and(|(owner, other)| self.stands_on(owner, other)) =>
+                    {
+                        Strength::Firm
+                    }
                     Rule::ClearWay | Rule::Outlast => Strength::Weak,
                     _ if through_object => Strength::Weak,
                     Rule::DeleteFirst if unit(owner) != unit(other) => Strength::Across,
@@ -204,6 +215,14 @@ impl<'a> Linker<'a> {
                 self.builder.edge(step, node, EdgeKind::Lifecycle, &self.reasons[&rule], strength);
             }
         }
+    }
+
+    /// Whether a unit's machine is replaced because something real that is in no unit is, such as its network.
+    fn stands_on(&self, machine: usize, ground: usize) -> bool {
+        let (role, action) = (|at: usize| self.instances[at].kind.role(), self.changes[ground].action);
+        (role(machine) == Role::Container && self.units[machine].is_some() && self.instances[machine].reads_replacement)
+            && (role(ground) != Role::Logical && self.units[ground].is_none())
+            && action == Action::Replace { create_first: false }
     }
 
     fn pick(&self, rule: Rule, at: usize) -> Option<NodeIndex> {

@@ -9,7 +9,7 @@ use super::builder::Strength;
 use super::{UnitId, unit_id};
 use crate::instance::{Instance, Removal};
 use crate::provider::code::DUPLICATE_OWNER;
-use crate::provider::{Fact, Need};
+use crate::provider::{Disruption, Fact, Need, Role};
 use crate::{Change, Health};
 
 #[derive(Default)]
@@ -35,8 +35,12 @@ pub(super) struct Group<'a> {
 
 pub(crate) struct Facts(pub(super) HashMap<Fact, Supply>);
 
-/// The changes that watch each fact.
-pub(crate) struct Watchers(HashMap<Fact, Vec<usize>>);
+/// The changes that run again for another's step.
+#[derive(Default)]
+pub(crate) struct Watchers {
+    by_fact: HashMap<Fact, Vec<usize>>,
+    gates: HashMap<UnitId, Vec<usize>>,
+}
 
 impl Facts {
     pub fn new(changes: &[Change], instances: &[Instance], errors: &mut Vec<Diagnostic>) -> Facts {
@@ -121,14 +125,25 @@ impl Supply {
 }
 
 impl Watchers {
-    pub fn new(changes: &[Change]) -> Watchers {
-        let mut watchers: HashMap<Fact, Vec<usize>> = HashMap::new();
+    pub fn new(changes: &[Change], instances: &[Instance]) -> Watchers {
+        let mut watchers = Watchers::default();
         for (at, change) in changes.iter().enumerate().filter(|(_, change)| change.before.is_some()) {
             for need in change.effects.needs.iter().filter(|need| need.watch) {
-                watchers.entry(need.fact.clone()).or_default().push(at);
+                watchers.by_fact.entry(need.fact.clone()).or_default().push(at);
+            }
+            if let (Role::Gate { .. }, Some(unit)) = (instances[at].kind.role(), unit_id(&change.unit)) {
+                watchers.gates.entry(unit).or_default().push(at);
             }
         }
-        Watchers(watchers)
+        watchers
+    }
+
+    /// The gates that run again because a step may stop anything in their unit.
+    pub fn shaken(&self, change: &Change, instance: &Instance) -> &[usize] {
+        let shakes = !matches!(instance.kind.role(), Role::Gate { .. })
+            && (change.effects.disruptions.iter().any(Disruption::is_unit_wide)
+                || instance.declared_disruption(change).is_some());
+        unit_id(&change.unit).filter(|_| shakes).and_then(|unit| self.gates.get(&unit)).map_or(&[], Vec::as_slice)
     }
 
     /// The watchers that a step of change `by` sets off through `fact`. No unit sets off another.
@@ -142,7 +157,7 @@ impl Watchers {
         let reached = move |at: &usize| {
             *at != by && (source.is_none() || unit_id(&changes[*at].unit).is_none_or(|unit| Some(unit) == source))
         };
-        self.0.get(fact).into_iter().flatten().copied().filter(reached)
+        self.by_fact.get(fact).into_iter().flatten().copied().filter(reached)
     }
 }
 

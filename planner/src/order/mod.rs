@@ -1,8 +1,10 @@
 //! Puts a plan's changes in order. Each submodule adds one family of edges to one graph.
 
 mod builder;
+mod constraints;
 mod deletion;
 mod dependencies;
+mod disruptions;
 mod facts;
 mod rollout;
 
@@ -11,10 +13,11 @@ use std::sync::Arc;
 
 use kprov_lang::{Diagnostic, Str};
 use kprov_state::{Dependency, Unit};
+use petgraph::Direction;
 use petgraph::graph::NodeIndex;
 
-use crate::instance::{Instance, Removal};
-use crate::provider::Role;
+use crate::instance::Instance;
+use crate::provider::Precedence;
 use crate::refresh::Priors;
 use crate::{Action, Change, Graph, Wave};
 use builder::Builder;
@@ -23,16 +26,26 @@ pub(crate) use facts::{Facts, Watchers};
 pub(crate) struct Order {
     pub graph: Graph,
     pub waves: Vec<Wave>,
-    /// The node that opens each unit's turn, with the unit and its first disruptive change.
-    pub turns: HashMap<NodeIndex, (Arc<Unit>, usize)>,
+    pub duties: HashMap<NodeIndex, Duty>,
     /// The shared sets that the new dependencies use.
     pub barriers: BTreeMap<Str, Arc<[Dependency]>>,
+}
+
+/// What apply does at a barrier that is more than a meeting point. Each names a change by its index.
+pub(crate) enum Duty {
+    /// Opens a unit's turn, whose first disruptive change is this.
+    Open(Arc<Unit>, usize),
+    /// Has the change's object prepare its unit for downtime.
+    Prepare(usize),
+    /// Decides a tentative replacement.
+    Decide(usize),
 }
 
 pub(crate) fn order(
     changes: &mut [Change],
     instances: &mut [Instance],
     facts: &Facts,
+    precedences: &[Precedence],
     priors: &Priors,
     stored_barriers: &BTreeMap<Str, Arc<[Dependency]>>,
 ) -> Result<Order, Diagnostic> {
@@ -44,30 +57,20 @@ pub(crate) fn order(
         }
     }
     deletion::decide_removals(changes, instances, facts, priors);
-    describe_disruptions(changes, instances);
+    disruptions::settle(changes, instances);
     deletion::link(&mut builder, changes, instances, facts, priors, stored_barriers);
-    let (waves, turns) = rollout::link(&mut builder, changes, instances);
-    Ok(Order { graph: builder.finish(changes)?, waves, turns, barriers })
-}
-
-/// Leaves in each change only the disruptions that its steps really cause.
-fn describe_disruptions(changes: &mut [Change], instances: &mut [Instance]) {
-    for (change, instance) in changes.iter_mut().zip(instances) {
-        let put = change.effects.disruption.take().filter(|_| change.puts());
-        if let Some(before) = change.before.as_ref().filter(|_| change.removes() && instance.removal == Removal::Delete)
-        {
-            let unit = instance.stored.as_ref().and_then(|stored| stored.unit.as_ref());
-            let machine = unit.filter(|_| instance.kind.role() == Role::Container).map(|unit| {
-                format!("{} the machine of {}", if change.puts() { "replaces" } else { "deletes" }, unit.name)
-            });
-            instance.removal_disrupts = instance.kind.resource().deletion_disrupts(before).or(machine);
-        }
-        instance.put_disrupts = put.is_some();
-        change.effects.disruption = match (instance.removal_disrupts.clone(), put) {
-            (Some(removal), Some(put)) if removal != put => Some(format!("{removal}, then {put}")),
-            (removal, put) => removal.or(put),
-        };
+    constraints::precedences(&mut builder, precedences);
+    constraints::endings(&mut builder, changes);
+    let (waves, mut duties) = rollout::link(&mut builder, changes, instances, precedences);
+    let decisions = constraints::decisions(&mut builder, changes, instances);
+    let graph = builder.finish(changes)?;
+    for (at, node) in decisions {
+        let can_wait = graph.edges_directed(node, Direction::Incoming).all(|edge| edge.weight().orders);
+        let is_open = |decider: &usize| changes[*decider].tentative || !changes[*decider].removes();
+        changes[at].tentative = can_wait && instances[at].deciders.iter().all(is_open);
+        duties.extend(changes[at].tentative.then_some((node, Duty::Decide(at))));
     }
+    Ok(Order { graph, waves, duties, barriers })
 }
 
 /// A unit's identity. Its group may change while it stays the same unit.

@@ -2,6 +2,7 @@
 //!
 //! Units that are down go first and together, then degraded ones, additions, changes by group, and
 //! last removals, in the reverse order of groups. A turn ends when the unit's gates have passed.
+//! A unit that has to wait for others, as a provider's [`Precedence`] says, goes straight after the last of them.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
@@ -10,9 +11,10 @@ use kprov_lang::Str;
 use kprov_state::Unit;
 use petgraph::graph::NodeIndex;
 
+use super::Duty;
 use super::builder::{Builder, Strength};
 use crate::instance::{Instance, Removal};
-use crate::provider::Role;
+use crate::provider::{Disruption, Precedence, Role};
 use crate::{Action, Change, EdgeKind, Health, Turn, TurnKind, Wave};
 
 /// What a plan does to one unit.
@@ -35,6 +37,14 @@ struct Member {
     /// Other updates and deletions, which wait for the turn too.
     edits: Vec<NodeIndex>,
     gates: Vec<NodeIndex>,
+    /// The changes that prepare it for its machine's downtime.
+    preparations: Vec<usize>,
+    /// Steps that may stop anything in it, which its gates therefore follow.
+    shocks: Vec<NodeIndex>,
+    /// Other units wait for it.
+    leads: bool,
+    /// It waits for the units that lead.
+    trails: bool,
 }
 
 impl Member {
@@ -60,11 +70,25 @@ impl Member {
     }
 }
 
-type Turns = HashMap<NodeIndex, (Arc<Unit>, usize)>;
+type Duties = HashMap<NodeIndex, Duty>;
 
-pub(super) fn link(builder: &mut Builder, changes: &[Change], instances: &[Instance]) -> (Vec<Wave>, Turns) {
-    let (mut waves, mut turns, mut ends) = (Vec::new(), Turns::new(), HashMap::new());
-    for (cluster, members) in gather(builder, changes, instances) {
+pub(super) fn link(
+    builder: &mut Builder,
+    changes: &[Change],
+    instances: &[Instance],
+    precedences: &[Precedence],
+) -> (Vec<Wave>, Duties) {
+    let (mut waves, mut turns, mut ends) = (Vec::new(), Duties::new(), HashMap::new());
+    let mut clusters = gather(builder, changes, instances);
+    for Precedence { first, then, .. } in precedences {
+        for (at, leads) in first.iter().map(|at| (at, true)).chain(then.iter().map(|at| (at, false))) {
+            let unit = changes[*at].unit.as_ref();
+            if let Some(member) = unit.and_then(|unit| clusters.get_mut(&unit.cluster)?.get_mut(&unit.name)) {
+                *(if leads { &mut member.leads } else { &mut member.trails }) = true;
+            }
+        }
+    }
+    for (cluster, members) in clusters {
         let members: Vec<_> = members.into_values().collect();
         let any = |test: fn(&Member) -> bool| members.iter().any(test);
         // There is nothing to protect in a cluster that is being founded or torn down.
@@ -99,6 +123,10 @@ fn gather(builder: &Builder, changes: &[Change], instances: &[Instance]) -> BTre
                 disruptions: Vec::new(),
                 edits: Vec::new(),
                 gates: Vec::new(),
+                preparations: Vec::new(),
+                shocks: Vec::new(),
+                leads: false,
+                trails: false,
             });
         if unit.order < member.unit.order {
             member.unit = unit.clone();
@@ -110,14 +138,15 @@ fn gather(builder: &Builder, changes: &[Change], instances: &[Instance]) -> BTre
     for (at, (change, instance)) in changes.iter().zip(instances).enumerate() {
         let rank = if let Role::Gate { rank } = instance.kind.role() { Some(rank) } else { None };
         // A removal that failed, such as a blocked drain, leaves a gate pending and its unit in service.
-        let holds = change.before.is_some()
-            && change.health == Health::Fine
-            && (change.removes() || instance.stored.iter().all(|stored| stored.pending.is_empty()));
+        let seems_fine = change.before.is_some() && change.health == Health::Fine;
+        let holds = seems_fine && (change.removes() || instance.stored.iter().all(|stored| stored.pending.is_empty()));
         let judge = |member: &mut Member| match rank {
             Some(_) if holds => member.gate_holds = true,
             Some(rank) => {
                 member.failing = Some(member.failing.map_or(rank, |lowest| lowest.min(rank)));
-                member.gate_fails |= !matches!(change.health, Health::Unreachable(_));
+                // One that an interrupted run never saw pass may well be serving by now.
+                member.answers |= seems_fine;
+                member.gate_fails |= !seems_fine && !matches!(change.health, Health::Unreachable(_));
             }
             None => member.answers |= holds && instance.kind.role() == Role::Connection,
         };
@@ -130,6 +159,10 @@ fn gather(builder: &Builder, changes: &[Change], instances: &[Instance]) -> BTre
             } else if change.action == Action::Update {
                 member.edits.push(put);
             }
+            member.preparations.extend(instance.prepares.then_some(at));
+            let is_shock =
+                instance.declared.is_some() || change.effects.disruptions.iter().any(Disruption::is_unit_wide);
+            member.shocks.extend((instance.put_disrupts && rank.is_none() && is_shock).then_some(put));
             member.gates.extend(rank.filter(|_| change.puts()).map(|_| put));
         }
         if let Some(unit) = instance.stored.as_ref().and_then(|stored| stored.unit.as_ref()) {
@@ -139,7 +172,7 @@ fn gather(builder: &Builder, changes: &[Change], instances: &[Instance]) -> BTre
             member.had_gates |= rank.is_some();
             member.keeps_gates |= rank.is_some() && !matches!(instance.removal, Removal::With(_));
             match builder.deletes[at] {
-                Some(delete) if instance.removal_disrupts.is_some() => member.disruptions.push((at, delete)),
+                Some(delete) if instance.removal_disrupts => member.disruptions.push((at, delete)),
                 delete => member.edits.extend(delete),
             }
         }
@@ -153,7 +186,7 @@ fn roll(
     cluster: Str,
     members: Vec<Member>,
     waves: &mut Vec<Wave>,
-    turns: &mut Turns,
+    duties: &mut Duties,
 ) -> Option<NodeIndex> {
     let last_group = members.iter().map(|member| member.unit.order).max().unwrap_or(0);
     // Quiet members are added or repaired without disruption, so they need no turn of their own.
@@ -161,6 +194,9 @@ fn roll(
         members.into_iter().partition(|member| !member.disruptions.is_empty());
     quiet.retain(|member| member.kind() < TurnKind::Changed && !member.gates.is_empty());
     members.sort_by_cached_key(Member::place);
+    if let Some(last) = members.iter().rposition(|member| member.leads && !member.trails) {
+        members[..=last].sort_by_key(|member| member.trails);
+    }
     let [its_turn, finishes, helps]: [Str; 3] = [
         "waits for its node's turn in the rollout",
         "ends when this step is done",
@@ -175,6 +211,7 @@ fn roll(
 
     let mut previous: Option<(NodeIndex, Str, TurnKind)> = None;
     let mut last_place = None;
+    let mut leaders_left = members.iter().filter(|member| member.leads).count();
     for peers in members.chunk_by(|a, b| a.place() == b.place()) {
         let kind = peers[0].kind();
         let width = if kind == TurnKind::Down { peers.len() } else { peers[0].unit.max_unavailable.max(1) as usize };
@@ -195,6 +232,7 @@ fn roll(
             let place = (kind, wave[0].unit.order);
             if kind != TurnKind::Down && last_place.replace(place) != Some(place) {
                 let matters = |other: &mut Member| match other.kind() {
+                    _ if other.trails && leaders_left > 0 => false,
                     TurnKind::Added if kind <= TurnKind::Added => false,
                     TurnKind::Added if kind == TurnKind::Removed => true,
                     _ => other.unit.order <= place.1,
@@ -204,17 +242,11 @@ fn roll(
                 }
             }
             for member in wave {
-                let open = builder.barrier(format!("the turn of {}", member.unit.name));
-                builder.edge(start, open, EdgeKind::Rollout, &its_turn, Strength::Firm);
-                turns.insert(open, (member.unit.clone(), member.disruptions[0].0));
+                leaders_left -= usize::from(member.leads);
+                open_turn(builder, member, start, &its_turn, duties);
                 for (_, step) in &member.disruptions {
-                    builder.edge(open, *step, EdgeKind::Rollout, &its_turn, Strength::Firm);
                     builder.edge(*step, end, EdgeKind::Rollout, &finishes, Strength::Firm);
                 }
-                member
-                    .edits
-                    .iter()
-                    .for_each(|step| builder.edge(open, *step, EdgeKind::Rollout, &its_turn, Strength::Turn));
                 if kind == TurnKind::Down && repairs_follow && member.unit.order == last_group {
                     late_gates.extend(&member.gates);
                     continue;
@@ -231,8 +263,37 @@ fn roll(
     previous.map(|(end, ..)| end)
 }
 
+/// The guards have their say, the unit is prepared, and only then do its steps begin.
+fn open_turn(builder: &mut Builder, member: &Member, start: NodeIndex, reason: &Str, duties: &mut Duties) {
+    let name = &member.unit.name;
+    let opening = (format!("the turn of {name}"), Duty::Open(member.unit.clone(), member.disruptions[0].0));
+    let preparing =
+        member.preparations.iter().map(|at| (format!("the preparation of {name} for downtime"), Duty::Prepare(*at)));
+    let mut open = start;
+    for (label, duty) in [opening].into_iter().chain(preparing) {
+        let node = builder.barrier(label);
+        builder.edge(open, node, EdgeKind::Rollout, reason, Strength::Firm);
+        duties.insert(node, duty);
+        open = node;
+    }
+    member
+        .disruptions
+        .iter()
+        .for_each(|(_, step)| builder.edge(open, *step, EdgeKind::Rollout, reason, Strength::Firm));
+    member.edits.iter().for_each(|step| builder.edge(open, *step, EdgeKind::Rollout, reason, Strength::Turn));
+
+    let judges = "judges its node after this step".into();
+    // What undoes a preparation comes last, whatever else has to give way.
+    let undoing: Vec<_> = member.preparations.iter().filter_map(|at| builder.puts[*at]).collect();
+    for (shock, gate) in member.shocks.iter().flat_map(|shock| member.gates.iter().map(move |gate| (*shock, *gate))) {
+        let strength = if undoing.contains(&gate) { Strength::Firm } else { Strength::Weak };
+        builder.edge(shock, gate, EdgeKind::Rollout, &judges, strength);
+    }
+}
+
 fn turn(member: &Member) -> Turn {
-    let mut changes: Vec<_> = member.disruptions.iter().map(|(at, _)| *at).collect();
+    let steps = member.disruptions.iter().map(|(at, _)| at);
+    let mut changes: Vec<_> = member.preparations.iter().chain(steps).copied().collect();
     changes.dedup();
     Turn { unit: member.unit.clone(), kind: member.kind(), changes, notes: Vec::new() }
 }

@@ -1,5 +1,6 @@
 //! Makes a plan, from top to bottom: move, refresh, evaluate, link facts, order, check.
 
+mod consent;
 mod needs;
 mod prelude;
 mod report;
@@ -14,7 +15,7 @@ use crate::catalog::Catalog;
 use crate::evaluate::{Evaluator, Run};
 use crate::instance::Instance;
 use crate::order::{self, Facts, Watchers};
-use crate::provider::{Registry, Review};
+use crate::provider::{Code, Premises, Registry, Review};
 use crate::refresh::Priors;
 use crate::{Change, Mode, OutputChange, Plan, moves, target};
 
@@ -28,10 +29,16 @@ struct Planning<'a> {
 
 pub(crate) fn plan(run: Run, registry: &Registry, stored: &State) -> Result<Plan, Diagnostics> {
     let mut problems = Vec::new();
-    let moves = moves::find(run.root, stored, &mut problems);
-    let renames = if moves.is_empty() { Vec::new() } else { moves::records(stored, &moves) };
+    let codes: Vec<_> = registry.all_codes().collect();
+    grant_waivers(run, &codes, &mut problems);
     let mut state = std::borrow::Cow::Borrowed(stored);
+    let mut edits = run.options.request.edits.clone();
+    edits.iter().for_each(|record| state.to_mut().apply(record));
+    let moves = moves::find(run.root, &state, &mut problems);
+    let renames = if moves.is_empty() { Vec::new() } else { moves::records(&state, &moves) };
     renames.iter().for_each(|record| state.to_mut().apply(record));
+    edits.extend(renames);
+    run.world.premises.get_or_init(|| Premises::new(&state, run.options));
 
     let mut catalog = Catalog::new(registry);
     let priors = Priors::new(run.root, &state, &mut catalog, run.world.clone(), run.tape.clone())?;
@@ -61,7 +68,10 @@ pub(crate) fn plan(run: Run, registry: &Registry, stored: &State) -> Result<Plan
         change.moved_from = origins.get(&change.object.address).map(|from| (*from).clone());
     }
 
-    let watchers = Watchers::new(&planning.changes);
+    if mode == Mode::Destroy && !run.options.targets.is_empty() {
+        target::spare_the_rest(&mut planning.changes, &mut planning.instances, &run.options.targets, &priors, &state);
+    }
+    let watchers = Watchers::new(&planning.changes, &planning.instances);
     planning.spread_triggers(&watchers);
     let facts = Facts::new(&planning.changes, &planning.instances, &mut planning.diagnostics);
     if !run.validating && !run.tape.replaying {
@@ -69,7 +79,14 @@ pub(crate) fn plan(run: Run, registry: &Registry, stored: &State) -> Result<Plan
     }
     planning.stop_on_error()?;
     let Planning { mut changes, mut instances, mut diagnostics, .. } = planning;
-    let order = order::order(&mut changes, &mut instances, &facts, &priors, &state.barriers)?;
+    let clients = catalog.used();
+    let precedences: Vec<_> = clients.iter().flat_map(|client| client.provider.arrange(&changes)).collect();
+    let order = order::order(&mut changes, &mut instances, &facts, &precedences, &priors, &state.barriers);
+    let order = order.map_err(|cycle| {
+        // What would be lost says more of the mistake than the cycle does.
+        let losses = consent::check(run, &codes, &changes);
+        Diagnostics(if losses.is_empty() { vec![cycle] } else { losses })
+    })?;
 
     let mut plan = Plan {
         mode,
@@ -85,12 +102,12 @@ pub(crate) fn plan(run: Run, registry: &Registry, stored: &State) -> Result<Plan
             tape: run.tape.clone(),
             options: crate::Options { now: Some(run.now), ..run.options.clone() },
             now: run.now,
-            clients: catalog.used(),
+            clients,
             instances,
-            prelude: renames,
+            prelude: edits,
             unchecked: HashSet::new(),
             watchers,
-            turns: order.turns,
+            duties: order.duties,
             checks,
             rules,
             outputs,
@@ -104,14 +121,40 @@ pub(crate) fn plan(run: Run, registry: &Registry, stored: &State) -> Result<Plan
     }
     prelude::write(&mut plan, &state, &priors, order.barriers, &mut diagnostics);
     report::judge(run, &mut plan, &mut diagnostics);
+    diagnostics.extend(consent::check(run, &codes, &plan.changes));
+    if mode == Mode::Normal && !run.validating && run.options.targets.is_empty() {
+        diagnostics.extend(run.world.waivers.unclaimed());
+    }
+    if run.world.stop.is_cancelled() {
+        return Err(interrupted());
+    }
     plan.warnings = report::condense(diagnostics)?;
     Ok(plan)
+}
+
+fn grant_waivers(run: Run, codes: &[Code], errors: &mut Vec<Diagnostic>) {
+    if run.options.mode == Mode::Destroy && run.options.targets.is_empty() {
+        run.world.waivers.grant_all();
+    }
+    for waiver in &run.options.waive {
+        match Code::of_waiver(codes, waiver) {
+            Ok(_) => run.world.waivers.grant(waiver, None),
+            Err(mut error) => {
+                error.message = format!("-waive: {}", error.message);
+                errors.push(error);
+            }
+        }
+    }
+}
+
+fn interrupted() -> Diagnostics {
+    Diagnostic::error("interrupted while planning; nothing was changed").into()
 }
 
 impl Planning<'_> {
     fn stop_on_error(&mut self) -> Result<(), Diagnostics> {
         if self.run.world.stop.is_cancelled() {
-            return Err(Diagnostic::error("interrupted while planning; nothing was changed").into());
+            return Err(interrupted());
         }
         if self.diagnostics.iter().any(|diagnostic| diagnostic.severity == Severity::Error) {
             report::condense(std::mem::take(&mut self.diagnostics))?;

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use futures::{StreamExt, stream};
+use kprov_lang::Str;
 
 use super::Planning;
 use crate::diff::Question;
@@ -19,6 +20,14 @@ impl Planning<'_> {
         while !active.is_empty() {
             let mut woken = BTreeSet::new();
             for by in active {
+                for &at in watchers.shaken(&self.changes[by], &self.instances[by]) {
+                    let cause: Str = self.changes[by].object.to_string().into();
+                    let triggers = &mut self.instances[at].triggers;
+                    if !self.changes[at].removes() && !triggers.contains(&cause) {
+                        triggers.push(cause);
+                        woken.insert(at);
+                    }
+                }
                 for provision in self.changes[by].effects.provides.iter().filter(|provision| provision.triggers) {
                     for at in watchers.set_off(&self.changes, by, &provision.fact) {
                         let triggers = &mut self.instances[at].triggers;
@@ -52,6 +61,7 @@ impl Planning<'_> {
         for (change, instance) in
             self.changes.iter_mut().zip(&self.instances).filter(|(change, _)| change.action == Action::Update)
         {
+            change.triggers.clone_from(&instance.triggers);
             change.reasons.extend(instance.triggers.iter().map(|trigger| match (&**trigger, &change.health) {
                 (crate::FAILING, Health::Failing(why)) => format!("it is failing: {why}"),
                 (crate::UNFINISHED, _) => trigger.to_string(),

@@ -20,6 +20,9 @@ pub(super) fn write(
     let mut prelude: Vec<_> = new.map(|(name, members)| Record::Barrier(name, members)).collect();
     plan.inner.unchecked = settle_intents(plan, priors, &mut prelude, errors);
     record_refresh(plan, priors, state, &mut prelude);
+    if plan.changes.iter().any(|change| change.puts() || change.removes()) {
+        prelude.push(Record::Edition(state.edition.saturating_add(1)));
+    }
     plan.inner.prelude.extend(prelude);
 }
 

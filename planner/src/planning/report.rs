@@ -5,14 +5,21 @@ use std::sync::Arc;
 
 use kprov_lang::{Diagnostic, Diagnostics, Severity, SourceFile, Span};
 
-use crate::evaluate::Run;
+use kprov_state::Record;
+
+use crate::catalog::Client;
+use crate::evaluate::{Evaluator, Run};
 use crate::provider::code::UNREACHABLE;
-use crate::{Change, Health, Plan};
+use crate::provider::{Outlook, Remark};
+use crate::{Change, Health, Mode, Plan};
 
 pub(super) fn judge(run: Run, plan: &mut Plan, diagnostics: &mut Vec<Diagnostic>) {
     check_requests(run, plan, diagnostics);
     warn(plan, diagnostics);
     for client in plan.inner.clients.clone() {
+        if !run.validating && plan.mode != Mode::RefreshOnly {
+            foresee(run, &client, plan, diagnostics);
+        }
         // Findings rest on a live view that a saved plan doesn't bring back, and it holds the reviewed ones.
         let findings = client.provider.check(plan);
         if run.tape.replaying {
@@ -26,6 +33,32 @@ pub(super) fn judge(run: Run, plan: &mut Plan, diagnostics: &mut Vec<Diagnostic>
                 let note = client.provider.describe_turn(plan, wave, &plan.waves[wave].turns[turn]);
                 plan.waves[wave].turns[turn].notes.extend(note);
             }
+        }
+    }
+}
+
+fn foresee(run: Run, client: &Client, plan: &mut Plan, diagnostics: &mut Vec<Diagnostic>) {
+    let question = format!("outlook of {}", client.key);
+    let remarks: Vec<(usize, Remark)> = if run.tape.replaying {
+        run.tape.recall_text(&question).and_then(|text| serde_json::from_str(&text).ok()).unwrap_or_default()
+    } else {
+        let outlook = Outlook::new(plan, client);
+        // An interruption ends the plan soon after.
+        Evaluator::wait(run, client.provider.foresee(&outlook)).ok();
+        let (remarks, findings) = outlook.finish();
+        diagnostics.extend(findings);
+        if !remarks.is_empty() {
+            run.tape.record_text(question, serde_json::to_string(&remarks).expect("remarks are plain data"));
+        }
+        remarks
+    };
+    for (at, remark) in remarks {
+        // Another version of kprov may have had more changes. Its plan is refused for its digest.
+        let Some(change) = plan.changes.get_mut(at) else { continue };
+        match remark {
+            Remark::Disruption(disruption) => change.effects.disruptions.push(disruption),
+            Remark::Note(note) => change.effects.notes.push(note),
+            Remark::Edition(found) => plan.inner.prelude.push(Record::Edition(found.saturating_add(1))),
         }
     }
 }

@@ -8,9 +8,11 @@ pub const UNREACHABLE: Code = Code::warning("unreachable");
 /// A value that a provider must know to plan. `validate`, which knows less than a plan, skips it.
 pub const UNKNOWN_AT_PLAN: Code = Code::error("unknown-at-plan").binding();
 
+pub const DATA_LOSS: Code = Code::error("data-loss").named();
+
 /// The codes that the engine and the language raise.
-pub(super) const OWN: [Code; 5] =
-    [UNMET_NEED, DUPLICATE_OWNER, UNREACHABLE, UNKNOWN_AT_PLAN, Code::error("limit").binding()];
+pub(super) const OWN: [Code; 6] =
+    [UNMET_NEED, DUPLICATE_OWNER, UNREACHABLE, UNKNOWN_AT_PLAN, DATA_LOSS, Code::error("limit").binding()];
 
 #[derive(Clone, Copy, Debug)]
 pub struct Code {
@@ -18,13 +20,15 @@ pub struct Code {
     /// Its findings are warnings.
     pub advisory: bool,
     pub waivable: bool,
+    /// Only a waiver of the form `CODE:NAME` accepts it.
+    pub named: bool,
     /// The arguments of a built-in module that can cause it, likeliest first.
     pub inputs: &'static [&'static str],
 }
 
 impl Code {
     pub const fn error(name: &'static str) -> Code {
-        Code { name, advisory: false, waivable: true, inputs: &[] }
+        Code { name, advisory: false, waivable: true, named: false, inputs: &[] }
     }
 
     pub const fn warning(name: &'static str) -> Code {
@@ -35,6 +39,40 @@ impl Code {
     #[must_use]
     pub const fn binding(self) -> Code {
         Code { waivable: false, ..self }
+    }
+
+    #[must_use]
+    pub const fn named(self) -> Code {
+        Code { named: true, ..self.binding() }
+    }
+
+    /// Whatever the name holds, the waiver needs no quotes in a shell and no escapes in a configuration.
+    pub fn waiver(&self, name: &str) -> String {
+        let plain = |c: char| c.is_ascii_alphanumeric() || "._-/:".contains(c);
+        let words: Vec<_> = name.split(|c| !plain(c)).filter(|word| !word.is_empty()).collect();
+        format!("{}:{}", self.name, words.join("/"))
+    }
+
+    pub(crate) fn find<'a>(codes: &'a [Code], name: &str) -> Result<&'a Code, Diagnostic> {
+        codes.iter().find(|code| code.name == name).ok_or_else(|| {
+            Diagnostic::error(format!("no check has the code `{name}`"))
+                .help("a finding shows its code in brackets, and docs/troubleshooting.md lists them all")
+                .suggesting(name, codes.iter().map(|code| code.name))
+        })
+    }
+
+    /// The code of a waiver that names a thing.
+    pub(crate) fn of_waiver<'a>(codes: &'a [Code], waiver: &str) -> Result<&'a Code, Diagnostic> {
+        let (code, name) = waiver.split_once(':').unwrap_or((waiver, ""));
+        match Code::find(codes, code)? {
+            code if code.named && !name.is_empty() => Ok(code),
+            code if code.named => {
+                Err(Diagnostic::error(format!("a waiver of `{}` must name what it gives up", code.name))
+                    .help("copy the whole waiver from the plan's error"))
+            }
+            code => Err(Diagnostic::error(format!("`{}` is not waived by name", code.name))
+                .help("its finding says whether, and how, it can be waived")),
+        }
     }
 
     #[must_use]

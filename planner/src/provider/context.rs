@@ -2,20 +2,21 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, RwLock};
+use std::sync::{Arc, Mutex, OnceLock, RwLock};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
-use kprov_lang::{Str, Value};
-use kprov_state::{Address, Object, ObjectKey};
+use kprov_lang::{Diagnostic, Str, Value};
+use kprov_state::{Address, InstanceKey, Object, ObjectKey, State};
 use tokio::sync::OwnedSemaphorePermit;
 use tokio_util::sync::CancellationToken;
 
-use super::{Fact, Role};
+use super::waivers::{Waivers, how_to_consent};
+use super::{Code, Disruption, Fact, Role};
 use crate::catalog::Kind;
 use crate::contract::redact;
 use crate::standing::Standing;
-use crate::{Event, Events};
+use crate::{Event, Events, Options};
 
 /// The error of a wait that the user stopped.
 #[derive(Debug)]
@@ -54,7 +55,29 @@ pub struct World {
     dir: PathBuf,
     pub(crate) events: Events,
     pub(crate) stop: CancellationToken,
+    pub(crate) waivers: Waivers,
+    pub(crate) premises: OnceLock<Premises>,
     index: RwLock<Index>,
+}
+
+/// What a plan starts from, which neither a refresh nor a step changes.
+#[derive(Default)]
+pub(crate) struct Premises {
+    pub objects: BTreeMap<ObjectKey, Arc<Object>>,
+    pub intended: HashSet<Address>,
+    pub edition: u64,
+    pub attachments: BTreeMap<String, Arc<[u8]>>,
+}
+
+impl Premises {
+    pub fn new(state: &State, options: &Options) -> Premises {
+        Premises {
+            objects: state.objects.clone(),
+            intended: state.intents.keys().cloned().collect(),
+            edition: state.edition,
+            attachments: options.request.attachments.clone(),
+        }
+    }
 }
 
 #[derive(Default)]
@@ -68,7 +91,18 @@ struct Index {
 
 impl World {
     pub fn new(dir: PathBuf, events: Events, stop: CancellationToken) -> Arc<World> {
-        Arc::new(World { dir, events, stop, index: RwLock::default() })
+        Arc::new(World {
+            dir,
+            events,
+            stop,
+            waivers: Waivers::default(),
+            premises: OnceLock::new(),
+            index: RwLock::default(),
+        })
+    }
+
+    pub(crate) fn premises(&self) -> &Premises {
+        self.premises.get_or_init(Premises::default)
     }
 
     /// Adds or replaces an object. `named` says that others refer to it by its `id`.
@@ -178,6 +212,60 @@ impl Context {
     /// During a step, whether the configuration accepts this resource's findings with the code.
     pub fn waives(&self, code: &str) -> bool {
         self.standing.as_ref().is_some_and(|standing| standing.waives(code))
+    }
+
+    /// Whether the waiver `CODE:NAME` is given, or the run destroys everything.
+    pub fn consents(&self, code: Code, name: &str) -> bool {
+        self.world.waivers.claim(&code.waiver(name))
+    }
+
+    /// Fails if the disruption needs a waiver that is not given. It is for what only a step can find.
+    pub fn admit(&self, code: Code, disruption: &Disruption) -> Result<(), Diagnostic> {
+        let Some(consent) = disruption.consent.as_ref().filter(|it| !self.world.waivers.claim(&it.waiver)) else {
+            return Ok(());
+        };
+        let error = code.finding(format!("this step {}, which the plan did not show", disruption.text));
+        Err(error.help(format!("{}\n{}", consent.remedy, how_to_consent(&consent.waiver))))
+    }
+
+    /// The error for something that needs the waiver `CODE:NAME`, unless that is given.
+    pub fn require_consent(&self, code: Code, name: &str, message: String, remedy: &str) -> Result<(), Diagnostic> {
+        match self.consents(code, name) {
+            true => Ok(()),
+            false => Err(code.finding(message).help(format!("{remedy}\n{}", how_to_consent(&code.waiver(name))))),
+        }
+    }
+
+    /// Points a finding of a built-in module at the user's own line for one of its inputs.
+    pub fn at_input(&self, input: &str, finding: Diagnostic) -> Diagnostic {
+        self.standing.iter().filter_map(|standing| standing.users_line([input])).fold(finding, Diagnostic::at)
+    }
+
+    /// The edition of the state that the plan was made from.
+    pub fn edition(&self) -> u64 {
+        self.world.premises().edition
+    }
+
+    /// Data that came with the request for this plan.
+    pub fn attachment(&self, name: &str) -> Option<Arc<[u8]>> {
+        self.world.premises().attachments.get(name).cloned()
+    }
+
+    /// The instances of a block in the module of [`Context::address`], as state had them before the refresh.
+    pub fn stored_beside(&self, kind: &str, name: &str) -> Vec<(&Address, &Value)> {
+        let block = Address {
+            data: false,
+            kind: kind.into(),
+            name: name.into(),
+            key: InstanceKey::None,
+            ..self.address.clone()
+        };
+        let is_in = |address: &Address| {
+            (&address.module, &address.kind, &address.name) == (&block.module, &block.kind, &block.name)
+        };
+        let from_there = self.world.premises().objects.range(ObjectKey::from(block.clone())..);
+        let instances = from_there.take_while(|(key, _)| is_in(&key.address)).filter(|(key, _)| key.deposed.is_none());
+        instances.map(|(key, object)| (&key.address, &object.attributes)).collect()
     }
 
     pub(crate) fn hold(&self, slot: OwnedSemaphorePermit) {

@@ -3,7 +3,7 @@
 use kprov_lang::{Diagnostic, Span, Str, Value};
 
 use super::code::UNKNOWN_AT_PLAN;
-use super::{Fact, Need, Provision};
+use super::{Disruption, Fact, Need, Provision};
 
 /// The planned objects that a resource's reference attributes name, by attribute.
 #[derive(Clone, Debug, Default)]
@@ -20,13 +20,26 @@ impl Related {
 pub struct Effects {
     pub provides: Vec<Provision>,
     pub needs: Vec<Need>,
-    /// How its step disrupts a running system: "restarts etcd.service on cp1".
-    pub disruption: Option<String>,
+    pub disruptions: Vec<Disruption>,
+    /// What it does first if its unit's machine goes down and comes back.
+    pub before_downtime: Option<Disruption>,
+    /// Facts that its update makes untrue.
+    pub ends: Vec<Fact>,
+    /// Its update changes only state.
+    pub idle: bool,
     /// The cluster whose whole rollout its step follows.
     pub follows_rollout: Option<Str>,
     /// What the plan should tell the reader about its step.
     pub notes: Vec<String>,
     pub warnings: Vec<Diagnostic>,
+}
+
+impl Effects {
+    /// Its disruptions, on one line.
+    pub fn disruption(&self) -> Option<String> {
+        let texts: Vec<_> = self.disruptions.iter().map(|disruption| &*disruption.text).collect();
+        (!texts.is_empty()).then(|| texts.join("; "))
+    }
 }
 
 pub struct Draft<'a> {
@@ -97,8 +110,23 @@ impl Draft<'_> {
 
     /// Says that the step, if there is one, disrupts a running system, so that it waits for its
     /// unit's turn in a rollout. A creation disrupts only if it changes a live cluster's membership.
-    pub fn disrupts(&mut self, how: impl Into<String>) {
-        self.effects.disruption = Some(how.into());
+    pub fn disrupts(&mut self, disruption: Disruption) {
+        self.effects.disruptions.push(disruption);
+    }
+
+    /// Says what [`super::Resource::prepare`] does. Only a gate may, since its update has to undo that.
+    pub fn before_downtime(&mut self, preparation: Disruption) {
+        self.effects.before_downtime = Some(preparation);
+    }
+
+    /// Says that an update makes the fact untrue, so that it follows every step that needs it.
+    pub fn ends(&mut self, fact: Fact) {
+        self.effects.ends.push(fact);
+    }
+
+    /// Says that an update would change only state, so that its block's `disrupts` doesn't apply.
+    pub fn idle(&mut self) {
+        self.effects.idle = true;
     }
 
     /// Puts the step, if there is one, after the last wave of a cluster's rollout, removals included.

@@ -6,12 +6,15 @@
 
 pub mod code;
 mod context;
+mod disruption;
 mod draft;
 mod fact;
+mod outlook;
 mod provisioner;
 mod registry;
 mod review;
 mod schema;
+mod waivers;
 
 use std::sync::Arc;
 
@@ -22,16 +25,22 @@ use kprov_lang::{Diagnostic, Value};
 use kprov_state::Unit;
 
 pub use code::Code;
+pub(crate) use context::Premises;
 pub use context::{Context, Interrupted, Poll, Refused, World};
+pub use disruption::{Consent, Disruption, Harm};
 pub use draft::{Draft, Effects, Related};
 pub use fact::{Fact, Need, Provision};
+pub(crate) use outlook::Remark;
+pub use outlook::{Outlook, Precedence};
 pub use provisioner::Provisioner;
 pub use registry::{ModuleLibrary, Registry};
 pub(crate) use review::Rules;
 pub use review::{Look, Planned, Review};
 pub use schema::{Attr, Nesting, Role, Schema};
 
-use crate::{Plan, Turn};
+pub(crate) use waivers::how_to_consent;
+
+use crate::{Change, Plan, Turn};
 
 /// What a read found.
 #[derive(Clone, Debug)]
@@ -60,8 +69,13 @@ pub trait Resource: Send + Sync {
     }
 
     /// How deleting this object disrupts a cluster, such as "removes cp1 from etcd".
-    fn deletion_disrupts(&self, _prior: &Value) -> Option<String> {
-        None
+    fn deletion_disrupts(&self, _prior: &Value) -> Vec<Disruption> {
+        Vec::new()
+    }
+
+    /// Does what [`Draft::before_downtime`] announced, as its unit's turn opens. An update follows, later in the turn.
+    async fn prepare(&self, _ctx: &Context, _prior: &Value) -> Result<()> {
+        Ok(())
     }
 
     /// Whether deleting this object leaves what it provides in the world.
@@ -127,7 +141,17 @@ pub trait DataSource: Send + Sync {
 
     /// Whether the answer follows from `config` alone, so that no pending change can alter it.
     fn is_pure(&self, _config: &Value) -> bool {
+        self.reads_only_state()
+    }
+
+    /// Whether it asks nothing but the stored state, so that even `validate` reads it.
+    fn reads_only_state(&self) -> bool {
         false
+    }
+
+    /// Refuses the plan for what is known of `config`, when the read has to wait for the rest.
+    fn check_early(&self, _ctx: &Context, _config: &Value) -> Result<()> {
+        Ok(())
     }
 
     /// Whether a read leaves files on this machine for others to use. Applying a saved plan, which
@@ -179,6 +203,20 @@ pub trait Provider: Send + Sync {
     async fn read_all(&self, requests: &[ReadRequest]) -> Vec<Result<Observed>> {
         let reads: Vec<_> = requests.iter().map(|r| r.resource.read(&r.ctx, &r.prior)).collect();
         stream::iter(reads).buffered(256).collect().await
+    }
+
+    /// Orders between units that this plan calls for. It must be pure.
+    fn arrange(&self, _changes: &[Change]) -> Vec<Precedence> {
+        Vec::new()
+    }
+
+    /// Looks at what a finished plan will do to the live system, changing nothing. A saved plan keeps what it adds.
+    async fn foresee(&self, _outlook: &Outlook) {}
+
+    /// Marks what it manages with the state's edition, before an apply's first step. It fails if that
+    /// bears a later one.
+    async fn mark_edition(&self, _ctx: &Context, _edition: u64) -> Result<()> {
+        Ok(())
     }
 
     /// Judges a finished plan, changing nothing. An error refuses the plan. It runs in `validate`

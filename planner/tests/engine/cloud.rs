@@ -6,15 +6,17 @@ use std::sync::{Arc, Mutex};
 use anyhow::{Result, bail};
 use async_trait::async_trait;
 use kprov_lang::{Diagnostic, Type, Value};
+use kprov_planner::Change;
 use kprov_planner::provider::{
-    Attr, Context, DataSource, Draft, Need, Observed, Provider, Provision, Provisioner, Resource, Role, Schema,
+    Attr, Context, DataSource, Disruption, Draft, Harm, Need, Observed, Precedence, Provider, Provision, Provisioner,
+    Resource, Role, Schema,
 };
 
 #[derive(Default)]
 pub struct World {
     /// Each object and the idempotency key that made it, by ID.
     pub objects: BTreeMap<String, (Value, String)>,
-    /// `+name`, `~name` and `-name`, in the order of the calls.
+    /// `+name`, `~name`, `-name` and, for a preparation, `<name`, in the order of the calls.
     pub log: Vec<String>,
     pub violations: Vec<String>,
     /// Entries of the log that fail instead.
@@ -89,6 +91,8 @@ impl Resource for Thing {
             Attr::optional("shape", Type::String, "").force_new(),
             Attr::optional("machine", Type::String, "").lives_in("machine"),
             Attr::optional("restarts", Type::Bool, "").default(false),
+            Attr::optional("reboots", Type::Bool, "").default(false),
+            Attr::optional("drains", Type::Bool, "").default(false),
             Attr::optional("tags", Type::map(Type::String), ""),
             Attr::blocks("disk", 0, 3, "", [Attr::required("size", Type::Number, "")]),
             Attr::optional("judges", Type::String, ""),
@@ -98,6 +102,8 @@ impl Resource for Thing {
             list("provides"),
             list("needs"),
             list("watches"),
+            list("ends"),
+            list("trails"),
         ];
         Schema::new(self.1, "", attributes).role(self.2)
     }
@@ -107,13 +113,25 @@ impl Resource for Thing {
         draft.facts("provides")?.into_iter().for_each(|fact| draft.provides(Provision::shared(fact)));
         draft.facts("needs")?.into_iter().for_each(|fact| draft.needs(Need::any(fact)));
         draft.facts("watches")?.into_iter().for_each(|fact| draft.needs(Need::all(fact).watched()));
+        draft.facts("ends")?.into_iter().for_each(|fact| draft.ends(fact));
+        let name = text(draft.planned(), "name").to_owned();
+        if draft.get("drains").as_bool() == Some(true) {
+            draft.before_downtime(Disruption::new(Harm::Drain, format!("drains {name}")));
+        }
+        if draft.prior.is_some() && draft.get("reboots").as_bool() == Some(true) {
+            draft.disrupts(Disruption::new(Harm::MachineDown, format!("reboots {name}")));
+        }
         if let Some(cluster) = draft.get("judges").as_str().map(str::to_owned) {
             draft.follows_rollout(cluster);
         }
         if draft.prior.is_some() && draft.get("restarts").as_bool() == Some(true) {
-            draft.disrupts(format!("restarts {}", text(draft.planned(), "name")));
+            draft.disrupts(Disruption::new(Harm::ServiceRestart, format!("restarts {name}")).interrupting(&name));
         }
         Ok(())
+    }
+
+    async fn prepare(&self, _: &Context, prior: &Value) -> Result<()> {
+        self.0.0.lock().unwrap().call('<', prior, |_| ())
     }
 
     async fn read(&self, _: &Context, prior: &Value) -> Result<Observed> {
@@ -133,6 +151,7 @@ impl Resource for Thing {
     async fn create(&self, ctx: &Context, planned: &Value) -> Result<Value> {
         self.0.0.lock().unwrap().call('+', planned, |world| {
             world.made += 1;
+            world.failing.remove(text(planned, "name"));
             let id = format!("{}-{}", text(planned, "name"), world.made);
             let made = planned.with("id", id.as_str());
             world.objects.insert(id, (made.clone(), ctx.key().into()));
@@ -171,13 +190,14 @@ impl Resource for Thing {
 #[async_trait]
 impl DataSource for Cloud {
     fn schema(&self) -> Schema {
-        Schema::new("lookup", "", [Attr::required("name", Type::String, ""), Attr::computed("id", Type::String, "")])
+        let found = ["id", "value"].map(|name| Attr::computed(name, Type::String, ""));
+        Schema::new("lookup", "", [Attr::required("name", Type::String, "")].into_iter().chain(found))
     }
 
     async fn read(&self, _: &Context, config: &Value) -> Result<Value> {
         let world = self.0.lock().unwrap();
         match world.objects.iter().find(|(_, (value, _))| value.attr("name") == config.attr("name")) {
-            Some((id, _)) => Ok(config.with("id", id.as_str())),
+            Some((id, (found, _))) => Ok(config.with("id", id.as_str()).with("value", found.attr("value").clone())),
             None => bail!("no such thing"),
         }
     }
@@ -198,6 +218,17 @@ impl Provider for Cloud {
     fn resources(&self) -> Vec<Arc<dyn Resource>> {
         let kinds = [("thing", Role::Plain), ("machine", Role::Container), ("gate", Role::Gate { rank: 0 })];
         kinds.into_iter().map(|(name, role)| Arc::new(Thing(self.clone(), name, role)) as _).collect()
+    }
+
+    /// A thing's step follows those of the things that its `trails` names.
+    fn arrange(&self, changes: &[Change]) -> Vec<Precedence> {
+        let planned = || changes.iter().enumerate().filter(|(_, change)| change.puts());
+        let planned = || planned().filter_map(|(at, change)| Some((at, change.after.as_ref()?)));
+        let precedences = planned().map(|(at, thing)| {
+            let first = planned().filter(|(_, other)| ids(thing, "trails").any(|name| name == text(other, "name")));
+            Precedence { first: first.map(|(at, _)| at).collect(), then: vec![at], reason: "trails it".into() }
+        });
+        precedences.filter(|precedence| !precedence.first.is_empty()).collect()
     }
 
     fn data_sources(&self) -> Vec<Arc<dyn DataSource>> {

@@ -82,8 +82,7 @@ fn needs_order_steps_and_watches_spread_changes() {
     let mut bench = Bench::new(&service(1));
     assert_order(&bench.apply(), "+zfile +service +user");
     bench.write("main.tf", &service(2));
-    let disruptions: Vec<_> =
-        bench.plan().changes.iter().filter_map(|change| change.effects.disruption.clone()).collect();
+    let disruptions: Vec<_> = bench.plan().changes.iter().filter_map(|change| change.effects.disruption()).collect();
     assert_eq!(disruptions, ["restarts service"]);
     assert_eq!(bench.apply(), "~zfile ~service ~probe");
     let calls = bench.change("");

@@ -56,7 +56,7 @@ fn a_failure_stops_only_its_dependents_and_the_next_apply_carries_on() {
 #[test]
 fn a_creation_whose_outcome_was_not_recorded_is_adopted() {
     let mut bench = Bench::new(&thing("a", ""));
-    bench.memory.crash = Some((1, false));
+    bench.memory.crash = Some((2, false));
     assert_eq!(bench.try_apply().errors.len(), 1);
     bench.memory.crash = None;
     assert_eq!(bench.apply(), "~a");

@@ -3,7 +3,10 @@
 mod bench;
 mod cloud;
 mod configuration;
+mod disruptions;
 mod edges;
 mod lifecycle;
+mod rollout_simulation;
 mod rollouts;
 mod simulation;
+mod tentative;

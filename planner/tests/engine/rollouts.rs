@@ -6,7 +6,7 @@ use crate::bench::{Bench, assert_order};
 
 /// Each node has a machine, a service and a gate. Nodes whose name starts with `w` are workers,
 /// and need a controller's gate.
-fn cluster(nodes: &str, shape: u8, version: u8, workers_at_once: u8) -> String {
+pub fn cluster(nodes: &str, shape: u8, version: u8, workers_at_once: u8) -> String {
     format!(
         r#"
         locals {{ worker = {{ for name in split(" ", "{nodes}") : name => startswith(name, "w") }} }}
@@ -35,6 +35,7 @@ fn cluster(nodes: &str, shape: u8, version: u8, workers_at_once: u8) -> String {
           name     = "${{each.key}}.gate"
           pins     = [machine.node[each.key].id]
           rollout  = {{ unit = each.key, group = each.value ? "workers" : "controllers", order = each.value ? 1 : 0 }}
+          drains   = true
           watches  = ["service on ${{each.key}}"]
           provides = each.value ? [] : ["api"]
         }}
@@ -42,7 +43,7 @@ fn cluster(nodes: &str, shape: u8, version: u8, workers_at_once: u8) -> String {
     )
 }
 
-fn waves(plan: &Plan) -> String {
+pub fn waves(plan: &Plan) -> String {
     let wave =
         |wave: &kprov_planner::Wave| wave.turns.iter().map(|turn| &*turn.unit.name).collect::<Vec<_>>().join("+");
     plan.waves.iter().map(wave).collect::<Vec<_>>().join(" ")
@@ -89,6 +90,16 @@ fn nodes_that_are_down_go_first_and_together() {
     bench.world().failing.extend(["c2.gate".into(), "c3.gate".into()]);
     bench.write("main.tf", &cluster("c1 c2 c3", 1, 2, 1));
     assert_eq!(waves(&bench.plan()), "c2+c3 c1");
+}
+
+#[test]
+fn nodes_that_came_up_after_a_failed_apply_are_not_taken_for_down() {
+    let mut bench = Bench::applied(&cluster("c1 w1 w2", 1, 1, 2));
+    bench.write("main.tf", &cluster("c1 w1 w2", 1, 2, 2));
+    bench.world().refusing.extend(["~w1.gate".into(), "~w2.gate".into()]);
+    assert_eq!(bench.try_apply().errors.len(), 2);
+    bench.write("main.tf", &cluster("c1 w1 w2", 1, 3, 1));
+    assert_eq!(waves(&bench.plan()), "w1 w2 c1");
 }
 
 #[test]
@@ -140,29 +151,4 @@ fn a_node_whose_removal_failed_still_waits_for_its_successor() {
     assert_eq!(bench.try_apply().errors.len(), 1);
     bench.world().refusing.clear();
     assert_eq!(bench.change(&cluster("c1 w2", 1, 1, 1)), "+w2 +w2.service +w2.gate -w1.gate -w1");
-}
-
-#[test]
-fn random_edits_never_take_two_controllers_out_at_once() {
-    for seed in 0..60 {
-        let mut random = fastrand::Rng::with_seed(seed);
-        let mut config = || {
-            let others = ["c2", "c3", "c4", "w1", "w2"].into_iter().filter(|_| random.u8(..4) > 0);
-            let nodes: Vec<_> = others.collect();
-            let first = if random.bool() { "c0" } else { "c1" };
-            cluster(format!("{first} {}", nodes.join(" ")).trim(), random.u8(..2), random.u8(..2), random.u8(1..3))
-        };
-        let (mut bench, edited) = (Bench::applied(&config()), config());
-        let calls = bench.change(&edited);
-        let mut out = None;
-        for (sign, name) in calls.split(' ').filter(|call| call.get(1..2) == Some("c")).map(|call| call.split_at(1)) {
-            let (node, part) = name.split_once('.').unwrap_or((name, ""));
-            match (sign, part) {
-                ("-", "gate") | ("~", "service") => assert_eq!(out.replace(node), None, "seed {seed}: {calls}"),
-                ("-", "") if !edited.contains(node) => out = None,
-                (_, "gate") if out == Some(node) => out = None,
-                _ => {}
-            }
-        }
-    }
 }

@@ -7,7 +7,7 @@ use kprov_planner::Mode;
 use crate::bench::{Bench, block, thing};
 
 /// Each history is six runs. Set `KPROV_HISTORIES` to search further.
-fn histories() -> u64 {
+pub fn histories() -> u64 {
     std::env::var("KPROV_HISTORIES").map_or(300, |number| number.parse().unwrap())
 }
 
@@ -40,7 +40,7 @@ fn random_config(random: &mut fastrand::Rng) -> (String, Vec<String>) {
 }
 
 /// Early commits most often, and up to the 64th, which is past the end of these runs.
-fn crash_point(random: &mut fastrand::Rng) -> (usize, bool) {
+pub fn crash_point(random: &mut fastrand::Rng) -> (usize, bool) {
     let commits = 1 << random.u8(2..=6);
     (random.usize(..commits), random.bool())
 }

@@ -17,22 +17,26 @@ use anyhow::{Result, anyhow};
 use async_trait::async_trait;
 use futures::future::join_all;
 use kprov_lang::Value;
-use kprov_planner::provider::{DataSource, Observed, Provider, ReadRequest, Resource, Schema};
+use kprov_planner::provider::{DataSource, Observed, Outlook, Provider, ReadRequest, Resource, Schema};
 
 use api::Link;
 use managed::{Kind, Managed};
 
+use crate::dns::pruning::Pruning;
+
 pub struct Aws {
     link: Link,
     kinds: BTreeMap<&'static str, Arc<Managed>>,
+    pruning: Arc<Pruning>,
 }
 
 impl Default for Aws {
     fn default() -> Aws {
         let link = Link(Arc::new(OnceLock::new()));
-        let kinds = ec2::kinds().into_iter().chain(elb::kinds()).chain(route53::kinds());
+        let pruning = Arc::<Pruning>::default();
+        let kinds = ec2::kinds().into_iter().chain(elb::kinds()).chain(route53::kinds(pruning.clone()));
         let managed = |kind: Box<dyn Kind>| (kind.schema().name, Arc::new(Managed::new(link.clone(), kind)));
-        Aws { kinds: kinds.map(managed).collect(), link }
+        Aws { kinds: kinds.map(managed).collect(), link, pruning }
     }
 }
 
@@ -59,6 +63,19 @@ impl Provider for Aws {
 
     fn concurrency(&self) -> usize {
         10
+    }
+
+    async fn foresee(&self, outlook: &Outlook) {
+        Box::pin(ec2::launches(&self.link, outlook)).await;
+        Box::pin(route53::pruned_values(&self.link, &self.pruning, outlook)).await;
+    }
+
+    fn memory(&self) -> Option<String> {
+        self.pruning.memory()
+    }
+
+    fn recall(&self, memory: &str) {
+        self.pruning.recall(memory);
     }
 
     /// One batch of describes for each type.

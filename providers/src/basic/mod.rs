@@ -1,10 +1,12 @@
 //! The providers that need no service: `terraform`, `null`, `local` and `random`.
 
 mod data;
+mod fixed_settings;
 mod local_file;
 mod random_id;
 mod random_password;
 mod stable_index;
+mod stored_values;
 
 use std::sync::Arc;
 
@@ -31,8 +33,12 @@ impl Provider for Family {
 pub fn register(registry: &mut Registry) {
     use local_file::{LocalFile, ReadFile};
 
-    registry
-        .add("terraform", || Family(vec![Arc::new(data::TerraformData), Arc::new(stable_index::StableIndex)], vec![]));
+    registry.add("terraform", || {
+        Family(
+            vec![Arc::new(data::TerraformData), Arc::new(stable_index::StableIndex)],
+            vec![Arc::new(stored_values::StoredValues), Arc::new(fixed_settings::FixedSettings)],
+        )
+    });
     registry.add("null", || Family(vec![Arc::new(data::NullResource)], vec![]));
     registry.add("local", || {
         Family(

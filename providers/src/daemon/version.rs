@@ -1,5 +1,5 @@
-//! Which upgrades are allowed. A gate's `version` changes in state only once the gate has seen it
-//! running, so the rules hold across interrupted upgrades too.
+//! Which upgrades are allowed. A refresh gives each gate the `version` that runs, so the rules hold
+//! across interrupted upgrades too. One that doesn't answer keeps the last that was seen.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -51,6 +51,14 @@ pub(super) fn validate(draft: &Draft) -> Result<(), Diagnostic> {
             Err(draft.invalid("version", format!("{version:?} is not a version")).help("write it like \"1.34.3\""))
         }
         _ => Ok(()),
+    }
+}
+
+/// The gate with the version that runs, if it asks for one at all.
+pub fn observe(gate: &Value, running: &str) -> Value {
+    match Version::parse(gate.text("version")).zip(Version::parse(running)) {
+        Some((recorded, running)) if recorded != running => gate.with("version", running.to_string()),
+        _ => gate.clone(),
     }
 }
 

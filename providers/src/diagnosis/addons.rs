@@ -56,8 +56,7 @@ pub fn name(set: &Item) -> String {
 }
 
 pub async fn parts(subject: &Subject, set: &Item) -> Result<Vec<Part>, String> {
-    let objects =
-        &Objects::new(subject.clients.api(&subject.ctx, set), set.text("field_manager"), set.text("namespace"));
+    let objects = &Objects::of(&subject.clients, &subject.ctx, set);
     let look = |Document { id, body }: Document| async move {
         let (id, live) = match objects.locate(&id).await? {
             Some(place) => (place.id, objects.api.get(&place.path).await?),

@@ -38,6 +38,7 @@ impl<'a> Health<'a> {
             let (state, fix) = match fault.part {
                 Part::Host | Part::Node => ("does not work", "mend what the unit's log names, then run `kprov apply`"),
                 Part::Leaders => ("does not work", "look at the logs of the controller managers and schedulers"),
+                Part::Admission => ("does not work", "mend the webhook's server, or remove its configuration"),
                 Part::Traffic => ("carries no traffic", "mend what the check names, then run `kprov apply`"),
             };
             let place = fault.node.as_ref().map_or_else(|| "the cluster".to_owned(), |node| format!("node {node}"));

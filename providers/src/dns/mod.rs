@@ -3,6 +3,8 @@
 mod backend;
 mod check;
 pub mod data;
+mod foresee;
+pub(crate) mod pruning;
 mod record;
 mod refresh;
 pub(crate) mod server;
@@ -16,18 +18,20 @@ use anyhow::Result;
 use async_trait::async_trait;
 use kprov_lang::Diagnostic;
 use kprov_planner::Plan;
-use kprov_planner::provider::{Observed, Provider, ReadRequest, Resource};
+use kprov_planner::provider::{Observed, Outlook, Provider, ReadRequest, Resource};
 
 use crate::ssh::Pool;
 
 pub struct Dns {
     pool: Arc<Pool>,
     record: Arc<record::DnsRecord>,
+    pruning: Arc<pruning::Pruning>,
 }
 
 impl Dns {
     pub fn new(pool: Arc<Pool>) -> Dns {
-        Dns { record: Arc::new(record::DnsRecord::new(pool.clone())), pool }
+        let pruning = Arc::<pruning::Pruning>::default();
+        Dns { record: Arc::new(record::DnsRecord::new(pool.clone(), pruning.clone())), pool, pruning }
     }
 }
 
@@ -54,5 +58,17 @@ impl Provider for Dns {
 
     fn check(&self, plan: &Plan) -> Vec<Diagnostic> {
         check::record_sets(plan)
+    }
+
+    async fn foresee(&self, outlook: &Outlook) {
+        foresee::pruned_values(&self.pool, &self.pruning, outlook).await;
+    }
+
+    fn memory(&self) -> Option<String> {
+        self.pruning.memory()
+    }
+
+    fn recall(&self, memory: &str) {
+        self.pruning.recall(memory);
     }
 }

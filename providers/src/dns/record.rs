@@ -10,6 +10,7 @@ use kprov_planner::provider::{Attr, Context, Draft, Observed, Provision, Resourc
 
 use super::backend::Backend;
 use super::data::{self, SetKey};
+use super::pruning::Pruning;
 use super::writer::{Write, Writer};
 use super::{refresh, zone};
 use crate::attrs::{Attrs, whole_number};
@@ -24,8 +25,8 @@ pub struct DnsRecord {
 }
 
 impl DnsRecord {
-    pub fn new(pool: Arc<Pool>) -> DnsRecord {
-        DnsRecord { writer: Writer::new(pool.clone()), pool }
+    pub fn new(pool: Arc<Pool>, pruning: Arc<Pruning>) -> DnsRecord {
+        DnsRecord { writer: Writer::new(pool.clone(), pruning), pool }
     }
 }
 
@@ -80,7 +81,10 @@ impl Resource for DnsRecord {
                 ),
                 Attr::optional("ttl", Type::Number, "How many seconds it may be cached. A set has one TTL.")
                     .default(300),
-                switch("prune", "Whether to remove values of the set that no record in state owns."),
+                switch(
+                    "prune",
+                    "Whether to remove values of the set that no record in state owns. The plan lists them.",
+                ),
                 switch("exclusive", "Like `prune`, and the plan fails if another record is in the set."),
                 Attr::computed("fqdn", Type::String, "Its whole name, in lower case and without a final dot."),
                 Attr::computed(

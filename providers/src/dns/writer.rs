@@ -10,6 +10,7 @@ use tokio::sync::oneshot;
 
 use super::backend::{Backend, Edit, Set, alias_conflict};
 use super::data::SetKey;
+use super::pruning::Pruning;
 use super::record::{Claim, claims, prunes};
 use super::zone;
 use crate::attrs::Attrs;
@@ -29,6 +30,7 @@ impl Write {
 
 pub struct Writer {
     pool: Arc<Pool>,
+    pruning: Arc<Pruning>,
     /// By the place of the zone.
     queues: Mutex<HashMap<String, Arc<Queue>>>,
 }
@@ -42,9 +44,12 @@ struct Queue {
 /// What records own by writes that state may not show yet, by record ID.
 type Written = HashMap<String, Option<Claim>>;
 
+/// Whether a write may prune a value of a set.
+type MayPrune<'a> = &'a (dyn Fn(&Write, &SetKey, &str) -> bool + Sync);
+
 impl Writer {
-    pub fn new(pool: Arc<Pool>) -> Writer {
-        Writer { pool, queues: Mutex::default() }
+    pub fn new(pool: Arc<Pool>, pruning: Arc<Pruning>) -> Writer {
+        Writer { pool, pruning, queues: Mutex::default() }
     }
 
     pub async fn write(&self, ctx: &Context, write: Write) -> Result<()> {
@@ -60,8 +65,15 @@ impl Writer {
         let (writes, senders): (Vec<_>, Vec<_>) =
             queue.waiting.lock().expect("no holder panics").extract_if(.., &mut same_zone).unzip();
         if !writes.is_empty() {
+            let place = zone::place(&zone);
+            let may_prune = |write: &Write, key: &SetKey, value: &str| {
+                write.after.as_ref().is_some_and(prunes)
+                    && self.pruning.allows(&place, key, value, write.before.as_ref())
+            };
             let outcomes = match Backend::open(&self.pool, ctx, &zone).await {
-                Ok(mut backend) => write_all(&mut backend, &claims(ctx, &zone), &mut written, &writes).await,
+                Ok(mut backend) => {
+                    write_all(&mut backend, &claims(ctx, &zone), &mut written, &writes, &may_prune).await
+                }
                 Err(error) => writes.iter().map(|_| Err(anyhow!("{error:#}"))).collect(),
             };
             senders.into_iter().zip(outcomes).for_each(|(sender, outcome)| drop(sender.send(outcome)));
@@ -76,16 +88,17 @@ async fn write_all(
     stored: &HashMap<String, Claim>,
     written: &mut Written,
     writes: &[Write],
+    may_prune: MayPrune<'_>,
 ) -> Vec<Result<()>> {
     written.retain(|id, claim| stored.get(id) != claim.as_ref());
-    match commit(backend, stored, written, writes).await {
+    match commit(backend, stored, written, writes, may_prune).await {
         Ok(()) => writes.iter().map(|_| Ok(())).collect(),
         Err(error) if writes.len() == 1 => vec![Err(error)],
         // One bad record fails the whole update, so find out which it was.
         Err(_) => {
             let mut outcomes = Vec::new();
             for write in writes.chunks(1) {
-                outcomes.push(commit(backend, stored, written, write).await);
+                outcomes.push(commit(backend, stored, written, write, may_prune).await);
             }
             outcomes
         }
@@ -97,6 +110,7 @@ async fn commit(
     stored: &HashMap<String, Claim>,
     written: &mut Written,
     writes: &[Write],
+    may_prune: MayPrune<'_>,
 ) -> Result<()> {
     let mut owners = written.clone();
     owners.extend(writes.iter().map(|write| (write.record().text("id").into(), write.after.as_ref().map(Claim::of))));
@@ -104,7 +118,7 @@ async fn commit(
     let owned: HashSet<_> = unchanged.chain(owners.values().flatten()).collect();
 
     let keys: BTreeSet<_> = writes.iter().map(|write| Claim::of(write.record()).key).collect();
-    let edits = edits(writes, &owned, &backend.lookup(keys.clone()).await?)?;
+    let edits = edits(writes, &owned, &backend.lookup(keys.clone()).await?, may_prune)?;
     backend.apply(edits.clone()).await?;
 
     let sets = backend.lookup(keys).await?;
@@ -125,13 +139,18 @@ async fn commit(
 }
 
 /// Removals, then additions. A value that any record owns is never removed, so steps cannot race.
-fn edits(writes: &[Write], owned: &HashSet<&Claim>, sets: &HashMap<SetKey, Set>) -> Result<Vec<Edit>> {
+fn edits(
+    writes: &[Write],
+    owned: &HashSet<&Claim>,
+    sets: &HashMap<SetKey, Set>,
+    may_prune: MayPrune,
+) -> Result<Vec<Edit>> {
     let (mut removals, mut additions) = (BTreeSet::new(), Vec::new());
     for write in writes {
         let Claim { key, value } = Claim::of(write.record());
         let (set, old) = (&sets[&key], write.before.as_ref().map(|before| Claim::of(before).value));
         for present in &set.values {
-            let unwanted = old.as_ref() == Some(present) || write.after.as_ref().is_some_and(prunes);
+            let unwanted = old.as_ref() == Some(present) || may_prune(write, &key, present);
             if unwanted && !owned.contains(&Claim { key: key.clone(), value: present.clone() }) {
                 removals.insert((key.clone(), present.clone()));
             }

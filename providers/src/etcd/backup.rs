@@ -7,18 +7,25 @@ use std::sync::Arc;
 use anyhow::{Context as _, Result, bail, ensure};
 use kprov_lang::Value;
 use kprov_planner::provider::{Context, World};
-use kprov_planner::{Health, Plan};
+use kprov_planner::{Health, Plan, Request};
 use kprov_state::{Object, ObjectKey, State};
 
 use super::client::verify_snapshot;
 use super::survey::{Survey, recorded_id};
-use super::{CLUSTER, JOIN, MEMBER, MEMBERSHIP, snapshot};
+use super::{CLUSTER, JOIN, MEMBER, MEMBERSHIP, edition, snapshot};
 use crate::attrs::Attrs;
-use crate::ssh::Pool;
+use crate::binaries::digest;
+use crate::codes::STALE_STATE;
+use crate::ssh::{Pool, unit_name};
 
 const STATE_ENTRY: &str = "state.json";
-/// What a restore has to see working again, though it may have looked well with the old data.
-const RECHECKED: [&str; 5] = ["kubernetes_api", "kubernetes_node", "kubernetes_manifests", "gate_http", "gate_tcp"];
+/// The trigger of what a restore has to see working again, though it may have looked well with the old data.
+pub(crate) const RESTORED: &str = "etcd's data";
+const RECHECKED: [&str; 6] =
+    ["kubernetes_api", "kubernetes_node", "kubernetes_manifests", "kubernetes_health", "gate_http", "gate_tcp"];
+/// These remember more than a watch corrects. The controller manager, for one, stops updating an EndpointSlice whose
+/// generation has gone back.
+const RESTARTED: [&str; 3] = ["kube-apiserver.service", "kube-controller-manager.service", "kube-scheduler.service"];
 
 /// In a file it is a tar archive of `state.json` and `etcd/NAME.db`, which the caller encrypts.
 #[derive(Default)]
@@ -89,17 +96,29 @@ impl Backup {
         Ok(backup)
     }
 
-    /// Fails if a cluster was destroyed and made anew since the backup: its data needs the old keys.
-    pub fn check_same_clusters(archived: &State, stored: &State) -> Result<()> {
-        for (key, then) in clusters(archived) {
-            let Some(now) = stored.objects.get(&key) else { continue };
+    /// The state to restore into: the stored one, which knows of machines made since the backup, or else the backup's.
+    /// That may well be older than the hosts that remain, so the waivers for it come too.
+    pub fn starting_point(archived: Option<State>, stored: &State) -> Result<(State, Vec<String>)> {
+        let Some(archived) = archived else { return Ok((stored.clone(), Vec::new())) };
+        let then = clusters(&archived);
+        if stored.objects.is_empty() && stored.intents.is_empty() {
+            let waivers = then.iter().map(|(_, cluster)| STALE_STATE.waiver(cluster.attributes.text("name"))).collect();
+            return Ok((archived, waivers));
+        }
+        let same = |name, a: &Object, b: &Object| a.attributes.attr(name) == b.attributes.attr(name);
+        let shares_cluster = clusters(stored).iter().any(|(_, now)| then.iter().any(|(_, then)| same("id", now, then)));
+        ensure!(
+            shares_cluster || archived.lineage == stored.lineage,
+            "the backup was made from another state than this one"
+        );
+        for (key, then) in then {
             ensure!(
-                ["id", "ca_key_pem"].iter().any(|name| now.attributes.attr(name) == then.attributes.attr(name)),
+                stored.objects.get(&key).is_none_or(|now| same("id", now, &then) || same("ca_key_pem", now, &then)),
                 "{key} was made anew since the backup, and its keys cannot read the old data; run `kprov destroy` \
                  first, so that the backup's own state is used"
             );
         }
-        Ok(())
+        Ok((stored.clone(), Vec::new()))
     }
 
     /// Fails if the plan that restores keeps a member's host that does not answer: out of reach is not lost.
@@ -119,54 +138,89 @@ impl Backup {
         Ok(())
     }
 
-    /// Edits `state`, whose objects are in `world`, so that applying it in this process founds etcd
-    /// again from the backup. A cluster that still has quorum is left alone unless `force` is given.
-    pub async fn stage(mut self, world: &Arc<World>, state: &mut State, force: bool) -> Result<()> {
-        let (pool, clusters) = (Pool::new(), clusters(state));
+    /// Asks a plan of `stored` to found etcd again from the backup, starting from `state`, whose objects
+    /// are in `world`. A cluster that still has quorum is left alone unless `force` is given.
+    pub async fn request(
+        mut self,
+        world: &Arc<World>,
+        stored: &State,
+        mut state: State,
+        force: bool,
+        waivers: &[String],
+    ) -> Result<Request> {
+        let (pool, clusters) = (Pool::new(), clusters(&state));
         ensure!(!clusters.is_empty(), "the state has no etcd cluster to restore");
         ensure!(
             self.state.is_some() || clusters.len() == 1,
             "a bare snapshot does not say which etcd cluster it is of"
         );
-        let (mut serving, mut staged) = (Vec::new(), 0);
+        let (mut serving, mut attachments) = (Vec::new(), BTreeMap::new());
         for (key, cluster) in clusters {
             let (id, name) = (cluster.attributes.text("id"), cluster.attributes.text("name"));
             let Some(data) = self.snapshots.remove(name).or_else(|| self.snapshots.remove("")) else { continue };
             let ctx = Context::new(world.clone(), key.address.clone());
-            let digest = snapshot::offer(data);
+            let digest = digest::of_bytes(&data);
             let unfinished = cluster.attributes.text("restored_from") == digest && recorded_id(&ctx, id).is_none();
-            if !unfinished && !force && Survey::take(&pool, &ctx, id).await?.agreed {
+            let survey = Survey::take(&pool, &ctx, id).await?;
+            if !unfinished && !force && survey.agreed {
                 serving.push(name.to_owned());
                 continue;
             }
+            // The plan cannot see this for itself, once the members are forgotten.
+            if let Some((found, member)) = edition::latest(&survey).filter(|(found, _)| *found > state.edition) {
+                if !waivers.contains(&STALE_STATE.waiver(name)) {
+                    edition::judge(&ctx, &cluster.attributes, member, found, state.edition)?;
+                }
+                state.edition = found;
+            }
             if !unfinished {
-                forget_members(state, id);
-                let attributes = cluster.attributes.with("restored_from", digest);
+                forget_members(&mut state, id);
+                let attributes = cluster.attributes.with("restored_from", &*digest);
                 state.objects.insert(key, Arc::new(Object { attributes, ..(*cluster).clone() }));
             }
-            staged += 1;
+            recheck(&mut state, id);
+            attachments.insert(digest, data.into());
         }
-        ensure!(staged + serving.len() > 0, "the backup is of none of the etcd clusters in the state");
+        ensure!(attachments.len() + serving.len() > 0, "the backup is of none of the etcd clusters in the state");
         ensure!(
-            staged > 0,
+            !attachments.is_empty(),
             "etcd {} has quorum, so `kprov apply` can replace lost members with no loss of data; to give up \
              everything written since the backup, pass -force",
             serving.join(", ")
         );
-        Ok(())
+        Ok(Request { edits: stored.records_towards(&state), attachments })
     }
 }
 
-/// Leaves the cluster as if it were about to be founded, and all that stood on it to be checked.
+/// Leaves the cluster as if it were about to be founded.
 fn forget_members(state: &mut State, cluster: &str) {
     let is_member = |kind: &str, object: &Object| {
         [JOIN, MEMBER, MEMBERSHIP].contains(&kind) && object.attributes.text("cluster") == cluster
     };
     state.objects.retain(|key, object| !is_member(&key.address.kind, object));
     state.intents.retain(|address, intent| !is_member(&address.kind, &intent.object));
-    for (_, object) in state.objects.iter_mut().filter(|(key, _)| RECHECKED.contains(&&*key.address.kind)) {
+}
+
+/// Has the control plane restarted, and all that stands on the cluster checked again.
+fn recheck(state: &mut State, cluster: &str) {
+    let others = state.objects.values().map(|object| &object.attributes);
+    let others = others.filter(|object| object.attr("etcd_id").as_str().is_some_and(|etcd| etcd != cluster));
+    let others: Vec<_> = others.map(|object| object.attr("id").clone()).collect();
+    let is_ours = |object: &Object| !others.contains(object.attributes.attr("cluster"));
+    let servers =
+        state.objects.iter().filter(|(key, object)| &*key.address.kind == "kubernetes_api" && is_ours(object));
+    let controllers: Vec<_> = servers.map(|(_, server)| server.attributes.attr("host").clone()).collect();
+    for (key, object) in &mut state.objects {
+        let (kind, attributes) = (&*key.address.kind, &object.attributes);
+        let restarts = kind == "host_service"
+            && controllers.contains(attributes.attr("host"))
+            && RESTARTED.contains(&&*unit_name(attributes.text("name")));
+        if !(restarts || (RECHECKED.contains(&kind) && is_ours(object))) {
+            continue;
+        }
         let object = Arc::make_mut(object);
-        object.pending = vec!["etcd is restored".into()];
+        object.pending.retain(|trigger| &**trigger != RESTORED);
+        object.pending.push(RESTORED.into());
         // The data goes back in time, and so may the version that goes with it.
         if object.attributes.get("version").is_some() {
             object.attributes = object.attributes.with("version", Value::null());

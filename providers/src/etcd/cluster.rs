@@ -5,13 +5,13 @@ use std::sync::Arc;
 use anyhow::Result;
 use async_trait::async_trait;
 use kprov_lang::{Diagnostic, Type, Value};
-use kprov_planner::provider::{Attr, Context, Draft, Observed, Resource, Role, Schema};
+use kprov_planner::provider::{Attr, Context, Disruption, Draft, Harm, Observed, Resource, Role, Schema};
 
 use super::session::{Session, Stage};
 use super::survey::recorded_id;
 use super::{CLUSTER, JOIN, objects_of};
 use crate::attrs::Attrs;
-use crate::codes::NO_ETCD;
+use crate::codes::{ETCD_DATA_LOSS, NO_ETCD};
 
 pub struct Cluster(pub Arc<Session>);
 
@@ -60,6 +60,15 @@ impl Resource for Cluster {
             draft.set("founders", members);
         }
         Ok(())
+    }
+
+    fn deletion_disrupts(&self, prior: &Value) -> Vec<Disruption> {
+        let name = prior.text("name");
+        let loss =
+            Disruption::new(Harm::DataLoss, format!("deletes etcd {name}, and with it all that the cluster holds"));
+        let remedy = "to remove the cluster for good, run `kprov backup` and then `kprov destroy`";
+        let has_data = self.0.stage(prior.text("id")) == Stage::Founded;
+        Vec::from_iter(has_data.then(|| loss.needing_consent(ETCD_DATA_LOSS, name, remedy)))
     }
 
     async fn read(&self, ctx: &Context, prior: &Value) -> Result<Observed> {

@@ -6,6 +6,7 @@ use anyhow::{Context as _, Result};
 use kprov_lang::Value;
 
 use crate::attrs::Attrs;
+use crate::host::RECORDS;
 use crate::ssh::{Host, UnitState, quote, unit_name};
 
 /// Past any revision that the lost cluster can have reached, so that no watcher sees time go back.
@@ -15,6 +16,8 @@ const RESTORE_TIMEOUT: Duration = Duration::from_secs(3600);
 pub struct Inspection {
     pub has_data: bool,
     pub unit: UnitState,
+    /// That of the last state to be applied to this cluster, if the host saw it.
+    pub edition: Option<u64>,
 }
 
 impl Inspection {
@@ -33,9 +36,22 @@ const STOP: &str =
 
 pub async fn inspect(host: &Host, join: &Value) -> Result<Inspection> {
     let query = UnitState::query(join.text("service"));
-    let printed =
-        host.check(&format!("{}\n{query}\n[ ! -d \"$data/member/wal\" ] || echo HasData", variables(join))).await?;
-    Ok(Inspection { has_data: printed.lines().any(|line| line == "HasData"), unit: UnitState::parse(&printed) })
+    let look =
+        format!(r#"[ ! -d "$data/member/wal" ] || echo HasData; cat "{RECORDS}/$unit/edition" 2>/dev/null || :"#);
+    let printed = host.check(&format!("{}\n{query}\n{look}", variables(join))).await?;
+    let edition = printed.lines().find_map(|line| line.strip_prefix(join.text("cluster"))?.trim().parse().ok());
+    Ok(Inspection {
+        has_data: printed.lines().any(|line| line == "HasData"),
+        unit: UnitState::parse(&printed),
+        edition,
+    })
+}
+
+/// The mark goes with the service's other records, where it has any.
+pub async fn mark_edition(host: &Host, join: &Value, edition: u64) -> Result<()> {
+    let mark = quote(&format!("{} {edition}", join.text("cluster")));
+    let write = format!(r#"cd "{RECORDS}/$unit"; echo {mark} >edition.new; mv edition.new edition"#);
+    host.check(&format!("{}\n{write}", variables(join))).await.map(drop)
 }
 
 pub async fn stop(host: &Host, join: &Value) -> Result<()> {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anyhow::{Context as _, Result, bail};
 use async_trait::async_trait;
 use kprov_lang::{Diagnostic, Type, Value};
-use kprov_planner::provider::{Attr, Context, Draft, Observed, Resource, Schema};
+use kprov_planner::provider::{Attr, Context, Disruption, Draft, Harm, Observed, Resource, Schema};
 
 use super::client::{Id, Member};
 use super::cluster::{validate_name, validate_url};
@@ -66,7 +66,7 @@ impl Resource for Join {
         }
         let live = cluster.attr("id").as_str().is_some_and(|id| self.0.stage(id) == Stage::Founded);
         if draft.prior.is_none() && live {
-            draft.disrupts(format!("adds {name} to etcd"));
+            draft.disrupts(Disruption::new(Harm::MembershipChange, format!("adds {name} to etcd")));
         }
         Ok(())
     }
@@ -192,7 +192,7 @@ fn member_list(urls: &Value) -> String {
 async fn found(ctx: &Context, cluster: &Value, host: &Host, join: &Value) -> Result<String> {
     let (founders, id) = (member_list(cluster.attr("founders")), cluster.text("id"));
     if let Some(digest) = cluster.attr("restored_from").as_str() {
-        let snapshot = snapshot::being_restored(digest)?;
+        let snapshot = ctx.attachment(digest).context(snapshot::UNFINISHED_RESTORE)?;
         disk::clear(host, join).await?;
         ctx.progress("restoring the snapshot");
         disk::restore(host, join, &founders, &format!("{id}-{digest}"), &snapshot).await?;

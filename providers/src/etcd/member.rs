@@ -6,7 +6,9 @@ use std::time::{Duration, Instant};
 use anyhow::{Context as _, Result, anyhow, bail};
 use async_trait::async_trait;
 use kprov_lang::{Diagnostic, Type, Value};
-use kprov_planner::provider::{Attr, Context, Draft, Interrupted, Observed, Provision, Resource, Role, Schema};
+use kprov_planner::provider::{
+    Attr, Context, Disruption, Draft, Harm, Interrupted, Observed, Provision, Resource, Role, Schema,
+};
 
 use super::client::Status;
 use super::membership::patience;
@@ -48,15 +50,17 @@ impl Resource for Member {
         }
         if let Some(prior) = draft.prior.filter(|prior| prior.flag("hangs")) {
             let host = daemon::related_name(draft, "host").unwrap_or_default();
-            draft.disrupts(format!("restarts {} on {host}, unless it answers again", unit_name(prior.text("service"))));
+            let unit = unit_name(prior.text("service"));
+            let text = format!("restarts {unit} on {host}, unless it answers again");
+            draft.disrupts(Disruption::new(Harm::ServiceRestart, text).interrupting(&unit));
         }
         draft.set("hangs", Value::null());
         duration::validate(draft, "stay_up")?;
         daemon::plan_gate(draft)
     }
 
-    fn deletion_disrupts(&self, prior: &Value) -> Option<String> {
-        Some(format!("removes {} from etcd", prior.text("name")))
+    fn deletion_disrupts(&self, prior: &Value) -> Vec<Disruption> {
+        vec![Disruption::new(Harm::MembershipChange, format!("removes {} from etcd", prior.text("name")))]
     }
 
     async fn read(&self, ctx: &Context, prior: &Value) -> Result<Observed> {
@@ -76,6 +80,8 @@ impl Resource for Member {
                 Err(error) => return Err(anyhow!("{}{error:#}", self.withdraw_learner(ctx, &join).await)),
             };
         disk::forbid_empty_start(&daemon.host.clone().patient(ctx), &join).await?;
+        let edition = self.0.memory().edition;
+        disk::mark_edition(&daemon.host, &join, edition).await.ok();
         Ok(planned
             .with("member_id", status.header.member_id.to_string())
             .with("cluster_id", status.header.cluster_id.to_string()))
@@ -100,6 +106,7 @@ pub fn observe(survey: &Survey, prior: &Value) -> Result<Observed> {
         bail!("{why}");
     }
     let found = prior.with("hangs", if seat.hangs() { true.into() } else { Value::null() });
+    let found = seat.answer.iter().fold(found, |found, answer| version::observe(&found, &answer.status.version));
     Ok(match seat.trouble() {
         Some(why) => Observed::Failing(found, format!("etcd member {} is not healthy: {why}", seat.name())),
         None => Observed::Present(found),

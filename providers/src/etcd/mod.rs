@@ -4,9 +4,11 @@ mod backup;
 mod client;
 mod cluster;
 mod disk;
+mod edition;
 mod join;
 mod member;
 mod membership;
+mod outlook;
 mod quorum;
 mod rollout;
 mod session;
@@ -19,13 +21,14 @@ use std::sync::Arc;
 use anyhow::{Result, anyhow};
 use async_trait::async_trait;
 use kprov_lang::{Diagnostic, Type, Value};
-use kprov_planner::provider::{Attr, Context, Observed, Provider, ReadRequest, Resource};
+use kprov_planner::provider::{Attr, Context, Observed, Outlook, Provider, ReadRequest, Resource};
 use kprov_planner::{Plan, Turn, Unit};
 
 use crate::attrs::Attrs;
 use crate::daemon::version;
 use crate::ssh::Pool;
 pub use backup::Backup;
+pub(crate) use backup::RESTORED;
 pub(crate) use membership::{describe as describe_alarm, is_alarmed, remedy as alarm_remedy};
 use session::Session;
 use survey::Survey;
@@ -83,6 +86,14 @@ impl Provider for Etcd {
             });
         }
         found
+    }
+
+    async fn foresee(&self, outlook: &Outlook) {
+        outlook::foresee(&self.0, outlook);
+    }
+
+    async fn mark_edition(&self, ctx: &Context, edition: u64) -> Result<()> {
+        edition::mark(&self.0, ctx, edition).await
     }
 
     fn check(&self, plan: &Plan) -> Vec<Diagnostic> {

@@ -1,11 +1,12 @@
 //! Holds a plan's waves to the quorum rules: once on paper, and again before each turn and restart.
 
 use std::collections::{BTreeMap, HashMap};
+use std::path::Path;
 
 use anyhow::{Result, ensure};
 use kprov_lang::{Diagnostic, Value};
-use kprov_planner::provider::{Context, Fact};
-use kprov_planner::{Action, Change, Health, Mode, Plan, Unit};
+use kprov_planner::provider::Context;
+use kprov_planner::{Action, Change, Health, Plan, Unit};
 
 use super::membership::patience;
 use super::quorum::{Move, Refusal, Roster, quorum};
@@ -14,6 +15,7 @@ use super::survey::Survey;
 use super::{CLUSTER, JOIN, MEMBER};
 use crate::attrs::Attrs;
 use crate::daemon::{at_change, service_fact};
+use crate::ssh::unit_name;
 
 /// What one unit's turn does to one etcd cluster.
 #[derive(Clone, Default, serde::Serialize, serde::Deserialize)]
@@ -46,20 +48,14 @@ enum When {
 pub fn check(session: &Session, plan: &Plan) -> Vec<Diagnostic> {
     let mut findings = Vec::new();
     session.memory().turns.clear();
-    for cluster in plan.changes_of(CLUSTER).filter(|_| plan.mode == Mode::Normal) {
+    for cluster in plan.changes_of(CLUSTER) {
         let Some(before) = cluster.before.as_ref().filter(|before| session.stage(before.text("id")) == Stage::Founded)
         else {
             continue;
         };
-        let found = match cluster.action {
-            Action::Delete | Action::Forget => continue,
-            Action::Replace { .. } => {
-                let message = format!("replacing {} founds an empty etcd: all its data is given up", cluster.object);
-                vec![Diagnostic::warning(message).code("etcd-data-loss").help("run `kprov backup` first")]
-            }
-            _ => walk(session, plan, before),
-        };
-        findings.extend(found.into_iter().map(|finding| at_change(finding, cluster)));
+        if !cluster.removes() {
+            findings.extend(walk(session, plan, before).into_iter().map(|finding| at_change(finding, cluster)));
+        }
     }
     findings
 }
@@ -179,6 +175,11 @@ fn planned_moves<'a>(plan: &'a Plan, cluster: &str, survey: Option<&Survey>) -> 
             let help = format!("replace or remove {} instead", change.object);
             return Err(at_change(Diagnostic::error(message).code("etcd-quorum").help(help), gate));
         }
+        if let Some(service) = wiping(plan, join) {
+            let message = format!("deleting {} would wipe the data of a member that stays", service.object);
+            let help = format!("replace {} too, so that the member leaves and joins again", change.object);
+            return Err(at_change(Diagnostic::error(message).code("etcd-quorum").help(help), service));
+        }
         let id = join.text("id");
         let reachable = survey.and_then(|survey| survey.seat(id)).is_none_or(|seat| seat.is_reachable());
         if survey.and_then(|survey| survey.member_of(id)).is_some_and(|live| live.member.learner) {
@@ -190,24 +191,41 @@ fn planned_moves<'a>(plan: &'a Plan, cluster: &str, survey: Option<&Survey>) -> 
     Ok(moves)
 }
 
+/// The service whose deletion takes the member's data along.
+fn wiping<'a>(plan: &'a Plan, join: &Value) -> Option<&'a Change> {
+    let wipes = |service: &Value| {
+        let mut paths = service.texts("wipe_on_destroy");
+        service.attr("host") == join.attr("host")
+            && paths.any(|path| Path::new(join.text("data_dir")).starts_with(path))
+    };
+    let deleted = |change: &&Change| matches!(change.action, Action::Delete | Action::Replace { .. });
+    plan.changes_of("host_service").filter(deleted).find(|change| change.before.iter().any(wipes))
+}
+
 fn is_awaited(survey: Option<&Survey>, join: &Value) -> bool {
     let mut members = survey.iter().flat_map(|survey| &survey.members);
     members.any(|live| live.member.is_awaited() && live.member.listens_at(join.text("peer_url")))
 }
 
-/// The changes that start or restart the member's service, or disrupt the machine under it.
+/// The changes that start or restart the member's service, or may stop everything on its machine.
 fn restarting<'a>(plan: &'a Plan, change: &Change, join: &Value) -> Vec<&'a Change> {
     let Some(host) = change.related.get("host") else { return Vec::new() };
-    let service: Option<Fact> = service_fact(host, join);
-    let machine = host.attr("machine_id");
+    let (service, unit) = (service_fact(host, join), unit_name(join.text("service")));
+    let is_here = |other: &Change| {
+        let is =
+            |name, id: &Value| !id.is_null() && other.before.iter().chain(&other.after).any(|it| it.attr(name) == id);
+        is("host", join.attr("host")) || is("id", host.attr("machine_id"))
+    };
     let acting = plan.changes.iter().filter(|other| !matches!(other.action, Action::NoOp | Action::Verify));
     let restarts = acting.filter(|other| {
-        let disrupts = other.effects.disruption.is_some();
+        let in_unit = change.unit.is_some() && other.unit == change.unit;
+        let interrupts = other.effects.disruptions.iter().any(|disruption| match &disruption.interrupts {
+            Some(service) => **service == unit && is_here(other),
+            None => disruption.is_unit_wide() && (in_unit || is_here(other)),
+        });
         let provision = other.effects.provides.iter().find(|provision| Some(&provision.fact) == service.as_ref());
-        let is_machine = !machine.is_null() && other.before.as_ref().is_some_and(|before| before.attr("id") == machine);
-        let starts = |triggers: bool| triggers || disrupts || matches!(other.health, Health::Failing(_));
-        let is_gate = other.before.as_ref().is_some_and(|before| before.attr("join") == join.attr("id"));
-        provision.is_some_and(|provision| starts(provision.triggers)) || ((is_machine || is_gate) && disrupts)
+        interrupts
+            || provision.is_some_and(|provision| provision.triggers || matches!(other.health, Health::Failing(_)))
     });
     restarts.collect()
 }

@@ -10,10 +10,12 @@ use serde::{Deserialize, Serialize};
 
 use super::client::Id;
 use super::disk;
+use super::outlook::{describe_removal, waiver_name};
 use super::quorum::{Move, Refusal};
 use super::rollout::PlannedTurn;
 use super::survey::{Live, Survey};
 use crate::attrs::Attrs;
+use crate::codes::UNKNOWN_MEMBER;
 use crate::daemon::ready_unless_failed;
 use crate::ssh::Pool;
 
@@ -42,6 +44,9 @@ pub struct Memory {
     /// The clusters that this run has seen for itself to be without quorum.
     #[serde(skip)]
     pub outages: HashSet<String>,
+    /// The edition that this apply makes, for the hosts of new members.
+    #[serde(skip)]
+    pub edition: u64,
     /// The learners that this run added. Their joins may not have reached state yet.
     #[serde(skip)]
     pub learners: HashSet<Id>,
@@ -118,6 +123,13 @@ impl Session {
     /// Removes a member if quorum allows it. Call it within [`Session::change`].
     pub async fn remove(&self, ctx: &Context, survey: &Survey, live: &Live) -> Result<()> {
         let id = live.member.id;
+        if live.is_unknown_voter() {
+            let cluster = ctx.object(survey.seats.first().map_or("", |seat| seat.join.text("cluster")))?;
+            if !ctx.consents(UNKNOWN_MEMBER, &waiver_name(&cluster, live)) {
+                let reason = format!("this step {}, which the plan did not show", describe_removal(live));
+                bail!(Refusal { reason, remedy: "plan again", lasting: true });
+            }
+        }
         if !live.member.learner {
             survey.roster().make(&[Move::Remove(live.name.clone())])?;
         }

@@ -1,10 +1,9 @@
-//! `etcd_snapshot`, and the snapshot that a restore founds from.
+//! `etcd_snapshot`
 
-use std::collections::BTreeMap;
 use std::path::Path;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
-use anyhow::{Context as _, Result};
+use anyhow::Result;
 use async_trait::async_trait;
 use kprov_lang::{Diagnostic, Type, Value};
 use kprov_planner::provider::{Attr, Context, Draft, Resource, Schema};
@@ -19,25 +18,13 @@ use crate::daemon::{self, ready_unless_failed};
 use crate::duration;
 use crate::ssh::Pool;
 
-/// By digest. A decrypted snapshot is kept in memory only, so an interrupted restore is resumed by
-/// restoring again.
-static RESTORING: Mutex<BTreeMap<String, Arc<Vec<u8>>>> = Mutex::new(BTreeMap::new());
-
-/// Lets this process's founders restore a snapshot, and returns the digest that names it.
-pub(super) fn offer(snapshot: Vec<u8>) -> String {
-    let digest = hex::encode(openssl::sha::sha256(&snapshot));
-    RESTORING.lock().expect("no holder panics").insert(digest.clone(), Arc::new(snapshot));
-    digest
-}
+/// A decrypted snapshot is kept in memory only, so an interrupted restore is resumed by restoring again.
+pub(super) const UNFINISHED_RESTORE: &str =
+    "a restore was left unfinished; run `kprov restore` again, with the same file";
 
 /// From a member that has caught up, so that it holds every write acknowledged so far.
 pub(super) async fn take(pool: &Pool, ctx: &Context, cluster: &str) -> Result<Vec<u8>> {
     Survey::take(pool, ctx, cluster).await?.healthy(None)?.client.snapshot().await
-}
-
-pub(super) fn being_restored(digest: &str) -> Result<Arc<Vec<u8>>> {
-    let snapshot = RESTORING.lock().expect("no holder panics").get(digest).cloned();
-    snapshot.context("a restore was left unfinished; run `kprov restore` again")
 }
 
 pub struct Snapshot(pub Arc<Session>);

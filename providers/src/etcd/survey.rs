@@ -31,7 +31,7 @@ pub enum HostState {
     /// It has left state, with its machine.
     Vanished,
     Unreachable(String),
-    Inspected(Inspection),
+    Inspected(Box<Inspection>),
 }
 
 #[derive(Clone)]
@@ -67,6 +67,11 @@ impl Live {
     /// Its answer, if it is a healthy voter.
     pub fn healthy(&self) -> Option<&Answer> {
         self.answer.as_ref().filter(|answer| answer.trouble.is_none())
+    }
+
+    /// It serves, and state has no join for it. A newer state probably has.
+    pub fn is_unknown_voter(&self) -> bool {
+        self.join.is_none() && !self.member.learner && self.healthy().is_some()
     }
 }
 
@@ -137,7 +142,7 @@ impl Survey {
                     let asked = ask(host.dialer(), join.text("client_url"), credentials, expected);
                     let (found, answer) = tokio::join!(disk::inspect(&host, &join), asked);
                     let unreachable = |error| HostState::Unreachable(format!("{error:#}"));
-                    (found.map_or_else(unreachable, HostState::Inspected), answer)
+                    (found.map(Box::new).map_or_else(unreachable, HostState::Inspected), answer)
                 }
             };
             let silent = answer.as_ref().is_err_and(|error| error.is::<Silent>());

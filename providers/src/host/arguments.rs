@@ -4,6 +4,7 @@ use anyhow::{Result, anyhow};
 use kprov_lang::{Diagnostic, Type, Value};
 use kprov_planner::provider::{Attr, Draft, Fact, Interrupted, Need, Provision, Related};
 
+use super::unit_file::is_the_systems;
 use crate::attrs::Attrs;
 use crate::ssh::{Host, Pool, quote};
 use crate::{duration, facts};
@@ -31,6 +32,9 @@ pub fn ordering_attributes() -> [Attr; 4] {
 /// concerns watchers, which a new `timeout`, for one, doesn't.
 pub fn link_facts(draft: &mut Draft, acts: bool) -> Result<(), Diagnostic> {
     duration::validate(draft, "timeout")?;
+    if !acts {
+        draft.idle();
+    }
     for fact in draft.facts("needs")? {
         draft.needs(Need::any(fact));
     }
@@ -72,6 +76,21 @@ pub fn paths(draft: &Draft, attribute: &str) -> Result<Vec<String>, Diagnostic> 
     .collect()
 }
 
+pub fn flag_files_attribute() -> Attr {
+    let doc = "Values of its flags that may name files. Each path among them that the plan knows, outside the OS's own \
+               directories, must be delivered or on the host, and is watched.";
+    strings("flag_files", doc)
+}
+
+/// The paths in [`flag_files_attribute`]. A flag may take several, and after them a colon and more.
+pub fn flag_files(object: &Value) -> Vec<&str> {
+    let list = object.attr("flag_files");
+    let public = list.items().iter().filter(|value| !value.marks().sensitive && !list.marks().sensitive);
+    let paths =
+        public.filter_map(Value::as_str).filter_map(|value| value.split(':').next()).flat_map(|value| value.split(','));
+    paths.filter(|path| is_plain_path(path) && !is_the_systems(path)).collect()
+}
+
 pub fn is_plain_path(path: &str) -> bool {
     let plain = |part: &str| !matches!(part, "" | "." | "..") && part.len() <= 255 && !part.contains(char::is_control);
     path.len() < 4096 && path.strip_prefix('/').is_some_and(|rest| rest.split('/').all(plain))
@@ -83,14 +102,16 @@ pub fn words(object: &Value, attribute: &str) -> String {
     sorted.into_iter().map(quote).collect::<Vec<_>>().join(" ")
 }
 
+/// Whether a planned `ssh_host` is known well enough to be reached before it is applied.
+pub fn is_described(host: &Value) -> bool {
+    ["address", "port", "user", "private_key", "bastion", "machine_id"]
+        .iter()
+        .all(|name| host.attr(name).is_wholly_known())
+}
+
 /// Which of the facts about files and services already hold on the resource's own host.
 pub async fn already_true(pool: &Pool, related: &Related, wanted: &[Fact]) -> Result<Vec<Fact>> {
-    let described = |host: &&Value| {
-        ["address", "port", "user", "private_key", "bastion", "machine_id"]
-            .iter()
-            .all(|a| host.attr(a).is_wholly_known())
-    };
-    let Some(object) = related.get("host").filter(described) else { return Ok(Vec::new()) };
+    let Some(object) = related.get("host").filter(|host| is_described(host)) else { return Ok(Vec::new()) };
     let host = pool.host_of(object)?;
     let test = |fact: &Fact| match fact.0.strip_suffix(host.name())?.strip_suffix(" on ")?.split_once(' ')? {
         ("file", path) => Some(format!("test -e {}", quote(path))),

@@ -6,7 +6,9 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use async_trait::async_trait;
 use kprov_lang::{Diagnostic, Type, Value};
-use kprov_planner::provider::{Attr, Context, Draft, Fact, Need, Observed, Related, Resource, Schema};
+use kprov_planner::provider::{
+    Attr, Context, Disruption, Draft, Fact, Harm, Need, Observed, Related, Resource, Schema,
+};
 use kprov_planner::{FAILING, UNFINISHED};
 
 use super::arguments::{self, change_host, host_attribute, link_facts, ordering_attributes, paths, strings};
@@ -38,6 +40,11 @@ impl Resource for HostCommand {
                  `command`, and in every plan. Without it, `command` runs once, and again when it or `environment` changes.",
             ),
             Attr::optional("destroy_command", Type::String, "A script to run when the resource is deleted."),
+            Attr::optional(
+                "destroy_disrupts",
+                Type::String,
+                "What that stops, in words for the plan. It then takes a turn.",
+            ),
             strings("files", "Paths that it reads. It runs after they are delivered, and again when one changes."),
             map("triggers", "When these values change it runs again, whatever `check` says."),
             map("environment", "Variables for all three scripts."),
@@ -71,6 +78,13 @@ impl Resource for HostCommand {
             }
         }
         Ok(())
+    }
+
+    fn deletion_disrupts(&self, prior: &Value) -> Vec<Disruption> {
+        let what = prior.attr("destroy_disrupts").as_str();
+        Vec::from_iter(
+            what.map(|what| Disruption::new(Harm::ServiceRestart, format!("stops {what}")).interrupting(what)),
+        )
     }
 
     async fn read(&self, ctx: &Context, prior: &Value) -> Result<Observed> {

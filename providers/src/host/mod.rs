@@ -4,10 +4,12 @@ mod arguments;
 mod command;
 mod file;
 mod fitness;
+mod occupancy;
 mod preflight;
 mod probe;
 mod service;
 mod ssh_host;
+mod trial;
 pub(crate) mod unit_file;
 mod upgrade_check;
 
@@ -15,9 +17,11 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use async_trait::async_trait;
-use kprov_planner::provider::{Observed, Provider, ReadRequest, Resource};
+use kprov_planner::provider::{Observed, Outlook, Provider, ReadRequest, Resource};
 
 pub(crate) use arguments::{link_facts, ordering_attributes, with_log};
+
+pub(crate) use service::RECORDS;
 
 use crate::ssh::Pool;
 
@@ -42,9 +46,14 @@ impl Provider for HostProvider {
             Arc::new(file::HostFile(self.pool.clone())),
             Arc::new(service::HostService::new(self.pool.clone())),
             Arc::new(command::HostCommand(self.pool.clone())),
+            Arc::new(trial::HostTrial(self.pool.clone())),
             Arc::new(preflight::HostPreflight(self.pool.clone())),
             Arc::new(upgrade_check::HostUpgradeCheck(self.pool.clone())),
         ]
+    }
+
+    async fn foresee(&self, outlook: &Outlook) {
+        occupancy::foresee(&self.pool, outlook).await;
     }
 
     /// Each host's own limit is that of its connection.

@@ -112,15 +112,22 @@ fn survey(wanted: &Value) -> String {
         done
         {ADDRESSES_OF}
         for name in {names}; do [ -n "$(addresses_of "$name")" ] || printf 'unresolved=%s\n' "$name"; done
-        for path in {absent}; do
-            if exists "$path" && [ -n "$(ls -A -- "$path" | grep -vx lost+found)" ]; then printf 'present=%s\n' "$path"; fi
-        done
+        {remains}
         {fitness}"#,
         fitness = fitness::survey(wanted),
         disk_path = quote(wanted.text("disk_path")),
         names = words(wanted, "resolves"),
-        absent = words(wanted, "absent_paths"),
+        remains = find_remains(wanted),
     ))
+}
+
+pub(super) fn find_remains(wanted: &Value) -> String {
+    format!(
+        r#"for path in {}; do
+            if exists "$path" && [ -n "$(ls -A -- "$path" | grep -vx lost+found)" ]; then printf 'present=%s\n' "$path"; fi
+        done"#,
+        words(wanted, "absent_paths")
+    )
 }
 
 /// `asked` is when the survey was sent and when it was answered; the host's clock was read in between.
@@ -180,7 +187,11 @@ fn judge(wanted: &Value, text: &str, asked: (Timestamp, Timestamp)) -> Result<Ve
     }
     for path in all("present") {
         let problem = format!("{path} exists, so the host may belong to another cluster");
-        find("host-remains", problem, "make sure that this is the right host, then remove that path");
+        find(
+            "host-remains",
+            problem,
+            "if that is this one, use its newest state; otherwise make sure that this is the right host, then remove that path",
+        );
     }
     Ok(findings)
 }

@@ -5,7 +5,11 @@ use std::collections::BTreeMap;
 use super::arguments::is_plain_path;
 
 /// Where the OS keeps its own files, or where they are made at boot.
-const SYSTEM: [&str; 11] = [
+const SYSTEM: [&str; 15] = [
+    "/dev/",
+    "/proc/",
+    "/etc/resolv.conf",
+    "/etc/pki/ca-trust/",
     "/etc/ssl/certs/",
     "/etc/pki/tls/certs/",
     "/usr/",
@@ -59,6 +63,10 @@ impl Flags {
         self.0.get(name).map(String::as_str)
     }
 
+    pub fn all(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.0.iter().map(|(name, value)| (&**name, &**value))
+    }
+
     /// The items of a flag that takes several, with commas between them.
     pub fn list(&self, name: &str) -> impl Iterator<Item = &str> {
         self.get(name).into_iter().flat_map(|value| value.split(','))
@@ -97,11 +105,16 @@ pub fn named_files(unit: &str) -> Vec<Named> {
     let flags = Flags::of(unit);
     let inputs = environment.chain(flags.input_files().map(|path| (path, true)));
     let inputs = inputs.map(|(path, required)| (path, required && !prepared));
-    let system = |path: &str| SYSTEM.iter().any(|dir| path.starts_with(dir)) && !path.starts_with("/usr/local/");
     (inputs.chain(programs))
-        .filter(|(path, _)| is_plain_path(path) && !system(path) && !path.contains(['%', '$', '*', '?', '[', '\\']))
+        .filter(|(path, _)| {
+            is_plain_path(path) && !is_the_systems(path) && !path.contains(['%', '$', '*', '?', '[', '\\'])
+        })
         .map(|(path, required)| Named { path: path.to_owned(), required })
         .collect()
+}
+
+pub fn is_the_systems(path: &str) -> bool {
+    SYSTEM.iter().any(|dir| path.starts_with(dir)) && !path.starts_with("/usr/local/")
 }
 
 /// The assignments of `[Service]`, less those that an empty one has reset.

@@ -24,6 +24,11 @@ impl DataSource for CtConfig {
                 Attr::computed("rendered", Type::String, "The Ignition config."),
                 Attr::computed("warnings", strings, "Likely mistakes, such as fields that Butane doesn't have."),
                 Attr::computed("id", Type::String, "The SHA-256 of `rendered`."),
+                Attr::computed(
+                    "fingerprint",
+                    Type::String,
+                    "A SHA-256 of what it means, which stays the same however a release of kprov writes it out.",
+                ),
             ],
         )
     }
@@ -49,6 +54,7 @@ impl DataSource for CtConfig {
         if config.deep_marks().sensitive {
             rendered = rendered.sensitive();
         }
+        let config = config.with("fingerprint", super::fingerprint::fingerprint(&ignition.json));
         Ok(config.with("rendered", rendered).with("warnings", Value::strings(ignition.warnings)).with("id", id))
     }
 }

@@ -4,6 +4,7 @@ mod boot;
 mod butane;
 mod ct_config;
 mod data_url;
+mod fingerprint;
 mod merge;
 mod rules;
 mod spec;
@@ -19,6 +20,7 @@ use anyhow::{Context as _, Result};
 use kprov_planner::provider::{DataSource, Provider, Resource};
 use serde_json::{Value as Json, json};
 
+pub use fingerprint::answers_to;
 pub use validate::validate;
 
 /// The oldest spec that kprov emits, as the minor number of `3.N.0`. Every matchbox that knows

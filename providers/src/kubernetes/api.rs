@@ -8,7 +8,7 @@ use kprov_lang::{Diagnostic, Type, Value};
 use kprov_planner::provider::{Attr, Context, Draft, Observed, Provision, Resource, Role, Schema};
 
 use super::client::Clients;
-use super::{API, cluster_attribute};
+use super::{API, cluster_attribute, ghosts};
 use crate::attrs::{Attrs, whole_number};
 use crate::daemon::{self, Daemon, version};
 use crate::facts;
@@ -43,12 +43,13 @@ impl Resource for ApiServer {
         let Ok(host) = self.0.pool.host(ctx, prior.text("host")) else {
             return Ok(Observed::Failing(prior.clone(), "its machine is gone".into()));
         };
-        let Err(trouble) = self.0.server(ctx, &ctx.object(prior.text("cluster"))?, prior)?.confirm_ready().await else {
-            return Ok(Observed::Present(prior.clone()));
-        };
+        let server = self.0.server(ctx, &ctx.object(prior.text("cluster"))?, prior)?;
+        let (ready, running) = tokio::join!(server.confirm_ready(), server.version());
+        let found = version::observe(prior, &running.unwrap_or_default());
+        let Err(trouble) = ready else { return Ok(Observed::Present(found)) };
         // If the host itself is out of reach, nothing is known of the server.
         host.check(":").await?;
-        Ok(Observed::Failing(prior.clone(), format!("{trouble:#}")))
+        Ok(Observed::Failing(found, format!("{trouble:#}")))
     }
 
     async fn create(&self, ctx: &Context, planned: &Value) -> Result<Value> {
@@ -56,7 +57,8 @@ impl Resource for ApiServer {
         let server = self.0.server(ctx, &ctx.object(planned.text("cluster"))?, planned)?;
         let ready = || async {
             server.confirm_ready().await?;
-            version::confirm(planned, &server.version().await?)
+            version::confirm(planned, &server.version().await?)?;
+            ghosts::remove(&self.0, ctx, planned).await
         };
         daemon.wait_for(ctx, "the API server to be ready", planned, ready).await?;
         Ok(planned.clone())

@@ -1,7 +1,7 @@
 //! The Kubernetes API, through whichever controller answers.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context as _, Result, anyhow, bail};
@@ -11,7 +11,7 @@ use kprov_planner::provider::Context;
 use reqwest::{Method, StatusCode};
 use serde_json::Value as Json;
 
-use super::{array, string};
+use super::{Memory, array, string};
 use crate::attrs::Attrs;
 use crate::daemon::{Credentials, no_answer};
 use crate::facts;
@@ -35,6 +35,11 @@ pub struct Rejection {
 impl Rejection {
     pub fn of(error: &anyhow::Error, status: StatusCode) -> Option<&Rejection> {
         error.downcast_ref::<Rejection>().filter(|rejection| rejection.status == status)
+    }
+
+    /// A field that is misspelt or has the wrong type comes back as an internal error.
+    pub fn is_malformed(&self) -> bool {
+        self.status == StatusCode::BAD_REQUEST || self.to_string().contains("typed patch object")
     }
 
     pub fn causes(&self) -> &[Json] {
@@ -64,7 +69,7 @@ impl Server {
     }
 
     pub async fn version(&self) -> Result<String> {
-        let (_, body) = self.send(self.request(Method::GET, "/version")).await?;
+        let (_, body) = self.send(self.request(Method::GET, "/version").timeout(PROBE_TIMEOUT)).await?;
         Ok(string(&serde_json::from_str(&body)?, "/gitVersion").to_owned())
     }
 
@@ -91,11 +96,16 @@ struct Choice {
 pub struct Clients {
     pub pool: Arc<Pool>,
     choices: Mutex<HashMap<String, Arc<tokio::sync::Mutex<Option<Choice>>>>>,
+    memory: Mutex<Memory>,
 }
 
 impl Clients {
     pub fn new(pool: Arc<Pool>) -> Clients {
-        Clients { pool, choices: Mutex::default() }
+        Clients { pool, choices: Mutex::default(), memory: Mutex::default() }
+    }
+
+    pub fn memory(&self) -> MutexGuard<'_, Memory> {
+        self.memory.lock().expect("no holder panics")
     }
 
     /// The API of the cluster that `object` lives in.

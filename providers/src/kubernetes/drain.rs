@@ -5,11 +5,11 @@ use std::sync::Arc;
 use anyhow::Result;
 use async_trait::async_trait;
 use kprov_lang::{Diagnostic, Type, Value};
-use kprov_planner::provider::{Attr, Context, Draft, Provision, Resource, Schema};
+use kprov_planner::provider::{Attr, Context, Disruption, Draft, Harm, Provision, Resource, Schema};
 
 use super::client::Clients;
 use super::eviction::{self, Purpose};
-use super::{cluster_attribute, needs_api};
+use super::{DRAIN, cluster_attribute, needs_api};
 use crate::attrs::Attrs;
 use crate::daemon::{self};
 use crate::{duration, facts};
@@ -26,8 +26,8 @@ impl Resource for Drain {
             Attr::required("triggers", Type::map(Type::String), "The node is drained whenever these change."),
         ];
         let doc = "Cordons and drains a node before its kubelet is upgraded, and provides `drain of NAME` for the kubelet's \
-                   service to need. The `kubernetes_node` lifts the cordon. Creating it drains nothing.";
-        Schema::new("kubernetes_drain", doc, own.into_iter().chain(daemon::step_attributes()))
+                   service to need. The `kubernetes_node` lifts the cordon, after every step that needs it. Creating it drains nothing.";
+        Schema::new(DRAIN, doc, own.into_iter().chain(daemon::step_attributes()))
     }
 
     fn plan(&self, draft: &mut Draft) -> Result<(), Diagnostic> {
@@ -35,7 +35,7 @@ impl Resource for Drain {
             let drains = draft.prior.is_some() && draft.changes("triggers");
             draft.provides(Provision::shared(facts::drain(&name)).triggering(drains));
             if drains {
-                draft.disrupts(format!("drains node {name}"));
+                draft.disrupts(Disruption::new(Harm::Drain, format!("drains node {name}")));
                 // Only now: a new kubelet waits for this resource, and may be what runs the API server.
                 needs_api(draft);
             }
@@ -50,7 +50,7 @@ impl Resource for Drain {
     async fn update(&self, ctx: &Context, prior: &Value, planned: &Value) -> Result<Value> {
         if prior.attr("triggers") != planned.attr("triggers") {
             let (api, timeout) = (self.0.api(ctx, planned), duration::of(planned, "timeout")?);
-            eviction::drain(ctx, &api, planned.text("name"), Purpose::Upgrade, timeout).await?;
+            eviction::drain(ctx, &api, planned.text("name"), Purpose::Maintenance, timeout).await?;
         }
         Ok(planned.clone())
     }

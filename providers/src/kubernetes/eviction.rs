@@ -21,9 +21,9 @@ const LEFTOVER_TAINTS: [&str; 3] =
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Purpose {
-    /// The node stays and its containers outlive the kubelet, so a pod that would not come back
-    /// elsewhere is left running.
-    Upgrade,
+    /// The node stays, and runs its pods again after an upgrade or a reboot. So a pod that would not
+    /// come back elsewhere is left on it.
+    Maintenance,
     Removal,
     /// SSH does not reach it. It may be serving all the same, or be about to fall silent.
     RemovalUnseen,
@@ -75,22 +75,16 @@ async fn evict_all(api: &Api<'_>, name: &str, purpose: Purpose, moved: &Mutex<BT
     if silent || purpose == Purpose::Burial {
         return Ok(());
     }
-    let mut pods = api.list(&format!("/api/v1/pods?fieldSelector=spec.nodeName%3D{}", escape(name))).await?;
+    let mut pods = pods_on(api, name).await?;
     pods.retain(must_move);
     if pods.is_empty() {
         return Ok(());
     }
-    let mut others = api.list("/api/v1/nodes?resourceVersion=0").await?;
-    others.retain(|other| {
-        other["metadata"]["name"] != name && other["spec"]["unschedulable"] != true && holds(other, "Ready")
-    });
+    let nodes = nodes(api).await?;
 
     let (mut blocked, mut leaving) = (Vec::new(), Vec::new());
-    for pod in &pods {
-        let has_refuge = others.iter().any(|other| could_take(other, pod));
-        if purpose == Purpose::Upgrade && (!has_refuge || owner(pod).is_none()) {
-            continue;
-        }
+    for pod in pods.iter().filter(|pod| purpose != Purpose::Maintenance || can_move(pod, name, &nodes)) {
+        let has_refuge = has_refuge(pod, name, &nodes);
         if has_refuge {
             moved.lock().expect("no holder panics").extend(workload_path(pod));
         }
@@ -106,6 +100,25 @@ async fn evict_all(api: &Api<'_>, name: &str, purpose: Purpose, moved: &Mutex<BT
         1..=3 => bail!("{}", blocked.join("; ")),
         count => bail!("{}; and {} more", blocked[..3].join("; "), count - 3),
     }
+}
+
+pub async fn pods_on(api: &Api<'_>, node: &str) -> Result<Vec<Json>> {
+    api.list(&format!("/api/v1/pods?fieldSelector=spec.nodeName%3D{}", escape(node))).await
+}
+
+pub async fn nodes(api: &Api<'_>) -> Result<Vec<Json>> {
+    api.list("/api/v1/nodes?resourceVersion=0").await
+}
+
+/// Whether the pod would come back on another node than `own`.
+pub fn can_move(pod: &Json, own: &str, nodes: &[Json]) -> bool {
+    owner(pod).is_some() && has_refuge(pod, own, nodes)
+}
+
+fn has_refuge(pod: &Json, own: &str, nodes: &[Json]) -> bool {
+    let is_open =
+        |node: &&Json| node["metadata"]["name"] != own && node["spec"]["unschedulable"] != true && holds(node, "Ready");
+    nodes.iter().filter(is_open).any(|node| could_take(node, pod))
 }
 
 /// Asks for an eviction, and returns what stands against it.
@@ -128,7 +141,7 @@ async fn evict(api: &Api<'_>, pod: &Json) -> Result<Option<String>> {
     }
 }
 
-fn owner(pod: &Json) -> Option<&Json> {
+pub fn owner(pod: &Json) -> Option<&Json> {
     array(pod, "/metadata/ownerReferences").iter().find(|owner| owner["controller"] == true)
 }
 
@@ -139,25 +152,29 @@ fn workload_path(pod: &Json) -> Option<String> {
 }
 
 /// Pods of daemon sets and static pods belong to the node, and finished ones disturb nothing.
-fn must_move(pod: &Json) -> bool {
-    !matches!(owner(pod).map(|owner| string(owner, "/kind")), Some("DaemonSet" | "Node"))
-        && !matches!(string(pod, "/status/phase"), "Succeeded" | "Failed")
+pub fn must_move(pod: &Json) -> bool {
+    !matches!(owner(pod).map(|owner| string(owner, "/kind")), Some("DaemonSet" | "Node")) && !has_finished(pod)
+}
+
+pub fn has_finished(pod: &Json) -> bool {
+    matches!(string(pod, "/status/phase"), "Succeeded" | "Failed")
 }
 
 /// Judges a Ready node with no cordon by taints and `nodeSelector` alone, so it may say yes where the scheduler won't.
 fn could_take(node: &Json, pod: &Json) -> bool {
     let mut selector = pod["spec"]["nodeSelector"].as_object().into_iter().flatten();
-    let tolerated = |taint: &Json| {
-        array(pod, "/spec/tolerations").iter().any(|toleration| {
-            let covers = |field| ["", string(taint, field)].contains(&string(toleration, field));
-            let value = toleration["operator"] == "Exists" || string(toleration, "/value") == string(taint, "/value");
-            covers("/key") && covers("/effect") && value
-        })
-    };
     let harmless =
         |taint: &Json| taint["effect"] == "PreferNoSchedule" || LEFTOVER_TAINTS.contains(&string(taint, "/key"));
     selector.all(|(key, value)| node["metadata"]["labels"][key] == *value)
-        && array(node, "/spec/taints").iter().all(|taint| harmless(taint) || tolerated(taint))
+        && array(node, "/spec/taints").iter().all(|taint| harmless(taint) || tolerates(pod, taint))
+}
+
+pub fn tolerates(pod: &Json, taint: &Json) -> bool {
+    array(pod, "/spec/tolerations").iter().any(|toleration| {
+        let covers = |field| ["", string(taint, field)].contains(&string(toleration, field));
+        let value = toleration["operator"] == "Exists" || string(toleration, "/value") == string(taint, "/value");
+        covers("/key") && covers("/effect") && value
+    })
 }
 
 #[cfg(test)]

@@ -8,23 +8,27 @@ use anyhow::{Context as _, Result, anyhow, bail};
 use async_trait::async_trait;
 use futures::{StreamExt, TryStreamExt, stream};
 use kprov_lang::{Diagnostic, Type, Value};
+use kprov_planner::provider::code::DATA_LOSS;
 use kprov_planner::provider::{Attr, Context, Draft, Interrupted, Observed, Poll, Resource, Schema};
 use reqwest::StatusCode;
 
 use super::client::{Clients, Rejection};
 use super::documents::{self, Document, Identity};
+use super::health::admission;
 use super::objects::{MANAGER_PREFIX, Objects, Place};
-use super::{NODE, cluster_attribute, needs_api, string, workloads};
+use super::pruning::{self, Fate};
+use super::{MANIFESTS, NODE, cluster_attribute, needs_api, rehearsal, string, workloads};
 use crate::attrs::Attrs;
 use crate::daemon::{self, Daemon, ready_unless_failed};
 use crate::duration;
-use crate::ssh::Pool;
 
 const PARALLEL_READS: usize = 8;
 /// How long a kind or namespace that was just made may take to be served.
 const DISCOVERY_PATIENCE: Duration = Duration::from_secs(20);
 /// A pod that takes longer than this may be held up by its node.
 const USUAL_START: Duration = Duration::from_secs(10);
+/// How long API servers may take to notice a new webhook.
+const WEBHOOK_DELAY: Duration = Duration::from_secs(2);
 
 pub struct Manifests(pub Arc<Clients>);
 
@@ -40,8 +44,8 @@ impl Resource for Manifests {
             Attr::computed("field_manager", Type::String, "The name that it applies them under."),
         ];
         let doc = "Kubernetes objects, by server-side apply. Namespaces and CRDs go first, objects that leave `yaml` are \
-                   deleted, and a change to a field that it sets is drift.";
-        Schema::new("kubernetes_manifests", doc, own.into_iter().chain(daemon::step_attributes()))
+                   deleted unless another set takes them over, and a change to a field that it sets is drift.";
+        Schema::new(MANIFESTS, doc, own.into_iter().chain(daemon::step_attributes()))
     }
 
     fn plan(&self, draft: &mut Draft) -> Result<(), Diagnostic> {
@@ -61,7 +65,7 @@ impl Resource for Manifests {
     }
 
     async fn read(&self, ctx: &Context, prior: &Value) -> Result<Observed> {
-        let (objects, documents) = (self.objects(ctx, prior), documents::parse(prior.text("yaml"))?);
+        let (objects, documents) = (Objects::of(&self.0, ctx, prior), documents::parse(prior.text("yaml"))?);
         let waits = prior.attr("wait").as_bool() == Some(true);
         let looks: Vec<_> = documents.iter().map(|document| drift(&objects, document, waits)).collect();
         let found: Vec<_> = stream::iter(looks)
@@ -101,7 +105,11 @@ fn with_manager(ctx: &Context, planned: &Value) -> Value {
 }
 
 fn redact(error: anyhow::Error, documents: &[Document]) -> anyhow::Error {
-    if error.is::<Interrupted>() { error } else { anyhow!(documents::redact(format!("{error:#}"), documents)) }
+    if error.is::<Interrupted>() || error.is::<Diagnostic>() {
+        error
+    } else {
+        anyhow!(documents::redact(format!("{error:#}"), documents))
+    }
 }
 
 /// How one object differs from its document.
@@ -121,21 +129,17 @@ async fn drift(objects: &Objects<'_>, document: &Document, waits: bool) -> Resul
 }
 
 impl Manifests {
-    fn objects<'a>(&'a self, ctx: &'a Context, set: &'a Value) -> Objects<'a> {
-        Objects::new(self.0.api(ctx, set), set.text("field_manager"), set.text("namespace"))
-    }
-
     async fn converge(&self, ctx: &Context, set: &Value, documents: &[Document]) -> Result<()> {
         let run = Run {
             ctx,
-            pool: &self.0.pool,
+            clients: &self.0,
             set,
-            objects: self.objects(ctx, set),
+            objects: Objects::of(&self.0, ctx, set),
             timeout: duration::of(set, "timeout")?,
         };
         run.converge(documents, set.attr("wait").as_bool() == Some(true)).await.map_err(|error| {
             // A pod may log the Secret of another add-on.
-            let sets = ctx.objects("kubernetes_manifests");
+            let sets = ctx.objects(MANIFESTS);
             let others = sets.iter().filter_map(|set| documents::parse(set.attributes.text("yaml")).ok());
             others.fold(redact(error, documents), |error, documents| redact(error, &documents))
         })
@@ -144,7 +148,7 @@ impl Manifests {
 
 struct Run<'a> {
     ctx: &'a Context,
-    pool: &'a Pool,
+    clients: &'a Clients,
     set: &'a Value,
     objects: Objects<'a>,
     timeout: Duration,
@@ -154,6 +158,7 @@ impl Run<'_> {
     async fn converge(&self, documents: &[Document], waits: bool) -> Result<()> {
         let objects = &self.objects;
         let mut listed = self.retry("the Kubernetes API", || objects.inventory()).await?;
+        rehearsal::rehearse(objects, &Vec::from_iter(documents)).await?;
         let mut applied = Vec::new();
         for batch in documents.chunk_by(|a, b| a.id.rank() == b.id.rank()) {
             let mut places = Vec::new();
@@ -166,7 +171,7 @@ impl Run<'_> {
                 self.retry("the Kubernetes API", || objects.store_inventory(&listed)).await?;
             }
             for (place, document) in places.iter().zip(batch) {
-                self.retry("the API to accept an object", || objects.apply(place, document, false)).await?;
+                self.retry("the API to accept an object", || objects.take_up(place, document)).await?;
             }
             if batch[0].id.rank() == 0 {
                 self.wait_until_available(&places).await?;
@@ -177,13 +182,44 @@ impl Run<'_> {
         let kept: HashSet<_> = applied.iter().map(|place| place.id.key()).collect();
         listed.retain(|id| !kept.contains(&id.key()));
         listed.sort_by_key(|id| std::cmp::Reverse(id.rank()));
-        for id in &listed {
-            self.ctx.progress(format!("deleting {id}"));
-            self.retry("the API to delete an object", || objects.prune(id)).await?;
-        }
+        self.prune(&listed).await?;
         let ids: Vec<_> = applied.iter().map(|place| place.id.clone()).collect();
         self.retry("the Kubernetes API", || objects.store_inventory(&ids)).await?;
-        if waits { self.wait_until_available(&applied).await } else { Ok(()) }
+        if !waits {
+            return Ok(());
+        }
+        self.wait_until_available(&applied).await?;
+        if ids.iter().any(admission::is_webhook) {
+            self.ctx.pause(WEBHOOK_DELAY).await?;
+            let look = || async { Ok(ready_unless_failed(admission::confirm(&objects.api).await)) };
+            self.ctx.wait_for("the webhooks to answer", self.timeout, look).await?;
+        }
+        Ok(())
+    }
+
+    /// Deletes nothing unless it may delete all.
+    async fn prune(&self, leaving: &[Identity]) -> Result<()> {
+        let mut fates = Vec::new();
+        for id in leaving {
+            let Some((place, live)) = self.retry("the Kubernetes API", || self.objects.find(id)).await? else {
+                continue;
+            };
+            let fate = self.clients.memory().claims.fate(self.ctx, self.set, id, &live);
+            if fate == Fate::Lost {
+                self.ctx.admit(DATA_LOSS, &pruning::loss(self.ctx, self.set, id))?;
+            }
+            fates.push((id, place, fate));
+        }
+        for (id, place, fate) in fates {
+            if matches!(fate, Fate::HandedOver | Fate::Left) {
+                self.retry("the API to release an object", || self.objects.let_go(id)).await?;
+                continue;
+            }
+            self.ctx.progress(format!("deleting {id}"));
+            let deletion = self.retry("the API to delete an object", || self.objects.api.delete(&place.path));
+            deletion.await.with_context(|| format!("cannot delete {id}"))?;
+        }
+        Ok(())
     }
 
     async fn locate(&self, id: &Identity) -> Result<Place> {
@@ -213,8 +249,7 @@ impl Run<'_> {
             StatusCode::CONFLICT | StatusCode::TOO_MANY_REQUESTS => false,
             // A namespace or its service account may be on its way.
             StatusCode::NOT_FOUND | StatusCode::FORBIDDEN => start.elapsed() > DISCOVERY_PATIENCE,
-            // A misspelt field comes back as an internal error.
-            status => status.is_client_error() || rejection.to_string().contains("typed patch object"),
+            status => status.is_client_error() || rejection.is_malformed(),
         };
         let attempt = || async {
             match request().await {
@@ -230,7 +265,7 @@ impl Run<'_> {
         let name = string(pod, "/spec/nodeName");
         let is_it = |node: &Value| node.attr("cluster") == self.set.attr("cluster") && node.text("name") == name;
         let node = self.ctx.objects(NODE).into_iter().find(|node| is_it(&node.attributes))?;
-        let trouble = Daemon::of(self.pool, self.ctx, &node.attributes).ok()?.trouble().await.ok()??;
+        let trouble = Daemon::of(&self.clients.pool, self.ctx, &node.attributes).ok()?.trouble().await.ok()??;
         Some(format!("on {name}, {trouble}"))
     }
 

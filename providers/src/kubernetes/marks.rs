@@ -38,7 +38,7 @@ impl Taint {
     }
 
     /// A node has at most one taint for each of these.
-    fn slot(&self) -> String {
+    pub fn slot(&self) -> String {
         format!("{}:{}", self.key, self.effect)
     }
 }
@@ -134,6 +134,20 @@ pub fn observe(object: &Value, node: &Json) -> Value {
         found = found.with("taints", Value::strings(kept));
     }
     found
+}
+
+/// The taints that evict pods, and that a `kubernetes_node` gains.
+pub fn new_evicting_taints(prior: &Value, planned: &Value) -> Vec<Json> {
+    let (before, after) = (Marks::of(prior).taints, Marks::of(planned).taints);
+    after
+        .iter()
+        .filter(|taint| taint.effect == "NoExecute" && !before.contains(taint))
+        .map(|taint| json!(taint))
+        .collect()
+}
+
+pub fn is_owned(node: &Json) -> bool {
+    !node["metadata"]["annotations"][OWNED].is_null()
 }
 
 pub fn is_cordoned_by_kprov(node: &Json) -> bool {

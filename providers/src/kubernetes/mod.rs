@@ -1,25 +1,33 @@
 //! Kubernetes: API servers, nodes and manifests.
 
 mod api;
+mod casualties;
 pub(crate) mod client;
 mod cluster;
 pub(crate) mod documents;
 mod drain;
 mod eviction;
+mod ghosts;
 pub(crate) mod health;
 mod helm;
+mod kubelet;
 mod manifests;
 mod marks;
 mod node;
 pub(crate) mod objects;
+mod pruning;
+mod rehearsal;
+mod rivalry;
+mod sandbox;
+mod skew;
 pub(crate) mod workloads;
 
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use kprov_lang::{Diagnostic, Type};
-use kprov_planner::Plan;
-use kprov_planner::provider::{Attr, Draft, Need, Provider, Resource};
+use kprov_planner::provider::{Attr, Draft, Need, Outlook, Precedence, Provider, Resource};
+use kprov_planner::{Change, Plan};
 use serde_json::Value as Json;
 
 use crate::daemon::{related_name, version};
@@ -32,6 +40,16 @@ pub use helm::Helm;
 const CLUSTER: &str = "kubernetes_cluster";
 const API: &str = "kubernetes_api";
 const NODE: &str = "kubernetes_node";
+const DRAIN: &str = "kubernetes_drain";
+const HEALTH: &str = "kubernetes_health";
+const MANIFESTS: &str = "kubernetes_manifests";
+
+/// What apply relies on from the plan.
+#[derive(Default, serde::Serialize, serde::Deserialize)]
+pub struct Memory {
+    claims: pruning::Claims,
+    rolls: ghosts::Rolls,
+}
 
 pub struct Kubernetes(Arc<Clients>);
 
@@ -58,9 +76,32 @@ impl Provider for Kubernetes {
         ]
     }
 
+    fn arrange(&self, changes: &[Change]) -> Vec<Precedence> {
+        skew::arrange(changes)
+    }
+
+    async fn foresee(&self, outlook: &Outlook) {
+        let (claims, (), (), ()) = tokio::join!(
+            pruning::foresee(&self.0, outlook),
+            rehearsal::foresee(&self.0, outlook),
+            casualties::foresee(&self.0, outlook),
+            skew::foresee(&self.0, outlook)
+        );
+        *self.0.memory() = Memory { claims, rolls: ghosts::foresee(outlook) };
+    }
+
+    fn memory(&self) -> Option<String> {
+        serde_json::to_string(&*self.0.memory()).ok()
+    }
+
+    fn recall(&self, memory: &str) {
+        *self.0.memory() = serde_json::from_str(memory).unwrap_or_default();
+    }
+
     fn check(&self, plan: &Plan) -> Vec<Diagnostic> {
         let findings = version::check(plan, API, "Kubernetes");
-        if findings.is_empty() { version::check(plan, NODE, "the kubelet") } else { findings }
+        let findings = if findings.is_empty() { version::check(plan, NODE, "the kubelet") } else { findings };
+        [findings, rivalry::check(plan)].concat()
     }
 }
 

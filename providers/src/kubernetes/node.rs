@@ -1,30 +1,28 @@
 //! `kubernetes_node`
 
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context as _, Result, bail, ensure};
+use anyhow::{Result, bail};
 use async_trait::async_trait;
-use jiff::{SignedDuration, Timestamp};
 use kprov_lang::{Diagnostic, Type, Value};
 use kprov_planner::FAILING;
-use kprov_planner::provider::{Attr, Context, Draft, Need, Observed, Resource, Role, Schema};
-use serde_json::Value as Json;
+use kprov_planner::provider::{Attr, Context, Disruption, Draft, Harm, Need, Observed, Resource, Role, Schema};
 
-use super::client::{Api, Clients, Unavailable, escape, node_path};
+use super::client::{Clients, Unavailable, node_path};
 use super::eviction::{self, Purpose};
 use super::health::leaders::{self, Evidence};
 use super::health::node::{PROOF, confirm_ready, confirm_serving};
+use super::kubelet::Kubelet;
 use super::marks::{self, Marks, Taint};
-use super::{NODE, cluster_attribute, condition, needs_api, string};
+use super::{NODE, cluster_attribute, needs_api, sandbox, string};
 use crate::attrs::Attrs;
 use crate::daemon::{self, Daemon, ready_unless_failed, version};
 use crate::ssh::{quote, unit_name};
 use crate::{duration, etcd, facts};
 
-/// A kubelet syncs its status this often, but may post nothing if nothing changed.
-const STATUS_PERIOD: SignedDuration = SignedDuration::from_secs(10);
 /// A kubelet that is still trying to register does so well within this.
 const REGISTRATION_PATIENCE: Duration = Duration::from_secs(60);
 
@@ -60,7 +58,7 @@ impl Resource for Node {
             version::attribute(),
             Attr::computed("cordoned", Type::Bool, "Whether a drain that did not finish has left it cordoned."),
         ];
-        let doc = "A registered, labelled and Ready node that takes pods. It lifts a cordon that kprov set. Deleting it cordons the node, \
+        let doc = "A registered, labelled and Ready node that takes pods. It is drained before its machine goes down, and it lifts a cordon that kprov set. Deleting it cordons the node, \
                    evicts its pods within their disruption budgets, and removes it from the cluster.";
         Schema::new(NODE, doc, own.into_iter().chain(daemon::step_attributes())).role(Role::Gate { rank: 2 })
     }
@@ -73,14 +71,24 @@ impl Resource for Node {
                 return Err(draft.invalid("labels", format!("{key:?} = {value} is not a valid label")).help(help));
             }
         }
-        for taint in draft.get("taints").items().iter().filter(|taint| !taint.is_unknown()) {
-            if taint.as_str().and_then(Taint::parse).is_none() {
+        let mut slots = HashSet::new();
+        for text in draft.get("taints").items().iter().filter(|taint| !taint.is_unknown()) {
+            let Some(taint) = text.as_str().and_then(Taint::parse) else {
                 let help = "write key=value:Effect, where the effect is NoSchedule, PreferNoSchedule or NoExecute";
-                return Err(draft.invalid("taints", format!("{taint} is not a taint")).help(help));
+                return Err(draft.invalid("taints", format!("{text} is not a taint")).help(help));
+            };
+            if !slots.insert(taint.slot()) {
+                let error = draft.invalid("taints", format!("{text} has the key and the effect of another taint"));
+                return Err(error.help("a node takes only one of them; remove the other"));
             }
         }
-        if let Some(drain) = draft.get("name").as_str().map(facts::drain) {
-            draft.needs(Need::all(drain).watched().optional());
+        if let Some(name) = draft.get("name").as_str().map(str::to_owned) {
+            draft.needs(Need::all(facts::drain(&name)).watched().optional());
+            draft.ends(facts::drain(&name));
+            if draft.prior.is_some_and(|prior| !marks::new_evicting_taints(prior, draft.planned()).is_empty()) {
+                draft.disrupts(Disruption::new(Harm::Drain, format!("drains node {name}, for a NoExecute taint")));
+            }
+            draft.before_downtime(Disruption::new(Harm::Drain, format!("drains node {name}")));
         }
         if let Some(host) = daemon::related_name(draft, "host") {
             for (unit, _) in draft.get("components").clone().entries() {
@@ -92,8 +100,13 @@ impl Resource for Node {
         daemon::plan_gate(draft)
     }
 
-    fn deletion_disrupts(&self, prior: &Value) -> Option<String> {
-        Some(format!("drains and removes node {}", prior.text("name")))
+    fn deletion_disrupts(&self, prior: &Value) -> Vec<Disruption> {
+        vec![Disruption::new(Harm::Drain, format!("drains and removes node {}", prior.text("name")))]
+    }
+
+    async fn prepare(&self, ctx: &Context, prior: &Value) -> Result<()> {
+        let (api, timeout) = (self.0.api(ctx, prior), duration::of(prior, "timeout")?);
+        eviction::drain(ctx, &api, prior.text("name"), Purpose::Maintenance, timeout).await
     }
 
     async fn read(&self, ctx: &Context, prior: &Value) -> Result<Observed> {
@@ -106,6 +119,7 @@ impl Resource for Node {
             return Ok(Observed::Failing(prior.clone(), why));
         };
         let found = marks::observe(prior, &node).with("cordoned", marks::is_cordoned_by_kprov(&node));
+        let found = version::observe(&found, string(&node, "/status/nodeInfo/kubeletVersion"));
         Ok(match confirm_ready(prior, &node) {
             Err(why) => Observed::Failing(found, why.to_string()),
             Ok(()) => Observed::Present(found),
@@ -118,9 +132,19 @@ impl Resource for Node {
         Ok(node)
     }
 
-    async fn update(&self, ctx: &Context, _prior: &Value, planned: &Value) -> Result<Value> {
+    async fn update(&self, ctx: &Context, prior: &Value, planned: &Value) -> Result<Value> {
+        // The taint would evict them all at once, whatever their budgets.
+        if !marks::new_evicting_taints(prior, planned).is_empty() {
+            self.prepare(ctx, planned).await?;
+        }
         let only_failing = ctx.triggers().iter().all(|trigger| &**trigger == FAILING);
-        self.admit(ctx, planned, if only_failing { Duration::ZERO } else { REGISTRATION_PATIENCE }).await
+        let node = self.admit(ctx, planned, if only_failing { Duration::ZERO } else { REGISTRATION_PATIENCE }).await?;
+        let runtime = facts::service(ctx.object(planned.text("host"))?.text("name"), "containerd.service");
+        if ctx.triggers().contains(&runtime.0) && planned.flag("wait_for_ready") && takes_writes(ctx, planned)? {
+            let (api, timeout) = (self.0.api(ctx, planned), duration::of(planned, "timeout")?);
+            sandbox::confirm(ctx, &api, planned.text("name"), timeout).await?;
+        }
+        Ok(node)
     }
 
     async fn delete(&self, ctx: &Context, prior: &Value) -> Result<()> {
@@ -142,14 +166,18 @@ impl Resource for Node {
     }
 }
 
+/// While etcd refuses writes nothing can report or lead, and these turns may be the ones that give it room.
+fn takes_writes(ctx: &Context, node: &Value) -> Result<bool> {
+    Ok(!etcd::is_alarmed(ctx, ctx.object(node.text("cluster"))?.text("etcd_id")))
+}
+
 impl Node {
     /// A kubelet registers only as it starts, so one whose Node is missing after `patience` is restarted.
     async fn admit(&self, ctx: &Context, planned: &Value, patience: Duration) -> Result<Value> {
         let (api, daemon) = (self.0.api(ctx, planned), Daemon::of(&self.0.pool, ctx, planned)?.proven_after(PROOF));
         let (name, marks) = (planned.text("name"), Marks::of(planned));
         let (path, start, restarted) = (node_path(name), Instant::now(), AtomicBool::new(false));
-        // While etcd refuses writes nothing can report or lead, and these turns may be the ones that give it room.
-        let takes_writes = !etcd::is_alarmed(ctx, ctx.object(planned.text("cluster"))?.text("etcd_id"));
+        let takes_writes = takes_writes(ctx, planned)?;
         let look = || async {
             let Some(node) = api.get(&path).await? else {
                 if start.elapsed() >= patience && !restarted.swap(true, Ordering::Relaxed) {
@@ -164,7 +192,11 @@ impl Node {
             confirm_ready(planned, &node)?;
             confirm_serving(&daemon, planned, &node).await?;
             if takes_writes {
-                Kubelet::on(&daemon).await?.confirm_reported(&api, &node).await?;
+                let kubelet = Kubelet::on(&daemon).await?;
+                kubelet.confirm_reported(&api, &node).await?;
+                if ctx.triggers().contains(&facts::service(daemon.host.name(), &daemon.unit).0) {
+                    kubelet.confirm_pods_kept(&api, name).await?;
+                }
                 leaders::confirm(&api, planned.texts("leases"), Evidence::Renewed).await?;
             }
             if marks::is_cordoned_by_kprov(&node) {
@@ -174,35 +206,5 @@ impl Node {
         };
         daemon.wait_for(ctx, &format!("node {name} to be Ready"), planned, look).await?;
         Ok(planned.clone())
-    }
-}
-
-/// The kubelet that runs now. Its times and the Node's all come from the node's own clock.
-struct Kubelet {
-    machine_id: String,
-    started: Timestamp,
-}
-
-impl Kubelet {
-    async fn on(daemon: &Daemon) -> Result<Kubelet> {
-        let (machine_id, unit) =
-            tokio::try_join!(daemon.host.check("cat /etc/machine-id"), daemon.host.unit(&daemon.unit))?;
-        let started = unit.started.context("cannot tell when the kubelet started")?;
-        Ok(Kubelet { machine_id: machine_id.trim().to_owned(), started })
-    }
-
-    /// Fails if the Node's status may be left from before a restart, or from an earlier machine.
-    async fn confirm_reported(&self, api: &Api<'_>, node: &Json) -> Result<()> {
-        let machine_id = string(node, "/status/nodeInfo/machineID");
-        ensure!(machine_id == self.machine_id, "its status is still that of an earlier machine");
-        let after = |time: &str, moment: Timestamp| time.parse::<Timestamp>().is_ok_and(|time| time > moment);
-        if condition(node, "Ready").is_some_and(|ready| after(string(ready, "/lastHeartbeatTime"), self.started)) {
-            return Ok(());
-        }
-        let name = escape(string(node, "/metadata/name"));
-        let lease = api.get(&format!("/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases/{name}")).await?;
-        let renewed = lease.is_some_and(|lease| after(string(&lease, "/spec/renewTime"), self.started + STATUS_PERIOD));
-        ensure!(renewed, "the kubelet has not reported since it started");
-        Ok(())
     }
 }

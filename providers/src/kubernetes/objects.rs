@@ -4,14 +4,20 @@ use std::collections::HashMap;
 use std::sync::Mutex;
 
 use anyhow::{Context as _, Result, anyhow, bail};
+use kprov_lang::Value;
+use kprov_planner::provider::Context;
+use reqwest::StatusCode;
 use serde_json::{Value as Json, json};
 
-use super::client::{Api, Rejection, escape};
+use super::client::{Api, Clients, Rejection, escape};
 use super::documents::{Document, Identity};
 use super::{array, string};
+use crate::attrs::Attrs;
 
 /// The start of every field manager's name.
 pub const MANAGER_PREFIX: &str = "kprov-";
+/// Holds the fields of an object that no set applies just now, until one takes it up.
+const CARETAKER: &str = "kprov-caretaker";
 
 /// Where an object is kept.
 pub struct Place {
@@ -30,8 +36,10 @@ pub struct Objects<'a> {
 }
 
 impl<'a> Objects<'a> {
-    pub fn new(api: Api<'a>, manager: &'a str, namespace: &'a str) -> Objects<'a> {
-        Objects { api, manager, namespace, kinds: Mutex::default() }
+    /// Those of a `kubernetes_manifests`.
+    pub fn of(clients: &'a Clients, ctx: &'a Context, set: &'a Value) -> Objects<'a> {
+        let (manager, namespace) = (set.text("field_manager"), set.text("namespace"));
+        Objects { api: clients.api(ctx, set), manager, namespace, kinds: Mutex::default() }
     }
 
     /// `None` if the API does not serve that kind in that version.
@@ -64,12 +72,12 @@ impl<'a> Objects<'a> {
         self.api.apply(&place.path, self.manager, &document.body, dry_run).await.map_err(|error| {
             // What the API says of a Secret can quote it.
             let error = match error.downcast::<Rejection>() {
-                Ok(rejection) if place.id.is("", "Secret") && rejection.status != reqwest::StatusCode::NOT_FOUND => {
+                Ok(rejection) if place.id.is("", "Secret") && rejection.status != StatusCode::NOT_FOUND => {
                     let fields: Vec<_> = rejection.causes().iter().map(|cause| string(cause, "/field")).collect();
                     let fields =
                         if fields.is_empty() { "its fields and their types".into() } else { fields.join(", ") };
-                    let message = format!("{}; check {fields}", rejection.status);
-                    anyhow!(Rejection { body: json!({ "message": message }), ..rejection })
+                    let status = if rejection.is_malformed() { StatusCode::BAD_REQUEST } else { rejection.status };
+                    anyhow!(Rejection { status, body: json!({ "message": format!("{status}; check {fields}") }) })
                 }
                 Ok(rejection) => anyhow!(rejection),
                 Err(error) => error,
@@ -92,19 +100,41 @@ impl<'a> Objects<'a> {
         bail!("{} keeps changing", place.id)
     }
 
-    /// Deletes an object, or only lets go of it where it is not this manager's alone to delete.
-    pub async fn prune(&self, id: &Identity) -> Result<()> {
-        let Some(place) = self.locate_in_any_version(id).await? else { return Ok(()) };
-        let Some(live) = self.api.get(&place.path).await? else { return Ok(()) };
-        let managers = array(&live, "/metadata/managedFields").iter().map(|entry| string(entry, "/manager"));
-        let shared = { managers }.any(|manager| manager.starts_with(MANAGER_PREFIX) && manager != self.manager);
-        let built_in =
-            id.is("", "Namespace") && ["default", "kube-system", "kube-public", "kube-node-lease"].contains(&&*id.name);
-        if !shared && !built_in {
-            return self.api.delete(&place.path).await.with_context(|| format!("cannot delete {id}"));
+    /// Applies an object, and drops the fields that only its earlier set had.
+    pub async fn take_up(&self, place: &Place, document: &Document) -> Result<()> {
+        let applied = self.apply(place, document, false).await?;
+        if managers(&applied).any(|manager| manager == CARETAKER) {
+            self.api.apply(&place.path, CARETAKER, &bare(&place.id), false).await?;
         }
-        let body = json!({ "apiVersion": place.id.api_version, "kind": id.kind, "metadata": { "name": id.name } });
-        self.apply(&place, &Document { id: place.id.clone(), body }, false).await.map(drop)
+        Ok(())
+    }
+
+    pub async fn find(&self, id: &Identity) -> Result<Option<(Place, Json)>> {
+        let Some(place) = self.locate_in_any_version(id).await? else { return Ok(None) };
+        Ok(self.api.get(&place.path).await?.map(|live| (place, live)))
+    }
+
+    /// Whether another set than that of `manager` applies the object.
+    pub fn is_shared(live: &Json, manager: &str) -> bool {
+        managers(live).any(|other| other.starts_with(MANAGER_PREFIX) && other != manager && other != CARETAKER)
+    }
+
+    /// Gives an object up and leaves it whole. It fails if the object changes meanwhile.
+    pub async fn let_go(&self, id: &Identity) -> Result<()> {
+        let Some((place, live)) = self.find(id).await? else { return Ok(()) };
+        if Objects::is_shared(&live, self.manager) {
+            return self
+                .apply(&place, &Document { body: bare(&place.id), id: place.id.clone() }, false)
+                .await
+                .map(drop);
+        }
+        let mut entries = array(&live, "/metadata/managedFields").to_vec();
+        entries
+            .iter_mut()
+            .filter(|entry| entry["manager"] == self.manager)
+            .for_each(|entry| entry["manager"] = CARETAKER.into());
+        let metadata = json!({ "resourceVersion": live["metadata"]["resourceVersion"], "managedFields": entries });
+        self.api.merge(&place.path, &json!({ "metadata": metadata })).await.map(drop)
     }
 
     /// An upgrade may have retired the version that an object was applied in.
@@ -140,6 +170,15 @@ impl<'a> Objects<'a> {
     fn inventory_path(&self) -> String {
         format!("/api/v1/namespaces/kube-system/configmaps/{}", self.manager)
     }
+}
+
+fn managers(object: &Json) -> impl Iterator<Item = &str> {
+    array(object, "/metadata/managedFields").iter().map(|entry| string(entry, "/manager"))
+}
+
+/// Applying this gives up every field.
+fn bare(id: &Identity) -> Json {
+    json!({ "apiVersion": id.api_version, "kind": id.kind, "metadata": { "name": id.name } })
 }
 
 /// Collects the places where two forms of an object differ, bookkeeping aside. It names no value.

@@ -5,7 +5,9 @@ use std::net::Ipv4Addr;
 use anyhow::Result;
 use async_trait::async_trait;
 use kprov_lang::{Diagnostic, Type, Value};
-use kprov_planner::provider::{Attr, Context, Draft, Fact, Observed, Provision, Resource, Role, Schema};
+use kprov_planner::provider::{
+    Attr, Context, Disruption, Draft, Fact, Harm, Observed, Provision, Resource, Role, Schema,
+};
 use serde::Deserialize;
 
 use super::machine::LONGEST_NAME;
@@ -55,8 +57,11 @@ impl Resource for LabMachine {
         self.0.check(draft)
     }
 
-    fn deletion_disrupts(&self, prior: &Value) -> Option<String> {
-        Some(format!("destroys the machine {}", prior.attr("name").as_str()?))
+    fn deletion_disrupts(&self, prior: &Value) -> Vec<Disruption> {
+        vec![Disruption::new(
+            Harm::MachineDown,
+            format!("destroys the machine {}", prior.attr("name").as_str().unwrap_or_default()),
+        )]
     }
 
     async fn read(&self, ctx: &Context, prior: &Value) -> Result<Observed> {

@@ -22,7 +22,7 @@ use std::sync::{Arc, OnceLock};
 use anyhow::Result;
 use async_trait::async_trait;
 use kprov_lang::{Diagnostic, Value};
-use kprov_planner::provider::{DataSource, Draft, Observed, Provider, Resource};
+use kprov_planner::provider::{DataSource, Draft, Observed, Outlook, Provider, Resource};
 
 pub use image::Image;
 pub use machine::{Machine, MachineSpec};
@@ -83,6 +83,12 @@ impl Provider for Lab {
             self.readiness.0.get_or_init(|| problem);
         }
         Ok(())
+    }
+
+    async fn foresee(&self, outlook: &Outlook) {
+        if outlook.is_live().await {
+            network_resource::find_orphans(outlook);
+        }
     }
 
     fn concurrency(&self) -> usize {

@@ -6,10 +6,16 @@ use anyhow::{Context as _, Result};
 use async_trait::async_trait;
 use ipnet::Ipv4Net;
 use kprov_lang::{Diagnostic, Type, Value};
-use kprov_planner::provider::{Attr, Context, Draft, Fact, Observed, Provision, Resource, Role, Schema};
+use kprov_planner::Action;
+use kprov_planner::provider::{Attr, Context, Draft, Fact, Observed, Outlook, Provision, Resource, Role, Schema};
 use serde::Deserialize;
 
 use super::{Network, NetworkSpec, Readiness, Tsig, blocking, data_dir, name, subnet};
+use crate::attrs::Attrs;
+use crate::codes::{STATE_MISSING, STATE_MISSING_REMEDY};
+
+/// The file in a lab's directory that names the root module that made it.
+const MAKER: &str = "maker";
 
 pub struct LabNetwork(pub(super) Readiness);
 
@@ -90,7 +96,9 @@ impl Resource for LabNetwork {
 
     async fn create(&self, ctx: &Context, planned: &Value) -> Result<Value> {
         let (spec, id) = (spec(planned)?, ctx.key().to_owned());
-        attributes(planned, &blocking(move || Network::create_as(&data_dir(), &id, &spec)).await?)
+        let network = blocking(move || Network::create_as(&data_dir(), &id, &spec)).await?;
+        std::fs::write(network.dir.join(MAKER), ctx.dir().as_os_str().as_encoded_bytes())?;
+        attributes(planned, &network)
     }
 
     async fn update(&self, _ctx: &Context, _prior: &Value, planned: &Value) -> Result<Value> {
@@ -105,6 +113,29 @@ impl Resource for LabNetwork {
 
     async fn recover(&self, ctx: &Context, planned: &Value) -> Result<Option<Value>> {
         Network::open(&data_dir().join(ctx.key()))?.map(|network| attributes(planned, &network)).transpose()
+    }
+}
+
+/// Labs may share a name. One that was made from this very folder, and that state lacks, has lost its state.
+pub fn find_orphans(outlook: &Outlook) {
+    let networks = || outlook.changes_of("lab_network");
+    let is_known = |lab: &Network| networks().any(|(_, change)| change.before.iter().any(|it| it.text("id") == lab.id));
+    for (at, change) in networks().filter(|(at, change)| change.action == Action::Create && !outlook.is_resumed(*at)) {
+        let (Some(planned), ctx) = (&change.after, outlook.context(at)) else { continue };
+        let is_ours = |lab: &Network| {
+            let maker = std::fs::read(lab.dir.join(MAKER));
+            lab.name == planned.text("name")
+                && maker.is_ok_and(|maker| maker == ctx.dir().as_os_str().as_encoded_bytes())
+        };
+        let mut labs = Network::all(&data_dir()).unwrap_or_default().into_iter();
+        if let Some(lab) = labs.find(|lab| is_ours(lab) && !is_known(lab)) {
+            let message = format!(
+                "the lab {:?} in {} was made from this folder, and this state does not know it",
+                lab.name,
+                lab.dir.display()
+            );
+            outlook.report(at, STATE_MISSING.finding(message).help(STATE_MISSING_REMEDY));
+        }
     }
 }
 

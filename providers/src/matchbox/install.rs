@@ -16,15 +16,17 @@ use super::messages::Group;
 use super::stage::{self, Fetched, Stage};
 use super::{Damaged, Kind, Session};
 use crate::attrs::{Attrs, whole_number};
+use crate::codes::STATE_MISSING;
 use crate::duration;
 use crate::ssh::check_private_key;
 
+pub const KIND: &str = "matchbox_install";
 /// The least time between two logins.
 const PROBE_INTERVAL: Duration = Duration::from_millis(500);
 /// A new system that is still booting may refuse logins, but not for this long.
 const LOCKED_PATIENCE: Duration = Duration::from_secs(45);
 /// Starts the name of the profile that doesn't exist.
-const FROM_DISK: &str = "boot-from-disk.";
+pub const FROM_DISK: &str = "boot-from-disk.";
 
 pub struct Install(pub Arc<Session>);
 
@@ -47,7 +49,7 @@ impl Resource for Install {
     fn schema(&self) -> Schema {
         let text = |name, doc| Attr::optional(name, Type::String, doc);
         let attributes = [
-            Attr::required("name", Type::String, "The ID of the group that this keeps.").force_new(),
+            Attr::required("name", Type::String, "The ID of the group that this keeps."),
             Attr::required("mac", Type::String, "The MAC address that the machine network-boots from.").force_new(),
             Attr::required("profile", Type::String, "The installer's profile."),
             Attr::required("install_id", Type::String, "The `id` of the `metal_machine`.").force_new(),
@@ -70,7 +72,7 @@ impl Resource for Install {
         ];
         let doc = "Has a machine network-boot an installer, waits until it runs an OS with the right install ID, and \
                    from then on has its network boots fall through to the disk.";
-        Schema::new("matchbox_install", doc, attributes)
+        Schema::new(KIND, doc, attributes)
     }
 
     fn plan(&self, draft: &mut Draft) -> Result<(), Diagnostic> {
@@ -93,6 +95,9 @@ impl Resource for Install {
                 draft.warn(Diagnostic::warning(message).help(help));
             }
         } else {
+            if draft.prior.is_some() && draft.changes("name") {
+                draft.replace("name");
+            }
             // An earlier run may have written the disk from the config as it was then.
             if draft.prior.is_some() {
                 draft.set_unknown("installed_digest");
@@ -118,7 +123,9 @@ impl Resource for Install {
     }
 
     async fn create(&self, ctx: &Context, planned: &Value) -> Result<Value> {
-        self.refuse_foreign_installation(planned).await?;
+        if !ctx.waives(STATE_MISSING.name) {
+            self.refuse_foreign_installation(planned).await?;
+        }
         let first = stage::probe(planned).await;
         let withdrawn = self.is_withdrawn(planned).await?;
         if !withdrawn && !matches!(first, Stage::Written | Stage::Up(_)) {
@@ -139,6 +146,9 @@ impl Resource for Install {
             return self.create(ctx, &planned.with("installed_digest", digest.clone())).await;
         }
         self.0.put_group(ctx, group(planned, Boot::Disk)?).await?;
+        if prior.text("name") != planned.text("name") {
+            self.delete(ctx, prior).await?;
+        }
         Ok(planned.clone())
     }
 
@@ -151,7 +161,7 @@ impl Resource for Install {
     }
 }
 
-fn is_installed(install: &Value) -> bool {
+pub fn is_installed(install: &Value) -> bool {
     install.attr("host_key").as_str().is_some()
 }
 

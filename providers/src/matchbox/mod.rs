@@ -1,7 +1,9 @@
 //! matchbox's profiles and groups, kept on a server or in a data directory.
 
+mod boot_disk;
 mod client;
 mod directory;
+mod foresee;
 pub(crate) mod group;
 mod install;
 pub(crate) mod matching;
@@ -17,7 +19,9 @@ use anyhow::{Context as _, Result, bail};
 use async_trait::async_trait;
 use kprov_lang::{Diagnostic, Type, Value};
 use kprov_planner::Plan;
-use kprov_planner::provider::{Attr, Context, Draft, Fact, Observed, Provider, Provision, Resource, Schema};
+use kprov_planner::provider::{
+    Attr, Context, DataSource, Draft, Fact, Observed, Outlook, Provider, Provision, Resource, Schema,
+};
 use tokio::sync::OnceCell;
 
 use install::Install;
@@ -89,6 +93,10 @@ impl Provider for Matchbox {
         ]
     }
 
+    fn data_sources(&self) -> Vec<Arc<dyn DataSource>> {
+        vec![Arc::new(boot_disk::BootDisk)]
+    }
+
     fn config_schema(&self) -> Option<Schema> {
         let string = |name, doc| Attr::optional(name, Type::String, doc);
         Some(Schema::new(
@@ -116,6 +124,10 @@ impl Provider for Matchbox {
         };
         self.0.store.get_or_init(|| store);
         Ok(())
+    }
+
+    async fn foresee(&self, outlook: &Outlook) {
+        foresee::installations(&self.0, outlook).await;
     }
 
     fn check(&self, plan: &Plan) -> Vec<Diagnostic> {

@@ -16,7 +16,7 @@ pub const LAST_FETCH_PATH: &str = "/last-fetch";
 /// Kept by the installer: its install ID, its stage and any detail, on one line.
 const STATUS_FILE: &str = "/etc/kprov-install-status";
 
-const PROBE_TIMEOUT: Duration = Duration::from_secs(20);
+pub const PROBE_TIMEOUT: Duration = Duration::from_secs(20);
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Stage {
@@ -34,11 +34,16 @@ pub enum Stage {
     Up(String),
 }
 
-/// Looks afresh. No host key is trusted yet, so nothing is sent but the question.
-pub async fn probe(install: &Value) -> Stage {
+/// The `ssh_host` that an installation's machine would be, with no host key.
+pub fn login(install: &Value) -> Value {
     let login =
         ["address", "port", "user", "private_key", "agent", "bastion"].map(|name| (name, install.attr(name).clone()));
-    let login = Value::object(login).with_all([("name", install.attr("address").clone()), ("sudo", false.into())]);
+    Value::object(login).with_all([("name", install.attr("address").clone()), ("sudo", false.into())])
+}
+
+/// Looks afresh. No host key is trusted yet, so nothing is sent but the question.
+pub async fn probe(install: &Value) -> Stage {
+    let login = login(install);
     let ask = async {
         let pool = Pool::new();
         let (key, _) = pool.host_of(&login)?.contact().await?;

@@ -16,7 +16,7 @@ use std::time::Duration;
 use anyhow::{Context as _, Result, bail, ensure};
 use async_trait::async_trait;
 use kprov_lang::{Type, Value};
-use kprov_planner::provider::{Attr, DataSource, Observed, Provider, ReadRequest, Resource, Schema};
+use kprov_planner::provider::{Attr, DataSource, Observed, Outlook, Provider, ReadRequest, Resource, Schema};
 
 use client::{Client, Settings};
 use trust::Trust;
@@ -82,6 +82,10 @@ impl Provider for Vsphere {
 
     fn concurrency(&self) -> usize {
         8
+    }
+
+    async fn foresee(&self, outlook: &Outlook) {
+        vm::foresee(&self.0, outlook).await;
     }
 
     async fn read_all(&self, requests: &[ReadRequest]) -> Vec<Result<Observed>> {

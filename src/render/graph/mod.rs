@@ -61,7 +61,7 @@ impl Drawing {
                 name: step_name(plan, at),
                 action: acts.map_or(if change.is_some() { "noop" } else { "barrier" }, |change| words(change).1),
                 unit: change.map(unit_name).unwrap_or_default(),
-                disruption: acts.and_then(|change| change.effects.disruption.as_deref()).map(one_line),
+                disruption: acts.and_then(|change| change.effects.disruption()).as_deref().map(one_line),
             }
         };
         let links = plan.graph.edge_references().map(|edge| Link {

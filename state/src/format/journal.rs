@@ -44,6 +44,7 @@ enum StoredRecord<V> {
     Remove { address: String, deposed: Option<Str> },
     Barrier { name: Str, members: Vec<String> },
     Outputs(BTreeMap<Str, StoredOutput<V>>),
+    Edition(u64),
 }
 
 /// The entry that takes `state` to its next serial.
@@ -58,6 +59,7 @@ pub fn encode(state: &State, records: &[Record], key: Option<&DataKey>) -> Resul
             StoredRecord::Barrier { name: name.clone(), members: Writer::dependencies(members) }
         }
         Record::Outputs(outputs) => StoredRecord::Outputs(writer.outputs(outputs)),
+        Record::Edition(edition) => StoredRecord::Edition(*edition),
     });
     let records = records.collect();
     let entry = Entry { lineage: state.lineage.clone(), serial: state.serial + 1, records, types: writer.types() };
@@ -88,6 +90,7 @@ pub fn replay(state: &mut State, bytes: &[u8], key: Option<&DataKey>) -> Result<
             }
             StoredRecord::Barrier { name, members } => Record::Barrier(name, reader.dependencies(members)?.into()),
             StoredRecord::Outputs(outputs) => Record::Outputs(reader.outputs(outputs)?),
+            StoredRecord::Edition(edition) => Record::Edition(edition),
         });
     }
     state.serial = entry.serial;

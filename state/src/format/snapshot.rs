@@ -22,6 +22,8 @@ struct Snapshot<V> {
     version: u64,
     lineage: String,
     serial: u64,
+    #[serde(default)]
+    edition: u64,
     outputs: BTreeMap<Str, StoredOutput<V>>,
     objects: Vec<StoredObject<V>>,
     intents: Vec<StoredObject<V>>,
@@ -36,6 +38,7 @@ pub fn encode(state: &State) -> Result<Vec<u8>> {
         version: FORMAT.version,
         lineage: state.lineage.clone(),
         serial: state.serial,
+        edition: state.edition,
         outputs: writer.outputs(&state.outputs),
         objects: state.objects.iter().map(|(key, object)| writer.object(key, object)).collect(),
         intents: state.intents.iter().map(|(address, intent)| writer.intent(address, intent)).collect(),
@@ -51,7 +54,8 @@ pub fn encode(state: &State) -> Result<Vec<u8>> {
 pub fn decode(bytes: &[u8]) -> Result<State> {
     let snapshot: Snapshot<&RawValue> = FORMAT.parse(bytes)?;
     let mut reader = Reader::new(&snapshot.types)?;
-    let mut state = State { lineage: snapshot.lineage, serial: snapshot.serial, ..State::default() };
+    let mut state =
+        State { lineage: snapshot.lineage, serial: snapshot.serial, edition: snapshot.edition, ..State::default() };
     let count = snapshot.objects.len();
     let objects = snapshot.objects.into_iter().map(|stored| reader.object(stored).map(|(k, o)| (k, Arc::new(o))));
     state.objects = objects.collect::<Result<_>>()?;

@@ -45,6 +45,7 @@ use kprov_planner::provider::Draft;
 use super::api::Api;
 use super::managed::Kind;
 use super::tags::{self, Tags};
+pub use instance::launches;
 pub use lookups::{Ami, Zones};
 
 /// The most values that one filter takes.

@@ -1,15 +1,20 @@
 //! Route53: zones, whole record sets, and single values of a set.
 
+mod foresee;
 mod record;
 mod sets;
 mod value;
 mod writer;
 mod zone;
 
+use std::sync::Arc;
+
 use super::managed::Kind;
+use crate::dns::pruning::Pruning;
+pub use foresee::pruned_values;
 pub use writer::Writers;
 pub use zone::ZoneLookup;
 
-pub fn kinds() -> Vec<Box<dyn Kind>> {
-    vec![Box::new(zone::Zone), Box::new(record::Record), Box::new(value::SetValue::default())]
+pub fn kinds(pruning: Arc<Pruning>) -> Vec<Box<dyn Kind>> {
+    vec![Box::new(zone::Zone), Box::new(record::Record), Box::new(value::SetValue::new(pruning))]
 }

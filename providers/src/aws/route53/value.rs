@@ -14,37 +14,49 @@ use crate::attrs::Attrs;
 use crate::aws::api::Api;
 use crate::aws::managed::{Kind, exists_already, fixed, output, switch, untagged};
 use crate::dns::data::SetKey;
+use crate::dns::pruning::Pruning;
 use crate::facts;
 
-const KIND: &str = "aws_route53_value";
+pub const KIND: &str = "aws_route53_value";
 
 type Place = (String, SetKey);
 
-/// The values that this run has written, which state may not hold yet.
-#[derive(Default)]
-pub struct SetValue(Arc<Mutex<HashMap<Place, BTreeSet<String>>>>);
+pub struct SetValue {
+    /// The values that this run has written, which state may not hold yet.
+    written: Arc<Mutex<HashMap<Place, BTreeSet<String>>>>,
+    pruning: Arc<Pruning>,
+}
 
 fn place(record: &Value) -> Place {
     (sets::zone_id(record.text("zone_id")).into(), sets::key(record))
 }
 
-fn value(record: &Value) -> String {
+pub fn value(record: &Value) -> String {
     sets::canonical(record.text("type"), record.text("value"))
 }
 
 /// The values that records in state own.
-fn claims(api: Api<'_>) -> HashMap<Place, BTreeSet<String>> {
+pub fn claims(api: Api<'_>) -> HashMap<Place, BTreeSet<String>> {
+    claims_of(api, |_| true)
+}
+
+fn claims_of(api: Api<'_>, counts: impl Fn(&Value) -> bool) -> HashMap<Place, BTreeSet<String>> {
     let mut claims: HashMap<_, BTreeSet<_>> = HashMap::new();
-    for record in api.ctx.objects(KIND) {
+    for record in api.ctx.objects(KIND).iter().filter(|record| counts(&record.attributes)) {
         claims.entry(place(&record.attributes)).or_default().insert(value(&record.attributes));
     }
     claims
 }
 
 impl SetValue {
+    pub fn new(pruning: Arc<Pruning>) -> SetValue {
+        SetValue { written: Arc::default(), pruning }
+    }
+
     async fn change(&self, api: Api<'_>, old: Option<&Value>, new: Option<&Value>) -> Result<()> {
         let Some(record) = new.or(old) else { return Ok(()) };
-        let (place, written) = (place(record), self.0.clone());
+        let (place, written) = (place(record), self.written.clone());
+        let (pruning, prior) = (self.pruning.clone(), new.and(old).cloned());
         let claimed = claims(api).remove(&place).unwrap_or_default();
         let (old, new, ttl, prune) = (old.map(value), new.map(value), record.int("ttl"), record.flag("prune"));
         let (zone, key) = place.clone();
@@ -59,7 +71,9 @@ impl SetValue {
             if set.is_some() && old.is_none() && !joins_ours {
                 return Err(exists_already(&format!("the record {} {}", place.1.name, place.1.kind)));
             }
-            values.retain(|one| Some(one) != old.as_ref() && (!prune || is_ours(one)));
+            let is_pruned =
+                |one: &String| prune && !is_ours(one) && pruning.allows(&place.0, &place.1, one, prior.as_ref());
+            values.retain(|one| Some(one) != old.as_ref() && !is_pruned(one));
             values.extend(new.clone());
             written.extend(new.clone());
             let ttl = if let (None, Some(Set::Values { ttl, .. })) = (&new, set) { *ttl } else { ttl };
@@ -78,7 +92,11 @@ impl Kind for SetValue {
             fixed("type", "Its type.").one_of(&["A", "AAAA", "PTR", "SRV"]),
             Attr::required("value", Type::String, "An address, a name, or `PRIORITY WEIGHT PORT TARGET` for SRV."),
             Attr::optional("ttl", Type::Number, "How many seconds it may be cached. A set has one TTL.").default(300),
-            switch("prune", false, "Whether to remove values of the set that no record in state owns."),
+            switch(
+                "prune",
+                false,
+                "Whether to remove values of the set that no record in state owns. The plan lists them.",
+            ),
             Attr::computed(
                 "foreign_values",
                 Type::list(Type::String),
@@ -118,12 +136,13 @@ impl Kind for SetValue {
     /// A value that someone has changed is still this record's to mend, as long as its set is there.
     async fn observe(&self, api: Api<'_>, objects: &[&Value]) -> Result<Vec<Option<Value>>> {
         let (found, claims) = (sets::find(api, objects).await?, claims(api));
+        let pruners = claims_of(api, |record| record.flag("prune"));
         let show = |(record, set): &(Value, Option<Set>)| {
             let Some(Set::Values { ttl, values }) = set else { return None };
             let (own, claimed) = (value(record), claims.get(&place(record)));
             let values: Vec<_> = values.iter().map(|one| sets::canonical(record.text("type"), one)).collect();
-            // One record of the set reports what nobody owns.
-            let reports = record.flag("prune") && claimed.and_then(BTreeSet::first) == Some(&own);
+            // One of the records that prune reports what nobody owns.
+            let reports = pruners.get(&place(record)).and_then(BTreeSet::first) == Some(&own);
             let foreign = values.iter().filter(|one| reports && !claimed.is_some_and(|claimed| claimed.contains(*one)));
             let foreign = Value::strings(foreign.map(String::as_str));
             Some(record.with_all([

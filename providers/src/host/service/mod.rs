@@ -9,10 +9,12 @@ use std::sync::Arc;
 use anyhow::Result;
 use async_trait::async_trait;
 use kprov_lang::{Diagnostic, Str, Type, Value};
-use kprov_planner::provider::{Attr, Context, Draft, Fact, Need, Observed, Provision, Related, Resource, Schema};
+use kprov_planner::provider::{
+    Attr, Context, Disruption, Draft, Fact, Harm, Need, Observed, Provision, Related, Resource, Schema,
+};
 use kprov_planner::{FAILING, UNFINISHED};
 
-pub use status::{interpret, probe};
+pub use status::{RECORDS, interpret, probe};
 
 use super::arguments::{self, change_host, host_attribute, link_facts, ordering_attributes, paths, strings, words};
 use super::unit_file::{Named, named_files};
@@ -63,6 +65,7 @@ impl Resource for HostService {
             ),
             strings("files", "Paths that it reads. It starts after they are delivered, and restarts when one changes."),
             strings("reload_files", "Like `files`, but a change reloads it."),
+            arguments::flag_files_attribute(),
             flag("enabled", "Whether it starts at boot."),
             flag("running", "Whether it runs now."),
             flag("wait", "Wait until it is active. If false, wait only until its new process has been launched."),
@@ -86,6 +89,7 @@ impl Resource for HostService {
         let unit = plan_name(draft)?;
         let host = change_host(draft)?;
         need_files(draft, &host, &unit)?;
+        draft.needs(Need::all(facts::trial(&host, &unit)).optional());
         for path in paths(draft, "wipe_on_destroy")? {
             if path.matches('/').count() < 2 || NEVER_WIPED.contains(&&*path) {
                 let error = draft.invalid("wipe_on_destroy", format!("{path} holds more than one service's data"));
@@ -101,10 +105,9 @@ impl Resource for HostService {
             let stops = planned.attr("running").as_bool() != Some(true);
             let restarts = prior.flag("needs_restart") || is_outdated(prior, planned, &host, draft.triggers);
             starts = stops || restarts;
-            if stops {
-                draft.disrupts(format!("stops {unit} on {host}"));
-            } else if restarts {
-                draft.disrupts(format!("restarts {unit} on {host}"));
+            if starts {
+                let text = format!("{} {unit} on {host}", if stops { "stops" } else { "restarts" });
+                draft.disrupts(Disruption::new(Harm::ServiceRestart, text).interrupting(&unit));
             } else if prior.flag("needs_reload")
                 || words(prior, "reload_files") != words(planned, "reload_files")
                 || draft.triggers.iter().any(|trigger| is_reload(planned, &host, trigger))
@@ -117,8 +120,10 @@ impl Resource for HostService {
         link_facts(draft, starts || repaired)
     }
 
-    fn deletion_disrupts(&self, prior: &Value) -> Option<String> {
-        prior.flag("running").then(|| format!("stops {}", unit_name(prior.text("name"))))
+    fn deletion_disrupts(&self, prior: &Value) -> Vec<Disruption> {
+        let unit = unit_name(prior.text("name"));
+        let stop = Disruption::new(Harm::ServiceRestart, format!("stops {unit}")).interrupting(&unit);
+        Vec::from_iter(prior.flag("running").then_some(stop))
     }
 
     async fn read(&self, ctx: &Context, prior: &Value) -> Result<Observed> {
@@ -172,7 +177,8 @@ fn plan_name(draft: &mut Draft) -> Result<String, Diagnostic> {
 
 fn need_files(draft: &mut Draft, host: &str, unit: &str) -> Result<(), Diagnostic> {
     let need = |path: &str| Need::all(facts::file(host, path)).by(unit);
-    let listed = [paths(draft, "files")?, paths(draft, "reload_files")?].concat();
+    let named = arguments::flag_files(draft.planned()).into_iter().map(str::to_owned).collect();
+    let listed = [paths(draft, "files")?, paths(draft, "reload_files")?, named].concat();
     listed.iter().for_each(|path| draft.needs(need(path).watched()));
     for named in unlisted_files(draft.planned()) {
         draft.needs(if named.required { need(&named.path) } else { need(&named.path).optional() });

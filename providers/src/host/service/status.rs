@@ -14,10 +14,13 @@ use crate::host::arguments::words;
 use crate::host::field;
 use crate::ssh::{UnitState, quote, unit_name};
 
+/// Holds a directory for each service, named after its unit.
+pub const RECORDS: &str = "/var/lib/kprov/services";
+
 /// Sets the shell variables that scripts about a service use.
 pub fn variables(service: &Value) -> String {
     let unit = quote(&unit_name(service.text("name")));
-    format!("unit={unit}; unit_file=/etc/systemd/system/$unit; records=/var/lib/kprov/services/$unit")
+    format!("unit={unit}; unit_file=/etc/systemd/system/$unit; records={RECORDS}/$unit")
 }
 
 pub fn probe(service: &Value) -> String {

@@ -3,17 +3,18 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use async_trait::async_trait;
 use kprov_lang::{Diagnostic, Type, Value};
-use kprov_planner::provider::{Attr, Context, Draft, Interrupted, Need, Observed, Poll, Resource, Schema};
+use kprov_planner::provider::{Attr, Context, Draft, Fact, Interrupted, Need, Observed, Poll, Resource, Schema};
 use tokio::sync::Mutex;
 
 use super::leaders::Evidence;
 use super::{Examiner, Fault, Part, node};
-use crate::attrs::exactly_one;
+use crate::attrs::{Attrs, exactly_one};
 use crate::kubernetes::client::Clients;
-use crate::kubernetes::{cluster_attribute, needs_api};
+use crate::kubernetes::objects::Objects;
+use crate::kubernetes::{HEALTH, cluster_attribute, documents, ghosts, needs_api, workloads};
 use crate::{daemon, duration};
 
 const FAULTS_SHOWN: usize = 3;
@@ -35,11 +36,17 @@ impl Resource for Health {
                 "probe_pods",
                 "In place of `cni_config`, a label of pods in `kube-system`, one on each node, to send from.",
             ),
+            text("api_name", "The name by which nodes reach the API. State has it once every node does."),
+            Attr::optional(
+                "former_api_names",
+                Type::list(Type::String),
+                "Names that some may still use. While there are any, workers' kubelets restart after every API server.",
+            ),
             Attr::optional("watches", Type::list(Type::String), "Facts that it follows, and runs again for."),
         ];
         let doc = "A cluster's last gate, which follows its whole rollout. It waits until every node is healthy, the \
                    control plane has leaders, and traffic from each node's pod network reaches Services by name.";
-        Schema::new("kubernetes_health", doc, own.into_iter().chain(daemon::step_attributes()))
+        Schema::new(HEALTH, doc, own.into_iter().chain(daemon::step_attributes()))
     }
 
     fn plan(&self, draft: &mut Draft) -> Result<(), Diagnostic> {
@@ -74,6 +81,7 @@ impl Resource for Health {
             let mut last = last.lock().await;
             let failed: HashSet<_> = last.iter().filter_map(|fault| fault.node.clone()).collect();
             let found = async {
+                ghosts::remove(&self.0, ctx, planned).await?;
                 let again =
                     if last.is_empty() { Vec::new() } else { examiner.faults_of(|node| failed.contains(node)).await? };
                 if again.is_empty() { examiner.faults().await } else { Ok(again) }
@@ -84,7 +92,7 @@ impl Resource for Health {
             };
             last.sort_by_key(|fault| !fault.hopeless);
             match last.first() {
-                None => Ok(Poll::Ready(())),
+                None => Ok(daemon::ready_unless_failed(self.confirm_add_ons(ctx, planned).await)),
                 Some(fault) if fault.hopeless => bail!("{fault}"),
                 Some(_) => Ok(Poll::Pending(summary(&last))),
             }
@@ -105,6 +113,23 @@ impl Resource for Health {
     /// A cluster that has never passed is still looked at, so that `drift` doesn't call it well.
     async fn recover(&self, _ctx: &Context, planned: &Value) -> Result<Option<Value>> {
         Ok(Some(planned.clone()))
+    }
+}
+
+impl Health {
+    /// A rollout may have left no node for an add-on that had no step of its own.
+    async fn confirm_add_ons(&self, ctx: &Context, gate: &Value) -> Result<()> {
+        let watched = gate.texts("watches").flat_map(|fact| ctx.providing(&Fact::new(fact)));
+        for set in watched.filter(|set| set.flag("wait") && set.attr("yaml").as_str().is_some()).collect::<Vec<_>>() {
+            let objects = Objects::of(&self.0, ctx, &set);
+            for document in documents::parse(set.text("yaml"))?.iter().filter(|document| document.id.group() == "apps")
+            {
+                if let Some((place, live)) = objects.find(&document.id).await? {
+                    ensure!(!workloads::is_down(&place.id, &live), "{} has no pod available", place.id);
+                }
+            }
+        }
+        Ok(())
     }
 }
 

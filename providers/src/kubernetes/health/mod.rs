@@ -1,5 +1,6 @@
 //! The one definition of a working Kubernetes cluster, which gates, refreshes, `status` and `doctor` all use.
 
+pub(super) mod admission;
 mod gate;
 pub(super) mod leaders;
 pub(super) mod node;
@@ -33,6 +34,7 @@ pub enum Part {
     Host,
     Node,
     Leaders,
+    Admission,
     Traffic,
 }
 
@@ -115,9 +117,11 @@ impl<'a> Examiner<'a> {
         });
         let looks = stream::iter(looks.collect::<Vec<_>>()).buffered(NODES_AT_ONCE).collect::<Vec<_>>();
         let leases: BTreeSet<_> = self.nodes.iter().flat_map(|(node, _)| node.texts("leases")).collect();
-        let (nodes, leaders) = tokio::join!(looks, leaders::confirm(&self.api, leases, self.evidence));
+        let (nodes, leaders, admission) =
+            tokio::join!(looks, leaders::confirm(&self.api, leases, self.evidence), admission::confirm(&self.api));
         faults.extend(nodes.into_iter().filter_map(Result::err));
         faults.extend(leaders.err().map(|why| Fault::new(Part::Leaders, None, why)));
+        faults.extend(admission.err().map(|why| Fault::new(Part::Admission, None, why)));
         faults.sort_by_key(|fault| fault.part);
         Ok(faults)
     }

@@ -1,8 +1,10 @@
 //! `vsphere_virtual_machine`. However a machine is made, the same steps then bring it to its plan.
 
+mod foresee;
 mod guest;
 mod machine;
 mod ova;
+mod package;
 mod plan;
 mod schema;
 mod source;
@@ -12,7 +14,7 @@ mod template;
 use anyhow::{Context as _, Result, anyhow, ensure};
 use async_trait::async_trait;
 use kprov_lang::{Diagnostic, Value};
-use kprov_planner::provider::{Context, Draft, Observed, Resource, Schema};
+use kprov_planner::provider::{Context, Disruption, Draft, Harm, Observed, Resource, Schema};
 use uuid::Uuid;
 
 use super::Session;
@@ -20,6 +22,7 @@ use super::client::{Client, Fault};
 use super::properties::TASK_TIMEOUT;
 use super::xml::{Moref, Node};
 use crate::attrs::Attrs;
+pub(super) use foresee::foresee;
 use machine::{MARK, Machine, PROPERTIES, UPLOADING};
 use source::Placement;
 pub use template::Template;
@@ -38,8 +41,8 @@ impl Resource for VirtualMachine {
         plan::plan(draft)
     }
 
-    fn deletion_disrupts(&self, prior: &Value) -> Option<String> {
-        Some(format!("destroys the machine {} and its disks", prior.attr("name")))
+    fn deletion_disrupts(&self, prior: &Value) -> Vec<Disruption> {
+        vec![Disruption::new(Harm::MachineDown, format!("destroys the machine {} and its disks", prior.attr("name")))]
     }
 
     async fn read(&self, _ctx: &Context, prior: &Value) -> Result<Observed> {
@@ -47,7 +50,7 @@ impl Resource for VirtualMachine {
     }
 
     async fn create(&self, ctx: &Context, planned: &Value) -> Result<Value> {
-        let (client, planned) = (self.0.client()?, identified(ctx, planned)?);
+        let (client, planned) = (self.0.client()?, with_ova_digest(ctx, &identified(ctx, planned)?).await?);
         let place = Placement::of(&*client.inventory().await?, &planned)?.with_a_host(client, &planned).await?;
         let machine = match make(client, ctx, &place, &planned).await {
             // A task that an earlier run started may have got there first.
@@ -60,7 +63,7 @@ impl Resource for VirtualMachine {
     async fn update(&self, ctx: &Context, prior: &Value, planned: &Value) -> Result<Value> {
         let client = self.0.client()?;
         let machine = find(client, prior).await?.context("the machine has been deleted since the plan; apply again")?;
-        converge(client, ctx, machine, prior, planned).await
+        converge(client, ctx, machine, prior, &with_ova_digest(ctx, planned).await?).await
     }
 
     async fn delete(&self, ctx: &Context, prior: &Value) -> Result<()> {
@@ -118,6 +121,15 @@ impl Resource for VirtualMachine {
 fn identified(ctx: &Context, planned: &Value) -> Result<Value> {
     let id = Value::from(Uuid::parse_str(ctx.key())?.to_string());
     Ok(planned.with_all([("id", id.clone()), ("uuid", id)]))
+}
+
+/// The planned object with the digest of its OVA as that is now, since an earlier step may have written it.
+async fn with_ova_digest(ctx: &Context, planned: &Value) -> Result<Value> {
+    if !planned.attr("ova_digest").is_unknown() {
+        return Ok(planned.clone());
+    }
+    let (dir, machine) = (ctx.dir().to_owned(), planned.clone());
+    Ok(planned.with("ova_digest", tokio::task::spawn_blocking(move || plan::ova_digest(&dir, &machine)).await?))
 }
 
 pub(super) async fn read_all(session: &Session, priors: &[&Value]) -> Vec<Result<Observed>> {

@@ -1,9 +1,5 @@
 //! Deploying a local OVA: the server reads its descriptor, and then takes its disks through a lease.
 
-use std::collections::BTreeMap;
-use std::fs::File;
-use std::io::{Read as _, Seek as _, SeekFrom};
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
@@ -18,6 +14,7 @@ use tokio::io::AsyncReadExt as _;
 use tokio_util::io::ReaderStream;
 
 use super::machine::UPLOADING;
+use super::package::{Package, Part};
 use super::source::{Placement, birth_settings};
 use crate::attrs::Attrs;
 use crate::vsphere::client::{Client, Fault};
@@ -26,62 +23,13 @@ use crate::vsphere::properties::TASK_TIMEOUT;
 use crate::vsphere::trust::Trust;
 use crate::vsphere::xml::{Moref, Node};
 
-const LARGEST_DESCRIPTOR: u64 = 8 << 20;
 /// How long an upload may go without sending anything.
 const STALL: Duration = Duration::from_mins(5);
 
-/// Some bytes of a local file.
-struct Part {
-    path: PathBuf,
-    offset: u64,
-    size: u64,
-}
-
-impl Part {
-    fn open(&self) -> Result<File> {
-        let mut file = File::open(&self.path)?;
-        file.seek(SeekFrom::Start(self.offset))?;
-        Ok(file)
-    }
-}
-
-struct Package {
-    descriptor: String,
-    /// By the names that the descriptor uses.
-    parts: BTreeMap<String, Part>,
-}
-
-impl Package {
-    fn read(path: &Path) -> Result<Package> {
-        let is_descriptor = |name: &str| name.to_lowercase().ends_with(".ovf");
-        let (length, mut parts) = (path.metadata()?.len(), BTreeMap::new());
-        let loose = is_descriptor(&path.to_string_lossy()).then(|| Part { path: path.into(), offset: 0, size: length });
-        if loose.is_some() {
-            for entry in std::fs::read_dir(std::path::absolute(path)?.parent().unwrap_or(path))? {
-                let entry = entry?;
-                let size = entry.path().metadata().map_or(0, |metadata| metadata.len());
-                parts.insert(
-                    entry.file_name().to_string_lossy().into_owned(),
-                    Part { path: entry.path(), offset: 0, size },
-                );
-            }
-        } else {
-            for entry in tar::Archive::new(File::open(path)?).entries_with_seek()? {
-                let entry = entry.ok().context("it is not an OVA, or it is damaged")?;
-                let part = Part { path: path.into(), offset: entry.raw_file_position(), size: entry.size() };
-                ensure!(part.offset.saturating_add(part.size) <= length, "it is cut short; download it again");
-                parts.insert(entry.path()?.to_string_lossy().trim_start_matches("./").to_owned(), part);
-            }
-        }
-        let packed =
-            || parts.iter().find(|(name, _)| is_descriptor(name) && !name.starts_with("._")).map(|(_, part)| part);
-        let part = loose.as_ref().or_else(packed).context("it holds no `.ovf` descriptor")?;
-        ensure!(part.size <= LARGEST_DESCRIPTOR, "its descriptor is over {} MiB", LARGEST_DESCRIPTOR >> 20);
-        let mut descriptor = String::new();
-        part.open()?.take(part.size).read_to_string(&mut descriptor)?;
-        Ok(Package { descriptor: descriptor.trim_start_matches('\u{feff}').into(), parts })
-    }
-}
+/// The OVA doesn't suit the machine's arguments.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Unusable(String);
 
 pub async fn deploy(client: &Client, ctx: &Context, place: &Placement, object: &Value, how: &Value) -> Result<Moref> {
     let path = ctx.dir().join(how.text("local_ovf_path"));
@@ -93,7 +41,7 @@ pub async fn deploy(client: &Client, ctx: &Context, place: &Placement, object: &
         let name = item.str("path");
         let plain = matches!(item.str("compressionMethod"), "" | "identity") && item.int("chunkSize") == 0;
         ensure!(plain, "the OVA's {name:?} is compressed or split, which kprov doesn't support");
-        files.push((item, package.parts.get(name).with_context(|| format!("the OVA lacks its file {name:?}"))?));
+        files.push((item, package.part(name).context("cannot use the OVA")?));
     }
 
     let mut spec = result.get("importSpec").clone().named("spec");
@@ -131,7 +79,8 @@ pub async fn deploy(client: &Client, ctx: &Context, place: &Placement, object: &
     uploaded
 }
 
-async fn import_spec(
+/// Changes nothing.
+pub async fn import_spec(
     client: &Client,
     place: &Placement,
     object: &Value,
@@ -139,12 +88,15 @@ async fn import_spec(
     package: &Package,
 ) -> Result<Node> {
     let inventory = client.inventory().await?;
-    let envelope = Node::parse(&package.descriptor).context("the OVA's descriptor is not XML")?;
-    let names: Vec<_> =
-        envelope.get("NetworkSection").each("Network").filter_map(|network| network.attribute("name")).collect();
+    let names: Vec<_> = package
+        .envelope
+        .get("NetworkSection")
+        .each("Network")
+        .filter_map(|network| network.attribute("name"))
+        .collect();
     let map = how.attr("ovf_network_map");
     if let Some((stranger, _)) = map.entries().iter().find(|(name, _)| !names.contains(&&**name)) {
-        bail!("the OVA has no network {stranger:?}; it has {names:?}");
+        bail!(Unusable(format!("the OVA has no network {stranger:?}; it has {names:?}")));
     }
     let first = object.attr("network_interface").items().first().map(|card| card.text("network_id"));
     let mut mappings = Vec::new();

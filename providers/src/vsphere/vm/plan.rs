@@ -1,17 +1,18 @@
 //! What a change to a machine means: a replacement, a reboot, or neither.
 
 use std::collections::{BTreeMap, HashSet};
+use std::path::Path;
 
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use kprov_lang::{Diagnostic, Type, Value};
-use kprov_planner::provider::{Draft, Need, Provision};
+use kprov_planner::provider::code::DATA_LOSS;
+use kprov_planner::provider::{Disruption, Draft, Harm, Need, Provision};
 
-use super::guest;
+use super::{guest, package};
 use crate::attrs::{Attrs, whole_number};
-use crate::binaries::digest;
-use crate::facts;
 use crate::mac::normalize_mac;
 use crate::vsphere::inventory::split;
+use crate::{facts, ignition};
 
 /// Whether the guest reads this key of `extra_config` only at first boot, and may then erase it.
 pub fn is_first_boot(key: &str) -> bool {
@@ -77,6 +78,9 @@ pub fn plan(draft: &mut Draft) -> Result<(), Diagnostic> {
     let boots = match draft.prior {
         Some(prior) => plan_replacement(draft, prior) || plan_update(draft, prior)?,
         None => {
+            if draft.get("ovf_deploy").items().is_empty() && !draft.get("ovf_deploy").is_unknown() {
+                draft.set("ova_digest", Value::null());
+            }
             draft.set("imported", false);
             draft.set("upload_unfinished", false);
             true
@@ -165,26 +169,21 @@ fn plan_interfaces(draft: &mut Draft) -> Result<(), Diagnostic> {
     Ok(())
 }
 
-/// The digest that the machine was given, or else that of its Ignition config.
-fn ignition_digest(machine: &Value) -> Option<String> {
-    if let Some(given) = machine.attr("ignition_digest").as_str() {
-        return Some(given.to_owned());
-    }
+/// The Ignition config that the machine was given.
+fn ignition_config(machine: &Value) -> Option<Vec<u8>> {
     let setting = |key| machine.attr("extra_config").attr(key).as_str();
     let data = setting("guestinfo.ignition.config.data")?;
-    Some(match setting("guestinfo.ignition.config.data.encoding") {
-        Some("base64") => digest::of_bytes(&BASE64_STANDARD.decode(data).ok()?),
-        _ => digest::of_bytes(data.as_bytes()),
-    })
+    match setting("guestinfo.ignition.config.data.encoding") {
+        Some("base64") => BASE64_STANDARD.decode(data).ok(),
+        _ => Some(data.into()),
+    }
 }
 
 /// Whether `ignition_digest` lets the machine keep the Ignition config that it booted with.
 fn keep_ignition(draft: &mut Draft, prior: &Value) -> bool {
-    let same = draft.get("extra_config").is_wholly_known()
-        && draft
-            .get("ignition_digest")
-            .as_str()
-            .is_some_and(|digest| ignition_digest(prior).as_deref() == Some(digest));
+    let (recorded, config) = (prior.attr("ignition_digest").as_str(), ignition_config(prior).unwrap_or_default());
+    let same = !draft.get("extra_config").is_unknown()
+        && draft.get("ignition_digest").as_str().is_some_and(|wanted| ignition::answers_to(wanted, recorded, &config));
     if same && settings(prior, false) == settings(draft.planned(), false) {
         draft.keep_prior("extra_config");
         draft.keep_prior("ignition_digest");
@@ -192,17 +191,48 @@ fn keep_ignition(draft: &mut Draft, prior: &Value) -> bool {
     same
 }
 
+fn ova_path(machine: &Value) -> Option<&Value> {
+    machine.attr("ovf_deploy").items().first().map(|how| how.attr("local_ovf_path"))
+}
+
+/// The digest of the machine's OVA, if it has one that can be read. Its path starts from `dir`.
+pub fn ova_digest(dir: &Path, machine: &Value) -> Option<String> {
+    package::content_digest(&dir.join(ova_path(machine)?.as_str()?))
+}
+
+/// Whether the machine's OVA is where it was, or has only moved. A new download at the same path is for later machines.
+fn keep_ova(draft: &mut Draft, prior: &Value) -> bool {
+    let (now, recorded) = (ova_digest(draft.dir, draft.planned()), prior.attr("ova_digest").as_str());
+    if now.is_some() && now.as_deref() != recorded {
+        draft.set_unknown("ova_digest");
+    }
+    let Some((old, new)) = ova_path(prior).zip(ova_path(draft.planned())).filter(|(old, new)| old != new) else {
+        return true;
+    };
+    match (recorded.map(str::to_owned).or_else(|| ova_digest(draft.dir, prior)), now) {
+        (_, None) => false,
+        (Some(before), Some(now)) => before == now,
+        (None, Some(_)) => {
+            let message = format!("the OVA {old} is gone and its digest was not recorded, so {new} is taken to be it");
+            draft.warn(Diagnostic::warning(message).help("if it is another image, -replace the machine"));
+            true
+        }
+    }
+}
+
 /// Whether the machine must be replaced.
 fn plan_replacement(draft: &mut Draft, prior: &Value) -> bool {
-    let same_digest = keep_ignition(draft, prior);
+    let (same_digest, same_ova) = (keep_ignition(draft, prior), keep_ova(draft, prior));
     let (planned, imported) = (draft.planned().clone(), prior.flag("imported"));
     let source = |machine: &Value| {
         let clone = machine.attr("clone").items().iter().map(|clone| clone.with("timeout", 0));
-        clone.chain(machine.attr("ovf_deploy").items().iter().cloned()).collect::<Vec<_>>()
+        clone
+            .chain(machine.attr("ovf_deploy").items().iter().map(|how| how.with("local_ovf_path", "")))
+            .collect::<Vec<_>>()
     };
     // Nothing records how an imported machine was made, so the configuration is taken at its word once.
     let mut reasons = Vec::new();
-    if source(prior) != source(&planned) && !(imported && source(prior).is_empty()) {
+    if (!same_ova || source(prior) != source(&planned)) && !(imported && source(prior).is_empty()) {
         reasons.push(if draft.changes("clone") { "clone" } else { "ovf_deploy" });
     }
     let first_boot = settings(prior, true);
@@ -212,11 +242,6 @@ fn plan_replacement(draft: &mut Draft, prior: &Value) -> bool {
     if prior.flag("upload_unfinished") {
         reasons.push("the upload of its OVA was cut short");
     }
-    if !reasons.is_empty() && ["clone", "extra_config"].iter().any(|name| !planned.attr(name).is_wholly_known()) {
-        let message = "it is replaced, since its template or its Ignition config is not known until apply";
-        let help = "if the cause is a `depends_on` that delays a lookup, apply that dependency first with -target";
-        draft.warn(Diagnostic::warning(message).help(help));
-    }
     reasons.iter().for_each(|reason| draft.replace(*reason));
     !reasons.is_empty() || draft.changes("replace_trigger") || draft.changes("scsi_type")
 }
@@ -224,18 +249,20 @@ fn plan_replacement(draft: &mut Draft, prior: &Value) -> bool {
 /// Whether the update boots the machine.
 fn plan_update(draft: &mut Draft, prior: &Value) -> Result<bool, Diagnostic> {
     let planned = draft.planned().clone();
-    let mut disruptions = Vec::new();
     for old in prior.attr("disk").items() {
         let mut disks = planned.attr("disk").items().iter();
         let Some(new) = disks.find(|new| new.attr("unit_number") == old.attr("unit_number")) else {
-            disruptions.push(format!("deletes the disk {} of {} and its data", old.attr("label"), prior.attr("name")));
+            let text = format!("deletes the disk {} of {} and its data", old.attr("label"), prior.attr("name"));
+            let name = format!("{}/{}", prior.text("name"), old.text("label"));
+            let remedy = "to keep it, put its `disk` block back with the same `unit_number`";
+            draft.disrupts(Disruption::new(Harm::DataLoss, text).needing_consent(DATA_LOSS, &name, remedy));
             continue;
         };
         if new.attr("size").as_i64().is_some_and(|size| size < old.int("size")) {
             let message = format!("the disk {} has {} GiB and cannot shrink", new.attr("label"), old.int("size"));
             return Err(draft
                 .invalid("disk", message)
-                .help("raise its `size`, or change `replace_trigger` for a new machine"));
+                .help("set its size back; only a new machine can have a smaller disk"));
         }
         if ["thin_provisioned", "eagerly_scrub"]
             .iter()
@@ -249,12 +276,10 @@ fn plan_update(draft: &mut Draft, prior: &Value) -> Result<bool, Diagnostic> {
     let (running, wanted) = (prior.text("power_state") == "on", planned.text("power_state") != "off");
     let cold = cold_changes(prior, &planned);
     if running && !wanted {
-        disruptions.push(format!("shuts down {}", prior.attr("name")));
+        draft.disrupts(Disruption::new(Harm::MachineDown, format!("shuts down {}", prior.attr("name"))));
     } else if running && !cold.is_empty() {
-        disruptions.push(format!("reboots {} to change {}", prior.attr("name"), cold.join(", ")));
-    }
-    if !disruptions.is_empty() {
-        draft.disrupts(disruptions.join("; "));
+        let text = format!("reboots {} to change {}", prior.attr("name"), cold.join(", "));
+        draft.disrupts(Disruption::new(Harm::MachineDown, text));
     }
     let awaited = guest::patience(&planned).is_some();
     if wanted && awaited && (cold.contains(&"network_interface") || prior.attr("default_ip_address").is_null()) {

@@ -85,7 +85,7 @@ pub fn schema() -> Schema {
             "Makes it from a template, which needs vCenter. Another source replaces it.",
             clone,
         ),
-        Attr::blocks("ovf_deploy", 0, 1, "Makes it from a local OVA. Another source replaces it.", ovf),
+        Attr::blocks("ovf_deploy", 0, 1, "Makes it from a local OVA. A path to other content replaces it.", ovf),
         Attr::optional(
             "extra_config",
             Type::map(Type::String),
@@ -93,7 +93,7 @@ pub fn schema() -> Schema {
         ),
         text(
             "ignition_digest",
-            "While this stays the same, a new Ignition config replaces nothing, and waits for the next machine. A machine made without it has the SHA-256 of its config.",
+            "While this stays the same, or is the `fingerprint` of the config that it has, a new Ignition config waits for the next machine.",
         ),
         switch("extra_config_reboot_required", true, "Whether a change to `extra_config` reboots it."),
         text("replace_trigger", "A value whose change replaces it.").force_new(),
@@ -111,6 +111,10 @@ pub fn schema() -> Schema {
         texts("provides", "Facts that it makes true anew each time that kprov boots it, such as `boot of HOST`."),
         result("id", "Its BIOS UUID."),
         result("uuid", "The same as `id`."),
+        result(
+            "ova_digest",
+            "A SHA-256 of what was last seen at `local_ovf_path`, which tells a move from another image.",
+        ),
         result("moid", "Its managed object ID."),
         result(
             "default_ip_address",

@@ -1,6 +1,7 @@
 //! `aws_instance`.
 
 mod change;
+mod foresee;
 mod launch;
 mod schema;
 
@@ -18,6 +19,9 @@ use super::{by, tags_all};
 use crate::attrs::Attrs;
 use crate::aws::api::Api;
 use crate::aws::managed::{Kind, int, optional, set_of};
+pub use foresee::launches;
+
+const KIND: &str = "aws_instance";
 
 pub struct Instance;
 

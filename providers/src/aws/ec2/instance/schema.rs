@@ -3,10 +3,11 @@
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use kprov_lang::{Diagnostic, Type, Value};
-use kprov_planner::provider::{Attr, Draft, Provision, Role, Schema};
+use kprov_planner::provider::{Attr, Disruption, Draft, Harm, Provision, Role, Schema};
 
 use crate::attrs::Attrs;
 use crate::aws::managed::{block, fixed, optional, output, switch, tagged, text};
+use crate::ignition;
 
 /// The most user data that EC2 takes, before base64.
 const USER_DATA_BYTES: usize = 16 * 1024;
@@ -39,6 +40,7 @@ pub fn schema() -> Schema {
     ];
     let attributes = [
         fixed("ami", "Its image."),
+        text("ami_architecture", "What its image must be for. The plan checks it.").one_of(&["x86_64", "arm64"]),
         Attr::required("instance_type", Type::String, "Its type. A change stops and starts it."),
         text("subnet_id", "Its subnet.").or_computed().force_new(),
         text("availability_zone", "Its zone.").or_computed().force_new(),
@@ -57,6 +59,10 @@ pub fn schema() -> Schema {
             false,
             "Whether new user data replaces it, rather than stopping and starting it.",
         ),
+        text(
+            "ignition_digest",
+            "While this stays the same, or is the `fingerprint` of the config that it has, new user data waits for the next instance.",
+        ),
         Attr::blocks("root_block_device", 0, 1, "Its root volume.", root).or_computed(),
         Attr::blocks("metadata_options", 0, 1, "Its metadata service.", metadata).or_computed(),
         Attr::blocks("instance_market_options", 0, 1, "Makes it a spot instance.", market).force_new(),
@@ -71,7 +77,7 @@ pub fn schema() -> Schema {
         output("private_dns", "Its name in the VPC."),
         output("primary_network_interface_id", "Its network interface, for routes."),
     ];
-    tagged("aws_instance", "A virtual machine.", attributes).role(Role::Container)
+    tagged(super::KIND, "A virtual machine.", attributes).role(Role::Container)
 }
 
 pub fn user_data(instance: &Value) -> Result<Vec<u8>, base64::DecodeError> {
@@ -87,10 +93,20 @@ pub fn needs_stop(current: &Value, planned: &Value) -> bool {
         || user_data(current) != user_data(planned)
 }
 
+/// Whether `ignition_digest` lets the instance keep the user data that it booted with.
+fn keeps_user_data(draft: &Draft) -> bool {
+    draft.prior.zip(draft.get("ignition_digest").as_str()).is_some_and(|(prior, wanted)| {
+        ignition::answers_to(wanted, prior.attr("ignition_digest").as_str(), &user_data(prior).unwrap_or_default())
+    })
+}
+
 pub fn plan(draft: &mut Draft) -> Result<(), Diagnostic> {
     let name = if draft.get("user_data_base64").is_null() { "user_data" } else { "user_data_base64" };
     if name != "user_data" && !draft.get("user_data").is_null() {
         return Err(draft.invalid(name, "`user_data` and `user_data_base64` are both set").help("remove one"));
+    }
+    if keeps_user_data(draft) {
+        ["user_data", "user_data_base64", "ignition_digest"].into_iter().for_each(|name| draft.keep_prior(name));
     }
     let data =
         user_data(draft.planned()).map_err(|_| draft.invalid(name, "this is not base64").help("use `base64encode`"))?;
@@ -117,7 +133,10 @@ pub fn plan(draft: &mut Draft) -> Result<(), Diagnostic> {
         } else if stops && is_spot {
             draft.replace("instance_type");
         } else if stops && prior.text("instance_state") == "running" {
-            draft.disrupts(format!("stops and starts the instance {}", prior.text("id")));
+            draft.disrupts(Disruption::new(
+                Harm::MachineDown,
+                format!("stops and starts the instance {}", prior.text("id")),
+            ));
         }
         reboots = stops || prior.text("instance_state") != "running";
         if reboots {

@@ -1,0 +1,85 @@
+//! Orders that no dependency gives: decisions before deletions, what providers ask for, and the end of a passing fact.
+
+use std::collections::{BTreeMap, HashMap};
+
+use kprov_lang::Str;
+use petgraph::graph::NodeIndex;
+
+use super::builder::{Builder, Strength};
+use crate::instance::{Instance, Removal};
+use crate::provider::{Fact, Precedence};
+use crate::{Change, EdgeKind};
+
+/// Gives the node at which apply decides each tentative replacement.
+pub(super) fn decisions(
+    builder: &mut Builder,
+    changes: &[Change],
+    instances: &[Instance],
+) -> BTreeMap<usize, NodeIndex> {
+    let [awaits, decided]: [Str; 2] =
+        ["waits for a value that decides it", "waits until the replacement is known to be needed"].map(Str::from);
+    let mut nodes = BTreeMap::new();
+    for (at, instance) in instances.iter().enumerate().filter(|(at, _)| changes[*at].tentative) {
+        let node = builder.barrier(format!("the decision whether to replace {}", changes[at].object));
+        for decider in &instance.deciders {
+            match (nodes.get(decider), builder.puts[*decider]) {
+                (Some(decision), _) => builder.edge(*decision, node, EdgeKind::Data, &awaits, Strength::Firm),
+                (None, Some(put)) => builder.edge(put, node, EdgeKind::Data, &awaits, Strength::Decision),
+                (None, None) => {}
+            }
+        }
+        for step in [builder.puts[at], builder.deletes[at]].into_iter().flatten() {
+            builder.edge(node, step, EdgeKind::Data, &decided, Strength::Firm);
+        }
+        nodes.insert(at, node);
+    }
+    for (at, instance) in instances.iter().enumerate() {
+        if let Removal::With(container) = instance.removal
+            && let Some((decision, delete)) = nodes.get(&container).zip(builder.deletes[at])
+        {
+            builder.edge(*decision, delete, EdgeKind::Data, &decided, Strength::Firm);
+        }
+    }
+    nodes
+}
+
+pub(super) fn precedences(builder: &mut Builder, precedences: &[Precedence]) {
+    for Precedence { first, then, reason } in precedences {
+        let barrier = builder.barrier(format!("the {} steps that others wait for", first.len()));
+        let includes = "includes it".into();
+        for step in first.iter().filter_map(|at| builder.puts[*at].or(builder.deletes[*at])).collect::<Vec<_>>() {
+            builder.edge(step, barrier, EdgeKind::Semantic, &includes, Strength::Firm);
+        }
+        for step in then.iter().filter_map(|at| builder.puts[*at]).collect::<Vec<_>>() {
+            builder.edge(barrier, step, EdgeKind::Semantic, reason, Strength::Firm);
+        }
+    }
+}
+
+/// A step that ends a fact follows every step that needs it. Where this plan doesn't bring the fact
+/// about, an earlier run may have, so the order is still kept if it can be.
+pub(super) fn endings(builder: &mut Builder, changes: &[Change]) {
+    let acting = || changes.iter().enumerate().filter(|(_, change)| change.puts());
+    let mut enders: HashMap<&Fact, (Vec<usize>, Strength)> = HashMap::new();
+    for (at, change) in acting().filter(|(_, change)| change.before.is_some() && !change.removes()) {
+        change
+            .effects
+            .ends
+            .iter()
+            .for_each(|fact| enders.entry(fact).or_insert((Vec::new(), Strength::Soft)).0.push(at));
+    }
+    for provision in acting().flat_map(|(_, change)| &change.effects.provides).filter(|provision| provision.triggers) {
+        enders.entry(&provision.fact).and_modify(|(_, strength)| *strength = Strength::Firm);
+    }
+    for (at, change) in acting() {
+        for (need, (enders, strength)) in change.effects.needs.iter().filter_map(|it| Some((it, enders.get(&it.fact)?)))
+        {
+            let reason = format!("ends {}, which that needs", need.fact).into();
+            for (needer, ender) in
+                enders.iter().filter_map(|ender| builder.puts[at].zip(builder.puts[*ender])).collect::<Vec<_>>()
+            {
+                builder.edge(needer, ender, EdgeKind::Semantic, &reason, *strength);
+            }
+        }
+    }
+}

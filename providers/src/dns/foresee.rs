@@ -1,0 +1,57 @@
+//! Looks up what the planned records will prune: one connection for each zone, and one query for each set.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+use kprov_lang::Value;
+use kprov_planner::provider::Outlook;
+
+use super::backend::Backend;
+use super::pruning::{self, Pruning};
+use super::record::{Claim, KIND, claims, prunes};
+use super::zone;
+use crate::attrs::Attrs;
+use crate::ssh::Pool;
+
+pub async fn pruned_values(pool: &Pool, pruning: &Pruning, outlook: &Outlook<'_>) {
+    let (mut zones, mut planned) = (BTreeMap::<_, (&Value, Vec<_>)>::new(), HashMap::<_, HashSet<_>>::new());
+    for (at, change) in outlook.changes_of(KIND) {
+        let Some((record, zone)) = change.after.as_ref().zip(change.related.get("zone")) else { continue };
+        let (place, claim) = (zone::place(zone), Claim::of(record));
+        if change.puts() && prunes(record) && record.attr("fqdn").as_str().is_some() && is_known(zone) {
+            let pruners = &mut zones.entry((place.clone(), zone.text("name"))).or_insert((zone, Vec::new())).1;
+            pruners.push((at, claim.key.clone()));
+        }
+        planned.entry(place).or_default().insert(claim);
+    }
+    if zones.is_empty() || !outlook.is_live().await {
+        return;
+    }
+    for ((place, _), (zone, pruners)) in zones {
+        let ctx = outlook.context(pruners[0].0);
+        let keys = pruners.iter().map(|(_, key)| key.clone()).collect();
+        let sets = match async { Backend::open(pool, &ctx, zone).await?.lookup(keys).await }.await {
+            Ok(sets) => sets,
+            Err(error) => {
+                outlook.note(pruners[0].0, pruning::unread(&error));
+                continue;
+            }
+        };
+        let stored: HashSet<_> = claims(&ctx, zone).into_values().collect();
+        for (at, key) in &pruners {
+            let before = outlook.plan.changes[*at].before.as_ref();
+            for value in &sets[key].values {
+                let claim = Claim { key: key.clone(), value: value.clone() };
+                // A refresh takes a value that was edited by hand for the record's own, and the diff shows that.
+                let replaced = before.is_some_and(|before| Claim::of(before) == claim);
+                if !replaced && !stored.contains(&claim) && !planned[&place].contains(&claim) {
+                    pruning.announce(outlook, *at, &place, key, value);
+                }
+            }
+        }
+    }
+}
+
+/// A zone on a machine that is yet to be made holds nothing.
+fn is_known(zone: &Value) -> bool {
+    ["name", "server", "port", "tsig", "via", "file", "machine_id"].iter().all(|name| zone.attr(name).is_wholly_known())
+}

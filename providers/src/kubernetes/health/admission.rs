@@ -1,0 +1,30 @@
+//! Whether pods can be created at all. One webhook that doesn't answer stops every workload from being repaired.
+
+use anyhow::{Result, bail};
+use serde_json::json;
+
+use crate::kubernetes::client::{Api, Rejection};
+use crate::kubernetes::documents::Identity;
+
+pub fn is_webhook(id: &Identity) -> bool {
+    ["MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"]
+        .iter()
+        .any(|kind| id.is("admissionregistration.k8s.io", kind))
+}
+
+/// A policy that turns the pod away is working, so only a webhook that cannot be asked counts.
+pub async fn confirm(api: &Api<'_>) -> Result<()> {
+    let pod = json!({
+        "apiVersion": "v1",
+        "kind": "Pod",
+        "metadata": { "generateName": "kprov-admission-" },
+        "spec": { "containers": [{ "name": "none", "image": "kprov.invalid/none" }] },
+    });
+    let refusal = api.post("/api/v1/namespaces/default/pods?dryRun=All", &pod).await.err();
+    match refusal.as_ref().and_then(|error| error.downcast_ref::<Rejection>()) {
+        Some(rejection) if rejection.to_string().contains("failed calling webhook") => {
+            bail!("no pod can be created: {rejection}")
+        }
+        _ => Ok(()),
+    }
+}
