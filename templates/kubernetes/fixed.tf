@@ -98,8 +98,8 @@ data "stored_values" "founding" {
     kubelet    = ["host_file.kubelet_config", "content"]
     ranges     = ["stable_index.pod_ranges", "indexes"]
     routed     = ["host_file.cni_config", "path"]
-    flannel    = ["kubernetes_manifests.flannel", "namespace"]
-    runtime    = ["host_file.containerd_config", "path"]
+    node_needs = ["kubernetes_node.node", "needs"]
+    runtime    = ["host_command.containerd", "command"]
   }
 
   resource  = each.value[0]
@@ -113,6 +113,10 @@ locals {
   has_api  = length(local.stored.servers) > 0
   has_etcd = length(local.stored.members) > 0 || local.has_api
   has_pods = length(local.stored.node_names) > 0
+
+  # State forgets a file that has gone from its host, so files are no proof of what the nodes lack.
+  was_routed  = length(local.stored.routed) > 0 || lookup(local.stored.ranges, "", "{}") != "{}"
+  was_flannel = anytrue([for needs in values(local.stored.node_needs) : strcontains(needs, "\"flannel in ")])
 
   lost_record = "The cluster exists, but state has lost the record of its %s. Bring it back with `kprov state history` and `kprov state push`."
 
@@ -129,7 +133,7 @@ locals {
     {
       name  = "pod_network"
       value = local.pod_network
-      was   = !local.has_pods ? [] : length(local.stored.routed) > 0 ? ["routed"] : length(local.stored.flannel) > 0 ? ["flannel"] : ["none"]
+      was   = !local.has_pods ? [] : local.was_routed ? ["routed"] : local.was_flannel ? ["flannel"] : ["none"]
     },
     {
       name  = "qualified_node_names"

@@ -157,6 +157,32 @@ fn a_setting_that_would_be_ignored_or_cut_nodes_off_is_refused() {
     plan_with(&lab, "extra_flags = { kube-apiserver = { authorization-mode = \"RBAC,Node\" } }", &[]).ok();
 }
 
+/// A refresh drops the files that are gone from their hosts.
+#[test]
+#[ignore = "needs root; run tests/run"]
+fn lost_files_are_not_taken_for_another_network_or_runtime() {
+    let lab = Lab::new(cluster("hosts"));
+    let [network, runtime] = ["cni_config", "containerd_config"].map(|name| format!("{MODULE}.host_file.{name}"));
+    lab.run(&["state", "rm", &network, &runtime]).ok();
+    plan_with(&lab, "", &[]).ok();
+    plan_with(&lab, "pod_network = \"none\"", &[]).fails().says("cannot change from \"routed\"");
+    plan_with(&lab, "container_runtime = \"system\"", &[]).fails().says("cannot change from \"delivered\"");
+}
+
+#[test]
+#[ignore = "needs root and the lab image; run tests/run"]
+fn flannel_is_kept_though_its_add_on_has_left_state() {
+    let lab = Lab::new(cluster("local"));
+    for name in ["host_file.cni_config", "stable_index.pod_ranges"] {
+        lab.run(&["state", "rm", &format!("{MODULE}.{name}")]).ok();
+    }
+    let need = "\"service kube-proxy.service on w1.old.test\"";
+    let state = lab.read("kprov.state").replace(need, &format!("{need},\"flannel in old\""));
+    lab.write("kprov.state", state.replace("--allocate-node-cidrs=false", "--allocate-node-cidrs=true"));
+    plan_with(&lab, "pod_network = \"flannel\"", &[]).ok();
+    plan_with(&lab, "", &[]).fails().says("cannot change from \"flannel\"");
+}
+
 #[test]
 #[ignore = "needs root and the lab image; run tests/run"]
 fn running_nodes_keep_their_pod_ranges() {
