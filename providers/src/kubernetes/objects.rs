@@ -114,15 +114,16 @@ impl<'a> Objects<'a> {
         Ok(self.api.get(&place.path).await?.map(|live| (place, live)))
     }
 
-    /// Whether another set than that of `manager` applies the object.
-    pub fn is_shared(live: &Json, manager: &str) -> bool {
-        managers(live).any(|other| other.starts_with(MANAGER_PREFIX) && other != manager && other != CARETAKER)
+    /// The managers of the other sets that apply the object.
+    pub fn sharers<'j>(live: &'j Json, manager: &'j str) -> impl Iterator<Item = &'j str> + use<'j> {
+        managers(live)
+            .filter(move |other| other.starts_with(MANAGER_PREFIX) && *other != manager && *other != CARETAKER)
     }
 
     /// Gives an object up and leaves it whole. It fails if the object changes meanwhile.
     pub async fn let_go(&self, id: &Identity) -> Result<()> {
         let Some((place, live)) = self.find(id).await? else { return Ok(()) };
-        if Objects::is_shared(&live, self.manager) {
+        if Objects::sharers(&live, self.manager).next().is_some() {
             return self
                 .apply(&place, &Document { body: bare(&place.id), id: place.id.clone() }, false)
                 .await

@@ -1,6 +1,6 @@
 //! What becomes of an object that leaves a `kubernetes_manifests`: handed over, left alone, or deleted.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use anyhow::Result;
 use kprov_lang::Value;
@@ -29,9 +29,14 @@ pub enum Fate {
     Lost,
 }
 
-/// The objects that a plan's sets will hold: by cluster, group, kind and name, each namespace and the set's address.
+/// The objects that a plan's sets will hold.
 #[derive(Default, Serialize, Deserialize)]
-pub struct Claims(HashMap<String, Vec<(String, String)>>);
+pub struct Claims {
+    /// By cluster, group, kind and name: each namespace, and the set's address.
+    held: HashMap<String, Vec<(String, String)>>,
+    /// The field managers of the sets that change. `held` says what these keep, whatever they apply just now.
+    changing: HashSet<String>,
+}
 
 impl Claims {
     fn key(set: &Value, id: &Identity) -> String {
@@ -44,7 +49,7 @@ impl Claims {
             let Some(set) = &change.after else { continue };
             for id in listed(set) {
                 claims
-                    .0
+                    .held
                     .entry(Claims::key(set, &id))
                     .or_default()
                     .push((id.namespace, change.object.address.to_string()));
@@ -55,7 +60,7 @@ impl Claims {
 
     /// `id` has the namespace that the object really has, which for some kinds is none.
     fn holders<'a>(&'a self, set: &Value, id: &'a Identity) -> impl Iterator<Item = &'a str> + use<'a> {
-        let claims = self.0.get(&Claims::key(set, id)).into_iter().flatten();
+        let claims = self.held.get(&Claims::key(set, id)).into_iter().flatten();
         claims
             .filter(|(namespace, _)| id.namespace.is_empty() || *namespace == id.namespace)
             .map(|(_, holder)| &**holder)
@@ -70,7 +75,7 @@ impl Claims {
             Fate::HandedOver
         } else if built_in
             || live["metadata"]["annotations"][KEEP] == "true"
-            || Objects::is_shared(live, set.text("field_manager"))
+            || Objects::sharers(live, set.text("field_manager")).any(|other| !self.changing.contains(other))
         {
             Fate::Left
         } else if precious {
@@ -137,15 +142,15 @@ pub async fn foresee(clients: &Clients, outlook: &Outlook<'_>) -> Claims {
         matches!(change.action, Action::Update | Action::Delete | Action::Replace { .. }) && !change.goes_with_container
     };
     let sets = outlook.changes_of(MANIFESTS).filter(|(_, change)| prunes(change));
-    let sets: Vec<_> = sets.filter_map(|(at, change)| Some((at, change, change.before.as_ref()?))).collect();
+    let mut sets: Vec<_> = sets.filter_map(|(at, change)| Some((at, change, change.before.as_ref()?))).collect();
     if sets.is_empty() {
         return Claims::default();
     }
-    let (claims, live) = (Claims::of(outlook), outlook.is_live().await);
     // What YAML that is yet unknown gives up is judged when it is applied.
-    for (at, change, set) in
-        sets.into_iter().filter(|(_, change, _)| !change.after.iter().any(|it| it.attr("yaml").is_unknown()))
-    {
+    sets.retain(|(_, change, _)| !change.after.iter().any(|it| it.attr("yaml").is_unknown()));
+    let changing = sets.iter().map(|(_, _, set)| set.text("field_manager").to_owned()).collect();
+    let (claims, live) = (Claims { changing, ..Claims::of(outlook) }, outlook.is_live().await);
+    for (at, change, set) in sets {
         let (ctx, own) = (outlook.context(at), change.object.address.to_string());
         let leaves = |id: &Identity| change.removes() || !claims.holders(set, id).any(|holder| holder == own);
         let seen = match live && !matches!(change.health, Health::Unreachable(_)) {

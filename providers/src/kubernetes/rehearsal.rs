@@ -1,6 +1,6 @@
 //! A set is tried on the API as a whole before any of it is written, so that a refusal leaves it as it was.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use anyhow::Result;
 use futures::{StreamExt, stream};
@@ -9,10 +9,10 @@ use kprov_planner::provider::Outlook;
 use kprov_planner::{Action, Health};
 use reqwest::StatusCode;
 
-use super::MANIFESTS;
 use super::client::{Clients, Rejection};
 use super::documents::{self, Document};
 use super::objects::Objects;
+use super::{MANIFESTS, string};
 use crate::attrs::Attrs;
 
 const PARALLEL_TRIES: usize = 8;
@@ -21,9 +21,13 @@ const IMMUTABLE: [&str; 4] = ["immutable", "may not change", "cannot change", "u
 
 /// Fails for a field that is unknown or cannot change. Any other failure may pass once the objects before it are there.
 pub async fn rehearse(objects: &Objects<'_>, documents: &[&Document]) -> Result<()> {
-    // The set may be about to change the schema of any other kind.
-    let is_built_in =
-        |document: &&Document| !document.id.group().contains('.') || document.id.group().ends_with(".k8s.io");
+    // The set may be about to change the schema of any other kind. CRDs such as the Gateway API's are in `k8s.io` too.
+    let definitions = documents.iter().filter(|it| it.id.is("apiextensions.k8s.io", "CustomResourceDefinition"));
+    let defined: HashSet<_> = definitions.map(|definition| string(&definition.body, "/spec/group")).collect();
+    let is_built_in = |document: &&Document| {
+        let group = document.id.group();
+        !group.contains('.') || (group.ends_with(".k8s.io") && !defined.contains(group))
+    };
     let tries = documents.iter().copied().filter(is_built_in).map(|document| async move {
         let place = objects.locate(&document.id).await.ok()??;
         objects.apply(&place, document, true).await.err().filter(is_invalid)
@@ -33,7 +37,8 @@ pub async fn rehearse(objects: &Objects<'_>, documents: &[&Document]) -> Result<
 }
 
 fn is_invalid(error: &anyhow::Error) -> bool {
-    let rejection = error.downcast_ref::<Rejection>();
+    // A webhook chooses its own status, and may well judge an object by the others.
+    let rejection = error.downcast_ref::<Rejection>().filter(|it| !it.to_string().contains("admission webhook"));
     rejection.is_some_and(|it| {
         it.status == StatusCode::UNPROCESSABLE_ENTITY && IMMUTABLE.iter().any(|text| it.to_string().contains(text))
     }) || rejection.is_some_and(Rejection::is_malformed)

@@ -12,6 +12,8 @@ fn no_edit_deletes_data_without_consent() {
     let running = lab.invocations(&NAMES);
     add_ons_hand_their_objects_over(lab);
     add_ons_lose_data_only_by_name(lab);
+    what_two_add_ons_give_up_together_is_in_the_plan(lab);
+    a_definition_is_upgraded_with_its_objects(lab);
     an_add_on_is_changed_whole_or_not_at_all(lab);
     a_webhook_that_stops_all_pods_fails_the_apply(lab);
     a_renamed_module_block_is_told_of_moved(lab);
@@ -100,6 +102,37 @@ fn add_ons_lose_data_only_by_name(lab: &Lab) {
     try_with(lab, r#"waive = ["data-loss:edits/Namespace/shop"]"#).ok().says("deleting Namespace shop");
     lab.plan().says("no need of the waiver");
     lab.set_cluster("edits", "");
+}
+
+fn what_two_add_ons_give_up_together_is_in_the_plan(lab: &Lab) {
+    write_objects(
+        lab,
+        "both.yaml",
+        &[&json!({ "apiVersion": "v1", "kind": "ConfigMap", "metadata": { "name": "a" } })],
+    );
+    let addon = r#"{ path = "both.yaml", namespace = "mall", create_namespace = true }"#;
+    try_with(lab, &format!("addons = {{ one = {addon}, two = {addon} }}")).ok();
+    try_with(lab, "").fails().says("-waive=data-loss:edits/Namespace/mall,").never_says("Destroying");
+    let run = lab.run(&["apply", "-auto-approve", "-waive=data-loss:edits/Namespace/mall"]).ok();
+    run.says("deletes ConfigMap mall/a").never_says("leaves");
+    eventually("the namespace is gone", || lab.kubectl(&["get", "namespace", "mall"]).code != Some(0));
+}
+
+/// Its group looks like one of Kubernetes' own.
+fn a_definition_is_upgraded_with_its_objects(lab: &Lab) {
+    let [_, mut definition] = stores();
+    let approval = json!({ "api-approved.kubernetes.io": "unapproved", "kprov.io/keep": "true" });
+    definition["metadata"] = json!({ "name": "tills.shop.k8s.io", "annotations": approval });
+    definition["spec"]["group"] = "shop.k8s.io".into();
+    let mut till = json!({ "apiVersion": "shop.k8s.io/v1", "kind": "Till", "metadata": { "name": "front" } });
+    for field in ["old", "new"] {
+        definition["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["properties"][field] =
+            json!({ "type": "string" });
+        till[field] = field.into();
+        write_objects(lab, "tills.yaml", &[&definition, &till]);
+        try_with(lab, r#"addons = { tills = { path = "tills.yaml" } }"#).ok();
+    }
+    assert_eq!(lab.kubectl(&["get", "tills.shop.k8s.io", "front", "-o", "jsonpath={.new}"]).ok().stdout, "new");
 }
 
 fn an_add_on_is_changed_whole_or_not_at_all(lab: &Lab) {
