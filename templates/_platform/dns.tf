@@ -1,7 +1,7 @@
 # DNS for the platforms whose users choose it.
 
 variable "dns" {
-  description = "Where kprov writes the cluster's records: an RFC 2136 `server` (with `port` and `tsig`), a zone `file`, or a `route53_zone_id`. `zone` defaults to the domain, and `via` names nodes to tunnel through. Null means that the names already resolve."
+  description = "Where kprov writes the cluster's records: an RFC 2136 `server` (with `port` and `tsig`), a zone `file`, or a `route53_zone_id`. `zone` defaults to the domain, and `via` names nodes to tunnel through. Null means that the names already resolve. Once kprov has written a cluster's records, it refuses to drop them or to move them to another zone, file or kind of place."
   change      = "in-place"
   type = object({
     zone   = optional(string)
@@ -28,7 +28,7 @@ variable "dns" {
 }
 
 variable "api_load_balancer" {
-  description = "Whether api_name belongs to your own load balancer, which passes TCP port 6443 to the controllers. Otherwise the name points at every controller."
+  description = "Whether api_name belongs to your own load balancer, which passes TCP port 6443 to the controllers. Otherwise the name points at every controller. Turning it on later deletes those records, and so needs a waiver."
   change      = "in-place"
   type        = bool
   default     = false
@@ -68,6 +68,52 @@ module "dns" {
   addresses = local.addresses
   api_names = var.api_load_balancer ? {} : module.kubernetes.api_names
   etcd_name = var.etcd_discovery == "srv" ? module.topology.etcd_name : null
+}
+
+data "stored_values" "dns" {
+  for_each = {
+    servers       = ["module.kubernetes.kubernetes_api.node", "service"]
+    zone          = ["module.dns.dns_zone.this", "name"]
+    file          = ["module.dns.dns_zone.this", "file"]
+    names         = ["module.dns.dns_record.node", "name"]
+    route53_zone  = ["module.route53[0].aws_route53_value.node", "zone_id"]
+    route53_names = ["module.route53[0].aws_route53_value.node", "name"]
+  }
+
+  resource  = each.value[0]
+  attribute = each.value[1]
+}
+
+locals {
+  stored_dns  = { for name, stored in data.stored_values.dns : name => stored.values }
+  record_keys = nonsensitive(keys(merge(local.stored_dns.names, local.stored_dns.route53_names)))
+  moving_dns  = "It would delete the names that etcd's members and the workers connect to. Set it back; or first make the names resolve without these records, and then waive this."
+}
+
+data "fixed_settings" "dns" {
+  count = length(local.stored_dns.servers) > 0 && length(local.record_keys) > 0 ? 1 : 0
+
+  cluster = var.name
+  settings = concat(
+    [{
+      name    = "dns"
+      value   = var.dns == null ? null : coalesce(var.dns.route53_zone_id, var.dns.file, "server")
+      was     = distinct(concat(values(local.stored_dns.route53_zone), [for at, _ in local.stored_dns.zone : lookup(local.stored_dns.file, at, "server")]))
+      instead = "${local.moving_dns} To keep the records and manage them yourself, first `kprov state rm` this module's `module.dns` or `module.route53`."
+    }],
+    var.dns == null || local.route53 ? [] : [{
+      name    = "dns.zone"
+      value   = lower(trimsuffix(coalesce(var.dns.zone, module.topology.domain), "."))
+      was     = [for name in values(local.stored_dns.zone) : lower(trimsuffix(name, "."))]
+      instead = local.moving_dns
+    }],
+    var.dns == null ? [] : [{
+      name    = "api_load_balancer"
+      value   = tostring(var.api_load_balancer)
+      was     = anytrue([for key in local.record_keys : strcontains(key, "/api")]) ? ["false"] : []
+      instead = "It would delete the records of api_name, which the workers connect to. First give that name your load balancer's address too, and then waive this."
+    }],
+  )
 }
 
 output "dns_records" {

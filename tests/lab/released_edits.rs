@@ -100,6 +100,54 @@ fn metal_is_reinstalled_only_for_another_disk_or_machine() {
 
 #[test]
 #[ignore = "needs root; run tests/run"]
+fn the_names_that_a_cluster_runs_on_are_not_deleted() {
+    let _network = isolate();
+    let project = cluster("metal");
+    let dns = |value: &str| plan_with(&project, "main.tf", "var.dns", value);
+    for (name, plan) in [
+        ("dns", dns("null")),
+        ("dns", dns(r#"{ file = "metal.zone" }"#)),
+        ("dns.zone", dns(r#"merge(var.dns, { zone = "test" })"#)),
+        ("api_load_balancer", plan_adding(&project, "api_load_balancer = true")),
+    ] {
+        plan.fails().says(&format!("-waive=fixed-setting:rack/{name},"));
+    }
+    dns(r#"merge(var.dns, { server = "10.78.0.2", ttl = 60, zone = "Metal.test." })"#).ok().says("0 to destroy");
+    plan_with(
+        &project,
+        "main.tf",
+        "\"host-cpus\"]",
+        "\"fixed-setting:rack/api_load_balancer\"]\napi_load_balancer = true",
+    )
+    .ok()
+    .says("1 to destroy");
+
+    project.run(&["state", "rm", "module.cluster.module.dns"]).ok();
+    dns("null").ok().never_says("dns_record.node");
+}
+
+#[cfg(feature = "aws")]
+#[test]
+#[ignore = "needs root and moto; run tests/run"]
+fn nor_are_names_in_route53() {
+    let (_network, _moto) = (isolate(), crate::support::moto::Moto::start());
+    let project = cluster("hosts").on_moto();
+    let dns = "dns = { route53_zone_id = aws_route53_zone.it.id }";
+    project.write("zone.tf", r#"resource "aws_route53_zone" "it" { name = "site.test" }"#);
+    project.edit("main.tf", "  kubernetes_version", &format!("{dns}\n  kubernetes_version"));
+    project.run(&["apply", "-auto-approve", "-refresh=false", "-target=module.cluster.module.route53"]).ok();
+    project.run(&PLAN).ok();
+    for (name, plan) in [
+        ("dns", plan_with(&project, "main.tf", dns, "")),
+        ("dns", plan_with(&project, "main.tf", "aws_route53_zone.it.id", "\"Z1\"")),
+        ("api_load_balancer", plan_adding(&project, "api_load_balancer = true")),
+    ] {
+        plan.fails().says(&format!("-waive=fixed-setting:old/{name},"));
+    }
+}
+
+#[test]
+#[ignore = "needs root; run tests/run"]
 fn metal_is_not_reinstalled_from_a_release_that_the_boot_server_lacks() {
     let _network = isolate();
     sh("ip address add 10.78.0.1/32 dev lo").ok();

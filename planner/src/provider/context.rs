@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 use kprov_lang::{Diagnostic, Str, Value};
-use kprov_state::{Address, InstanceKey, Object, ObjectKey, State};
+use kprov_state::{Address, ModulePath, Object, ObjectKey, State};
 use tokio::sync::OwnedSemaphorePermit;
 use tokio_util::sync::CancellationToken;
 
@@ -251,15 +251,11 @@ impl Context {
         self.world.premises().attachments.get(name).cloned()
     }
 
-    /// The instances of a block in the module of [`Context::address`], as state had them before the refresh.
-    pub fn stored_beside(&self, kind: &str, name: &str) -> Vec<(&Address, &Value)> {
-        let block = Address {
-            data: false,
-            kind: kind.into(),
-            name: name.into(),
-            key: InstanceKey::None,
-            ..self.address.clone()
-        };
+    /// The instances of a block, as state had them before the refresh. `block` is relative to the module of
+    /// [`Context::address`].
+    pub fn stored_beside(&self, block: Address) -> Vec<(&Address, &Value)> {
+        let module = ModulePath(self.address.module.0.iter().chain(&*block.module.0).cloned().collect());
+        let block = Address { module, ..block };
         let is_in = |address: &Address| {
             (&address.module, &address.kind, &address.name) == (&block.module, &block.kind, &block.name)
         };

@@ -6,7 +6,7 @@ use anyhow::{Context as _, Result};
 use async_trait::async_trait;
 use kprov_lang::{Type, Value};
 use kprov_planner::provider::{Attr, Context, DataSource, Schema};
-use kprov_state::InstanceKey;
+use kprov_state::{Address, InstanceKey};
 use regex::Regex;
 
 use crate::attrs::Attrs;
@@ -19,7 +19,11 @@ impl DataSource for StoredValues {
     fn schema(&self) -> Schema {
         let texts = || Type::map(Type::String);
         let attributes = [
-            Attr::required("resource", Type::String, "A resource of the same module, as `TYPE.NAME`."),
+            Attr::required(
+                "resource",
+                Type::String,
+                "A resource of this module, as `TYPE.NAME`, or of one that it calls, as `module.NAME.TYPE.NAME`.",
+            ),
             Attr::required(
                 "attribute",
                 Type::String,
@@ -50,11 +54,13 @@ impl DataSource for StoredValues {
     }
 
     async fn read(&self, ctx: &Context, config: &Value) -> Result<Value> {
-        let (kind, name) = config.text("resource").split_once('.').context("write `resource` as TYPE.NAME")?;
+        let block = config.text("resource").parse::<Address>().ok();
+        let block = block.filter(|block| !block.data && block.key == InstanceKey::None);
+        let block = block.context("write `resource` as TYPE.NAME or module.NAME.TYPE.NAME")?;
         let pattern = config.attr("pattern").as_str().map(Regex::new).transpose().context("invalid `pattern`")?;
         let (mut values, mut flags, mut secret) = (Vec::new(), Vec::new(), false);
         let mut seen = HashSet::new();
-        for (address, object) in ctx.stored_beside(kind, name) {
+        for (address, object) in ctx.stored_beside(block) {
             let value = object.get(config.text("attribute")).filter(|value| !value.is_null());
             let Some(value) = value else { continue };
             secret |= value.deep_marks().sensitive;
