@@ -43,6 +43,7 @@ resource "host_trial" "program" {
   host     = var.hosts[each.value.node]
   service  = "${each.value.program}.service"
   program  = "${each.value.in_image ? "/usr/local/bin" : local.bin}/${each.value.program}"
+  sha256   = each.value.in_image ? null : data.release_binary.program[local.deliveries[each.key].release].sha256
   image    = each.value.in_image ? "${local.image_repository}/${each.value.program}:v${local.kubernetes_version}" : null
   ctr      = local.deliver_runtime ? "${local.containerd_directory}/bin/ctr" : "ctr"
   files    = each.value.settings.files

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use async_trait::async_trait;
 use kprov_lang::{Diagnostic, Type, Value};
 use kprov_planner::provider::{Attr, Context, Draft, Need, Provision, Resource, Role, Schema};
@@ -32,6 +32,11 @@ impl Resource for HostTrial {
             Attr::optional("even_if_stopped", Type::Bool, "By default there is a trial only while the unit runs.")
                 .default(false),
             Attr::required("program", Type::String, "Its path. A new file there is tried too."),
+            text(
+                "sha256",
+                "That of the `host_file` which delivers `program`. With it, a new program that fails gives way to the \
+                 one that the unit is running, until an apply delivers it again.",
+            ),
             text("image", "The image in containerd's `k8s.io` namespace that holds the program, if the host doesn't."),
             text("ctr", "containerd's client, for `image`.").default("ctr"),
             strings("arguments", "What it is run with. Plans leave them to the service's own unit to show.")
@@ -81,7 +86,8 @@ impl Resource for HostTrial {
     }
 
     async fn create(&self, ctx: &Context, planned: &Value) -> Result<Value> {
-        let (host, script) = (self.0.host(ctx, planned.text("host"))?, script(&trial(planned)));
+        let waived = ctx.waives(REFUSED_SETTING.name);
+        let (host, script) = (self.0.host(ctx, planned.text("host"))?, script(&trial(planned, waived)));
         let timeout = duration::of(planned, "timeout")?.max(host.script_timeout());
         let printed = host.persist(|| host.run_with(&script, tokio::io::empty(), timeout)).await?.success()?;
         let said = printed.lines().skip(1).map(|line| format!("\n  {line:.LONGEST_LINE$}")).collect::<String>();
@@ -89,7 +95,10 @@ impl Resource for HostTrial {
         let (program, host) = (program.unwrap_or_default(), host.name());
         let (problem, remedy) = match field(&printed, "verdict") {
             "passed" => return Ok(planned.clone()),
-            _ if ctx.waives(REFUSED_SETTING.name) => return Ok(planned.clone()),
+            "undelivered" => {
+                bail!("{program} on {host} is not the one that state records; apply again, with a refresh")
+            }
+            _ if waived => return Ok(planned.clone()),
             "refused" => (format!("{program} on {host} does not accept its new settings"), "correct the setting"),
             _ => (format!("{program} could not be tried on {host}"), "let root make namespaces and mounts there"),
         };
@@ -105,11 +114,10 @@ impl Resource for HostTrial {
 }
 
 /// `printf` is built in, so no file's content is any process's argument.
-fn trial(trial: &Value) -> String {
-    let mut lines = Vec::new();
+fn trial(trial: &Value, waived: bool) -> String {
+    let mut lines = vec![format!("unit={}; waived={waived}", quote(&unit_name(trial.text("service"))))];
     if !trial.flag("even_if_stopped") {
-        let unit = quote(&unit_name(trial.text("service")));
-        lines.push(format!("systemctl is-active --quiet -- {unit} || {{ echo verdict=passed; exit; }}"));
+        lines.push(r#"systemctl is-active --quiet -- "$unit" || { echo verdict=passed; exit; }"#.into());
     }
     lines.push(
         r#"work=$(mktemp -d /run/kprov-trial.XXXXXX); trap 'rm -rf "$work"' EXIT; trap 'exit 1' HUP INT TERM PIPE"#
@@ -121,7 +129,7 @@ fn trial(trial: &Value) -> String {
         lines.push(format!(r#"printf '%s\n' {path} >>"$work/paths"; printf %s {content} >"$work/staged/{number}""#));
     }
     lines.extend(trial.texts("scratch").map(|path| format!(r#"printf '%s\n' {} >>"$work/scratch""#, quote(path))));
-    let variables = ["program", "image", "ctr", "runs_on", "stops_on", "fails_on"];
+    let variables = ["program", "sha256", "image", "ctr", "runs_on", "stops_on", "fails_on"];
     lines.extend(variables.map(|name| format!("{name}={}", quote(trial.text(name)))));
     lines.push(format!(
         "patience={PATIENCE}; set -- {}",

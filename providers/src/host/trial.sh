@@ -1,7 +1,13 @@
 # shellcheck shell=sh
 # Runs a program where it can reach no network and sees the files that it is about to get.
 # The caller sets the variables, and writes each staged file to $work/staged/N and its path to $work/paths.
-: "${work:?}" "${program:?}" "${image?}" "${ctr?}" "${runs_on?}" "${stops_on?}" "${fails_on?}" "${patience:?}"
+: "${work:?}" "${unit:?}" "${program:?}" "${sha256?}" "${image?}" "${ctr?}"
+: "${runs_on?}" "${stops_on?}" "${fails_on?}" "${patience:?}" "${waived:?}"
+
+if [ -n "$sha256" ] && ! holds "$program" "$sha256"; then
+    echo verdict=undelivered
+    exit
+fi
 
 cat >"$work/enter" <<'END'
 set -e
@@ -76,4 +82,14 @@ elif [ "$status" != 0 ] && ! says "$stops_on"; then
     { grep -E '^(E|F)[0-9]|[Ee]rror|fatal|panic|not defined|invalid' "$work/said" || cat "$work/said"; } | tail -n 1
 else
     echo verdict=passed
+    exit
+fi
+
+# The unit's next start, as after a reboot, must not meet a program that it fails with. The old one is still open.
+running=/proc/$(systemctl show --property MainPID --value -- "$unit")/exe
+if [ -n "$sha256" ] && [ "$waived" = false ] && [ "$(readlink "$running")" = "$(readlink -f -- "$program") (deleted)" ]; then
+    old=$(sha256sum <"$running")
+    access=$(stat -L -c '%a +%u +%g' "$running")
+    # shellcheck disable=SC2086 # The mode, owner and group are three words.
+    (put "$program" "${old%% *}" $access <"$running")
 fi

@@ -11,7 +11,8 @@ fn no_kubelet_gets_ahead_of_an_api_server_and_none_goes_back() {
     lab.set_kubernetes_version(PREVIOUS_KUBERNETES);
     lab.apply();
 
-    lab.set_kubernetes_version(KUBERNETES);
+    a_refused_upgrade_leaves_programs_that_start(lab);
+
     let mut apply = lab.spawn(&["apply", "-auto-approve"]);
     apply.wait_until_it_says("restarting kube-apiserver.service");
     let started =
@@ -46,4 +47,15 @@ fn no_kubelet_gets_ahead_of_an_api_server_and_none_goes_back() {
         lab.kubectl(&["get", "nodes", "-o", "jsonpath={.items[*].status.nodeInfo.kubeletVersion}"]).ok().stdout;
     assert_eq!(versions, vec![format!("v{KUBERNETES}"); 5].join(" "));
     lab.assert_no_changes();
+}
+
+fn a_refused_upgrade_leaves_programs_that_start(lab: &Lab) {
+    lab.set_kubernetes_version(KUBERNETES);
+    lab.set_cluster("skew", "extra_flags = { kube-apiserver = { dropped-in-this-version = true } }");
+    lab.run(&["apply", "-auto-approve"]).fails().says("unknown flag: --dropped-in-this-version");
+    for node in ["cp1", "cp2"] {
+        lab.on(node, "/opt/kprov/bin/kube-apiserver --version").ok().says(PREVIOUS_KUBERNETES);
+    }
+    lab.set_cluster("skew", "");
+    lab.run(&["apply", "-auto-approve", "-refresh=false"]).fails().says("is not the one that state records");
 }
