@@ -87,7 +87,7 @@ data "stored_values" "dns" {
 locals {
   stored_dns  = { for name, stored in data.stored_values.dns : name => stored.values }
   record_keys = nonsensitive(keys(merge(local.stored_dns.names, local.stored_dns.route53_names)))
-  moving_dns  = "It would delete the names that etcd's members and the workers connect to. Set it back; or first make the names resolve without these records, and then waive this."
+  moving_dns  = "It would delete the names that etcd's members and the workers connect to. Set it back, or first leave the present records where they are with `kprov state rm` of this module's `module.dns` or `module.route53`."
 }
 
 data "fixed_settings" "dns" {
@@ -99,7 +99,7 @@ data "fixed_settings" "dns" {
       name    = "dns"
       value   = var.dns == null ? null : coalesce(var.dns.route53_zone_id, var.dns.file, "server")
       was     = distinct(concat(values(local.stored_dns.route53_zone), [for at, _ in local.stored_dns.zone : lookup(local.stored_dns.file, at, "server")]))
-      instead = "${local.moving_dns} To keep the records and manage them yourself, first `kprov state rm` this module's `module.dns` or `module.route53`."
+      instead = local.moving_dns
     }],
     var.dns == null || local.route53 ? [] : [{
       name    = "dns.zone"
@@ -111,7 +111,7 @@ data "fixed_settings" "dns" {
       name    = "api_load_balancer"
       value   = tostring(var.api_load_balancer)
       was     = anytrue([for key in local.record_keys : strcontains(key, "/api")]) ? ["false"] : []
-      instead = "It would delete the records of api_name, which the workers connect to. First give that name your load balancer's address too, and then waive this."
+      instead = "It would delete the records of api_name, which the workers connect to. First add your load balancer's address to that name, beside the controllers', and then waive this."
     }],
   )
 }

@@ -149,6 +149,18 @@ fn route53_loses_only_the_values_that_the_plan_showed() {
 
     project.apply().says("removes \"10.7.7.7\"");
     assert_eq!(held(), ["10.0.0.0", "10.0.0.1"]);
+
+    // The name is handed over, as to a load balancer, and then taken back.
+    set(&["10.0.0.0", "10.0.0.1", "10.8.8.8"]);
+    project.edit("main.tf", "count   = 2", "count   = 0");
+    project.apply().never_says("which no record owns");
+    assert_eq!(held(), ["10.8.8.8"]);
+    project.edit("main.tf", "count   = 0", "count   = 2");
+    set(&["10.0.0.0"]);
+    let id = format!("{}/api/A/10.0.0.0", moto.zones()[0].trim_start_matches("/hostedzone/"));
+    project.run(&["import", "aws_route53_value.it[0]", &id]).ok();
+    project.apply();
+
     set(&["10.0.0.0", "10.0.0.1", "10.8.8.8"]);
     project.destroy().says("removes \"10.8.8.8\"");
     assert!(moto.zones().is_empty());

@@ -124,6 +124,7 @@ fn the_names_that_a_cluster_runs_on_are_not_deleted() {
 
     project.run(&["state", "rm", "module.cluster.module.dns"]).ok();
     dns("null").ok().never_says("dns_record.node");
+    dns(r#"{ file = "metal.zone" }"#).ok().says("0 to destroy");
 }
 
 #[cfg(feature = "aws")]
@@ -144,6 +145,8 @@ fn nor_are_names_in_route53() {
     ] {
         plan.fails().says(&format!("-waive=fixed-setting:old/{name},"));
     }
+    project.run(&["state", "rm", "module.cluster.module.route53"]).ok();
+    plan_with(&project, "main.tf", dns, "").ok().never_says("aws_route53_value");
 }
 
 #[test]

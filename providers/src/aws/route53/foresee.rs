@@ -27,21 +27,26 @@ pub async fn pruned_values(link: &Link, pruning: &Pruning, outlook: &Outlook<'_>
             }
         }
     }
+    let doomed = outlook
+        .changes_of("aws_route53_zone")
+        .filter(|(_, change)| change.removes() && change.action != Action::Forget);
+    let doomed: HashSet<_> =
+        doomed.filter_map(|(_, change)| Some(sets::zone_id(change.before.as_ref()?.text("id")))).collect();
     for (zone, records) in zones {
-        let Some((first, _)) = records.iter().find(|(at, record)| prunes(outlook, *at, record)) else { continue };
+        // A record that is deleted leaves the other values to whoever keeps the name, unless the zone has to be emptied.
+        let prunes = |at: usize, record: &Value| {
+            let change = &outlook.plan.changes[at];
+            record.flag("prune") && (change.puts() || (change.action == Action::Delete && doomed.contains(zone)))
+        };
+        let Some((first, _)) = records.iter().find(|(at, record)| prunes(*at, record)) else { continue };
         if !outlook.is_live().await {
             return;
         }
         let ctx = outlook.context(*first);
-        if let Err(error) = async { in_zone(link.api(&ctx)?, pruning, outlook, zone, &records).await }.await {
+        if let Err(error) = async { in_zone(link.api(&ctx)?, pruning, outlook, zone, &records, prunes).await }.await {
             outlook.note(*first, pruning::unread(&error));
         }
     }
-}
-
-fn prunes(outlook: &Outlook, at: usize, record: &Value) -> bool {
-    let change = &outlook.plan.changes[at];
-    record.flag("prune") && (change.puts() || change.action == Action::Delete)
 }
 
 async fn in_zone(
@@ -50,6 +55,7 @@ async fn in_zone(
     outlook: &Outlook<'_>,
     zone: &str,
     records: &Records<'_>,
+    prunes: impl Fn(usize, &Value) -> bool,
 ) -> Result<()> {
     let (listing, stored) = (sets::list(api, zone).await?, claims(api));
     let mut keys: Vec<SetKey> = Vec::new();
@@ -57,7 +63,7 @@ async fn in_zone(
         keys.push(sets::key(&record.with("fqdn", sets::fqdn(api, record).await?)));
     }
     let planned: HashSet<_> = keys.iter().zip(records).map(|(key, (_, record))| (key, value(record))).collect();
-    for (key, (at, _)) in keys.iter().zip(records).filter(|(_, (at, record))| prunes(outlook, *at, record)) {
+    for (key, (at, _)) in keys.iter().zip(records).filter(|(_, (at, record))| prunes(*at, record)) {
         // A set that no record in state is part of is someone else's, and is never written to.
         let Some((set, owned)) = listing.get(key).zip(stored.get(&(zone.to_owned(), key.clone()))) else { continue };
         for present in set.values().map(|one| sets::canonical(&key.kind, one)) {
