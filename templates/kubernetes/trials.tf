@@ -57,6 +57,11 @@ resource "host_trial" "program" {
   even_if_stopped = each.value.program == "kubelet" && length(keys(var.kubelet_config)) > 0
   flag_files      = local.flag_files[each.value.program]
 
+  # If the API server stays as it is, a reboot must start nothing newer beside it.
+  holds_back = each.value.program != "kube-apiserver" ? null : [
+    for program in ["kube-controller-manager", "kube-scheduler", "kubelet", "kube-proxy"] : "${local.bin}/${program}"
+  ]
+
   arguments = concat(
     # With no route to take an address from, the API server has to be given one.
     each.value.program == "kube-apiserver" ? ["--advertise-address=192.0.2.1"] : [],

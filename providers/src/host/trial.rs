@@ -45,6 +45,10 @@ impl Resource for HostTrial {
             Attr::optional("staged", Type::map(Type::String), "Files' new content, by path. Their `host_file`s wait.")
                 .sensitive(),
             strings("files", "Other paths that it reads. It runs after they are delivered."),
+            strings(
+                "holds_back",
+                "Paths whose `host_file`s wait for it too, such as programs that must not get ahead of it.",
+            ),
             strings("flag_files", "As on the `host_service`, which reports any that is missing."),
             strings("scratch", "Directories that it finds empty, and whose real content it cannot touch."),
             text("runs_on", "A `grep -E` pattern for output that shows it has started, so that it can be ended early."),
@@ -79,8 +83,8 @@ impl Resource for HostTrial {
         let Some(unit) = draft.get("service").as_str().map(unit_name) else {
             return Err(draft.unknown("service", "`service`"));
         };
-        for subject in staged.iter().chain([&unit]) {
-            draft.provides(Provision::shared(facts::trial(&host, subject)).triggering(false));
+        for subject in [staged, paths(draft, "holds_back")?, vec![unit]].concat() {
+            draft.provides(Provision::shared(facts::trial(&host, &subject)).triggering(false));
         }
         link_facts(draft, false)
     }

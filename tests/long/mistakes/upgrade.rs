@@ -54,7 +54,9 @@ fn a_refused_upgrade_leaves_programs_that_start(lab: &Lab) {
     lab.set_cluster("skew", "extra_flags = { kube-apiserver = { dropped-in-this-version = true } }");
     lab.run(&["apply", "-auto-approve"]).fails().says("unknown flag: --dropped-in-this-version");
     for node in ["cp1", "cp2"] {
-        lab.on(node, "/opt/kprov/bin/kube-apiserver --version").ok().says(PREVIOUS_KUBERNETES);
+        for program in ["kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubelet", "kube-proxy"] {
+            lab.on(node, &format!("/opt/kprov/bin/{program} --version")).ok().says(PREVIOUS_KUBERNETES);
+        }
     }
     lab.set_cluster("skew", "");
     lab.run(&["apply", "-auto-approve", "-refresh=false"]).fails().says("is not the one that state records");
