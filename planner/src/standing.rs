@@ -53,10 +53,15 @@ impl Standing {
         Some(written.map_or(call, |(_, span)| span))
     }
 
+    fn is_users_argument(&self, span: &Span) -> bool {
+        let mut arguments = self.call.iter().flat_map(|(_, arguments)| arguments);
+        arguments.any(|(_, argument)| Arc::ptr_eq(&argument.file, &span.file) && argument.bytes == span.bytes)
+    }
+
     /// Moves a finding out of a built-in module.
     pub fn place(&self, mut finding: Diagnostic) -> Diagnostic {
         if let Some(code) = finding.code.and_then(|name| self.code(name).ok())
-            && !(code.named && finding.span.is_some())
+            && !finding.span.as_ref().is_some_and(|span| code.named || self.is_users_argument(span))
             && let Some(line) = self.users_line(code.inputs.iter().copied())
         {
             finding.span = Some(line.clone());

@@ -32,6 +32,11 @@ pub fn trial(host: &str, subject: &str) -> Fact {
     Fact::new(format!("trial of {subject} on {host}"))
 }
 
+/// The trials of other programs have passed that a change to this file or unit waits for.
+pub fn clearance(host: &str, subject: &str) -> Fact {
+    Fact::new(format!("clearance for {subject} on {host}"))
+}
+
 /// The zone holds records for the name.
 pub fn dns_name(name: &str) -> Fact {
     Fact::new(format!("DNS name {}", name.trim_end_matches('.').to_ascii_lowercase()))

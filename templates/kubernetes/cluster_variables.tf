@@ -300,6 +300,17 @@ variable "kubelet_config" {
     condition     = !contains(try(keys(var.kubelet_config), []), "registerWithTaints")
     error_message = "kprov sets registerWithTaints from each node's `taints`. Put them there."
   }
+
+  # The kubelet reads these only after the point at which its trial ends.
+  validation {
+    condition = alltrue(flatten([
+      for field in ["evictionHard", "evictionSoft", "evictionSoftGracePeriod", "evictionMinimumReclaim"] : [
+        for signal in try(keys(var.kubelet_config[field]), []) :
+        can(regex("^((memory|allocatableMemory|pid)\\.available|(node|image|container)fs\\.(available|inodesFree))$", signal))
+      ]
+    ]))
+    error_message = "kubelet_config names an eviction signal that doesn't exist. Use memory.available or pid.available, or nodefs, imagefs or containerfs with .available or .inodesFree."
+  }
 }
 
 variable "api_server_files" {

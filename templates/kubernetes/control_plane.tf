@@ -206,6 +206,12 @@ resource "host_service" "kube_apiserver" {
       condition     = local.authorizes
       error_message = "The API server's authorization-mode must have both Node and RBAC: kubelets and controllers get their rights from them, and with the flag removed everyone may do anything. Add to \"Node,RBAC\", or give an authorization-config."
     }
+
+    precondition {
+      code          = "refused-setting"
+      condition     = contains(["0.0.0.0", "::"], coalesce(lookup(local.spelt_flags.kube-apiserver, "bind-address", null), "0.0.0.0"))
+      error_message = "The API server must listen on every address: workers and pods reach it at its node's, and the node's own programs on loopback. Remove bind-address."
+    }
   }
 }
 

@@ -21,8 +21,8 @@ locals {
       "peer-trusted-ca-file", "trusted-ca-file",
     ]
     kube-apiserver = [
-      "api-audiences", "client-ca-file", "encryption-provider-config", "etcd-cafile", "etcd-certfile", "etcd-keyfile", "etcd-prefix",
-      "etcd-servers", "etcd-servers-overrides", "kubelet-client-certificate", "kubelet-client-key", "proxy-client-cert-file",
+      "advertise-address", "api-audiences", "client-ca-file", "encryption-provider-config", "etcd-cafile", "etcd-certfile", "etcd-keyfile",
+      "etcd-prefix", "etcd-servers", "etcd-servers-overrides", "kubelet-client-certificate", "kubelet-client-key", "proxy-client-cert-file",
       "proxy-client-key-file", "requestheader-client-ca-file", "service-account-issuer", "service-account-key-file",
       "service-account-signing-key-file", "service-cluster-ip-range", "tls-cert-file", "tls-private-key-file",
     ]
@@ -74,6 +74,7 @@ locals {
     reserved             = "Remove the flag: kprov decides where etcd's data is, and who each member and node is."
     fixed                = "Set it back: it says where the cluster's data, identity or keys are. To replace keys, run `kprov rotate`."
 
+    "extra_flags.kube-apiserver.advertise-address"    = "Remove the flag: pods reach each API server at this address, which is its node's `address`."
     "extra_flags.kubelet.node-labels"                 = "The kubelet uses it only when its Node is new. Set each node's `labels` instead."
     "extra_flags.kubelet.register-with-taints"        = "The kubelet uses it only when its Node is new. Set each node's `taints` instead."
     "kubelet_config.authentication.x509.clientCAFile" = "Your `authentication` replaces the whole of kprov's, so repeat that field in it."
@@ -174,7 +175,7 @@ locals {
   stored_flags = {
     for program, found in data.stored_values.flags : program => [for flags in nonsensitive(found.flags) : flags if program == "etcd" ? local.has_etcd : local.has_api]
   }
-  per_node_flags = ["advertise-client-urls", "etcd-servers", "hostname-override", "initial-advertise-peer-urls", "name"]
+  per_node_flags = ["advertise-address", "advertise-client-urls", "etcd-servers", "hostname-override", "initial-advertise-peer-urls", "name"]
 
   fixed_flag_settings = flatten([
     for program, flags in local.fixed_flags : [

@@ -23,6 +23,14 @@ locals {
     }
   }
 
+  # If the API server stays as it is, a reboot must start nothing newer beside it. And it stays if another program
+  # is refused, since an upgrade cannot be taken back once it has restarted.
+  api_server_start = compact(["kube-apiserver.service", local.kubeadm ? "${local.etc}/kubeadm/kube-apiserver.yaml" : ""])
+  held_back = {
+    etcd           = []
+    kube-apiserver = [for program in ["kube-controller-manager", "kube-scheduler", "kubelet", "kube-proxy"] : "${local.bin}/${program}"]
+  }
+
   trials = merge([
     for program, nodes in local.runs_on : {
       for name, node in nodes : "${name}/${program}" => {
@@ -57,10 +65,8 @@ resource "host_trial" "program" {
   even_if_stopped = each.value.program == "kubelet" && length(keys(var.kubelet_config)) > 0
   flag_files      = local.flag_files[each.value.program]
 
-  # If the API server stays as it is, a reboot must start nothing newer beside it.
-  holds_back = each.value.program != "kube-apiserver" ? null : [
-    for program in ["kube-controller-manager", "kube-scheduler", "kubelet", "kube-proxy"] : "${local.bin}/${program}"
-  ]
+  holds_back = lookup(local.held_back, each.value.program, local.api_server_start)
+  input      = each.value.program == "kubelet" && length(keys(local.extra_flags.kubelet)) == 0 ? "kubelet_config" : null
 
   arguments = concat(
     # With no route to take an address from, the API server has to be given one.

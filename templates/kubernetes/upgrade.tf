@@ -36,6 +36,10 @@ resource "kubernetes_drain" "node" {
   host     = var.hosts[each.key]
   name     = local.node_names[each.key]
   triggers = { kubelet = local.kubernetes_version }
-  needs    = [local.etcd_snapshot]
   timeout  = var.timeout
+
+  # No pod has to leave for an upgrade that one of the node's programs refuses.
+  needs = concat([local.etcd_snapshot], [
+    for program, nodes in local.runs_on : "trial of ${program}.service on ${each.value.fqdn}" if can(nodes[each.key])
+  ])
 }

@@ -8,7 +8,7 @@ use anyhow::{Context as _, Result, bail};
 use async_trait::async_trait;
 use base64::Engine as _;
 use kprov_lang::{Diagnostic, Type, Value};
-use kprov_planner::provider::{Attr, Context, Draft, Need, Observed, Provision, Resource, Schema};
+use kprov_planner::provider::{Attr, Context, Draft, Observed, Provision, Resource, Schema};
 use tokio_util::io::InspectReader;
 
 use super::arguments::{change_host, host_attribute, paths};
@@ -61,7 +61,7 @@ impl Resource for HostFile {
 
         let path = paths(draft, "path")?.concat();
         let host = change_host(draft)?;
-        draft.needs(Need::all(facts::trial(&host, &path)).optional());
+        super::trial::await_trials(draft, &host, &path);
         draft.provides(Provision::exclusive(facts::file(&host, &path)).triggering(draft.changes("sha256")));
         Ok(())
     }

@@ -45,10 +45,8 @@ impl Resource for HostTrial {
             Attr::optional("staged", Type::map(Type::String), "Files' new content, by path. Their `host_file`s wait.")
                 .sensitive(),
             strings("files", "Other paths that it reads. It runs after they are delivered."),
-            strings(
-                "holds_back",
-                "Paths whose `host_file`s wait for it too, such as programs that must not get ahead of it.",
-            ),
+            strings("holds_back", "Other paths and units. Once they exist, their changes wait for it too."),
+            text("input", "In a built-in module, the input that a refusal points at."),
             strings("flag_files", "As on the `host_service`, which reports any that is missing."),
             strings("scratch", "Directories that it finds empty, and whose real content it cannot touch."),
             text("runs_on", "A `grep -E` pattern for output that shows it has started, so that it can be ended early."),
@@ -83,8 +81,11 @@ impl Resource for HostTrial {
         let Some(unit) = draft.get("service").as_str().map(unit_name) else {
             return Err(draft.unknown("service", "`service`"));
         };
-        for subject in [staged, paths(draft, "holds_back")?, vec![unit]].concat() {
-            draft.provides(Provision::shared(facts::trial(&host, &subject)).triggering(false));
+        for subject in staged.iter().chain([&unit]) {
+            draft.provides(Provision::shared(facts::trial(&host, subject)).triggering(false));
+        }
+        for subject in draft.planned().clone().texts("holds_back") {
+            draft.provides(Provision::shared(facts::clearance(&host, subject)).triggering(false));
         }
         link_facts(draft, false)
     }
@@ -107,13 +108,22 @@ impl Resource for HostTrial {
             _ => (format!("{program} could not be tried on {host}"), "let root make namespaces and mounts there"),
         };
         let help = format!("{remedy}, and apply again; {unit} was left as it is");
-        Err(REFUSED_SETTING.finding(format!("{problem}:{said}")).help(help).into())
+        let refusal = REFUSED_SETTING.finding(format!("{problem}:{said}")).help(help);
+        Err(planned.attr("input").as_str().into_iter().fold(refusal, |it, input| ctx.at_input(input, it)).into())
     }
 
     async fn update(&self, ctx: &Context, prior: &Value, planned: &Value) -> Result<Value> {
         let same =
             ["program", "image", "arguments", "staged"].iter().all(|name| prior.attr(name) == planned.attr(name));
         if same && ctx.triggers().is_empty() { Ok(planned.clone()) } else { self.create(ctx, planned).await }
+    }
+}
+
+/// Has the step for a file or unit wait for its trials. One that is new isn't slowed by those of other programs.
+pub fn await_trials(draft: &mut Draft, host: &str, subject: &str) {
+    draft.needs(Need::all(facts::trial(host, subject)).optional());
+    if draft.prior.is_some() {
+        draft.needs(Need::all(facts::clearance(host, subject)).optional());
     }
 }
 

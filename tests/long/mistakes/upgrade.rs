@@ -60,4 +60,10 @@ fn a_refused_upgrade_leaves_programs_that_start(lab: &Lab) {
     }
     lab.set_cluster("skew", "");
     lab.run(&["apply", "-auto-approve", "-refresh=false"]).fails().says("is not the one that state records");
+
+    lab.set_cluster("skew", "extra_flags = {}\nkubelet_config = { maxpods = 50 }");
+    let run = lab.run(&["apply", "-auto-approve"]).fails().says("refused-setting").says("| kubelet_config = {");
+    run.never_says("restarting kube").never_says("to drain");
+    assert!(!lab.kubectl(&["get", "nodes"]).ok().stdout.contains("SchedulingDisabled"));
+    lab.set_cluster("skew", "");
 }

@@ -89,7 +89,7 @@ impl Resource for HostService {
         let unit = plan_name(draft)?;
         let host = change_host(draft)?;
         need_files(draft, &host, &unit)?;
-        draft.needs(Need::all(facts::trial(&host, &unit)).optional());
+        super::trial::await_trials(draft, &host, &unit);
         for path in paths(draft, "wipe_on_destroy")? {
             if path.matches('/').count() < 2 || NEVER_WIPED.contains(&&*path) {
                 let error = draft.invalid("wipe_on_destroy", format!("{path} holds more than one service's data"));
