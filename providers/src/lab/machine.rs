@@ -158,7 +158,7 @@ impl Machine {
         self.network.link_prefix() + &self.id[..7]
     }
 
-    fn has_disk(&self) -> Result<bool> {
+    pub(super) fn has_disk(&self) -> Result<bool> {
         Ok(self.path("installed").try_exists()?
             && (self.host_key().is_none() || self.path("disk/upper").try_exists()?))
     }

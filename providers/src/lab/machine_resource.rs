@@ -1,18 +1,22 @@
 //! The resource `lab_machine`.
 
+use std::collections::{HashMap, HashSet};
 use std::net::Ipv4Addr;
 
 use anyhow::Result;
 use async_trait::async_trait;
 use kprov_lang::{Diagnostic, Type, Value};
+use kprov_planner::Action;
 use kprov_planner::provider::{
-    Attr, Context, Disruption, Draft, Fact, Harm, Observed, Provision, Resource, Role, Schema,
+    Attr, Context, Disruption, Draft, Fact, Harm, Observed, Outlook, Provision, Resource, Role, Schema,
 };
 use serde::Deserialize;
 
 use super::machine::LONGEST_NAME;
 use super::{Machine, MachineSpec, Network, Readiness, blocking, name, network_resource, subnet};
+use crate::attrs::Attrs;
 use crate::ignition;
+use crate::lost_state;
 
 pub struct LabMachine(pub(super) Readiness);
 
@@ -93,6 +97,29 @@ impl Resource for LabMachine {
         }
         let machine = machine(ctx, &planned.with("id", ctx.key()))?;
         Ok(machine.dir().try_exists()?.then(|| attributes(planned, &machine)))
+    }
+}
+
+/// An old state, such as a backup's, would make a machine again that a later one has made.
+pub fn find_orphans(outlook: &Outlook) {
+    let machines = || outlook.changes_of("lab_machine");
+    let known: HashSet<_> = machines().filter_map(|(_, change)| Some(change.before.as_ref()?.text("id"))).collect();
+    let mut strangers = HashMap::new();
+    for (at, change) in machines().filter(|(at, change)| change.action == Action::Create && !outlook.is_resumed(*at)) {
+        let Some(planned) = &change.after else { continue };
+        let in_network = strangers.entry(planned.text("network")).or_insert_with_key(|id| {
+            let all =
+                outlook.context(at).object(id).and_then(|network| network_resource::network(&network)?.machines());
+            let mut all = all.unwrap_or_default();
+            all.retain(|machine| !known.contains(&*machine.id) && machine.has_disk().unwrap_or(false));
+            all
+        });
+        let is_it =
+            |it: &&Machine| it.name == planned.text("name") || it.address.to_string() == planned.text("address");
+        if let Some(other) = in_network.iter().find(is_it) {
+            let evidence = format!("{} at {} is already a machine of the lab", other.name, other.address);
+            outlook.report(at, lost_state::finding(&evidence, &format!("delete {}", other.dir().display())));
+        }
     }
 }
 

@@ -88,6 +88,7 @@ impl Provider for Lab {
     async fn foresee(&self, outlook: &Outlook) {
         if outlook.is_live().await {
             network_resource::find_orphans(outlook);
+            machine_resource::find_orphans(outlook);
         }
     }
 

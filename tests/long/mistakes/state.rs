@@ -28,6 +28,7 @@ fn an_old_or_missing_state_is_refused() {
     lab.write("kprov.state", &old);
     lab.run(&APPLY).fails().says("this state is older than the cluster stale");
     lab.run(&["apply", "old.plan"]).fails().says("stale-state");
+    lab.run(&["apply", "-auto-approve", "-waive=stale-state:stale"]).fails().says("is already a machine of the lab");
     lab.set_nodes(&SMALL[..1]);
     lab.run(&["apply", "-auto-approve", "-refresh=false"]).fails().says("stale-state");
 
