@@ -171,7 +171,13 @@ impl Run<'_> {
                 self.retry("the Kubernetes API", || objects.store_inventory(&listed)).await?;
             }
             for (place, document) in places.iter().zip(batch) {
-                self.retry("the API to accept an object", || objects.take_up(place, document)).await?;
+                let taken = self.retry("the API to accept an object", || objects.take_up(place, document)).await;
+                taken.map_err(|error| match format!("{error:#}").contains("is already allocated") {
+                    true => anyhow!(
+                        "{error:#}; if a Service that this edit removes has it, remove that in an apply of its own"
+                    ),
+                    false => error,
+                })?;
             }
             if batch[0].id.rank() == 0 {
                 self.wait_until_available(&places).await?;

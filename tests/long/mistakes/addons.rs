@@ -153,6 +153,15 @@ fn an_add_on_is_changed_whole_or_not_at_all(lab: &Lab) {
     .ok()
     .says("! deletes Deployment default/web, which ends its pods");
 
+    let spec = json!({ "type": "NodePort", "ports": [{ "port": 80, "nodePort": 30080 }] });
+    let try_service = |name| {
+        let service = json!({ "apiVersion": "v1", "kind": "Service", "metadata": { "name": name }, "spec": spec });
+        write_objects(lab, "web.yaml", &[&service]);
+        try_with(lab, WEB)
+    };
+    try_service("door").ok();
+    try_service("gate").fails().says("remove that in an apply of its own");
+
     let secret = json!({ "apiVersion": "v1", "kind": "Secret", "metadata": { "name": "pin" }, "stringData": { "pin": 73_519_284 } });
     write_objects(lab, "web.yaml", &[&secret]);
     try_with(lab, WEB).fails().says("check its fields and their types").never_says("73519284").never_says("timed out");
