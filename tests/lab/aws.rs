@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::support::moto::{Moto, assert_nothing_left, attribute, each, workload};
-use crate::support::{CONTAINER_SETTINGS, Project, eventually, isolate};
+use crate::support::{CONTAINER_SETTINGS, Project, isolate};
 
 #[test]
 #[ignore = "needs root and moto; run tests/run"]
@@ -24,8 +24,8 @@ fn lost_replies_throttling_and_late_consistency_double_nothing() {
     // A replacement has a token of its own, and a killed run's instance is adopted.
     let old = attribute(&project, "aws_instance.node[0]", "id");
     (moto.script().unkind, moto.script().swallow) = (false, Some("RunInstances"));
-    let run = project.spawn(&["apply", "-auto-approve", "-replace=aws_instance.node[0]"]);
-    eventually("the replacement is launched", || moto.script().client_tokens.len() == 6);
+    let mut run = project.spawn(&["apply", "-auto-approve", "-replace=aws_instance.node[0]"]);
+    run.wait_until("the replacement is launched", |_| moto.script().client_tokens.len() == 6);
     run.signal("KILL");
     run.wait();
     project.apply().says("0 added");
@@ -62,8 +62,8 @@ fn an_instance_that_is_listed_before_its_volume_is_recorded_with_it() {
 
     // The same goes for one that a killed run launched.
     moto.script().swallow = Some("RunInstances");
-    let run = project.spawn(&["apply", "-auto-approve", "-replace=aws_instance.node[0]"]);
-    eventually("the replacement is launched", || moto.script().client_tokens.len() == 2);
+    let mut run = project.spawn(&["apply", "-auto-approve", "-replace=aws_instance.node[0]"]);
+    run.wait_until("the replacement is launched", |_| moto.script().client_tokens.len() == 2);
     run.signal("KILL");
     run.wait();
     moto.script().lacking = [("DescribeVolumes", ("volumeSet", 4))].into();

@@ -14,8 +14,9 @@ fn surroundings() -> Project {
         resource "aws_route_table" "it" { vpc_id = aws_vpc.it.id }
         resource "aws_route53_zone" "it" { name = "example.test" }
         resource "aws_subnet" "it" {
-          vpc_id     = aws_vpc.it.id
-          cidr_block = "10.9.1.0/24"
+          vpc_id            = aws_vpc.it.id
+          cidr_block        = "10.9.1.0/24"
+          availability_zone = "us-east-1a"
         }
         output "zone" { value = aws_route53_zone.it.id }
         output "vpc" {

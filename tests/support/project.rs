@@ -161,11 +161,18 @@ impl Running {
 
     #[track_caller]
     pub fn wait_until_it_says(&mut self, text: &str) {
-        eventually(&format!("kprov says {text:?}"), || {
+        self.wait_until(&format!("it says {text:?}"), |printed| printed.contains(text));
+    }
+
+    /// Polls `condition` with the output so far, and fails with that output if kprov ends first.
+    #[track_caller]
+    pub fn wait_until(&mut self, what: &str, mut condition: impl FnMut(&str) -> bool) {
+        eventually(what, || {
             let ended = self.has_ended();
             let printed = self.printed();
-            assert!(!ended || printed.contains(text), "kprov ended without saying {text:?}:\n{printed}");
-            printed.contains(text)
+            let holds = condition(&printed);
+            assert!(holds || !ended, "kprov ended while the test waited until {what}:\n{printed}");
+            holds
         });
     }
 
