@@ -15,9 +15,19 @@ provider "aws" {
 
 data "aws_availability_zones" "all" {}
 
+# moto dates its images as it loads them, so the most recent can be of any kind.
 data "aws_ami" "os" {
   most_recent = true
   owners      = ["amazon"]
+
+  filter {
+    name   = "architecture"
+    values = ["x86_64"]
+  }
+  filter {
+    name   = "root-device-type"
+    values = ["ebs"]
+  }
 }
 
 resource "aws_vpc" "it" {
