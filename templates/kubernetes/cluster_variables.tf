@@ -267,11 +267,16 @@ variable "cluster_domain" {
 }
 
 variable "extra_flags" {
-  description = "Flags by program, without their dashes: { kube-apiserver = { audit-log-maxage = 30 } }. They override kprov's own, and null removes one. Those that say where data, identity and keys are, are fixed."
+  description = "Flags by program, without their dashes: { kube-apiserver = { audit-log-maxage = 30 } }. They override kprov's own, a list repeats one, and null removes one. Those that say where data, identity and keys are, are fixed."
   change      = "rolling"
-  type        = map(map(string))
+  type        = any
   default     = {}
   nullable    = false
+
+  validation {
+    condition     = can(keys(var.extra_flags)) && can([for flags in var.extra_flags : [keys(flags), [for value in flags : [for one in flatten([value]) : tostring(one)]]]])
+    error_message = "extra_flags holds an object of flags for each program, and a flag has one value or a list of them: { kube-apiserver = { v = 2, api-audiences = [\"a\", \"b\"] } }."
+  }
 
   validation {
     condition     = length(setsubtract(keys(var.extra_flags), ["etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubelet", "kube-proxy"])) == 0

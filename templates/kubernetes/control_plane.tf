@@ -60,15 +60,37 @@ locals {
   # The user's admission plugins add to NodeRestriction, which goes only if it is disabled by name or the flag is null.
   admission_plugins = {
     for verb in ["enable", "disable"] :
-    verb => try(regexall("[^,\\s]+", local.given_flags.kube-apiserver["${verb}-admission-plugins"]), [])
+    verb => flatten([
+      for flag in verb == "enable" ? ["enable-admission-plugins"] : ["disable-admission-plugins", "disable_admission_plugins"] :
+      try(regexall("[^,\\s]+", local.given_flags.kube-apiserver[flag]), [])
+    ])
   }
   enabled_plugins = distinct(concat(
     contains(local.admission_plugins.disable, "NodeRestriction") ? [] : ["NodeRestriction"],
     local.admission_plugins.enable,
   ))
   admission_flags = {
-    for flag in ["enable-admission-plugins"] : flag => join(",", local.enabled_plugins)
+    for flag in ["enable-admission-plugins"] : flag => [join(",", local.enabled_plugins)]
     if length(local.enabled_plugins) > 0 && lookup(local.given_flags.kube-apiserver, flag, "") != null
+  }
+
+  # The user's values add to kprov's own in these too, while the flag that is named here says that those are in use.
+  needed_values = {
+    service-account-key-file           = "service-account-signing-key-file"
+    requestheader-allowed-names        = "proxy-client-cert-file"
+    requestheader-username-headers     = "proxy-client-cert-file"
+    requestheader-group-headers        = "proxy-client-cert-file"
+    requestheader-extra-headers-prefix = "proxy-client-cert-file"
+  }
+  widened_flags = {
+    for flag, user in local.needed_values : flag => concat(
+      compact([
+        for given in [local.given_flags.kube-apiserver[flag]] :
+        given == null || given == "" ? "" : contains(split(",", given), local.component_flags.kube-apiserver[flag]) ? "" : local.component_flags.kube-apiserver[flag]
+      ]),
+      local.given_values.kube-apiserver[flag],
+    )
+    if contains(keys(local.given_values.kube-apiserver), flag) && !contains(keys(local.spelt_flags.kube-apiserver), user)
   }
 
   # kubeadm puts its own mode back for one that is removed.

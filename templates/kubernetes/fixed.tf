@@ -74,10 +74,11 @@ locals {
     reserved             = "Remove the flag: kprov decides where etcd's data is, and who each member and node is."
     fixed                = "Set it back: it says where the cluster's data, identity or keys are. To replace keys, run `kprov rotate`."
 
-    "extra_flags.kube-apiserver.advertise-address"    = "Remove the flag: pods reach each API server at this address, which is its node's `address`."
-    "extra_flags.kubelet.node-labels"                 = "The kubelet uses it only when its Node is new. Set each node's `labels` instead."
-    "extra_flags.kubelet.register-with-taints"        = "The kubelet uses it only when its Node is new. Set each node's `taints` instead."
-    "kubelet_config.authentication.x509.clientCAFile" = "Your `authentication` replaces the whole of kprov's, so repeat that field in it."
+    "extra_flags.kube-apiserver.advertise-address"      = "Remove the flag: pods reach each API server at this address, which is its node's `address`."
+    "extra_flags.kube-apiserver.service-account-issuer" = "Running pods have tokens from the present issuer. To move to another, list both, the new one first."
+    "extra_flags.kubelet.node-labels"                   = "The kubelet uses it only when its Node is new. Set each node's `labels` instead."
+    "extra_flags.kubelet.register-with-taints"          = "The kubelet uses it only when its Node is new. Set each node's `taints` instead."
+    "kubelet_config.authentication.x509.clientCAFile"   = "Your `authentication` replaces the whole of kprov's, so repeat that field in it."
   }
 }
 
@@ -177,12 +178,23 @@ locals {
   }
   per_node_flags = ["advertise-address", "advertise-client-urls", "etcd-servers", "hostname-override", "initial-advertise-peer-urls", "name"]
 
+  # These list what tokens are accepted, so they may gain values.
+  growing_flags = ["api-audiences", "service-account-issuer", "service-account-key-file"]
+  planned_flags = {
+    for program, flags in local.spelt_flags : program => merge(local.shared_flags[program], flags, {
+      for flag in nonsensitive(keys(local.widened_flags)) : flag => nonsensitive(local.extra_flags[program][flag]) if program == "kube-apiserver"
+    })
+  }
+
   fixed_flag_settings = flatten([
     for program, flags in local.fixed_flags : [
       for flag in setsubtract(flags, local.free_settings) : {
         name  = contains(keys(local.spelt_flags[program]), flag) ? "extra_flags.${program}.${flag}" : lookup(local.input_behind, flag, "extra_flags.${program}.${flag}")
-        value = try(tostring(merge(local.shared_flags[program], local.spelt_flags[program])[flag]), null)
-        was   = [for stored in local.stored_flags[program] : lookup(stored, flag, null)]
+        value = try(tostring(local.planned_flags[program][flag]), null)
+        was = [
+          for stored in local.stored_flags[program] : lookup(stored, flag, null)
+          if contains(local.growing_flags, flag) ? try(length(setsubtract(split(",", stored[flag]), split(",", local.planned_flags[program][flag]))) > 0, true) : true
+        ]
       } if contains(keys(local.spelt_flags[program]), flag) || !contains(local.per_node_flags, flag)
     ]
   ])

@@ -39,8 +39,14 @@ locals {
       program   = "${local.bin}/static-pod"
       component = trimprefix(program, "kube-")
       after     = [program == "kube-apiserver" ? "etcd.service" : "kube-apiserver.service"]
-      arguments = [for flag, value in merge(local.component_flags[program], local.extra_flags[program]) : "--${flag}=${value}" if value != null]
+      arguments = flatten([for flag, values in local.pod_flags[program] : [for value in values : "--${flag}=${value}"]])
     })
+  }
+  pod_flags = {
+    for program, _ in local.components : program => {
+      for flag, values in merge(local.component_flags[program], local.extra_uses[program]) :
+      flag => [for value in flatten([values]) : tostring(value) if value != null]
+    }
   }
 
   # What the pods see of the host, beyond what kubeadm gives them.
@@ -58,11 +64,14 @@ locals {
   component_settings = {
     for program, section in local.components : program => {
       (section) = {
-        # The kubelet expands $(NAME) in a command, and reads $$ as $.
-        extraArgs = [
-          for flag, value in merge(local.component_flags[program], local.extra_flags[program]) :
-          { name = flag, value = replace(tostring(value), "$", "$$") } if value != null
-        ]
+        # The kubelet expands $(NAME) in a command, and reads $$ as $. kubeadm sorts flags by name and then by value, yet
+        # the first of several counts most: it is the issuer that signs. Kubernetes takes `_` for `-`, and that sorts later.
+        extraArgs = flatten([
+          for flag, values in local.pod_flags[program] : [
+            for at, value in values :
+            { name = at > 0 && sort(values)[0] != values[0] ? replace(flag, "-", "_") : flag, value = replace(value, "$", "$$") }
+          ]
+        ])
         extraVolumes = [
           for volume in local.volumes[program] :
           { name = volume.name, hostPath = volume.path, mountPath = volume.path, pathType = volume.type, readOnly = volume.name != "audit-log" }

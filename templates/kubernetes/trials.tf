@@ -76,7 +76,10 @@ resource "host_trial" "program" {
     each.value.program == "etcd" ? ["--initial-cluster=${each.value.node}=${local.etcd_peer_urls[each.value.node]}"] : [],
   )
 
-  secrets = [for flag, value in local.given_flags[each.value.program] : value if issensitive(local.given_flags[each.value.program][flag])]
+  secrets = flatten([
+    for flag, values in local.given_values[each.value.program] :
+    (length(values) == 0 ? [tostring(null)] : values) if issensitive(local.given_flags[each.value.program][flag])
+  ])
 
   staged = merge(
     { for path in each.value.user_files : path => local.controller_file_contents[path] },

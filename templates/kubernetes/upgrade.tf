@@ -22,6 +22,12 @@ resource "etcd_snapshot" "upgrade" {
     }
 
     precondition {
+      code          = "refused-setting"
+      condition     = length(local.wrongly_repeated_flags) == 0
+      error_message = "Only the last value would count for ${join(", ", local.wrongly_repeated_flags)}. Give one value in extra_flags, not a list."
+    }
+
+    precondition {
       code          = "unknown-setting"
       condition     = length(local.unknown_containerd_settings) == 0
       error_message = "containerd would ignore ${join(", ", [for key in keys(var.containerd_settings) : key if contains(local.unknown_containerd_settings, key)])}. The keys of containerd_settings are the plain settings of its CRI plugin, such as max_concurrent_downloads."
