@@ -82,12 +82,12 @@ pub fn flag_files_attribute() -> Attr {
     strings("flag_files", doc)
 }
 
-/// The paths in [`flag_files_attribute`]. A flag may take several, and after them a colon and more.
+/// The paths in [`flag_files_attribute`]. Each use of a flag is a line, with several paths, and after them a colon and more.
 pub fn flag_files(object: &Value) -> Vec<&str> {
     let list = object.attr("flag_files");
     let public = list.items().iter().filter(|value| !value.marks().sensitive && !list.marks().sensitive);
-    let paths =
-        public.filter_map(Value::as_str).filter_map(|value| value.split(':').next()).flat_map(|value| value.split(','));
+    let uses = public.filter_map(Value::as_str).flat_map(str::lines);
+    let paths = uses.filter_map(|value| value.split(':').next()).flat_map(|value| value.split(','));
     paths.filter(|path| is_plain_path(path) && !is_the_systems(path)).collect()
 }
 

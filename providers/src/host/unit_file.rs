@@ -39,13 +39,13 @@ const INPUT_FLAGS: [&str; 11] = [
 ];
 
 /// The long flags of a service's `ExecStart`, without their dashes.
-pub struct Flags(BTreeMap<String, String>);
+pub struct Flags(BTreeMap<String, Vec<String>>);
 
 impl Flags {
     pub fn of(unit: &str) -> Flags {
         let commands = service_settings(unit).into_iter().filter(|(key, _)| key == "ExecStart");
         let mut words = commands.filter_map(|(_, command)| shlex::split(&command)).flatten().peekable();
-        let mut flags = BTreeMap::new();
+        let mut flags: BTreeMap<_, Vec<_>> = BTreeMap::new();
         while let Some(word) = words.next() {
             let Some(flag) = word.strip_prefix("--") else { continue };
             let (name, value) = match flag.split_once('=') {
@@ -53,18 +53,23 @@ impl Flags {
                 None => (flag, words.next_if(|next| !next.starts_with('-')).unwrap_or_default()),
             };
             // Only systemd knows what a variable or specifier stands for.
-            flags.insert(name.to_owned(), if value.contains(['$', '%']) { String::new() } else { value });
+            flags.entry(name.to_owned()).or_default().push(if value.contains(['$', '%']) {
+                String::new()
+            } else {
+                value
+            });
         }
         Flags(flags)
     }
 
     /// As in the program, the last use of a flag counts.
     pub fn get(&self, name: &str) -> Option<&str> {
-        self.0.get(name).map(String::as_str)
+        self.0.get(name)?.last().map(String::as_str)
     }
 
-    pub fn all(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.0.iter().map(|(name, value)| (&**name, &**value))
+    /// The values of a flag that repeats are joined with commas.
+    pub fn all(&self) -> impl Iterator<Item = (&str, String)> {
+        self.0.iter().map(|(name, values)| (&**name, values.join(",")))
     }
 
     /// The items of a flag that takes several, with commas between them.
@@ -77,7 +82,7 @@ impl Flags {
         let bootstraps = self.0.contains_key("bootstrap-kubeconfig");
         let inputs =
             self.0.iter().filter(move |(name, _)| !bootstraps && INPUT_FLAGS.iter().any(|end| name.ends_with(end)));
-        inputs.map(|(_, path)| path.as_str())
+        inputs.filter_map(|(_, paths)| paths.last().map(String::as_str))
     }
 }
 
