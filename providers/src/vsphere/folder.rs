@@ -7,7 +7,7 @@ use kprov_planner::provider::{Attr, Context, Draft, Need, Observed, Provision, R
 
 use super::Session;
 use super::client::Client;
-use super::inventory::{DATACENTER, Entity, FOLDER, Inventory, escape, split};
+use super::inventory::{DATACENTER, Entity, FOLDER, Inventory, NAME_RULE, escape, is_name, split};
 use super::properties::TASK_TIMEOUT;
 use super::xml::Moref;
 use crate::attrs::Attrs;
@@ -52,6 +52,9 @@ impl Resource for Folder {
         }
         if let Some(names) = draft.get("path").as_str().map(split) {
             let (_, above) = names.split_last().ok_or_else(|| draft.invalid("path", "`path` must name a folder"))?;
+            if draft.changes("path") && !names.last().is_some_and(|name| is_name(name)) {
+                return Err(draft.invalid("path", format!("a folder's name has {NAME_RULE}")));
+            }
             draft.needs(Need::all(facts::vsphere_folder(&kind, &above.join("/"))).optional());
             draft.provides(Provision::shared(facts::vsphere_folder(&kind, &names.join("/"))));
         }

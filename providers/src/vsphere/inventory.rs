@@ -23,6 +23,14 @@ pub const DATASTORE: Kind = Kind("datastore", &["Datastore"]);
 pub const NETWORK: Kind = Kind("network", &["Network", "DistributedVirtualPortgroup"]);
 pub const MACHINE: Kind = Kind("virtual machine or template", &["VirtualMachine"]);
 
+pub const NAME_RULE: &str =
+    "1 to 80 characters, where `%`, `/` and `\\` count as three, with no control character and no space at either end";
+
+/// Whether vSphere would keep the name as it is.
+pub fn is_name(name: &str) -> bool {
+    (1..=80).contains(&escape(name).chars().count()) && !name.contains(char::is_control) && name.trim() == name
+}
+
 /// A name as the API spells it.
 pub fn escape(name: &str) -> String {
     name.replace('%', "%25").replace('/', "%2f").replace('\\', "%5c")

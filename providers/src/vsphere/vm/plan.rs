@@ -11,7 +11,7 @@ use kprov_planner::provider::{Disruption, Draft, Harm, Need, Provision};
 use super::{guest, package};
 use crate::attrs::{Attrs, whole_number};
 use crate::mac::normalize_mac;
-use crate::vsphere::inventory::split;
+use crate::vsphere::inventory::{NAME_RULE, is_name, split};
 use crate::{facts, ignition};
 
 /// Whether the guest reads this key of `extra_config` only at first boot, and may then erase it.
@@ -93,12 +93,8 @@ pub fn plan(draft: &mut Draft) -> Result<(), Diagnostic> {
 }
 
 fn check_arguments(draft: &Draft) -> Result<(), Diagnostic> {
-    if draft
-        .get("name")
-        .as_str()
-        .is_some_and(|name| !(1..=80).contains(&name.chars().count()) || name.contains(char::is_control))
-    {
-        return Err(draft.invalid("name", "a machine's name has 1 to 80 characters, and no control characters"));
+    if draft.changes("name") && draft.get("name").as_str().is_some_and(|name| !is_name(name)) {
+        return Err(draft.invalid("name", format!("a machine's name has {NAME_RULE}")));
     }
     let cpus = whole_number(draft, "num_cpus", 1..=4096)?.zip(whole_number(draft, "num_cores_per_socket", 1..=4096)?);
     if cpus.is_some_and(|(cpus, cores)| cpus % cores != 0) {
