@@ -18,15 +18,22 @@ const BOOT_MIB: u32 = 384;
 pub const SECTIONS: [&str; 2] = ["bootDevice", "grub"];
 
 /// Replaces both sections. What the config says outright overrides what they generate.
-pub fn expand(config: &mut Json) -> Result<()> {
+pub fn expand(config: &mut Json, warnings: &mut Vec<String>) -> Result<()> {
     let Some(root) = config.as_object_mut() else { return Ok(()) };
     let [device, grub] = SECTIONS.map(|name| root.remove(name).unwrap_or_default());
+    if !device["luks"].is_null() && !is_encrypted(&device["luks"]) {
+        warnings.push("boot_device.luks encrypts nothing without `tpm2` or `tang`".into());
+    }
     for storage in [boot_device(&device).context("boot_device")?, passwords(&grub)?].into_iter().flatten() {
         let mut generated = json!({ "storage": storage });
         merge(&mut generated, config.take(), CONFIG);
         *config = generated;
     }
     Ok(())
+}
+
+fn is_encrypted(luks: &Json) -> bool {
+    luks["tpm2"] == true || !luks["tang"].is_null()
 }
 
 fn boot_device(section: &Json) -> Result<Option<Json>> {
@@ -38,7 +45,7 @@ fn boot_device(section: &Json) -> Result<Option<Json>> {
     let disks = section["mirror"]["devices"].as_array();
     let luks = &section["luks"];
     ensure!(luks["cex"]["enabled"] != true && luks["device"].is_null(), "`luks.cex` and `luks.device` are for s390x");
-    let encrypted = luks["tpm2"] == true || !luks["tang"].is_null();
+    let encrypted = is_encrypted(luks);
 
     let (mut storage, mut filesystems, mut root) = (json!({}), Vec::new(), "/dev/disk/by-partlabel/root");
     if let Some(disks) = disks {

@@ -46,12 +46,18 @@ pub fn translate(text: &str, files_dir: Option<&Path>) -> Result<Config> {
     if versions.is_empty() {
         bail!("a Butane config starts with `variant: flatcar` or `variant: fcos`, and a `version`");
     }
-    let Some((.., available)) = versions.iter().find(|(_, number, _)| version == *number) else {
+    let Some((.., available)) = versions.iter().copied().find(|(_, number, _)| version == *number) else {
         bail!("`version` must be one of {}", versions.iter().map(|v| v.1).collect::<Vec<_>>().join(", "));
     };
-    let (needed, by) = notes.newest.take();
-    if needed > *available {
-        bail!("{by} needs a later `version` of this variant");
+    let (newest, by) = notes.newest.take();
+    if newest > *available {
+        let mut enough = versions.into_iter().chain(&VERSIONS).filter(|(.., spec)| *spec >= newest);
+        let (name, number, _) = enough.next().expect("every field is in some version");
+        bail!("{by} needs a later `version`, such as {name} {number}");
+    }
+    let mut warnings = notes.warnings.take();
+    if !json["ignition"]["version"].is_null() {
+        warnings.push("ignition.version is not a Butane field; the spec follows from the fields in use".into());
     }
     let clevis = |luks: &Json| !luks["clevis"].is_null();
     if variant == "flatcar" && json["storage"]["luks"].as_array().is_some_and(|all| all.iter().any(clevis)) {
@@ -60,15 +66,17 @@ pub fn translate(text: &str, files_dir: Option<&Path>) -> Result<Config> {
     if variant == "flatcar" && boot::SECTIONS.iter().any(|section| !json[section].is_null()) {
         bail!("only the fcos variant has `boot_device` and `grub`; describe disks and files under `storage`");
     }
-    boot::expand(&mut json)?;
+    boot::expand(&mut json, &mut warnings)?;
     sugar::expand(&mut json, files_dir)?;
-    Ok(Config { json, spec: needed.max(PORTABLE_SPEC), warnings: notes.warnings.take() })
+    Ok(Config { json, spec: notes.spec.get().max(PORTABLE_SPEC), warnings })
 }
 
 #[derive(Default)]
 struct Notes {
     warnings: RefCell<Vec<String>>,
-    /// The newest spec that a field needs, and that field.
+    /// The spec that the result needs.
+    spec: Cell<u8>,
+    /// The newest field, after the spec of the Butane version that brought it.
     newest: RefCell<(u8, String)>,
     /// Why reading stopped, in words that quote no value. Syntax errors leave it unset.
     failure: Cell<Option<String>>,
@@ -146,6 +154,10 @@ impl<'de> Visitor<'de> for &Reader<'_> {
             }
             let is_arn = field.name == "source" && value.as_str().is_some_and(|url| url.starts_with("arn:"));
             let since = if is_arn { 4 } else { field.since };
+            // A tree's options become fields that every spec has.
+            if !self.path.starts_with("storage.trees") {
+                self.notes.spec.set(self.notes.spec.get().max(since));
+            }
             if since > self.notes.newest.borrow().0 {
                 self.notes.newest.replace((since, path));
             }

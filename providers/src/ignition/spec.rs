@@ -188,10 +188,19 @@ const STORAGE: &Record = &record(&[
     field("files", List(FILE)),
     field("directories", List(DIRECTORY)),
     field("links", List(LINK)),
-    field("trees", List(&record(&[field("local", Text), field("path", Text)]))).sugar(),
+    field("trees", List(TREE)).sugar(),
 ])
 .rivals(&["files", "directories", "links"])
 .rule(rules::storage);
+
+const TREE: &Record = &record(&[
+    field("local", Text),
+    field("path", Text),
+    field("fileMode", Integer).since(6).sugar(),
+    field("dirMode", Integer).since(6).sugar(),
+    field("user", OWNER).since(6).sugar(),
+    field("group", OWNER).since(6).sugar(),
+]);
 
 const DISK: &Record =
     &record(&[field("device", Text).required(), field("wipeTable", Bool), field("partitions", List(PARTITION))])

@@ -1,5 +1,6 @@
 //! Turns Butane's conveniences into plain Ignition: inline and local contents, trees, mount units.
 
+use std::collections::HashSet;
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Component, Path, PathBuf};
@@ -16,12 +17,14 @@ pub fn expand(config: &mut Json, files_dir: Option<&Path>) -> Result<()> {
     embed(config, CONFIG, "", &files)?;
     let Some(storage) = config.get_mut("storage").and_then(Json::as_object_mut) else { return Ok(()) };
 
-    let (mut nodes, mut units) = (Nodes::default(), Vec::new());
+    let entries = ["files", "directories", "links"].into_iter().filter_map(|list| storage.get(list)?.as_array());
+    let declared = entries.flatten().filter_map(|entry| entry["path"].as_str().map(str::to_owned)).collect();
+    let (mut nodes, mut units) = (Nodes { declared, ..Nodes::default() }, Vec::new());
     for (index, tree) in storage.remove("trees").iter().filter_map(Json::as_array).flatten().enumerate() {
         let place = || format!("storage.trees[{index}]");
         let local = tree["local"].as_str().context("`local` is required").with_context(place)?;
-        let path = Path::new(tree["path"].as_str().unwrap_or("/"));
-        files.locate(local).and_then(|dir| nodes.add_tree(&dir, path)).with_context(place)?;
+        let path: PathBuf = Path::new(tree["path"].as_str().unwrap_or("/")).components().collect();
+        files.locate(local).and_then(|dir| nodes.add_tree(tree, &dir, &path)).with_context(place)?;
     }
     let luks = storage.get("luks").cloned().unwrap_or_default();
     let filesystems = storage.get_mut("filesystems").and_then(Json::as_array_mut).into_iter().flatten();
@@ -33,9 +36,12 @@ pub fn expand(config: &mut Json, files_dir: Option<&Path>) -> Result<()> {
 
     // What the config says outright overrides what is generated.
     let mut generated = json!({});
-    for (section, name, entries) in
-        [("storage", "files", nodes.files), ("storage", "links", nodes.links), ("systemd", "units", units)]
-    {
+    for (section, name, entries) in [
+        ("storage", "files", nodes.files),
+        ("storage", "directories", nodes.directories),
+        ("storage", "links", nodes.links),
+        ("systemd", "units", units),
+    ] {
         if !entries.is_empty() {
             generated[section][name] = entries.into();
         }
@@ -51,9 +57,15 @@ struct Files<'a>(Option<&'a Path>);
 impl Files<'_> {
     fn locate(&self, local: &str) -> Result<PathBuf> {
         let dir = self.0.context("local files need the argument `files_dir`")?;
-        let inside = Path::new(local).components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir));
-        ensure!(inside, "a local path must be relative and stay inside `files_dir`");
-        Ok(dir.join(local))
+        let mut inside = PathBuf::new();
+        for part in Path::new(local).components() {
+            match part {
+                Component::Normal(name) => inside.push(name),
+                Component::ParentDir => ensure!(inside.pop(), "a local path must stay inside `files_dir`"),
+                _ => {}
+            }
+        }
+        Ok(dir.join(inside))
     }
 
     fn read(&self, local: &Json) -> Result<Vec<u8>> {
@@ -115,30 +127,50 @@ fn embed_own(object: &mut Map<String, Json>, files: &Files) -> Result<()> {
 
 #[derive(Default)]
 struct Nodes {
+    /// The paths that have entries of their own.
+    declared: HashSet<String>,
     files: Vec<Json>,
+    directories: Vec<Json>,
     links: Vec<Json>,
 }
 
 impl Nodes {
-    fn add_tree(&mut self, dir: &Path, destination: &Path) -> Result<()> {
+    fn add_tree(&mut self, tree: &Json, dir: &Path, destination: &Path) -> Result<()> {
         let listing = fs::read_dir(dir).and_then(Iterator::collect::<Result<Vec<_>, _>>);
         let mut entries = listing.with_context(|| format!("cannot list {}", dir.display()))?;
         entries.sort_by_key(fs::DirEntry::file_name);
+        if ["dirMode", "user", "group"].iter().any(|option| !tree[option].is_null()) {
+            let mode = tree["dirMode"].as_i64().unwrap_or(0o755);
+            self.directories.push(self.place(tree, destination, json!({ "mode": mode }))?);
+        }
         for entry in entries {
             let (source, target, metadata) = (entry.path(), destination.join(entry.file_name()), entry.metadata()?);
-            let path = target.to_str().with_context(|| format!("the name {} is not UTF-8", source.display()))?;
             if metadata.is_dir() {
-                self.add_tree(&source, &target)?;
+                self.add_tree(tree, &source, &target)?;
             } else if metadata.is_symlink() {
-                self.links.push(json!({ "path": path, "target": fs::read_link(&source)?.to_string_lossy() }));
+                let link = json!({ "target": fs::read_link(&source)?.to_string_lossy() });
+                self.links.push(self.place(tree, &target, link)?);
             } else {
                 ensure!(metadata.is_file(), "{} is not a file, directory or link", source.display());
-                let mode = if metadata.permissions().mode() & 0o111 == 0 { 0o644 } else { 0o755 };
+                let usual = if metadata.permissions().mode() & 0o111 == 0 { 0o644 } else { 0o755 };
                 let contents = json!({ "source": data_url::encode(&read(&source)?), "compression": "" });
-                self.files.push(json!({ "path": path, "mode": mode, "contents": contents }));
+                let file = json!({ "mode": tree["fileMode"].as_i64().unwrap_or(usual), "contents": contents });
+                self.files.push(self.place(tree, &target, file)?);
             }
         }
         Ok(())
+    }
+
+    /// Gives a node its path and, unless it has an entry of its own, the tree's owners.
+    fn place(&self, tree: &Json, path: &Path, mut node: Json) -> Result<Json> {
+        let path = path.to_str().with_context(|| format!("the name {} is not UTF-8", path.display()))?;
+        node["path"] = path.into();
+        for owner in ["user", "group"] {
+            if !tree[owner].is_null() && !self.declared.contains(path) {
+                node[owner] = tree[owner].clone();
+            }
+        }
+        Ok(node)
     }
 }
 

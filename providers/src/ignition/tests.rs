@@ -150,7 +150,7 @@ fn the_spec_rises_only_for_a_field_that_needs_it() {
     assert_eq!(translate(&flatcar(""), &[], None).unwrap().json["ignition"]["version"], "3.3.0");
     assert_eq!(translate(&flatcar(""), &[&flatcar(luks)], None).unwrap().json["ignition"]["version"], "3.4.0");
     let error = translate(&flatcar(luks).replace("1.1.0", "1.0.0"), &[], None).unwrap_err();
-    assert_eq!(error.to_string(), "storage.luks[0].discard needs a later `version` of this variant");
+    assert_eq!(error.to_string(), "storage.luks[0].discard needs a later `version`, such as flatcar 1.1.0");
 }
 
 #[test]
@@ -169,6 +169,33 @@ passwd: { users: [{ name: core, ssh_authorized_keys_local: [keys] }] }",
     assert_eq!(json["passwd"]["users"][0]["sshAuthorizedKeys"], json!(["ssh-ed25519 A", "ssh-ed25519 B"]));
     let outside = translate(&config.replace("[keys]", "[../keys]"), &[], Some(dir.path())).unwrap_err();
     assert!(format!("{outside:#}").contains("stay inside `files_dir`"));
+}
+
+#[test]
+fn a_tree_has_its_modes_and_owners() {
+    let dir = tempfile::tempdir().unwrap();
+    fs::create_dir_all(dir.path().join("t/inner")).unwrap();
+    fs::write(dir.path().join("t/inner/token"), "x").unwrap();
+    fs::write(dir.path().join("t/own"), "x").unwrap();
+    std::os::unix::fs::symlink("own", dir.path().join("t/link")).unwrap();
+    let config = "variant: fcos\nversion: 1.7.0\nstorage:\n  files: [{path: /etc/app/own, user: {id: 7}}]\n  trees:\n  \
+                  - {local: a/../t, path: /etc/app/, file_mode: 0600, dir_mode: 0700, user: {name: core}, group: {id: 5}}";
+    let made = translate(config, &[], Some(dir.path())).unwrap();
+    let nodes = ["directories", "files", "links"].map(|list| made.json["storage"][list].as_array().unwrap().clone());
+    let seen: Vec<_> =
+        nodes.concat().iter().map(|it| json!([it["path"], it["mode"], it["user"], it["group"]])).collect();
+    let owned = |path: &str, mode: Option<u32>| json!([path, mode, { "name": "core" }, { "id": 5 }]);
+    let expected = [
+        owned("/etc/app", Some(0o700)),
+        owned("/etc/app/inner", Some(0o700)),
+        owned("/etc/app/inner/token", Some(0o600)),
+        json!(["/etc/app/own", 0o600, { "id": 7 }, null]),
+        owned("/etc/app/link", None),
+    ];
+    assert_eq!((&seen[..], made.spec, &made.warnings[..]), (&expected[..], 3, &[][..]));
+
+    let earlier = translate(&config.replace("1.7.0", "1.6.0"), &[], Some(dir.path())).unwrap_err();
+    assert_eq!(earlier.to_string(), "storage.trees[0].file_mode needs a later `version`, such as fcos 1.7.0");
 }
 
 #[test]
