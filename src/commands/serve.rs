@@ -6,11 +6,11 @@ use anyhow::Result;
 use kprov_providers::serve::{self, FlatcarSource, Log, Options};
 
 use super::Exit;
-use crate::{session, terminal};
+use crate::terminal;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// The matchbox data directory, which is read anew for each request
+    /// The matchbox data directory, where a change is seen by the next request
     #[arg(long, value_name = "DIR")]
     data_dir: PathBuf,
 
@@ -80,7 +80,10 @@ pub fn run(arguments: Arguments) -> Result<Exit> {
             fingerprint: arguments.flatcar_fingerprint,
         }),
     };
-    let log = Log::new(|line| say!("{:.0} {}", jiff::Timestamp::now(), terminal::one_line(line)));
-    session::RUNTIME.block_on(serve::run(options, log))?;
+    let log = Log::new(|at, line| say!("{at:.0} {}", terminal::one_line(line)));
+    // Libraries may panic over a stranger's packet, and standard error could block.
+    let panics = log.clone();
+    std::panic::set_hook(Box::new(move |panic| panics.say(panic.to_string())));
+    serve::run(options, &log)?;
     Ok(Exit::Success)
 }

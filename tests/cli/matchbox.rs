@@ -67,10 +67,11 @@ fn lifecycle(project: &Project, server: &BootServer) {
     assert_eq!(server.fetch(&format!("/ipxe?{MAC}")), script);
 
     let applied = files(project);
-    let edits: [&dyn Fn(); 6] = [
+    let edits: [&dyn Fn(); 7] = [
         &|| project.edit("data/profiles/node.json", "quiet", "init=/bin/sh"),
         &|| project.edit("data/profiles/node.json", "node.ign", "other.ign"),
         &|| project.write("data/profiles/node.json", "{ damaged"),
+        &|| project.write("data/groups/node.json", "{ damaged"),
         &|| project.edit("data/ignition/node.ign", "core", "guest"),
         &|| fs::remove_file(project.path("data/generic/node")).unwrap(),
         &|| project.edit("data/groups/node.json", "\"worker\"", "{ \"nested\": 1 }"),
@@ -155,6 +156,42 @@ fn groups_that_would_tie_are_refused() {
         .fails()
         .says(&format!("the group \"theirs\" in data already selects {MAC}"));
     assert!(!project.path("data/groups/node.json").exists());
+}
+
+#[test]
+fn a_damaged_group_stops_new_groups_but_not_changes_to_those_that_are_there() {
+    let (remote, _server) = over_grpc();
+    for project in [in_directory(), remote] {
+        project.write("data/groups/theirs.json", r#"{"id":"theirs","prof"#);
+        project.run(&["apply", "-auto-approve"]).fails().says("groups/theirs.json: its JSON is damaged");
+        assert!(!project.path("data/groups/node.json").exists());
+
+        fs::remove_file(project.path("data/groups/theirs.json")).unwrap();
+        project.apply();
+        project.write("data/groups/theirs.json", "");
+        project.edit("main.tf", "\"worker\"", "\"controller\"");
+        project.apply().says("1 changed");
+    }
+}
+
+#[test]
+fn a_machine_whose_group_is_damaged_is_not_offered_the_installer() {
+    let project = in_directory();
+    let install = r#"resource "matchbox_install" "node" {
+      name       = "node"
+      mac        = "52:54:00:a1:9c:ae"
+      profile    = "installer"
+      install_id = "new"
+      address    = "127.0.0.1"
+      port       = 1
+      timeout    = "1s"
+    }"#;
+    project.write("main.tf", install);
+    let half = r#"{"id":"node","profile":"boot-from-disk.old","sel"#;
+    project.write("data/groups/node.json", half);
+    project.plan().says("cannot tell whether the boot server has these machines as installed");
+    project.run(&["apply", "-auto-approve"]).fails().says("the group node may say that this machine is installed");
+    assert_eq!(project.read("data/groups/node.json"), half);
 }
 
 #[test]

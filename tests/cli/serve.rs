@@ -28,7 +28,6 @@ fn directory() -> Project {
             json!({ "id": id, "ignition_id": config, "generic_id": config, "boot": { "kernel": id, "initrd": ["i"] } });
         project.write(&format!("data/profiles/{id}.json"), profile.to_string());
     }
-    project.write("data/groups/damaged.json", "{");
     project.write("data/ignition/raw.ign", r#"{"ignition":{"version":"3.3.0"}}"#);
     project.write("data/ignition/broken.ign", r#"{"ignition":{"version":"2.3.0"}}"#);
     project
@@ -47,7 +46,7 @@ fn directory() -> Project {
 #[test]
 fn answers_each_machine_from_its_group() {
     let project = directory();
-    let server = BootServer::start(&project, &[]);
+    let mut server = BootServer::start(&project, &[]);
     let node = "mac=52-54-00-aa-00-01&mac=52-54-00-aa-00-02";
     assert_eq!(server.fetch("/"), "matchbox\n");
     assert!(server.fetch("/boot.ipxe").starts_with("#!ipxe\nchain ipxe?uuid=${uuid}&mac=${mac:hexhyp}"));
@@ -64,9 +63,8 @@ fn answers_each_machine_from_its_group() {
     for target in [&format!("/generic?{node}"), "/ipxe?os=lost", "/ignition?os=broken", "/nothing"] {
         assert_eq!(server.get(target).status, 404, "{target}");
     }
-    let log = server.process.printed();
-    assert!(log.contains("127.0.0.1 52:54:00:aa:00:01 GET /ignition 200 group node, profile templated"), "{log}");
-    assert!(log.contains("invalid Ignition config: ignition.version"), "{log}");
+    server.process.wait_until_it_says("127.0.0.1 52:54:00:aa:00:01 GET /ignition 200 group node, profile templated");
+    server.process.wait_until_it_says("invalid Ignition config: ignition.version");
 }
 
 #[test]

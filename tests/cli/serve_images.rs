@@ -189,6 +189,43 @@ fn current_follows_the_mirror_outlasts_it_and_leaves_no_pile_of_releases() {
 }
 
 #[test]
+fn a_stalled_download_holds_up_no_other_release_and_no_machine_that_has_an_earlier_one() {
+    let (mirror, project) = (FlatcarMirror::start(), project());
+    let (stalled, other) = ("stable/amd64-usr/4230.2.4", "stable/amd64-usr/4100.0.0");
+    mirror.publish(other);
+    mirror.publish(RELEASE);
+    add_profile(&project, "install", "stable/amd64-usr/current");
+    mirror.boot_server(&project, &[]).process.wait_until_it_says("is verified and cached");
+
+    mirror.publish(stalled);
+    mirror.run(&format!("touch {stalled}/{DISK}.stall"));
+    let mut server = mirror.boot_server(&project, &[]);
+    eventually("the download stalls", || mirror.requests().contains(&format!("{stalled}/{DISK}")));
+    add_profile(&project, "other", other);
+    server.process.wait_until_it_says("4100.0.0 for amd64 is verified and cached");
+    eventually("the machine may boot", || server.fetch(BOOT) == script(RELEASE));
+    assert!(!server.process.printed().contains("cannot fetch"));
+
+    mirror.run(&format!("rm {stalled}/{DISK}.stall"));
+    eventually("machines get the new release", || server.fetch(BOOT) == script(stalled));
+}
+
+#[test]
+fn no_release_is_pruned_while_a_profile_cannot_be_read() {
+    let (mirror, project) = (FlatcarMirror::start(), project());
+    add_profile(&project, "install", "stable/amd64-usr/current");
+    project.write("data/profiles/pinned.json", "{");
+    for patch in 1..=3 {
+        mirror.publish(&format!("stable/amd64-usr/4230.2.{patch}"));
+        let mut server = mirror.boot_server(&project, &[]);
+        server.process.wait_until_it_says("profiles/pinned.json: its JSON is damaged");
+        server.process.wait_until_it_says("is verified and cached");
+        assert_eq!(server.get(&format!("/flatcar/beta/amd64-usr/current/{KERNEL}")).status, 503);
+    }
+    assert!(project.path("data/flatcar/stable/amd64-usr/4230.2.1").exists());
+}
+
+#[test]
 fn mistakes_in_the_setup_name_their_remedy() {
     let (mirror, project) = (FlatcarMirror::start(), project());
     mirror.publish(RELEASE);

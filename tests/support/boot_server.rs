@@ -1,7 +1,8 @@
 //! A running `kprov serve`, and a bare HTTP client for it.
 
-use std::io::{Read, Write};
+use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;
+use std::time::Duration;
 
 use super::{Project, Running};
 
@@ -15,6 +16,33 @@ pub struct Answer {
     pub status: u16,
     pub head: String,
     pub body: String,
+}
+
+impl Answer {
+    fn new(head: &str, body: &str) -> Answer {
+        let status = head.split(' ').nth(1).and_then(|code| code.parse().ok()).unwrap_or(0);
+        Answer { status, head: head.into(), body: body.into() }
+    }
+}
+
+/// A connection that is kept alive.
+pub struct Client(BufReader<TcpStream>);
+
+impl Client {
+    pub fn connect(address: &str) -> Client {
+        let stream = TcpStream::connect(address).unwrap();
+        stream.set_read_timeout(Some(Duration::from_secs(120))).unwrap();
+        Client(BufReader::new(stream))
+    }
+
+    pub fn get(&mut self, target: &str) -> Answer {
+        self.0.get_mut().write_all(format!("GET {target} HTTP/1.1\r\nHost: boot\r\n\r\n").as_bytes()).unwrap();
+        let head: Vec<_> = self.0.by_ref().lines().map(Result::unwrap).take_while(|line| !line.is_empty()).collect();
+        let length = head.iter().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok()).unwrap();
+        let mut body = String::new();
+        self.0.by_ref().take(length).read_to_string(&mut body).unwrap();
+        Answer::new(&head.join("\r\n"), &body)
+    }
 }
 
 impl BootServer {
@@ -31,6 +59,16 @@ impl BootServer {
     pub fn address_of(&self, protocol: &str) -> String {
         let printed = self.process.printed();
         printed.split_once(&format!("{protocol} on ")).unwrap().1.split([';', ',']).next().unwrap().to_owned()
+    }
+
+    /// A number from one of its files in `/proc`.
+    pub fn figure(&self, file: &str, name: &str) -> u64 {
+        let text = std::fs::read_to_string(format!("/proc/{}/{file}", self.process.id())).unwrap();
+        text.split_once(&format!("{name}:")).unwrap().1.split_whitespace().next().unwrap().parse().unwrap()
+    }
+
+    pub fn connect(&self) -> Client {
+        Client::connect(&self.http)
     }
 
     pub fn get(&self, target: &str) -> Answer {
@@ -53,7 +91,6 @@ impl BootServer {
         let _ = stream.read_to_end(&mut bytes);
         let answer = String::from_utf8_lossy(&bytes);
         let (head, body) = answer.split_once("\r\n\r\n").unwrap_or_default();
-        let status = head.split(' ').nth(1).and_then(|code| code.parse().ok()).unwrap_or(0);
-        Answer { status, head: head.into(), body: body.into() }
+        Answer::new(head, body)
     }
 }

@@ -3,12 +3,14 @@
 // Each test target uses only some of them.
 #![allow(dead_code, unused_imports)]
 
+mod authority;
 pub mod backends;
 mod boot_server;
 pub mod cluster;
 pub mod etcd;
 pub mod flatcar_mirror;
 mod lab;
+pub mod losses;
 pub mod moto;
 mod process;
 mod project;
@@ -22,7 +24,7 @@ pub mod vsphere_proxy;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
-pub use boot_server::BootServer;
+pub use boot_server::{BootServer, Client};
 pub use lab::{CONTAINER_SETTINGS, ETCD, Isolation, KUBERNETES, Lab, PREVIOUS_KUBERNETES, cached_binary, isolate, sh};
 pub use process::Process;
 pub use project::{Project, Run, Running, eventually};

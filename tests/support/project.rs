@@ -176,6 +176,10 @@ impl Running {
         });
     }
 
+    pub fn id(&self) -> u32 {
+        self.child.0.id()
+    }
+
     pub fn has_ended(&mut self) -> bool {
         self.child.0.try_wait().unwrap().is_some()
     }

@@ -35,8 +35,15 @@ pub async fn installations(session: &Session, outlook: &Outlook<'_>) {
 
 /// Machines that the boot server has as installed, under an install ID that state doesn't have.
 async fn find_strangers(session: &Session, outlook: &Outlook<'_>, new: &[Step<'_>]) {
-    // Apply looks again, and fails if it still can't.
-    let Ok(groups) = (async { session.store()?.groups().await }).await else { return };
+    let groups = match async { session.store()?.groups().await }.await {
+        Ok(groups) => groups,
+        // Apply looks again, and fails if it still can't. It may be this plan that repairs the group.
+        Err(error) => {
+            let message = format!("cannot tell whether the boot server has these machines as installed: {error:#}");
+            let help = "apply offers no machine the installer until it can read every group";
+            return outlook.report(new[0].0, Diagnostic::warning(message).help(help));
+        }
+    };
     let stored = outlook.changes_of(KIND).flat_map(|(_, change)| change.before.iter().chain(&change.after));
     let own: HashSet<_> = stored.map(|install| install.text("install_id")).collect();
     let foreign =

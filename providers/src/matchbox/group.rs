@@ -1,9 +1,9 @@
 //! The resource `matchbox_group`, and the checks that a machine matches one group.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
-use anyhow::{Result, bail};
+use anyhow::{Context as _, Result, bail};
 use async_trait::async_trait;
 use kprov_lang::{Diagnostic, Type, Value};
 use kprov_planner::provider::{Attr, Context, Draft, Need, Observed, Resource, Schema};
@@ -51,12 +51,15 @@ impl Session {
     /// Writes a group, unless one that this state doesn't manage already has its selector.
     pub async fn put_group(&self, ctx: &Context, group: Group) -> Result<()> {
         let store = self.store()?;
-        let earlier = self.earlier_groups.get_or_try_init(|| store.groups()).await?;
-        for rival in earlier.iter().filter(|other| other.id != group.id && other.selector == group.selector) {
-            let managed =
-                OWNERS.iter().flat_map(|kind| ctx.objects(kind)).any(|o| o.attributes.text("name") == rival.id);
-            if !managed && store.group(&rival.id).await?.is_some_and(|now| now.selector == group.selector) {
-                let (name, place) = (&rival.id, store.location());
+        let rivals = match self.foreign_groups.get_or_try_init(|| self.find_foreign_groups(ctx)).await {
+            Ok(foreign) => foreign.get(&group.selector),
+            // Repairing a group, or withdrawing an installer, must not wait for another group to be mended.
+            Err(_) if self.is_rewrite(&group).await => None,
+            Err(error) => return Err(error),
+        };
+        for name in rivals.into_iter().flatten().filter(|name| **name != group.id) {
+            if store.group(name).await?.is_some_and(|now| now.selector == group.selector) {
+                let place = store.location();
                 let message = format!("the group {name:?} in {place} already selects {}", machines(&group.selector));
                 bail!(
                     Diagnostic::error(message).code(TIE).help("delete that group, or destroy the cluster that owns it")
@@ -64,6 +67,26 @@ impl Session {
             }
         }
         store.put_group(group).await
+    }
+
+    async fn find_foreign_groups(&self, ctx: &Context) -> Result<HashMap<Labels, Vec<String>>> {
+        let objects: Vec<_> = OWNERS.iter().flat_map(|kind| ctx.objects(kind)).collect();
+        let managed: HashSet<_> = objects.iter().map(|object| object.attributes.text("name")).collect();
+        let groups =
+            self.store()?.groups().await.context("cannot tell whether another group selects these machines")?;
+        let mut foreign: HashMap<_, Vec<_>> = HashMap::new();
+        for group in groups.into_iter().filter(|group| !managed.contains(&*group.id)) {
+            foreign.entry(group.selector).or_default().push(group.id);
+        }
+        Ok(foreign)
+    }
+
+    /// Whether the group is there already, with this selector or damaged.
+    async fn is_rewrite(&self, group: &Group) -> bool {
+        match async { self.store()?.group(&group.id).await }.await {
+            Ok(found) => found.is_some_and(|found| found.selector == group.selector),
+            Err(error) => error.is::<Damaged>(),
+        }
     }
 }
 
@@ -112,6 +135,7 @@ impl Resource for GroupResource {
                 Attr::computed("id", Type::String, "The name."),
             ],
         )
+        .deriving(&["id"], &["name"])
     }
 
     fn plan(&self, draft: &mut Draft) -> Result<(), Diagnostic> {

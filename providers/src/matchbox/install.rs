@@ -73,6 +73,9 @@ impl Resource for Install {
         let doc = "Has a machine network-boot an installer, waits until it runs an OS with the right install ID, and \
                    from then on has its network boots fall through to the disk.";
         Schema::new(KIND, doc, attributes)
+            .deriving(&["selector"], &["mac"])
+            .deriving(&["id"], &["install_id"])
+            .deriving(&["installed_digest"], &["config_digest"])
     }
 
     fn plan(&self, draft: &mut Draft) -> Result<(), Diagnostic> {
@@ -170,7 +173,10 @@ impl Install {
     async fn refuse_foreign_installation(&self, install: &Value) -> Result<()> {
         let name = install.text("name");
         let found = match self.0.store()?.group(name).await {
-            Err(error) if error.is::<Damaged>() => None,
+            Err(error) if error.is::<Damaged>() => bail!(Refused(format!(
+                "the group {name} may say that this machine is installed, but {error}; mend it, or to erase the \
+                 machine, delete the group and apply again"
+            ))),
             other => other?,
         };
         let installed = found.as_ref().and_then(|found| found.profile.strip_prefix(FROM_DISK));

@@ -12,6 +12,7 @@ mod profile;
 mod stage;
 mod store;
 
+use std::collections::HashMap;
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
@@ -30,7 +31,7 @@ pub use crate::mac::normalize_mac;
 pub use client::Client;
 pub use directory::{Directory, confine};
 pub(crate) use stage::{INSTALL_ID_FILE, LAST_FETCH_PATH};
-pub use store::{Damaged, Kind, Store};
+pub use store::{Damaged, Kind, Store, Unreadable};
 
 #[derive(Default)]
 pub struct Matchbox(Arc<Session>);
@@ -39,8 +40,8 @@ pub struct Matchbox(Arc<Session>);
 #[derive(Default)]
 pub(crate) struct Session {
     store: OnceLock<Box<dyn Store>>,
-    /// The groups that were there before this run first wrote one.
-    earlier_groups: OnceCell<Vec<messages::Group>>,
+    /// By selector, the groups that were there, and not in this state, before this run first wrote one.
+    foreign_groups: OnceCell<HashMap<messages::Labels, Vec<String>>>,
 }
 
 impl Session {

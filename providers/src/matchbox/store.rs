@@ -1,6 +1,7 @@
 //! Where profiles, groups and configs are kept.
 
 use std::fmt;
+use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use async_trait::async_trait;
@@ -34,13 +35,18 @@ impl fmt::Display for Kind {
 #[error("its JSON is damaged: {0}")]
 pub struct Damaged(pub String);
 
+/// The path of a file or folder that is there but cannot be used. It is the context of the reason.
+#[derive(Debug, thiserror::Error)]
+#[error("cannot read {}", .0.display())]
+pub struct Unreadable(pub PathBuf);
+
 /// `None` is confirmed absence. A put overwrites, and deleting what is absent succeeds.
 #[async_trait]
 pub trait Store: Send + Sync {
     /// The endpoint or directory, as the user wrote it.
     fn location(&self) -> &str;
     async fn group(&self, id: &str) -> Result<Option<Group>>;
-    /// The groups that can be read.
+    /// Fails if one cannot be read, except that matchbox itself leaves such a one out.
     async fn groups(&self) -> Result<Vec<Group>>;
     async fn put_group(&self, group: Group) -> Result<()>;
     async fn profile(&self, id: &str) -> Result<Option<Profile>>;

@@ -1,27 +1,23 @@
 //! Static files, such as kernels and OS images.
 
-use std::io::SeekFrom;
 use std::ops::Range;
 use std::path::Path;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use axum::body::Body;
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::Response;
+use futures::{StreamExt as _, stream};
 use percent_encoding::percent_decode_str;
-use tokio::io::{AsyncReadExt, AsyncSeekExt};
-use tokio_util::io::ReaderStream;
 
-use crate::matchbox::confine;
+use super::files::Files;
 
-const CHUNK: usize = 256 << 10;
+const PIECE: u64 = 64 << 10;
 
 /// `asset` is as the URL spells it.
-pub async fn serve(root: &Path, asset: &str, headers: &HeaderMap) -> Result<Response> {
-    let path = confine(root, &percent_decode_str(asset).decode_utf8()?)?;
-    ensure!(path.is_file(), "it is not a regular file");
-    let mut file = tokio::fs::File::open(&path).await?;
-    let size = file.metadata().await?.len();
+pub async fn serve(files: &Files, root: &Path, asset: &str, headers: &HeaderMap) -> Result<Response> {
+    let file = files.open(root, &percent_decode_str(asset).decode_utf8()?).await?;
+    let size = file.size;
     let mut response = Response::builder()
         .header(header::ACCEPT_RANGES, "bytes")
         .header(header::CONTENT_TYPE, "application/octet-stream");
@@ -38,9 +34,9 @@ pub async fn serve(root: &Path, asset: &str, headers: &HeaderMap) -> Result<Resp
         response = response.status(StatusCode::PARTIAL_CONTENT).header(header::CONTENT_RANGE, content_range);
         part = range;
     }
-    file.seek(SeekFrom::Start(part.start)).await?;
-    let length = part.end - part.start;
-    let body = Body::from_stream(ReaderStream::with_capacity(file.take(length), CHUNK));
+    let (length, end) = (part.end - part.start, part.end);
+    let pieces = stream::iter(part.step_by(PIECE as usize)).then(move |at| file.clone().read(at, PIECE.min(end - at)));
+    let body = Body::from_stream(pieces);
     Ok(response.header(header::CONTENT_LENGTH, length).body(body)?)
 }
 

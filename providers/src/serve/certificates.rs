@@ -4,6 +4,7 @@ use std::fs::{self, File};
 use std::net::IpAddr;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::Path;
+use std::sync::Arc;
 
 use anyhow::{Context as _, Result, bail};
 use jiff::{SignedDuration, Timestamp};
@@ -14,7 +15,11 @@ use openssl::x509::extension::{
     BasicConstraints, ExtendedKeyUsage, KeyUsage, SubjectAlternativeName, SubjectKeyIdentifier,
 };
 use openssl::x509::{X509, X509Builder, X509Name};
-use tonic::transport::{Certificate, Identity, ServerTlsConfig};
+use rustls::crypto::CryptoProvider;
+use rustls::pki_types::pem::PemObject as _;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::server::WebPkiClientVerifier;
+use rustls::{RootCertStore, ServerConfig};
 
 use super::Log;
 use crate::atomic::AtomicFile;
@@ -24,7 +29,7 @@ const LIFETIME: SignedDuration = SignedDuration::from_hours(10 * 365 * 24);
 
 /// Makes whichever of the CA, server and client certificates are missing, and never replaces one.
 /// A directory that has a server certificate and no CA key is the user's own, and is only read.
-pub fn load_or_generate(dir: &Path, host: &str, extra_names: &[String], log: &Log) -> Result<ServerTlsConfig> {
+pub fn load_or_generate(dir: &Path, host: &str, extra_names: &[String], log: &Log) -> Result<ServerConfig> {
     let read = |name: &str| {
         fs::read_to_string(dir.join(name)).with_context(|| format!("cannot read {}", dir.join(name).display()))
     };
@@ -81,8 +86,24 @@ pub fn load_or_generate(dir: &Path, host: &str, extra_names: &[String], log: &Lo
     if let Some(name) = extra_names.iter().find(|name| !lists(name)) {
         bail!("{} does not name {name}; delete it to have a new one made", dir.join("server.crt").display());
     }
-    let identity = Identity::from_pem(server, read("server.key")?);
-    Ok(ServerTlsConfig::new().identity(identity).client_ca_root(Certificate::from_pem(read("ca.crt")?)))
+    mutual_tls(&server, &read("server.key")?, &read("ca.crt")?)
+        .with_context(|| format!("cannot use the TLS certificates in {}", dir.display()))
+}
+
+fn mutual_tls(chain: &str, key: &str, ca: &str) -> Result<ServerConfig> {
+    let certificates = |pem: &str| CertificateDer::pem_slice_iter(pem.as_bytes()).collect::<Result<Vec<_>, _>>();
+    let mut roots = RootCertStore::empty();
+    roots.add_parsable_certificates(certificates(ca).context("ca.crt")?);
+    let crypto = CryptoProvider::get_default().context("TLS is not set up")?;
+    let clients =
+        WebPkiClientVerifier::builder_with_provider(Arc::new(roots), crypto.clone()).build().context("ca.crt")?;
+    // The parser's error may quote the key.
+    let key = PrivateKeyDer::from_pem_slice(key.as_bytes()).ok().context("server.key holds no PEM private key")?;
+    let chain = certificates(chain).context("server.crt")?;
+    let config = ServerConfig::builder_with_provider(crypto.clone()).with_safe_default_protocol_versions()?;
+    let mut config = config.with_client_cert_verifier(clients).with_single_cert(chain, key)?;
+    config.alpn_protocols.push(b"h2".to_vec());
+    Ok(config)
 }
 
 /// A new key, and a certificate for it that names itself as issuer until an authority signs it.

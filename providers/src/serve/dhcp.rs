@@ -9,7 +9,7 @@ use dhcproto::{Decodable, Encodable};
 use socket2::{Domain, Socket, Type};
 use tokio::net::UdpSocket;
 
-use super::Log;
+use super::{Log, budget};
 use crate::mac::normalize_mac;
 
 const SERVER_PORT: u16 = 67;
@@ -46,6 +46,7 @@ pub fn bind(interface: &str, address: SocketAddrV4) -> Result<UdpSocket> {
 impl Proxy {
     pub async fn serve(self, socket: UdpSocket) -> Result<()> {
         let port = socket.local_addr()?.port();
+        budget::widen(&socket);
         let mut buffer = [0; 1500];
         loop {
             let Ok((length, peer)) = socket.recv_from(&mut buffer).await else { continue };
@@ -135,7 +136,7 @@ mod tests {
     }
 
     fn proxy(tftp_dir: Option<PathBuf>) -> Proxy {
-        Proxy { server: "192.0.2.1:8080".parse().unwrap(), tftp_dir, log: Log::new(|_| {}) }
+        Proxy { server: "192.0.2.1:8080".parse().unwrap(), tftp_dir, log: Log::new(|_, _| {}) }
     }
 
     #[test]

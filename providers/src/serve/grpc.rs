@@ -1,39 +1,64 @@
 //! matchbox's gRPC API.
 
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
 use anyhow::{Context as _, Result, anyhow};
-use axum::extract::{Request, State};
 use axum::response::{IntoResponse, Response};
+use futures::FutureExt as _;
+use hyper::server::conn::http2;
+use hyper::service::service_fn;
+use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use prost::Message;
+use rustls::ServerConfig;
 use tokio::net::TcpListener;
+use tokio_rustls::TlsAcceptor;
 use tonic::server::{Grpc, UnaryService};
-use tonic::transport::server::TcpIncoming;
-use tonic::transport::{Server, ServerTlsConfig};
 use tonic::{Status, codegen::BoxFuture};
 use tonic_prost::ProstCodec;
 
-use super::Log;
+use super::connections::{Connection, Room};
+use super::{Log, mirror};
 use crate::matchbox::messages::{Config, Group, Groups, Name, NamedConfig, OneGroup, OneProfile, Profiles, Select};
-use crate::matchbox::{Directory, Kind, Store, matching};
+use crate::matchbox::{Directory, Kind, Store};
+
+/// However many machines download, an apply can connect to withdraw their installer.
+const OWN_SEATS: usize = 8;
+const CALL_TIMEOUT: Duration = Duration::from_secs(60);
+/// How often a silent client is asked whether it is still there.
+const PING_INTERVAL: Duration = Duration::from_secs(300);
+
+type Request = hyper::Request<hyper::body::Incoming>;
 
 #[derive(Clone)]
-struct Api {
-    store: Directory,
-    log: Log,
+pub struct Api {
+    pub store: Directory,
+    pub groups: Arc<mirror::Groups>,
+    pub log: Log,
 }
 
-pub fn serve(
-    listener: TcpListener,
-    tls: ServerTlsConfig,
-    store: Directory,
-    log: Log,
-) -> Result<impl Future<Output = Result<()>>> {
-    let routes = axum::Router::new().fallback(dispatch).with_state(Api { store, log });
-    let server =
-        Server::builder().tls_config(tls).context("cannot use the TLS certificates")?.add_routes(routes.into());
-    Ok(async move { Ok(server.serve_with_incoming(TcpIncoming::from(listener).with_nodelay(Some(true))).await?) })
+pub async fn serve(listener: TcpListener, room: Arc<Room>, tls: ServerConfig, api: Api) -> Result<()> {
+    let tls = TlsAcceptor::from(Arc::new(tls));
+    room.serve(listener, OWN_SEATS, move |connection, _| talk(connection, tls.clone(), api.clone())).await
 }
 
-async fn dispatch(State(api): State<Api>, request: Request) -> Response {
+async fn talk(connection: Connection, tls: TlsAcceptor, api: Api) {
+    let visit = connection.visit.clone();
+    let Ok(stream) = tls.accept(connection).await else { return };
+    visit.mark_known();
+    let service = service_fn(move |request| {
+        let late = |_| Status::deadline_exceeded("the call took too long").into_http();
+        let call = tokio::time::timeout(CALL_TIMEOUT, dispatch(api.clone(), request));
+        visit.clone().answer(call.map(move |answer| answer.unwrap_or_else(late))).map(Ok::<_, Infallible>)
+    });
+    let mut http = http2::Builder::new(TokioExecutor::new());
+    http.timer(TokioTimer::new()).keep_alive_interval(PING_INTERVAL).keep_alive_timeout(CALL_TIMEOUT);
+    // A connection that fails is its client's to report.
+    let _ = http.serve_connection(TokioIo::new(stream), service).await;
+}
+
+async fn dispatch(api: Api, request: Request) -> Response {
     let method = request.uri().path().strip_prefix("/rpcpb.").unwrap_or_default().to_owned();
     let kind = match method.split('/').next() {
         Some("Groups") => Kind::Group,
@@ -104,7 +129,7 @@ impl Api {
     }
 
     async fn select(&self, request: Select) -> Result<Group> {
-        let group = matching::select(self.store.groups().await?, &request.labels);
+        let group = self.groups.select(&request.labels).await?.map(Arc::unwrap_or_clone);
         Ok(group.ok_or_else(|| Status::not_found("no group matches"))?)
     }
 

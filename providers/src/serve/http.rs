@@ -1,31 +1,49 @@
 //! The HTTP endpoints that machines boot from.
 
 use std::collections::HashMap;
+use std::convert::Infallible;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
-use anyhow::{Context as _, Result, bail, ensure};
-use axum::Router;
-use axum::extract::{ConnectInfo, Query, State};
-use axum::http::{HeaderMap, Method, StatusCode, Uri, header};
+use anyhow::{Context as _, Result};
+use axum::extract::Query;
+use axum::http::request::Parts;
+use axum::http::{Method, StatusCode, Uri, header};
 use axum::response::{IntoResponse, Response};
+use futures::FutureExt as _;
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper_util::rt::TokioIo;
 use tokio::net::TcpListener;
 
+use super::configs::Configs;
+use super::connections::{Connection, Room};
+use super::files::{self, Files};
 use super::flatcar::{self, Images, NotYet};
+use super::mirror::{Groups, Incomplete};
 use super::{Log, assets, render};
-use crate::ignition;
 use crate::matchbox::messages::{Group, Labels, NetBoot, Profile};
-use crate::matchbox::{Directory, Kind, LAST_FETCH_PATH, Store, matching, normalize_mac};
+use crate::matchbox::{Directory, Kind, LAST_FETCH_PATH, Store, Unreadable, matching, normalize_mac};
 
 /// How many machines' last fetches are remembered.
 const REMEMBERED: usize = 10_000;
+/// The longest head of a request, and the most of an answer that is prepared ahead of the peer's reading.
+const BUFFER: usize = 32 << 10;
+
+/// What is served.
+pub struct Site {
+    pub store: Directory,
+    pub groups: Arc<Groups>,
+    pub assets: PathBuf,
+    pub files: Files,
+    pub images: Option<Arc<Images>>,
+}
 
 struct Server {
-    store: Directory,
-    assets: PathBuf,
-    images: Option<Arc<Images>>,
+    site: Site,
+    configs: Configs,
     log: Log,
     last_fetch: Mutex<HashMap<String, LastFetch>>,
 }
@@ -37,25 +55,23 @@ struct LastFetch {
     held: Option<String>,
 }
 
-pub async fn serve(
-    listener: TcpListener,
-    store: Directory,
-    assets: PathBuf,
-    images: Option<Arc<Images>>,
-    log: Log,
-) -> Result<()> {
-    let server = Arc::new(Server { store, assets, images, log, last_fetch: Mutex::default() });
-    let router = Router::new().fallback(handle).with_state(server);
-    Ok(axum::serve(listener, router.into_make_service_with_connect_info::<SocketAddr>()).await?)
+pub async fn serve(listener: TcpListener, room: Arc<Room>, site: Site, log: Log) -> Result<()> {
+    let configs = Configs::new(site.store.clone());
+    let server = Arc::new(Server { site, configs, log, last_fetch: Mutex::default() });
+    room.serve(listener, 0, move |connection, peer| talk(server.clone(), connection, peer)).await
 }
 
-async fn handle(
-    State(server): State<Arc<Server>>,
-    ConnectInfo(peer): ConnectInfo<SocketAddr>,
-    method: Method,
-    uri: Uri,
-    headers: HeaderMap,
-) -> Response {
+async fn talk(server: Arc<Server>, connection: Connection, peer: SocketAddr) {
+    let visit = connection.visit.clone();
+    let service = service_fn(move |request: hyper::Request<_>| {
+        visit.clone().answer(handle(server.clone(), peer, request.into_parts().0)).map(Ok::<_, Infallible>)
+    });
+    // A connection that fails is its client's to report.
+    let _ = http1::Builder::new().max_buf_size(BUFFER).serve_connection(TokioIo::new(connection), service).await;
+}
+
+async fn handle(server: Arc<Server>, peer: SocketAddr, Parts { method, uri, headers, .. }: Parts) -> Response {
+    let site = &server.site;
     let (path, labels) = (uri.path(), labels(&uri));
     let mac = labels.get("mac");
     let mut notes = Vec::new();
@@ -65,20 +81,30 @@ async fn handle(
         "/boot.ipxe" | "/boot.ipxe.0" => Ok(render::BOOTSTRAP.into_response()),
         "/ipxe" | "/grub" | "/ignition" | "/generic" | "/metadata" => server.configure(&uri, &labels, &mut notes).await,
         LAST_FETCH_PATH => return server.last_fetch(mac).into_response(),
-        _ => match (path.strip_prefix('/').and_then(|path| path.split_once('/')), &server.images) {
-            (Some(("assets", asset)), _) => assets::serve(&server.assets, asset, &headers).await,
-            (Some((flatcar::FOLDER, image)), Some(images)) => images.serve(image, &headers).await,
+        _ => match (path.strip_prefix('/').and_then(|path| path.split_once('/')), &site.images) {
+            (Some(("assets", asset)), _) => assets::serve(&site.files, &site.assets, asset, &headers).await,
+            (Some((flatcar::FOLDER, image)), Some(images)) => images.serve(&site.files, image, &headers).await,
             _ => Ok(StatusCode::NOT_FOUND.into_response()),
         },
     };
     // The reason goes to the log alone, since it may name local files.
     let response = answer.unwrap_or_else(|error| {
         notes.push(format!("{error:#}"));
-        (StatusCode::NOT_FOUND, "not found\n").into_response()
+        if is_our_failure(&error) {
+            let text = "the server cannot read its files; see its log\n";
+            (StatusCode::SERVICE_UNAVAILABLE, [(header::RETRY_AFTER, "5")], text).into_response()
+        } else {
+            (StatusCode::NOT_FOUND, "not found\n").into_response()
+        }
     });
     let who = mac.map_or_else(|| peer.ip().to_string(), |mac| format!("{} {mac}", peer.ip()));
     server.log.say(format!("{who} {method} {path} {} {}", response.status().as_u16(), notes.join(", ")).trim_end());
     response
+}
+
+/// Ignition and the installer try again after a 503, and take a 404 as final.
+fn is_our_failure(error: &anyhow::Error) -> bool {
+    error.is::<Incomplete>() || error.is::<Unreadable>() || error.downcast_ref().is_some_and(files::is_unreadable)
 }
 
 /// The first value of each query key, without any MAC that cannot be read.
@@ -95,7 +121,7 @@ fn labels(uri: &Uri) -> Labels {
 impl Server {
     /// Answers one of the endpoints that depend on the machine's group.
     async fn configure(&self, uri: &Uri, labels: &Labels, notes: &mut Vec<String>) -> Result<Response> {
-        let group = matching::select(self.store.groups().await?, labels).context("no group matches")?;
+        let group = self.site.groups.select(labels).await?.context("no group matches")?;
         notes.push(format!("group {}", group.id));
         let variables = render::variables(&group, labels, uri.query().unwrap_or_default())?;
         if uri.path() == "/metadata" {
@@ -113,17 +139,12 @@ impl Server {
                 }
             },
             "/grub" => render::grub(&profile.boot.context("it boots nothing")?).into_response(),
-            "/generic" => render::template(self.config(Kind::Generic, &profile.generic_id).await?, variables)
-                .await?
-                .into_response(),
+            "/generic" => {
+                let config = self.configs.render(Kind::Generic, &profile.generic_id, variables).await?;
+                ([(header::CONTENT_TYPE, "text/plain; charset=utf-8")], config).into_response()
+            }
             _ => {
-                let mut config = self.config(Kind::Ignition, &profile.ignition_id).await?;
-                if [".ign", ".ignition"].iter().any(|suffix| profile.ignition_id.ends_with(suffix)) {
-                    ignition::validate(&config).context("invalid Ignition config")?;
-                } else {
-                    let butane = render::template(config, variables).await?;
-                    config = ignition::translate(&butane, &[], None).context("invalid Butane config")?.json.to_string();
-                }
+                let config = self.configs.render(Kind::Ignition, &profile.ignition_id, variables).await?;
                 ([(header::CONTENT_TYPE, "application/json")], config).into_response()
             }
         };
@@ -138,7 +159,7 @@ impl Server {
     }
 
     fn relay(&self, boot: NetBoot) -> Result<NetBoot, NotYet> {
-        match &self.images {
+        match &self.site.images {
             Some(images) => images.relay(boot),
             None => Ok(boot),
         }
@@ -146,15 +167,9 @@ impl Server {
 
     async fn profile(&self, group: &Group) -> Result<Profile> {
         let name = &group.profile;
-        let found = self.store.profile(name).await.with_context(|| format!("profile {name}"))?;
+        let store = &self.site.store;
+        let found = store.profile(name).await.map_err(|error| store.blame(Kind::Profile, name, error))?;
         found.with_context(|| format!("there is no profile {name}"))
-    }
-
-    async fn config(&self, kind: Kind, name: &str) -> Result<String> {
-        ensure!(!name.is_empty(), "it has no {kind}");
-        let Some(bytes) = self.store.config(kind, name).await? else { bail!("there is no {kind} {name}") };
-        let text = String::from_utf8(bytes).with_context(|| format!("the {kind} {name} is not UTF-8"))?;
-        Ok(if kind == Kind::Ignition { text.trim_start_matches('\u{feff}').to_owned() } else { text })
     }
 
     fn last_fetch(&self, mac: Option<&String>) -> String {

@@ -1,11 +1,17 @@
 //! The boot server: matchbox's HTTP and gRPC APIs, and optionally proxy DHCP and TFTP.
 
 mod assets;
+mod budget;
 mod certificates;
+mod configs;
+mod connections;
 mod dhcp;
+mod files;
 mod flatcar;
 mod grpc;
 mod http;
+mod log;
+mod mirror;
 mod render;
 mod tftp;
 
@@ -15,10 +21,15 @@ use std::sync::Arc;
 
 use anyhow::{Context as _, Result, bail, ensure};
 use futures::future::{BoxFuture, FutureExt, try_join_all};
-use tokio::net::{TcpListener, UdpSocket};
+use tokio::net::UdpSocket;
 
 use crate::matchbox::Directory;
+use budget::Budget;
+use connections::{Room, listen};
+use files::Files;
 pub use flatcar::Source as FlatcarSource;
+pub use log::Log;
+use mirror::Groups;
 
 pub struct Options {
     pub data_dir: PathBuf,
@@ -39,24 +50,17 @@ pub struct Options {
     pub flatcar: Option<FlatcarSource>,
 }
 
-/// Takes one line for each thing that happens. A line may hold control characters.
-#[derive(Clone)]
-pub struct Log(Arc<dyn Fn(&str) + Send + Sync>);
-
-impl Log {
-    pub fn new(sink: impl Fn(&str) + Send + Sync + 'static) -> Log {
-        Log(Arc::new(sink))
-    }
-
-    /// Lines hold what strangers sent, so they are cut short.
-    fn say(&self, line: impl AsRef<str>) {
-        let line = line.as_ref();
-        self.0(&line[..line.floor_char_boundary(1000)]);
-    }
+/// Opens every socket, logs `ready`, and serves until one of them fails.
+pub fn run(options: Options, log: &Log) -> Result<()> {
+    let mut runtime = tokio::runtime::Builder::new_multi_thread();
+    let runtime = runtime.max_blocking_threads(budget::FILE_THREADS).enable_all().build()?;
+    let outcome = runtime.block_on(serve(options, log.clone()));
+    runtime.shutdown_background();
+    log.flush();
+    outcome
 }
 
-/// Opens every socket, logs `ready`, and serves until one of them fails.
-pub async fn run(options: Options, log: Log) -> Result<()> {
+async fn serve(options: Options, log: Log) -> Result<()> {
     let data_dir = &options.data_dir;
     std::fs::create_dir_all(data_dir).with_context(|| format!("cannot use {} for data", data_dir.display()))?;
     let store = Directory::new(Path::new(""), data_dir);
@@ -66,6 +70,12 @@ pub async fn run(options: Options, log: Log) -> Result<()> {
     let assets = options.assets_dir.clone().unwrap_or_else(|| data_dir.join("assets"));
     let tls_dir = options.tls_dir.clone().unwrap_or_else(|| data_dir.join("tls"));
     let mut services: Vec<BoxFuture<Result<()>>> = Vec::new();
+    let budget = Budget::claim();
+    let (room, files) = (Room::new(budget.connections, log.clone()), Files::new(budget.files));
+    let groups = Arc::new(Groups::new(store.clone(), log.clone()));
+    if let Err(error) = groups.look(|_, complete| Ok(complete?)).await {
+        log.say(format!("no machine can boot until this is mended: {error}"));
+    }
     let cache = data_dir.join(flatcar::FOLDER);
     let images = options.flatcar.map(|source| flatcar::Images::new(cache, source, store.clone(), log.clone()));
     let images = images.transpose()?;
@@ -74,14 +84,21 @@ pub async fn run(options: Options, log: Log) -> Result<()> {
     let listener = listen(&options.address).await?;
     let http_address = listener.local_addr()?;
     log.say(format!("HTTP on {http_address}; boot machines from http://{http_address}/boot.ipxe"));
-    services.push(http::serve(listener, store.clone(), assets.clone(), images, log.clone()).boxed());
+    let site = http::Site {
+        store: store.clone(),
+        groups: groups.clone(),
+        assets: assets.clone(),
+        files: files.clone(),
+        images,
+    };
+    services.push(http::serve(listener, room.clone(), site, log.clone()).boxed());
 
     if let Some(address) = &options.rpc_address {
         let listener = listen(address).await?;
         let host = address.rsplit_once(':').map_or("", |(host, _)| host.trim_matches(['[', ']']));
         let tls = certificates::load_or_generate(&tls_dir, host, &options.tls_names, &log)?;
         log.say(format!("gRPC on {}; the certificates are in {}", listener.local_addr()?, tls_dir.display()));
-        services.push(grpc::serve(listener, tls, store, log.clone())?.boxed());
+        services.push(grpc::serve(listener, room, tls, grpc::Api { store, groups, log: log.clone() }).boxed());
     }
     for public in options.tftp_dir.iter().chain([&assets]).filter_map(|dir| dir.canonicalize().ok()) {
         if tls_dir.canonicalize().is_ok_and(|keys| keys.starts_with(&public)) {
@@ -93,7 +110,7 @@ pub async fn run(options: Options, log: Log) -> Result<()> {
         let address = options.tftp_address.unwrap_or_else(|| SocketAddr::new(http_address.ip(), 69).to_string());
         let socket = UdpSocket::bind(&address).await.with_context(|| format!("cannot listen on {address} for TFTP"))?;
         log.say(format!("TFTP on {}, from {}", socket.local_addr()?, dir.display()));
-        services.push(tftp::serve(socket, dir, log.clone()).boxed());
+        services.push(tftp::serve(socket, dir, files, log.clone()).await?.boxed());
     }
     if let Some(interface) = &options.proxy_dhcp {
         let server = match http_address {
@@ -112,8 +129,4 @@ pub async fn run(options: Options, log: Log) -> Result<()> {
     }
     log.say("ready");
     try_join_all(services).await.map(drop)
-}
-
-async fn listen(address: &str) -> Result<TcpListener> {
-    TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address} (expected HOST:PORT)"))
 }

@@ -71,7 +71,7 @@ pub fn environment(variables: &Json) -> String {
 }
 
 /// Renders a Go template. A missing variable is an error.
-pub async fn template(text: String, variables: Json) -> Result<String> {
+pub fn template(text: String, variables: Json) -> Result<String> {
     fn convert(json: Json) -> gtmpl::Value {
         match json {
             Json::Null => gtmpl::Value::Nil,
@@ -87,13 +87,10 @@ pub async fn template(text: String, variables: Json) -> Result<String> {
     if !text.contains("{{") {
         return Ok(text);
     }
-    let render = move || {
-        let mut template = gtmpl::Template::default();
-        template.add_func("index", index);
-        template.parse(text)?;
-        anyhow::Ok(template.render(&gtmpl::Context::from(convert(variables)))?)
-    };
-    tokio::task::spawn_blocking(render).await?.context("cannot render the template")
+    let mut template = gtmpl::Template::default();
+    template.add_func("index", index);
+    template.parse(text).context("cannot read the template")?;
+    template.render(&gtmpl::Context::from(convert(variables))).context("cannot render the template")
 }
 
 /// As in Go, a key that is missing gives an empty value. It is how templates test for a variable.

@@ -3,6 +3,7 @@
 //! Only a release that a profile names is ever fetched. No request waits for a download.
 
 mod cache;
+mod named;
 mod release;
 mod signature;
 mod upstream;
@@ -15,11 +16,16 @@ use std::time::{Duration, Instant};
 use anyhow::{Context as _, Result};
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse as _, Response};
+use tokio::sync::Semaphore;
+use tokio::task::block_in_place;
 
+use super::files::Files;
+use super::mirror::Mirror;
 use super::{Log, assets};
 use crate::matchbox::Directory;
 use crate::matchbox::messages::NetBoot;
 use cache::{Cache, UNWRITABLE};
+use named::Named;
 use release::Release;
 pub use upstream::Source;
 use upstream::Upstream;
@@ -32,13 +38,17 @@ const FRESH: Duration = Duration::from_secs(3600);
 /// The pause after a failure, which doubles with each one up to the longest.
 const FIRST_PAUSE: Duration = Duration::from_secs(5);
 const LONGEST_PAUSE: Duration = Duration::from_secs(300);
+/// How long machines wait for what an alias stands for now, when what it last stood for is here.
+const PATIENCE: Duration = Duration::from_secs(15);
 const WATCH_INTERVAL: Duration = Duration::from_secs(1);
+const FETCHES_AT_ONCE: usize = 8;
 
 pub struct Images {
     cache: Cache,
     upstream: Upstream,
-    store: Directory,
+    named: Mirror<Named>,
     log: Log,
+    turns: Semaphore,
     fetches: Mutex<HashMap<Release, Fetch>>,
 }
 
@@ -48,6 +58,7 @@ pub struct NotYet(pub String);
 /// The latest attempt at one release.
 #[derive(Default)]
 struct Fetch {
+    began: Option<Instant>,
     /// `None` while it runs.
     ended: Option<Instant>,
     /// How many in a row have failed.
@@ -59,22 +70,30 @@ struct Fetch {
 impl Images {
     pub fn new(root: PathBuf, source: Source, store: Directory, log: Log) -> Result<Arc<Images>> {
         let upstream = Upstream::new(source)?;
-        Ok(Arc::new(Images { cache: Cache { root }, upstream, store, log, fetches: Mutex::default() }))
+        let (named, turns) = (Mirror::new(store, log.clone()), Semaphore::new(FETCHES_AT_ONCE));
+        Ok(Arc::new(Images { cache: Cache { root }, upstream, named, log, turns, fetches: Mutex::default() }))
     }
 
     /// Fetches what profiles name as soon as they arrive, which is usually well before a machine boots.
     pub async fn fetch_ahead(self: Arc<Self>) -> Result<()> {
-        let mut seen = None;
+        let (mut seen, mut said) = (0, Ok(()));
         loop {
-            let changed = self.store.profiles_changed();
-            if changed != seen {
-                match self.named().await {
-                    Ok(named) => named.iter().for_each(|release| drop(self.obtain(release))),
-                    Err(error) => self.log.say(format!("{error:#}")),
+            let start = Instant::now();
+            let look = self.named.look(|named, complete| {
+                if std::mem::replace(&mut seen, named.edition) != named.edition {
+                    named.releases.keys().for_each(|release| drop(self.obtain(release)));
                 }
-                seen = changed;
+                Ok(complete)
+            });
+            let complete = look.await?;
+            if let Err(error) = &complete
+                && complete != said
+            {
+                self.log.say(error.to_string());
             }
-            tokio::time::sleep(WATCH_INTERVAL).await;
+            said = complete;
+            // A folder that cannot be watched is read whole, which must not keep the server busy.
+            tokio::time::sleep(WATCH_INTERVAL.max(start.elapsed() * 10)).await;
         }
     }
 
@@ -94,24 +113,29 @@ impl Images {
     }
 
     /// Answers for `CHANNEL/BOARD/VERSION/FILE`.
-    pub async fn serve(self: &Arc<Self>, path: &str, headers: &HeaderMap) -> Result<Response> {
+    pub async fn serve(self: &Arc<Self>, files: &Files, path: &str, headers: &HeaderMap) -> Result<Response> {
         let (release, file) = Release::of_path(path).context("it is not a file of a Flatcar release")?;
         let found = match self.cache.find(&release) {
             Some(numbered) => Ok(numbered),
-            None if self.named().await?.contains(&release) => self.obtain(&release),
+            None if self.is_named(&release).await? => self.obtain(&release),
             None => anyhow::bail!("no profile boots {release}"),
         };
         match found {
-            Ok(numbered) => assets::serve(&self.cache.root, &format!("{}/{file}", numbered.path()), headers).await,
+            Ok(numbered) => {
+                assets::serve(files, &self.cache.root, &format!("{}/{file}", numbered.path()), headers).await
+            }
             Err(NotYet(why)) => {
                 Ok((StatusCode::SERVICE_UNAVAILABLE, [(header::RETRY_AFTER, "5")], why + "\n").into_response())
             }
         }
     }
 
-    async fn named(&self) -> Result<HashSet<Release>> {
-        let profiles = self.store.profiles().await?;
-        Ok(profiles.iter().filter_map(|profile| profile.boot.as_ref()).flat_map(Release::named_by).collect())
+    async fn is_named(&self, release: &Release) -> Result<bool> {
+        let look = self.named.look(|named, complete| match named.releases.contains_key(release) {
+            true => Ok(true),
+            false => Ok(complete.map(|()| false)?),
+        });
+        look.await
     }
 
     /// The numbered release, if it is ready. Otherwise a fetch starts, unless one runs or has only just failed.
@@ -121,7 +145,7 @@ impl Images {
         let (ended, failures) = fetches.get(release).map_or((None, 0), |fetch| (fetch.ended, fetch.failures));
         let ended_within = |time| ended.is_some_and(|at| at.elapsed() < time);
         // If an alias could not be looked up, machines get the version that it last stood for.
-        if let Some(cached) = cached.filter(|_| !release.is_alias() || ended_within(FRESH)) {
+        if let Some(cached) = cached.clone().filter(|_| !release.is_alias() || ended_within(FRESH)) {
             return Ok(cached);
         }
 
@@ -129,13 +153,14 @@ impl Images {
         let pause = failures.checked_sub(1).map(|doublings| FIRST_PAUSE.saturating_mul(2u32.saturating_pow(doublings)));
         let fetch = fetches.entry(release.clone()).or_default();
         if !running && !pause.is_some_and(|pause| ended_within(pause.min(LONGEST_PAUSE))) {
-            fetch.ended = None;
+            (fetch.began, fetch.ended) = (Some(Instant::now()), None);
             if failures == 0 {
                 fetch.news = format!("fetching {release}");
             }
             tokio::spawn(self.clone().attempt(release.clone()));
         }
-        Err(NotYet(fetch.news.clone()))
+        let overdue = fetch.began.is_some_and(|at| at.elapsed() > PATIENCE);
+        cached.filter(|_| overdue).ok_or_else(|| NotYet(fetch.news.clone()))
     }
 
     async fn attempt(self: Arc<Self>, release: Release) {
@@ -159,26 +184,33 @@ impl Images {
     }
 
     async fn fetch(&self, release: &Release) -> Result<Release> {
+        let _turn = self.turns.acquire().await?;
         let numbered = if release.is_alias() { self.upstream.resolve(release).await? } else { release.clone() };
         let earlier = self.cache.find(release);
         if earlier.as_ref() == Some(&numbered) {
             return Ok(numbered);
         }
-        let turn = self.cache.take_turn().await.context(UNWRITABLE)?;
-        if self.cache.find(&numbered).is_none() {
+        let turn = self.cache.take_turn(&numbered).await.context(UNWRITABLE)?;
+        let is_new = self.cache.find(&numbered).is_none();
+        if is_new {
             self.log.say(format!("fetching {numbered}"));
             let progress = |news| {
                 self.fetches().entry(release.clone()).or_default().news = format!("fetching {numbered}: {news}");
             };
             self.upstream.download(&numbered, &turn.staging, &progress).await?;
-            self.cache.keep(&turn, &numbered).context(UNWRITABLE)?;
+        }
+        let editing = self.cache.edit().await.context(UNWRITABLE)?;
+        if is_new {
+            block_in_place(|| self.cache.keep(&editing, &turn, &numbered)).context(UNWRITABLE)?;
         }
         if release.is_alias() {
-            self.cache.link(&turn, release, &numbered).context(UNWRITABLE)?;
-            // A machine may be in the middle of installing the earlier one.
-            if let Some(earlier) = earlier {
-                let spare: Vec<_> = self.named().await?.into_iter().chain([earlier]).collect();
-                self.cache.prune(&turn, release, &spare).context(UNWRITABLE)?;
+            self.cache.link(&editing, &turn, release, &numbered).context(UNWRITABLE)?;
+            // A profile that cannot be read may name any release, so then all stay.
+            let named = self.named.look(|named, complete| Ok(complete.map(|()| named.releases.clone()).ok()));
+            if let Some((named, earlier)) = named.await?.zip(earlier) {
+                // A machine may be in the middle of installing the earlier one.
+                let spare: Vec<_> = named.into_keys().chain([earlier]).collect();
+                block_in_place(|| self.cache.prune(&editing, release, &spare)).context(UNWRITABLE)?;
             }
         }
         Ok(numbered)
