@@ -127,4 +127,12 @@ resource "aws_route53_record" "api" {
     zone_id                = aws_lb.api["internal"].zone_id
     evaluate_target_health = false
   }
+
+  lifecycle {
+    precondition {
+      code          = "invalid-name"
+      condition     = var.route53 != null || endswith(".${each.value}", ".${module.topology.domain}")
+      error_message = "${each.value} is outside the cluster's zone, so its record would get another name. Choose an api_name under ${module.topology.domain}."
+    }
+  }
 }

@@ -261,8 +261,8 @@ variable "cluster_domain" {
 
   validation {
     code          = "invalid-name"
-    condition     = can(regex("^([a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?\\.)*[a-z]([-a-z0-9]{0,61}[a-z0-9])?$", var.cluster_domain))
-    error_message = "cluster_domain must be a lower-case DNS name without a final dot, such as \"cluster.local\"."
+    condition     = can(regex("^([a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?\\.)*[a-z]([-a-z0-9]{0,61}[a-z0-9])?$", var.cluster_domain)) && length(var.cluster_domain) <= 230
+    error_message = "cluster_domain must be a lower-case DNS name of up to 230 characters without a final dot, such as \"cluster.local\"."
   }
 }
 

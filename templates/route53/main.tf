@@ -31,7 +31,7 @@ resource "aws_route53_value" "node" {
   for_each = var.records
 
   zone_id = var.zone_id
-  name    = each.value.name
+  name    = "${each.value.name}." # Whole, so that one outside the zone is refused.
   type    = each.value.type
   value   = each.value.value
   ttl     = var.ttl
