@@ -63,6 +63,48 @@ fn a_machine_boots_from_ignition_and_keeps_its_disk() {
     lab.assert_no_trace_of(&network);
 }
 
+/// A block device of the host's, which holds a scratch file.
+struct LoopDevice(String);
+
+impl Drop for LoopDevice {
+    fn drop(&mut self) {
+        sh(&format!("losetup --detach {}", self.0));
+    }
+}
+
+#[test]
+#[ignore = "needs root and the node image; run tests/run"]
+fn a_machine_and_its_privileged_containers_get_none_of_the_hosts_devices() {
+    let lab = lab();
+    lab.write("disk", "the host's data".repeat(1000));
+    let disk =
+        LoopDevice(sh(&format!("losetup --find --show '{}'", lab.path("disk").display())).ok().stdout.trim().into());
+    sh(&format!("head -c 15 {}", disk.0)).ok().says("the host's data");
+    let numbers = sh(&format!("stat -c '%Hr %Lr' {}", disk.0)).ok().stdout.trim().to_owned();
+    lab.add_machine("one", "10.77.0.2", BARE);
+
+    let listings = "find /dev -type b; lsblk --noheadings; cat /proc/partitions /proc/diskstats
+        find /sys/block /sys/class /sys/dev /sys/devices \\( -path '*/block/*' -o -path '*/watchdog/*' \\) -print";
+    assert_eq!(lab.on("one", listings).ok().stdout, "");
+    let characters = lab.on("one", "find /dev -type c | sort | xargs").ok().stdout;
+    assert_eq!(characters, "/dev/full /dev/null /dev/pts/ptmx /dev/random /dev/tty /dev/urandom /dev/zero\n");
+
+    // `test` asks the kernel without opening the device, which would start a watchdog.
+    let allowed = "for device in 'null 1 3' 'mem 1 1' 'kmsg 1 11' 'tty1 4 1' 'watchdog 10 130' 'kvm 10 232' \
+            'loop-control 10 237' 'sg0 21 0' 'watchdog0 247 0' 'nvme0 511 0'; do
+            set -- $device; mknod /dev/try c $2 $3; [ ! -r /dev/try ] && [ ! -w /dev/try ] || echo $1; rm /dev/try
+        done";
+    assert_eq!(lab.on("one", allowed).ok().stdout, "null\n");
+
+    let open = format!("mknod /dev/disk b {numbers} && echo made; head -c 15 /dev/disk || echo x >/dev/disk");
+    lab.on("one", "systemctl start containerd").ok();
+    let in_container = |flags| format!("ctr -n k8s.io run --rm {flags} localhost/busybox:lab try sh -c '{open}'");
+    for script in [in_container(""), in_container("--privileged"), open.clone()] {
+        let run = lab.on("one", &script).says("made").says("Operation not permitted").never_says("the host's data");
+        assert_ne!(run.code, Some(0));
+    }
+}
+
 #[test]
 #[ignore = "needs root and the node image; run tests/run"]
 fn a_failed_ignition_shows_its_log_and_leaves_nothing() {

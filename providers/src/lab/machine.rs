@@ -14,7 +14,7 @@ use serde_json::{Value as Json, json};
 
 use super::container::{self, Container, bind, mount};
 use super::system::{self, Link, ip};
-use super::{Health, Image, Network, cgroup, name, network, subnet};
+use super::{Health, Image, Network, cgroup, devices, name, network, subnet};
 
 /// The kernel's limit on a host name.
 pub const LONGEST_NAME: usize = 64;
@@ -233,8 +233,8 @@ impl Machine {
         let init = ["/usr/lib/kprov/init", &address, &gateway, &self.network.domain, if first { IGNITION } else { "" }];
         let mut spec = self.container.spec(&self.path("disk/root"), &init, &capabilities()?);
         spec["hostname"] = json!(self.name);
-        // A privileged pod asks for every device, and can't have more than its node.
-        spec["linux"]["resources"] = json!({ "devices": [{ "allow": true, "access": "rwm" }] });
+        spec["linux"]["resources"] = json!({ "devices": devices::rules() });
+        spec["linux"]["maskedPaths"] = devices::hidden_paths();
         container::extend(&mut spec["linux"]["namespaces"], ["uts", "network", "cgroup"].map(|n| json!({ "type": n })));
         let mounts = [
             mount("sysfs", "/sys", "nosuid,nodev,noexec,ro"),

@@ -5,6 +5,7 @@
 mod cgroup;
 mod container;
 mod daemons;
+mod devices;
 mod firewall;
 mod image;
 mod image_data;
