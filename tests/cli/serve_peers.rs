@@ -4,6 +4,8 @@ use std::io::{BufRead as _, BufReader, Read as _, Write as _};
 use std::net::{TcpStream, UdpSocket};
 use std::time::Duration;
 
+use serde_json::json;
+
 use crate::support::{BootServer, Client, Process, Project};
 
 /// It leaves room for 120 connections.
@@ -78,6 +80,33 @@ fn downloads_that_nobody_reads_give_way_and_one_that_is_read_slowly_does_not() {
     server.process.wait_until_it_says("127.0.0.1 stopped reading, and was disconnected");
     let peak = server.figure("status", "VmHWM");
     assert!(peak < 200 << 10, "{peak} KiB");
+}
+
+#[test]
+fn large_configs_that_wait_to_be_read_take_bounded_memory_and_delay_no_small_one() {
+    let project = Project::new("");
+    for (name, size) in [("large", 4 << 20), ("small", 10)] {
+        let group = json!({ "id": name, "profile": name, "selector": { "os": name } });
+        project.write(&format!("data/groups/{name}.json"), group.to_string());
+        project.write(&format!("data/profiles/{name}.json"), json!({ "id": name, "generic_id": name }).to_string());
+        project.write(&format!("data/generic/{name}"), "x".repeat(size));
+    }
+    let mut server = BootServer::start(&project, &[]);
+    let start = |_| {
+        let mut stream = TcpStream::connect(&server.http).unwrap();
+        stream.write_all(b"GET /generic?os=large HTTP/1.0\r\n\r\n").unwrap();
+        stream
+    };
+    let machines: Vec<_> = (0..200).map(start).collect();
+    server.process.wait_until("the memory is spent", |log| log.matches("group large").count() >= 32);
+    assert_eq!(server.fetch("/generic?os=small"), "xxxxxxxxxx");
+    std::thread::scope(|threads| {
+        for mut machine in machines {
+            threads.spawn(move || assert!(std::io::copy(&mut machine, &mut std::io::sink()).unwrap() > 4 << 20));
+        }
+    });
+    let peak = server.figure("status", "VmHWM");
+    assert!(peak < 500 << 10, "{peak} KiB");
 }
 
 #[test]

@@ -68,6 +68,21 @@ fn what_cannot_be_read_fails_the_request_until_it_is_mended() {
 }
 
 #[test]
+fn what_the_server_may_not_read_fails_the_request() {
+    let is_root = sh("id -u").ok().stdout.trim() == "0";
+    let unprivileged = ["setpriv", "--bounding-set=-dac_override,-dac_read_search"];
+    let project = with_catch_all().through(if is_root { &unprivileged } else { &[] });
+    let server = BootServer::start(&project, &[]);
+    for path in ["groups/node.json", "groups", "profiles/a.json", "profiles", "."] {
+        for (mode, kernel) in [("000", "503"), ("755", "a")] {
+            sh(&format!("chmod {mode} '{}'", project.path(format!("data/{path}").trim_end_matches('.')).display()))
+                .ok();
+            assert_eq!(boots(&server), kernel, "{path} with mode {mode}");
+        }
+    }
+}
+
+#[test]
 fn a_server_without_descriptors_fails_the_request_and_recovers() {
     let project = with_catch_all();
     project.write("data/assets/kernel", "kernel");
