@@ -7,10 +7,11 @@ use anyhow::{Result, ensure};
 use jiff::SignedDuration;
 use kprov_lang::Diagnostic;
 use kprov_planner::CancellationToken;
-use kprov_state::{Keys, Location, Store};
+use kprov_state::{Condition, Keys, Location, Store};
 
 use crate::arguments::on_by_default;
 use crate::backend::Choice;
+use crate::traces;
 use crate::view::View;
 
 #[derive(clap::Args)]
@@ -40,9 +41,14 @@ pub struct Asker<'a> {
 impl Locking {
     /// The working directory's state, to be changed.
     pub fn open(&self, asker: &Asker) -> Result<Store> {
+        self.open_even(Condition::Whole, asker)
+    }
+
+    /// Like `open`, for a command that can deal with a state in a worse condition.
+    pub fn open_even(&self, worst: Condition, asker: &Asker) -> Result<Store> {
         let choice = Choice::configured()?;
         choice.check_unmoved()?;
-        let store = self.open_at(&choice.location(), asker)?;
+        let store = self.open_at(&choice.location(), worst, asker)?;
         choice.remember()?;
         Ok(store)
     }
@@ -52,19 +58,34 @@ impl Locking {
         if self.lock { self.open(asker) } else { crate::session::unlocked(&crate::backend::location()?) }
     }
 
-    pub fn open_at(&self, location: &Location, asker: &Asker) -> Result<Store> {
+    pub fn open_at(&self, location: &Location, worst: Condition, asker: &Asker) -> Result<Store> {
         ensure!(
             self.lock,
             "kprov never changes state without its lock; remove -lock=false, or see `kprov force-unlock`"
         );
         let (start, mut told) = (Instant::now(), false);
-        Store::locked(Path::new("."), location, Keys::from_environment()?, asker.operation, |locked| {
-            let waits = start.elapsed() < self.lock_timeout && !asker.stop.is_cancelled();
-            if waits && !std::mem::replace(&mut told, true) {
-                let holder = locked.holder.as_ref().map_or("another run".into(), ToString::to_string);
-                asker.view.diagnostics(&[Diagnostic::warning(format!("waiting for the state, locked by {holder}"))]);
+        let store =
+            Store::locked(Path::new("."), location, Keys::from_environment()?, worst, asker.operation, |locked| {
+                let waits = start.elapsed() < self.lock_timeout && !asker.stop.is_cancelled();
+                if waits && !std::mem::replace(&mut told, true) {
+                    let holder = locked.holder.as_ref().map_or("another run".into(), ToString::to_string);
+                    asker
+                        .view
+                        .diagnostics(&[Diagnostic::warning(format!("waiting for the state, locked by {holder}"))]);
+                }
+                waits
+            })?;
+        if worst == Condition::Whole {
+            traces::check(&store)?;
+            if let Some(later) = store.later_serial() {
+                let warning =
+                    format!("the state at {} is an older copy: its history has serial {later}", store.describe());
+                asker
+                    .view
+                    .diagnostics(&[Diagnostic::warning(warning).help("`kprov state recover` goes on from that one")]);
             }
-            waits
-        })
+        }
+        traces::note(&store);
+        Ok(store)
     }
 }

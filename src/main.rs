@@ -14,8 +14,10 @@ mod new_files;
 mod progress;
 mod render;
 mod session;
+mod signals;
 mod starter;
 mod timeline;
+mod traces;
 mod view;
 mod workdir;
 
@@ -48,11 +50,21 @@ fn main() -> ExitCode {
     exit.into()
 }
 
+fn assume_memory() -> anyhow::Result<()> {
+    let Some(text) = std::env::var_os("KPROV_MEMORY_GIB").filter(|text| !text.is_empty()) else { return Ok(()) };
+    let gib = text.to_str().and_then(|text| text.trim().parse().ok()).filter(|gib| *gib > 0);
+    let gib =
+        gib.with_context(|| format!("KPROV_MEMORY_GIB must be a whole number of GiB, such as 16, not {text:?}"))?;
+    kprov_lang::budget::assume_memory(gib);
+    Ok(())
+}
+
 fn run(arguments: Arguments) -> Exit {
     terminal::choose_colors(arguments.no_color);
     let view = arguments.command.view();
     let enter = |dir| std::env::set_current_dir(dir).with_context(|| format!("cannot change to the directory {dir:?}"));
-    let result = arguments.chdir.iter().try_for_each(enter).and_then(|()| arguments.command.run());
+    let ready = assume_memory().and_then(|()| arguments.chdir.iter().try_for_each(enter));
+    let result = ready.and_then(|()| arguments.command.run());
     result.and_then(|exit| terminal::check_output().map(|()| exit)).unwrap_or_else(|error| {
         view.failure(error);
         Exit::Failure

@@ -1,4 +1,4 @@
-//! What commands share: the async runtime, signals, the engine and the state.
+//! What commands share: the async runtime, the engine and the state.
 
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
@@ -7,12 +7,10 @@ use anyhow::{Context, Result};
 use kprov_planner::provider::Registry;
 use kprov_planner::{CancellationToken, Engine, Events, Options, Plan, SavedPlan};
 use kprov_providers::diagnosis::Subject;
-use kprov_state::{Keys, Location, PlanFile, State, Store};
+use kprov_state::{Condition, Keys, Location, PlanFile, State, Store};
 use tokio::runtime::Runtime;
-use tokio::signal::unix::{SignalKind, signal};
 
 use crate::inputs::Variables;
-use crate::terminal::complain;
 
 /// Never dropped, so that exiting doesn't wait for a call that is blocked on a dead host.
 pub static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().expect("the async runtime can start"));
@@ -20,29 +18,6 @@ pub static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().expect("
 /// The root module's directory.
 pub fn dir() -> Result<PathBuf> {
     std::env::current_dir().context("cannot find the working directory")
-}
-
-/// A token that the first SIGINT or SIGTERM cancels. The second ends the process.
-pub fn stop_on_signal() -> Result<CancellationToken> {
-    let _runtime = RUNTIME.enter();
-    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
-    let stop = CancellationToken::new();
-    let token = stop.clone();
-    RUNTIME.spawn(async move {
-        loop {
-            tokio::select! {
-                _ = interrupt.recv() => {}
-                _ = terminate.recv() => {}
-            }
-            if token.is_cancelled() {
-                complain("\nExiting at once. The next run will pick up the steps that were under way.");
-                std::process::exit(1);
-            }
-            token.cancel();
-            complain("\nStopping once the steps under way are recorded. Interrupt again to exit at once.");
-        }
-    });
-    Ok(stop)
 }
 
 pub fn engine(events: Events, stop: &CancellationToken) -> Result<Engine> {
@@ -83,9 +58,12 @@ pub fn subject() -> Result<Subject> {
 }
 
 pub fn read_state() -> Result<State> {
-    Ok(unlocked(&crate::backend::location()?)?.into_state())
+    let mut state = unlocked(&crate::backend::location()?)?.into_state();
+    kprov_planner::mark_secrets(&mut state, &kprov_providers::registry());
+    Ok(state)
 }
 
 pub fn unlocked(location: &Location) -> Result<Store> {
-    Store::unlocked(Path::new("."), location, Keys::from_environment()?)
+    let store = Store::unlocked(Path::new("."), location, Keys::from_environment()?, Condition::Whole)?;
+    crate::traces::check(&store).map(|()| store)
 }

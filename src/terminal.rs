@@ -34,6 +34,14 @@ pub fn check_output() -> Result<()> {
     OUTPUT_ERROR.get().map_or(Ok(()), |error| bail!("cannot write to standard output: {error}"))
 }
 
+/// Before secrets are printed: if the shell has sent them to a file, git is to ignore that file.
+pub fn keep_output_from_git() {
+    let Some(file) = std::fs::read_link("/proc/self/fd/1").ok().filter(|file| file.is_absolute()) else { return };
+    if let Err(error) = kprov_state::keep_from_git(".".as_ref(), &file, kprov_state::Owner::User) {
+        complain(&format!("warning: {error}"));
+    }
+}
+
 pub fn choose_colors(no_color: bool) {
     if no_color || std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty()) {
         console::set_colors_enabled(false);

@@ -6,6 +6,7 @@ use std::os::unix::fs::{DirBuilderExt as _, OpenOptionsExt as _};
 use std::path::{Path, PathBuf};
 
 use anyhow::Context as _;
+use kprov_state::{Owner, keep_from_git};
 
 /// A file that has one writer at a time.
 pub struct AtomicFile {
@@ -30,6 +31,11 @@ impl AtomicFile {
         self.path.with_file_name(format!(".kprov-{}.tmp", hex::encode(&openssl::sha::sha256(name)[..8])))
     }
 
+    /// For a file that will hold secrets. `project` is the root module's directory.
+    pub fn keep_from_git(&self, project: &Path, owner: Owner) -> io::Result<()> {
+        [&self.path, &self.staging()].into_iter().try_for_each(|file| keep_from_git(project, file, owner))
+    }
+
     /// The file has `mode`, less the umask, from its first byte. `finish` runs before it is visible.
     pub fn write(&self, content: &[u8], mode: u32, finish: impl FnOnce(&File) -> io::Result<()>) -> io::Result<()> {
         if fs::symlink_metadata(&self.path).is_ok_and(|found| !found.is_file()) {
@@ -43,12 +49,14 @@ impl AtomicFile {
     }
 }
 
-/// Writes a whole file or none, for its owner alone.
-pub fn write_private(path: &Path, content: &[u8]) -> anyhow::Result<()> {
+/// Writes a whole file or none, for its owner alone and not for git.
+pub fn write_private(project: &Path, path: &Path, content: &[u8]) -> anyhow::Result<()> {
     let write = || -> io::Result<()> {
         let directory = path.parent().filter(|dir| !dir.as_os_str().is_empty()).unwrap_or(Path::new("."));
         fs::DirBuilder::new().recursive(true).mode(0o700).create(directory)?;
-        AtomicFile::new(path.to_owned()).write(content, 0o600, File::sync_all)?;
+        let file = AtomicFile::new(path.to_owned());
+        file.keep_from_git(project, Owner::Kprov)?;
+        file.write(content, 0o600, File::sync_all)?;
         File::open(directory)?.sync_all()
     };
     write().with_context(|| format!("cannot write {}", path.display()))

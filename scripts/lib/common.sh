@@ -88,11 +88,11 @@ install_rust() {
         --component clippy,rustfmt
 }
 
-# download URL CHECKSUMS_URL FILE: the checksums are one bare SHA-256, or lines as sha256sum prints them.
+# download URL CHECKSUMS_URL FILE: the checksums are one SHA-256, or lines as sha256sum prints them.
 download() {
     local fetch=(curl --fail --silent --show-error --location --retry 3 --connect-timeout 20) sum
-    sum=$("${fetch[@]}" "$2" | awk -v name="${1##*/}" '{ sub(/.*[*\/]/, "", $2) } $2 == "" || $2 == name { print $1 }') ||
-        die "cannot download $2"
+    sum=$("${fetch[@]}" "$2" | awk -v name="${1##*/}" '{ sub(/.*[*\/]/, "", $2) } NR == 1 || $2 == name { sum = $1 }
+        END { print sum }') || die "cannot download $2"
     "${fetch[@]}" --output "$3" "$1" || die "cannot download $1"
     [ "$(sha256sum <"$3")" = "$sum  -" ] || die "$1 does not match its checksum in $2"
 }
@@ -107,7 +107,7 @@ conda_package() {
     return 1
 }
 
-# need_program NAME PREFIX PACKAGE URL CHECKSUMS_URL: puts it on PATH, from conda-forge or else its makers' .tar.gz.
+# need_program NAME PREFIX PACKAGE URL CHECKSUMS_URL: puts it on PATH, from conda-forge or else its makers' .tar.gz or program.
 need_program() {
     export PATH=$2/bin:$PATH
     [ ! -e "$2/installed" ] || return 0
@@ -115,9 +115,12 @@ need_program() {
     if ! conda_package "$2" "$3"; then
         apt_install curl ca-certificates
         mkdir -p "$2/bin"
-        download "$4" "$5" "$2/release.tar.gz"
-        tar -xzf "$2/release.tar.gz" --no-same-owner -C "$2/bin" "$1" || die "$4 has no $1"
-        rm "$2/release.tar.gz"
+        download "$4" "$5" "$2/release"
+        case $4 in
+        *.tar.gz) tar -xzf "$2/release" --no-same-owner -C "$2/bin" "$1" || die "$4 has no $1" ;;
+        *) install "$2/release" "$2/bin/$1" ;;
+        esac
+        rm "$2/release"
     fi
     touch "$2/installed"
 }

@@ -5,14 +5,14 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 use kprov_lang::Diagnostic;
 use kprov_planner::{CancellationToken, Engine, Mode, Options, Plan};
-use kprov_state::{State, Store};
+use kprov_state::{Condition, State, Store};
 
 use super::Exit;
 use super::plan::{Planning, Run};
 use crate::locking::Asker;
 use crate::progress::Progress;
 use crate::view::{View, diagnostics_of, succeeded};
-use crate::{migration, render, session, terminal};
+use crate::{migration, render, session, signals, terminal, traces};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -53,11 +53,11 @@ pub struct Job<'a> {
 
 impl Job<'_> {
     pub fn start(flags: &Run) -> Result<Job<'_>> {
-        Ok(Job { flags, view: flags.view(), progress: Progress::start(flags.view()), stop: session::stop_on_signal()? })
+        Ok(Job { flags, view: flags.view(), progress: Progress::start(flags.view()), stop: signals::stop_on_signal()? })
     }
 
     pub fn plan_and_apply(&self, operation: &str, options: &Options, approved: bool) -> Result<Exit> {
-        let (engine, store) = self.open(operation)?;
+        let (engine, store) = self.open(operation, Condition::Whole)?;
         if options.imports.is_empty() {
             migration::refuse_to_start_afresh(store.state())?;
         }
@@ -68,16 +68,17 @@ impl Job<'_> {
         self.apply(&engine, &plan, store)
     }
 
-    pub fn open(&self, operation: &str) -> Result<(Engine, Store)> {
+    pub fn open(&self, operation: &str, worst: Condition) -> Result<(Engine, Store)> {
         let engine = session::engine(self.progress.events(), &self.stop)?;
-        let store = self.flags.locking.open(&Asker { operation, view: self.view, stop: &self.stop })?;
+        let store = self.flags.locking.open_even(worst, &Asker { operation, view: self.view, stop: &self.stop })?;
         store.check_keys()?;
         Ok((engine, store))
     }
 
     /// Makes a plan and shows it.
     pub fn plan(&self, engine: &Engine, state: &State, options: &Options) -> Result<Plan> {
-        let plan = self.progress.during(|| engine.plan(state, options))?;
+        let options = Options { applied_next: true, ..options.clone() };
+        let plan = self.progress.during(|| engine.plan(state, &options))?;
         self.present(&plan)?;
         Ok(plan)
     }
@@ -91,7 +92,7 @@ impl Job<'_> {
         file.plan.limit_parallelism(self.flags.parallelism.map(Into::into));
         let engine = session::saved_engine(&file.plan, self.progress.events(), &self.stop)?;
         let asker = Asker { operation: "apply", view: self.view, stop: &self.stop };
-        let store = self.flags.locking.open_at(&file.location, &asker)?;
+        let store = self.flags.locking.open_at(&file.location, Condition::Whole, &asker)?;
         file.check_current(store.state())?;
         migration::refuse_to_start_afresh(store.state())?;
         store.check_keys()?;
@@ -110,6 +111,7 @@ impl Job<'_> {
     /// Even an empty plan is applied, to store what the refresh found.
     pub fn apply(&self, engine: &Engine, plan: &Plan, mut store: Store) -> Result<Exit> {
         let mut outcome = self.progress.during(|| engine.apply(plan, &mut store));
+        traces::note(&store);
         outcome.errors.extend(store.tidy_and_close().err().into_iter().flat_map(diagnostics_of));
         if let Err(error) = self.progress.save_timeline(plan) {
             outcome.warnings.push(Diagnostic::warning(format!("cannot keep this apply's timeline: {error:#}")));

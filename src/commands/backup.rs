@@ -1,9 +1,8 @@
 //! `kprov backup`
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use kprov_planner::CancellationToken;
 use kprov_providers::atomic::write_private;
 use kprov_providers::etcd::Backup;
 use kprov_state::Keys;
@@ -11,6 +10,8 @@ use kprov_state::Keys;
 use super::Exit;
 use crate::locking::{Asker, Locking};
 use crate::session::{self, RUNTIME};
+use crate::signals;
+use crate::traces::BACKUP_NAME;
 use crate::view::View;
 
 #[derive(clap::Args)]
@@ -23,7 +24,8 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: &Arguments) -> Result<Exit> {
-    let dated = || format!("kprov-backup-{}.tar.age", jiff::Timestamp::now().strftime("%Y%m%dT%H%M%SZ")).into();
+    let (start, end) = BACKUP_NAME;
+    let dated = || format!("{start}{}{end}", jiff::Timestamp::now().strftime("%Y%m%dT%H%M%SZ")).into();
     let (file, keys) = (arguments.file.clone().unwrap_or_else(dated), Keys::from_environment()?);
     ensure!(
         keys.can_encrypt(),
@@ -32,12 +34,13 @@ pub fn run(arguments: &Arguments) -> Result<Exit> {
     );
     ensure!(!file.try_exists()?, "{} exists, and a backup overwrites nothing; give another name", file.display());
 
-    let asker = Asker { operation: "backup", view: View::Human, stop: &CancellationToken::new() };
+    let asker = Asker { operation: "backup", view: View::Human, stop: &signals::stop_on_signal()? };
     let store = arguments.locking.open_to_read(&asker)?;
     let world = session::quiet_engine()?.world(store.state());
-    let backup = RUNTIME.block_on(Backup::take(&world, store.state()))?;
+    let backup = RUNTIME.block_on(asker.stop.run_until_cancelled(Backup::take(&world, store.state())));
+    let backup = backup.context("the backup was interrupted, and nothing was written")??;
     store.close()?;
-    write_private(&file, &keys.encrypt(&backup.pack()?).context("cannot encrypt the backup")?)?;
+    write_private(Path::new("."), &file, &keys.encrypt(&backup.pack()?).context("cannot encrypt the backup")?)?;
 
     for (name, size) in backup.contents() {
         say!("Took a snapshot of etcd {name} ({} KiB).", size.div_ceil(1024));

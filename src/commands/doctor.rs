@@ -33,7 +33,7 @@ pub fn run(arguments: &Arguments) -> Result<Exit> {
         terminal::print(&render::doctor::text(&diagnosis));
     }
     if let Some(file) = &arguments.bundle {
-        write_private(file, &RUNTIME.block_on(diagnosis::bundle(&subject, &diagnosis))?)?;
+        write_private(&session::dir()?, file, &RUNTIME.block_on(diagnosis::bundle(&subject, &diagnosis))?)?;
         terminal::complain(&format!("\nWrote {}, with secrets removed. Read it before you share it.", file.display()));
     }
     Ok(if diagnosis.healthy { Exit::Success } else { Exit::Unhealthy })

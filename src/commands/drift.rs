@@ -20,7 +20,7 @@ pub struct Arguments {
 pub fn run(arguments: &Arguments) -> Result<Exit> {
     let view = arguments.run.view();
     let options = Options { mode: Mode::RefreshOnly, keep_outputs: true, ..arguments.run.options()? };
-    let (progress, stop) = (Progress::start(view), session::stop_on_signal()?);
+    let (progress, stop) = (Progress::start(view), crate::signals::stop_on_signal()?);
     let engine = session::engine(progress.events(), &stop)?;
     let store = arguments.run.locking.open_to_read(&Asker { operation: "drift", view, stop: &stop })?;
     let objects = store.state().objects.len();

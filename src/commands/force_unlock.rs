@@ -3,10 +3,9 @@
 use std::path::Path;
 
 use anyhow::{Result, ensure};
-use kprov_planner::CancellationToken;
 
 use super::Exit;
-use crate::{backend, terminal};
+use crate::{backend, signals, terminal};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -19,11 +18,11 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: &Arguments) -> Result<Exit> {
-    let location = backend::location()?;
+    let (location, stop) = (backend::location()?, signals::stop_on_signal()?);
     if !arguments.force {
         ensure!(terminal::is_interactive(), "there is no terminal to ask for approval on; pass -force");
         let question = "Release the lock? If its holder is alive, it can record nothing more and will stop.";
-        ensure!(terminal::confirm(question, &CancellationToken::new()), "cancelled; the lock is still held");
+        ensure!(terminal::confirm(question, &stop), "cancelled; the lock is still held");
     }
     location.force_unlock(Path::new("."), &arguments.lock_id)?;
     say!("The state is unlocked.");

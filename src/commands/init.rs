@@ -1,17 +1,20 @@
 //! `kprov init`.
 
+use std::path::Path;
+
 use anyhow::{Context, Result, bail};
 use console::style;
 use kprov_lang::Diagnostic;
-use kprov_state::Location;
+use kprov_state::{Condition, Keys, Location, Store};
 use serde_json::{Map, Value as Json};
 
 use super::Exit;
+use super::recovery::set_aside;
 use crate::arguments::on_by_default;
 use crate::backend::Choice;
 use crate::locking::{Asker, Locking};
 use crate::view::View;
-use crate::{render, session};
+use crate::{render, session, signals, traces};
 
 #[derive(clap::Args)]
 #[command(mut_arg("input", on_by_default))]
@@ -71,20 +74,25 @@ fn choose_backend(arguments: &Arguments) -> Result<()> {
         _ if arguments.reconfigure => {}
         _ => choice.check_unmoved()?,
     }
-    let store = session::unlocked(&choice.location())?;
+    let store = Store::unlocked(Path::new("."), &choice.location(), Keys::from_environment()?, Condition::Damaged)?;
+    // Even if the state is lost or damaged, since the commands that mend it must find it.
+    choice.remember()?;
+    store.require(Condition::Whole)?;
+    traces::check(&store)?;
+    traces::note(&store);
     say!("The state is at {}, with {}.", store.describe(), render::count(store.state().objects.len(), "object"));
-    choice.remember()
+    Ok(())
 }
 
 fn migrate(arguments: &Arguments, from: &Location, to: &Location) -> Result<()> {
-    let asker = Asker { operation: "init -migrate-state", view: View::Human, stop: &session::stop_on_signal()? };
-    let mut source = arguments.locking.open_at(from, &asker)?;
+    let asker = Asker { operation: "init -migrate-state", view: View::Human, stop: &signals::stop_on_signal()? };
+    let mut source = arguments.locking.open_at(from, Condition::Whole, &asker)?;
     if source.state().lineage.is_empty() {
         say!("There is no state at {} to copy.", source.describe());
         return source.close();
     }
-    let mut target = arguments.locking.open_at(to, &asker)?;
-    target.copy_from(&mut source, arguments.force)?;
+    let mut target = arguments.locking.open_at(to, Condition::Swapped, &asker)?;
+    target.copy_from(&mut source, arguments.force, &set_aside)?;
     let (from, to) = (source.describe(), target.describe());
     say!("Copied the state from {from} to {to}.\nThe old copy and its history still hold secrets: delete them.");
     target.close().and(source.close())

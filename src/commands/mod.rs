@@ -16,6 +16,7 @@ mod man;
 mod new;
 mod output;
 mod plan;
+mod recovery;
 mod restore;
 mod rotate;
 mod serve;

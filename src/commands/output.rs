@@ -23,6 +23,11 @@ pub struct Arguments {
 
 pub fn run(arguments: &Arguments) -> Result<Exit> {
     let outputs = session::read_state()?.outputs;
+    let mut revealed =
+        outputs.iter().filter(|(name, _)| arguments.name.as_ref().map_or(arguments.json, |one| **one == ***name));
+    if revealed.any(|(_, value)| value.deep_marks().sensitive) {
+        terminal::keep_output_from_git();
+    }
     let none_yet = "declare an `output` block and run `kprov apply`";
     let Some(name) = &arguments.name else {
         if arguments.json {

@@ -117,7 +117,7 @@ impl Planning {
 pub fn run(arguments: &Arguments) -> Result<Exit> {
     let view = arguments.planning.run.view();
     let options = arguments.planning.options()?;
-    let (progress, stop) = (Progress::start(view), session::stop_on_signal()?);
+    let (progress, stop) = (Progress::start(view), crate::signals::stop_on_signal()?);
     let engine = session::engine(progress.events(), &stop)?;
     let mut store = arguments.planning.run.locking.open_to_read(&Asker { operation: "plan", view, stop: &stop })?;
     let plan = progress.during(|| engine.plan(store.state(), &options))?;

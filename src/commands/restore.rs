@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use kprov_lang::Diagnostic;
 use kprov_planner::{Address, Options};
 use kprov_providers::etcd::Backup;
-use kprov_state::Keys;
+use kprov_state::{Condition, Keys};
 
 use super::Exit;
 use super::apply::Job;
@@ -39,9 +39,9 @@ pub fn run(arguments: &Arguments) -> Result<Exit> {
     let mut options = Options { replace: arguments.replace.clone(), ..arguments.run.options()? };
     let backup = read(file).with_context(|| format!("cannot restore from {}", file.display()))?;
     let job = Job::start(&arguments.run)?;
-    let (engine, mut store) = job.open("restore")?;
+    let (engine, mut store) = job.open("restore", Condition::Lost)?;
 
-    let archived = backup.state.as_ref().map(|bytes| store.import(bytes)).transpose()?;
+    let archived = backup.state.as_ref().map(|bytes| store.import(bytes, &[])).transpose()?;
     let (state, waivers) = Backup::starting_point(archived, store.state())
         .with_context(|| format!("cannot restore {} into {}", file.display(), store.describe()))?;
     options.waive.extend(waivers);

@@ -62,7 +62,7 @@ struct Rotation<'a> {
 pub fn run(arguments: &Arguments) -> Result<Exit> {
     ensure!(arguments.subject == Subject::Ca || arguments.names.is_empty(), "only `kprov rotate ca` takes names");
     let view = arguments.run.view();
-    let (options, stop) = (arguments.run.options()?, session::stop_on_signal()?);
+    let (options, stop) = (arguments.run.options()?, crate::signals::stop_on_signal()?);
     let store = arguments.run.locking.open(&Asker { operation: "rotate", view, stop: &stop })?;
     store.check_keys()?;
     let mut rotation = Rotation { arguments, options, progress: Progress::start(view), stop, store };

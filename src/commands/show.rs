@@ -28,19 +28,23 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: &Arguments) -> Result<Exit> {
+    if arguments.show_sensitive {
+        terminal::keep_output_from_git();
+    }
     let Some(path) = &arguments.file else {
         let state = session::read_state()?;
         if arguments.json {
             say!("{}", render::json::state(&state, arguments.show_sensitive));
         } else {
-            terminal::print(&render::state::text(&state));
+            terminal::print(&render::state::text(&state, &kprov_planner::SecretNames::of(&state)));
         }
         return Ok(Exit::Success);
     };
-    let file = session::read_plan(path)?;
+    let mut file = session::read_plan(path)?;
     let engine = session::saved_engine(&file.plan, Events::ignored(), &CancellationToken::new())?;
     let plan = engine.restore_plan(&file.plan, &file.state)?;
     if arguments.json {
+        kprov_planner::mark_secrets(&mut file.state, &kprov_providers::registry());
         say!("{}", render::plan_json::document(&plan, &file.state, arguments.show_sensitive));
     } else if arguments.markdown {
         terminal::print(&render::markdown::text(&plan));

@@ -7,12 +7,12 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use kprov_lang::Diagnostic;
 use kprov_planner::{Selector, move_records};
-use kprov_state::{Keys, ObjectKey, Record, State, Store};
+use kprov_state::{Condition, Keys, ObjectKey, Record, State, Store};
 
-use super::Exit;
+use super::{Exit, recovery};
 use crate::locking::{Asker, Locking};
 use crate::view::View;
-use crate::{backend, migration, render, session, terminal, workdir};
+use crate::{backend, migration, render, session, signals, terminal};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -59,6 +59,16 @@ pub enum Command {
         #[command(flatten)]
         locking: Locking,
     },
+    /// Put a lost or damaged state back from its history and the good entries of its journal
+    Recover {
+        #[command(flatten)]
+        locking: Locking,
+    },
+    /// Start from nothing in place of a lost or damaged state, and keep its history
+    New {
+        #[command(flatten)]
+        locking: Locking,
+    },
     /// Adopt the objects in a Terraform or OpenTofu state, and list those that kprov cannot manage
     ImportTerraform {
         /// The state, which is not changed; `-` reads standard input
@@ -77,9 +87,10 @@ pub enum Command {
 }
 
 pub fn run(command: &Command) -> Result<Exit> {
-    let open = |locking: &Locking, operation| {
-        locking.open(&Asker { operation, view: View::Human, stop: &session::stop_on_signal()? })
+    let open_even = |worst, locking: &Locking, operation| {
+        locking.open_even(worst, &Asker { operation, view: View::Human, stop: &signals::stop_on_signal()? })
     };
+    let open = |locking, operation| open_even(Condition::Whole, locking, operation);
     match command {
         Command::List { within } => list(within)?,
         Command::Show { address } => show(address)?,
@@ -89,16 +100,11 @@ pub fn run(command: &Command) -> Result<Exit> {
         Command::Pull { serial } => pull(*serial)?,
         Command::Push { file, force, replace_damaged, locking } => {
             let bytes = read(file).with_context(|| format!("cannot read {}", file.display()))?;
-            let mut store = if *replace_damaged { unread()? } else { open(locking, "state push")? };
-            let state = store.import(&bytes).with_context(|| format!("cannot read {}", file.display()))?;
-            if *replace_damaged {
-                store.replace_damaged(state, keep_aside)?;
-            } else {
-                store.overwrite(state, *force)?;
-            }
-            say!("The state is now at serial {}.", store.state().serial);
-            store.close()?;
+            let worst = if *replace_damaged { Condition::Unopened } else { Condition::Swapped };
+            recovery::push(open_even(worst, locking, "state push")?, file, &bytes, *force || *replace_damaged)?;
         }
+        Command::Recover { locking } => recovery::recover(open_even(Condition::Damaged, locking, "state recover")?)?,
+        Command::New { locking } => recovery::start_afresh(open_even(Condition::Damaged, locking, "state new")?)?,
         Command::ImportTerraform { file, locking } => {
             let bytes = read(file).with_context(|| format!("cannot read {}", file.display()))?;
             migration::import(&session::quiet_engine()?, open(locking, "state import-terraform")?, &bytes)?;
@@ -128,10 +134,11 @@ fn list(within: &[Selector]) -> Result<()> {
 fn show(within: &Selector) -> Result<()> {
     let mut state = session::read_state()?;
     let keys = select(&state, std::slice::from_ref(within))?;
+    let names = kprov_planner::SecretNames::of(&state);
     state.objects.retain(|key, _| keys.contains(key));
     state.intents.retain(|address, _| within.contains(address));
     state.outputs.clear();
-    terminal::print(&render::state::text(&state));
+    terminal::print(&render::state::text(&state, &names));
     Ok(())
 }
 
@@ -163,19 +170,18 @@ fn unread() -> Result<Store> {
     Store::for_history(Path::new("."), &backend::location()?, Keys::from_environment()?)
 }
 
-fn keep_aside(damaged: &[u8]) -> Result<()> {
-    let name = format!("damaged-{}", jiff::Timestamp::now().as_millisecond());
-    let path = workdir::write_bytes(&name, damaged).context("cannot keep what is left of the state")?;
-    say!("What was left of the state is in {}. It may hold secrets.", path.display());
-    Ok(())
-}
-
 fn history() -> Result<()> {
-    let (mut store, now) = (unread()?, session::read_state().ok().map(|state| state.serial));
+    let (mut store, now) = (unread()?, session::read_state().ok());
     for serial in store.history()? {
-        let current = if Some(serial) == now { " (current)" } else { "" };
         match store.earlier(serial) {
-            Ok(state) => say!("serial {serial}: {}{current}", render::count(state.objects.len(), "object")),
+            Ok(state) => {
+                let remark = match &now {
+                    Some(now) if now.lineage != state.lineage && !now.lineage.is_empty() => " (another state)",
+                    Some(now) if now.serial == serial => " (current)",
+                    _ => "",
+                };
+                say!("serial {serial}: {}{remark}", render::count(state.objects.len(), "object"));
+            }
             Err(error) => say!("serial {serial}: {}", error.root_cause()),
         }
     }
@@ -189,6 +195,7 @@ fn pull(serial: Option<u64>) -> Result<()> {
         None if store.state().lineage.is_empty() => bail!("there is no state at {} yet", store.describe()),
         None => store.into_state(),
     };
+    terminal::keep_output_from_git();
     terminal::print(&String::from_utf8(state.export()?)?);
     Ok(())
 }

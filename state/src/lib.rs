@@ -3,8 +3,10 @@
 //! This crate knows nothing of providers. It stores objects as self-describing values.
 
 mod address;
+pub mod aws;
 mod backend;
 mod format;
+mod gitignore;
 mod keys;
 mod lock;
 mod model;
@@ -14,8 +16,9 @@ mod store;
 pub use address::{Address, InstanceKey, ModulePath};
 pub use backend::{Location, write_private};
 pub use format::TypedValue;
+pub use gitignore::{Owner, keep_from_git};
 pub use keys::Keys;
 pub use lock::{Lease, LockInfo, Locked};
 pub use model::{Dependency, Intent, Object, ObjectKey, Record, State, Unit};
 pub use plan_file::PlanFile;
-pub use store::{Store, read};
+pub use store::{Condition, Recovery, Store, missing_state, read};

@@ -120,6 +120,11 @@ pub enum Record {
 }
 
 impl State {
+    /// Whether it knows of nothing in the world.
+    pub fn is_empty(&self) -> bool {
+        self.objects.is_empty() && self.intents.is_empty()
+    }
+
     pub fn apply(&mut self, record: &Record) {
         match record {
             Record::Intend(address, intent) => drop(self.intents.insert(address.clone(), intent.clone())),

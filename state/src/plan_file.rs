@@ -8,10 +8,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use sha2::{Digest, Sha256};
 
-use crate::backend::write_private;
+use crate::backend::{draft_of, write_private};
 use crate::format::sealed::{Keyring, seal};
 use crate::format::{Format, parse, snapshot};
-use crate::{Keys, Location, State, Store};
+use crate::{Keys, Location, Owner, State, Store, keep_from_git};
 
 const FORMAT: Format = Format { name: "kprov-plan", version: 1, noun: "a saved plan" };
 const KPROV_VERSION: &str = env!("CARGO_PKG_VERSION");
@@ -33,6 +33,10 @@ struct Content<P> {
     plan: P,
 }
 
+fn is_snapshot(path: &Path) -> bool {
+    path.is_file() && std::fs::read(path).is_ok_and(|bytes| Keyring::new(Keys::default()).lineage(&bytes).is_some())
+}
+
 /// `P` is the planner's own record of the plan.
 pub struct PlanFile<P> {
     /// Where the state that it changes is kept.
@@ -45,7 +49,7 @@ pub struct PlanFile<P> {
 impl<P: Serialize + DeserializeOwned> PlanFile<P> {
     /// Saves a plan made from the store's state, encrypted as that state is or will be.
     pub fn write(path: &Path, store: &mut Store, plan: &P) -> Result<()> {
-        let state = RawValue::from_string(String::from_utf8(snapshot::encode(store.state())?)?)?;
+        let state = RawValue::from_string(String::from_utf8(store.state().export()?)?)?;
         let content = serde_json::value::to_raw_value(&Content { backend: store.location().clone(), state, plan })?;
         let stored = Stored {
             format: FORMAT.name.into(),
@@ -54,8 +58,13 @@ impl<P: Serialize + DeserializeOwned> PlanFile<P> {
             sha256: hex::encode(Sha256::digest(content.get())),
             content,
         };
-        let bytes = seal(serde_json::to_vec(&stored)?, store.state().serial, store.writing_key()?.as_ref())?;
-        write_private(path, &bytes).with_context(|| format!("cannot write the plan to {}", path.display()))
+        let bytes = seal(serde_json::to_vec(&stored)?, None, store.state().serial, store.writing_key()?.as_ref())?;
+        let write = || {
+            ensure!(!store.is_stored_in(path) && !is_snapshot(path), "that would overwrite a state; give another name");
+            [path, &draft_of(path)].iter().try_for_each(|file| keep_from_git(Path::new("."), file, Owner::Kprov))?;
+            Ok(write_private(path, &bytes)?)
+        };
+        write().with_context(|| format!("cannot write the plan to {}", path.display()))
     }
 
     pub fn read(path: &Path, keys: &Keys) -> Result<PlanFile<P>> {
@@ -68,7 +77,7 @@ impl<P: Serialize + DeserializeOwned> PlanFile<P> {
             let intact = stored.sha256 == hex::encode(Sha256::digest(stored.content.get()));
             ensure!(intact, "it is damaged: its checksum does not match");
             let content: Content<P> = parse(stored.content.get().as_bytes())?;
-            let state = snapshot::decode(content.state.get().as_bytes())?;
+            let (state, _) = snapshot::decode(content.state.get().as_bytes())?;
             Ok(PlanFile { location: content.backend, state, plan: content.plan })
         };
         read().with_context(|| format!("cannot read the plan {}", path.display()))

@@ -1,6 +1,9 @@
 //! A locked state that can be changed.
 
+mod condition;
+mod history;
 mod maintenance;
+mod recovery;
 #[cfg(test)]
 mod tests;
 
@@ -9,14 +12,17 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 
+pub use self::condition::{Condition, missing_state};
+pub use self::recovery::Recovery;
 use crate::backend::Backend;
+use crate::format::journal::{self, Run};
 use crate::format::sealed::{DataKey, Keyring, seal};
-use crate::format::{journal, snapshot};
+use crate::format::snapshot::{self, Snapshot};
 use crate::{Keys, Lease, Location, LockInfo, Locked, Record, State};
 
 /// Reads the local state in `dir`, journal included, without locking or writing anything.
 pub fn read(dir: &Path) -> Result<State> {
-    Ok(Store::unlocked(dir, &Location::default(), Keys::from_environment()?)?.into_state())
+    Ok(Store::unlocked(dir, &Location::default(), Keys::from_environment()?, Condition::Whole)?.into_state())
 }
 
 pub struct Store {
@@ -27,7 +33,15 @@ pub struct Store {
     /// What the stored snapshot is encrypted with.
     key: Option<DataKey>,
     state: State,
+    /// Of the stored snapshot, as it was before this run's journal began.
+    checksum: u32,
+    flaw: Option<condition::Flaw>,
+    later_serial: Option<u64>,
     locked: bool,
+    /// The stored snapshot is the last in the history, if there is one.
+    archived: bool,
+    /// Whose journal the stored snapshot says that it needs, if that is this run's.
+    run: Option<Run>,
     /// A journal is stored: at first an earlier run's, whose tail may be torn.
     journalled: bool,
     /// Commits can be added to what is stored.
@@ -39,7 +53,7 @@ pub struct Store {
 impl Store {
     /// Locks the local state in `dir` and replays its journal. `operation` is shown to whoever is refused.
     pub fn open(dir: &Path, operation: &str) -> Result<Store> {
-        Store::locked(dir, &Location::default(), Keys::from_environment()?, operation, |_| false)
+        Store::locked(dir, &Location::default(), Keys::from_environment()?, Condition::Whole, operation, |_| false)
     }
 
     /// Locks and loads a state. While another run holds it, `keep_waiting` is asked whether to try again.
@@ -47,6 +61,7 @@ impl Store {
         dir: &Path,
         location: &Location,
         keys: Keys,
+        worst: Condition,
         operation: &str,
         mut keep_waiting: impl FnMut(&Locked) -> bool,
     ) -> Result<Store> {
@@ -61,12 +76,12 @@ impl Store {
             pause = (pause * 2).min(Duration::from_secs(1));
         }
         store.locked = true;
-        store.load()
+        store.load(worst)
     }
 
     /// Loads a state without its lock, for reading only.
-    pub fn unlocked(dir: &Path, location: &Location, keys: Keys) -> Result<Store> {
-        Store::new(dir, location, keys)?.load()
+    pub fn unlocked(dir: &Path, location: &Location, keys: Keys, worst: Condition) -> Result<Store> {
+        Store::new(dir, location, keys)?.load(worst)
     }
 
     fn new(dir: &Path, location: &Location, keys: Keys) -> Result<Store> {
@@ -78,33 +93,22 @@ impl Store {
             keyring: Keyring::new(keys),
             key: None,
             state: State::default(),
+            checksum: 0,
+            flaw: None,
+            later_serial: None,
             locked: false,
+            archived: false,
+            run: None,
             journalled: false,
             prepared: false,
             poisoned: None,
         })
     }
 
-    fn load(mut self) -> Result<Store> {
-        let place = self.describe();
-        let unreadable = || format!("cannot read the state at {place}");
-        let stored = self.backend.load().with_context(unreadable)?;
-        self.journalled = !stored.journal.is_empty();
-        let Some(bytes) = stored.snapshot else {
-            ensure!(!self.journalled, "the state at {place} has a journal but no snapshot; put the snapshot back");
-            return Ok(self);
-        };
-        (self.state, self.key) = self.decode(&bytes).with_context(unreadable)?;
-        let replay = |entry| journal::replay(&mut self.state, entry, self.key.as_ref());
-        journal::entries(&stored.journal, stored.may_be_torn)
-            .and_then(|entries| entries.into_iter().try_for_each(replay))
-            .with_context(|| format!("cannot read the journal of the state at {place}"))?;
-        Ok(self)
-    }
-
-    fn decode(&mut self, bytes: &[u8]) -> Result<(State, Option<DataKey>)> {
+    fn decode(&mut self, bytes: &[u8]) -> Result<Snapshot> {
         let (plain, key) = self.keyring.open(bytes)?;
-        Ok((snapshot::decode(&plain)?, key))
+        let (state, journal) = snapshot::decode(&plain)?;
+        Ok(Snapshot { state, journal, key, checksum: crc32fast::hash(bytes) })
     }
 
     pub fn state(&self) -> &State {
@@ -125,6 +129,11 @@ impl Store {
 
     pub fn describe(&self) -> String {
         self.backend.describe()
+    }
+
+    /// Whether a file is one of those that make up this state.
+    pub(crate) fn is_stored_in(&self, file: &Path) -> bool {
+        self.backend.uses(file)
     }
 
     /// Fails if the keys at hand would not let a commit through, so that a run can stop early.
@@ -192,6 +201,7 @@ impl Store {
 
     fn writing<T>(&mut self, write: impl FnOnce(&mut Store) -> Result<T>) -> Result<T> {
         ensure!(self.locked, "the state was opened without its lock, so it cannot be written");
+        self.require(Condition::Lost)?;
         if let Some(cause) = &self.poisoned {
             bail!("{cause}");
         }
@@ -208,10 +218,11 @@ impl Store {
         let key = self.writing_key()?;
         if self.state.lineage.is_empty() {
             (self.state.lineage, self.key) = (uuid::Uuid::new_v4().to_string(), key);
-            self.backend.replace(&self.encode(&self.state)?)?;
+            // Beside another state's history, it must have a place there before it can be taken for a stranger.
+            if self.serials()?.is_empty() { self.replace().map(drop)? } else { self.save()? }
         } else if key.is_some() && self.key.is_none() {
             self.change_key(key)?;
-        } else if self.journalled {
+        } else if self.journalled || !(self.archived || self.state.serial == 0) {
             self.save()?;
         }
         self.prepared = true;
@@ -224,29 +235,51 @@ impl Store {
             records.iter().for_each(|record| state.apply(record));
             state.serial += 1;
         };
-        if let Some(journal) = self.backend.journal() {
-            journal.append(&journal::frame(&journal::encode(&self.state, records, self.key.as_ref())?))?;
-            self.journalled = true;
+        if self.backend.journal().is_some() {
+            self.append(records)?;
         } else {
             let mut next = self.state.clone();
             advance(&mut next);
             next.drop_unused_barriers();
-            self.backend.replace(&self.encode(&next)?)?;
+            self.backend.replace(&self.encode(&next, None)?)?;
         }
         advance(&mut self.state);
         Ok(())
     }
 
-    fn encode(&self, state: &State) -> Result<Vec<u8>> {
-        seal(snapshot::encode(state)?, state.serial, self.key.as_ref())
+    /// With a run's first entry, the snapshot is marked as needing that run's journal.
+    fn append(&mut self, records: &[Record]) -> Result<()> {
+        let run = self.run.clone().unwrap_or_else(|| Run::after(self.checksum));
+        let frame = journal::frame(&journal::encode(&self.state, records, &run, self.key.as_ref())?);
+        let marked = self.run.is_none().then(|| self.encode(&self.state, Some(&run.id))).transpose()?;
+        let journal = self.backend.journal().context("this backend has no journal")?;
+        match marked {
+            Some(snapshot) => journal.begin(&snapshot, &frame)?,
+            None => journal.append(&frame)?,
+        }
+        (self.run, self.journalled) = (Some(run), true);
+        Ok(())
     }
 
-    /// Writes the state as the snapshot, and into the history.
-    fn save(&mut self) -> Result<()> {
-        let bytes = self.encode(&self.state)?;
+    fn encode(&self, state: &State, journal: Option<&str>) -> Result<Vec<u8>> {
+        seal(snapshot::encode(state, journal)?, Some(state.lineage.clone()), state.serial, self.key.as_ref())
+    }
+
+    /// Writes the state as a snapshot that needs no journal.
+    fn replace(&mut self) -> Result<Vec<u8>> {
+        let bytes = self.encode(&self.state, None)?;
         self.backend.replace(&bytes)?;
-        self.journalled = false;
-        self.remember(self.state.serial, &bytes)
+        (self.checksum, self.run, self.journalled) = (crc32fast::hash(&bytes), None, false);
+        Ok(bytes)
+    }
+
+    /// Writes the state as the snapshot, and into the history, after all that is there.
+    fn save(&mut self) -> Result<()> {
+        let earlier = self.serials()?;
+        self.state.serial = self.state.serial.max(earlier.last().map_or(0, |last| last + 1));
+        let bytes = self.replace()?;
+        self.archived = true;
+        self.remember(&bytes, &earlier)
     }
 }
 

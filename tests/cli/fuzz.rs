@@ -107,7 +107,7 @@ fn damaged_snapshots_and_plans() {
     project.apply();
     let snapshot = project.run(&["state", "pull"]).ok().stdout;
     let mut store = kprov_state::Store::open(project.dir(), "test").unwrap();
-    fuzz(&snapshot, |bytes| store.import(bytes).map(|state| plan(&engine, &state)).is_ok());
+    fuzz(&snapshot, |bytes| store.import(bytes, &[]).map(|state| plan(&engine, &state)).is_ok());
     store.close().unwrap();
 
     project.run(&["plan", "-out=plan", "-replace=tls_private_key.ca"]).ok();

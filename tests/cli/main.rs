@@ -19,6 +19,7 @@ mod fuzz;
 mod gitignore;
 mod hangup;
 mod language;
+mod limits;
 mod lost_state;
 mod manifests;
 mod matchbox;

@@ -1,4 +1,4 @@
-//! State in S3 (moto) and PostgreSQL, and on a full disk.
+//! State in S3 (moto and MinIO) and PostgreSQL, and on a full disk.
 
 use std::fs;
 use std::net::TcpStream;
@@ -8,13 +8,14 @@ use std::process::{Child, Command, Stdio};
 use tempfile::TempDir;
 
 use crate::support::backends::{self, files_made, force_unlock, held_apply};
+use crate::support::moto::each;
 use crate::support::state_server::StateServer;
-use crate::support::{Isolation, Project, Run, checkout, eventually, isolate, sh};
+use crate::support::{Isolation, Project, Run, checkout, eventually, isolate, losses, sh};
 
 /// Each test has a network of its own, so any port is free.
-const PORT: u16 = 5000;
+pub const PORT: u16 = 5000;
 
-struct Server {
+pub struct Server {
     process: Child,
     dir: TempDir,
     _network: Isolation,
@@ -45,15 +46,34 @@ impl Drop for Server {
     }
 }
 
-fn moto() -> Server {
+pub fn moto() -> Server {
     let script = format!("exec env --default-signal=INT moto_server -H 127.0.0.1 -p {PORT}");
     Server::start(&script, &format!("curl -sf --noproxy '*' -X PUT http://127.0.0.1:{PORT}/states"))
 }
 
-fn s3_at(port: u16, lease: &str) -> String {
+/// A real server, which checks signatures. Its bucket has Object Lock, with a retention for every object.
+fn minio() -> Server {
+    let script = format!(
+        "export MINIO_ROOT_USER=test MINIO_ROOT_PASSWORD=testtest MINIO_BROWSER=off MINIO_UPDATE=off HOME=$PWD
+        exec env --default-signal=INT minio server --address 127.0.0.1:{PORT} data"
+    );
+    let server = Server::start(&script, &s3_call("", "-X PUT -H x-amz-bucket-object-lock-enabled:true"));
+    let rule = "<ObjectLockConfiguration><ObjectLockEnabled>Enabled</ObjectLockEnabled><Rule><DefaultRetention>\
+                <Mode>COMPLIANCE</Mode><Days>1</Days></DefaultRetention></Rule></ObjectLockConfiguration>";
+    sh(&s3_call("?object-lock=", &format!("-X PUT -d '{rule}'"))).ok();
+    server
+}
+
+/// The command that calls the bucket.
+fn s3_call(target: &str, options: &str) -> String {
+    let signing = "-u test:testtest --aws-sigv4 aws:amz:us-east-1:s3 -H x-amz-content-sha256:UNSIGNED-PAYLOAD";
+    format!("curl -sS --fail-with-body --noproxy '*' {signing} {options} 'http://127.0.0.1:{PORT}/states{target}'")
+}
+
+pub fn s3_at(port: u16, lease: &str) -> String {
     format!(
         "backend \"s3\" {{\nbucket = \"states\"\nkey = \"lab/a b&c+é\"\nregion = \"us-east-1\"\nlease = \"{lease}\"\n\
-         endpoints = {{ s3 = \"http://127.0.0.1:{port}\" }}\naccess_key = \"test\"\nsecret_key = \"test\"\n}}"
+         endpoints = {{ s3 = \"http://127.0.0.1:{port}\" }}\naccess_key = \"test\"\nsecret_key = \"testtest\"\n}}"
     )
 }
 
@@ -61,12 +81,26 @@ fn s3(lease: &str) -> String {
     s3_at(PORT, lease)
 }
 
+/// As targets for `s3_call`.
+fn s3_keys() -> impl Iterator<Item = String> {
+    let listing = sh(&s3_call("?list-type=2", "")).ok().stdout;
+    each(&listing, "Key").into_iter().map(|key| format!("/{}", key.replace("a b&amp;c+é", "a%20b%26c%2B%C3%A9")))
+}
+
 fn s3_contents() -> String {
-    let curl =
-        format!("curl -sf --noproxy '*' -u test:test --aws-sigv4 aws:amz:us-east-1:s3 http://127.0.0.1:{PORT}/states");
-    let listing = sh(&format!("{curl}?list-type=2")).ok().stdout;
-    let keys = listing.split("<Key>").skip(1).map(|rest| rest.split('<').next().unwrap());
-    keys.map(|key| sh(&format!("{curl}/{}", key.replace("a b&amp;c+é", "a%20b%26c%2B%C3%A9"))).ok().stdout).collect()
+    s3_keys().map(|key| sh(&s3_call(&key, "")).ok().stdout).collect()
+}
+
+fn s3_delete(which: fn(&String) -> bool) {
+    s3_keys().filter(which).for_each(|key| drop(sh(&s3_call(&key, "-X DELETE")).ok()));
+}
+
+fn s3_lose_state(_: &Project) {
+    s3_delete(|key| !key.contains(".history/"));
+}
+
+fn s3_lose_journal(_: &Project) {
+    s3_delete(|key| key.contains(".parts/") && !key.ends_with("_00000000"));
 }
 
 /// It accepts TLS, with a certificate for `localhost` in `server.crt`.
@@ -97,8 +131,21 @@ fn pg_contents() -> String {
     sh(&dump).ok().stdout
 }
 
+fn sql(statement: &str) {
+    let table = statement.replace('@', "\"a\"\"@b\"");
+    sh(&format!("psql -h 127.0.0.1 -p {PORT} -U postgres -v ON_ERROR_STOP=1 -c '{table}'")).ok();
+}
+
+fn pg_lose_state(_: &Project) {
+    sql("DELETE FROM @.kprov_states");
+}
+
+fn pg_lose_journal(_: &Project) {
+    sql("DELETE FROM @.kprov_journal");
+}
+
 macro_rules! backend_tests {
-    ($module:ident, $server:ident, $backend:ident, $backend_at:ident, $contents:ident) => {
+    ($module:ident, $server:ident, $backend:ident, $backend_at:ident, $contents:ident, $state:ident, $journal:ident) => {
         mod $module {
             use super::*;
 
@@ -155,6 +202,27 @@ macro_rules! backend_tests {
 
             #[test]
             #[ignore = "needs root and the backend's server; run tests/run"]
+            fn survives_losing_its_state() {
+                let _server = $server();
+                losses::survives_losing_its_state(&$backend("5m"), $state);
+            }
+
+            #[test]
+            #[ignore = "needs root and the backend's server; run tests/run"]
+            fn needs_its_journal() {
+                let _server = $server();
+                losses::needs_its_journal(&$backend("5m"), $journal);
+            }
+
+            #[test]
+            #[ignore = "needs root and the backend's server; run tests/run"]
+            fn keeps_another_lineage() {
+                let _server = $server();
+                losses::keeps_another_lineage(&$backend("5m"));
+            }
+
+            #[test]
+            #[ignore = "needs root and the backend's server; run tests/run"]
             fn can_be_moved() {
                 let _server = $server();
                 backends::takes_a_moved_state(&$backend("5m"));
@@ -163,8 +231,46 @@ macro_rules! backend_tests {
     };
 }
 
-backend_tests!(in_s3, moto, s3, s3_at, s3_contents);
-backend_tests!(in_postgres, postgres, pg, pg_at, pg_contents);
+backend_tests!(in_s3, moto, s3, s3_at, s3_contents, s3_lose_state, s3_lose_journal);
+backend_tests!(in_minio, minio, s3, s3_at, s3_contents, s3_lose_state, s3_lose_journal);
+backend_tests!(in_postgres, postgres, pg, pg_at, pg_contents, pg_lose_state, pg_lose_journal);
+
+#[test]
+#[ignore = "needs root and MinIO; run tests/run"]
+fn a_first_run_outlives_the_loss_of_its_s3_head() {
+    let _server = minio();
+    for (key, accident) in
+        [("deleted", "-X DELETE"), ("emptied", "-X PUT -H 'content-md5: 1B2M2Y8AsgTpgAmY7PhCfg==' -d ''")]
+    {
+        let project = backends::project(&s3("5m").replace("lab/a b&c+é", key));
+        losses::kill_an_apply(&project);
+        sh(&s3_call(&format!("/{key}"), accident)).ok();
+        project.run(&["apply", "-auto-approve"]).fails().says("no longer points to");
+        project.run(&["state", "recover"]).ok();
+        project.destroy();
+        assert_eq!(files_made(&project), 0);
+    }
+}
+
+#[test]
+#[ignore = "needs root and MinIO; run tests/run"]
+fn a_real_server_refuses_a_wrong_key() {
+    let _server = minio();
+    backends::project(&s3("5m").replace("testtest", "mistaken")).run(&["plan"]).fails().says("SignatureDoesNotMatch");
+}
+
+#[test]
+#[ignore = "needs root and PostgreSQL; run tests/run"]
+fn a_dropped_table_is_made_again() {
+    let _server = postgres();
+    let project = backends::project(&pg("5m"));
+    project.apply();
+    sql("DROP TABLE @.kprov_journal");
+    project.run(&["apply", "-auto-approve", "-var=each=3"]).ok().says("2 added");
+    sql("DROP TABLE @.kprov_states");
+    project.run(&["apply", "-auto-approve"]).fails().says("is gone");
+    project.run(&["state", "recover"]).ok().says("with 6 objects");
+}
 
 #[test]
 #[ignore = "needs root and moto; run tests/run"]

@@ -26,6 +26,7 @@ mod gitops;
 mod helm;
 mod host;
 mod host_firewall;
+mod host_first_contact;
 mod host_gates;
 mod host_keys;
 mod host_preflight;

@@ -50,6 +50,10 @@ impl StateServer {
         self.held.lock().unwrap().gate_is_open = true;
     }
 
+    pub fn lose_state(&self) {
+        self.held.lock().unwrap().versions.clear();
+    }
+
     /// Every version that it has been sent.
     pub fn contents(&self) -> String {
         self.held.lock().unwrap().versions.values().map(|bytes| String::from_utf8_lossy(bytes)).collect()

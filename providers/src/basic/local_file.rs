@@ -10,6 +10,7 @@ use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
 use kprov_lang::{Diagnostic, Type, Value};
 use kprov_planner::provider::{Attr, Context, DataSource, Draft, Observed, Provision, Resource, Schema};
+use kprov_state::Owner;
 use openssl::hash::{MessageDigest, hash};
 use openssl::sha::{sha1, sha256, sha512};
 
@@ -28,8 +29,11 @@ impl Resource for LocalFile {
         let mode = if self.sensitive { "0700" } else { "0777" };
         let mut arguments = vec![
             Attr::required("filename", Type::String, "Where to write it. Missing directories are made."),
-            Attr { sensitive: self.sensitive, ..text("content", "Its text.") },
-            Attr { sensitive: self.sensitive, ..text("content_base64", "Its bytes, in base64.") },
+            Attr { sensitive: self.sensitive, ..text("content", "Its text.").sensitive_if(is_private) },
+            Attr {
+                sensitive: self.sensitive,
+                ..text("content_base64", "Its bytes, in base64.").sensitive_if(is_private)
+            },
             text("source", "A file to copy.").reads_locally(),
             text("file_permission", "Its mode in octal, before the umask.").default(mode),
             text("directory_permission", "The mode of new directories in octal, before the umask.").default(mode),
@@ -89,11 +93,18 @@ impl Resource for LocalFile {
     }
 
     async fn create(&self, ctx: &Context, planned: &Value) -> Result<Value> {
-        on_disk(ctx, planned, "write", |file, planned, dir| {
+        let is_marked = |name: &&str| !planned.attr(name).is_null() && planned.attr(name).marks().sensitive;
+        let is_secret = self.sensitive || ["content", "content_base64", "sensitive_content"].iter().any(is_marked);
+        // A name that is itself secret must not be written into a file that git does track.
+        let hide = is_secret && !is_marked(&"filename");
+        on_disk(ctx, planned, "write", move |file, planned, dir| {
             let content = content(planned, dir)?;
             let mode_of = |name| mode(planned.text(name)).context("the mode is not valid");
             if let Some(parent) = file.path.parent() {
                 DirBuilder::new().recursive(true).mode(mode_of("directory_permission")?).create(parent)?;
+            }
+            if hide {
+                file.keep_from_git(dir, Owner::User)?;
             }
             // It isn't synced: if a power cut loses it, the next refresh finds that out.
             file.write(&content, mode_of("file_permission")?, |_| Ok(()))?;
@@ -137,7 +148,11 @@ pub struct ReadFile {
 #[async_trait]
 impl DataSource for ReadFile {
     fn schema(&self) -> Schema {
-        let content = |name, doc| Attr { sensitive: self.sensitive, ..Attr::computed(name, Type::String, doc) };
+        let content = |name, doc| Attr {
+            sensitive: self.sensitive,
+            derived_from: &["filename"],
+            ..Attr::computed(name, Type::String, doc)
+        };
         let attributes = [
             Attr::required("filename", Type::String, "The file to read."),
             content("content", "Its text. Bytes that aren't UTF-8 become U+FFFD."),
@@ -197,6 +212,11 @@ fn decode(base64: &str) -> Result<Vec<u8>> {
     STANDARD.decode(base64.replace(['\r', '\n'], "")).ok().context("`content_base64` is not valid base64")
 }
 
+fn is_private(file: &Value) -> bool {
+    let given = file.attr("file_permission");
+    given.is_unknown() || given.as_str().and_then(mode).is_some_and(|mode| mode & 0o044 == 0)
+}
+
 fn mode(text: &str) -> Option<u32> {
     let digits = matches!(text.len(), 3 | 4) && !text.starts_with('+');
     u32::from_str_radix(text, 8).ok().filter(|mode| digits && *mode <= 0o777)
@@ -228,7 +248,10 @@ fn digest_attributes() -> [Attr; 7] {
         ("content_base64sha256", "The content's SHA-256, in base64."),
         ("content_base64sha512", "The content's SHA-512, in base64."),
     ]
-    .map(|(name, doc)| Attr::computed(name, Type::String, doc))
+    .map(|(name, doc)| Attr {
+        derived_from: &["content", "content_base64", "sensitive_content"],
+        ..Attr::computed(name, Type::String, doc)
+    })
 }
 
 fn with_digests(object: &Value, content: &[u8]) -> Result<Value> {

@@ -41,6 +41,7 @@ impl Resource for Snapshot {
         let doc = "Saves etcd's data before a risky change, such as an upgrade. Creating it saves nothing, and deleting \
                    it keeps the files.";
         Schema::new("etcd_snapshot", doc, own.into_iter().chain(daemon::step_attributes()))
+            .deriving(&["path"], &["directory"])
     }
 
     fn plan(&self, draft: &mut Draft) -> Result<(), Diagnostic> {
@@ -67,8 +68,10 @@ impl Resource for Snapshot {
         let (keys, now) = (Keys::from_environment()?, jiff::Timestamp::now().strftime("%Y%m%dT%H%M%SZ").to_string());
         let suffix = if keys.can_encrypt() { ".age" } else { "" };
         let path = Path::new(planned.text("directory")).join(format!("etcd-{now}-{cluster:.8}.db{suffix}"));
-        let whole = ctx.dir().join(&path);
-        let save = move || write_private(&whole, &if keys.can_encrypt() { keys.encrypt(&snapshot)? } else { snapshot });
+        let (project, whole) = (ctx.dir().to_owned(), ctx.dir().join(&path));
+        let save = move || {
+            write_private(&project, &whole, &if keys.can_encrypt() { keys.encrypt(&snapshot)? } else { snapshot })
+        };
         tokio::task::spawn_blocking(save).await??;
         Ok(planned.with("path", &*path.to_string_lossy()))
     }

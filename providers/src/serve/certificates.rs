@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use anyhow::{Context as _, Result, bail};
 use jiff::{SignedDuration, Timestamp};
+use kprov_state::Owner;
 use openssl::ec::{EcGroup, EcKey};
 use openssl::nid::Nid;
 use openssl::pkey::{PKey, Private};
@@ -123,7 +124,10 @@ fn save(dir: &Path, name: &str, certificate: &X509, key: &PKey<Private>, log: &L
         [("key", key.private_key_to_pem_pkcs8()?, 0o600), ("crt", certificate.to_pem()?, 0o644)]
     {
         let file = AtomicFile::new(dir.join(name).with_extension(extension));
-        file.write(&pem, mode, File::sync_all).with_context(|| format!("cannot write {}", file.path.display()))?;
+        let hidden = if extension == "key" { file.keep_from_git(Path::new("."), Owner::User) } else { Ok(()) };
+        hidden
+            .and_then(|()| file.write(&pem, mode, File::sync_all))
+            .with_context(|| format!("cannot write {}", file.path.display()))?;
     }
     log.say(format!("generated {name}.crt and {name}.key"));
     Ok(())

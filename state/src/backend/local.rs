@@ -5,12 +5,17 @@ use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
 use super::{Backend, History, Journal, Settings, Stored};
-use crate::{LockInfo, Locked};
+use crate::{LockInfo, Locked, Owner, keep_from_git};
+
+/// What is added to the snapshot's name for the files that go with it.
+const COMPANIONS: [&str; 4] = ["journal", "history", "lock", "new"];
 
 struct Local {
+    /// The root module's directory.
+    project: PathBuf,
     path: PathBuf,
     lock: Option<File>,
     journal: Option<File>,
@@ -21,8 +26,20 @@ pub fn configure(settings: &mut Settings, dir: &Path) -> Result<Box<dyn Backend>
     settings.finish()?;
     ensure!(path.file_name().is_some(), "the local backend's `path` must name a file");
     // A linked snapshot is replaced where it really is, and shares that place's lock.
-    let path = if path.is_symlink() { path.canonicalize().unwrap_or(path) } else { path };
-    Ok(Box::new(Local { path, lock: None, journal: None }))
+    let path = if path.is_symlink() {
+        resolve(&path).with_context(|| format!("the state {} links to a folder that is missing", path.display()))?
+    } else {
+        path
+    };
+    Ok(Box::new(Local { project: dir.into(), path, lock: None, journal: None }))
+}
+
+/// Where a file is or would be, with links followed, even one whose target is gone.
+fn resolve(path: &Path) -> Option<PathBuf> {
+    const MOST_LINKS: usize = 40;
+    let follow = |path: &PathBuf| Some(path.parent()?.join(fs::read_link(path).ok()?));
+    let path = std::iter::successors(Some(Path::new(".").join(path)), follow).take(MOST_LINKS).last()?;
+    Some(path.parent()?.canonicalize().ok()?.join(path.file_name()?))
 }
 
 impl Local {
@@ -38,6 +55,18 @@ impl Local {
         self.path.parent().filter(|dir| *dir != Path::new("")).unwrap_or(Path::new("."))
     }
 
+    fn files(&self) -> impl Iterator<Item = PathBuf> {
+        [self.path.clone()].into_iter().chain(COMPANIONS.map(|extension| self.beside(extension)))
+    }
+
+    fn keep_from_git(&self) -> io::Result<()> {
+        self.files().try_for_each(|file| keep_from_git(&self.project, &file, Owner::Kprov))
+    }
+
+    fn write_snapshot(&self, snapshot: &[u8]) -> io::Result<()> {
+        write_private(&self.path, snapshot).and_then(|()| self.sync_dir())
+    }
+
     fn sync_dir(&self) -> io::Result<()> {
         File::open(self.dir())?.sync_all()
     }
@@ -46,6 +75,10 @@ impl Local {
 impl Backend for Local {
     fn describe(&self) -> String {
         self.path.strip_prefix(".").unwrap_or(&self.path).display().to_string()
+    }
+
+    fn uses(&self, file: &Path) -> bool {
+        resolve(file).is_some_and(|file| self.files().filter_map(|own| resolve(&own)).any(|own| file.starts_with(own)))
     }
 
     fn lock(&mut self, info: &LockInfo) -> Result<()> {
@@ -71,6 +104,10 @@ impl Backend for Local {
                 // The text only informs others, so a full disk need not stop a plan.
                 let _ = file.set_len(0).and_then(|()| file.write_all(&serde_json::to_vec(info)?));
                 self.lock = Some(file);
+                if self.path.exists() {
+                    // A run that only reads is not stopped by this. One that writes tries again.
+                    let _ = self.keep_from_git();
+                }
                 return Ok(());
             }
         }
@@ -89,14 +126,21 @@ impl Backend for Local {
     }
 
     fn load(&mut self) -> Result<Stored> {
-        // In this order, a snapshot written meanwhile only makes the journal redundant.
-        let journal = absent_as_none(fs::read(self.beside("journal")))?.unwrap_or_default();
-        Ok(Stored { journal, snapshot: absent_as_none(fs::read(&self.path))?, may_be_torn: true })
+        let mut snapshot = absent_as_none(fs::read(&self.path))?;
+        loop {
+            let journal = absent_as_none(fs::read(self.beside("journal")))?.unwrap_or_default();
+            // Without the lock, the two belong together only if no run has begun or ended in between.
+            let again = if self.lock.is_some() { None } else { Some(absent_as_none(fs::read(&self.path))?) };
+            match again.filter(|again| *again != snapshot) {
+                Some(newer) => snapshot = newer,
+                None => return Ok(Stored { journal, snapshot, may_be_torn: true, flaw: None }),
+            }
+        }
     }
 
     fn replace(&mut self, snapshot: &[u8]) -> Result<()> {
-        write_private(&self.path, snapshot)?;
-        self.sync_dir()?;
+        self.keep_from_git()?;
+        self.write_snapshot(snapshot)?;
         self.journal = None;
         absent_as_none(fs::remove_file(self.beside("journal")))?;
         Ok(())
@@ -112,6 +156,12 @@ impl Backend for Local {
 }
 
 impl Journal for Local {
+    fn begin(&mut self, snapshot: &[u8], frame: &[u8]) -> Result<()> {
+        self.keep_from_git()?;
+        self.append(frame)?;
+        Ok(self.write_snapshot(snapshot)?)
+    }
+
     fn append(&mut self, frame: &[u8]) -> Result<()> {
         let file = match &mut self.journal {
             Some(file) => file,
@@ -153,7 +203,12 @@ impl History for Local {
 
 /// Replaces a file with one of mode 0600, so that it is either whole or as it was.
 pub fn write_private(path: &Path, bytes: &[u8]) -> io::Result<()> {
-    write_through(&path.with_added_extension("new"), path, bytes)
+    write_through(&draft_of(path), path, bytes)
+}
+
+/// Where [`write_private`] keeps a file until it is whole.
+pub fn draft_of(path: &Path) -> PathBuf {
+    path.with_added_extension("new")
 }
 
 fn write_through(draft: &Path, path: &Path, bytes: &[u8]) -> io::Result<()> {

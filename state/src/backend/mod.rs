@@ -11,7 +11,7 @@ use std::path::Path;
 
 use anyhow::{Result, bail};
 use kprov_lang::Diagnostic;
-pub use local::write_private;
+pub use local::{draft_of, write_private};
 use serde::{Deserialize, Serialize};
 
 use self::settings::Settings;
@@ -65,12 +65,19 @@ pub struct Stored {
     pub journal: Vec<u8>,
     /// Whether a crash could have left only part of the last frame.
     pub may_be_torn: bool,
+    /// Why these are only what was found lying about, and not surely the state.
+    pub flaw: Option<String>,
 }
 
 /// Every write is durable when it returns, and fails if the lock has been lost.
 pub trait Backend: Send + Sync {
     /// Where the state is, for messages.
     fn describe(&self) -> String;
+
+    /// Whether a file on this machine is a part of the state or its history, or would be.
+    fn uses(&self, _file: &Path) -> bool {
+        false
+    }
 
     /// Fails with [`crate::Locked`] if someone else holds the lock.
     fn lock(&mut self, info: &LockInfo) -> Result<()>;
@@ -98,7 +105,10 @@ pub trait Backend: Send + Sync {
 }
 
 pub trait Journal {
-    /// Only ever called on a journal that was empty, or that this holder of the lock has emptied.
+    /// Starts an empty journal with a frame, and replaces the snapshot with one that is never seen without it.
+    fn begin(&mut self, snapshot: &[u8], frame: &[u8]) -> Result<()>;
+
+    /// Only ever called on a journal that this holder of the lock has begun.
     fn append(&mut self, frame: &[u8]) -> Result<()>;
 }
 

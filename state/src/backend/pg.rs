@@ -31,6 +31,8 @@ const TABLES: &str = "
     CREATE TABLE IF NOT EXISTS @.kprov_history (
         name text NOT NULL, serial bigint NOT NULL, snapshot bytea NOT NULL, PRIMARY KEY (name, serial))";
 
+const APPEND: &str = "INSERT INTO @.kprov_journal (name, frame) SELECT name, $4 FROM held";
+
 type Parameter<'a> = (&'a (dyn ToSql + Sync), Type);
 
 struct Pg {
@@ -140,7 +142,8 @@ impl Database {
     }
 
     async fn create_tables(&self) -> Result<()> {
-        if !self.select("SELECT (SELECT 1 FROM @.kprov_states WHERE name = $1)", &[]).await?.is_empty() {
+        let probe = "SELECT (SELECT $1 FROM @.kprov_states, @.kprov_journal, @.kprov_history WHERE false)";
+        if !self.select(probe, &[]).await?.is_empty() {
             return Ok(());
         }
         // Even with IF NOT EXISTS, creating a schema takes a right that a user who was given one may lack.
@@ -244,12 +247,11 @@ impl Backend for Pg {
     }
 
     fn load(&mut self) -> Result<Stored> {
-        let sql =
-            "SELECT snapshot, (SELECT string_agg(frame, '' ORDER BY position) FROM @.kprov_journal WHERE name = $1)
-            FROM @.kprov_states WHERE name = $1";
+        let sql = "SELECT (SELECT snapshot FROM @.kprov_states WHERE name = $1),
+            (SELECT string_agg(frame, '' ORDER BY position) FROM @.kprov_journal WHERE name = $1)";
         let Some(row) = wait(self.database.select(sql, &[]))?.pop() else { return Ok(Stored::default()) };
         let journal: Option<Vec<u8>> = row.try_get(1)?;
-        Ok(Stored { snapshot: row.try_get(0)?, journal: journal.unwrap_or_default(), may_be_torn: false })
+        Ok(Stored { snapshot: row.try_get(0)?, journal: journal.unwrap_or_default(), ..Stored::default() })
     }
 
     fn replace(&mut self, snapshot: &[u8]) -> Result<()> {
@@ -267,9 +269,13 @@ impl Backend for Pg {
 }
 
 impl Journal for Pg {
+    fn begin(&mut self, snapshot: &[u8], frame: &[u8]) -> Result<()> {
+        self.write(", snapshot = $5", APPEND, &[(&frame, Type::BYTEA), (&snapshot, Type::BYTEA)])
+    }
+
     /// A retry may store the frame twice. Replay skips the second.
     fn append(&mut self, frame: &[u8]) -> Result<()> {
-        self.write("", "INSERT INTO @.kprov_journal (name, frame) SELECT name, $4 FROM held", &[(&frame, Type::BYTEA)])
+        self.write("", APPEND, &[(&frame, Type::BYTEA)])
     }
 }
 

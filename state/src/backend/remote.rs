@@ -90,20 +90,23 @@ pub struct Reply {
     pub status: StatusCode,
     pub headers: HeaderMap,
     pub body: Vec<u8>,
+    /// An earlier attempt was told to slow down.
+    pub was_throttled: bool,
 }
 
 /// Sends a request, and again after a failure that may pass. It must be safe to repeat.
 pub async fn exchange(request: impl Fn() -> Result<RequestBuilder>) -> Result<Reply> {
-    let mut attempts = 0;
+    let (mut attempts, mut was_throttled) = (0, false);
     loop {
         let request = request()?;
         let attempt = async {
             let response = request.send().await?;
             let (status, headers) = (response.status(), response.headers().clone());
-            Ok::<_, reqwest::Error>(Reply { status, headers, body: response.bytes().await?.into() })
+            Ok::<_, reqwest::Error>(Reply { status, headers, body: response.bytes().await?.into(), was_throttled })
         };
         let result = attempt.await;
         let status = result.as_ref().map(|reply| reply.status.as_u16());
+        was_throttled |= matches!(status, Ok(429));
         if !matches!(status, Err(_) | Ok(408 | 429 | 500 | 502..=504)) || !back_off(&mut attempts).await {
             return Ok(result.map_err(reqwest::Error::without_url)?);
         }

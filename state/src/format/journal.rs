@@ -6,22 +6,38 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use kprov_lang::Str;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use super::object::{Reader, StoredObject, StoredOutput, Writer};
 use super::parse;
-use super::sealed::DataKey;
+use super::sealed::{DataKey, Keyring, WrappedKey};
+use super::snapshot::Snapshot;
 use crate::{ObjectKey, Record, State};
 
 const START: u8 = 0x1e;
+
+/// The run that a journal is of. kprov 0.1.0 named none.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Run {
+    pub id: String,
+    /// The checksum of the snapshot that it started from.
+    after: u32,
+}
+
+impl Run {
+    pub fn after(checksum: u32) -> Run {
+        Run { id: uuid::Uuid::new_v4().to_string(), after: checksum }
+    }
+}
 
 #[derive(Serialize, Deserialize)]
 struct Entry<V> {
     lineage: String,
     serial: u64,
+    run: Option<Run>,
     records: Vec<StoredRecord<V>>,
     types: Vec<Box<RawValue>>,
 }
@@ -32,7 +48,21 @@ struct Entry<V> {
 struct Cover {
     lineage: String,
     serial: u64,
+    run: Option<Run>,
+    /// In a state's first run, when no history holds it yet.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    key: Option<WrappedKey>,
     sealed: Option<String>,
+}
+
+impl Cover {
+    /// Whether the run that wrote it started from this snapshot.
+    fn continues(&self, snapshot: &Snapshot) -> bool {
+        match &snapshot.journal {
+            Some(id) => self.run.as_ref().is_some_and(|run| run.id == *id),
+            None => self.run.as_ref().is_none_or(|run| run.after == snapshot.checksum),
+        }
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -48,7 +78,7 @@ enum StoredRecord<V> {
 }
 
 /// The entry that takes `state` to its next serial.
-pub fn encode(state: &State, records: &[Record], key: Option<&DataKey>) -> Result<Vec<u8>> {
+pub fn encode(state: &State, records: &[Record], run: &Run, key: Option<&DataKey>) -> Result<Vec<u8>> {
     let mut writer = Writer::default();
     let records = records.iter().map(|record| match record {
         Record::Intend(address, intent) => StoredRecord::Intend(writer.intent(address, intent)),
@@ -62,26 +92,113 @@ pub fn encode(state: &State, records: &[Record], key: Option<&DataKey>) -> Resul
         Record::Edition(edition) => StoredRecord::Edition(*edition),
     });
     let records = records.collect();
-    let entry = Entry { lineage: state.lineage.clone(), serial: state.serial + 1, records, types: writer.types() };
+    let (lineage, serial) = (state.lineage.clone(), state.serial + 1);
+    let entry = Entry { lineage, serial, run: Some(run.clone()), records, types: writer.types() };
     let plain = serde_json::to_vec(&entry)?;
     let Some(key) = key else { return Ok(plain) };
-    Ok(serde_json::to_vec(&Cover { lineage: entry.lineage, serial: entry.serial, sealed: Some(key.encrypt(&plain)?) })?)
+    let (sealed, key) = (Some(key.encrypt(&plain)?), (serial == 1).then(|| key.wrapped()));
+    Ok(serde_json::to_vec(&Cover { lineage: entry.lineage, serial, run: entry.run, key, sealed })?)
 }
 
-/// Applies an entry, unless the snapshot already includes it.
-pub fn replay(state: &mut State, bytes: &[u8], key: Option<&DataKey>) -> Result<()> {
-    let cover: Cover = parse(bytes)?;
-    ensure!(cover.lineage == state.lineage, "it belongs to another state than the snapshot");
-    if cover.serial <= state.serial {
-        return Ok(());
+/// Brings a snapshot up to date. It fails unless the journal is sound, and is the one that the snapshot needs.
+pub fn replay(snapshot: &mut Snapshot, journal: &[u8], may_tear: bool) -> Result<()> {
+    let start = snapshot.state.serial;
+    for bytes in entries(journal, may_tear)? {
+        let cover: Cover = parse(bytes).context("its journal cannot be read")?;
+        ensure!(cover.lineage == snapshot.state.lineage, "its journal belongs to another state");
+        let serial = snapshot.state.serial;
+        if cover.serial > serial {
+            ensure!(cover.continues(snapshot), "its journal is from another run than its snapshot");
+            ensure!(cover.serial == serial + 1, "its journal skips from serial {serial} to {}", cover.serial);
+            apply(snapshot, &cover, bytes).context("its journal cannot be read")?;
+        }
     }
+    ensure!(
+        snapshot.journal.is_none() || snapshot.state.serial > start,
+        "the snapshot is from a run that had not ended, and the journal with all that the run did is {}",
+        if journal.is_empty() { "missing" } else { "not the one here" }
+    );
+    Ok(())
+}
+
+/// The entries that are left of a journal that may be damaged anywhere.
+pub struct Remains<'a> {
+    entries: Vec<(Cover, &'a [u8])>,
+    /// Something that is no entry follows the last.
+    ends_badly: bool,
+}
+
+impl Remains<'_> {
+    pub fn of(journal: &[u8]) -> Remains<'_> {
+        let mut remains = Remains { entries: Vec::new(), ends_badly: false };
+        for piece in journal.split(|b| [START, b'\n', b'\r'].contains(b)).filter(|piece| !piece.is_empty()) {
+            // A frame's marks are outside its checksum, so it is sound even if one of them is not.
+            let sound = [piece, &piece[1..], &piece[..piece.len() - 1]].into_iter().find_map(checked);
+            let entry = sound.and_then(|bytes| Some((parse(bytes).ok()?, bytes)));
+            remains.ends_badly = entry.is_none();
+            remains.entries.extend(entry);
+        }
+        remains
+    }
+
+    pub fn lineage(&self) -> Option<&str> {
+        self.entries.first().map(|(cover, _)| &*cover.lineage)
+    }
+
+    /// The empty state that it would have started from, if its entries can be read without a snapshot.
+    pub fn origin(&self, keyring: &mut Keyring) -> Result<Option<Snapshot>> {
+        let first = self.entries.first().map(|(cover, _)| cover);
+        let Some(first) = first.filter(|first| first.sealed.is_none() || first.key.is_some()) else { return Ok(None) };
+        Ok(Some(Snapshot {
+            state: State { lineage: first.lineage.clone(), ..State::default() },
+            journal: first.run.as_ref().map(|run| run.id.clone()),
+            key: first.key.clone().map(|key| keyring.unwrap(key)).transpose()?,
+            checksum: 0,
+        }))
+    }
+
+    /// Applies all that follow the snapshot, past any gap, since each record stands alone. Returns how many.
+    pub fn replay(&self, snapshot: &mut Snapshot, losses: &mut Vec<String>) -> usize {
+        let (start, mut applied, mut foreign) = (snapshot.state.serial, 0, 0);
+        // The snapshot that its run started from is lost, and this is an earlier one.
+        let is_later = snapshot.journal.is_none() && self.entries.first().is_some_and(|(c, _)| c.serial > start + 1);
+        for (cover, bytes) in &self.entries {
+            let serial = snapshot.state.serial;
+            let is_ours = cover.lineage == snapshot.state.lineage;
+            if is_ours && cover.serial <= serial {
+                continue;
+            }
+            if !is_ours || !(is_later || cover.continues(snapshot)) {
+                foreign += 1;
+            } else if apply(snapshot, cover, bytes).is_ok() {
+                applied += 1;
+                let gap = (cover.serial > serial + 1).then(|| format!("between serials {serial} and {}", cover.serial));
+                losses.extend(gap.map(|gap| format!("what was recorded {gap} is lost")));
+            } else {
+                losses.push(format!("the journal's entry for serial {} cannot be read", cover.serial));
+            }
+        }
+        if foreign > 0 {
+            losses.push("the journal's entries from another state or run were left out".into());
+        }
+        if self.ends_badly || (snapshot.journal.is_some() && applied == 0) {
+            losses.push(format!("what was recorded after serial {} is lost", snapshot.state.serial));
+        }
+        applied
+    }
+}
+
+/// Applies the whole of an entry, or none of it.
+fn apply(snapshot: &mut Snapshot, cover: &Cover, bytes: &[u8]) -> Result<()> {
+    let Snapshot { state, key, .. } = snapshot;
     ensure!(cover.sealed.is_some() == key.is_some(), "it is not encrypted as the snapshot is");
-    let opened = key.zip(cover.sealed).map(|(key, sealed)| key.decrypt(&sealed)).transpose()?;
+    let opened = key.as_ref().zip(cover.sealed.as_ref()).map(|(key, sealed)| key.decrypt(sealed)).transpose()?;
     let entry: Entry<&RawValue> = parse(opened.as_deref().unwrap_or(bytes))?;
-    ensure!(entry.serial == state.serial + 1, "it skips from serial {} to {}", state.serial, entry.serial);
+    ensure!(entry.serial == cover.serial, "an entry has two serials");
+    let mut records = Vec::new();
     let mut reader = Reader::new(&entry.types)?;
     for record in entry.records {
-        state.apply(&match record {
+        records.push(match record {
             StoredRecord::Intend(stored) => reader.intent(stored).map(|(at, intent)| Record::Intend(at, intent))?,
             StoredRecord::Abandon(address) => Record::Abandon(reader.address(address)?),
             StoredRecord::Put(stored) => reader.object(stored).map(|(key, o)| Record::Put(key, Arc::new(o)))?,
@@ -93,6 +210,7 @@ pub fn replay(state: &mut State, bytes: &[u8], key: Option<&DataKey>) -> Result<
             StoredRecord::Edition(edition) => Record::Edition(edition),
         });
     }
+    records.iter().for_each(|record| state.apply(record));
     state.serial = entry.serial;
     Ok(())
 }
@@ -105,22 +223,26 @@ fn checksum(entry: &[u8]) -> String {
     format!("{:08x} ", crc32fast::hash(entry))
 }
 
+/// The entry in a frame without its marks, if its checksum holds.
+fn checked(line: &[u8]) -> Option<&[u8]> {
+    line.split_at_checked(9).filter(|(sum, entry)| *sum == checksum(entry).as_bytes()).map(|(_, entry)| entry)
+}
+
 /// The entries of a journal. With `may_tear`, a last frame that was not wholly written is dropped:
 /// its commit never returned, so nothing was done on the strength of it.
-pub fn entries(journal: &[u8], may_tear: bool) -> Result<Vec<&[u8]>> {
+fn entries(journal: &[u8], may_tear: bool) -> Result<Vec<&[u8]>> {
     let mut entries = Vec::new();
     let mut rest = journal;
     while !rest.is_empty() {
         let end = rest.iter().position(|b| *b == b'\n');
-        let line = end.and_then(|end| rest[..end].strip_prefix(&[START])?.split_at_checked(9));
-        match line.filter(|(sum, entry)| *sum == checksum(entry).as_bytes()) {
-            Some((sum, entry)) => {
+        match end.and_then(|end| Some((checked(rest[..end].strip_prefix(&[START])?)?, end))) {
+            Some((entry, end)) => {
                 entries.push(entry);
-                rest = &rest[sum.len() + entry.len() + 2..];
+                rest = &rest[end + 1..];
             }
             // A crash cuts a frame short, or leaves holes in it.
             None if may_tear && !rest[1..].contains(&START) && (end.is_none() || rest.contains(&0)) => break,
-            None => bail!("entry {} is damaged", entries.len() + 1),
+            None => bail!("entry {} of its journal is damaged", entries.len() + 1),
         }
     }
     Ok(entries)

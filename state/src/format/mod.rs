@@ -6,7 +6,7 @@ pub mod sealed;
 pub mod snapshot;
 mod value;
 
-use anyhow::{Result, anyhow, bail, ensure};
+use anyhow::{Result, anyhow, bail};
 use serde::Deserialize;
 pub use value::TypedValue;
 
@@ -18,6 +18,18 @@ pub struct Format {
     pub noun: &'static str,
 }
 
+/// The error of a file that need not be damaged: another key or another program may open it.
+#[derive(Debug)]
+pub struct Intact(pub String);
+
+impl std::fmt::Display for Intact {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for Intact {}
+
 #[derive(Deserialize)]
 struct Header {
     format: Option<String>,
@@ -27,11 +39,17 @@ struct Header {
 impl Format {
     pub fn parse<'a, T: Deserialize<'a>>(&self, bytes: &'a [u8]) -> Result<T> {
         let header: Header = parse(bytes)?;
-        ensure!(header.format.as_deref() == Some(self.name), "it is not {}", self.noun);
+        if header.format.as_deref() != Some(self.name) {
+            let problem = format!("it is not {}", self.noun);
+            return Err(if header.version.is_some() { Intact(problem).into() } else { anyhow!(problem) });
+        }
         match header.version {
             Some(version) if version == self.version => parse(bytes),
             Some(newer) if newer > self.version => {
-                bail!("a newer kprov wrote it in format {newer}, and this one reads {}; upgrade kprov", self.version)
+                let ours = self.version;
+                bail!(Intact(format!(
+                    "a newer kprov wrote it in format {newer}, and this one reads {ours}; upgrade kprov"
+                )))
             }
             _ => bail!("it has no valid format version"),
         }

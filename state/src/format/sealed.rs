@@ -11,7 +11,7 @@ use anyhow::{Context, Result};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
 
-use super::Format;
+use super::{Format, Intact};
 use crate::Keys;
 
 const FORMAT: Format = Format { name: "kprov-encrypted", version: 1, noun: "an encrypted file" };
@@ -22,9 +22,24 @@ struct Envelope {
     version: u64,
     /// In the clear, because HTTP state servers file snapshots by it.
     serial: u64,
+    /// Of a snapshot. In the clear, so that one state's history can be told from another's without their keys.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    lineage: Option<String>,
     recipients: Vec<String>,
     key: String,
     content: String,
+}
+
+#[derive(Deserialize)]
+struct Named {
+    lineage: Option<String>,
+}
+
+/// A data key as it is stored.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct WrappedKey {
+    recipients: Vec<String>,
+    key: String,
 }
 
 #[derive(Clone)]
@@ -45,6 +60,10 @@ impl DataKey {
         Ok(DataKey { identity, wrapped, recipients: keys.reader_names() })
     }
 
+    pub fn wrapped(&self) -> WrappedKey {
+        WrappedKey { recipients: self.recipients.clone(), key: self.wrapped.clone() }
+    }
+
     pub fn encrypt(&self, plain: &[u8]) -> Result<String> {
         Ok(BASE64_STANDARD.encode(age::encrypt(&self.identity.to_public(), plain)?))
     }
@@ -56,16 +75,21 @@ impl DataKey {
 }
 
 /// Encrypts a file if there is a key.
-pub fn seal(plain: Vec<u8>, serial: u64, key: Option<&DataKey>) -> Result<Vec<u8>> {
+pub fn seal(plain: Vec<u8>, lineage: Option<String>, serial: u64, key: Option<&DataKey>) -> Result<Vec<u8>> {
     let Some(key) = key else { return Ok(plain) };
     Ok(serde_json::to_vec_pretty(&Envelope {
         format: FORMAT.name.into(),
         version: FORMAT.version,
         serial,
+        lineage,
         recipients: key.recipients.clone(),
         key: key.wrapped.clone(),
         content: key.encrypt(&plain)?,
     })?)
+}
+
+pub fn is_sealed(bytes: &[u8]) -> bool {
+    super::parse::<super::Header>(bytes).is_ok_and(|header| header.format.as_deref() == Some(FORMAT.name))
 }
 
 /// The user's keys, and the data keys that they have unwrapped so far.
@@ -89,17 +113,26 @@ impl Keyring {
             return Ok((bytes.into(), None));
         }
         let envelope: Envelope = FORMAT.parse(bytes)?;
-        let key = match self.unwrapped.iter().find(|key| key.wrapped == envelope.key) {
-            Some(key) => key.clone(),
-            None => {
-                let damaged = "its key is damaged";
-                let secret = self.keys.decrypt(&BASE64_STANDARD.decode(&envelope.key).ok().context(damaged)?)?;
-                let identity = String::from_utf8_lossy(&secret).parse().ok().context(damaged)?;
-                let key = DataKey { identity, wrapped: envelope.key, recipients: envelope.recipients };
-                self.unwrapped.push(key.clone());
-                key
-            }
-        };
+        let key = self.unwrap(WrappedKey { recipients: envelope.recipients, key: envelope.key })?;
         Ok((key.decrypt(&envelope.content)?.into(), Some(key)))
+    }
+
+    pub fn unwrap(&mut self, stored: WrappedKey) -> Result<DataKey> {
+        if let Some(key) = self.unwrapped.iter().find(|key| key.wrapped == stored.key) {
+            return Ok(key.clone());
+        }
+        let damaged = "its key is damaged";
+        let secret = self.keys.decrypt(&BASE64_STANDARD.decode(&stored.key).ok().context(damaged)?);
+        let secret = secret.map_err(|error| Intact(format!("{error:#}")))?;
+        let identity = String::from_utf8_lossy(&secret).parse().ok().context(damaged)?;
+        let key = DataKey { identity, wrapped: stored.key, recipients: stored.recipients };
+        self.unwrapped.push(key.clone());
+        Ok(key)
+    }
+
+    /// Which state a snapshot is of, if that can be told.
+    pub fn lineage(&mut self, snapshot: &[u8]) -> Option<String> {
+        let named = |bytes: &[u8]| super::parse::<Named>(bytes).ok()?.lineage;
+        named(snapshot).or_else(|| named(&self.open(snapshot).ok()?.0))
     }
 }

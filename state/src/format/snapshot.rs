@@ -11,19 +11,23 @@ use serde_json::value::RawValue;
 
 use super::Format;
 use super::object::{Reader, StoredObject, StoredOutput, Writer};
+use super::sealed::DataKey;
 use crate::State;
 
 /// Its version covers the journal too, which is only ever read on top of a snapshot.
 const FORMAT: Format = Format { name: "kprov-state", version: 1, noun: "kprov's state" };
 
 #[derive(Serialize, Deserialize)]
-struct Snapshot<V> {
+struct Document<V> {
     format: String,
     version: u64,
     lineage: String,
     serial: u64,
     #[serde(default)]
     edition: u64,
+    /// The run whose journal holds the rest of the state.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    journal: Option<String>,
     outputs: BTreeMap<Str, StoredOutput<V>>,
     objects: Vec<StoredObject<V>>,
     intents: Vec<StoredObject<V>>,
@@ -31,14 +35,32 @@ struct Snapshot<V> {
     types: Vec<Box<RawValue>>,
 }
 
-pub fn encode(state: &State) -> Result<Vec<u8>> {
+/// A snapshot as it was read.
+pub struct Snapshot {
+    pub state: State,
+    /// The ID of the run without whose journal it is incomplete.
+    pub journal: Option<String>,
+    pub key: Option<DataKey>,
+    /// Of the bytes that were stored.
+    pub checksum: u32,
+}
+
+impl Snapshot {
+    /// Whether it is the one that a state begins with, before any commit.
+    pub fn is_blank(&self) -> bool {
+        self.state.serial == 0 && self.journal.is_none()
+    }
+}
+
+pub fn encode(state: &State, journal: Option<&str>) -> Result<Vec<u8>> {
     let mut writer = Writer::default();
-    let snapshot = Snapshot {
+    let snapshot = Document {
         format: FORMAT.name.into(),
         version: FORMAT.version,
         lineage: state.lineage.clone(),
         serial: state.serial,
         edition: state.edition,
+        journal: journal.map(String::from),
         outputs: writer.outputs(&state.outputs),
         objects: state.objects.iter().map(|(key, object)| writer.object(key, object)).collect(),
         intents: state.intents.iter().map(|(address, intent)| writer.intent(address, intent)).collect(),
@@ -51,8 +73,9 @@ pub fn encode(state: &State) -> Result<Vec<u8>> {
     Ok(bytes)
 }
 
-pub fn decode(bytes: &[u8]) -> Result<State> {
-    let snapshot: Snapshot<&RawValue> = FORMAT.parse(bytes)?;
+/// The state, and the run whose journal it needs.
+pub fn decode(bytes: &[u8]) -> Result<(State, Option<String>)> {
+    let snapshot: Document<&RawValue> = FORMAT.parse(bytes)?;
     let mut reader = Reader::new(&snapshot.types)?;
     let mut state =
         State { lineage: snapshot.lineage, serial: snapshot.serial, edition: snapshot.edition, ..State::default() };
@@ -65,7 +88,7 @@ pub fn decode(bytes: &[u8]) -> Result<State> {
         state.barriers.insert(name, reader.dependencies(members)?.into());
     }
     state.outputs = reader.outputs(snapshot.outputs)?;
-    Ok(state)
+    Ok((state, snapshot.journal))
 }
 
 /// Compact JSON, except that each item of the outer two levels starts a line.

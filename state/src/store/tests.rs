@@ -95,7 +95,9 @@ fn a_journal_cut_anywhere_keeps_its_whole_commits() {
     let (dir, journal) = crashed();
     for length in 0..=journal.len() {
         let whole = journal[..length].iter().filter(|b| **b == b'\n').count();
-        assert_eq!(with_journal(&dir, &journal[..length]).unwrap().objects.len(), whole);
+        // The snapshot names the journal only once its first entry is durable.
+        let objects = with_journal(&dir, &journal[..length]).ok().map(|state| state.objects.len());
+        assert_eq!(objects, Some(whole).filter(|whole| *whole > 0));
     }
 }
 
@@ -119,6 +121,46 @@ fn damage_to_any_commit_is_an_error_but_a_hole_in_the_last_is_a_crash() {
     }
     journal[end - 20..end - 10].fill(0);
     assert_eq!(with_journal(&dir, &journal).unwrap().objects.len(), 2);
+}
+
+#[test]
+fn recovery_loses_at_most_the_entry_that_is_damaged() {
+    let (dir, journal) = crashed();
+    let snapshot = fs::read(dir.path().join("kprov.state")).unwrap();
+    let mut random = fastrand::Rng::with_seed(7);
+    let marks = (0..journal.len()).filter(|at| journal[*at] < b' ');
+    for at in marks.chain((0..40).map(|_| random.usize(..journal.len()))) {
+        let (dir, mut damaged) = (TempDir::new().unwrap(), journal.clone());
+        damaged[at] ^= 0x40;
+        fs::write(dir.path().join("kprov.state"), &snapshot).unwrap();
+        if with_journal(&dir, &damaged).is_ok() {
+            assert_eq!(at, journal.len() - 1, "only a last frame without its end looks torn");
+            continue;
+        }
+        let store = Store::locked(dir.path(), &Location::default(), Keys::default(), Condition::Damaged, "", |_| false);
+        let recovery = store.unwrap().recover(&|_, _| Ok(())).unwrap();
+        let kept = if journal[at] < b' ' { 3 } else { 2 };
+        assert_eq!((read(dir.path()).unwrap().objects.len(), recovery.losses.len()), (kept, 3 - kept), "byte {at}");
+    }
+}
+
+#[test]
+fn a_reader_never_finds_a_snapshot_and_a_journal_that_do_not_match() {
+    let dir = TempDir::new().unwrap();
+    let run = |name: &str| {
+        let mut store = Store::open(dir.path(), "apply").unwrap();
+        store.commit(&[put(name)]).unwrap();
+        store.close().unwrap();
+    };
+    run("first");
+    std::thread::scope(|scope| {
+        let writer = scope.spawn(|| (0..40).for_each(|i| run(&format!("n{i}"))));
+        let mut seen = 0;
+        while !writer.is_finished() {
+            let count = read(dir.path()).unwrap().objects.len();
+            assert!(count >= std::mem::replace(&mut seen, count));
+        }
+    });
 }
 
 #[test]

@@ -1,31 +1,58 @@
 //! The few S3 calls that state needs.
 
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
-use anyhow::{Context, Result, anyhow, bail};
-use aws_credential_types::Credentials;
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use aws_sigv4::http_request::{
     PayloadChecksumKind, PercentEncodingMode, SignableBody, SignableRequest, SigningSettings, UriPathNormalizationMode,
     sign,
 };
 use aws_sigv4::sign::v4::SigningParams;
+use base64::prelude::{BASE64_STANDARD, Engine};
 use jiff::SignedDuration;
+use md5::{Digest, Md5};
 use reqwest::{Client, Method, RequestBuilder, StatusCode, Url};
+use tokio::sync::Mutex;
+use tokio::time::Instant;
 
+use super::session::{Session, Signer};
 use crate::backend::Settings;
 use crate::backend::remote::{Reply, exchange, http_client, parse_url};
+
+/// An ETag that no object has.
+pub const WRONG_ETAG: &str = "\"00000000000000000000000000000000\"";
+
+/// How often R2 lets one key be written.
+const THROTTLED_PACE: Duration = Duration::from_secs(1);
 
 pub struct Bucket {
     pub name: String,
     /// Where it is, if not at AWS.
     pub origin: Option<String>,
     client: Client,
-    /// Keys are appended to it.
-    url: String,
-    region: String,
-    credentials: Option<Credentials>,
+    /// `None` for AWS's own.
+    endpoint: Option<Url>,
+    path_style: bool,
+    session: Session,
+    manners: Mutex<Manners>,
     /// Asks for server-side encryption.
     put_headers: Vec<(&'static str, String)>,
+}
+
+/// What this store has been found to want of conditional writes.
+#[derive(Default)]
+struct Manners {
+    /// It matches no ETag in quotes, as some versions of Ceph and Spaces don't.
+    bare_etags: bool,
+    /// Once it has throttled one, when the next may be sent.
+    next_write: Option<Instant>,
+}
+
+#[derive(Default, serde::Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Endpoints {
+    s3: Option<String>,
+    sts: Option<String>,
 }
 
 pub struct Found {
@@ -39,16 +66,11 @@ impl Bucket {
     /// It reads the last of the backend's settings.
     pub fn configure(settings: &mut Settings) -> Result<Bucket> {
         let name = settings.text("bucket", &[])?;
-        let region = settings.text("region", &["AWS_REGION", "AWS_DEFAULT_REGION"])?;
-        let access_key = settings.text("access_key", &["AWS_ACCESS_KEY_ID"])?;
-        let secret_key = settings.text("secret_key", &["AWS_SECRET_ACCESS_KEY"])?;
-        let own_keys = settings.is_set("access_key");
-        let token = settings.text("token", if own_keys { &[] } else { &["AWS_SESSION_TOKEN"] })?;
-        let mut endpoint = settings.text("endpoint", &["AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL"])?;
-        if let Some(endpoints) = settings.raw("endpoints") {
-            let only_s3 = endpoints.as_object().filter(|all| all.len() == 1).and_then(|all| all.get("s3")?.as_str());
-            endpoint = Some(only_s3.context("`endpoints` in the s3 backend must be { s3 = \"URL\" }")?.into());
-        }
+        let endpoint = settings.text("endpoint", &["AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL"])?;
+        let endpoints = settings.raw("endpoints").map_or(Ok(Endpoints::default()), serde::Deserialize::deserialize);
+        let endpoints: Endpoints =
+            endpoints.ok().context("`endpoints` in the s3 backend must be { s3 = \"URL\" }, and may add `sts`")?;
+        let session = Session::configure(settings, endpoints.sts)?;
         let path_style = settings.flag("use_path_style")?;
         let put_headers = match (settings.flag("encrypt")?, settings.text("kms_key_id", &[])?) {
             (_, Some(key)) => {
@@ -63,27 +85,26 @@ impl Bucket {
         settings.finish()?;
 
         let name = name.context("the s3 backend needs `bucket`")?;
-        let region = region.context("the s3 backend needs `region`, or AWS_REGION")?;
-        for (argument, text) in [("bucket", &name), ("region", &region)] {
-            if text.is_empty() || !text.chars().all(|c| c.is_ascii_alphanumeric() || ".-_".contains(c)) {
-                bail!("the s3 backend's `{argument}` must be a plain name");
-            }
-        }
-        let suffix = if region.starts_with("cn-") { ".cn" } else { "" };
-        let is_elsewhere = endpoint.is_some();
-        let endpoint = endpoint.unwrap_or_else(|| format!("https://s3.{region}.amazonaws.com{suffix}"));
-        let endpoint = parse_url("endpoint", &endpoint)?;
-        let origin = is_elsewhere.then(|| endpoint.origin().ascii_serialization());
+        check_name("bucket", &name)?;
+        let endpoint = endpoints.s3.or(endpoint).map(|url| parse_url("endpoint", &url)).transpose()?;
+        let origin = endpoint.as_ref().map(|url| url.origin().ascii_serialization());
+        let (client, manners) = (http_client().build()?, Mutex::default());
+        Ok(Bucket { name, origin, client, endpoint, path_style, session, manners, put_headers })
+    }
+
+    /// `target` is an encoded key, or a query.
+    fn url(&self, region: &str, target: &str) -> Result<Url> {
+        check_name("region", region)?;
+        let (name, suffix) = (&self.name, if region.starts_with("cn-") { ".cn" } else { "" });
+        let aws = || Url::parse(&format!("https://s3.{region}.amazonaws.com{suffix}"));
+        let endpoint = self.endpoint.clone().map_or_else(aws, Ok)?;
         let base = endpoint.as_str().trim_end_matches('/');
         // Neither a wildcard certificate nor an IP address has room for a dotted name in front.
-        let url = if path_style || name.contains('.') || endpoint.domain().is_none() {
-            format!("{base}/{name}/")
+        Ok(Url::parse(&if self.path_style || name.contains('.') || endpoint.domain().is_none() {
+            format!("{base}/{name}/{target}")
         } else {
-            format!("{}/", base.replacen("://", &format!("://{name}."), 1))
-        };
-        let credentials =
-            access_key.zip(secret_key).map(|(id, secret)| Credentials::new(id, secret, token, None, "kprov"));
-        Ok(Bucket { name, origin, client: http_client().build()?, url, region, credentials, put_headers })
+            format!("{}/{target}", base.replacen("://", &format!("://{name}."), 1))
+        })?)
     }
 
     pub async fn get(&self, key: &str) -> Result<Option<Found>> {
@@ -98,16 +119,52 @@ impl Bucket {
     }
 
     pub async fn put(&self, key: &str, body: &[u8]) -> Result<()> {
-        success(self.call(Method::PUT, &encode(key, "/"), &self.put_headers, body).await?).map(drop)
+        success(self.upload(key, None, body).await?).map(drop)
     }
 
     /// Writes only if the object has this ETag, or with none doesn't exist. Returns its new ETag.
     pub async fn swap(&self, key: &str, expected: Option<&str>, body: &[u8]) -> Result<Option<String>> {
-        let condition = expected.map_or(("if-none-match", "*".into()), |etag| ("if-match", etag.into()));
-        let headers = [&self.put_headers[..], &[condition]].concat();
-        let reply = self.call(Method::PUT, &encode(key, "/"), &headers, body).await?;
+        let mut manners = self.manners.lock().await;
+        let mut reply = self.upload_if(&mut manners, key, expected, body).await?;
+        if !manners.bare_etags && self.refused_a_match(&reply, key, expected).await? {
+            manners.bare_etags = true;
+            let trial = self.upload_if(&mut manners, key, Some(WRONG_ETAG), body).await;
+            manners.bare_etags = trial.as_ref().is_ok_and(|trial| trial.status == StatusCode::PRECONDITION_FAILED);
+            ensure!(!trial?.status.is_success(), "this store ignores conditional writes; use another backend");
+            reply = self.upload_if(&mut manners, key, expected, body).await?;
+        }
+        let is_hopeless = self.refused_a_match(&reply, key, expected).await?;
+        ensure!(
+            !is_hopeless,
+            "this store refuses a write whose If-Match holds, so it cannot lock; use another backend"
+        );
         let lost = matches!(reply.status, StatusCode::PRECONDITION_FAILED | StatusCode::CONFLICT);
         if lost || error_code(&reply) == "NoSuchKey" { Ok(None) } else { etag(&success(reply)?).map(Some) }
+    }
+
+    async fn refused_a_match(&self, reply: &Reply, key: &str, expected: Option<&str>) -> Result<bool> {
+        let is_refused = reply.status == StatusCode::PRECONDITION_FAILED && expected.is_some();
+        Ok(is_refused && self.get(key).await?.is_some_and(|found| Some(&*found.etag) == expected))
+    }
+
+    async fn upload_if(&self, manners: &mut Manners, key: &str, etag: Option<&str>, body: &[u8]) -> Result<Reply> {
+        let etag = etag.map(|etag| if manners.bare_etags { etag.trim_matches('"') } else { etag });
+        let condition = etag.map_or(("if-none-match", "*".into()), |etag| ("if-match", etag.into()));
+        if let Some(turn) = manners.next_write {
+            tokio::time::sleep_until(turn).await;
+        }
+        let reply = self.upload(key, Some(condition), body).await?;
+        if reply.was_throttled || manners.next_write.is_some() {
+            manners.next_write = Some(Instant::now() + THROTTLED_PACE);
+        }
+        Ok(reply)
+    }
+
+    async fn upload(&self, key: &str, condition: Option<(&'static str, String)>, body: &[u8]) -> Result<Reply> {
+        // A bucket with Object Lock takes nothing without a checksum, and every store knows this one.
+        let checksum = ("content-md5", BASE64_STANDARD.encode(Md5::digest(body)));
+        let headers: Vec<_> = self.put_headers.iter().cloned().chain([checksum]).chain(condition).collect();
+        self.call(Method::PUT, &encode(key, "/"), &headers, body).await
     }
 
     pub async fn delete(&self, key: &str) -> Result<()> {
@@ -132,28 +189,35 @@ impl Bucket {
     }
 
     async fn call(&self, method: Method, target: &str, headers: &[(&str, String)], body: &[u8]) -> Result<Reply> {
-        let url = Url::parse(&format!("{}{target}", self.url))?;
-        exchange(|| self.signed(&method, &url, headers, body, SystemTime::now())).await
+        let mut is_retry = false;
+        loop {
+            let signer = self.session.signer().await?;
+            let url = self.url(&signer.region, target)?;
+            let reply = exchange(|| self.signed(&signer, &method, &url, headers, body, SystemTime::now())).await?;
+            let stale =
+                ["ExpiredToken", "InvalidToken", "InvalidTokenId", "TokenRefreshRequired", "InvalidAccessKeyId"];
+            if std::mem::replace(&mut is_retry, true) || !stale.contains(&&*error_code(&reply)) {
+                return Ok(reply);
+            }
+            self.session.forget(&signer).await;
+        }
     }
 
     fn signed(
         &self,
+        signer: &Signer,
         method: &Method,
         url: &Url,
         headers: &[(&str, String)],
         body: &[u8],
         now: SystemTime,
     ) -> Result<RequestBuilder> {
-        let credentials = self.credentials.clone().context(
-            "the s3 backend needs AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY; for a profile or a role, \
-             set them with `eval \"$(aws configure export-credentials --format env)\"`",
-        )?;
         let mut settings = SigningSettings::default();
         settings.payload_checksum_kind = PayloadChecksumKind::XAmzSha256;
         settings.percent_encoding_mode = PercentEncodingMode::Single;
         settings.uri_path_normalization_mode = UriPathNormalizationMode::Disabled;
-        let identity = credentials.into();
-        let parameters = SigningParams::builder().identity(&identity).region(&self.region).name("s3");
+        let identity = signer.credentials.clone().into();
+        let parameters = SigningParams::builder().identity(&identity).region(&signer.region).name("s3");
         let parameters = parameters.time(now).settings(settings).build()?.into();
         let given = headers.iter().map(|(name, value)| (*name, value.as_str()));
         let signable = SignableRequest::new(method.as_str(), url.as_str(), given.clone(), SignableBody::Bytes(body))?;
@@ -161,6 +225,13 @@ impl Bucket {
         let request = self.client.request(method.clone(), url.clone()).body(body.to_vec());
         Ok(given.chain(signature.headers()).fold(request, |request, (name, value)| request.header(name, value)))
     }
+}
+
+fn check_name(argument: &str, text: &str) -> Result<()> {
+    if text.is_empty() || !text.chars().all(|c| c.is_ascii_alphanumeric() || ".-_".contains(c)) {
+        bail!("the s3 backend's `{argument}` must be a plain name");
+    }
+    Ok(())
 }
 
 /// Percent-encodes as signatures require.
@@ -209,12 +280,16 @@ mod tests {
         });
         let location = Location { kind: "s3".into(), arguments: arguments.as_object().unwrap().clone() };
         let bucket = Bucket::configure(&mut Settings::new(&location)).unwrap();
-        let url = Url::parse(&format!("{}{}", bucket.url, encode("test$file.text", "/"))).unwrap();
+        let signer = crate::backend::remote::wait(bucket.session.signer()).unwrap();
+        let url = bucket.url(&signer.region, &encode("test$file.text", "/")).unwrap();
         let headers =
             [("date", "Fri, 24 May 2013 00:00:00 GMT".into()), ("x-amz-storage-class", "REDUCED_REDUNDANCY".into())];
         let now = "2013-05-24T00:00:00Z".parse::<jiff::Timestamp>().unwrap().into();
-        let request =
-            bucket.signed(&Method::PUT, &url, &headers, b"Welcome to Amazon S3.", now).unwrap().build().unwrap();
+        let request = bucket
+            .signed(&signer, &Method::PUT, &url, &headers, b"Welcome to Amazon S3.", now)
+            .unwrap()
+            .build()
+            .unwrap();
         let authorization = request.headers()["authorization"].to_str().unwrap();
         assert!(
             authorization.ends_with("=98ad721746da40c64f1a55b78f14c238d841ea1380cd77a1b5971af0ece108bd"),

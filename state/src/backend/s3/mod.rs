@@ -5,6 +5,7 @@
 //! condition that it hasn't changed. That one swap commits, renews the lease and fences.
 
 mod bucket;
+mod session;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -14,10 +15,10 @@ use futures::{StreamExt, TryStreamExt, stream};
 use serde::{Deserialize, Serialize};
 use tokio::sync::Mutex;
 
-use self::bucket::Bucket;
+use self::bucket::{Bucket, WRONG_ETAG};
 use super::remote::{Heartbeat, LEASE_REMEDY, LOCK_LOST, back_off, wait};
 use super::{Backend, History, Journal, Settings, Stored, check_release};
-use crate::format::Format;
+use crate::format::{Format, Intact};
 use crate::{Lease, LockInfo, Locked};
 
 const FORMAT: Format = Format { name: "kprov-s3-head", version: 1, noun: "kprov's state" };
@@ -63,6 +64,13 @@ struct Place {
     key: String,
 }
 
+/// An object under `key.parts/`.
+struct Part {
+    key: String,
+    generation: u64,
+    is_snapshot: bool,
+}
+
 struct Hold {
     place: Arc<Place>,
     id: String,
@@ -97,7 +105,11 @@ impl Place {
     /// The head, and whether its lease has run out.
     async fn head(&self) -> Result<(Seen, bool)> {
         let Some(found) = self.bucket.get(&self.key).await? else { return Ok(Default::default()) };
-        let head: Head = FORMAT.parse(&found.body)?;
+        let head: Head = match FORMAT.parse(&found.body) {
+            // Its parts show that it was a head, and they hold all that it pointed to.
+            Err(error) if !error.is::<Intact>() && !self.list_parts().await?.is_empty() => Head::default(),
+            parsed => parsed?,
+        };
         let lapsed = found.age.is_some_and(|age| age.as_secs() > head.lease_seconds.cast_signed());
         Ok((Seen { head, etag: Some(found.etag) }, lapsed))
     }
@@ -128,7 +140,7 @@ impl Place {
 
     /// Some stores that imitate S3 ignore conditions, and would let two runs write at once.
     async fn check_conditions(&self, seen: &Seen) -> Result<()> {
-        for etag in [None, Some(format!("\"{:032}\"", 0))] {
+        for etag in [None, Some(WRONG_ETAG.into())] {
             let stale = Seen { etag, ..seen.clone() };
             let ignored = self.swap(&stale, |_| {}).await?.is_some();
             ensure!(!ignored, "this store ignores conditional writes, so it cannot hold a lock; use another backend");
@@ -140,25 +152,43 @@ impl Place {
     async fn fetch_parts(&self, head: &Head) -> Result<Option<Stored>> {
         let writer = |number| if number == 0 { &head.snapshot_writer } else { &head.journal_writer };
         let keys: Vec<_> = (0..=head.frames).map(|number| self.part(head.generation, writer(number), number)).collect();
-        let gets: Vec<_> = keys.iter().map(|key| self.bucket.get(key)).collect();
-        let found: Vec<_> = stream::iter(gets).buffered(AT_ONCE).try_collect().await?;
-        let bodies: Option<Vec<_>> = found.into_iter().map(|part| Some(part?.body)).collect();
+        let bodies: Option<Vec<_>> = self.fetch(&keys).await?.into_iter().collect();
         Ok(bodies.map(|mut bodies| Stored {
             snapshot: Some(bodies.remove(0)),
             journal: bodies.concat(),
-            may_be_torn: false,
+            ..Stored::default()
         }))
     }
 
-    /// Only earlier generations go, so even a writer that has since lost its lock deletes nothing live.
-    async fn delete_parts_before(&self, generation: u64) -> Result<()> {
-        let is_old = |name: &&String| {
-            name.split_once('_').and_then(|(g, _)| g.parse().ok()).is_some_and(|g: u64| g < generation)
+    async fn fetch(&self, keys: &[String]) -> Result<Vec<Option<Vec<u8>>>> {
+        let gets: Vec<_> = keys.iter().map(|key| self.bucket.get(key)).collect();
+        let found: Vec<_> = stream::iter(gets).buffered(AT_ONCE).try_collect().await?;
+        Ok(found.into_iter().map(|part| Some(part?.body)).collect())
+    }
+
+    async fn list_parts(&self) -> Result<Vec<Part>> {
+        let part = |name: String| {
+            let generation = name.split_once('_')?.0.parse().ok()?;
+            Some(Part { key: self.parts() + &name, generation, is_snapshot: name.ends_with("_00000000") })
         };
-        let names = self.bucket.list(&self.parts()).await?;
-        let keys: Vec<_> = names.iter().filter(is_old).map(|name| self.parts() + name).collect();
-        let deletes: Vec<_> = keys.iter().map(|key| self.bucket.delete(key)).collect();
-        stream::iter(deletes).buffer_unordered(AT_ONCE).try_collect().await
+        Ok(self.bucket.list(&self.parts()).await?.into_iter().filter_map(part).collect())
+    }
+
+    /// What there is of the last generation, when the head does not lead to a whole one.
+    async fn remains(&self, head: &Head) -> Result<Stored> {
+        let mut parts = self.list_parts().await?;
+        let last = parts.iter().map(|part| part.generation).max();
+        parts.retain(|part| Some(part.generation) == last);
+        let keys: Vec<_> = parts.iter().map(|part| part.key.clone()).collect();
+        let mut stored = Stored::default();
+        for (part, body) in parts.iter().zip(self.fetch(&keys).await?) {
+            if part.is_snapshot { stored.snapshot = body } else { stored.journal.extend(body.unwrap_or_default()) }
+        }
+        stored.flaw = match head.generation {
+            0 => last.map(|_| format!("the object {} no longer points to what is under {}", self.key, self.parts())),
+            _ => Some(format!("an object under {} is missing", self.parts())),
+        };
+        Ok(stored)
     }
 }
 
@@ -179,11 +209,32 @@ impl Hold {
         Ok(false)
     }
 
-    /// Stores a part, and then the head that `edit` makes point to it.
-    async fn commit(&self, generation: u64, number: u64, body: &[u8], edit: impl Fn(&mut Head)) -> Result<()> {
-        self.place.bucket.put(&self.place.part(generation, &self.id, number), body).await?;
+    async fn put_part(&self, generation: u64, number: u64, body: &[u8]) -> Result<()> {
+        self.place.bucket.put(&self.place.part(generation, &self.id, number), body).await
+    }
+
+    /// Makes the head point to parts that have been stored.
+    async fn commit(&self, edit: impl Fn(&mut Head)) -> Result<()> {
         ensure!(self.update(edit).await?, LOCK_LOST);
         Ok(())
+    }
+
+    /// Starts a generation with a snapshot and any frames, and deletes the earlier ones.
+    async fn supersede(&self, parts: &[&[u8]]) -> Result<()> {
+        // Only what was there before goes, so even a writer that has since lost its lock deletes nothing live.
+        let earlier = self.place.list_parts().await?;
+        let current = self.seen.lock().await.head.generation;
+        let generation = earlier.iter().map(|part| part.generation).fold(current, u64::max) + 1;
+        for (number, body) in (0..).zip(parts) {
+            self.put_part(generation, number, body).await?;
+        }
+        let point = |head: &mut Head| {
+            (head.generation, head.frames) = (generation, parts.len() as u64 - 1);
+            (head.snapshot_writer, head.journal_writer) = (self.id.clone(), self.id.clone());
+        };
+        self.commit(point).await?;
+        let deletes: Vec<_> = earlier.iter().map(|part| self.place.bucket.delete(&part.key)).collect();
+        stream::iter(deletes).buffer_unordered(AT_ONCE).try_collect().await
     }
 }
 
@@ -194,8 +245,10 @@ impl S3 {
 
     /// For writes that do not go through the head.
     fn check_held(&self) -> Result<()> {
-        ensure!(wait(self.hold()?.update(|_| {}))?, LOCK_LOST);
-        Ok(())
+        let (seen, lapsed) = wait(self.place.head())?;
+        let hold = self.hold()?;
+        ensure!(seen.head.is_held_by(&hold.id), LOCK_LOST);
+        if lapsed { wait(hold.commit(|_| {})) } else { Ok(()) }
     }
 
     fn historic(&self, serial: u64) -> String {
@@ -222,6 +275,8 @@ impl Backend for S3 {
         self.held = Some((hold, heartbeat));
         if seen.head.generation == 0 {
             wait(self.place.check_conditions(&seen))?;
+            // Others refuse even a condition that holds, which must not be found out after a step has run.
+            wait(self.hold()?.commit(|_| {}))?;
         }
         Ok(())
     }
@@ -237,12 +292,14 @@ impl Backend for S3 {
 
     fn force_unlock(&mut self, id: &str) -> Result<()> {
         wait(async {
+            let mut attempts = 0;
             loop {
                 let (seen, _) = self.place.head().await?;
                 check_release(seen.head.lock.as_ref(), id)?;
                 if self.place.swap(&seen, |head| head.lock = None).await?.is_some() {
                     return Ok(());
                 }
+                ensure!(back_off(&mut attempts).await, "S3 keeps refusing to release the lock; try again");
             }
         })
     }
@@ -252,10 +309,13 @@ impl Backend for S3 {
             let mut tried = 0;
             loop {
                 let head = self.place.head().await?.0.head;
-                if head.generation == 0 {
-                    return Ok(Stored::default());
+                if head.generation == 0 || head.generation == tried {
+                    let remains = self.place.remains(&head).await?;
+                    if remains.flaw.is_none() || self.place.head().await?.0.head.generation == head.generation {
+                        return Ok(remains);
+                    }
+                    continue;
                 }
-                ensure!(head.generation != tried, "an object under {} is missing", self.place.parts());
                 tried = head.generation;
                 if let Some(stored) = self.place.fetch_parts(&head).await? {
                     return Ok(stored);
@@ -265,15 +325,7 @@ impl Backend for S3 {
     }
 
     fn replace(&mut self, snapshot: &[u8]) -> Result<()> {
-        let hold = self.hold()?;
-        wait(async {
-            let generation = hold.seen.lock().await.head.generation + 1;
-            let point = |head: &mut Head| {
-                (head.generation, head.snapshot_writer, head.frames) = (generation, hold.id.clone(), 0)
-            };
-            hold.commit(generation, 0, snapshot, point).await?;
-            self.place.delete_parts_before(generation).await
-        })
+        wait(self.hold()?.supersede(&[snapshot]))
     }
 
     fn journal(&mut self) -> Option<&mut dyn Journal> {
@@ -286,12 +338,16 @@ impl Backend for S3 {
 }
 
 impl Journal for S3 {
+    fn begin(&mut self, snapshot: &[u8], frame: &[u8]) -> Result<()> {
+        wait(self.hold()?.supersede(&[snapshot, frame]))
+    }
+
     fn append(&mut self, frame: &[u8]) -> Result<()> {
         let hold = self.hold()?;
         wait(async {
             let Head { generation, frames, .. } = hold.seen.lock().await.head;
-            let point = |head: &mut Head| (head.journal_writer, head.frames) = (hold.id.clone(), frames + 1);
-            hold.commit(generation, frames + 1, frame, point).await
+            hold.put_part(generation, frames + 1, frame).await?;
+            hold.commit(|head| head.frames = frames + 1).await
         })
     }
 }

@@ -1,0 +1,59 @@
+//! The `kprov state` commands that replace a state as a whole: `push`, `recover` and `new`.
+
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use kprov_lang::Diagnostic;
+use kprov_providers::atomic::found;
+use kprov_state::Store;
+
+use crate::view::View;
+use crate::{render, traces, workdir};
+
+/// `bytes` are what `file` holds. A journal beside it is taken too.
+pub fn push(mut store: Store, file: &Path, bytes: &[u8], force: bool) -> Result<()> {
+    let journal = file.with_added_extension("journal");
+    let journal = found(std::fs::read(&journal)).with_context(|| format!("cannot read {}", journal.display()))?;
+    let state = store.import(bytes, &journal.unwrap_or_default());
+    store.overwrite(state.with_context(|| format!("cannot read {}", file.display()))?, force, &set_aside)?;
+    say!("The state is now at serial {}.", store.state().serial);
+    finish(store)
+}
+
+pub fn recover(mut store: Store) -> Result<()> {
+    let recovery = store.recover(&set_aside)?;
+    let advice = "objects that were made then may be unknown to kprov; check `kprov plan`, and import any that exist";
+    let losses: Vec<_> = recovery.losses.into_iter().map(|loss| Diagnostic::warning(loss).help(advice)).collect();
+    View::Human.diagnostics(&losses);
+    if let Some(serial) = recovery.from_history {
+        say!("Took serial {serial} from the history.");
+    }
+    if recovery.entries > 0 {
+        say!("Replayed {} from the journal.", render::count(recovery.entries, "commit"));
+    }
+    let (serial, objects) = (store.state().serial, render::count(store.state().objects.len(), "object"));
+    say!("The state is now at serial {serial}, with {objects}. Check it with `kprov plan`.");
+    finish(store)
+}
+
+pub fn start_afresh(mut store: Store) -> Result<()> {
+    store.start_afresh(&set_aside)?;
+    say!("The state at {} is now new and empty. Any history of the earlier one stays.", store.describe());
+    finish(store)
+}
+
+fn finish(store: Store) -> Result<()> {
+    traces::note(&store);
+    store.close()
+}
+
+pub fn set_aside(snapshot: &[u8], journal: &[u8]) -> Result<()> {
+    let name = format!("damaged-{}", jiff::Timestamp::now().as_millisecond());
+    for (name, bytes) in [(format!("{name}.journal"), journal), (name, snapshot)] {
+        if !bytes.is_empty() {
+            let path = workdir::write_bytes(&name, bytes).context("cannot keep what is to be replaced")?;
+            say!("What was stored is kept in {}. It may hold secrets.", path.display());
+        }
+    }
+    Ok(())
+}

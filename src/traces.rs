@@ -1,0 +1,46 @@
+//! Signs, in the working directory, of a state that its backend no longer has anything of.
+
+use std::collections::BTreeSet;
+
+use anyhow::{Result, bail};
+use kprov_state::{Store, missing_state};
+
+use crate::workdir;
+
+/// The remote places where this directory last saw a state with objects.
+const FILE: &str = "states.json";
+pub const BACKUP_NAME: (&str, &str) = ("kprov-backup-", ".tar.age");
+
+/// Fails if there is no state, though there was one: a plan would create everything again.
+pub fn check(store: &Store) -> Result<()> {
+    if !store.state().lineage.is_empty() {
+        return Ok(());
+    }
+    let place = store.describe();
+    if places()?.contains(&place) {
+        let remedy = "have its server put it back, give a copy to `kprov state push`, or `kprov restore` a backup";
+        bail!(missing_state(&place, "this directory has used one there", remedy));
+    }
+    let names = std::fs::read_dir(".")?.filter_map(|entry| entry.ok()?.file_name().into_string().ok());
+    if let Some(backup) = names.filter(|name| name.starts_with(BACKUP_NAME.0) && name.ends_with(BACKUP_NAME.1)).max() {
+        let remedy = format!("give a copy of it to `kprov state push`, or run `kprov restore {backup}`");
+        bail!(missing_state(&place, &format!("{backup} is a backup of one"), &remedy));
+    }
+    Ok(())
+}
+
+/// It is only a second line of defence, so a directory that cannot be written stops nothing.
+pub fn note(store: &Store) {
+    if store.location().kind == "local" || store.state().lineage.is_empty() {
+        return;
+    }
+    let (mut places, place) = (places().unwrap_or_default(), store.describe());
+    let changed = if store.state().is_empty() { places.remove(&place) } else { places.insert(place) };
+    if changed {
+        let _ = workdir::write(FILE, &places);
+    }
+}
+
+fn places() -> Result<BTreeSet<String>> {
+    Ok(workdir::read(FILE)?.unwrap_or_default())
+}

@@ -1,0 +1,117 @@
+//! A terminal that goes away in the middle of a run.
+
+use std::fs::File;
+use std::io::Read;
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::OpenOptionsExt;
+use std::os::unix::process::CommandExt;
+
+use crate::support::backends::{self, held_apply};
+use crate::support::state_server::StateServer;
+use crate::support::{Process, Project, eventually};
+
+const APPLY: [&str; 2] = ["apply", "-auto-approve"];
+
+/// The first step lasts until there is a file `go`.
+const TWO_STEPS: &str = r#"
+resource "terraform_data" "first" {
+  provisioner "local-exec" { command = "touch started; until [ -e go ]; do echo waiting; sleep 0.1; done" }
+}
+resource "terraform_data" "second" { input = terraform_data.first.id }
+"#;
+
+fn has_started(project: &Project) {
+    eventually("the first step starts", || project.path("started").exists());
+}
+
+#[track_caller]
+fn assert_stopped_after_the_first_step(project: &Project) {
+    assert!(!project.path("kprov.state.journal").exists() && !project.path("kprov.state.lock").exists());
+    project.plan().says("1 to add, 0 to change, 0 to destroy");
+}
+
+#[test]
+fn hangups_stop_an_apply_once_its_step_is_recorded() {
+    let project = Project::new(TWO_STEPS).through(&["env", "--default-signal=HUP"]);
+    let mut apply = project.spawn(&APPLY);
+    has_started(&project);
+    apply.signal("HUP");
+    apply.wait_until_it_says("Stopping");
+    apply.signal("HUP");
+    project.write("go", "");
+    apply.wait().fails().says("Apply interrupted");
+    assert_stopped_after_the_first_step(&project);
+}
+
+#[test]
+fn nohup_carries_on() {
+    let project = Project::new(TWO_STEPS).through(&["nohup"]);
+    let apply = project.spawn(&APPLY);
+    has_started(&project);
+    apply.signal("HUP");
+    project.write("go", "");
+    apply.wait().ok().says("2 added");
+}
+
+#[test]
+fn a_terminal_that_closes_takes_no_step_with_it() {
+    let open = |path: &str| File::options().read(true).write(true).custom_flags(libc::O_NOCTTY).open(path).unwrap();
+    let (mut window, mut number) = (open("/dev/ptmx"), 0u32);
+    // SAFETY: the descriptor is open, and the number outlives the call.
+    unsafe {
+        assert_eq!(libc::unlockpt(window.as_raw_fd()), 0);
+        assert_eq!(libc::ioctl(window.as_raw_fd(), libc::TIOCGPTN, &raw mut number), 0);
+    }
+    let terminal = || open(&format!("/dev/pts/{number}"));
+    let project = Project::new(TWO_STEPS).through(&["env", "--default-signal=HUP", "TERM=xterm"]);
+    let mut command = project.command(&APPLY);
+    command.stdin(terminal()).stdout(terminal()).stderr(terminal());
+    // SAFETY: both calls may be made between fork and exec.
+    unsafe {
+        command.pre_exec(|| {
+            libc::setsid();
+            libc::ioctl(0, libc::TIOCSCTTY, 0);
+            Ok(())
+        });
+    }
+    let mut apply = Process(command.spawn().unwrap());
+    while !project.path("started").exists() {
+        assert!(window.read(&mut [0; 4096]).unwrap() > 0);
+    }
+    drop(window);
+    // As a shell does on its way out.
+    // SAFETY: the group is the child's own, and the child has not been waited for.
+    assert_eq!(unsafe { libc::killpg(apply.0.id().cast_signed(), libc::SIGHUP) }, 0);
+    std::thread::sleep(std::time::Duration::from_secs(1));
+    project.write("go", "");
+    assert_eq!(apply.0.wait().unwrap().code(), Some(1));
+    assert_stopped_after_the_first_step(&project);
+}
+
+#[test]
+fn a_reader_that_leaves_stops_nothing() {
+    let project = Project::new(TWO_STEPS);
+    let mut apply = Process(project.command(&APPLY).spawn().unwrap());
+    has_started(&project);
+    drop((apply.0.stdout.take(), apply.0.stderr.take()));
+    project.write("go", "");
+    assert!(apply.0.wait().unwrap().success());
+    project.assert_no_changes();
+}
+
+#[test]
+fn a_hangup_ends_a_wait_for_the_lock_and_releases_one_that_is_held() {
+    let server = StateServer::start();
+    let project = backends::project(&StateServer::backend(server.port)).through(&["env", "--default-signal=HUP"]);
+    let holder = held_apply(&project, &server);
+    project.write("none", "");
+    for command in [&["backup"][..], &["plan"], &["state", "recover"], &["state", "push", "-replace-damaged", "none"]] {
+        let mut waiter = project.spawn(&[command, &["-lock-timeout=5m"]].concat());
+        waiter.wait_until_it_says("waiting for the state");
+        waiter.signal("HUP");
+        waiter.wait().fails().says("the state is locked");
+    }
+    holder.signal("HUP");
+    holder.wait().fails().says("Apply interrupted");
+    project.plan();
+}

@@ -1,0 +1,287 @@
+//! A state that is deleted, cut short, swapped for another, or parted from its journal.
+
+use std::fs;
+
+use crate::support::Project;
+use crate::support::backends::{self, files_made, stored_text};
+use crate::support::losses::{self, assert_still_has, history, kill_an_apply};
+use crate::support::state_server::StateServer;
+
+const APPLY: [&str; 2] = ["apply", "-auto-approve"];
+const RECOVER: [&str; 2] = ["state", "recover"];
+const JOURNAL: &str = "kprov.state.journal";
+
+fn remove(project: &Project, name: &str) {
+    fs::remove_file(project.path(name)).unwrap();
+}
+
+fn with_a_key() -> Project {
+    let project = Project::new("resource \"tls_private_key\" \"ca\" { algorithm = \"ED25519\" }");
+    project.apply();
+    project
+}
+
+fn objects(project: &Project) -> usize {
+    project.run(&["state", "list"]).ok().stdout.lines().count()
+}
+
+#[test]
+fn a_deleted_state_is_refused_and_recovered() {
+    losses::survives_losing_its_state("", |project| remove(project, "kprov.state"));
+}
+
+#[test]
+fn an_emptied_state_is_refused_and_recovered() {
+    losses::survives_losing_its_state("", |project| project.write("kprov.state", ""));
+}
+
+#[test]
+fn a_state_that_is_cut_short_is_refused_and_recovered() {
+    losses::survives_losing_its_state("", |project| project.write("kprov.state", &project.read("kprov.state")[..200]));
+}
+
+#[test]
+fn a_state_needs_its_journal() {
+    losses::needs_its_journal("", |project| remove(project, JOURNAL));
+    losses::needs_its_journal("", |project| project.write(JOURNAL, ""));
+}
+
+#[test]
+fn pushing_and_moving_keep_another_lineage() {
+    losses::keeps_another_lineage("");
+}
+
+#[test]
+fn a_saved_plan_does_not_apply_over_a_lost_state() {
+    let project = Project::new("resource \"random_id\" \"a\" { byte_length = 4 }");
+    project.run(&["plan", "-out=first"]).ok();
+    project.apply();
+    remove(&project, "kprov.state");
+    project.run(&["apply", "first"]).fails().says("is gone");
+}
+
+#[test]
+fn the_history_can_be_pushed_in_place_of_a_lost_state() {
+    let project = with_a_key();
+    let (before, kept) = (project.state(), history(&project));
+    remove(&project, "kprov.state");
+    project.write("old", &kept[0].0);
+    project.run(&["state", "push", "old"]).ok();
+    assert_eq!((project.state().lineage, project.state().objects), (before.lineage, before.objects));
+}
+
+#[test]
+fn a_link_whose_target_is_gone_is_a_lost_state() {
+    let (project, elsewhere) = (with_a_key(), with_a_key());
+    remove(&project, "kprov.state");
+    fs::remove_dir_all(project.path("kprov.state.history")).unwrap();
+    std::os::unix::fs::symlink(elsewhere.path("kprov.state"), project.path("kprov.state")).unwrap();
+    remove(&elsewhere, "kprov.state");
+    project.run(&APPLY).fails().says("is gone");
+    project.run(&RECOVER).ok();
+    elsewhere.assert_no_changes();
+    drop(elsewhere);
+    project.run(&APPLY).fails().says("a folder that is missing");
+}
+
+#[test]
+fn nothing_is_missed_after_a_destroy() {
+    let project = with_a_key();
+    project.destroy();
+    let kept = history(&project);
+    remove(&project, "kprov.state");
+    project.apply().says("1 added");
+    assert_still_has(&project, &kept);
+}
+
+#[test]
+fn a_whole_state_is_neither_recovered_nor_begun_again() {
+    let project = with_a_key();
+    let stored = stored_text(project.dir());
+    project.run(&RECOVER).fails().says("is whole");
+    project.run(&["state", "new"]).fails().says("kprov destroy");
+    assert_eq!(stored_text(project.dir()), stored);
+}
+
+#[test]
+fn a_state_under_another_key_is_not_taken_for_damaged() {
+    let project = backends::project("");
+    project.apply();
+    let without_key = |arguments: &[&str]| {
+        crate::support::Run::from(project.command(arguments).env_remove("KPROV_STATE_IDENTITY").output().unwrap())
+    };
+    let stored = stored_text(project.dir());
+    without_key(&RECOVER).fails().says("KPROV_STATE_IDENTITY");
+    without_key(&["state", "new"]).fails().says("KPROV_STATE_IDENTITY");
+    assert_eq!(stored_text(project.dir()), stored);
+    remove(&project, "kprov.state");
+    without_key(&APPLY).fails().says("is gone");
+    without_key(&RECOVER).fails().says("KPROV_STATE_IDENTITY");
+}
+
+#[test]
+fn pruning_leaves_another_lineage_alone() {
+    let project = with_a_key();
+    let kept = history(&project);
+    remove(&project, "kprov.state");
+    project.run(&["state", "new"]).ok();
+    for edition in 1..=25 {
+        let mut store = kprov_state::Store::open(project.dir(), "test").unwrap();
+        store.commit(&[kprov_state::Record::Edition(edition)]).unwrap();
+        store.close().unwrap();
+    }
+    assert_eq!(fs::read_dir(project.path("kprov.state.history")).unwrap().count(), 21);
+    assert_still_has(&project, &kept);
+}
+
+#[test]
+fn another_projects_state_is_refused_until_one_is_chosen() {
+    let other = with_a_key();
+    for keeps_other in [false, true] {
+        let project = with_a_key();
+        let (own, kept) = (project.state(), history(&project));
+        project.write("kprov.state", other.read("kprov.state"));
+        project.run(&["destroy", "-auto-approve"]).fails().says("not the one whose history").says("state push -force");
+        project.write("pulled", project.run(&["state", "pull"]).ok().stdout);
+        project.run(if keeps_other { &["state", "push", "-force", "pulled"] } else { &RECOVER }).ok();
+        project.apply();
+        assert_eq!(project.state().objects, if keeps_other { other.state().objects } else { own.objects });
+        assert_still_has(&project, &kept);
+        assert!(history(&project).iter().any(|(snapshot, _)| snapshot.contains(&other.state().lineage)));
+    }
+}
+
+#[test]
+fn an_older_copy_is_pointed_out_and_overwrites_no_history() {
+    let project = with_a_key();
+    let (old, replace) = (project.read("kprov.state"), ["apply", "-auto-approve", "-replace=tls_private_key.ca"]);
+    project.run(&replace).ok();
+    let (newest, kept) = (project.state(), history(&project));
+    project.write("kprov.state", &old);
+    project.plan().says("an older copy");
+    project.run(&RECOVER).ok();
+    assert_eq!(project.state().objects, newest.objects);
+    project.write("kprov.state", &old);
+    project.run(&replace).ok();
+    assert_still_has(&project, &kept);
+}
+
+#[test]
+fn a_backup_shows_that_there_was_a_state() {
+    let project = Project::new("resource \"random_id\" \"a\" { byte_length = 4 }");
+    project.write("kprov-backup-20260101T000000Z.tar.age", "");
+    project.run(&APPLY).fails().says("kprov restore kprov-backup-20260101T000000Z.tar.age");
+    project.run(&["state", "new"]).ok();
+    project.apply();
+}
+
+#[test]
+fn a_state_that_an_http_server_has_lost_is_missed() {
+    let server = StateServer::start();
+    let project = backends::project(&StateServer::backend(server.port));
+    project.apply();
+    project.write("copy", project.run(&["state", "pull"]).ok().stdout);
+    server.lose_state();
+    project.run(&APPLY).fails().says("is gone").says("kprov state push");
+    project.run(&["state", "push", "copy"]).ok();
+    project.assert_no_changes();
+    server.lose_state();
+    project.run(&["state", "new"]).ok();
+    project.apply().says("4 added");
+
+    // It has no history, so what a forced push replaces is kept here.
+    let replaced = project.run(&["state", "pull"]).ok().stdout;
+    let said = project.run(&["state", "push", "-force", "copy"]).ok().stdout;
+    let kept = said.split(' ').find(|word| word.starts_with(".kprov/")).unwrap().trim_end_matches('.');
+    project.run(&["state", "push", "-force", kept]).ok();
+    let ids = |snapshot: &str| serde_json::from_str::<serde_json::Value>(snapshot).unwrap()["objects"].clone();
+    assert_eq!(ids(&project.run(&["state", "pull"]).ok().stdout), ids(&replaced));
+}
+
+#[test]
+fn a_snapshot_is_pushed_only_with_its_journal() {
+    let (project, other) = (backends::project(""), backends::project(""));
+    kill_an_apply(&project);
+    other.write("copy", project.read("kprov.state"));
+    other.run(&["state", "push", "-force", "copy"]).fails().says("journal").says("is missing");
+    other.write("copy.journal", project.read(JOURNAL));
+    other.run(&["state", "push", "copy"]).ok();
+    assert_eq!(objects(&other), objects(&project));
+}
+
+#[test]
+fn the_journal_of_another_run_does_not_pass() {
+    let (project, fork, stranger) = (backends::project(""), backends::project(""), backends::project(""));
+    kill_an_apply(&project);
+    let stale = project.read(JOURNAL);
+    project.run(&["apply", "-auto-approve", "-var=each=1"]).ok();
+    fork.write("kprov.state", project.read("kprov.state"));
+    [&project, &fork, &stranger].into_iter().for_each(kill_an_apply);
+
+    let (own, whole) = (project.read(JOURNAL), objects(&project));
+    for (journal, expected) in
+        [(stale, "not the one here"), (fork.read(JOURNAL), "another run"), (stranger.read(JOURNAL), "another state")]
+    {
+        project.write(JOURNAL, journal);
+        project.run(&["plan"]).fails().says(expected);
+    }
+    project.write(JOURNAL, own);
+    assert_eq!(objects(&project), whole);
+    project.write(JOURNAL, fork.read(JOURNAL));
+    project.run(&RECOVER).ok().says("were left out").says("with 2 objects");
+}
+
+#[test]
+fn a_journal_brings_back_a_run_whose_snapshot_is_gone() {
+    for has_history in [false, true] {
+        let project = backends::project("");
+        if has_history {
+            project.run(&["apply", "-auto-approve", "-var=each=1"]).ok();
+        }
+        kill_an_apply(&project);
+        remove(&project, "kprov.state");
+        project.run(&APPLY).fails().says("a journal but no snapshot");
+        project.run(&RECOVER).ok().never_says("warning");
+        assert!(project.read("kprov.state").contains("kprov-encrypted"));
+        project.destroy();
+        assert_eq!(files_made(&project), 0);
+    }
+}
+
+#[test]
+fn a_damaged_journal_keeps_the_entries_on_both_sides() {
+    let released = Project::released("plain-killed");
+    let current = Project::new(
+        "resource \"local_file\" \"a\" {
+          filename = \"a\"
+          content  = \"a\"
+        }
+        resource \"terraform_data\" \"b\" { input = local_file.a.id }
+        resource \"terraform_data\" \"c\" {
+          input = terraform_data.b.id
+          provisioner \"local-exec\" { command = \"kill -9 $PPID\" }
+        }",
+    );
+    assert_eq!(current.run(&APPLY).code, None);
+    // Later entries overtake these, so nothing is the worse for their loss.
+    for (project, overtaken) in [(released, "\"intend\""), (current, "\"serial\":1,")] {
+        let (whole, journal) = (project.state(), project.read(JOURNAL));
+        let damaged = journal.replacen(overtaken, &overtaken.to_uppercase(), 1);
+        project.write(JOURNAL, &damaged);
+        project.run(&["plan"]).fails().says("of its journal is damaged").says("kprov state recover");
+        project.run(&RECOVER).ok().says("is lost");
+        assert_eq!(project.state().objects, whole.objects);
+        assert!(stored_text(&project.path(".kprov")).contains(&damaged));
+    }
+}
+
+#[test]
+fn a_plan_is_not_saved_over_a_state() {
+    let (project, other) = (with_a_key(), with_a_key());
+    let (stored, serial) = (stored_text(project.dir()), project.state().serial);
+    let (historic, foreign) = (format!("kprov.state.history/{serial}"), other.path("kprov.state"));
+    for name in ["kprov.state", "./kprov.state.journal", &historic, foreign.to_str().unwrap()] {
+        project.run(&["plan", "-out", name]).fails().says("would overwrite a state");
+    }
+    assert_eq!(stored_text(project.dir()), stored);
+}
