@@ -1,7 +1,7 @@
 //! Errors and warnings that point at source text.
 
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use annotate_snippets::{Annotation, AnnotationKind, Group, Level, Renderer, Snippet};
 
@@ -11,6 +11,19 @@ pub struct SourceFile {
     /// The name shown to users.
     pub name: String,
     pub text: String,
+    line_starts: OnceLock<Vec<usize>>,
+}
+
+impl SourceFile {
+    pub fn new(name: String, text: String) -> Arc<SourceFile> {
+        Arc::new(SourceFile { name, text, line_starts: OnceLock::new() })
+    }
+
+    /// The line that a byte is on, counted from 1.
+    pub fn line_at(&self, byte: usize) -> usize {
+        let starts = self.line_starts.get_or_init(|| self.text.match_indices('\n').map(|(at, _)| at + 1).collect());
+        starts.partition_point(|start| *start <= byte) + 1
+    }
 }
 
 impl std::fmt::Debug for SourceFile {
@@ -28,7 +41,7 @@ pub struct Span {
 impl Span {
     /// Counted from 1.
     pub fn line(&self) -> usize {
-        self.file.text.bytes().take(self.bytes.start).filter(|b| *b == b'\n').count() + 1
+        self.file.line_at(self.bytes.start)
     }
 
     /// The source text that this covers.
@@ -46,8 +59,8 @@ impl Span {
         const MARGIN: usize = 2000;
         let text = &self.file.text;
         let start = text.floor_char_boundary(self.bytes.start);
-        let first = text[..start].rfind('\n').map_or(0, |at| at + 1);
-        let first = first.max(text.floor_char_boundary(start.saturating_sub(MARGIN)));
+        let earliest = text.floor_char_boundary(start.saturating_sub(MARGIN));
+        let first = text[earliest..start].rfind('\n').map_or(earliest, |at| earliest + at + 1);
         let window = &text[first..text.floor_char_boundary(start + MARGIN)];
         let shown: usize = window.split_inclusive('\n').take(LINES).map(str::len).sum();
         let source = window[..shown].trim_end_matches(['\r', '\n']);
@@ -212,7 +225,8 @@ pub fn suggest<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>) ->
     let name = name.to_lowercase();
     candidates
         .into_iter()
-        .map(|candidate| (strsim::damerau_levenshtein(&name, &candidate.to_lowercase()), candidate))
+        .filter(|candidate| candidate.len().abs_diff(name.len()) <= 4 && name.len() <= 256)
+        .map(|candidate| (strsim::osa_distance(&name, &candidate.to_lowercase()), candidate))
         .filter(|(distance, _)| *distance <= (name.len() / 3).clamp(1, 4))
         .min()
         .map(|(_, candidate)| candidate)

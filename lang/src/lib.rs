@@ -3,6 +3,7 @@
 //! This crate knows nothing of resources. An expression lists the names it refers to, the caller
 //! supplies their values, and evaluation is then a pure function.
 
+pub mod budget;
 mod diagnostic;
 mod eval;
 mod functions;

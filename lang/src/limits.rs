@@ -1,6 +1,9 @@
 //! The limits on input. Each is far above real use, and there to refuse a mistake before it
 //! exhausts memory.
 
+use std::io::{self, Read};
+
+use crate::budget::{self, COLLECTION, VALUE};
 use crate::{Diagnostic, Value};
 
 /// Bytes in one configuration file, or in one file that a function reads.
@@ -23,11 +26,24 @@ pub const ITERATIONS: usize = 5_000_000;
 pub const EXPONENT: i64 = 4096;
 /// Templates that render one another.
 pub const TEMPLATE_DEPTH: usize = 64;
+/// Bytes that one rendering of a Tera template builds on the way to its output.
+pub const TEMPLATE_BYTES: usize = 256 << 20;
 
 pub(crate) fn exceeded(what: &str, limit: usize, unit: &str) -> Diagnostic {
-    Diagnostic::error(format!("{what} is past the limit of {limit} {unit}"))
+    exceeded_in(format!("{what} is past the limit of {limit} {unit}"))
+}
+
+pub(crate) fn exceeded_in(message: impl Into<String>) -> Diagnostic {
+    Diagnostic::error(message)
         .code("limit")
         .help("check for a mistake in a size or a loop, or split it into smaller parts")
+}
+
+/// All that a file holds, unless that is past the limit.
+pub fn read_file(file: impl Read) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    file.take(FILE_BYTES as u64 + 1).read_to_end(&mut bytes)?;
+    if bytes.len() > FILE_BYTES { Err(io::Error::other(exceeded("it", FILE_BYTES, "bytes"))) } else { Ok(bytes) }
 }
 
 pub(crate) fn check_elements(count: usize) -> Result<(), Diagnostic> {
@@ -51,6 +67,8 @@ pub(crate) struct Size {
     pub values: usize,
     pub bytes: usize,
     pub depth: usize,
+    /// Collections at any depth, with the value itself.
+    pub collections: usize,
 }
 
 impl Size {
@@ -59,6 +77,12 @@ impl Size {
         self.values = self.values.saturating_add(element.values).saturating_add(1);
         self.bytes = self.bytes.saturating_add(element.bytes);
         self.depth = self.depth.max(element.depth + 1);
+        self.collections = self.collections.saturating_add(element.collections);
+    }
+
+    pub fn memory(&self) -> usize {
+        let parts = self.values.saturating_mul(VALUE).saturating_add(self.collections.saturating_mul(COLLECTION));
+        parts.saturating_add(self.bytes)
     }
 
     pub fn check(&self) -> Result<(), Diagnostic> {
@@ -69,7 +93,7 @@ impl Size {
         } else if self.bytes > TOTAL_BYTES {
             Err(exceeded("this value", TOTAL_BYTES, "bytes of text"))
         } else {
-            Ok(())
+            budget::room_for(0)
         }
     }
 }

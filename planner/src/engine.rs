@@ -1,6 +1,6 @@
 //! The engine's front door.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -168,9 +168,10 @@ impl Engine {
                 .help("a local file that it copies has changed, or another version of kprov made it; plan again")
                 .into());
         }
+        let found: HashMap<_, _> = plan.warnings.iter().rev().map(|again| (&again.message, again)).collect();
         let warning = |(message, help): &(String, Option<String>)| {
             // One that this run has found again comes with its code and place.
-            let again = plan.warnings.iter().find(|again| again.message == *message).cloned();
+            let again = found.get(message).copied().cloned();
             again.unwrap_or_else(|| help.iter().fold(Diagnostic::warning(message), Diagnostic::help))
         };
         plan.warnings = saved.warnings.iter().map(warning).collect();
@@ -235,7 +236,11 @@ impl Engine {
             dir: &self.seen_at,
             runtime: &self.runtime,
         };
-        with_deep_stack(|| work(run))
+        with_deep_stack(|| {
+            let result = work(run);
+            env.stop_reusing();
+            result
+        })
     }
 
     /// Carries out a plan that this engine made from the store's state.

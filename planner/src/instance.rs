@@ -45,6 +45,12 @@ pub(crate) struct Instance {
     pub excluded: bool,
 }
 
+/// How many times state may hold a resource's arguments. An attribute that is computed and takes any type, such as
+/// the `output` of `terraform_data`, repeats them.
+pub(crate) fn copies_in_state(kind: &Kind) -> usize {
+    1 + usize::from(kind.schema.attributes.iter().any(|attr| attr.computed && attr.ty == kprov_lang::Type::Dynamic))
+}
+
 impl Instance {
     pub fn new(kind: Arc<Kind>, stored: Option<Arc<Object>>) -> Instance {
         let create_first = stored.as_ref().is_some_and(|stored| stored.create_before_destroy);

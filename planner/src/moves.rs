@@ -1,6 +1,6 @@
 //! Renames objects in state before a plan: by `moved` blocks, and where `count` is added or removed.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
 use kprov_lang::{Diagnostic, Str};
@@ -50,7 +50,8 @@ pub(crate) fn still_declared(root: &Module, address: &Address) -> Option<Diagnos
 /// Where an address goes next. Of the statements that cover it, the one that names it most closely counts.
 fn step<'a>(root: &'a Module, address: &Address) -> Option<(Address, &'a Moved)> {
     root.modules_along(&address.module).enumerate().find_map(|(depth, module)| {
-        let matches = module.moved.iter().filter_map(|by| Some((by.from.moved(&by.to, depth, address)?, by)));
+        let matches =
+            module.moves_of(depth, address).filter_map(|by| Some((by.from.moved(&by.to, depth, address)?, by)));
         matches.filter(|(to, _)| to != address).max_by_key(|(_, Moved { from, to, .. })| {
             (from.calls.len(), from.resource.is_some(), [from, to].map(|end| *end.key() != InstanceKey::None))
         })
@@ -59,14 +60,13 @@ fn step<'a>(root: &'a Module, address: &Address) -> Option<(Address, &'a Moved)>
 
 /// Where an address ends up, and the last statement that moved it.
 fn follow<'a>(root: &'a Module, start: &Address) -> Result<(Address, Option<&'a Moved>), Diagnostic> {
-    let (mut address, mut used) = (start.clone(), Vec::<&Moved>::new());
+    let (mut address, mut used, mut last) = (start.clone(), HashSet::new(), None);
     while let Some((to, by)) = step(root, &address) {
-        if used.iter().any(|earlier| std::ptr::eq(*earlier, by)) {
+        if !used.insert(std::ptr::from_ref(by)) {
             let error = Diagnostic::error(format!("`moved` blocks take {start} round in a cycle")).at(&by.span);
             return Err(error.help("remove one of them"));
         }
-        used.push(by);
-        address = to;
+        (address, last) = (to, Some(by));
     }
     let mut calls = address.module.0.to_vec();
     for (module, (name, key)) in root.modules_along(&address.module).zip(&mut calls) {
@@ -74,7 +74,7 @@ fn follow<'a>(root: &'a Module, start: &Address) -> Result<(Address, Option<&'a 
     }
     address.module = ModulePath(calls.into());
     follow_count(root.block_of(&address).map(|block| &block.repeat), &mut address.key);
-    Ok((address, used.pop()))
+    Ok((address, last))
 }
 
 /// The only instance becomes the first when `count` is added, and the reverse.

@@ -6,7 +6,7 @@ use kprov_state::{Address, InstanceKey, ModulePath};
 use crate::config::ResourceName;
 
 /// A module, a resource, or one instance of either.
-#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 #[serde(try_from = "String", into = "String")]
 pub struct Selector {
     pub(crate) calls: Vec<(Str, InstanceKey)>,
@@ -52,19 +52,34 @@ impl Selector {
 
     /// Whether the address is this, or is inside it. A missing key stands for every instance.
     pub fn contains(&self, address: &Address) -> bool {
-        self.contains_below(0, address)
-    }
-
-    /// The same, for a selector that is written `depth` modules down.
-    pub(crate) fn contains_below(&self, depth: usize, address: &Address) -> bool {
-        let calls = &address.module.0[depth..];
+        let calls = &address.module.0;
         let covers = |wanted: &InstanceKey, key: &InstanceKey| *wanted == InstanceKey::None || wanted == key;
         let inside = calls.len() >= self.calls.len()
-            && self.calls.iter().zip(calls).all(|(a, b)| a.0 == b.0 && covers(&a.1, &b.1));
+            && self.calls.iter().zip(&**calls).all(|(a, b)| a.0 == b.0 && covers(&a.1, &b.1));
         inside
             && self.resource.as_ref().is_none_or(|(name, key)| {
                 calls.len() == self.calls.len() && name.names(address) && covers(key, &address.key)
             })
+    }
+
+    /// The address and each module around it, with and without its last key, as written `depth` modules down.
+    pub(crate) fn around(depth: usize, address: &Address) -> Vec<Selector> {
+        let (calls, mut all) = (&address.module.0[depth..], Vec::new());
+        for (at, (name, key)) in calls.iter().enumerate() {
+            let call = |key: &InstanceKey| [&calls[..at], &[(name.clone(), key.clone())]].concat();
+            all.extend([key, &InstanceKey::None].map(|key| Selector { calls: call(key), resource: None }));
+        }
+        let name = ResourceName { data: address.data, kind: address.kind.clone(), name: address.name.clone() };
+        let resource = |key| Selector { calls: calls.to_vec(), resource: Some((name.clone(), key)) };
+        all.extend([address.key.clone(), InstanceKey::None].map(resource));
+        all
+    }
+
+    pub(crate) fn without_keys(self) -> Selector {
+        Selector {
+            calls: self.calls.into_iter().map(|(name, _)| (name, InstanceKey::None)).collect(),
+            resource: self.resource.map(|(name, _)| (name, InstanceKey::None)),
+        }
     }
 
     /// Whether some address could be in both.

@@ -34,7 +34,7 @@ pub fn run(arguments: &Arguments) -> Result<Exit> {
     let Some(path) = &arguments.file else {
         let state = session::read_state()?;
         if arguments.json {
-            say!("{}", render::json::state(&state, arguments.show_sensitive));
+            render::json::state(&state, arguments.show_sensitive).print();
         } else {
             terminal::print(&render::state::text(&state, &kprov_planner::SecretNames::of(&state)));
         }
@@ -45,7 +45,7 @@ pub fn run(arguments: &Arguments) -> Result<Exit> {
     let plan = engine.restore_plan(&file.plan, &file.state)?;
     if arguments.json {
         kprov_planner::mark_secrets(&mut file.state, &kprov_providers::registry());
-        say!("{}", render::plan_json::document(&plan, &file.state, arguments.show_sensitive));
+        render::plan_json::document(&plan, &file.state, arguments.show_sensitive).print();
     } else if arguments.markdown {
         terminal::print(&render::markdown::text(&plan));
     } else {

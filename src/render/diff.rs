@@ -1,13 +1,12 @@
 //! The difference between two values, laid out as Terraform does.
 
 use std::collections::{BTreeSet, HashMap};
-use std::time::{Duration, Instant};
 
 use console::style;
 use kprov_lang::{Kind, Path, SENSITIVE, Step, Str, Value};
-use similar::{Algorithm, DiffOp, DiffTag};
 
 use super::count;
+use super::edits::edits;
 use super::value;
 use crate::terminal::printable;
 
@@ -241,9 +240,9 @@ impl Diff<'_> {
         let texts = |items: &[Value]| items.iter().map(value::inline).collect::<Vec<_>>();
         let edits = edits(&texts(before), &texts(after));
         for (number, edit) in edits.iter().enumerate() {
-            let (tag, old, new) = edit.as_tag_tuple();
+            let (old, new) = (edit.old.clone(), edit.new.clone());
             let pairs = old.len() == new.len() && before[old.clone()].iter().all(|item| form(item) == Form::Entries);
-            if tag == DiffTag::Equal {
+            if edit.same {
                 self.context(&after[new], number, edits.len(), "element", |diff, item| {
                     diff.line(Mark::Keep, &format!("{},", summary(item)));
                 });
@@ -268,8 +267,8 @@ impl Diff<'_> {
         }
         let edits = edits(&old, &new);
         for (number, edit) in edits.iter().enumerate() {
-            let (tag, removed, added) = edit.as_tag_tuple();
-            if tag == DiffTag::Equal {
+            let (removed, added) = (edit.old.clone(), edit.new.clone());
+            if edit.same {
                 self.context(&new[added], number, edits.len(), "line", |diff, line| show(diff, Mark::Keep, line));
             } else {
                 old[removed].iter().for_each(|line| show(self, Mark::Remove, line));
@@ -299,11 +298,6 @@ fn summary(item: &Value) -> String {
         Form::Sequence => "[ … ]".into(),
         Form::Text | Form::Scalar => "\"…\"".into(),
     }
-}
-
-/// After a second it settles for a diff that is right but not the shortest.
-fn edits<T: Ord + std::hash::Hash>(old: &[T], new: &[T]) -> Vec<DiffOp> {
-    similar::capture_diff_slices_deadline(Algorithm::Myers, old, new, Some(Instant::now() + Duration::from_secs(1)))
 }
 
 #[cfg(test)]

@@ -2,9 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use kprov_lang::{Diagnostic, Kind, Severity, Span, Str, Type, Value};
+use kprov_lang::{Diagnostic, Severity, Span, Str, Value};
 use kprov_state::{Address, InstanceKey, ObjectKey, State};
-use serde_json::{Map, Value as Json, json};
+use serde_json::{Value as Json, json};
+
+use super::document::Document;
 
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 
@@ -25,67 +27,28 @@ pub fn diagnostic(diagnostic: &Diagnostic) -> Json {
 fn position(span: &Span, byte: usize) -> Json {
     let before = span.file.text.get(..byte).unwrap_or_default();
     let column = before.chars().rev().take_while(|c| *c != '\n').count() + 1;
-    json!({ "line": before.matches('\n').count() + 1, "column": column, "byte": byte })
+    json!({ "line": span.file.line_at(byte), "column": column, "byte": byte })
 }
 
 /// Each output with its type. A sensitive one has no `value` unless `reveal` is set.
-pub fn outputs(outputs: &BTreeMap<Str, Value>, reveal: bool) -> Json {
+pub fn outputs<'a>(outputs: &BTreeMap<Str, Value>, reveal: bool) -> Document<'a> {
     let output = |value: &Value| {
         let sensitive = value.deep_marks().sensitive;
-        let mut json = json!({ "sensitive": sensitive });
-        if (reveal || !sensitive) && value.is_wholly_known() {
-            json["type"] = type_json(&value.ty());
-            json["value"] = value.to_json();
+        let json = Document::from(json!({ "sensitive": sensitive }));
+        match (reveal || !sensitive) && value.is_wholly_known() {
+            true => json.with("type", Document::Type(value.ty())).with("value", content(value, true)),
+            false => json,
         }
-        json
     };
-    outputs.iter().map(|(name, value)| (&**name, output(value))).collect()
+    Document::object(outputs.iter().map(|(name, value)| (name, output(value))))
 }
 
-fn type_json(ty: &Type) -> Json {
-    match ty {
-        Type::Dynamic => "dynamic".into(),
-        Type::Bool => "bool".into(),
-        Type::Number => "number".into(),
-        Type::String => "string".into(),
-        Type::List(element) => json!(["list", type_json(element)]),
-        Type::Set(element) => json!(["set", type_json(element)]),
-        Type::Map(element) => json!(["map", type_json(element)]),
-        Type::Tuple(types) => json!(["tuple", types.iter().map(type_json).collect::<Json>()]),
-        Type::Object(object) => {
-            json!(["object", object.attributes.iter().map(|(k, ty)| (&**k, type_json(ty))).collect::<Json>()])
-        }
-    }
+pub fn content<'a>(value: &Value, reveal: bool) -> Document<'a> {
+    Document::Content { value: value.clone(), reveal }
 }
 
-/// A value without its unknown attributes, and with a placeholder for each secret unless `reveal`.
-pub fn content(value: &Value, reveal: bool) -> Json {
-    match value.kind() {
-        Kind::Null(_) | Kind::Unknown(_) => Json::Null,
-        _ if value.marks().sensitive && !reveal => kprov_lang::SENSITIVE.into(),
-        Kind::Tuple(_) | Kind::List(_) | Kind::Set(_) => value.items().iter().map(|v| content(v, reveal)).collect(),
-        Kind::Object(_) | Kind::Map(_) => {
-            value.entries().iter().filter(|(_, v)| !v.is_unknown()).map(|(k, v)| (&**k, content(v, reveal))).collect()
-        }
-        _ => value.to_json(),
-    }
-}
-
-/// The value's structure, with `true` at the places that `test` picks. It never enters a secret.
-pub fn mask(value: &Value, test: fn(&Value) -> bool) -> Json {
-    match value.kind() {
-        _ if test(value) => true.into(),
-        _ if value.marks().sensitive => (!value.is_wholly_known()).into(),
-        Kind::Tuple(_) | Kind::List(_) | Kind::Set(_) => value.items().iter().map(|v| mask(v, test)).collect(),
-        Kind::Object(_) | Kind::Map(_) => {
-            value.entries().iter().map(|(k, v)| (&**k, mask(v, test))).filter(|(_, mask)| *mask != false).collect()
-        }
-        _ => false.into(),
-    }
-}
-
-pub fn secrets(value: &Value) -> Json {
-    mask(value, |value| value.marks().sensitive)
+pub fn secrets<'a>(value: &Value) -> Document<'a> {
+    Document::Mask(value.clone(), |value| value.marks().sensitive)
 }
 
 pub fn module_address(address: &Address) -> String {
@@ -116,48 +79,51 @@ pub fn identity(key: &ObjectKey, provider: &str) -> Json {
     json
 }
 
-/// Nests objects in their modules, as `root_module`.
-pub fn modules<'a>(objects: impl Iterator<Item = (&'a ObjectKey, &'a str, &'a Value)>, reveal: bool) -> Json {
+/// The objects, nested in their modules, and the outputs.
+pub fn values<'a, 'v>(
+    objects: impl Iterator<Item = (&'v ObjectKey, &'v Str, &'v Value)>,
+    root_outputs: &BTreeMap<Str, Value>,
+    reveal: bool,
+) -> Document<'a> {
     let mut root = Module::default();
     for (key, provider, value) in objects {
-        let mut json = identity(key, provider);
-        json["values"] = content(value, reveal);
-        json["sensitive_values"] = secrets(value);
-        if let Some(deposed) = &key.deposed {
-            json["deposed_key"] = (**deposed).into();
-        }
         let calls = key.address.module.0.iter().map(|(name, key)| format!("module.{name}{key}"));
-        calls.fold(&mut root, |module, call| module.children.entry(call).or_default()).resources.push(json);
+        let module = calls.fold(&mut root, |module, call| module.children.entry(call).or_default());
+        let (key, provider, value) = (key.clone(), provider.clone(), value.clone());
+        module.resources.push(Document::later(move || {
+            let mut json = identity(&key, &provider);
+            if let Some(deposed) = &key.deposed {
+                json["deposed_key"] = (**deposed).into();
+            }
+            Document::from(json).with("values", content(&value, reveal)).with("sensitive_values", secrets(&value))
+        }));
     }
-    root.into_json("")
+    Document::object([("outputs", outputs(root_outputs, reveal)), ("root_module", root.into_json(""))])
 }
 
 #[derive(Default)]
-struct Module {
-    resources: Vec<Json>,
-    children: BTreeMap<String, Module>,
+struct Module<'a> {
+    resources: Vec<Document<'a>>,
+    children: BTreeMap<String, Module<'a>>,
 }
 
-impl Module {
-    fn into_json(self, address: &str) -> Json {
-        let mut json = Map::new();
+impl<'a> Module<'a> {
+    fn into_json(self, address: &str) -> Document<'a> {
+        let mut json = Document::object([("resources", Document::List(self.resources))]);
         let prefix = if address.is_empty() { String::new() } else { format!("{address}.") };
         if !address.is_empty() {
-            json.insert("address".into(), address.into());
+            json = json.with("address", json!(address));
         }
-        json.insert("resources".into(), self.resources.into());
         if !self.children.is_empty() {
             let children = self.children.into_iter().map(|(call, child)| child.into_json(&format!("{prefix}{call}")));
-            json.insert("child_modules".into(), children.collect());
+            json = json.with("child_modules", Document::List(children.collect()));
         }
-        json.into()
+        json
     }
 }
 
-pub fn state(state: &State, reveal: bool) -> Json {
-    let objects = state.objects.iter().map(|(key, object)| (key, &*object.provider, &object.attributes));
-    let mut json = json!({ "format_version": "1.0", "kprov_version": VERSION });
-    json["values"]["outputs"] = outputs(&state.outputs, reveal);
-    json["values"]["root_module"] = modules(objects, reveal);
-    json
+pub fn state<'a>(state: &State, reveal: bool) -> Document<'a> {
+    let objects = state.objects.iter().map(|(key, object)| (key, &object.provider, &object.attributes));
+    Document::from(json!({ "format_version": "1.0", "kprov_version": VERSION }))
+        .with("values", values(objects, &state.outputs, reveal))
 }

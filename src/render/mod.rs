@@ -2,7 +2,9 @@
 
 pub mod diff;
 pub mod doctor;
+mod document;
 pub mod drift;
+mod edits;
 pub mod graph;
 pub mod json;
 pub mod markdown;

@@ -1,5 +1,6 @@
 //! A plan in Terraform's JSON format.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use kprov_lang::{Step, Value};
@@ -7,17 +8,18 @@ use kprov_planner::{Action, Change, Drift, ObjectKey, Plan};
 use kprov_state::State;
 use serde_json::{Value as Json, json};
 
-use super::json::{VERSION, content, identity, mask, module_address, modules, outputs, secrets};
+use super::document::Document;
+use super::json::{VERSION, content, identity, module_address, secrets, values};
 use super::{drift, plan};
 
-pub fn document(plan: &Plan, prior: &State, reveal: bool) -> Json {
+pub fn document<'a>(plan: &'a Plan, prior: &State, reveal: bool) -> Document<'a> {
     let prior = &with_planned_secrets(prior, plan);
     let mut changes: Vec<_> = plan.changes.iter().collect();
     changes.sort_by_key(|change| &change.object);
-    let planned = changes.iter().filter_map(|change| Some((&change.object, &*change.provider, change.after.as_ref()?)));
+    let planned = changes.iter().filter_map(|change| Some((&change.object, &change.provider, change.after.as_ref()?)));
 
     let mut planned_outputs = prior.outputs.clone();
-    let mut output_changes: serde_json::Map<_, _> =
+    let mut output_changes: BTreeMap<_, _> =
         prior.outputs.iter().map(|(name, v)| (name.to_string(), sides(&["no-op"], Some(v), Some(v), reveal))).collect();
     for output in &plan.outputs {
         let (before, after) = (output.before.as_ref(), output.after.as_ref());
@@ -30,7 +32,7 @@ pub fn document(plan: &Plan, prior: &State, reveal: bool) -> Json {
     let drifts = plan.drift.iter().filter(|drift| drift::is_confirmed(drift));
     let was_read = |change: &&&Change| change.object.address.data && change.action == Action::NoOp;
     let acting = changes.iter().filter(|change| !was_read(change));
-    let mut json = json!({
+    let json = json!({
         "format_version": "1.2",
         "kprov_version": VERSION,
         "applyable": plan::has_changes(plan),
@@ -39,13 +41,15 @@ pub fn document(plan: &Plan, prior: &State, reveal: bool) -> Json {
         "disruptions": plan::disruptions(plan),
         "rollouts": plan::rollouts(plan),
     });
-    json["planned_values"]["outputs"] = outputs(&planned_outputs, reveal);
-    json["planned_values"]["root_module"] = modules(planned, reveal);
-    json["resource_drift"] = drifts.map(|drift| drifted(drift, prior, reveal)).collect();
-    json["resource_changes"] = acting.map(|change| changed(change, reveal)).collect();
-    json["output_changes"] = output_changes.into();
-    json["prior_state"] = super::json::state(prior, reveal);
-    json
+    Document::from(json)
+        .with("planned_values", values(planned, &planned_outputs, reveal))
+        .with("resource_drift", Document::List(drifts.map(|drift| drifted(drift, prior, reveal)).collect()))
+        .with(
+            "resource_changes",
+            Document::List(acting.map(|&change| Document::later(move || changed(change, reveal))).collect()),
+        )
+        .with("output_changes", Document::Object(output_changes))
+        .with("prior_state", super::json::state(prior, reveal))
 }
 
 /// The state, with whatever the plan has come to mark as sensitive.
@@ -65,7 +69,7 @@ fn with_planned_secrets(prior: &State, plan: &Plan) -> State {
     state
 }
 
-fn changed(change: &Change, reveal: bool) -> Json {
+fn changed<'a>(change: &Change, reveal: bool) -> Document<'a> {
     let actions: &[_] = match change.action {
         Action::NoOp | Action::Verify => &["no-op"],
         Action::Replace { create_first: false } => &["delete", "create"],
@@ -73,12 +77,12 @@ fn changed(change: &Change, reveal: bool) -> Json {
         _ => &[plan::words(change).1],
     };
     let mut json = entry(&change.object, &change.provider);
-    json["change"] = sides(actions, change.before.as_ref(), change.after.as_ref(), reveal);
+    let mut sides = sides(actions, change.before.as_ref(), change.after.as_ref(), reveal);
     if let Some(from) = &change.moved_from {
         json["previous_address"] = from.to_string().into();
     }
     if let Some(id) = &change.imported {
-        json["change"]["importing"] = json!({ "id": id });
+        sides = sides.with("importing", json!({ "id": id }));
     }
     if !change.replace_paths.is_empty() {
         let step = |step: &Step| match step {
@@ -86,19 +90,18 @@ fn changed(change: &Change, reveal: bool) -> Json {
             Step::Index(index) => json!(index),
         };
         let paths = change.replace_paths.iter().map(|path| path.iter().map(step).collect::<Json>());
-        json["change"]["replace_paths"] = paths.collect();
+        sides = sides.with("replace_paths", paths.collect::<Json>());
         json["action_reason"] = "replace_because_cannot_update".into();
     }
-    json
+    Document::from(json).with("change", sides)
 }
 
-fn drifted(drift: &Drift, prior: &State, reveal: bool) -> Json {
+fn drifted<'a>(drift: &Drift, prior: &State, reveal: bool) -> Document<'a> {
     let object = prior.objects.get(&drift.object);
-    let mut json = entry(&drift.object, object.map_or("", |object| &object.provider));
+    let json = entry(&drift.object, object.map_or("", |object| &object.provider));
     let stored = object.map_or(drift.stored.clone(), |object| hide_together(&drift.stored, &object.attributes).0);
     let action = if drift.found.is_some() { "update" } else { "delete" };
-    json["change"] = sides(&[action], Some(&stored), drift.found.as_ref(), reveal);
-    json
+    Document::from(json).with("change", sides(&[action], Some(&stored), drift.found.as_ref(), reveal))
 }
 
 fn entry(key: &ObjectKey, provider: &str) -> Json {
@@ -112,18 +115,17 @@ fn entry(key: &ObjectKey, provider: &str) -> Json {
     json
 }
 
-fn sides(actions: &[&str], before: Option<&Value>, after: Option<&Value>, reveal: bool) -> Json {
+fn sides<'a>(actions: &[&str], before: Option<&Value>, after: Option<&Value>, reveal: bool) -> Document<'a> {
     let (before, after) = match before.zip(after).map(|(before, after)| hide_together(before, after)) {
         Some((before, after)) => (Some(before), Some(after)),
         None => (before.cloned(), after.cloned()),
     };
-    let mut json = json!({ "actions": actions });
+    let mut json = Document::from(json!({ "actions": actions }));
     for (name, side) in [("before", &before), ("after", &after)] {
-        json[name] = side.as_ref().map_or(Json::Null, |value| content(value, reveal));
-        json[format!("{name}_sensitive")] = side.as_ref().map_or(false.into(), secrets);
+        json = json.with(name, side.as_ref().map_or(Json::Null.into(), |value| content(value, reveal)));
+        json = json.with(&format!("{name}_sensitive"), side.as_ref().map_or(json!(false).into(), secrets));
     }
-    json["after_unknown"] = after.map_or(json!({}), |value| mask(&value, Value::is_unknown));
-    json
+    json.with("after_unknown", after.map_or(json!({}).into(), |value| Document::Mask(value, Value::is_unknown)))
 }
 
 /// Both values, each sensitive wherever the other is.

@@ -36,6 +36,27 @@ fn records_share_a_file_with_other_peoples_lines() {
 }
 
 #[test]
+fn thousands_of_records_share_a_few_rewrites_of_the_file() {
+    for name in [r#""n${count.index}""#, r#""all"; prune = true"#] {
+        let project = project(&format!(r#"count = 2000; name = {name}; type = "TXT"; value = count.index"#));
+        // Each rewrite raises the serial by one.
+        let rewrites = || project.read("k.zone").split(' ').find_map(|word| word.parse::<u32>().ok()).unwrap() - 100;
+        project.apply();
+        assert_eq!(project.read("k.zone").matches(" IN TXT ").count(), 2000);
+        project.destroy();
+        assert!(rewrites() < 100, "{} rewrites", rewrites());
+    }
+}
+
+#[test]
+fn a_record_that_conflicts_fails_alone() {
+    let project = project(r#"count = 100; name = "n${count.index}"; type = "TXT"; value = "x""#);
+    project.write("k.zone", format!("{THEIRS}n17 CNAME ns\nn80 CNAME ns\n"));
+    project.run(&["apply", "-auto-approve"]).fails().says("cannot add n17.k.test").says("cannot add n80.k.test");
+    assert_eq!(project.read("k.zone").matches(" IN TXT ").count(), 98);
+}
+
+#[test]
 fn a_file_that_cannot_be_read_has_not_lost_its_records() {
     let project = project(r#"name = "a"; type = "A"; value = "10.0.0.1""#);
     project.apply();

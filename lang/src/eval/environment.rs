@@ -6,9 +6,10 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use crate::Str;
+use super::reuse::Results;
 use crate::functions::Template;
-use crate::limits::{ELEMENTS, FILE_BYTES};
+use crate::limits::{ELEMENTS, exceeded, read_file};
+use crate::{Diagnostic, Str};
 
 pub type Hasher = fn(&mut dyn Read) -> io::Result<Vec<u8>>;
 
@@ -30,6 +31,13 @@ pub trait Files: Send + Sync {
     }
 }
 
+impl Diagnostic {
+    /// The limit that a file was refused for, if that is what the error is.
+    pub fn limit_behind(error: &io::Error) -> Option<&Diagnostic> {
+        error.get_ref()?.downcast_ref()
+    }
+}
+
 /// The workstation's files, with relative paths taken from `root`.
 pub struct LocalFiles {
     pub root: PathBuf,
@@ -37,12 +45,7 @@ pub struct LocalFiles {
 
 impl Files for LocalFiles {
     fn read(&self, path: &Path) -> io::Result<Vec<u8>> {
-        let mut bytes = Vec::new();
-        self.open(path)?.take(FILE_BYTES as u64 + 1).read_to_end(&mut bytes)?;
-        if bytes.len() > FILE_BYTES {
-            return Err(io::Error::other(format!("it is past the limit of {FILE_BYTES} bytes")));
-        }
-        Ok(bytes)
+        read_file(self.open(path)?)
     }
 
     fn exists(&self, path: &Path) -> io::Result<bool> {
@@ -73,7 +76,7 @@ impl Files for LocalFiles {
                 _ => {}
             }
             if files.len() > ELEMENTS {
-                return Err(io::Error::other(format!("it is past the limit of {ELEMENTS} files")));
+                return Err(io::Error::other(exceeded("it", ELEMENTS, "files")));
             }
         }
         Ok(files)
@@ -93,6 +96,7 @@ pub struct Environment {
     pub(crate) now: jiff::Timestamp,
     pub(crate) templates: Cache<PathBuf, Arc<Template>>,
     pub(crate) patterns: Cache<Str, Arc<regex::Regex>>,
+    pub(super) results: Results,
 }
 
 impl Environment {
@@ -104,7 +108,13 @@ impl Environment {
             now,
             templates: Cache(Mutex::default()),
             patterns: Cache(Mutex::default()),
+            results: Results::new(),
         })
+    }
+
+    /// Drops the results that were kept for reuse, and keeps no more. An unknown among them holds this environment.
+    pub fn stop_reusing(&self) {
+        self.results.close();
     }
 
     pub(super) fn without_files() -> Arc<Environment> {

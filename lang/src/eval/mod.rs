@@ -8,6 +8,7 @@ mod conditional;
 mod environment;
 mod loops;
 pub(crate) mod operators;
+mod reuse;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -17,7 +18,7 @@ pub use environment::{Environment, Files, Hasher, LocalFiles};
 use crate::limits::{self, ITERATIONS, TEMPLATE_DEPTH, check_string, check_value, deeper};
 use crate::syntax::tree::{Form, Tree};
 use crate::value::{Demand, Outline, Stop, lazily};
-use crate::{Diagnostic, Expr, Kind, Marks, Span, Str, Type, Value, functions};
+use crate::{Diagnostic, Expr, Kind, Marks, Span, Str, Type, Value, budget, functions};
 
 pub(crate) type Evaluated = Result<Value, Diagnostic>;
 
@@ -60,10 +61,13 @@ impl Run {
         if self.depth >= TEMPLATE_DEPTH {
             return Err(limits::exceeded("this", TEMPLATE_DEPTH, "templates inside one another"));
         }
+        // Templates that each render two others multiply like loops, at a higher cost for each turn.
+        self.count_iterations(if self.depth > 0 { 100 } else { 0 })?;
         Scope::new(template, bound, Run { depth: self.depth + 1, ..self.clone() }).evaluate(&template.0.tree)
     }
 
-    fn count_iterations(&self, count: usize) -> Result<(), Diagnostic> {
+    pub fn count_iterations(&self, count: usize) -> Result<(), Diagnostic> {
+        budget::visited(count * budget::VALUE);
         if self.iterations.fetch_add(count, Ordering::Relaxed) + count > ITERATIONS {
             return Err(limits::exceeded("this expression", ITERATIONS, "turns of its loops"));
         }
@@ -108,16 +112,18 @@ impl Scope {
         match &tree.form {
             Form::Literal(value) => Ok(value.clone()),
             Form::Keyword(name) => Ok(Value::text(name)),
-            Form::Reference { slot, .. } => {
-                let at = self.frame.expr.0.slots.binary_search(slot).ok();
-                at.and_then(|at| self.frame.bound.get(at)).cloned().ok_or_else(unbound)
-            }
+            Form::Reference { slot, .. } => self.slot(slot).cloned().ok_or_else(unbound),
             Form::Local(distance) => std::iter::successors(self.innermost.as_ref(), |inner| inner.outer.as_ref())
                 .nth(distance / 2)
                 .map(|bindings| bindings.value_and_key[distance % 2].clone())
                 .ok_or_else(unbound),
-            _ => deeper(|| self.compound(tree)).map_err(|error| error.at(&tree.span)),
+            _ => deeper(|| self.reusing(tree, || budget::releasing(|| self.compound(tree))))
+                .map_err(|error| error.at(&tree.span)),
         }
+    }
+
+    fn slot(&self, slot: &usize) -> Option<&Value> {
+        self.frame.bound.get(self.frame.expr.0.slots.binary_search(slot).ok()?)
     }
 
     fn operand(&self, tree: &Tree) -> Result<Operand, Diagnostic> {

@@ -5,7 +5,7 @@ use std::fmt::Display;
 use crate::eval::{Evaluated, Operand, Run};
 use crate::limits::check_value;
 use crate::value::{Demand, Outline, Stop, lazily};
-use crate::{Diagnostic, Marks, Number, Span, Type, Value};
+use crate::{Diagnostic, Marks, Number, Span, Type, Value, budget};
 
 pub(super) type Outcome = Result<Value, Stop>;
 
@@ -140,10 +140,14 @@ impl Function {
     fn run(&'static self, arguments: &[Operand], run: &Run, demand: Demand) -> Outcome {
         let mut call = Call { function: self, arguments: arguments.to_vec(), run, demand };
         if self.structural {
+            budget::visited(
+                call.values().map(|value| value.as_str().map_or(value.len() * budget::VALUE, str::len)).sum(),
+            );
             return Ok(check_value((self.body)(&call)?)?);
         }
         for at in 0..arguments.len() {
             call.arguments[at].value = call.whole(at)?;
+            budget::visited(call.value(at).size().memory());
         }
         Ok(check_value((self.body)(&call)?)?.marked(&deep_marks(&call.arguments)))
     }

@@ -3,6 +3,7 @@
 use super::Takes::*;
 use super::{Call, Function, Outcome};
 use crate::eval::operators::identical;
+use crate::eval::text_of;
 use crate::limits::check_elements;
 use crate::types::unify;
 use crate::value::Stop;
@@ -134,9 +135,21 @@ fn concat(call: &Call) -> Outcome {
     Ok(joined.marked(&Marks::all(parts.iter().map(|part| part.marks().clone()))))
 }
 
+/// Where a value first is in a list. A long list that is searched again gets an index of its strings.
+fn position(list: &Value, wanted: &Value) -> Option<usize> {
+    if let Some((memo, wanted)) = list.derived().zip(wanted.as_str())
+        && memo.searched.set(Default::default()).is_err()
+    {
+        let strings = list.items().iter().enumerate().rev().filter(|(_, item)| item.as_str().is_some());
+        let index = memo.searched.get()?.get_or_init(|| strings.map(|(at, item)| (text_of(item), at)).collect());
+        return index.get(wanted).copied();
+    }
+    list.items().iter().position(|item| identical(item, wanted))
+}
+
 fn contains(call: &Call) -> Outcome {
     let (list, wanted) = (call.sequence(0)?, call.whole(1)?);
-    let holds = |list: &Value| list.items().iter().any(|item| identical(item, &wanted));
+    let holds = |list: &Value| position(list, &wanted).is_some();
     let list = if list.is_wholly_known() || holds(&list) { list } else { call.whole(0)? };
     Ok(Value::from(holds(&list)).marked(&list.deep_marks()).marked(&wanted.deep_marks()))
 }
@@ -176,7 +189,7 @@ fn flatten(call: &Call) -> Outcome {
 }
 
 fn index(call: &Call) -> Outcome {
-    let at = call.ordered(0)?.items().iter().position(|item| identical(item, call.value(1)));
+    let at = position(&call.ordered(0)?, call.value(1));
     at.map(|at| (at as i64).into()).ok_or_else(|| call.quoting(1, format_args!("{} is not in the list", call.value(1))))
 }
 

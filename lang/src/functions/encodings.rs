@@ -10,7 +10,9 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC};
 
 use super::strings::text;
 use crate::Value;
+use crate::budget::room_for;
 use crate::limits::{STRING_BYTES, check_string};
+use crate::serial::json::Json;
 use crate::value::Stop;
 
 pub(super) const FUNCTIONS: &[Function] = &[
@@ -67,7 +69,9 @@ fn jsonencode(call: &Call) -> Outcome {
 }
 
 fn jsondecode(call: &Call) -> Outcome {
-    Ok(normalized(&Value::from_json_str(call.text(0)).map_err(|error| call.invalid(0, error))?))
+    room_for(Json::memory(call.text(0)))?;
+    let decoded = || Value::from_json_str(call.text(0)).map_err(|error| call.invalid(0, error));
+    Ok(if call.text(0).is_ascii() && !call.text(0).contains("\\u") { decoded()? } else { normalized(&decoded()?) })
 }
 
 fn normalized(value: &Value) -> Value {

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use super::encodings::to_base64;
 use super::strings::text;
 use crate::value::Stop;
-use crate::{Files, Type, Value};
+use crate::{Diagnostic, Files, Type, Value};
 
 pub(super) const FUNCTIONS: &[Function] = &[
     Function::new("abspath", &[Text], Text, |call| {
@@ -47,6 +47,11 @@ impl Call<'_> {
             io::ErrorKind::NotFound => self.invalid(0, format_args!("there is no file at {shown}")).map(|error| {
                 error.help("a relative path starts at the root module (see path.module), and the file must exist before the plan")
             }),
+            _ if let Some(limit) = Diagnostic::limit_behind(&error) => {
+                let mut limit = limit.clone();
+                limit.message = format!("can't read {shown}: {}", limit.message);
+                limit.into()
+            }
             _ if shown.marks().sensitive => self.invalid(0, format_args!("can't read the file: {}", error.kind())),
             _ => self.invalid(0, format_args!("can't read {shown}: {error}")),
         })
@@ -86,6 +91,7 @@ fn fileset(call: &Call) -> Outcome {
         globset::GlobBuilder::new(&pattern[fixed.len()..]).literal_separator(true).empty_alternates(true).build();
     let glob = glob.map_err(|error| call.quoting(1, error.kind()))?.compile_matcher();
     let files = call.with_file(|files, path| files.list(Path::new(&clean(&path.join(fixed).to_string_lossy()))))?;
+    crate::budget::visited(files.len() * crate::budget::VALUE);
     let found = files.iter().filter(|file| glob.is_match(file));
     Ok(Value::set(Type::String, found.map(|file| Value::text(format!("{fixed}{}", file.display())))))
 }

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 
 use super::collections::like;
 use crate::eval::text_of;
-use crate::{Marks, Type, Value};
+use crate::{Marks, Type, Value, budget};
 
 pub(super) const FUNCTIONS: &[Function] = &[
     Function::new("keys", &[Any], Any, keys).structural(),
@@ -58,6 +58,7 @@ fn merge(call: &Call) -> Outcome {
             call.mapping(at)?
         });
     }
+    budget::room_for(parts.iter().map(|part| part.len() * budget::VALUE).sum())?;
     let pairs = parts.iter().flat_map(|part| part.entries().iter().cloned());
     let ty = parts.first().filter(|first| first.element_type().is_some() || first.is_null()).map(Value::ty);
     let merged = match &ty {
@@ -70,6 +71,8 @@ fn merge(call: &Call) -> Outcome {
 }
 
 fn transpose(call: &Call) -> Outcome {
+    let longest_key = call.value(0).entries().iter().map(|(key, _)| key.len()).max().unwrap_or(0);
+    budget::room_for(call.value(0).size().values.saturating_mul(budget::VALUE + longest_key))?;
     let lists = Type::list(Type::String);
     let map = call.value(0).convert(&Type::map(lists.clone())).map_err(|error| call.invalid(0, error.located()))?;
     let mut swapped: BTreeMap<&str, Vec<&str>> = BTreeMap::new();

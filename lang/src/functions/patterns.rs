@@ -7,6 +7,7 @@ use std::sync::Arc;
 use regex::{Captures, Regex};
 
 use super::strings::text;
+use crate::budget::room_for;
 use crate::limits::{check_elements, check_string};
 use crate::value::Stop;
 use crate::{Type, Value};
@@ -102,13 +103,20 @@ fn regex(call: &Call) -> Outcome {
     let pattern = capturing(call)?;
     let captures =
         pattern.captures(call.text(1)).ok_or_else(|| call.invalid(1, "the pattern matches no part of it"))?;
+    room_for(captured(&captures))?;
     Ok(matched(&pattern, Some(&captures)))
+}
+
+/// Groups inside one another each copy the text.
+fn captured(captures: &Captures) -> usize {
+    captures.iter().flatten().map(|group| group.len()).sum()
 }
 
 fn regexall(call: &Call) -> Outcome {
     let pattern = capturing(call)?;
     let mut matches = Vec::new();
     for captures in pattern.captures_iter(call.text(1)) {
+        room_for(captured(&captures))?;
         matches.push(matched(&pattern, Some(&captures)));
         check_elements(matches.len())?;
     }

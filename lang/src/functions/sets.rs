@@ -4,6 +4,7 @@ use super::Takes::*;
 use super::{Call, Function, Outcome};
 use std::collections::BTreeSet;
 
+use crate::budget::room_for;
 use crate::limits::{Size, check_elements};
 use crate::types::unify;
 use crate::{Kind, Marks, Type, Value};
@@ -48,7 +49,7 @@ fn setproduct(call: &Call) -> Outcome {
     }
     let count = factors.iter().map(Value::len).fold(1, usize::saturating_mul);
     check_elements(count)?;
-    Size { values: count * factors.len(), ..Size::default() }.check()?;
+    room_for(Size { values: count * factors.len(), collections: count, ..Size::default() }.memory())?;
     let rows = (0..count).map(|row| {
         let mut stride = count;
         Value::tuple(factors.iter().map(|factor| {

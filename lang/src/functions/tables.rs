@@ -2,6 +2,7 @@
 
 use super::Takes::*;
 use super::{Call, Function, Outcome};
+use crate::budget::{COLLECTION, VALUE, room_for};
 use crate::limits::check_elements;
 use crate::value::Stop;
 use crate::{Str, Type, Value};
@@ -24,6 +25,7 @@ fn fault(call: &Call, line: usize, problem: impl std::fmt::Display) -> Stop {
 /// The csv crate accepts any quoting, so there an unclosed quote silently swallows later rows.
 fn rows(call: &Call, mut rest: &str, first_line: usize, separator: char, padded: bool) -> Result<Vec<Row>, Stop> {
     let (mut rows, mut cells, mut line, mut start) = (Vec::new(), Vec::new(), first_line, first_line);
+    let mut read = 0;
     let is_padding = |c: char| padded && c != separator && c != '\n' && c.is_whitespace();
     while !rest.is_empty() || !cells.is_empty() {
         if let Some(after) = rest.strip_prefix('\n').filter(|_| cells.is_empty()) {
@@ -50,6 +52,8 @@ fn rows(call: &Call, mut rest: &str, first_line: usize, separator: char, padded:
             cell.push_str(text);
         }
         cells.push(cell);
+        read += VALUE;
+        room_for(read)?;
         check_elements(cells.len().max(rows.len()))?;
         match rest.strip_prefix(separator) {
             Some(after) => rest = after,
@@ -70,7 +74,7 @@ fn table(call: &Call, header_line: usize, names: &[Option<Str>], rows: &[Row]) -
     if let Some(at) = names.iter().position(|name| name.as_ref().is_some_and(|name| !seen.insert(name))) {
         return Err(fault(call, header_line, format_args!("column {} has the name of an earlier one", at + 1)));
     }
-    crate::limits::Size { values: rows.len().saturating_mul(names.len()), ..Default::default() }.check()?;
+    room_for(rows.len().saturating_mul(COLLECTION + names.len() * VALUE))?;
     let object = |row: &Row| {
         let cell = |at: usize| Value::text(row.cells.get(at).map_or("", String::as_str));
         Value::object(names.iter().enumerate().filter_map(|(at, name)| Some((name.clone()?, cell(at)))))

@@ -21,7 +21,7 @@ pub(crate) enum Template {
 
 impl Template {
     fn parse(name: String, text: &str) -> Result<Template, Diagnostic> {
-        let file = Arc::new(SourceFile { name, text: text.strip_prefix('\u{feff}').unwrap_or(text).into() });
+        let file = SourceFile::new(name, text.strip_prefix('\u{feff}').unwrap_or(text).into());
         match file.name.ends_with(".tera") {
             true => TeraTemplate::parse(file).map(|template| Template::Tera(Box::new(template))),
             false => parse_template(&file).map(Template::Hcl),
@@ -54,7 +54,7 @@ impl Template {
                     variable(name).map_err(|error| error.at(&template.first_use(name)))?;
                 }
                 let variables = call.whole(1)?;
-                template.render(&variables)?.marked(&variables.deep_marks())
+                template.render(&variables, call.run)?.marked(&variables.deep_marks())
             }
         };
         Ok(rendered.marked(&call.marks()).marked(&variables.deep_marks()).marked(call.known(0)?.marks()))

@@ -6,9 +6,9 @@ use std::collections::HashMap;
 
 use serde_saphyr::granit_parser::{Event, Parser, ScalarStyle, Tag};
 
-use crate::limits::{VALUE_DEPTH, check_value, exceeded};
+use crate::limits::{VALUE_DEPTH, check_elements, check_value, exceeded};
 use crate::value::Stop;
-use crate::{Number, Str, Type, Value};
+use crate::{Number, Str, Type, Value, budget};
 
 pub(super) const FUNCTIONS: &[Function] = &[Function::new("yamldecode", &[Text], Nullable, yamldecode)];
 
@@ -48,13 +48,21 @@ fn yamldecode(call: &Call) -> Outcome {
             Event::SequenceEnd { .. } | Event::MappingEnd { .. } => {
                 let Some(Open { anchor, items }) = open.pop() else { continue };
                 let is_sequence = matches!(event, Event::SequenceEnd { .. });
+                // A merge copies the entries of what it names.
+                budget::room_for(
+                    items.iter().map(|item| item.entries().len() * budget::VALUE).sum::<usize>()
+                        * usize::from(!is_sequence),
+                )?;
                 (anchor, check_value(if is_sequence { Value::tuple(items) } else { mapping(&items).map_err(fault)? })?)
             }
             _ => continue,
         };
         anchors.insert(anchor, value.clone());
         match open.last_mut() {
-            Some(parent) => parent.items.push(value),
+            Some(parent) => {
+                parent.items.push(value);
+                check_elements(parent.items.len() / 2)?;
+            }
             None => document = Some(value),
         }
     }

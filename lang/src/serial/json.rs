@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use crate::budget::{COLLECTION, VALUE};
 use crate::limits::{VALUE_DEPTH, deeper};
 use crate::{Kind, Number, Str, Value};
 
@@ -74,6 +75,13 @@ impl Value {
 }
 
 impl Json {
+    /// About the most memory that reading a text takes. Each value follows a comma or a bracket, and is held three
+    /// times on the way.
+    pub fn memory(text: &str) -> usize {
+        let count = |c: char| text.matches(c).count();
+        3 * (VALUE * count(',') + COLLECTION * (count('[') + count('{')))
+    }
+
     pub fn parse(text: &str) -> Result<Json, JsonError> {
         let mut reader = Reader { text, at: 0 };
         let json = reader.value(0)?;

@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use crate::budget::{self, TOKEN};
 use crate::limits::{self, NESTING};
 use crate::{Diagnostic, SourceFile, Span};
 
@@ -144,6 +145,11 @@ impl<'a> Lexer<'a> {
 
     fn push(&mut self, tag: Tag, length: usize) -> Result<(), Diagnostic> {
         let index = self.out.list.len();
+        budget::made(TOKEN);
+        if index % 1024 == 1023 {
+            let needed = budget::HELD.check(budget::held().max(index * TOKEN));
+            needed.map_err(|error| error.at(&self.out.span(self.at..self.at + length)))?;
+        }
         let mut partner = index;
         match tag {
             Tag::Bracket | Tag::Quote | Tag::Heredoc | Tag::Interpolation | Tag::Directive => {

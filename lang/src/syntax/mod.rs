@@ -18,7 +18,7 @@ use lower::{Lowering, Names};
 use tree::{Access, Form, Tree};
 
 use crate::limits::{self, FILE_BYTES};
-use crate::{Diagnostic, Kind, SourceFile, Span, Step, Str};
+use crate::{Diagnostic, Kind, SourceFile, Span, Step, Str, budget};
 
 #[derive(Clone, Debug, Default)]
 pub struct Body {
@@ -75,6 +75,9 @@ pub struct Reference {
 pub fn parse_file(name: &str, bytes: &[u8]) -> Result<Body, Diagnostic> {
     let file = source_file(name, bytes)?;
     if name.to_lowercase().ends_with(".json") {
+        let memory = crate::serial::json::Json::memory(&file.text);
+        budget::room_for(memory).map_err(|error| error.at(&Span::new(&file, 0..0)))?;
+        budget::made(memory);
         return json::parse(&file);
     }
     let tokens = Tokens::read(&file, &file.text, None, false)?;
@@ -100,7 +103,7 @@ pub(crate) fn parse_template(file: &Arc<SourceFile>) -> Result<Expr, Diagnostic>
 
 /// The text of a file, without its byte order mark. Windows tools save UTF-16 as well as UTF-8.
 pub(crate) fn source_file(name: &str, bytes: &[u8]) -> Result<Arc<SourceFile>, Diagnostic> {
-    let file = |text: String| Arc::new(SourceFile { name: name.into(), text });
+    let file = |text: String| SourceFile::new(name.into(), text);
     if bytes.len() > FILE_BYTES {
         return Err(limits::exceeded(&format!("the size of {name}"), FILE_BYTES, "bytes"));
     }

@@ -1,6 +1,6 @@
 //! Expressions as the evaluator walks them.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 pub(crate) use hcl::edit::expr::{BinaryOperator, UnaryOperator};
 
@@ -12,6 +12,16 @@ pub(crate) type Tree = Arc<Node>;
 pub(crate) struct Node {
     pub span: Span,
     pub form: Form,
+    /// Worked out once it has proved costly. `None` if it reads a variable of a loop around it.
+    pub inputs: OnceLock<Option<Box<Inputs>>>,
+}
+
+/// All that a part of an expression depends on.
+#[derive(Debug, Default)]
+pub(crate) struct Inputs {
+    pub slots: Vec<usize>,
+    /// It may call a function whose result differs each time.
+    pub varies: bool,
 }
 
 #[derive(Debug)]
@@ -71,6 +81,6 @@ pub(crate) struct Loop {
 
 impl Node {
     pub fn tree(span: Span, form: Form) -> Tree {
-        Arc::new(Node { span, form })
+        Arc::new(Node { span, form, inputs: OnceLock::new() })
     }
 }

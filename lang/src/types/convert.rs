@@ -117,6 +117,7 @@ impl Conversion<'_> {
             (Kind::Tuple(_), Type::Tuple(_))
             | (Kind::Tuple(_) | Kind::List(_) | Kind::Set(_), Type::List(_) | Type::Set(_))
             | (Kind::Object(_) | Kind::Map(_), Type::Map(_) | Type::Object(_)) => {
+                crate::budget::room_for(0).map_err(|error| ConvertError::new(&error.message))?;
                 let changed = match value.derived() {
                     Some(memo) => memo.converted.get_or_try((to.clone(), self.strict), || self.elements(value, to)),
                     None => self.elements(value, to),

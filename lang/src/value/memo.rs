@@ -1,9 +1,10 @@
 //! What a collection remembers about itself, so that its thousandth reader pays nothing for its size.
 
+use std::collections::HashMap;
 use std::sync::{Mutex, OnceLock, PoisonError};
 
 use crate::limits::Size;
-use crate::{Kind, Marks, Type, Value};
+use crate::{Kind, Marks, Number, Str, Type, Value};
 
 /// Below this many nested values, doing the work again is cheaper than remembering it.
 const WORTH_REMEMBERING: usize = 48;
@@ -30,6 +31,10 @@ pub(crate) struct Derived {
     pub converted: Recent<(Type, bool), Option<Value>>,
     /// The type common to this collection and another type.
     pub unified: Recent<[Type; 2], Type>,
+    /// Where each string first is among the elements. It is built for the second search.
+    pub searched: OnceLock<OnceLock<HashMap<Str, usize>>>,
+    /// The collection as a Tera template sees it.
+    pub tera: OnceLock<tera::Value>,
 }
 
 /// The last few results of a computation.
@@ -73,7 +78,8 @@ impl Value {
     pub(super) fn summary(&self) -> Option<&Summary> {
         Some(self.memo()?.summary.get_or_init(|| {
             let mut known = true;
-            let mut size = Size { values: 0, bytes: self.entries().iter().map(|(key, _)| key.len()).sum(), depth: 1 };
+            let bytes = self.entries().iter().map(|(key, _)| key.len()).sum();
+            let mut size = Size { values: 0, bytes, depth: 1, collections: 1 };
             let marks = Marks::all(self.children().map(|child| {
                 known &= child.is_wholly_known();
                 size.add(child.size());
@@ -86,7 +92,10 @@ impl Value {
     pub(crate) fn size(&self) -> Size {
         match self.summary() {
             Some(summary) => summary.size,
-            None => Size { bytes: self.as_str().map_or(0, str::len), ..Size::default() },
+            None => {
+                let bytes = self.as_str().map_or_else(|| self.as_number().map_or(0, Number::length), str::len);
+                Size { bytes, ..Size::default() }
+            }
         }
     }
 

@@ -7,6 +7,7 @@ mod number;
 mod set;
 mod unknown;
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use unicode_normalization::UnicodeNormalization;
@@ -15,10 +16,11 @@ pub use display::{SENSITIVE, display_path, quote};
 pub use marks::{Marks, SourceNode, Sources};
 use memo::Memo;
 pub use number::{Number, NumberError};
-pub(crate) use unknown::{Demand, Outline, Stop, lazily, suspensions};
+pub(crate) use unknown::{Demand, Outline, Stop, lazily, note_suspension, suspensions};
 pub use unknown::{Promise, Unknown};
 
 use crate::Type;
+use crate::budget::{self, COLLECTION, VALUE};
 
 pub type Str = Arc<str>;
 
@@ -106,7 +108,8 @@ impl Value {
 
     /// A `list(string)`.
     pub fn strings<S: Into<Str>>(values: impl IntoIterator<Item = S>) -> Value {
-        Value::list(Type::String, values.into_iter().map(|s| s.into().into()))
+        let made = |text: &Str| budget::made(if Arc::strong_count(text) == 1 { text.len() } else { 0 });
+        Value::list(Type::String, values.into_iter().map(Into::into).inspect(made).map(Value::from))
     }
 
     /// A string in the one Unicode form that the language compares and prints.
@@ -337,10 +340,9 @@ impl Value {
             if paths.iter().any(|path| path.is_empty()) {
                 return value.clone().sensitive();
             }
-            value.map_children(|step, child| {
-                let below: Vec<_> = paths.iter().filter(|p| p[0] == step).map(|p| &p[1..]).collect();
-                mark(child, &below)
-            })
+            let mut below: HashMap<_, Vec<_>> = HashMap::new();
+            paths.iter().for_each(|path| below.entry(&path[0]).or_default().push(&path[1..]));
+            value.map_children(|step, child| mark(child, below.get(&step).map_or(&[], Vec::as_slice)))
         }
         mark(self, &paths.iter().map(Vec::as_slice).collect::<Vec<_>>())
     }
@@ -357,6 +359,7 @@ impl Value {
             Kind::Set(of) => Kind::Set(items(of)),
             Kind::Object(of) | Kind::Map(of) => {
                 let pairs = of.pairs.iter().map(|(k, v)| (k.clone(), f(Step::Key(k.clone()), v))).collect();
+                budget::made(COLLECTION + of.pairs.len() * VALUE);
                 let entries = Arc::new(Entries { pairs, element: of.element.clone(), memo: Memo::default() });
                 if matches!(self.kind, Kind::Map(_)) { Kind::Map(entries) } else { Kind::Object(entries) }
             }
@@ -368,7 +371,9 @@ impl Value {
 
 impl Items {
     fn new(element: Type, values: impl IntoIterator<Item = Value>) -> Arc<Items> {
-        Arc::new(Items { values: values.into_iter().collect(), element, memo: Memo::default() })
+        let values: Box<[Value]> = values.into_iter().collect();
+        budget::made(COLLECTION + values.len() * VALUE);
+        Arc::new(Items { values, element, memo: Memo::default() })
     }
 }
 
@@ -383,6 +388,8 @@ impl Entries {
             }
             same
         });
+        let own_keys = pairs.iter().filter(|(key, _)| Arc::strong_count(key) == 1).map(|(key, _)| key.len());
+        budget::made(COLLECTION + pairs.len() * VALUE + own_keys.sum::<usize>());
         Arc::new(Entries { pairs: pairs.into(), element, memo: Memo::default() })
     }
 }
@@ -437,13 +444,14 @@ impl From<Str> for Value {
 
 impl From<&str> for Value {
     fn from(s: &str) -> Value {
+        budget::made(s.len());
         Str::from(s).into()
     }
 }
 
 impl From<String> for Value {
     fn from(s: String) -> Value {
-        Str::from(s).into()
+        s.as_str().into()
     }
 }
 

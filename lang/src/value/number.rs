@@ -37,6 +37,14 @@ pub enum NumberError {
 type Outcome = Result<Number, NumberError>;
 
 impl Number {
+    /// About how many digits it prints, or none if it fits 64 bits.
+    pub(crate) fn length(&self) -> usize {
+        match &self.0 {
+            Repr::Small(_) => 0,
+            Repr::Big(big) => (big.digits() + big.fractional_digit_count().unsigned_abs()) as usize,
+        }
+    }
+
     pub fn parse(text: &str) -> Option<Number> {
         Number::read(text).ok()
     }

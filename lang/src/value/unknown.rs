@@ -7,6 +7,7 @@
 use std::cell::Cell;
 use std::sync::{Arc, OnceLock};
 
+use crate::budget::{self, COLLECTION};
 use crate::limits::deeper;
 use crate::{Diagnostic, Kind, Marks, Path, Step, Type, Value};
 
@@ -80,7 +81,7 @@ impl Unknown {
                 (Some(outcome), _) => outcome,
                 (None, None) => return Err(Stop::Waiting),
                 (None, Some(thunk)) => {
-                    let outcome = match thunk() {
+                    let outcome = match budget::keeping(thunk) {
                         Ok(value) => Ok(value),
                         Err(Stop::Failed(error)) => Err(error),
                         Err(Stop::Waiting) => return Err(Stop::Waiting),
@@ -164,6 +165,10 @@ pub(crate) fn suspensions() -> u64 {
     SUSPENSIONS.get()
 }
 
+pub(crate) fn note_suspension() {
+    SUSPENSIONS.set(SUSPENSIONS.get() + 1);
+}
+
 impl Outline {
     pub fn of(ty: Type) -> Outline {
         Outline { ty, marks: Marks::default(), never_null: false, origin: None }
@@ -178,7 +183,8 @@ impl Outline {
     }
 
     fn suspend(mut self, thunk: impl Fn() -> Result<Value, Stop> + Send + Sync + 'static) -> Value {
-        SUSPENSIONS.set(SUSPENSIONS.get() + 1);
+        note_suspension();
+        budget::made(COLLECTION);
         let marks = std::mem::take(&mut self.marks);
         Value { kind: Kind::Unknown(Unknown::new(self, Some(Box::new(thunk)))), marks }
     }

@@ -42,7 +42,7 @@ fn a_broken_inventory_names_the_line() {
     }
 }
 
-fn tera(template: &str, given: Value) -> Result<Value, Diagnostic> {
+pub fn tera(template: &str, given: Value) -> Result<Value, Diagnostic> {
     let dir = tempfile::tempdir().unwrap();
     std::fs::write(dir.path().join("a.html.tera"), template).unwrap();
     evaluate_in(dir.path(), &parse_expression("test", r#"templatefile("a.html.tera", {v = v})"#)?, &[("v", given)])

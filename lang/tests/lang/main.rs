@@ -6,8 +6,10 @@ mod generator;
 mod json;
 mod limits;
 mod oracle;
+mod reuse;
 mod sensitivity;
 mod syntax;
+mod tera;
 mod unknowns;
 mod values;
 

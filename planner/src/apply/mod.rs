@@ -12,7 +12,8 @@ mod step;
 use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
 use std::sync::{Arc, mpsc};
 
-use kprov_lang::{Diagnostic, Promise, Severity, Str, Value};
+use kprov_lang::budget::{WRITTEN, written_size};
+use kprov_lang::{Diagnostic, Promise, Severity, SourceFile, Str, Value};
 use kprov_state::{Address, Lease, Record};
 use petgraph::graph::NodeIndex;
 use petgraph::visit::EdgeRef;
@@ -46,6 +47,8 @@ pub(crate) struct Script {
     pub duties: HashMap<NodeIndex, Duty>,
     pub checks: Vec<Check>,
     pub rules: Rules,
+    /// The size of the plan's arguments and outputs, without what is unknown.
+    pub written: usize,
     pub outputs: BTreeMap<Str, Value>,
 }
 
@@ -80,6 +83,9 @@ struct Applier<'a> {
     all_slots: Option<Arc<Semaphore>>,
     /// The changes whose rules have seen all that they read.
     judged: HashSet<usize>,
+    /// The places that have had a warning, with its code.
+    warned: HashSet<Place>,
+    written: usize,
     outcome: Outcome,
 }
 
@@ -122,6 +128,8 @@ pub(crate) fn apply(plan: &Plan, store: &mut dyn Journal, runtime: &tokio::runti
             .parallelism
             .map(|limit| Arc::new(Semaphore::new(limit.clamp(1, Semaphore::MAX_PERMITS)))),
         judged: HashSet::new(),
+        warned: plan.warnings.iter().map(place).collect(),
+        written: script.written,
         outcome: Outcome::default(),
     };
     applier.emit(Event::Applying { steps: graph.node_indices().filter(|node| applier.shown(*node).is_some()).count() });
@@ -132,6 +140,12 @@ pub(crate) fn apply(plan: &Plan, store: &mut dyn Journal, runtime: &tokio::runti
         Err(error) => applier.outcome.errors.push(error),
     }
     applier.finish()
+}
+
+type Place = (Option<&'static str>, Option<(*const SourceFile, usize)>);
+
+fn place(warning: &Diagnostic) -> Place {
+    (warning.code, warning.span.as_ref().map(|span| (Arc::as_ptr(&span.file), span.bytes.start)))
 }
 
 /// The most steps that are prepared between two commits, which bounds memory and the time to the first call.
@@ -159,7 +173,16 @@ impl Applier<'_> {
     }
 
     fn stopping(&self) -> bool {
-        self.script.world.stop.is_cancelled() || self.ledger.is_broken()
+        self.script.world.stop.is_cancelled() || self.ledger.is_broken() || WRITTEN.check(self.written).is_err()
+    }
+
+    /// Counts what a value has grown by, now that it is known.
+    fn write_down(&mut self, planned: &Value, known: Value, copies: usize) -> Result<Value, Diagnostic> {
+        if !planned.is_wholly_known() {
+            self.written += copies * written_size(&known).saturating_sub(written_size(planned));
+            WRITTEN.check(self.written)?;
+        }
+        Ok(known)
     }
 
     fn commit(&mut self) {
@@ -219,9 +242,7 @@ impl Applier<'_> {
 
     /// Says nothing of a place that has had a warning with this code already.
     fn warn(&mut self, warning: Diagnostic) {
-        let place =
-            |one: &Diagnostic| (one.code, one.span.as_ref().map(|span| (Arc::as_ptr(&span.file), span.bytes.start)));
-        if !self.plan.warnings.iter().chain(&self.outcome.warnings).any(|shown| place(shown) == place(&warning)) {
+        if self.warned.insert(place(&warning)) {
             self.outcome.warnings.push(warning);
         }
     }
@@ -236,10 +257,11 @@ impl Applier<'_> {
         self.outcome.interrupted =
             self.script.world.stop.is_cancelled() && !self.ledger.is_broken() && self.outcome.skipped > 0;
         let complete = self.outcome.skipped == 0 && self.outcome.errors.is_empty();
+        let shown: HashSet<_> = self.plan.warnings.iter().map(|shown| &shown.message).collect();
         for problem in self.script.checks.iter().filter(|_| complete).filter_map(|check| check.holds().err()) {
             if problem.severity == Severity::Error {
                 self.outcome.errors.push(problem);
-            } else if !self.plan.warnings.iter().any(|shown| shown.message == problem.message) {
+            } else if !shown.contains(&problem.message) {
                 self.outcome.warnings.push(problem);
             }
         }
@@ -257,13 +279,22 @@ impl Applier<'_> {
         let whole = complete && !self.script.instances.iter().any(|instance| instance.excluded);
         let mut outputs = if whole { BTreeMap::new() } else { stored.clone() };
         for (name, value) in &self.script.outputs {
-            match value.resolve() {
+            let fits = WRITTEN.check(self.written).is_ok();
+            match value
+                .resolve()
+                .and_then(|known| if fits { self.write_down(value, known, 1) } else { Ok(value.clone()) })
+            {
                 Ok(value) if value.is_null() => drop(outputs.remove(name)),
                 Ok(value) if value.is_wholly_known() && (complete || !stored.contains_key(name)) => {
                     outputs.insert(name.clone(), value.without_sources());
                 }
                 Ok(_) => outputs.extend(stored.get(name).map(|old| (name.clone(), old.clone()))),
-                Err(error) => self.outcome.errors.push(error),
+                Err(mut error) => {
+                    if error.span.is_none() {
+                        error.message = format!("output `{name}`: {}", error.message);
+                    }
+                    self.outcome.errors.push(error);
+                }
             }
         }
         if outputs != stored || (complete && !self.plan.outputs.is_empty()) {

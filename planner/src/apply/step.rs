@@ -10,7 +10,7 @@ use tokio::sync::Semaphore;
 use super::call::{Answer, Call, Work};
 use super::{Applier, Then};
 use crate::diff::{Proposal, Question};
-use crate::instance::{Instance, Removal, Wanted};
+use crate::instance::{Instance, Removal, Wanted, copies_in_state};
 use crate::order::Duty;
 use crate::provider::{Context, Disruption, Effects, Refused, Related, Role};
 use crate::{Action, Event, FAILING, Mode, Node, Operation, UNFINISHED, contract, refresh};
@@ -158,7 +158,8 @@ impl Applier<'_> {
         let (change, instance) = (&self.plan.changes[at], &self.script.instances[at]);
         let wanted = instance.wanted.as_ref().ok_or_else(vanished)?;
         wanted.preconditions.iter().try_for_each(|check| check.holds().map(drop))?;
-        let config = resolved_config(instance, wanted)?;
+        let config =
+            self.write_down(&wanted.config, resolved_config(instance, wanted)?, copies_in_state(&instance.kind))?;
         self.judge(at)?;
         if operation == Operation::Read {
             self.launch(

@@ -66,8 +66,8 @@ impl Module {
             }),
             "module" => insert(&mut self.calls, "module", name, call(block)?, |c| &c.span),
             "output" => insert(&mut self.outputs, "output", name, output(block)?, |o| &o.span),
-            "moved" => refactoring::moved(block).map(|moved| self.moved.push(moved)),
-            "removed" => refactoring::removed(block).map(|removed| self.removed.push(removed)),
+            "moved" => refactoring::moved(block).map(|moved| self.add_moved(moved)),
+            "removed" => refactoring::removed(block).map(|removed| self.add_removed(removed)),
             "import" => refactoring::import(block).map(|import| self.imports.push(import)),
             "check" => {
                 let span = block.span.clone();

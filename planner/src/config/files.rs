@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 use std::io::{Error, ErrorKind, Result};
 use std::path::{Component, Path, PathBuf};
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
+use kprov_lang::budget::FILES;
 use kprov_lang::{Files, Hasher, LocalFiles};
 use serde::{Deserialize, Serialize};
 
@@ -19,6 +21,7 @@ pub(crate) struct Tree {
     /// A directory that stands in for the built-in modules, for working on them without rebuilding.
     library_dir: Option<PathBuf>,
     recording: Mutex<Recording>,
+    bytes_read: AtomicUsize,
 }
 
 /// Every answer that the tree has given. It gives the same ones again, whatever the disk says by then.
@@ -48,7 +51,13 @@ enum Place {
 impl Tree {
     pub fn new(root: PathBuf, library: ModuleLibrary) -> Tree {
         let library_dir = std::env::var_os("KPROV_MODULES_DIR").filter(|dir| !dir.is_empty()).map(PathBuf::from);
-        Tree { local: LocalFiles { root }, library, library_dir, recording: Mutex::default() }
+        Tree {
+            local: LocalFiles { root },
+            library,
+            library_dir,
+            recording: Mutex::default(),
+            bytes_read: AtomicUsize::new(0),
+        }
     }
 
     pub fn replaying(self, recording: Recording) -> Tree {
@@ -126,7 +135,14 @@ impl Files for Tree {
                 Place::Disk(path) => self.local.read(&path)?,
                 Place::Library(name) => self.library.get(&name).ok_or(Error::from(ErrorKind::NotFound))?.to_vec(),
             };
-            Ok(String::from_utf8(bytes).map_or_else(|error| Bytes::Binary(error.into_bytes()), Bytes::Text))
+            let bytes = String::from_utf8(bytes).map_or_else(|error| Bytes::Binary(error.into_bytes()), Bytes::Text);
+            // A saved plan writes each byte of a binary file as a number.
+            let size = match &bytes {
+                Bytes::Text(text) => text.len(),
+                Bytes::Binary(bytes) => 4 * bytes.len(),
+            };
+            FILES.check(self.bytes_read.fetch_add(size, Ordering::Relaxed) + size).map_err(Error::other)?;
+            Ok(bytes)
         };
         Ok(match self.remember(|recording| &mut recording.contents, path, look)? {
             Bytes::Text(text) => text.into_bytes(),

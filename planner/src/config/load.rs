@@ -4,11 +4,11 @@ use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use kprov_lang::{Body, Diagnostic, Diagnostics, Files};
+use kprov_lang::{Body, Diagnostic, Diagnostics, Files, budget};
 
 use super::files::{BUILT_IN, Tree, normalize};
 use super::{Call, GitSource, Module, overrides};
-use crate::limits::MAX_MODULE_DEPTH;
+use crate::limits::{MAX_MODULE_DEPTH, SUGGESTIONS};
 
 /// Loads the module in `dir`, which is relative to the tree's root.
 pub(crate) fn load(tree: &Tree, dir: &Path) -> Result<Arc<Module>, Diagnostics> {
@@ -66,9 +66,9 @@ impl Loader<'_> {
             );
         }
         if self.calling.len() > MAX_MODULE_DEPTH {
-            return Err(
-                Diagnostic::error(format!("modules are nested more than {MAX_MODULE_DEPTH} deep")).help("flatten them")
-            );
+            return Err(Diagnostic::error(format!("modules are nested more than {MAX_MODULE_DEPTH} deep"))
+                .code("limit")
+                .help("flatten them"));
         }
         let before = self.errors.len();
         let mut module = self.parse(dir)?;
@@ -113,18 +113,27 @@ impl Loader<'_> {
             ));
         }
         let mut module = Module { dir: dir.to_owned(), built_in: dir.starts_with(BUILT_IN), ..Module::default() };
-        let mut whole = Body::default();
+        let (mut whole, mut index) = (Body::default(), overrides::Index::default());
         for (is_override, name) in names {
             let path = normalize(&dir.join(name));
-            let bytes = self
-                .tree
-                .read(&path)
-                .map_err(|error| Diagnostic::error(format!("cannot read {}: {error}", shown(&path))));
-            match bytes.and_then(|bytes| kprov_lang::parse_file(&shown(&path), &bytes)) {
-                Ok(body) if is_override => overrides::apply(&mut whole, body, &mut self.errors),
+            let bytes = self.tree.read(&path).map_err(|error| {
+                let mut error =
+                    Diagnostic::limit_behind(&error).cloned().unwrap_or(Diagnostic::error(error.to_string()));
+                error.message = format!("cannot read {}: {}", shown(&path), error.message);
+                error
+            });
+            match bytes.and_then(|bytes| budget::keeping(|| kprov_lang::parse_file(&shown(&path), &bytes))) {
+                Ok(body) if is_override => overrides::apply(&mut whole, &mut index, body, &mut self.errors),
                 Ok(body) => {
                     whole.attributes.extend(body.attributes);
                     whole.blocks.extend(body.blocks);
+                }
+                Err(mut error) if error.code == Some("limit") => {
+                    if error.span.is_none() && !error.message.contains(name) {
+                        error.message = format!("{}: {}", shown(&path), error.message);
+                    }
+                    self.errors.push(error);
+                    break;
                 }
                 Err(error) => self.errors.push(error),
             }
@@ -164,8 +173,10 @@ fn configuration_files(names: &[String]) -> Vec<(bool, &String)> {
     let mut files = Vec::new();
     for name in names.iter().filter(|name| !name.starts_with('.')) {
         let lower = name.to_lowercase();
-        let is_shadowed =
-            || name.rsplit_once(".tf").is_some_and(|(stem, json)| names.contains(&format!("{stem}.tofu{json}")));
+        let is_shadowed = || {
+            name.rsplit_once(".tf")
+                .is_some_and(|(stem, json)| names.binary_search(&format!("{stem}.tofu{json}")).is_ok())
+        };
         let stem = [".tf", ".tf.json", ".tofu", ".tofu.json"].into_iter().find_map(|suffix| lower.strip_suffix(suffix));
         files.extend(stem.filter(|_| !is_shadowed()).map(|stem| (overrides::is_override(stem), name)));
     }
@@ -182,12 +193,15 @@ fn shown(path: &Path) -> String {
 
 fn check_arguments(call: &Call) -> Vec<Diagnostic> {
     let (source, variables) = (&call.source.0, &call.module.variables);
-    let unknown = call.arguments.values().filter(|argument| !variables.contains_key(&argument.name)).map(|argument| {
+    let unknown = call.arguments.values().filter(|argument| !variables.contains_key(&argument.name));
+    let unknown = unknown.enumerate().map(|(number, argument)| {
+        let error = Diagnostic::error(format!("the module {source:?} has no variable `{}`", argument.name))
+            .at(&argument.name_span);
+        if number >= SUGGESTIONS {
+            return error.help("remove it");
+        }
         let names: Vec<_> = variables.keys().map(|name| &**name).collect();
-        Diagnostic::error(format!("the module {source:?} has no variable `{}`", argument.name))
-            .at(&argument.name_span)
-            .help(format!("it takes: {}", names.join(", ")))
-            .suggesting(&argument.name, names)
+        error.help(format!("it takes: {}", names.join(", "))).suggesting(&argument.name, names)
     });
     let missing = variables.iter().filter(|(name, v)| v.default.is_none() && !call.arguments.contains_key(*name)).map(
         |(name, v)| {

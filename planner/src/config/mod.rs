@@ -9,13 +9,14 @@ mod overrides;
 mod reader;
 mod refactoring;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use kprov_lang::{Attribute, Block, Body, Expr, Path, Reference, Span, Str, Type, Value};
 use kprov_state::{Address, InstanceKey, ModulePath};
 
+use crate::Selector;
 pub use eject::{Ejection, FileSet, eject};
 pub(crate) use files::{Recording, Tree};
 pub use git::GitSource;
@@ -46,6 +47,9 @@ pub(crate) struct Module {
     pub backend: Option<Block>,
     pub moved: Vec<Moved>,
     pub removed: Vec<Removed>,
+    /// Where in those two the blocks with each `from` are.
+    moved_from: HashMap<Selector, usize>,
+    removed_from: HashMap<Selector, Vec<usize>>,
     pub imports: Vec<Import>,
     pub checks: BTreeMap<Str, CheckBlock>,
 }
@@ -94,7 +98,7 @@ impl Module {
         while let Some((call, inner)) = rest.strip_prefix("module.").and_then(|rest| rest.split_once('.')) {
             (module, rest) = (module.and_then(|module| Some(&*module.calls.get(call)?.module)), inner);
         }
-        let declared = module.is_some_and(|module| module.providers.keys().any(|name| name.to_string() == rest));
+        let declared = module.is_some_and(|module| module.providers.contains_key(&ProviderName::parse(rest)));
         let Some(block) = self.block_of(address).filter(|_| !declared) else { return stored.clone() };
         let default = ProviderName { name: rest.split('.').next().unwrap_or(rest).into(), alias: None };
         self.provider_key(&address.module, block.provider.clone().map_or(default, |(name, _)| name))
@@ -128,6 +132,13 @@ impl std::fmt::Display for ResourceName {
 pub(crate) struct ProviderName {
     pub name: Str,
     pub alias: Option<Str>,
+}
+
+impl ProviderName {
+    pub fn parse(text: &str) -> ProviderName {
+        let (name, alias) = text.split_once('.').map_or((text, None), |(name, alias)| (name, Some(alias)));
+        ProviderName { name: name.into(), alias: alias.map(Str::from) }
+    }
 }
 
 impl std::fmt::Display for ProviderName {

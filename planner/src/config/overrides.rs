@@ -1,36 +1,58 @@
 //! Override files, which amend the blocks of a module's other files.
 
+use std::collections::{HashMap, HashSet};
+
 use kprov_lang::{Block, Body, Diagnostic, Str};
 
 pub(super) fn is_override(stem: &str) -> bool {
     stem == "override" || stem.ends_with("_override")
 }
 
-/// Merges one override file into `module`, which holds the blocks of all the others.
-pub(super) fn apply(module: &mut Body, file: Body, errors: &mut Vec<Diagnostic>) {
-    module.attributes.extend(file.attributes);
-    errors.extend(file.blocks.into_iter().filter_map(|block| amend(module, block).err()));
+/// Where the blocks and the local values of a module are, as far as it has been read.
+#[derive(Default)]
+pub(super) struct Index {
+    read: usize,
+    blocks: HashMap<(Str, Vec<Str>, Option<Str>), usize>,
+    locals: HashMap<Str, (usize, usize)>,
 }
 
-fn amend(module: &mut Body, block: Block) -> Result<(), Diagnostic> {
+impl Index {
+    fn catch_up(&mut self, module: &Body) {
+        for (at, block) in module.blocks.iter().enumerate().skip(self.read) {
+            self.blocks.entry((block.kind.clone(), block.labels.clone(), alias(block))).or_insert(at);
+            for (inner, local) in block.body.attributes.iter().enumerate().filter(|_| &*block.kind == "locals") {
+                self.locals.entry(local.name.clone()).or_insert((at, inner));
+            }
+        }
+        self.read = module.blocks.len();
+    }
+}
+
+/// Merges one override file into `module`, which holds the blocks of all the others.
+pub(super) fn apply(module: &mut Body, index: &mut Index, file: Body, errors: &mut Vec<Diagnostic>) {
+    module.attributes.extend(file.attributes);
+    errors.extend(file.blocks.into_iter().filter_map(|block| amend(module, index, block).err()));
+}
+
+fn amend(module: &mut Body, index: &mut Index, block: Block) -> Result<(), Diagnostic> {
+    index.catch_up(module);
     let missing = |what: String| {
         Diagnostic::error(format!("there is no {what} to override")).help("move it to a file that is not an override")
     };
     let kind = block.kind.clone();
-    let mut peers = module.blocks.iter_mut().filter(|peer| peer.kind == kind);
     match &*kind {
         "locals" => {
-            let mut locals: Vec<_> = peers.flat_map(|peer| &mut peer.body.attributes).collect();
             for local in block.body.attributes {
-                let Some(base) = locals.iter_mut().find(|base| base.name == local.name) else {
+                let Some(&(at, inner)) = index.locals.get(&local.name) else {
                     return Err(missing(format!("local value `{}`", local.name)).at(&local.name_span));
                 };
-                **base = local;
+                module.blocks[at].body.attributes[inner] = local;
             }
         }
         "terraform" => {
             let is_backend = |inner: &Block| ["backend", "cloud"].contains(&&*inner.kind);
             if block.body.blocks.iter().any(is_backend) {
+                let peers = module.blocks.iter_mut().filter(|peer| peer.kind == kind);
                 peers.for_each(|peer| peer.body.blocks.retain(|inner| !is_backend(inner)));
             }
             module.blocks.push(block);
@@ -39,8 +61,8 @@ fn amend(module: &mut Body, block: Block) -> Result<(), Diagnostic> {
             let error = Diagnostic::error(format!("an override file cannot have `{kind}` blocks")).at(&block.span);
             return Err(error.help("move it to another file"));
         }
-        _ => match peers.find(|peer| peer.labels == block.labels && alias(peer) == alias(&block)) {
-            Some(base) => merge(&mut base.body, block.body),
+        _ => match index.blocks.get(&(kind.clone(), block.labels.clone(), alias(&block))) {
+            Some(&base) => merge(&mut module.blocks[base].body, block.body),
             None if &*kind == "provider" && alias(&block).is_none() => module.blocks.push(block),
             None => return Err(missing(format!("{kind} `{}`", block.labels.join("."))).at(&block.span)),
         },
@@ -61,9 +83,9 @@ fn merge(base: &mut Body, mut over: Body) {
         amendments.for_each(|block| merge(&mut lifecycle.body, block.body));
     }
     let arguments = over.attributes.iter().map(|argument| &*argument.name);
-    let replaced: Vec<&str> = arguments.chain(over.blocks.iter().map(super::written_name)).collect();
-    base.attributes.retain(|argument| !replaced.contains(&&*argument.name));
-    base.blocks.retain(|block| !replaced.contains(&super::written_name(block)));
+    let replaced: HashSet<&str> = arguments.chain(over.blocks.iter().map(super::written_name)).collect();
+    base.attributes.retain(|argument| !replaced.contains(&*argument.name));
+    base.blocks.retain(|block| !replaced.contains(super::written_name(block)));
     base.attributes.extend(over.attributes);
     base.blocks.extend(over.blocks);
 }

@@ -1,6 +1,6 @@
 //! `moved`, `removed` and `import` blocks.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use kprov_lang::{Block, Diagnostic, Expr, Span};
 use kprov_state::{Address, InstanceKey};
@@ -104,10 +104,28 @@ fn split_keys(expr: &Expr) -> Result<Vec<(String, Option<Expr>)>, Diagnostic> {
 }
 
 impl Module {
+    pub(super) fn add_moved(&mut self, moved: Moved) {
+        self.moved_from.insert(moved.from.clone(), self.moved.len());
+        self.moved.push(moved);
+    }
+
+    pub(super) fn add_removed(&mut self, removed: Removed) {
+        self.removed_from.entry(removed.from.clone()).or_default().push(self.removed.len());
+        self.removed.push(removed);
+    }
+
+    /// The `moved` blocks of this module, which is `depth` calls down, that may cover an address.
+    pub fn moves_of(&self, depth: usize, address: &Address) -> impl Iterator<Item = &Moved> {
+        let selectors = if self.moved.is_empty() { Vec::new() } else { Selector::around(depth, address) };
+        selectors.into_iter().filter_map(|from| Some(&self.moved[*self.moved_from.get(&from)?]))
+    }
+
     /// The `removed` blocks that cover an address, outermost first.
     pub fn removals_of<'a>(&'a self, address: &Address) -> impl Iterator<Item = &'a Removed> {
         self.modules_along(&address.module).enumerate().flat_map(move |(depth, module)| {
-            module.removed.iter().filter(move |removed| removed.from.contains_below(depth, address))
+            let selectors = if module.removed.is_empty() { Vec::new() } else { Selector::around(depth, address) };
+            let found = selectors.into_iter().filter_map(|from| module.removed_from.get(&from.without_keys()));
+            found.flatten().collect::<BTreeSet<_>>().into_iter().map(|at| &module.removed[*at])
         })
     }
 

@@ -53,9 +53,13 @@ impl Evaluator<'_> {
             self.leave_unread(scope, at)?;
             (self.changes[at].action, self.changes[at].reasons) = (Action::Read, vec![reason.into()]);
         }
-        for (at, value) in Self::wait(self.run, stream::iter(reads).buffered(16).collect::<Vec<_>>())? {
+        let mut answers = stream::iter(reads).buffered(16);
+        while let Some((at, value)) = Self::wait(self.run, answers.next())? {
             match value.map_err(|error| self.changes[at].blame(error)) {
-                Ok(value) => self.changes[at].after = Some(value),
+                Ok(value) => {
+                    self.write_down(scope, &value, &block.span)?;
+                    self.changes[at].after = Some(value);
+                }
                 Err(mut error) if block.advisory => {
                     error.severity = Severity::Warning;
                     self.diagnostics.push(error);

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use kprov_lang::{Block, Body, Diagnostic, Environment, Expr, Kind, Marks, Reference, Span, Str, Value};
+use kprov_lang::{Block, Body, Diagnostic, Environment, Expr, Kind, Marks, Reference, Span, Str, Value, budget};
 
 use super::body::{Dynamic, dynamic, fit, unset, with_blocks};
 use super::reference::bound_value;
@@ -30,7 +30,8 @@ impl Evaluator<'_> {
             self.lookup(Place { scope: place.scope, each: place.each, bound }, reference).map_err(|Failed| None)
         };
         let decoded = Decoder { look_up, env, applying: false }.body(place.bound, attributes, body, header);
-        decoded.map_err(|error| error.map_or(Failed, |error| self.fail(place.scope, error)))
+        let decoded = decoded.map_err(|error| error.map_or(Failed, |error| self.fail(place.scope, error)))?;
+        self.write_down(place.scope, &decoded, header).map(|()| decoded)
     }
 }
 
@@ -76,6 +77,8 @@ impl Decoder<'_> {
                 return Ok(self.postpone(bound, attr, own.cloned().collect(), header.clone())?.marked(&marks));
             }
             for (key, value) in elements(&collection).map_err(|error| error.at(for_each.span()))? {
+                budget::hold(budget::COLLECTION + inner.len() * budget::VALUE)
+                    .map_err(|error| error.at(&block.span))?;
                 let element = Value::object([("key", key), ("value", value.clone())]).marked(collection.marks());
                 let bound = [bound, &[(iterator.clone(), element)]].concat();
                 items.push(self.body(&bound, inner, &content.body, &block.span)?);

@@ -1,5 +1,6 @@
 //! Adopts existing objects that `import` blocks or `kprov import` name.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use kprov_lang::{Diagnostic, Kind as Shape, Span, Value};
@@ -8,21 +9,29 @@ use kprov_state::{Address, InstanceKey, Object};
 use super::repeat::Each;
 use super::{Evaluator, Outcome, Place, ROOT};
 use crate::catalog::Kind;
-use crate::config::{Import, Repeat, ResourceBlock};
+use crate::config::{Import, Module, Repeat, ResourceBlock};
 use crate::provider::{Context, Observed};
 use crate::{Mode, contract};
 
 /// An ID to import, and the block that asks for it.
 pub(super) type Request = (String, Option<Span>);
 
+pub(super) fn aims(root: &Module) -> HashMap<*const ResourceBlock, Vec<usize>> {
+    let mut aims = HashMap::<_, Vec<_>>::new();
+    for (at, import) in root.imports.iter().enumerate() {
+        if let Some(block) = import.aim.as_ref().and_then(|to| root.block_of(to)) {
+            aims.entry(Arc::as_ptr(block)).or_default().push(at);
+        }
+    }
+    aims
+}
+
 impl Evaluator<'_> {
     /// Evaluates the `import` blocks that aim at this block, so that their IDs may use other resources.
     pub(super) fn request_imports(&mut self, block: &ResourceBlock) -> Outcome<()> {
-        for (at, import) in self.run.root.imports.iter().enumerate() {
-            let aimed = import.aim.as_ref().and_then(|to| self.run.root.block_of(to));
-            if aimed.is_some_and(|aimed| std::ptr::eq(&**aimed, block)) && self.import_blocks.insert(at) {
-                self.request(import)?;
-            }
+        for at in self.import_aims.remove(&std::ptr::from_ref(block)).unwrap_or_default() {
+            self.import_blocks.insert(at);
+            self.request(&self.run.root.imports[at])?;
         }
         Ok(())
     }

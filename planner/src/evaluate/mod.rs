@@ -20,11 +20,12 @@ mod waivers;
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
+use kprov_lang::budget::{self, WRITTEN, written_size};
 use kprov_lang::{Diagnostic, Diagnostics, Environment, Expr, Marks, Severity, SourceNode, Sources, Span, Str, Value};
 use kprov_state::{Address, InstanceKey, ModulePath};
 
 use crate::catalog::Catalog;
-use crate::config::{Call, Condition, Module, ResourceName};
+use crate::config::{Call, Condition, Module, ResourceBlock, ResourceName};
 use crate::instance::{Check, Instance};
 use crate::limits::MAX_REFERENCE_DEPTH;
 use crate::provider::World;
@@ -43,6 +44,9 @@ pub(crate) use resource::leaves_of;
 pub(crate) struct Failed;
 
 type Outcome<T> = Result<T, Failed>;
+
+/// A block's changes in the order of their keys, and all of them as sources.
+type Changes = (Arc<[usize]>, Sources);
 
 /// One instance of a module.
 struct Scope<'a> {
@@ -119,20 +123,26 @@ pub(crate) struct Evaluator<'a> {
     /// Conditions of variables, outputs and `check` blocks that wait for apply.
     pub checks: Vec<Check>,
     pub unplanned: Unplanned,
+    /// The size of all that will go into the plan.
+    pub written: usize,
+    failures: usize,
+    /// A limit has been passed, and whatever came next would likely pass it again.
+    halted: bool,
     run: Run<'a>,
     scopes: Vec<Scope<'a>>,
     /// How many instances blocks have asked for.
     expanded: usize,
     inputs: BTreeMap<Str, variables::Given>,
     imports: BTreeMap<Address, imports::Request>,
+    /// The `import` blocks that aim at each resource block.
+    import_aims: HashMap<*const ResourceBlock, Vec<usize>>,
     /// The `import` blocks that have been evaluated.
     import_blocks: HashSet<usize>,
     memo: HashMap<(usize, Item), Option<Outcome<Value>>>,
     /// The items being evaluated, outermost first.
     stack: Vec<(usize, Item)>,
     calls: HashMap<(usize, Str), Vec<(InstanceKey, usize)>>,
-    /// Each block's changes, and all of them as sources.
-    blocks: HashMap<(usize, ResourceName), (Vec<usize>, Sources)>,
+    blocks: HashMap<(usize, ResourceName), Changes>,
     /// The changes whose planned `id` others may refer to.
     ids: HashMap<Str, Vec<usize>>,
     /// The provider configurations that have been refreshed, and those that have failed.
@@ -142,6 +152,8 @@ pub(crate) struct Evaluator<'a> {
     changing: HashMap<*const SourceNode, (Arc<SourceNode>, bool)>,
     /// Likewise, whether each holds an unknown that follows a replacement.
     replacing: HashMap<*const SourceNode, (Arc<SourceNode>, bool)>,
+    /// What each `replace_triggered_by` entry that is the same for all instances has found.
+    triggers: HashMap<(usize, *const Expr), resource::Triggered>,
     units: HashSet<Arc<kprov_state::Unit>>,
 }
 
@@ -174,6 +186,11 @@ impl<'a> Evaluator<'a> {
             diagnostics: Vec::new(),
             checks: Vec::new(),
             unplanned: Unplanned::default(),
+            written: 0,
+            failures: 0,
+            halted: false,
+            import_aims: imports::aims(run.root),
+            triggers: HashMap::new(),
             run,
             scopes: vec![Scope::new(run.root, ModulePath::default(), standing)],
             imports: run.options.imports.iter().map(|(address, id)| (address.clone(), (id.clone(), None))).collect(),
@@ -231,6 +248,9 @@ impl<'a> Evaluator<'a> {
     }
 
     fn evaluate_scope(&mut self, scope: usize) -> Outcome<()> {
+        if self.halted {
+            return Err(Failed);
+        }
         let module = self.scopes[scope].module;
         // With an invalid variable, most other errors would only be its symptoms.
         let variables: Vec<_> =
@@ -267,10 +287,14 @@ impl<'a> Evaluator<'a> {
             Some(None) => return Err(self.cycle(&key)),
             None => {}
         }
+        if self.halted {
+            return Err(Failed);
+        }
+        budget::hold(budget::COLLECTION).map_err(|error| self.fail(scope, error.at(&self.describe(&key).1)))?;
         if self.stack.len() >= MAX_REFERENCE_DEPTH {
             let error =
                 Diagnostic::error(format!("more than {MAX_REFERENCE_DEPTH} blocks refer to one another in a chain"));
-            return Err(self.fail(scope, error.at(&self.describe(&key).1).help("shorten the chain")));
+            return Err(self.fail(scope, error.at(&self.describe(&key).1).code("limit").help("shorten the chain")));
         }
         self.memo.insert(key.clone(), None);
         self.stack.push(key.clone());
@@ -331,8 +355,17 @@ impl<'a> Evaluator<'a> {
     }
 
     fn eval(&mut self, place: Place, expr: &Expr) -> Outcome<Value> {
+        if self.halted {
+            return Err(Failed);
+        }
         let bound = self.bind(place, expr)?;
         expr.evaluate(&bound, self.run.env).map_err(|error| self.fail(place.scope, error))
+    }
+
+    /// Counts a value that the plan and the state will hold whole, whatever it shares now.
+    fn write_down(&mut self, scope: usize, value: &Value, span: &Span) -> Outcome<()> {
+        self.written += written_size(value);
+        WRITTEN.check(self.written).map_err(|error| self.fail(scope, error.at(span)))
     }
 
     fn output(&mut self, scope: usize, name: &Str) -> Outcome<Value> {
@@ -344,6 +377,9 @@ impl<'a> Evaluator<'a> {
         if scope == ROOT && !output.sensitive && value.deep_marks().sensitive {
             let error = Diagnostic::error(format!("the output `{name}` holds a sensitive value")).at(&output.span);
             return Err(self.fail(scope, error.help("add `sensitive = true` to say that this is intended")));
+        }
+        if scope == ROOT {
+            self.write_down(scope, &value, &output.span)?;
         }
         let sources = self.declared(scope, &output.depends_on)?;
         Ok(value.marked(&Marks { sensitive: output.sensitive, sources }))
@@ -384,6 +420,7 @@ impl<'a> Evaluator<'a> {
         if condition.as_bool() == Some(true) || code.is_some_and(|code| standing.waives(code.name)) {
             return Ok((None, reads));
         }
+        budget::hold(budget::COLLECTION).map_err(|error| self.fail(place.scope, error.at(written)))?;
         let message = self.eval(place, &rule.message)?;
         // In a built-in module, a check is about the first of the user's arguments that it reads.
         let variables = rule
@@ -414,6 +451,8 @@ impl<'a> Evaluator<'a> {
         {
             error = error.related(&call.span, "in this call");
         }
+        self.failures += 1;
+        self.halted |= error.code == Some("limit");
         self.diagnostics.push(error);
         Failed
     }

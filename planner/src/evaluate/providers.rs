@@ -49,8 +49,8 @@ impl<'a> Evaluator<'a> {
     }
 
     pub(super) fn provider_block(&self, scope: usize, name: &str) -> (&'a ProviderName, &'a ProviderBlock) {
-        let mut blocks = self.scopes[scope].module.providers.iter();
-        blocks.find(|(declared, _)| declared.to_string() == name).expect("the item was made from this block")
+        let blocks = &self.scopes[scope].module.providers;
+        blocks.get_key_value(&ProviderName::parse(name)).expect("the item was made from this block")
     }
 
     /// The scope and the name of the block behind a key such as `module.net.aws.west`.
@@ -62,7 +62,7 @@ impl<'a> Evaluator<'a> {
             }
             (scope, rest) = (self.call_instances(scope, &call.into())?[0].1, inner);
         }
-        let declared = self.scopes[scope].module.providers.keys().any(|name| name.to_string() == rest);
+        let declared = self.scopes[scope].module.providers.contains_key(&ProviderName::parse(rest));
         Ok(declared.then(|| (scope, rest.into())))
     }
 

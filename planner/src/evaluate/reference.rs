@@ -6,8 +6,9 @@ use kprov_lang::{Diagnostic, Expr, Marks, Reference, Sources, Span, Str, Value};
 use kprov_state::InstanceKey;
 
 use super::repeat::{Each, collect};
-use super::{Caller, Evaluator, Item, Outcome, Place, Scope};
+use super::{Caller, Changes, Evaluator, Item, Outcome, Place, Scope};
 use crate::config::{Dependence, Module, Repeat, ResourceName, Target};
+use crate::limits::SUGGESTIONS;
 
 impl Evaluator<'_> {
     pub(super) fn bind(&mut self, place: Place, expr: &Expr) -> Outcome<Vec<Value>> {
@@ -41,14 +42,14 @@ impl Evaluator<'_> {
         };
         let text = |path: &std::path::Path| Ok(Found::Value(path.to_string_lossy().as_ref().into()));
         match (root, &**name, place.each) {
-            ("var", ..) => {
-                declared_in(&module.variables, "variable", name).map(|()| Found::Item(Item::Variable(name.clone())))
-            }
+            ("var", ..) => self
+                .declared_in(&module.variables, "variable", name)
+                .map(|()| Found::Item(Item::Variable(name.clone()))),
             ("local", ..) => {
-                declared_in(&module.locals, "local value", name).map(|()| Found::Item(Item::Local(name.clone())))
+                self.declared_in(&module.locals, "local value", name).map(|()| Found::Item(Item::Local(name.clone())))
             }
             ("module", ..) => {
-                declared_in(&module.calls, "module", name)?;
+                self.declared_in(&module.calls, "module", name)?;
                 let outputs = &module.calls[name].module.outputs;
                 let only = reference.then.clone().filter(|output| outputs.contains_key(output));
                 Ok(Found::Item(Item::Outputs(name.clone(), only)))
@@ -77,7 +78,7 @@ impl Evaluator<'_> {
                     Diagnostic::error("a reference to a data source needs its type and its name")
                         .help("write `data.TYPE.NAME`")
                 })?;
-                declared_resource(module, &resource).map(|()| Found::Item(Item::Resource(resource)))
+                self.declared_resource(module, &resource).map(|()| Found::Item(Item::Resource(resource)))
             }
         }
     }
@@ -92,27 +93,20 @@ impl Evaluator<'_> {
         let module = self.scopes[scope].module;
         match on {
             Target::Module(name) => {
-                declared_in(&module.calls, "module", name).map_err(|error| self.fail(scope, error.at(span)))?;
+                self.declared_in(&module.calls, "module", name).map_err(|error| self.fail(scope, error.at(span)))?;
                 Ok(self.item(scope, Item::Contents(name.clone()))?.marks().sources.clone())
             }
             Target::Value(reference) => Ok(self.lookup(Place::module(scope), reference)?.deep_marks().sources),
             Target::Resource(name) => {
                 let (changes, all) = self.block_changes(scope, name, span)?;
-                let one = changes
-                    .iter()
-                    .find(|at| *key != InstanceKey::None && self.changes[**at].object.address.key == *key);
-                Ok(one.map_or(all, |at| Sources::leaf(*at as u32)))
+                let one = changes.binary_search_by_key(&key, |at| &self.changes[*at].object.address.key);
+                Ok(one.ok().filter(|_| *key != InstanceKey::None).map_or(all, |one| Sources::leaf(changes[one] as u32)))
             }
         }
     }
 
-    pub(super) fn block_changes(
-        &mut self,
-        scope: usize,
-        name: &ResourceName,
-        span: &Span,
-    ) -> Outcome<(Vec<usize>, Sources)> {
-        declared_resource(self.scopes[scope].module, name).map_err(|error| self.fail(scope, error.at(span)))?;
+    pub(super) fn block_changes(&mut self, scope: usize, name: &ResourceName, span: &Span) -> Outcome<Changes> {
+        self.declared_resource(self.scopes[scope].module, name).map_err(|error| self.fail(scope, error.at(span)))?;
         self.item(scope, Item::Resource(name.clone()))?;
         Ok(self.blocks[&(scope, name.clone())].clone())
     }
@@ -162,7 +156,7 @@ impl Evaluator<'_> {
         let mut values = Vec::new();
         for (key, child) in children {
             let mut outputs = Vec::new();
-            for output in call.module.outputs.keys().filter(|output| only.is_none_or(|only| only == *output)) {
+            for output in only.into_iter().chain(call.module.outputs.keys().take_while(|_| only.is_none())) {
                 outputs.push((output.clone(), self.item(child, Item::Output(output.clone()))?));
             }
             values.push((key, Value::object(outputs)));
@@ -229,29 +223,32 @@ fn no_attribute<'n>(root: &str, name: &str, known: impl IntoIterator<Item = &'n 
         .suggesting(name, known)
 }
 
-fn declared_in<V>(all: &BTreeMap<Str, V>, what: &str, name: &str) -> Result<(), Diagnostic> {
-    if all.contains_key(name) {
-        return Ok(());
+impl Evaluator<'_> {
+    fn declared_in<V>(&self, all: &BTreeMap<Str, V>, what: &str, name: &str) -> Result<(), Diagnostic> {
+        if all.contains_key(name) {
+            return Ok(());
+        }
+        Err(Diagnostic::error(format!("this module has no {what} `{name}`"))
+            .help("declare it")
+            .suggesting(name, all.keys().map(|name| &**name).take_while(|_| self.failures < SUGGESTIONS)))
     }
-    Err(Diagnostic::error(format!("this module has no {what} `{name}`"))
-        .help("declare it")
-        .suggesting(name, all.keys().map(|name| &**name)))
-}
 
-fn declared_resource(module: &Module, name: &ResourceName) -> Result<(), Diagnostic> {
-    if module.resources.contains_key(name) {
-        return Ok(());
+    fn declared_resource(&self, module: &Module, name: &ResourceName) -> Result<(), Diagnostic> {
+        if module.resources.contains_key(name) {
+            return Ok(());
+        }
+        let what = if name.data { "data source" } else { "resource" };
+        let error = Diagnostic::error(format!("this module has no {what} `{name}`")).help("declare it");
+        let twin = ResourceName { data: !name.data, ..name.clone() };
+        if module.resources.contains_key(&twin) {
+            return Err(error.help(format!("did you mean `{twin}`?")));
+        }
+        let known: Vec<_> = (module.resources.keys().map(ToString::to_string))
+            .chain(module.variables.keys().map(|name| format!("var.{name}")))
+            .chain(module.locals.keys().map(|name| format!("local.{name}")))
+            .chain(module.calls.keys().map(|name| format!("module.{name}")))
+            .take_while(|_| self.failures < SUGGESTIONS)
+            .collect();
+        Err(error.suggesting(&name.to_string(), known.iter().map(String::as_str)))
     }
-    let what = if name.data { "data source" } else { "resource" };
-    let error = Diagnostic::error(format!("this module has no {what} `{name}`")).help("declare it");
-    let twin = ResourceName { data: !name.data, ..name.clone() };
-    if module.resources.contains_key(&twin) {
-        return Err(error.help(format!("did you mean `{twin}`?")));
-    }
-    let known: Vec<_> = (module.resources.keys().map(ToString::to_string))
-        .chain(module.variables.keys().map(|name| format!("var.{name}")))
-        .chain(module.locals.keys().map(|name| format!("local.{name}")))
-        .chain(module.calls.keys().map(|name| format!("module.{name}")))
-        .collect();
-    Err(error.suggesting(&name.to_string(), known.iter().map(String::as_str)))
 }

@@ -96,7 +96,9 @@ impl Evaluator<'_> {
         self.expanded = self.expanded.saturating_add(instances);
         if self.expanded > MAX_INSTANCES {
             let error = Diagnostic::error(format!("this makes more than {MAX_INSTANCES} instances in all")).at(span);
-            return Err(self.fail(scope, error.help("check `count` and `for_each`, or split the configuration")));
+            return Err(
+                self.fail(scope, error.code("limit").help("check `count` and `for_each`, or split the configuration"))
+            );
         }
         Ok(())
     }

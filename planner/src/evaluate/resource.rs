@@ -11,7 +11,7 @@ use super::{Evaluator, Outcome, Place};
 use crate::catalog::Kind;
 use crate::config::ResourceBlock;
 use crate::diff::{Proposal, Question, merge};
-use crate::instance::{Instance, Wanted};
+use crate::instance::{Instance, Wanted, copies_in_state};
 use crate::provider::code::UNKNOWN_AT_PLAN;
 use crate::provider::{Attr, Effects, Role};
 use crate::{Action, Change, FAILING, Health, Mode};
@@ -22,6 +22,9 @@ static UNIT: std::sync::LazyLock<Type> = std::sync::LazyLock::new(|| {
          order = optional(number, 0), max_unavailable = optional(number, 1) })",
     )
 });
+
+/// The first instance that an entry of `replace_triggered_by` names and that changes, and whether it names several.
+pub(super) type Triggered = (Option<usize>, bool);
 
 impl Evaluator<'_> {
     pub(super) fn resource_block(&mut self, scope: usize, block: &Arc<ResourceBlock>) -> Outcome<Value> {
@@ -57,6 +60,7 @@ impl Evaluator<'_> {
             let subject = || format!("precondition of {address}");
             let (mut preconditions, checked) = self.conditions(place, &block.lifecycle.preconditions, subject)?;
             let config = self.decode(place, &kind.schema.attributes, &block.body, &block.span)?;
+            (1..copies_in_state(&kind)).try_for_each(|_| self.write_down(scope, &config, &block.span))?;
             preconditions.extend(self.scopes[scope].checks.iter().cloned());
             let wanted = Wanted {
                 block: block.clone(),
@@ -87,7 +91,7 @@ impl Evaluator<'_> {
             leaves.push(value.marks().sources.clone());
             values.push((key, value));
         }
-        self.blocks.insert((scope, block.name.clone()), (changes, Sources::union_all(leaves)));
+        self.blocks.insert((scope, block.name.clone()), (changes.into(), Sources::union_all(leaves)));
         Ok(collect(&block.repeat, expansion.known, values)
             .marked(&Marks { sensitive: false, sources: expansion.reads }))
     }
@@ -298,28 +302,35 @@ impl Evaluator<'_> {
             };
             let now = self.eval(place, expr)?;
             let reads = now.deep_marks().sources;
-            let mut leaves = Vec::new();
-            reads.root().into_iter().for_each(|node| leaves_of(node, &mut leaves));
-            let in_block = |at: &usize| {
-                let address = &self.changes[*at].object.address;
-                address.kind == name.kind
-                    && address.name == name.name
-                    && address.module == self.scopes[place.scope].path
+            let find = || {
+                let mut leaves = Vec::new();
+                reads.root().into_iter().for_each(|node| leaves_of(node, &mut leaves));
+                leaves.retain(|at| {
+                    let address = &self.changes[*at].object.address;
+                    address.kind == name.kind
+                        && address.name == name.name
+                        && address.module == self.scopes[place.scope].path
+                });
+                let changes = |at: &usize| matches!(self.changes[*at].action, Action::Update | Action::Replace { .. });
+                (leaves.iter().copied().find(changes), leaves.len() > 1)
             };
-            leaves.retain(in_block);
-            let changed =
-                leaves.iter().find(|at| matches!(self.changes[**at].action, Action::Update | Action::Replace { .. }));
+            let (changed, several) = match expr.references().len() {
+                1 => *self.triggers.entry((place.scope, std::ptr::from_ref(expr))).or_insert_with(find),
+                _ => find(),
+            };
             wanted.declared = wanted.declared.union(&reads);
-            let Some(&changed) = changed else { continue };
+            let Some(changed) = changed else { continue };
 
             // The same expression over the prior object tells whether the part that it reads changes.
             let Change { object: ObjectKey { address, .. }, before, after, .. } = &self.changes[changed];
-            let whole = leaves.len() > 1
-                || now.entries().iter().map(|e| &e.0).eq(after.iter().flat_map(Value::entries).map(|e| &e.0));
+            let whole =
+                several || now.entries().iter().map(|e| &e.0).eq(after.iter().flat_map(Value::entries).map(|e| &e.0));
             let (shown, before) = (address.to_string(), before.clone().unwrap_or_else(Value::null));
             let old_block = match &address.key {
                 InstanceKey::None => before,
-                InstanceKey::Index(index) => Value::tuple(std::iter::repeat_n(before, *index as usize + 1)),
+                InstanceKey::Index(0) => Value::tuple([before]),
+                // A number indexes an object too, and no place is needed for the earlier instances.
+                InstanceKey::Index(index) => Value::object([(index.to_string(), before)]),
                 InstanceKey::Name(key) => Value::object([(key.clone(), before)]),
             };
             let mut bound = self.bind(place, expr)?;

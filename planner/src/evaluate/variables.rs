@@ -1,15 +1,16 @@
 //! Input variables: where their values come from, their types and their validations.
 
-use std::collections::BTreeMap;
-use std::ops::Range;
+use std::collections::{BTreeMap, HashSet};
+use std::ops::RangeInclusive;
 
-use kprov_lang::{Attribute, Diagnostic, Severity, Span, Str, Type, Value};
+use kprov_lang::{Attribute, Diagnostic, Severity, Span, Str, Type, Value, budget};
 
 use super::reference::deprecation;
 use super::{Evaluator, Failed, Outcome, Place};
 use crate::Input;
 use crate::config::{Module, Variable};
 use crate::contract::show_path;
+use crate::limits::SUGGESTIONS;
 
 /// A root variable's value, and its place if it came from a file.
 #[derive(Clone)]
@@ -20,10 +21,12 @@ pub(super) struct Given {
 
 pub(super) fn read_inputs(root: &Module, inputs: &[Input], diagnostics: &mut Vec<Diagnostic>) -> BTreeMap<Str, Given> {
     let mut given = BTreeMap::new();
-    let undeclared = |name: &str, by: &str| {
+    let mut suggestions = 0..SUGGESTIONS;
+    let mut undeclared = |name: &str, by: &str| {
+        let suggests = suggestions.next().is_some();
         Diagnostic::error(format!("{by} sets `{name}`, but the configuration has no such variable"))
             .help("declare it in a `variable` block, or remove the value")
-            .suggesting(name, root.variables.keys().map(|name| &**name))
+            .suggesting(name, root.variables.keys().map(|name| &**name).take_while(|_| suggests))
     };
     for input in inputs {
         match input {
@@ -52,7 +55,7 @@ pub(super) fn read_inputs(root: &Module, inputs: &[Input], diagnostics: &mut Vec
                 }
                 // A message quotes whole lines, and JSON may have everything on one.
                 let is_secret = |one: &&Attribute| root.variables.get(&one.name).is_some_and(|it| it.sensitive);
-                let secret_lines: Vec<_> = body.attributes.iter().filter(is_secret).map(lines).collect();
+                let secret_lines: HashSet<_> = body.attributes.iter().filter(is_secret).flat_map(lines).collect();
                 for attribute in body.attributes {
                     if !root.variables.contains_key(&attribute.name) {
                         let mut warning =
@@ -61,7 +64,7 @@ pub(super) fn read_inputs(root: &Module, inputs: &[Input], diagnostics: &mut Vec
                         diagnostics.push(warning);
                         continue;
                     }
-                    let public = secret_lines.iter().all(|secret| !overlap(secret, &lines(&attribute)));
+                    let public = lines(&attribute).all(|line| !secret_lines.contains(&line));
                     let span = Some(attribute.expr.span().clone()).filter(|_| public);
                     match attribute.expr.constant() {
                         Ok(value) => drop(given.insert(attribute.name, Given { value, span })),
@@ -74,15 +77,10 @@ pub(super) fn read_inputs(root: &Module, inputs: &[Input], diagnostics: &mut Vec
     given
 }
 
-/// The bytes of the whole lines that a value is written on.
-fn lines(attribute: &Attribute) -> Range<usize> {
+/// The lines that a value is written on.
+fn lines(attribute: &Attribute) -> RangeInclusive<usize> {
     let Span { file, bytes } = attribute.expr.span();
-    let start = file.text[..bytes.start].rfind('\n').map_or(0, |at| at + 1);
-    start..file.text[bytes.end..].find('\n').map_or(file.text.len(), |at| bytes.end + at)
-}
-
-fn overlap(a: &Range<usize>, b: &Range<usize>) -> bool {
-    a.start < b.end && b.start < a.end
+    file.line_at(bytes.start)..=file.line_at(bytes.end)
 }
 
 /// Names the line without showing it, since it may hold a secret.
@@ -137,11 +135,14 @@ impl Evaluator<'_> {
             (Some(value), _) if variable.nullable || !value.is_null() => {
                 let value = if variable.sensitive { value.sensitive() } else { value };
                 // Terraform drops attributes that a type doesn't declare. Here they are likely typos.
-                let converted = if strict { value.convert_strictly(ty) } else { value.convert(ty) };
-                converted.map_err(|error| match error.path.is_empty() || variable.sensitive {
-                    true => invalid(error.message),
-                    false => invalid(format!("at `{}`: {}", show_path(&error.path), error.message)),
-                })
+                let converted = budget::releasing(|| {
+                    let converted = if strict { value.convert_strictly(ty) } else { value.convert(ty) };
+                    converted.map_err(|error| match error.path.is_empty() || variable.sensitive {
+                        true => invalid(error.message),
+                        false => invalid(format!("at `{}`: {}", show_path(&error.path), error.message)),
+                    })
+                });
+                converted.map_err(|error| error.at(&span))
             }
             (_, Some(default)) => Ok(default.clone()),
             (Some(_), None) => Err(invalid("it must not be null".into())),

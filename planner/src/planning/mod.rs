@@ -53,7 +53,7 @@ pub(crate) fn plan(run: Run, registry: &Registry, stored: &State) -> Result<Plan
         Mode::RefreshOnly => evaluator.refresh_outputs(&state.outputs),
     };
     evaluator.settle_the_rest();
-    let Evaluator { catalog, priors, changes, instances, diagnostics, checks, unplanned, .. } = evaluator;
+    let Evaluator { catalog, priors, changes, instances, diagnostics, checks, unplanned, written, .. } = evaluator;
     let mut planning = Planning { run, changes, instances, diagnostics };
     let mut declared = planning.changes.iter().zip(&planning.instances).filter(|(_, one)| one.wanted.is_some());
     planning
@@ -110,6 +110,7 @@ pub(crate) fn plan(run: Run, registry: &Registry, stored: &State) -> Result<Plan
             duties: order.duties,
             checks,
             rules,
+            written,
             outputs,
         },
     };

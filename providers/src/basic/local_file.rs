@@ -164,7 +164,8 @@ impl DataSource for ReadFile {
 
     async fn read(&self, ctx: &Context, config: &Value) -> Result<Value> {
         on_disk(ctx, config, "read", |file, config, _| {
-            let bytes = fs::read(&file.path)?;
+            let bytes = kprov_lang::limits::read_file(fs::File::open(&file.path)?)
+                .map_err(|error| Diagnostic::limit_behind(&error).cloned().map_or(error.into(), anyhow::Error::from))?;
             let text = String::from_utf8_lossy(&bytes).into_owned();
             with_digests(
                 &config.with_all([("content", text.into()), ("content_base64", STANDARD.encode(&bytes).into())]),

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use kprov_lang::Value;
 use kprov_planner::provider::Context;
 
@@ -68,6 +68,19 @@ impl Backend {
     }
 }
 
+/// One record can't be in the zone, though the others of its update could.
+#[derive(Debug)]
+pub struct Conflict(pub String);
+
+impl std::fmt::Display for Conflict {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for Conflict {}
+
 pub fn alias_conflict<T>(key: &SetKey) -> Result<T> {
-    bail!("cannot add {key}: a name with a CNAME can have no other record; remove the one that is in the way")
+    let advice = "a name with a CNAME can have no other record; remove the one that is in the way";
+    Err(Conflict(format!("cannot add {key}: {advice}")).into())
 }

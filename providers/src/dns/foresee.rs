@@ -6,8 +6,9 @@ use kprov_lang::Value;
 use kprov_planner::provider::Outlook;
 
 use super::backend::Backend;
+use super::owners::{Owners, Places};
 use super::pruning::{self, Pruning};
-use super::record::{Claim, KIND, claims, prunes};
+use super::record::{Claim, KIND, prunes};
 use super::zone;
 use crate::attrs::Attrs;
 use crate::ssh::Pool;
@@ -26,6 +27,7 @@ pub async fn pruned_values(pool: &Pool, pruning: &Pruning, outlook: &Outlook<'_>
     if zones.is_empty() || !outlook.is_live().await {
         return;
     }
+    let mut stored = None;
     for ((place, _), (zone, pruners)) in zones {
         let ctx = outlook.context(pruners[0].0);
         let keys = pruners.iter().map(|(_, key)| key.clone()).collect();
@@ -36,16 +38,19 @@ pub async fn pruned_values(pool: &Pool, pruning: &Pruning, outlook: &Outlook<'_>
                 continue;
             }
         };
-        let stored: HashSet<_> = claims(&ctx, zone).into_values().collect();
+        let (owners, places) = stored.get_or_insert_with(|| (Owners::in_state(&ctx), Places::in_state(&ctx)));
+        let mut unannounced = HashMap::new();
         for (at, key) in &pruners {
-            let before = outlook.plan.changes[*at].before.as_ref();
-            for value in &sets[key].values {
-                let claim = Claim { key: key.clone(), value: value.clone() };
-                // A refresh takes a value that was edited by hand for the record's own, and the diff shows that.
-                let replaced = before.is_some_and(|before| Claim::of(before) == claim);
-                if !replaced && !stored.contains(&claim) && !planned[&place].contains(&claim) {
-                    pruning.announce(outlook, *at, &place, key, value);
-                }
+            let foreign: &mut Vec<_> = unannounced.entry(key).or_insert_with(|| {
+                let claims = sets[key].values.iter().map(|value| Claim { key: key.clone(), value: value.clone() });
+                claims
+                    .filter(|claim| !owners.owns(places.of(zone), claim) && !planned[&place].contains(claim))
+                    .collect()
+            });
+            // A refresh takes a value that was edited by hand for the record's own, and the diff shows that.
+            let replaced = outlook.plan.changes[*at].before.as_ref().map(Claim::of);
+            for claim in foreign.extract_if(.., |claim| replaced.as_ref() != Some(claim)) {
+                pruning.announce(outlook, *at, &place, key, &claim.value);
             }
         }
     }

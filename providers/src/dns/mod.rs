@@ -4,6 +4,7 @@ mod backend;
 mod check;
 pub mod data;
 mod foresee;
+mod owners;
 pub(crate) mod pruning;
 mod record;
 mod refresh;
@@ -41,7 +42,6 @@ impl Provider for Dns {
         vec![Arc::new(zone::DnsZone), self.record.clone()]
     }
 
-    /// Steps that run together share one update of their zone.
     fn concurrency(&self) -> usize {
         128
     }

@@ -1,6 +1,5 @@
 //! `dns_record`: one value of a record set.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -46,16 +45,6 @@ impl Claim {
             value: data::value(kind, value).unwrap_or_else(|_| value.into()),
         }
     }
-}
-
-/// What the records in state own in a zone, by record ID, whichever `dns_zone` they reach it by.
-pub fn claims(ctx: &Context, zone: &Value) -> HashMap<String, Claim> {
-    let (place, zones) = (zone::place(zone), ctx.objects("dns_zone"));
-    let zones = zones.iter().map(|zone| &zone.attributes).filter(|other| zone::place(other) == place);
-    let ids: Vec<_> = zones.map(|zone| zone.text("id")).collect();
-    let records = ctx.objects(KIND);
-    let records = records.iter().map(|record| &record.attributes).filter(|record| ids.contains(&record.text("zone")));
-    records.map(|record| (record.text("id").into(), Claim::of(record))).collect()
 }
 
 /// Whether the record removes the values of its set that no record owns.

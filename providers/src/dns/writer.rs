@@ -1,17 +1,18 @@
-//! Changing records. Steps that run together share one update of their zone, which is read back.
+//! Changing records. All the steps that are waiting share one update of their zone, which is read back.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
-use std::sync::{Arc, Mutex};
+use std::collections::{BTreeSet, HashMap};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 
 use anyhow::{Context as _, Result, anyhow, bail, ensure};
 use kprov_lang::Value;
 use kprov_planner::provider::Context;
 use tokio::sync::oneshot;
 
-use super::backend::{Backend, Edit, Set, alias_conflict};
+use super::backend::{Backend, Conflict, Edit, Set, alias_conflict};
 use super::data::SetKey;
+use super::owners::{Owners, Places};
 use super::pruning::Pruning;
-use super::record::{Claim, claims, prunes};
+use super::record::{Claim, prunes};
 use super::zone;
 use crate::attrs::Attrs;
 use crate::ssh::Pool;
@@ -28,143 +29,163 @@ impl Write {
     }
 }
 
+/// The most records in one message to a server. A file takes any number, since each update rewrites all of it.
+const PER_MESSAGE: usize = 128;
+
 pub struct Writer {
     pool: Arc<Pool>,
     pruning: Arc<Pruning>,
+    /// From state before the first write, and then from the writes, which state shows only later.
+    owners: OnceLock<Mutex<Owners>>,
     /// By the place of the zone.
-    queues: Mutex<HashMap<String, Arc<Queue>>>,
+    turns: Mutex<HashMap<String, Arc<tokio::sync::Mutex<()>>>>,
+    /// By the ID of the zone.
+    waiting: Mutex<HashMap<String, Vec<Waiting>>>,
 }
 
-#[derive(Default)]
-struct Queue {
-    waiting: Mutex<Vec<(Write, oneshot::Sender<Result<()>>)>>,
-    turn: tokio::sync::Mutex<Written>,
+type Waiting = (Write, oneshot::Sender<Result<()>>);
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().expect("no holder panics")
 }
-
-/// What records own by writes that state may not show yet, by record ID.
-type Written = HashMap<String, Option<Claim>>;
-
-/// Whether a write may prune a value of a set.
-type MayPrune<'a> = &'a (dyn Fn(&Write, &SetKey, &str) -> bool + Sync);
 
 impl Writer {
     pub fn new(pool: Arc<Pool>, pruning: Arc<Pruning>) -> Writer {
-        Writer { pool, pruning, queues: Mutex::default() }
+        Writer { pool, pruning, owners: OnceLock::new(), turns: Mutex::default(), waiting: Mutex::default() }
     }
 
     pub async fn write(&self, ctx: &Context, write: Write) -> Result<()> {
         let id = write.record().text("zone").to_owned();
         let zone = ctx.object(&id)?;
-        let queue = self.queues.lock().expect("no holder panics").entry(zone::place(&zone)).or_default().clone();
+        let owners = self.owners.get_or_init(|| Mutex::new(Owners::in_state(ctx)));
         let (sender, outcome) = oneshot::channel();
-        queue.waiting.lock().expect("no holder panics").push((write, sender));
-
-        // Whoever has the turn writes for all who are waiting.
-        let mut written = queue.turn.lock().await;
-        let mut same_zone = |(write, _): &mut (Write, _)| write.record().text("zone") == id;
-        let (writes, senders): (Vec<_>, Vec<_>) =
-            queue.waiting.lock().expect("no holder panics").extract_if(.., &mut same_zone).unzip();
-        if !writes.is_empty() {
+        let first = {
+            let mut waiting = lock(&self.waiting);
+            let queue = waiting.entry(id.clone()).or_default();
+            queue.push((write, sender));
+            queue.len() == 1
+        };
+        // The first in a queue writes for all who have joined it by its turn. The others hold no slot meanwhile.
+        if first {
             let place = zone::place(&zone);
-            let may_prune = |write: &Write, key: &SetKey, value: &str| {
-                write.after.as_ref().is_some_and(prunes)
-                    && self.pruning.allows(&place, key, value, write.before.as_ref())
-            };
+            let turn = lock(&self.turns).entry(place.clone()).or_default().clone();
+            let _held = turn.lock().await;
+            let (writes, senders): (Vec<_>, Vec<_>) = lock(&self.waiting).remove(&id).into_iter().flatten().unzip();
             let outcomes = match Backend::open(&self.pool, ctx, &zone).await {
-                Ok(mut backend) => {
-                    write_all(&mut backend, &claims(ctx, &zone), &mut written, &writes, &may_prune).await
+                Ok(backend) => {
+                    let zones = Places::in_state(ctx).of(&zone).to_vec();
+                    Update { backend, owners, zones, pruning: &self.pruning, place }.write_all(&writes).await
                 }
-                Err(error) => writes.iter().map(|_| Err(anyhow!("{error:#}"))).collect(),
+                Err(error) => failed(&writes, &error),
             };
             senders.into_iter().zip(outcomes).for_each(|(sender, outcome)| drop(sender.send(outcome)));
+        } else {
+            ctx.release_slots();
         }
-        drop(written);
         outcome.await.context("the zone's update was cut short")?
     }
 }
 
-async fn write_all(
-    backend: &mut Backend,
-    stored: &HashMap<String, Claim>,
-    written: &mut Written,
-    writes: &[Write],
-    may_prune: MayPrune<'_>,
-) -> Vec<Result<()>> {
-    written.retain(|id, claim| stored.get(id) != claim.as_ref());
-    match commit(backend, stored, written, writes, may_prune).await {
-        Ok(()) => writes.iter().map(|_| Ok(())).collect(),
-        Err(error) if writes.len() == 1 => vec![Err(error)],
-        // One bad record fails the whole update, so find out which it was.
-        Err(_) => {
-            let mut outcomes = Vec::new();
-            for write in writes.chunks(1) {
-                outcomes.push(commit(backend, stored, written, write, may_prune).await);
-            }
-            outcomes
-        }
-    }
+fn failed(writes: &[Write], error: &anyhow::Error) -> Vec<Result<()>> {
+    writes.iter().map(|_| Err(anyhow!("{error:#}"))).collect()
 }
 
-async fn commit(
-    backend: &mut Backend,
-    stored: &HashMap<String, Claim>,
-    written: &mut Written,
-    writes: &[Write],
-    may_prune: MayPrune<'_>,
-) -> Result<()> {
-    let mut owners = written.clone();
-    owners.extend(writes.iter().map(|write| (write.record().text("id").into(), write.after.as_ref().map(Claim::of))));
-    let unchanged = stored.iter().filter(|(id, _)| !owners.contains_key(*id)).map(|(_, claim)| claim);
-    let owned: HashSet<_> = unchanged.chain(owners.values().flatten()).collect();
-
-    let keys: BTreeSet<_> = writes.iter().map(|write| Claim::of(write.record()).key).collect();
-    let edits = edits(writes, &owned, &backend.lookup(keys.clone()).await?, may_prune)?;
-    backend.apply(edits.clone()).await?;
-
-    let sets = backend.lookup(keys).await?;
-    for edit in &edits {
-        match edit {
-            // Servers accept a record that conflicts with a CNAME, and drop it.
-            Edit::Add(key, value, _) if !sets[key].values.contains(value) => return alias_conflict(key),
-            Edit::Add(key, _, ttl) => {
-                ensure!(sets[key].ttl == *ttl, "{key} has the TTL {} instead of {ttl} after its update", sets[key].ttl);
-            }
-            Edit::Remove(key, value) => {
-                ensure!(!sets[key].values.contains(value), "the server kept a deleted value of {key}")
-            }
-        }
-    }
-    *written = owners;
-    Ok(())
+/// One turn at one zone.
+struct Update<'a> {
+    backend: Backend,
+    owners: &'a Mutex<Owners>,
+    /// The IDs of every `dns_zone` at the place.
+    zones: Vec<String>,
+    pruning: &'a Pruning,
+    place: String,
 }
 
-/// Removals, then additions. A value that any record owns is never removed, so steps cannot race.
-fn edits(
-    writes: &[Write],
-    owned: &HashSet<&Claim>,
-    sets: &HashMap<SetKey, Set>,
-    may_prune: MayPrune,
-) -> Result<Vec<Edit>> {
-    let (mut removals, mut additions) = (BTreeSet::new(), Vec::new());
-    for write in writes {
-        let Claim { key, value } = Claim::of(write.record());
-        let (set, old) = (&sets[&key], write.before.as_ref().map(|before| Claim::of(before).value));
-        for present in &set.values {
-            let unwanted = old.as_ref() == Some(present) || may_prune(write, &key, present);
-            if unwanted && !owned.contains(&Claim { key: key.clone(), value: present.clone() }) {
-                removals.insert((key.clone(), present.clone()));
+impl Update<'_> {
+    async fn write_all(&mut self, writes: &[Write]) -> Vec<Result<()>> {
+        let is_file = matches!(self.backend, Backend::File(_));
+        let mut open: Vec<_> = writes.chunks(if is_file { usize::MAX } else { PER_MESSAGE }).rev().collect();
+        let mut outcomes = Vec::new();
+        while let Some(writes) = open.pop() {
+            let set = |write: &Write, claim| lock(self.owners).set(write.record(), claim);
+            let before: Vec<_> = writes.iter().map(|write| set(write, write.after.as_ref().map(Claim::of))).collect();
+            let Err(error) = self.commit(writes).await else {
+                outcomes.extend(writes.iter().map(|_| Ok(())));
+                continue;
+            };
+            for (write, claim) in writes.iter().zip(before).rev() {
+                lock(self.owners).set(write.record(), claim);
+            }
+            match writes.split_at(writes.len() / 2) {
+                ([], _) => outcomes.push(Err(error)),
+                _ if is_file && !error.is::<Conflict>() => outcomes.extend(failed(writes, &error)),
+                // One bad record fails the whole update, so find out which it was.
+                (first, second) => open.extend([second, first]),
             }
         }
-        if let Some(record) = &write.after {
-            let ttl = u32::try_from(record.int("ttl"))?;
+        outcomes
+    }
+
+    async fn commit(&mut self, writes: &[Write]) -> Result<()> {
+        let keys: BTreeSet<_> = writes.iter().map(|write| Claim::of(write.record()).key).collect();
+        let sets = self.backend.lookup(keys.clone()).await?;
+        let edits = self.edits(writes, &sets)?;
+        self.backend.apply(edits.clone()).await?;
+
+        let sets = self.backend.lookup(keys).await?;
+        for edit in &edits {
+            match edit {
+                // Servers accept a record that conflicts with a CNAME, and drop it.
+                Edit::Add(key, value, _) if !sets[key].values.contains(value) => return alias_conflict(key),
+                Edit::Add(key, _, ttl) => {
+                    ensure!(
+                        sets[key].ttl == *ttl,
+                        "{key} has the TTL {} instead of {ttl} after its update",
+                        sets[key].ttl
+                    );
+                }
+                Edit::Remove(key, value) => {
+                    ensure!(!sets[key].values.contains(value), "the server kept a deleted value of {key}")
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Removals, then additions.
+    fn edits(&self, writes: &[Write], sets: &HashMap<SetKey, Set>) -> Result<Vec<Edit>> {
+        let (removals, mut additions) = (self.removals(writes, sets), Vec::new());
+        for record in writes.iter().filter_map(|write| write.after.as_ref()) {
+            let Claim { key, value } = Claim::of(record);
+            let (set, ttl) = (&sets[&key], u32::try_from(record.int("ttl"))?);
             let in_the_way = |other: &&String| **other != value && !removals.contains(&(key.clone(), (*other).clone()));
-            if let Some(other) = set.values.iter().filter(|_| key.kind == "CNAME").find(in_the_way) {
-                bail!("{key} already points to {other}; remove that record, or set `exclusive = true` to take it over");
+            if let Some(other) = set.values.iter().take_while(|_| key.kind == "CNAME").find(in_the_way) {
+                let advice = "remove that record, or set `exclusive = true` to take it over";
+                bail!(Conflict(format!("{key} already points to {other}; {advice}")));
             }
             if !set.values.contains(&value) || set.ttl != ttl {
                 additions.push(Edit::Add(key, value, ttl));
             }
         }
+        Ok(removals.into_iter().map(|(key, value)| Edit::Remove(key, value)).chain(additions).collect())
     }
-    Ok(removals.into_iter().map(|(key, value)| Edit::Remove(key, value)).chain(additions).collect())
+
+    /// A value that any record owns is never removed, so steps cannot race.
+    fn removals(&self, writes: &[Write], sets: &HashMap<SetKey, Set>) -> BTreeSet<(SetKey, String)> {
+        let (owners, mut removals) = (lock(self.owners), BTreeSet::new());
+        let unowned = |(key, set): (&SetKey, &Set)| -> BTreeSet<String> {
+            let owned = |value: &String| owners.owns(&self.zones, &Claim { key: key.clone(), value: value.clone() });
+            set.values.iter().filter(|value| !owned(value)).cloned().collect()
+        };
+        let mut unowned: HashMap<_, _> = sets.iter().map(|(key, set)| (key, unowned((key, set)))).collect();
+        for Claim { key, value } in writes.iter().filter_map(|write| write.before.as_ref()).map(Claim::of) {
+            removals.extend(unowned.get_mut(&key).and_then(|values| values.take(&value)).map(|value| (key, value)));
+        }
+        for write in writes.iter().filter(|write| write.after.as_ref().is_some_and(prunes)) {
+            let key = Claim::of(write.record()).key;
+            let Some(values) = unowned.get_mut(&key) else { continue };
+            let allowed = |value: &String| self.pruning.allows(&self.place, &key, value, write.before.as_ref());
+            removals.extend(values.extract_if(.., allowed).map(|value| (key.clone(), value)));
+        }
+        removals
+    }
 }

@@ -2,7 +2,7 @@
 
 mod parse;
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::fs::{self, File};
 use std::ops::Range;
 use std::os::unix::fs::{MetadataExt as _, fchown};
@@ -76,7 +76,8 @@ fn edited(text: &[u8], origin: &str, edits: &[Edit]) -> Result<Vec<u8>> {
 
     let entries = parse::entries(text, origin)?;
     let mut splices: Vec<(Range<usize>, String)> = Vec::new();
-    let mut kept = BTreeSet::new();
+    let (mut kept, mut names) = (HashSet::new(), HashSet::new());
+    let is_alias = |key: &SetKey| key.kind == "CNAME";
     let mut before: Option<(&str, u32)> = None;
     for entry in &entries {
         if wanted.get(&(&entry.key, &entry.value)) == Some(&false) {
@@ -101,6 +102,7 @@ fn edited(text: &[u8], origin: &str, edits: &[Edit]) -> Result<Vec<u8>> {
         }
         before = Some((name, ttl));
         kept.insert((&entry.key, &entry.value));
+        names.insert((name, is_alias(&entry.key)));
     }
 
     let (mut out, mut copied) = (Vec::new(), 0);
@@ -116,8 +118,8 @@ fn edited(text: &[u8], origin: &str, edits: &[Edit]) -> Result<Vec<u8>> {
         if !wanted[&(key, value)] || !kept.insert((key, value)) {
             continue;
         }
-        let is_alias = |key: &SetKey| key.kind == "CNAME";
-        if kept.iter().any(|(other, _)| other.name == key.name && is_alias(other) != is_alias(key)) {
+        names.insert((&key.name, is_alias(key)));
+        if names.contains(&(&key.name, !is_alias(key))) {
             return alias_conflict(key);
         }
         if out.last().is_some_and(|last| *last != b'\n') {

@@ -1,0 +1,150 @@
+//! Computes a costly part of an expression once for all the instances and turns that give it the same inputs.
+//!
+//! Without this, `element(a.b[*].id, count.index)` would go through every instance for each instance.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use super::{Evaluated, Scope};
+use crate::syntax::tree::{Access, Form, Inputs, Tree};
+use crate::value::{note_suspension, suspensions};
+use crate::{Kind, Value, budget};
+
+/// Less work than this, in bytes made or visited, is cheaper to do again.
+const WORTH_KEEPING: usize = 4096;
+/// The most memory that kept results may take.
+const CAPACITY: usize = 128 << 20;
+
+/// The last result of each part, by the part's address.
+pub(crate) struct Results(Mutex<Table>);
+
+struct Table {
+    kept: HashMap<usize, Kept>,
+    room: usize,
+}
+
+struct Kept {
+    /// Holding it keeps its address from being used again.
+    _tree: Tree,
+    inputs: Vec<Value>,
+    value: Value,
+    suspended: bool,
+    bytes: usize,
+}
+
+impl Results {
+    pub fn new() -> Results {
+        Results(Mutex::new(Table { kept: HashMap::new(), room: CAPACITY }))
+    }
+
+    pub fn close(&self) {
+        *self.lock() = Table { kept: HashMap::new(), room: 0 };
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Table> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Scope {
+    pub(super) fn reusing(&self, tree: &Tree, compute: impl FnOnce() -> Evaluated) -> Evaluated {
+        if !matches!(tree.form, Form::Call { .. } | Form::For(_) | Form::Traversal(..)) {
+            return compute();
+        }
+        let (results, address) = (&self.run().env.results, Arc::as_ptr(tree).addr());
+        if let Some(Some(inputs)) = tree.inputs.get()
+            && let Some(kept) = results.lock().kept.get(&address)
+            && inputs
+                .slots
+                .iter()
+                .zip(&kept.inputs)
+                .all(|(slot, old)| self.slot(slot).is_some_and(|new| same(new, old)))
+        {
+            if kept.suspended {
+                note_suspension();
+            }
+            return Ok(kept.value.clone());
+        }
+        let (work, held, before) = (budget::work(), budget::held(), suspensions());
+        let value = compute()?;
+        if budget::work().wrapping_sub(work) >= WORTH_KEEPING
+            && let Some(inputs) = tree.inputs.get_or_init(|| inputs_of(tree))
+            && (!inputs.varies || value.is_wholly_known())
+            && let Some(inputs) = inputs.slots.iter().map(|slot| self.slot(slot).cloned()).collect()
+        {
+            let (bytes, suspended) = (budget::held().saturating_sub(held) + 1, suspensions() != before);
+            let mut table = results.lock();
+            table.room += table.kept.remove(&address).map_or(0, |old| old.bytes);
+            if let Some(room) = table.room.checked_sub(bytes) {
+                table.room = room;
+                table
+                    .kept
+                    .insert(address, Kept { _tree: tree.clone(), inputs, value: value.clone(), suspended, bytes });
+            }
+        }
+        Ok(value)
+    }
+}
+
+/// Whether nothing could tell two values apart, judged without looking inside a collection.
+fn same(a: &Value, b: &Value) -> bool {
+    let marks = |value: &Value| (value.marks().sensitive, value.marks().sources.root().map(Arc::as_ptr));
+    marks(a) == marks(b)
+        && match (a.kind(), b.kind()) {
+            (Kind::Tuple(a), Kind::Tuple(b)) | (Kind::List(a), Kind::List(b)) | (Kind::Set(a), Kind::Set(b)) => {
+                Arc::ptr_eq(a, b)
+            }
+            (Kind::Object(a), Kind::Object(b)) | (Kind::Map(a), Kind::Map(b)) => Arc::ptr_eq(a, b),
+            (Kind::Null(a), Kind::Null(b)) => a == b,
+            (Kind::String(a), Kind::String(b)) => Arc::ptr_eq(a, b) || a == b,
+            (Kind::Bool(_) | Kind::Number(_), _) => a == b,
+            _ => false,
+        }
+}
+
+fn inputs_of(tree: &Tree) -> Option<Box<Inputs>> {
+    let mut inputs = Box::<Inputs>::default();
+    // Each part comes with how many loop variables are bound between `tree` and it.
+    let mut open = vec![(tree, 0)];
+    while let Some((tree, bound)) = open.pop() {
+        let mut parts = Vec::new();
+        match &tree.form {
+            Form::Literal(_) | Form::Keyword(_) => {}
+            Form::Reference { slot, .. } => inputs.slots.push(*slot),
+            Form::Local(distance) if *distance >= bound => return None,
+            Form::Local(_) => {}
+            Form::Tuple(items) | Form::Template(items) => parts.extend(items),
+            Form::Object(pairs) => parts.extend(pairs.iter().flat_map(|(key, value)| [key, value])),
+            Form::Join(inner) | Form::Unary(_, inner) | Form::AmbiguousKey(inner) => parts.push(inner),
+            Form::Traversal(start, accesses) => {
+                parts.push(start);
+                indexes(accesses, &mut parts);
+            }
+            Form::Binary(_, left, right) => parts.extend([left, right]),
+            Form::Conditional { condition, then, otherwise } => parts.extend([condition, then, otherwise]),
+            Form::For(each) => {
+                parts.push(&each.collection);
+                open.extend(each.key.iter().chain(&each.condition).chain([&each.value]).map(|part| (part, bound + 2)));
+            }
+            Form::Call { name, arguments, .. } => {
+                let name = name.strip_prefix("core::").unwrap_or(name);
+                inputs.varies |= ["bcrypt", "timestamp", "uuid", "templatefile", "templatestring"].contains(&name);
+                parts.extend(arguments);
+            }
+        }
+        open.extend(parts.into_iter().map(|part| (part, bound)));
+    }
+    inputs.slots.sort_unstable();
+    inputs.slots.dedup();
+    Some(inputs)
+}
+
+fn indexes<'a>(accesses: &'a [Access], parts: &mut Vec<&'a Tree>) {
+    for access in accesses {
+        match access {
+            Access::Attribute(..) => {}
+            Access::Index(key) => parts.push(key),
+            Access::Splat(each, _) => indexes(each, parts),
+        }
+    }
+}
