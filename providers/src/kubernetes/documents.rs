@@ -1,8 +1,8 @@
 //! Kubernetes objects as users write them.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 
-use anyhow::{Result, anyhow, bail, ensure};
+use anyhow::{Result, anyhow, ensure};
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD as BASE64;
 use kprov_lang::SENSITIVE;
@@ -10,10 +10,10 @@ use kprov_planner::SHORTEST_SECRET;
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
-use super::string;
+use super::{string, yaml};
 
 /// How Helm and the built-in modules say which file the next documents came from.
-const SOURCE: &str = "\n---\n# Source: ";
+const SOURCE: &str = "# Source: ";
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -68,46 +68,87 @@ pub struct Document {
 
 /// Reads a stream of YAML or JSON documents, in the order that they are to be applied. No error
 /// quotes the text, which may hold secrets.
-pub fn parse(yaml: &str) -> Result<Vec<Document>> {
-    let mut documents = Vec::new();
-    let mut parts = yaml.split(SOURCE);
-    read(parts.next().unwrap_or_default(), &mut documents)?;
-    for part in parts {
-        let (source, text) = part.split_once('\n').unwrap_or((part, ""));
-        read(text, &mut documents).map_err(|error| anyhow!("in {}, {error}", source.trim()))?;
+pub fn parse(text: &str) -> Result<Vec<Document>> {
+    let (mut reader, mut documents) = (yaml::Reader::default(), Vec::new());
+    let (mut source, mut lines, mut count) = (String::new(), 0, 0);
+    for part in parts(text) {
+        let mut body = part;
+        if body.lines().next().is_some_and(is_separator) {
+            (body, lines) = (after_line(body), lines + 1);
+        }
+        if let Some(name) = body.lines().next().and_then(|line| line.strip_prefix(SOURCE)) {
+            (body, source, lines, count) = (after_line(body), format!("in {}, ", name.trim()), 0, 0);
+        }
+        // A directive stands alone, ahead of its document's separator.
+        let is_bare = body.lines().all(|line| line.trim().is_empty() || line.starts_with(['#', '%']));
+        let bodies = reader.read(if is_bare { "" } else { body.trim_start_matches('\u{feff}') }).map_err(|fault| {
+            let (line, column) = (lines + fault.line, fault.column);
+            anyhow!("{source}the YAML cannot be read at line {line}, column {column}: {}", fault.remedy)
+        })?;
+        for body in bodies.into_iter().filter(|body| !body.is_null()) {
+            count += 1;
+            collect(body, &mut documents).map_err(|error| anyhow!("{source}document {count} {error}"))?;
+        }
+        lines += body.matches('\n').count();
     }
-    let mut seen = HashSet::new();
-    if let Some(twice) = documents.iter().find(|document| !seen.insert(document.id.key())) {
-        bail!("{} is there twice", twice.id);
-    }
+    let mut documents = distinct(documents)?;
     documents.sort_by_key(|document| document.id.rank());
     Ok(documents)
 }
 
-fn read(yaml: &str, documents: &mut Vec<Document>) -> Result<()> {
-    // Kubernetes reads YAML 1.1, where a mode of 0644 is octal. Sets of CRDs run to megabytes.
-    let options = serde_saphyr::options! {
-        legacy_octal_numbers: true,
-        with_snippet: false,
-        budget: serde_saphyr::budget! { max_documents: 100_000, max_nodes: 10_000_000, max_events: 40_000_000 },
-    };
-    let bodies: Vec<Json> = serde_saphyr::from_str_multiple_with_options(yaml, options).map_err(|error| {
-        let place = error.location().map(|at| format!(" at line {}, column {}", at.line(), at.column()));
-        anyhow!("the YAML cannot be read{}: check its indentation, quotes and repeated keys", place.unwrap_or_default())
-    })?;
-    for (index, body) in bodies.into_iter().filter(|body| !body.is_null()).enumerate() {
-        collect(body, documents).map_err(|error| anyhow!("document {} {error}", index + 1))?;
+/// The text in parts, each but the first starting with a separator.
+pub fn parts(text: &str) -> impl Iterator<Item = &str> {
+    let mut rest = text;
+    std::iter::from_fn(move || {
+        let mut lines = rest.split_inclusive('\n');
+        let length = lines.next()?.len() + lines.take_while(|line| !is_separator(line)).map(str::len).sum::<usize>();
+        let (part, after) = rest.split_at(length);
+        rest = after;
+        Some(part)
+    })
+}
+
+fn is_separator(line: &str) -> bool {
+    let rest = line.trim_start_matches('\u{feff}').strip_prefix("---").map(str::trim);
+    rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('#'))
+}
+
+fn after_line(text: &str) -> &str {
+    text.split_once('\n').map_or("", |(_, rest)| rest)
+}
+
+/// Charts that share a subchart repeat its objects.
+fn distinct(documents: Vec<Document>) -> Result<Vec<Document>> {
+    let (mut first, mut is_new) = (HashMap::new(), Vec::new());
+    for Document { id, body } in &documents {
+        let earlier = first.insert(id.key(), body);
+        ensure!(earlier.is_none_or(|earlier| earlier == body), "{id} is there twice, with different fields; keep one");
+        is_new.push(earlier.is_none());
     }
-    Ok(())
+    Ok(documents.into_iter().zip(is_new).filter_map(|(document, is_new)| is_new.then_some(document)).collect())
 }
 
 fn collect(mut body: Json, documents: &mut Vec<Document>) -> Result<()> {
     ensure!(body.is_object(), "is not a Kubernetes object");
-    if string(&body, "/kind").ends_with("List")
-        && let Some(Json::Array(items)) = body.get_mut("items").map(Json::take)
+    let is_nameless = body["metadata"]["name"].is_null();
+    if let Some(kind) = string(&body, "/kind").strip_suffix("List").map(str::to_owned)
+        && (body["items"].is_array() || (body["items"].is_null() && is_nameless && body["spec"].is_null()))
     {
-        return items.into_iter().try_for_each(|item| collect(item, documents));
+        let Json::Array(items) = body["items"].take() else { return Ok(()) };
+        for mut item in items {
+            // The API leaves these out of the items of a list of one kind.
+            if item.is_object() && item["kind"].is_null() && item["apiVersion"].is_null() {
+                (item["kind"], item["apiVersion"]) = (kind.as_str().into(), body["apiVersion"].clone());
+            }
+            collect(item, documents)?;
+        }
+        return Ok(());
     }
+    ensure!(
+        !is_nameless || body["metadata"]["generateName"].is_null(),
+        "has a `generateName`, which cannot be applied; give it a `metadata.name`"
+    );
+    ensure!(is_nameless || body["metadata"]["name"].is_string(), "has a name that is not text; put it in quotes");
     let field = |pointer: &str| match string(&body, pointer) {
         "" => Err(anyhow!("has no `{}`", pointer[1..].replace('/', "."))),
         text => Ok(text.to_owned()),
@@ -173,7 +214,17 @@ mod tests {
             ("a: 1\npassword: \"hunter2\n".to_owned(), "at line"),
             (format!("{pod}\n---\nhunter2"), "document 2 is not a Kubernetes object"),
             ("{apiVersion: v1, kind: Pod}".to_owned(), "document 1 has no `metadata.name`"),
-            (format!("{pod}\n---\n{pod}"), "Pod p is there twice"),
+            (format!("{pod}\n---\n{}", pod.replace("}}", "}, spec: {}}")), "Pod p is there twice"),
+            (
+                format!("{pod}\n---\n# Source: a.yaml\n{pod}\n--- # b\na: hunter2: c"),
+                "in a.yaml, the YAML cannot be read at line 3",
+            ),
+            (pod.replace("name", "generateName"), "give it a `metadata.name`"),
+            (
+                (1..30)
+                    .fold("a0: &a0 [x]\n".into(), |all: String, n| format!("{all}a{n}: &a{n} [*a{0}, *a{0}]\n", n - 1)),
+                "aliases",
+            ),
             (pod.replace("v1", "../v1"), "not GROUP/VERSION"),
             (pod.replace(": p", ": '..'"), "does not allow"),
         ] {

@@ -1,15 +1,15 @@
 //! `helm_template`: a chart, rendered by the user's own `helm`.
 
-use std::io::Write;
-use std::process::Stdio;
 use std::sync::Arc;
 
-use anyhow::{Context as _, Result, ensure};
+use anyhow::Result;
 use async_trait::async_trait;
 use kprov_lang::{Type, Value};
 use kprov_planner::provider::{Attr, Context, DataSource, Provider, Resource, Schema};
+use serde_json::{Value as Json, json};
 
-use super::documents;
+use super::chart::Chart;
+use super::{documents, names};
 use crate::attrs::Attrs;
 
 pub struct Helm;
@@ -31,7 +31,8 @@ impl DataSource for Template {
     fn schema(&self) -> Schema {
         Schema::new(
             "helm_template",
-            "Renders a chart with the `helm` on the PATH, for `kubernetes_manifests`. It contacts no cluster.",
+            "Renders a chart with the `helm` on the PATH, for `kubernetes_manifests`. It contacts no cluster. \
+             Apply stores the result, which then stays until the chart or an argument changes.",
             [
                 Attr::required("name", Type::String, "The release's name."),
                 Attr::required("chart", Type::String, "A folder, an archive, a URL, or a chart in `repository`."),
@@ -45,35 +46,46 @@ impl DataSource for Template {
                 Attr::computed(
                     "manifest",
                     Type::String,
-                    "The objects, without tests and hooks for deletion or rollback.",
+                    "The objects, without tests and hooks for deletion or rollback. Sensitive if `values` is, or `generated`.",
                 ),
+                Attr::computed(
+                    "generated",
+                    Type::Bool,
+                    "Whether the chart makes up values, such as passwords, other than in labels and annotations.",
+                ),
+                Attr::computed("id", Type::String, "A SHA-256 of the chart's files and of the arguments."),
             ],
         )
     }
 
-    async fn read(&self, ctx: &Context, config: &Value) -> Result<Value> {
-        // Values may be secret, so they go in private files and not among the arguments.
-        let mut files = Vec::new();
-        for values in config.texts("values") {
-            let mut file = tempfile::NamedTempFile::new()?;
-            file.write_all(values.as_bytes())?;
-            files.push(file);
-        }
-        let mut helm = tokio::process::Command::new("helm");
-        helm.args(["template", "--skip-tests"])
-            .args(files.iter().map(|file| format!("--values={}", file.path().display())));
-        helm.args(arguments(config)).current_dir(ctx.dir()).stdin(Stdio::null()).kill_on_drop(true);
-        let output = helm.output().await.context("cannot run `helm`; install it, and put it on the PATH")?;
-
-        let secret = config.attr("values").deep_marks().sensitive;
-        let why = String::from_utf8_lossy(&output.stderr);
-        let why = if secret { "its message is hidden, because `values` is sensitive" } else { why.trim() };
-        ensure!(output.status.success(), "helm cannot render {}: {why}", config.attr("chart"));
-        let printed = String::from_utf8(output.stdout).context("helm printed something that is not UTF-8")?;
-        let manifest =
-            Value::from(printed.split_inclusive("\n---\n").filter(|part| installs(part)).collect::<String>());
-        Ok(config.with("manifest", if secret { manifest.sensitive() } else { manifest }))
+    fn check_early(&self, _: &Context, config: &Value) -> Result<()> {
+        names::check_namespace(config.text("namespace"))
     }
+
+    async fn read(&self, ctx: &Context, config: &Value) -> Result<Value> {
+        self.check_early(ctx, config)?;
+        let chart = Chart { config, dir: ctx.dir() };
+        let inputs = ["name", "namespace", "values", "include_crds", "kube_version", "api_versions"];
+        let inputs = json!([chart.files().await?, inputs.map(|name| config.attr(name).to_json())]);
+        let id = hex::encode(openssl::sha::sha256(inputs.to_string().as_bytes()));
+
+        let (first, second) = tokio::try_join!(chart.render(), chart.render())?;
+        let (manifest, second) = (installed(&first), installed(&second));
+        let generated = manifest != second && substance(&manifest).is_none_or(|one| Some(one) != substance(&second));
+        let secret = config.attr("values").deep_marks().sensitive;
+        let hidden_if = |secret: bool, text: String| if secret { Value::from(text).sensitive() } else { text.into() };
+        Ok(config.with_all([
+            ("manifest", hidden_if(secret || generated, manifest)),
+            ("generated", generated.into()),
+            ("id", hidden_if(secret, id)),
+        ]))
+    }
+}
+
+/// What an installation or upgrade would apply. Ahead of that, helm may say which chart it has pulled.
+fn installed(printed: &str) -> String {
+    let is_preamble = |part: &&str| !part.starts_with("---") && !part.contains("apiVersion");
+    documents::parts(printed).skip_while(is_preamble).filter(|part| installs(part)).collect()
 }
 
 /// False for a hook that Helm would run only to delete, roll back or test a release.
@@ -83,19 +95,13 @@ fn installs(document: &str) -> bool {
     hook.is_none_or(|events| events.contains("install") || events.contains("upgrade"))
 }
 
-fn arguments(config: &Value) -> Vec<String> {
-    let flags = [("namespace", "namespace"), ("version", "version"), ("kube-version", "kube_version")];
-    let flag = |(flag, attribute)| Some(format!("--{flag}={}", config.attr(attribute).as_str()?));
-    let mut arguments: Vec<_> = flags.into_iter().filter_map(flag).collect();
-    arguments.extend(config.texts("api_versions").map(|api| format!("--api-versions={api}")));
-    arguments.push(format!("--include-crds={}", config.flag("include_crds")));
-    let mut chart = config.text("chart").to_owned();
-    match config.attr("repository").as_str() {
-        Some(registry) if registry.starts_with("oci://") => {
-            chart = format!("{}/{chart}", registry.trim_end_matches('/'))
+/// The objects without their metadata, where charts put time stamps and whatever is to restart pods.
+fn substance(manifest: &str) -> Option<Vec<Json>> {
+    let strip = |mut document: documents::Document| {
+        for place in names::METADATA {
+            document.body.pointer_mut(place).map(Json::take);
         }
-        repository => arguments.extend(repository.map(|url| format!("--repo={url}"))),
-    }
-    arguments.extend(["--".to_owned(), config.text("name").to_owned(), chart]);
-    arguments
+        document.body
+    };
+    Some(documents::parse(manifest).ok()?.into_iter().map(strip).collect())
 }

@@ -7,6 +7,7 @@ use kprov_lang::Value;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
 
+use super::names::is_label;
 use super::{array, string};
 
 const OWNED: &str = "kprov.io/owned";
@@ -41,17 +42,6 @@ impl Taint {
     pub fn slot(&self) -> String {
         format!("{}:{}", self.key, self.effect)
     }
-}
-
-pub fn is_label(key: &str, value: &str) -> bool {
-    let word = |word: &str, limit: usize| {
-        word.len() <= limit
-            && word.starts_with(|c: char| c.is_ascii_alphanumeric())
-            && word.ends_with(|c: char| c.is_ascii_alphanumeric())
-            && word.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c))
-    };
-    let key = key.split_once('/').map_or(word(key, 63), |(prefix, name)| word(prefix, 253) && word(name, 63));
-    key && (value.is_empty() || word(value, 63))
 }
 
 #[derive(Default, Serialize, Deserialize)]

@@ -2,6 +2,7 @@
 
 mod api;
 mod casualties;
+mod chart;
 pub(crate) mod client;
 mod cluster;
 pub(crate) mod documents;
@@ -13,6 +14,7 @@ mod helm;
 mod kubelet;
 mod manifests;
 mod marks;
+mod names;
 mod node;
 pub(crate) mod objects;
 mod pruning;
@@ -21,6 +23,7 @@ mod rivalry;
 mod sandbox;
 mod skew;
 pub(crate) mod workloads;
+mod yaml;
 
 use std::sync::Arc;
 

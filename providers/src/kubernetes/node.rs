@@ -17,6 +17,7 @@ use super::health::leaders::{self, Evidence};
 use super::health::node::{PROOF, confirm_ready, confirm_serving};
 use super::kubelet::Kubelet;
 use super::marks::{self, Marks, Taint};
+use super::names;
 use super::{NODE, cluster_attribute, needs_api, sandbox, string};
 use crate::attrs::Attrs;
 use crate::daemon::{self, Daemon, ready_unless_failed, version};
@@ -65,11 +66,15 @@ impl Resource for Node {
 
     fn plan(&self, draft: &mut Draft) -> Result<(), Diagnostic> {
         for (key, value) in draft.get("labels").entries() {
-            if value.is_null() || !marks::is_label(key, value.as_str().unwrap_or_default()) {
-                let help =
-                    "a name or value has up to 63 letters, digits and `._-`, and a name may have a `domain/` prefix";
-                return Err(draft.invalid("labels", format!("{key:?} = {value} is not a valid label")).help(help));
+            if value.is_null() || !names::is_label(key, value.as_str().unwrap_or_default()) {
+                let error = draft.invalid("labels", format!("{key:?} = {value} is not a valid label"));
+                return Err(error.help(names::LABEL_RULE));
             }
+        }
+        // The kubelet also puts the name in a label.
+        if draft.changes("name") && draft.get("name").as_str().is_some_and(|name| !names::is_dns_name(name, 63)) {
+            let error = draft.invalid("name", format!("no kubelet can register as {}", draft.get("name")));
+            return Err(error.help("use up to 63 lower-case letters, digits and inner hyphens and dots"));
         }
         let mut slots = HashSet::new();
         for text in draft.get("taints").items().iter().filter(|taint| !taint.is_unknown()) {

@@ -75,6 +75,7 @@ impl Claims {
             Fate::HandedOver
         } else if built_in
             || live["metadata"]["annotations"][KEEP] == "true"
+            || live["metadata"]["annotations"]["helm.sh/resource-policy"] == "keep"
             || Objects::sharers(live, set.text("field_manager")).any(|other| !self.changing.contains(other))
         {
             Fate::Left
