@@ -74,6 +74,15 @@ pub trait Kind: Send + Sync {
 
     async fn delete(&self, api: Api<'_>, prior: &Value) -> Result<()>;
 
+    /// See [`Resource::attests`].
+    fn attests(&self) -> bool {
+        false
+    }
+
+    async fn attest(&self, _api: Api<'_>, _machine: &Value) -> Result<Poll<String>> {
+        bail!("{} is no machine", self.schema().name)
+    }
+
     /// What keeps it from being deleted.
     async fn blockers(&self, _api: Api<'_>, _prior: &Value) -> Result<Vec<String>> {
         Ok(Vec::new())
@@ -224,9 +233,17 @@ impl Resource for Managed {
 
     fn plan(&self, draft: &mut Draft) -> Result<(), Diagnostic> {
         if self.tagged {
-            tags::plan(draft);
+            tags::plan(draft)?;
         }
         self.kind.plan(draft)
+    }
+
+    fn attests(&self) -> bool {
+        self.kind.attests()
+    }
+
+    async fn attest(&self, ctx: &Context, machine: &Value) -> Result<Poll<String>> {
+        self.kind.attest(self.link.api(ctx)?, machine).await
     }
 
     async fn read(&self, ctx: &Context, prior: &Value) -> Result<Observed> {

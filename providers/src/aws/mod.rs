@@ -5,6 +5,7 @@ mod api;
 mod ec2;
 mod elb;
 mod managed;
+mod names;
 mod route53;
 mod settings;
 mod tags;
@@ -67,6 +68,7 @@ impl Provider for Aws {
 
     async fn foresee(&self, outlook: &Outlook) {
         Box::pin(ec2::launches(&self.link, outlook)).await;
+        Box::pin(route53::whole_names(&self.link, outlook)).await;
         Box::pin(route53::pruned_values(&self.link, &self.pruning, outlook)).await;
     }
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use kprov_lang::{Type, Value};
+use kprov_lang::{Diagnostic, Type, Value};
 use kprov_planner::provider::{Attr, Draft};
 
 use super::managed::block;
@@ -29,17 +29,29 @@ pub fn visible<'a>(pairs: impl IntoIterator<Item = (Option<&'a str>, Option<&'a 
     Value::map(Type::String, pairs.filter(|(key, _)| *key != CREATION && !key.starts_with("aws:")))
 }
 
-pub fn plan(draft: &mut Draft) {
+pub fn plan(draft: &mut Draft) -> Result<(), Diagnostic> {
     let (defaults, own) = (block(draft.settings, "default_tags").attr("tags"), draft.get("tags"));
     if defaults.is_unknown() || own.is_unknown() {
-        return draft.set_unknown("tags_all");
+        draft.set_unknown("tags_all");
+        return Ok(());
     }
     let all = defaults.entries().iter().chain(own.entries()).filter(|(_, value)| !value.is_null());
-    let all = Value::map(Type::String, all.cloned()).marked(own.marks());
+    let all = Value::map(Type::String, all.cloned()).marked(own.marks()).marked(defaults.marks());
     if own.entries().is_empty() && draft.prior.is_some_and(|prior| prior.attr("tags").entries().is_empty()) {
         draft.keep_prior("tags");
     }
+    for (key, value) in all.entries() {
+        let is_free = !key.to_ascii_lowercase().starts_with("aws:") && **key != *CREATION;
+        let fits =
+            (1..=128).contains(&key.chars().count()) && value.as_str().is_none_or(|it| it.chars().count() <= 256);
+        if !is_free || !fits {
+            let help =
+                format!("a key has 1 to 128 characters and is neither `aws:…` nor `{CREATION}`, and a value up to 256");
+            return Err(draft.invalid("tags", format!("the tag {key:?} cannot be set")).help(help));
+        }
+    }
     draft.set("tags_all", all);
+    Ok(())
 }
 
 /// The tags of a new object.

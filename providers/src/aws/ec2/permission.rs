@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::Result;
+use anyhow::{Result, bail, ensure};
 use aws_sdk_ec2::types::{IpPermission, IpRange, Ipv6Range, PrefixListId, SecurityGroup, UserIdGroupPair};
 use kprov_lang::Value;
 
@@ -65,6 +65,37 @@ impl Permission {
             _ => rule.ip_ranges(IpRange::builder().cidr_ip(peer).set_description(note).build()),
         }
         .build()
+    }
+}
+
+/// Refuses ports that AWS would refuse or ignore, as far as they are known.
+pub fn check(rule: &Value) -> Result<()> {
+    let Some(written) = optional(rule, "protocol").or(optional(rule, "ip_protocol")) else { return Ok(()) };
+    let protocol = Permission::new(false, &written, None, None, "").protocol;
+    let has_ports = ["tcp", "udp", "icmp", "icmpv6"].contains(&&*protocol);
+    let is_number = protocol == "-1" || protocol.parse::<u8>().is_ok();
+    ensure!(
+        has_ports || is_number,
+        "{written:?} is not a protocol; use tcp, udp, icmp, icmpv6, a number, or -1 for all"
+    );
+    let ports = ["from_port", "to_port"].map(|name| rule.attr(name));
+    if ports.iter().any(|port| port.is_unknown()) {
+        return Ok(());
+    }
+    ensure!(ports.iter().all(|port| port.is_null() || port.as_i64().is_some()), "a port must be a whole number");
+    match (&*protocol, ports.map(Value::as_i64)) {
+        ("tcp" | "udp", [Some(from @ 0..), Some(to @ ..=65535)]) if from <= to => Ok(()),
+        ("tcp" | "udp", _) => {
+            bail!("{protocol} needs a `from_port` and a `to_port` from 0 to 65535, the lower one first")
+        }
+        ("icmp" | "icmpv6", [None | Some(-1..=255), None | Some(-1..=255)]) => Ok(()),
+        ("icmp" | "icmpv6", _) => {
+            bail!("for {protocol}, `from_port` is a type and `to_port` a code: 0 to 255, or -1 for all")
+        }
+        (_, [None | Some(-1 | 0), None | Some(-1 | 0 | 65535)]) => Ok(()),
+        _ => bail!(
+            "protocol {written:?} takes no ports, so AWS would allow all of its traffic; use tcp or udp, or set both ports to 0"
+        ),
     }
 }
 

@@ -12,6 +12,7 @@ use super::{by, check_ranges, filter};
 use crate::attrs::{Attrs, exactly_one};
 use crate::aws::api::Api;
 use crate::aws::managed::{Kind, fixed, int, text, untagged};
+use crate::aws::names;
 
 const PEERS: [&str; 4] = ["cidr_ipv4", "cidr_ipv6", "prefix_list_id", "referenced_security_group_id"];
 
@@ -116,6 +117,13 @@ impl Kind for Rules {
 
     fn plan(&self, draft: &mut Draft) -> Result<(), Diagnostic> {
         ["cidr_blocks", "cidr_ipv4"].into_iter().try_for_each(|name| check_ranges(draft, name, draft.get(name)))?;
+        permission::check(draft.config).map_err(|error| draft.invalid("from_port", error.to_string()))?;
+        names::check_description(draft)?;
+        if draft.config.is_wholly_known()
+            && draft.prior.is_some_and(|prior| self.written(prior).keys().eq(self.written(draft.planned()).keys()))
+        {
+            ["from_port", "to_port"].into_iter().for_each(|name| draft.keep_prior(name));
+        }
         if *self != Rules::Classic {
             exactly_one(draft, &PEERS)?;
         }

@@ -3,7 +3,7 @@
 use anyhow::{Result, bail};
 use async_trait::async_trait;
 use aws_sdk_ec2::types::{self, Filter, ResourceType};
-use kprov_lang::{Diagnostic, Type, Value};
+use kprov_lang::{Diagnostic, Severity, Type, Value};
 use kprov_planner::provider::{Attr, Draft, Schema};
 
 use super::permission::{self, Permission, Permissions};
@@ -11,8 +11,12 @@ use super::{check_ranges, filter, initial_tags, interfaces, new_id, tags_all};
 use crate::attrs::Attrs;
 use crate::aws::api::{Api, Fault};
 use crate::aws::managed::{Kind, optional, switch, tagged, text};
+use crate::aws::names;
 
 const DIRECTIONS: [(&str, bool); 2] = [("ingress", false), ("egress", true)];
+
+/// How many characters follow `name_prefix`.
+const GENERATED: usize = 16;
 
 pub struct SecurityGroup;
 
@@ -78,10 +82,36 @@ impl Kind for SecurityGroup {
     }
 
     fn plan(&self, draft: &mut Draft) -> Result<(), Diagnostic> {
-        let check = |(name, _): (&str, _)| {
-            draft.get(name).items().iter().try_for_each(|rule| check_ranges(draft, name, rule.attr("cidr_blocks")))
-        };
-        DIRECTIONS.into_iter().try_for_each(check)
+        if ["name", "name_prefix"].iter().all(|name| optional(draft.config, name).is_some()) {
+            return Err(draft.invalid("name_prefix", "`name_prefix` has no effect beside `name`").help("remove one"));
+        }
+        for (attribute, longest) in [("name", 255), ("name_prefix", 255 - GENERATED)] {
+            let plain = |name: &str| names::is_group_text(name, longest) && name.trim_start() == name;
+            names::require(draft, attribute, plain, &names::group_text_rule(longest))?;
+            let is_free = |name: &str| !name.to_ascii_lowercase().starts_with("sg-");
+            names::require(draft, attribute, is_free, "one that doesn't start with `sg-`, as a group's ID does")?;
+        }
+        let is_own = |name: &str| !name.eq_ignore_ascii_case("default") && name.trim_end() == name;
+        names::require(draft, "name", is_own, "one that is not `default`, and has no space at its end")?;
+        names::check_description(draft)?;
+        for (name, egress) in DIRECTIONS {
+            for rule in draft.get(name).clone().items() {
+                check_ranges(draft, name, rule.attr("cidr_blocks"))?;
+                permission::check(rule).map_err(|error| draft.invalid(name, format!("in `{name}`, {error}")))?;
+                if !names::is_group_text(rule.text("description"), 255) && draft.changes(name) {
+                    let error =
+                        draft.invalid(name, format!("AWS refuses the description {}", rule.attr("description")));
+                    return Err(error.help(format!("use {}", names::group_text_rule(255))));
+                }
+                if rule.is_wholly_known() && permission::written(rule, egress, "self").is_empty() {
+                    let mut warning =
+                        draft.invalid(name, format!("an `{name}` block has no peer, so it allows nothing"));
+                    warning.severity = Severity::Warning;
+                    draft.warn(warning.help("set `cidr_blocks`, `security_groups` or `self`, or remove it"));
+                }
+            }
+        }
+        Ok(())
     }
 
     async fn observe(&self, api: Api<'_>, objects: &[&Value]) -> Result<Vec<Option<Value>>> {
@@ -115,7 +145,8 @@ impl Kind for SecurityGroup {
     }
 
     async fn create(&self, api: Api<'_>, planned: &Value, key: &str) -> Result<String> {
-        let generated = || format!("{}{}", optional(planned, "name_prefix").unwrap_or("kprov-".into()), &key[..16]);
+        let generated =
+            || format!("{}{}", optional(planned, "name_prefix").unwrap_or("kprov-".into()), &key[..GENERATED]);
         let request = (api.ec2.create_security_group())
             .group_name(optional(planned, "name").unwrap_or_else(generated))
             .description(planned.text("description"))

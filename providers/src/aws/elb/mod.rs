@@ -14,6 +14,7 @@ use kprov_planner::provider::Draft;
 
 use super::api::Api;
 use super::managed::{Kind, exists_already, optional};
+use super::names;
 use super::tags::{self, Tags};
 
 pub fn kinds() -> Vec<Box<dyn Kind>> {
@@ -79,12 +80,8 @@ fn name(planned: &Value, key: &str) -> String {
 }
 
 fn check_name(draft: &Draft) -> Result<(), Diagnostic> {
-    let Some(name) = draft.get("name").as_str() else { return Ok(()) };
-    let plain = name.chars().all(|c| c.is_ascii_alphanumeric() || c == '-') && name.trim_matches('-') == name;
-    if plain && (1..=32).contains(&name.len()) && !name.starts_with("internal-") {
-        return Ok(());
-    }
-    Err(draft
-        .invalid("name", format!("AWS refuses the name {name:?}"))
-        .help("use up to 32 letters, digits and inner hyphens, not starting with `internal-`"))
+    let plain =
+        |name: &str| name.chars().all(|c| c.is_ascii_alphanumeric() || c == '-') && name.trim_matches('-') == name;
+    let holds = |name: &str| plain(name) && (1..=32).contains(&name.len());
+    names::require(draft, "name", holds, "up to 32 letters, digits and inner hyphens")
 }

@@ -1,6 +1,7 @@
 //! Route53: zones, whole record sets, and single values of a set.
 
 mod foresee;
+mod names;
 mod record;
 mod sets;
 mod value;
@@ -12,6 +13,7 @@ use std::sync::Arc;
 use super::managed::Kind;
 use crate::dns::pruning::Pruning;
 pub use foresee::pruned_values;
+pub use names::whole_names;
 pub use writer::Writers;
 pub use zone::ZoneLookup;
 

@@ -89,11 +89,16 @@ pub fn zone_id(text: &str) -> &str {
     text.trim_start_matches("/hostedzone/")
 }
 
-/// The name of a record in a zone.
+/// The name of a record in its zone.
 pub async fn fqdn(api: Api<'_>, record: &Value) -> Result<String> {
-    let (zone, name) = (api.writers.zone_name(api, zone_id(record.text("zone_id"))).await?, record.text("name"));
-    let fqdn = data::name_in(if name.is_empty() { "@" } else { name }, &zone)?;
-    Ok(fqdn.trim_end_matches('.').into())
+    name_in(record, &api.writers.zone_name(api, zone_id(record.text("zone_id"))).await?)
+}
+
+/// As in Terraform, a final dot doesn't make the name of a whole set absolute: `www.` is `www`. It does for one value.
+pub fn name_in(record: &Value, zone: &str) -> Result<String> {
+    let name = record.text("name").replace("\\052", "*");
+    let name = name.strip_suffix('.').filter(|_| record.get("value").is_none()).unwrap_or(&name);
+    Ok(data::name_in(name, zone)?.trim_end_matches('.').into())
 }
 
 /// Every set that has no routing policy.

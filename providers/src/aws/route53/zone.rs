@@ -11,8 +11,9 @@ use super::sets::{self, whole, zone_id};
 use crate::attrs::Attrs;
 use crate::aws::api::{Api, Fault, Link, unless};
 use crate::aws::managed::{Kind, differs, fixed, optional, output, switch, tagged, text};
+use crate::aws::names;
 use crate::aws::tags::{self, Tags};
-use crate::dns::data::SetKey;
+use crate::dns::data::{self, SetKey};
 
 pub struct Zone;
 
@@ -81,6 +82,10 @@ impl Kind for Zone {
     }
 
     fn plan(&self, draft: &mut Draft) -> Result<(), Diagnostic> {
+        let is_domain = |name: &str| data::name(name).is_ok() && !name.starts_with('*');
+        let rule = "a domain of up to 253 letters, digits, `-`, `_` and dots, with 1 to 63 between two dots";
+        names::require(draft, "name", is_domain, rule)?;
+        names::require(draft, "comment", |text| text.chars().count() <= 256, "up to 256 characters")?;
         let Some(prior) = draft.prior else { return Ok(()) };
         if draft.get("name").as_str().is_some_and(|name| whole(name) == whole(prior.text("name"))) {
             draft.keep_prior("name");
