@@ -1,6 +1,6 @@
 //! `local-exec`. The provisioners that need SSH are tested in the lab.
 
-use crate::support::Project;
+use crate::support::{Project, eventually};
 
 fn local_exec(arguments: &str) -> Project {
     Project::new(&format!("resource \"terraform_data\" \"a\" {{\nprovisioner \"local-exec\" {{\n{arguments}\n}}\n}}"))
@@ -58,4 +58,28 @@ fn parallelism_caps_the_steps_that_run_at_once() {
         }"#,
     );
     project.run(&["apply", "-auto-approve", "-parallelism=1"]).ok().says("4 added");
+}
+
+#[test]
+fn a_process_in_the_background_outlives_the_apply_and_may_go_on_printing() {
+    let project = local_exec(
+        r#"command = "(while [ -e main.tf ] && [ ! -e go ]; do sleep 0.1; done; seq 100000 && touch alive) & printf 'last words'; exit 3""#,
+    );
+    project.run(&["apply", "-auto-approve"]).fails().says("exited with status 3").says("note: last words");
+    project.write("go", "");
+    eventually("the process has printed", || project.path("alive").exists());
+}
+
+#[test]
+fn arguments_that_cannot_work_fail_the_plan() {
+    local_exec("command = \"\"").run(&["plan"]).fails().says("`command` is empty");
+    for provisioner in [
+        r#""remote-exec" {}"#,
+        "\"remote-exec\" {\ninline = []\nscript = \"a\"\n}",
+        "\"file\" {\ndestination = self.id\nsource = \"a\"\ncontent = \"b\"\n}",
+    ] {
+        let block = format!("connection {{ host = \"a.test\" }}\nprovisioner {provisioner}");
+        let project = Project::new(&format!("resource \"terraform_data\" \"a\" {{\n{block}\n}}"));
+        project.run(&["plan"]).fails().says("set exactly one of").says("main.tf:3");
+    }
 }

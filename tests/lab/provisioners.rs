@@ -1,6 +1,7 @@
 //! `file`, `remote-exec` and `connection`, against a real sshd.
 
-use crate::host::{boot, network};
+use crate::host::{boot, network, one_host};
+use crate::support::eventually;
 
 const CONFIGURATION: &str = r#"
 resource "terraform_data" "a" {
@@ -71,4 +72,42 @@ fn files_and_scripts_reach_a_machine_that_boots_late() {
     let allow = "sed -i '1i PasswordAuthentication yes' /etc/ssh/sshd_config; systemctl restart ssh";
     lab.on("one", &format!("echo core:halibut | chpasswd; {allow}")).ok();
     apply("password = \"halibut\"\ntimeout = \"1m\"").says("exited with status 1");
+}
+
+#[test]
+#[ignore = "needs root and the node image; run tests/run"]
+fn a_process_in_the_background_outlives_the_apply_and_may_go_on_printing() {
+    let lab = one_host(
+        r#"
+        locals {
+          starts = "nohup sh -c 'until [ -e /tmp/go ]; do sleep 0.1; done; seq 100000 && seq 9 >&2 && mktemp /tmp/alive.XXX' &"
+        }
+        resource "host_command" "many" {
+          count   = 12
+          host    = local.one
+          command = local.starts
+        }
+        resource "host_command" "failing" {
+          host    = local.one
+          command = "${local.starts}\nprintf 'last words' >&2; exit 4"
+        }
+        resource "terraform_data" "a" {
+          connection {
+            host        = "10.77.0.2"
+            user        = "core"
+            private_key = file("key")
+          }
+          provisioner "remote-exec" { inline = [local.starts, "echo started"] }
+          provisioner "remote-exec" { script = "script" }
+        }
+        "#,
+    );
+    lab.write(
+        "script",
+        "#!/bin/sh\n(until [ -e /tmp/go ]; do echo; sleep 0.1; done; mktemp /tmp/alive.XXX) &\nexit 3\n",
+    );
+    let applied = lab.run(&["apply", "-auto-approve"]).fails().says("started").says("exited with status 3");
+    applied.says("(exit status 4)").says("last words");
+    lab.on("one", "touch /tmp/go").ok();
+    eventually("all have printed", || lab.on("one", "ls /tmp").ok().stdout.matches("alive.").count() == 15);
 }

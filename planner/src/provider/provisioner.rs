@@ -16,6 +16,11 @@ pub trait Provisioner: Send + Sync {
         None
     }
 
+    /// Refuses the plan for what is known of its arguments.
+    fn check(&self, _config: &Value) -> Result<()> {
+        Ok(())
+    }
+
     /// Both values are wholly known. Output goes to [`Context::progress`].
     async fn run(&self, ctx: &Context, config: &Value, connection: &Value) -> Result<()>;
 }

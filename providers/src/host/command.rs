@@ -14,7 +14,7 @@ use kprov_planner::{FAILING, UNFINISHED};
 use super::arguments::{self, change_host, host_attribute, link_facts, ordering_attributes, paths, strings};
 use super::field;
 use crate::attrs::Attrs;
-use crate::ssh::{Output, Pool, quote};
+use crate::ssh::{Output, Pool, detached, quote};
 use crate::{duration, facts};
 
 /// A plan waits no longer than this for one check.
@@ -147,7 +147,7 @@ impl HostCommand {
 
     async fn run(&self, ctx: &Context, object: &Value, attribute: &str) -> Result<Output> {
         let timeout = duration::of(object, "timeout")?;
-        let script = invocation(object, attribute, timeout);
+        let script = format!("invoke() {{\n{}\n}}\n{}", invocation(object, attribute, timeout), detached("invoke"));
         let host = self.0.host(ctx, object.text("host"))?;
         let run = || host.run_with(&script, tokio::io::empty(), timeout + GRACE * 3);
         // Only `check` is known to change nothing.

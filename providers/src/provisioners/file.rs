@@ -3,7 +3,7 @@
 use std::io::Seek;
 use std::path::Path;
 
-use anyhow::{Context as _, Result, bail, ensure};
+use anyhow::{Context as _, Result, ensure};
 use async_trait::async_trait;
 use kprov_lang::{Type, Value};
 use kprov_planner::provider::{Attr, Context, Provisioner, Schema};
@@ -36,14 +36,19 @@ impl Provisioner for File {
         Some(connection::schema())
     }
 
+    fn check(&self, config: &Value) -> Result<()> {
+        for name in ["source", "destination"] {
+            ensure!(config.attr(name).as_str() != Some(""), "`{name}` is empty");
+        }
+        super::exactly_one(config, &["source", "content"])
+    }
+
     async fn run(&self, ctx: &Context, config: &Value, connection: &Value) -> Result<()> {
+        self.check(config)?;
         let destination = config.text("destination");
-        ensure!(!destination.is_empty(), "`destination` is empty");
-        let (script, input): Upload = match (config.attr("source").as_str(), config.attr("content").as_str()) {
-            (None, Some(content)) => ("cat >\"$to\"".into(), Box::new(std::io::Cursor::new(content.to_owned()))),
-            (Some(""), None) => bail!("`source` is empty"),
-            (Some(source), None) => upload(ctx, source).await.with_context(|| format!("cannot read {source}"))?,
-            _ => bail!("set exactly one of `source` and `content`"),
+        let (script, input): Upload = match config.attr("source").as_str() {
+            Some(source) => upload(ctx, source).await.with_context(|| format!("cannot read {source}"))?,
+            None => ("cat >\"$to\"".into(), Box::new(std::io::Cursor::new(config.text("content").to_owned()))),
         };
         let host = connection::open(ctx, connection).await?;
         let output = host.run_with(&format!("to={}\n{script}", remote_path(destination)), input, UNLIMITED).await?;

@@ -2,12 +2,13 @@
 
 use std::os::unix::process::ExitStatusExt;
 use std::process::Stdio;
+use std::time::Duration;
 
 use anyhow::{Context as _, Result, bail, ensure};
 use async_trait::async_trait;
 use kprov_lang::{Diagnostic, Type, Value};
 use kprov_planner::provider::{Attr, Context, Provisioner, Schema};
-use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
+use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt, BufReader};
 use tokio::net::unix::pipe::Receiver;
 use tokio::process::Command;
 
@@ -15,6 +16,8 @@ use super::transcript::Transcript;
 use crate::attrs::Attrs;
 
 const LONGEST_LINE: u64 = 8192;
+/// How long what the command leaves running is still heard.
+const LAST_WORDS: Duration = Duration::from_secs(1);
 
 pub struct LocalExec;
 
@@ -35,7 +38,16 @@ impl Provisioner for LocalExec {
         )
     }
 
+    fn check(&self, config: &Value) -> Result<()> {
+        ensure!(config.attr("command").as_str() != Some(""), "`command` is empty");
+        for (name, _) in config.attr("environment").entries() {
+            ensure!(!name.is_empty() && !name.contains('='), "a name in `environment` is empty or holds `=`");
+        }
+        Ok(())
+    }
+
     async fn run(&self, ctx: &Context, config: &Value, _connection: &Value) -> Result<()> {
+        self.check(config)?;
         let mut command = command(ctx, config)?;
         let mut transcript = Transcript::new(ctx, config);
         transcript.announce(config.text("command"));
@@ -47,18 +59,42 @@ impl Provisioner for LocalExec {
         drop(command);
 
         let (mut output, mut line) = (BufReader::new(Receiver::from_owned_fd(reader.into())?), Vec::new());
-        while (&mut output).take(LONGEST_LINE).read_until(b'\n', &mut line).await? > 0 {
-            transcript.line(&String::from_utf8_lossy(&line));
-            line.clear();
+        let lingered = async {
+            let _ = child.wait().await;
+            tokio::time::sleep(LAST_WORDS).await;
+        };
+        tokio::select! {
+            copied = copy_lines(&mut output, &mut line, &mut transcript) => copied?,
+            () = lingered => {
+                let unread = output.buffer().len() as u64 + rustix::io::ioctl_fionread(output.get_ref())?;
+                copy_lines((&mut output).take(unread), &mut line, &mut transcript).await?;
+                discard(output.into_inner()).context("cannot take over the output of what the command left running")?;
+            }
         }
         let status = child.wait().await?;
         transcript.finish("the command", status.code().unwrap_or_else(|| 128 + status.signal().unwrap_or_default()))
     }
 }
 
+/// If it is cancelled, `line` holds what has been read of the next.
+async fn copy_lines(mut from: impl AsyncBufRead + Unpin, line: &mut Vec<u8>, to: &mut Transcript<'_>) -> Result<()> {
+    while (&mut from).take(LONGEST_LINE).read_until(b'\n', line).await? > 0 || !line.is_empty() {
+        to.line(&String::from_utf8_lossy(line));
+        line.clear();
+    }
+    Ok(())
+}
+
+/// A process that writes to a pipe with no reader is killed, so the pipe gets a reader that outlives kprov.
+fn discard(output: Receiver) -> Result<()> {
+    let mut reader = Command::new("cat");
+    reader.stdin(output.into_blocking_fd()?).stdout(Stdio::null()).stderr(Stdio::null());
+    reader.current_dir("/").process_group(0).spawn()?;
+    Ok(())
+}
+
 fn command(ctx: &Context, config: &Value) -> Result<Command> {
     let text = config.text("command");
-    ensure!(!text.is_empty(), "`command` is empty");
     let mut interpreter: Vec<_> = config.texts("interpreter").collect();
     if interpreter.is_empty() {
         interpreter = vec!["/bin/sh", "-c"];
@@ -69,7 +105,6 @@ fn command(ctx: &Context, config: &Value) -> Result<Command> {
     let mut command = Command::new(interpreter[0]);
     command.args(&interpreter[1..]).current_dir(dir);
     for (name, value) in config.attr("environment").entries() {
-        ensure!(!name.is_empty() && !name.contains('='), "a name in `environment` is empty or holds `=`");
         command.envs(value.as_str().map(|value| (&**name, value)));
     }
     let is_secret = |name| config.attr(name).deep_marks().sensitive;

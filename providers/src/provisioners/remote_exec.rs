@@ -7,9 +7,11 @@ use kprov_planner::provider::{Attr, Context, Provisioner, Schema};
 use uuid::Uuid;
 
 use super::connection::{self, UNLIMITED, remote_path};
+use super::exactly_one;
 use super::local_exec::is_shell;
 use super::transcript::Transcript;
 use crate::attrs::Attrs;
+use crate::ssh::detached;
 
 pub struct RemoteExec;
 
@@ -32,7 +34,16 @@ impl Provisioner for RemoteExec {
         Some(connection::schema())
     }
 
+    fn check(&self, config: &Value) -> Result<()> {
+        exactly_one(config, &["inline", "script", "scripts"])?;
+        for name in ["inline", "scripts"] {
+            ensure!(!config.attr(name).items().iter().any(Value::is_null), "`{name}` holds a null");
+        }
+        Ok(())
+    }
+
     async fn run(&self, ctx: &Context, config: &Value, connection: &Value) -> Result<()> {
+        self.check(config)?;
         let scripts = scripts(ctx, config).await?;
         let host = connection::open(ctx, connection).await?;
         for (name, script) in scripts {
@@ -43,7 +54,9 @@ impl Provisioner for RemoteExec {
                 "script={path}\n\
                  trap 'rm -f \"$script\"' EXIT; trap 'exit 129' HUP INT TERM PIPE\n\
                  rm -f \"$script\"\n\
-                 (umask 077 && set -C && cat >\"$script\") && chmod 700 \"$script\" && \"$script\" </dev/null 2>&1"
+                 (umask 077 && set -C && cat >\"$script\") && chmod 700 \"$script\" || exit\n\
+                 {} </dev/null",
+                detached("\"$script\"")
             );
             let mut transcript = Transcript::new(ctx, config);
             let output = host.run_with(&launcher, &script[..], UNLIMITED).await?;
@@ -56,11 +69,6 @@ impl Provisioner for RemoteExec {
 
 /// Each script, with what errors call it.
 async fn scripts(ctx: &Context, config: &Value) -> Result<Vec<(String, Vec<u8>)>> {
-    let set = ["inline", "script", "scripts"].into_iter().filter(|name| !config.attr(name).is_null()).count();
-    ensure!(set == 1, "set exactly one of `inline`, `script` and `scripts`");
-    for name in ["inline", "scripts"] {
-        ensure!(!config.attr(name).items().iter().any(Value::is_null), "`{name}` holds a null");
-    }
     if !config.attr("inline").is_null() {
         let lines: Vec<_> = config.texts("inline").collect();
         return Ok(vec![("`inline`".into(), inline(&lines.join("\n")).into_bytes())]);
