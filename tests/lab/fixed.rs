@@ -238,3 +238,24 @@ fn a_host_is_not_renamed_in_one_apply() {
     lab.edit("main.tf", "cp1", "c1");
     lab.run(&["plan", "-refresh=false"]).fails().says("The machine of c1 is still the node cp1");
 }
+
+#[test]
+#[ignore = "needs root and the lab image; run tests/run"]
+fn an_issuer_may_be_added_but_not_dropped() {
+    let (lab, own) = (Lab::new(cluster("local")), "https://kubernetes.default.svc.cluster.local");
+    let plan = |issuers: &[&str]| {
+        plan_with(
+            &lab,
+            &format!("extra_flags = {{ kube-apiserver = {{ service-account-issuer = {issuers:?} }} }}"),
+            &[],
+        )
+    };
+    plan(&["https://new.test", own]).ok().says("--service-account-issuer=https://new.test");
+    plan(&["https://new.test"]).fails().says("list both, the new one first");
+
+    let flag = format!("--service-account-issuer={own}");
+    let both = format!("--service-account-issuer=https://new.test\\\" \\\"{flag}");
+    lab.write("kprov.state", lab.read("kprov.state").replace(&flag, &both));
+    plan(&["https://new.test", own]).ok();
+    plan(&[own]).fails().says("cannot change from");
+}
