@@ -48,15 +48,21 @@ impl Owners {
 }
 
 /// The IDs of the `dns_zone`s in state, by their place. Records may reach one zone by several.
+#[derive(Default)]
 pub struct Places(HashMap<String, Vec<String>>);
 
 impl Places {
     pub fn in_state(ctx: &Context) -> Places {
-        let mut places = HashMap::<_, Vec<_>>::new();
-        for zone in ctx.objects("dns_zone") {
-            places.entry(zone::place(&zone.attributes)).or_default().push(zone.attributes.text("id").into());
+        let mut places = Places::default();
+        ctx.objects("dns_zone").iter().for_each(|zone| places.add(&zone.attributes));
+        places
+    }
+
+    pub fn add(&mut self, zone: &Value) {
+        let (ids, id) = (self.0.entry(zone::place(zone)).or_default(), zone.text("id").to_owned());
+        if !ids.contains(&id) {
+            ids.push(id);
         }
-        Places(places)
     }
 
     pub fn of(&self, zone: &Value) -> &[String] {

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
+use std::time::Duration;
 
 use anyhow::{Context as _, Result, anyhow, bail, ensure};
 use kprov_lang::Value;
@@ -31,12 +32,16 @@ impl Write {
 
 /// The most records in one message to a server. A file takes any number, since each update rewrites all of it.
 const PER_MESSAGE: usize = 128;
+/// A file is rewritten once no record has arrived for this long.
+const LULL: Duration = Duration::from_millis(20);
 
 pub struct Writer {
     pool: Arc<Pool>,
     pruning: Arc<Pruning>,
     /// From state before the first write, and then from the writes, which state shows only later.
     owners: OnceLock<Mutex<Owners>>,
+    /// Those in state before the first write, and those written to since.
+    places: OnceLock<Mutex<Places>>,
     /// By the place of the zone.
     turns: Mutex<HashMap<String, Arc<tokio::sync::Mutex<()>>>>,
     /// By the ID of the zone.
@@ -51,7 +56,14 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 impl Writer {
     pub fn new(pool: Arc<Pool>, pruning: Arc<Pruning>) -> Writer {
-        Writer { pool, pruning, owners: OnceLock::new(), turns: Mutex::default(), waiting: Mutex::default() }
+        Writer {
+            pool,
+            pruning,
+            owners: OnceLock::new(),
+            places: OnceLock::new(),
+            turns: Mutex::default(),
+            waiting: Mutex::default(),
+        }
     }
 
     pub async fn write(&self, ctx: &Context, write: Write) -> Result<()> {
@@ -70,10 +82,13 @@ impl Writer {
             let place = zone::place(&zone);
             let turn = lock(&self.turns).entry(place.clone()).or_default().clone();
             let _held = turn.lock().await;
+            if !zone.attr("file").is_null() {
+                self.gather(&id).await;
+            }
             let (writes, senders): (Vec<_>, Vec<_>) = lock(&self.waiting).remove(&id).into_iter().flatten().unzip();
             let outcomes = match Backend::open(&self.pool, ctx, &zone).await {
                 Ok(backend) => {
-                    let zones = Places::in_state(ctx).of(&zone).to_vec();
+                    let zones = self.zones_at(ctx, &zone);
                     Update { backend, owners, zones, pruning: &self.pruning, place }.write_all(&writes).await
                 }
                 Err(error) => failed(&writes, &error),
@@ -83,6 +98,25 @@ impl Writer {
             ctx.release_slots();
         }
         outcome.await.context("the zone's update was cut short")?
+    }
+
+    /// A zone's server can change during apply. Its file can't.
+    fn zones_at(&self, ctx: &Context, zone: &Value) -> Vec<String> {
+        let mut places = lock(self.places.get_or_init(|| Mutex::new(Places::in_state(ctx))));
+        if zone.attr("file").is_null() {
+            *places = Places::in_state(ctx);
+        }
+        places.add(zone);
+        places.of(zone).to_vec()
+    }
+
+    /// Waits while steps are still joining a queue.
+    async fn gather(&self, id: &str) {
+        let (queued, mut seen) = (|| lock(&self.waiting).get(id).map_or(0, Vec::len), 0);
+        while queued() > seen {
+            seen = queued();
+            tokio::time::sleep(LULL).await;
+        }
     }
 }
 
