@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use console::style;
-use kprov_lang::{Diagnostic, Diagnostics, Str, Value};
+use kprov_lang::{Diagnostic, Diagnostics, Severity, Str, Value};
 use kprov_planner::{Mode, Outcome, Plan};
 
 use crate::render::{self, stream};
@@ -21,9 +21,16 @@ impl View {
     }
 
     pub fn diagnostics(self, diagnostics: &[Diagnostic]) {
-        for diagnostic in diagnostics {
+        /// Later ones take one line each.
+        const WITH_SOURCE: usize = 100;
+        for (number, diagnostic) in diagnostics.iter().enumerate() {
             match self {
                 View::Json => stream::diagnostic(diagnostic),
+                View::Human if number >= WITH_SOURCE => {
+                    let level = if diagnostic.severity == Severity::Error { "error" } else { "warning" };
+                    let code = diagnostic.code.map(|code| format!("[{code}]")).unwrap_or_default();
+                    terminal::complain(&format!("{level}{code}: {}", terminal::one_line(&diagnostic.to_string())));
+                }
                 View::Human => {
                     let mut safe = diagnostic.clone();
                     safe.message = printable(&diagnostic.message).into();
