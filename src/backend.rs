@@ -11,6 +11,8 @@ use serde_json::{Map, Value as Json};
 use crate::workdir;
 
 const FILE: &str = "backend.json";
+/// Any of these shows that the default backend has been used.
+const DEFAULT_FILES: [&str; 3] = ["kprov.state", "kprov.state.journal", "kprov.state.history"];
 
 /// A `backend` block, and the arguments that `init -backend-config` added to it.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -41,7 +43,7 @@ impl Choice {
     pub fn moved_from(&self) -> Result<Option<Location>> {
         let earlier = match workdir::read::<Choice>(FILE)? {
             Some(earlier) => earlier,
-            None if Path::new("kprov.state").exists() => Choice::default(),
+            None if DEFAULT_FILES.iter().any(|name| Path::new(name).exists()) => Choice::default(),
             None => return Ok(None),
         };
         let (earlier, now) = (earlier.location(), self.location());

@@ -121,6 +121,10 @@ fn secret_files_and_redirected_secrets_are_not_staged() {
         output "name" {{ value = "public" }}"#
     ));
     project.apply();
+    let list = project.read(".gitignore");
+    fs::remove_file(project.path(".gitignore")).unwrap();
+    project.plan();
+    assert_eq!(project.read(".gitignore").lines().count(), list.lines().count(), "a plan writes the lines again");
     for (file, arguments) in [
         ("key", &["output", "-raw", "key"][..]),
         ("outputs", &["output", "-json"]),

@@ -85,6 +85,17 @@ fn a_link_whose_target_is_gone_is_a_lost_state() {
 }
 
 #[test]
+fn another_backend_does_not_hide_the_loss() {
+    let project = with_a_key();
+    remove(&project, "kprov.state");
+    project.write("backend.tf", "terraform {\nbackend \"local\" { path = \"elsewhere\" }\n}");
+    project.run(&APPLY).fails().says("the backend has changed");
+    project.run(&["init", "-migrate-state"]).fails().says("is gone");
+    project.run(&["init", "-reconfigure"]).ok();
+    project.apply();
+}
+
+#[test]
 fn nothing_is_missed_after_a_destroy() {
     let project = with_a_key();
     project.destroy();

@@ -64,6 +64,8 @@ fn minio() -> Server {
     server
 }
 
+const EMPTY_OBJECT: &str = "-X PUT -H 'content-md5: 1B2M2Y8AsgTpgAmY7PhCfg==' -d ''";
+
 /// The command that calls the bucket.
 fn s3_call(target: &str, options: &str) -> String {
     let signing = "-u test:testtest --aws-sigv4 aws:amz:us-east-1:s3 -H x-amz-content-sha256:UNSIGNED-PAYLOAD";
@@ -239,9 +241,7 @@ backend_tests!(in_postgres, postgres, pg, pg_at, pg_contents, pg_lose_state, pg_
 #[ignore = "needs root and MinIO; run tests/run"]
 fn a_first_run_outlives_the_loss_of_its_s3_head() {
     let _server = minio();
-    for (key, accident) in
-        [("deleted", "-X DELETE"), ("emptied", "-X PUT -H 'content-md5: 1B2M2Y8AsgTpgAmY7PhCfg==' -d ''")]
-    {
+    for (key, accident) in [("deleted", "-X DELETE"), ("emptied", EMPTY_OBJECT)] {
         let project = backends::project(&s3("5m").replace("lab/a b&c+é", key));
         losses::kill_an_apply(&project);
         sh(&s3_call(&format!("/{key}"), accident)).ok();
@@ -250,6 +250,19 @@ fn a_first_run_outlives_the_loss_of_its_s3_head() {
         project.destroy();
         assert_eq!(files_made(&project), 0);
     }
+}
+
+#[test]
+#[ignore = "needs root and MinIO; run tests/run"]
+fn a_ruined_s3_head_is_replaced_only_where_a_state_has_been() {
+    let _server = minio();
+    let ruin = |key: &str| drop(sh(&s3_call(key, EMPTY_OBJECT)).ok());
+    losses::survives_losing_its_state(&s3("5m").replace("lab/a b&c+é", "k"), |project| {
+        s3_lose_state(project);
+        ruin("/k");
+    });
+    ruin("/other");
+    backends::project(&s3("5m").replace("lab/a b&c+é", "other")).run(&["state", "new"]).fails().says("ends early");
 }
 
 #[test]

@@ -22,6 +22,15 @@ pub struct LocalFile {
     pub sensitive: bool,
 }
 
+impl LocalFile {
+    /// A name that is itself secret must not be written into a `.gitignore`, which git does track.
+    fn is_kept_from_git(&self, object: &Value) -> bool {
+        let is_marked = |name| !object.attr(name).is_null() && object.attr(name).marks().sensitive;
+        let is_secret = self.sensitive || ["content", "content_base64", "sensitive_content"].into_iter().any(is_marked);
+        is_secret && !is_marked("filename")
+    }
+}
+
 #[async_trait]
 impl Resource for LocalFile {
     fn schema(&self) -> Schema {
@@ -74,14 +83,18 @@ impl Resource for LocalFile {
     }
 
     async fn read(&self, ctx: &Context, prior: &Value) -> Result<Observed> {
-        let sensitive = self.sensitive;
-        on_disk(ctx, prior, "read", move |file, prior, _| {
+        let (sensitive, hide) = (self.sensitive, self.is_kept_from_git(prior));
+        on_disk(ctx, prior, "read", move |file, prior, dir| {
             if file.staging().exists() {
                 return Ok(Observed::Failing(prior.clone(), "an earlier run was stopped while writing it".into()));
             }
             // As in Terraform, a file with other content is no longer this object.
             if !holds(file, prior)? {
                 return Ok(Observed::Gone);
+            }
+            if hide {
+                // Its line may have been removed, or never written. That is no reason to fail a plan.
+                let _ = file.keep_from_git(dir, Owner::User);
             }
             let actual = fs::metadata(&file.path)?.mode() & 0o777;
             if sensitive && actual & !mode(prior.text("file_permission")).unwrap_or(0o777) & 0o077 != 0 {
@@ -93,10 +106,7 @@ impl Resource for LocalFile {
     }
 
     async fn create(&self, ctx: &Context, planned: &Value) -> Result<Value> {
-        let is_marked = |name: &&str| !planned.attr(name).is_null() && planned.attr(name).marks().sensitive;
-        let is_secret = self.sensitive || ["content", "content_base64", "sensitive_content"].iter().any(is_marked);
-        // A name that is itself secret must not be written into a file that git does track.
-        let hide = is_secret && !is_marked(&"filename");
+        let hide = self.is_kept_from_git(planned);
         on_disk(ctx, planned, "write", move |file, planned, dir| {
             let content = content(planned, dir)?;
             let mode_of = |name| mode(planned.text(name)).context("the mode is not valid");

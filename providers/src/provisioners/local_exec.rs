@@ -104,6 +104,14 @@ fn command(ctx: &Context, config: &Value) -> Result<Command> {
 
     let mut command = Command::new(interpreter[0]);
     command.args(&interpreter[1..]).current_dir(dir);
+    // A terminal that closes signals the whole job. kprov then lets this step finish, so the command must live.
+    // SAFETY: `signal` may be called between fork and exec.
+    unsafe {
+        command.pre_exec(|| {
+            libc::signal(libc::SIGHUP, libc::SIG_IGN);
+            Ok(())
+        });
+    }
     for (name, value) in config.attr("environment").entries() {
         command.envs(value.as_str().map(|value| (&**name, value)));
     }

@@ -106,8 +106,8 @@ impl Place {
     async fn head(&self) -> Result<(Seen, bool)> {
         let Some(found) = self.bucket.get(&self.key).await? else { return Ok(Default::default()) };
         let head: Head = match FORMAT.parse(&found.body) {
-            // Its parts show that it was a head, and they hold all that it pointed to.
-            Err(error) if !error.is::<Intact>() && !self.list_parts().await?.is_empty() => Head::default(),
+            // It was a head, and held nothing that its parts don't.
+            Err(error) if !error.is::<Intact>() && self.was_used().await? => Head::default(),
             parsed => parsed?,
         };
         let lapsed = found.age.is_some_and(|age| age.as_secs() > head.lease_seconds.cast_signed());
@@ -164,6 +164,10 @@ impl Place {
         let gets: Vec<_> = keys.iter().map(|key| self.bucket.get(key)).collect();
         let found: Vec<_> = stream::iter(gets).buffered(AT_ONCE).try_collect().await?;
         Ok(found.into_iter().map(|part| Some(part?.body)).collect())
+    }
+
+    async fn was_used(&self) -> Result<bool> {
+        Ok(!self.list_parts().await?.is_empty() || !self.bucket.list(&self.history()).await?.is_empty())
     }
 
     async fn list_parts(&self) -> Result<Vec<Part>> {
