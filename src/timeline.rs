@@ -73,7 +73,7 @@ impl Recorder {
             span_at.insert(at, spans.len());
             spans.push(Span {
                 name: step_name(plan, at),
-                unit: unit_name(change),
+                unit: unit_name(plan, change),
                 action: verbs(timing.operation).2.into(),
                 start: (timing.start - zero).as_secs_f64(),
                 end: (timing.end - zero).as_secs_f64(),

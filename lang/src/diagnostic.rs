@@ -5,7 +5,8 @@ use std::sync::{Arc, OnceLock};
 
 use annotate_snippets::{Annotation, AnnotationKind, Group, Level, Renderer, Snippet};
 
-use crate::Sources;
+use crate::excerpt::excerpt;
+use crate::{Sources, without_private_keys};
 
 pub struct SourceFile {
     /// The name shown to users.
@@ -65,7 +66,7 @@ impl Span {
         let shown: usize = window.split_inclusive('\n').take(LINES).map(str::len).sum();
         let source = window[..shown].trim_end_matches(['\r', '\n']);
         let within = |at: usize| source.floor_char_boundary(at.max(start) - first);
-        Snippet::source(source)
+        Snippet::source(excerpt(text, first..first + source.len()))
             .path(&self.file.name)
             .line_start(self.line())
             .annotation(kind.span(within(start)..within(self.bytes.end)).label(label))
@@ -116,7 +117,7 @@ impl Diagnostic {
         Diagnostic(Box::new(Details {
             severity: Severity::Error,
             code: None,
-            message: message.into(),
+            message: without_private_keys(message.into()),
             span: None,
             help: None,
             related: Vec::new(),

@@ -6,8 +6,10 @@
 pub mod budget;
 mod diagnostic;
 mod eval;
+mod excerpt;
 mod functions;
 pub mod limits;
+mod private_keys;
 mod serial;
 mod syntax;
 mod types;
@@ -16,6 +18,7 @@ mod value;
 pub use diagnostic::{Diagnostic, Diagnostics, Severity, SourceFile, Span, suggest};
 pub use eval::{Environment, Files, Hasher, LocalFiles};
 pub use functions::function_names;
+pub use private_keys::{holds_private_key, without_private_keys};
 pub use serial::json::JsonError;
 pub use syntax::{Attribute, Block, Body, Expr, Reference, format, parse_expression, parse_file};
 pub use types::{ConvertError, ObjectType, Type};

@@ -68,7 +68,7 @@ impl Kind {
 
     /// Whether other objects refer to these by `id`.
     pub fn is_named(&self) -> bool {
-        matches!(self.role(), Role::Connection | Role::Container)
+        matches!(self.role(), Role::Connection | Role::Container | Role::Remains)
     }
 
     /// The ID of the object that `value` lives in.

@@ -3,12 +3,14 @@
 use kprov_lang::{Diagnostic, Kind as Shape, Path, Step, Type, Value};
 
 use crate::provider::{Attr, Interrupted, Nesting, Schema};
+use crate::secrecy::{self, redact};
 
-/// A provider's object in the schema's exact shape, with the sensitivity that `like` has.
+/// A provider's object in the schema's exact shape, with the sensitivity that `like` has and all that follows from that.
 pub(crate) fn conform(schema: &Schema, value: &Value, like: &Value) -> Result<Value, Diagnostic> {
     let object = shape(&schema.attributes, value).map_err(|problem| bug(schema, &problem))?;
     let paths = like.sensitive_paths();
-    Ok(if paths.is_empty() { object } else { object.with_sensitive_paths(&paths) })
+    let object = if paths.is_empty() { object } else { object.with_sensitive_paths(&paths) };
+    Ok(secrecy::mark(schema, object, like))
 }
 
 pub(crate) fn shape(attributes: &[Attr], object: &Value) -> Result<Value, String> {
@@ -139,34 +141,4 @@ pub(crate) fn explain(error: &anyhow::Error, given: &[&Value]) -> Diagnostic {
 
 pub(crate) fn is_interruption(error: &anyhow::Error) -> bool {
     error.chain().any(|cause| cause.is::<Interrupted>())
-}
-
-/// Secrets this short would match innocent text, and blanking the matches would give them away.
-pub const SHORTEST_SECRET: usize = 4;
-/// One line of a longer secret is hidden by itself from this length.
-const SHORTEST_LINE: usize = 16;
-
-/// The forms in which the sensitive strings within `value` may turn up in text, each whole before its lines.
-pub fn secret_forms(value: &Value) -> Vec<String> {
-    fn collect(forms: &mut Vec<String>, value: &Value, secret: bool) {
-        let secret = secret || value.marks().sensitive;
-        if let Some(whole) = value.as_str().map(str::trim).filter(|whole| secret && whole.len() >= SHORTEST_SECRET) {
-            let quoted = format!("{whole:?}");
-            let lines = whole.lines().map(str::trim).filter(|line| line.len() >= SHORTEST_LINE);
-            forms.extend([whole, &quoted[1..quoted.len() - 1]].into_iter().chain(lines).map(str::to_owned));
-        }
-        value.children().for_each(|child| collect(forms, child, secret));
-    }
-    let mut forms = Vec::new();
-    collect(&mut forms, value, false);
-    forms
-}
-
-pub(crate) fn redact(mut text: String, given: &[&Value]) -> String {
-    for form in given.iter().flat_map(|value| secret_forms(value)) {
-        if text.contains(&form) {
-            text = text.replace(&form, kprov_lang::SENSITIVE);
-        }
-    }
-    text
 }

@@ -4,8 +4,8 @@ use kprov_lang::{Diagnostic, Kind as Shape, Path, Step, Str, Value};
 
 use crate::catalog::Kind;
 use crate::config::ResourceBlock;
-use crate::contract;
 use crate::provider::{Attr, Draft, Effects, Nesting, Related};
+use crate::{contract, secrecy};
 
 /// Everything that an instance's plan is a function of.
 #[derive(Clone, Copy)]
@@ -60,7 +60,8 @@ impl Question<'_> {
             effects: Effects::default(),
         };
         self.kind.resource().plan(&mut draft).map_err(|mut error| {
-            error.message = contract::redact(std::mem::take(&mut error.message), &[self.config]);
+            error.message = secrecy::redact(std::mem::take(&mut error.message), &[self.config]);
+            error.help = error.help.take().map(|help| secrecy::redact(help, &[self.config]));
             error
         })?;
         let Draft { planned, replace, effects, .. } = draft;

@@ -51,6 +51,9 @@ pub struct Options {
     pub now: Option<jiff::Timestamp>,
     /// Waivers that name a thing, besides those in the configuration.
     pub waive: Vec<String>,
+    /// The plan is applied by the run that makes it, so it may wait for what its steps would.
+    #[serde(skip)]
+    pub applied_next: bool,
     #[serde(skip)]
     pub request: Request,
 }

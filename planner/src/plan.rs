@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use kprov_lang::{Diagnostic, Path, Span, Str, Value};
-use kprov_state::{Address, ObjectKey, Unit};
+use kprov_state::{Address, Object, ObjectKey, Unit};
 
 use crate::Graph;
 use crate::provider::{Effects, Harm, Related};
@@ -160,6 +160,14 @@ pub struct Drift {
     pub gone_with: Option<ObjectKey>,
 }
 
+/// An object of the role [`crate::provider::Role::Remains`] that outlasts the plan, or that it leaves.
+#[derive(Clone, Debug)]
+pub struct Remains {
+    pub key: ObjectKey,
+    pub object: Arc<Object>,
+    pub health: Health,
+}
+
 /// Units that are disrupted together. A cluster's waves run one after another.
 #[derive(Clone, Debug)]
 pub struct Wave {
@@ -195,6 +203,7 @@ pub struct Plan {
     /// The outputs that change.
     pub outputs: Vec<OutputChange>,
     pub drift: Vec<Drift>,
+    pub remains: Vec<Remains>,
     pub waves: Vec<Wave>,
     pub graph: Graph,
     pub warnings: Vec<Diagnostic>,
@@ -204,6 +213,11 @@ pub struct Plan {
 impl Plan {
     pub fn has_changes(&self) -> bool {
         !self.outputs.is_empty() || self.changes.iter().any(Change::matters)
+    }
+
+    /// A change's unit, without any secret in its names.
+    pub fn shown_unit(&self, change: &Change) -> Option<Arc<Unit>> {
+        change.unit.as_ref().map(|unit| self.inner.world.secrets.shown(unit))
     }
 
     /// The changes whose objects are of this type.

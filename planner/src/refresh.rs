@@ -13,7 +13,7 @@ use crate::config::Module;
 use crate::migrate::agrees;
 use crate::provider::{Context, Observed, ReadRequest, Role, World};
 use crate::saved::Tape;
-use crate::{Drift, Event, Health, UNFINISHED, contract};
+use crate::{Drift, Event, Health, UNFINISHED, contract, secrecy};
 
 /// A stored object, and what became of it.
 pub(crate) struct Prior {
@@ -73,7 +73,8 @@ impl Priors {
             Diagnostic::error(format!("the stored object {key} doesn't fit its schema: {}", error.message))
                 .help("use the version of kprov that wrote it, or remove it with `kprov state rm`")
         })?;
-        if value != stored.attributes {
+        self.world.secrets.learn_from(&value, stored.provides.iter().map(|fact| &**fact));
+        if value != stored.attributes || value.sensitive_paths() != stored.attributes.sensitive_paths() {
             stored = Arc::new(Object { attributes: value.clone(), ..(*stored).clone() });
         }
         if let Some(id) = value.attr("id").as_str().filter(|_| kind.is_named()) {
@@ -205,8 +206,9 @@ impl Priors {
     fn observe(&mut self, key: &ObjectKey, answer: anyhow::Result<Observed>) -> Result<(), Diagnostic> {
         let Some(prior) = self.objects.get_mut(key) else { return Ok(()) };
         let stored = &prior.stored.attributes;
+        let secrets = &secrecy::unquotable(&prior.kind.schema, stored);
         if !matches!(&answer, Ok(Observed::Present(value)) if value == stored) {
-            self.tape.record(format!("read {key}"), &answer, stored);
+            self.tape.record(format!("read {key}"), &answer, secrets);
         }
         if matches!(answer, Ok(Observed::Failing(..)) | Err(_)) {
             self.world.note_ailing(key);
@@ -214,7 +216,7 @@ impl Priors {
         let value = match answer {
             Ok(Observed::Present(value)) => value,
             Ok(Observed::Failing(value, why)) => {
-                prior.health = Health::Failing(contract::redact(why, &[stored]));
+                prior.health = Health::Failing(secrecy::redact(why, &[secrets]));
                 value
             }
             Ok(Observed::Gone) => {
@@ -223,7 +225,7 @@ impl Priors {
                 return Ok(());
             }
             Err(error) => {
-                prior.health = Health::Unreachable(contract::explain(&error, &[stored]).message.clone());
+                prior.health = Health::Unreachable(contract::explain(&error, &[secrets]).message.clone());
                 return Ok(());
             }
         };
@@ -241,7 +243,8 @@ impl Priors {
     }
 
     pub fn drift(&self) -> Vec<Drift> {
-        let differs = |prior: &Prior| prior.health != Health::Fine || prior.has_changed();
+        let differs =
+            |prior: &Prior| prior.kind.role() != Role::Remains && (prior.health != Health::Fine || prior.has_changed());
         let drift = self.objects.iter().filter(|(_, prior)| differs(prior)).map(|(key, prior)| Drift {
             object: key.clone(),
             stored: prior.stored.attributes.clone(),

@@ -19,10 +19,15 @@ pub const CERT_USAGE: Code = Code::error("cert-usage").about(FLAGS);
 pub const CERT_ISSUER: Code = Code::error("cert-issuer").about(FLAGS);
 pub const KEY_MISMATCH: Code = Code::error("key-mismatch").about(FLAGS);
 pub const UNUSABLE_CA: Code = Code::error("unusable-ca").about(&["certificate_authorities"]).binding();
+pub const BAD_BUNDLE: Code = Code::error("bad-bundle").about(&["oidc"]).binding();
 pub const OUTLIVES_CA: Code = Code::warning("outlives-ca").about(&["certificates", "certificate_authorities"]);
 pub const SRV_MEMBERS: Code = Code::error("srv-members").about(&["etcd_discovery"]);
 pub const SRV_TARGET: Code = Code::error("srv-target").about(&["etcd_discovery"]);
 pub const SECRET_IN_USER_DATA: Code = Code::error("secret-in-user-data");
+
+pub const UNVERIFIED_HOST_KEY: Code = Code::error("unverified-host-key").about(&["nodes"]);
+pub const HOST_KEY_MISMATCH: Code = Code::error("host-key-mismatch").about(&["nodes"]).binding();
+pub const UNWIPED_HOST: Code = Code::warning("unwiped-host").binding();
 
 pub const STATE_MISSING: Code = Code::error("state-missing");
 pub const STATE_MISSING_REMEDY: &str = "bring its state back: check the backend and the folder, or use `kprov state \
@@ -66,6 +71,7 @@ pub const ALL: &[Code] = &[
     CERT_ISSUER,
     KEY_MISMATCH,
     UNUSABLE_CA,
+    BAD_BUNDLE,
     OUTLIVES_CA,
     SRV_MEMBERS,
     SRV_TARGET,
@@ -77,6 +83,9 @@ pub const ALL: &[Code] = &[
     Code::error("user-data-size").binding(),
     Code::error("dns-set-conflict"),
     Code::error("matchbox-group-tie").binding(),
+    UNVERIFIED_HOST_KEY,
+    HOST_KEY_MISMATCH,
+    UNWIPED_HOST,
     Code::error("host-memory"),
     Code::error("host-cpus"),
     Code::error("host-disk"),

@@ -45,7 +45,10 @@ impl Resource for Machine {
             Attr::computed("identified_ignition", Type::String, "`ignition`, also writing the install ID to the OS."),
         ];
         let doc = "One installation of an OS on a physical machine. Replacing it has the machine reinstalled.";
-        Schema::new("metal_machine", doc, attributes).role(Role::Logical)
+        Schema::new("metal_machine", doc, attributes)
+            .role(Role::Logical)
+            .deriving(&["normalized_mac"], &["mac"])
+            .deriving(&["identified_ignition"], &["ignition"])
     }
 
     fn plan(&self, draft: &mut Draft) -> Result<(), Diagnostic> {

@@ -1,13 +1,14 @@
 //! State, for a person to read.
 
 use kprov_lang::Value;
+use kprov_planner::SecretNames;
 use kprov_state::{Object, ObjectKey, State};
 
 use super::{block_header, value};
 use crate::terminal::one_line;
 
-pub fn text(state: &State) -> String {
-    let mut parts: Vec<_> = state.objects.iter().map(|(key, stored)| object(key, stored)).collect();
+pub fn text(state: &State, names: &SecretNames) -> String {
+    let mut parts: Vec<_> = state.objects.iter().map(|(key, stored)| object(key, stored, names)).collect();
     parts.extend(
         state.intents.keys().map(|address| format!("# {address}: its creation was started and not finished\n")),
     );
@@ -17,9 +18,10 @@ pub fn text(state: &State) -> String {
     if parts.is_empty() { "The state is empty.\n".into() } else { parts.join("\n") }
 }
 
-pub fn object(key: &ObjectKey, object: &Object) -> String {
+fn object(key: &ObjectKey, object: &Object, names: &SecretNames) -> String {
     let tainted = if object.tainted { " (tainted)" } else { "" };
-    let pending: String = object.pending.iter().map(|why| format!("# (pending: {})\n", one_line(why))).collect();
+    let mut pending: String = object.pending.iter().map(|why| format!("# (pending: {})\n", one_line(why))).collect();
+    names.hide(&mut pending);
     let set = object.attributes.entries().iter().filter(|(_, value)| !value.is_null());
     let text = |value: &Value| value::hcl(&value.clone().marked(object.attributes.marks())).replace('\n', "\n  ");
     let body: String = set.map(|(name, value)| format!("  {name} = {}\n", text(value))).collect();

@@ -20,7 +20,8 @@ pub fn text(status: &Status) -> String {
     } else {
         style("Something is wrong. `kprov doctor` looks for the cause.").red()
     };
-    let sections = [nodes(status), etcd(status), kubernetes(status), certificates(status), addons(status)];
+    let sections =
+        [nodes(status), etcd(status), kubernetes(status), certificates(status), addons(status), unwiped(status)];
     let sections = sections.into_iter().flatten().map(|section| section + "\n");
     sections.chain([format!("{}\n", verdict.bold())]).collect()
 }
@@ -142,4 +143,11 @@ fn addons(status: &Status) -> Vec<String> {
         ]
     });
     Vec::from_iter((!status.addons.is_empty()).then(|| table("Add-ons", ["NAME", "OBJECTS", "PODS", "HEALTH"], rows)))
+}
+
+fn unwiped(status: &Status) -> Vec<String> {
+    let hosts = status.unwiped_hosts.iter();
+    let lines: String =
+        hosts.map(|host| format!("  {}\n    {}\n", one_line(&host.cause), one_line(&host.fix))).collect();
+    Vec::from_iter((!lines.is_empty()).then(|| format!("{}\n{lines}", style("Removed hosts").bold())))
 }

@@ -1,15 +1,15 @@
 # What a platform may add for new machines. None of it is in the output `digest`, so it replaces nothing.
 
 variable "features" {
-  description = "Additions to Flatcar's network settings. `dhcp-by-mac` has the OS give DHCP its MAC, as the firmware and the installer do. `local-dns` sends names in .local to DNS."
+  description = "Additions to Flatcar. `dhcp-by-mac` has the OS give DHCP its MAC, as the firmware and the installer do. `local-dns` sends names in .local to DNS. `guestinfo-host-key` tells vSphere the SSH host key."
   type        = set(string)
   default     = []
   nullable    = false
   change      = "in-place"
 
   validation {
-    condition     = length(setsubtract(var.features, ["dhcp-by-mac", "local-dns"])) == 0
-    error_message = "The features are \"dhcp-by-mac\" and \"local-dns\"."
+    condition     = length(setsubtract(var.features, ["dhcp-by-mac", "local-dns", "guestinfo-host-key"])) == 0
+    error_message = "The features are \"dhcp-by-mac\", \"local-dns\" and \"guestinfo-host-key\"."
   }
 }
 
@@ -25,8 +25,16 @@ locals {
   }
 
   # They are read first, so a drop-in from a snippet overrides them.
-  features = [
-    for name in var.features : jsonencode({
+  features = concat(local.network_features, contains(var.features, "guestinfo-host-key") ? [local.host_key_feature] : [])
+
+  host_key_feature = jsonencode({
+    variant = "flatcar"
+    version = "1.0.0"
+    systemd = { units = [{ name = "kprov-host-key.service", enabled = true, contents = file("${path.module}/kprov-host-key.service") }] }
+  })
+
+  network_features = [
+    for name in setintersection(var.features, keys(local.drop_ins)) : jsonencode({
       variant = "flatcar"
       version = "1.0.0"
       storage = {

@@ -1,7 +1,7 @@
 # A cluster on machines that already run a systemd Linux and answer SSH.
 
 variable "nodes" {
-  description = "The nodes, by name. `address` is the IPv4 address that other nodes use, and `ssh_address` where kprov connects if that differs. `host_key` pins the SSH host key; without it kprov trusts the first contact."
+  description = "The nodes, by name. `address` is the IPv4 address that other nodes use, and `ssh_address` where kprov connects if that differs. `host_key` pins the SSH host key; without it kprov takes the one in `known_hosts`, or else the plan shows the one that it sees."
   change      = "rolling"
   type = map(object({
     roles       = set(string)

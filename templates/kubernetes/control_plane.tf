@@ -11,13 +11,14 @@ locals {
   controller_file_contents = merge(
     {
       "${local.pki}/signer.crt"      = local.signers.kubernetes.cert_pem
+      "${local.pki}/ca-chain.crt"    = local.api_trust
       (local.signer_key)             = local.signers.kubernetes.key_pem
       "${local.pki}/sa.pub"          = join("", tls_signer.service_account.trusted_pems)
       "${local.pki}/sa.key"          = tls_signer.service_account.signing_private_key_pem
       "${local.etc}/encryption.yaml" = templatefile("${path.module}/config/encryption.yaml.tera", { secret = base64encode(random_password.secrets.result) })
     },
     { for name, content in var.api_server_files : "${local.etc}/files/${name}" => content },
-    { for path in local.oidc_files : path => var.oidc.ca_cert_pem },
+    { for path in local.oidc_files : path => data.tls_bundle.oidc[0].cert_pem },
   )
 
   oidc_files      = var.oidc == null ? [] : var.oidc.ca_cert_pem == null ? [] : ["${local.pki}/oidc-ca.crt"]
@@ -34,7 +35,7 @@ locals {
   }
 
   api_server_files = concat(["${local.pki}/sa.pub", "${local.pki}/sa.key", "${local.etc}/encryption.yaml"], local.user_file_paths)
-  signer_files     = ["${local.pki}/signer.crt", local.signer_key]
+  signer_files     = ["${local.pki}/signer.crt", local.signer_key, "${local.pki}/ca-chain.crt"]
 
   api_server_inputs = concat(
     values(local.authority_files),
@@ -170,7 +171,7 @@ locals {
       cluster-name                     = var.name
       cluster-signing-cert-file        = "${local.pki}/signer.crt"
       cluster-signing-key-file         = local.signer_key
-      root-ca-file                     = local.authority_files.kubernetes
+      root-ca-file                     = "${local.pki}/ca-chain.crt"
       service-account-private-key-file = "${local.pki}/sa.key"
       use-service-account-credentials  = true
       flex-volume-plugin-dir           = local.volume_plugins
@@ -182,6 +183,12 @@ locals {
 
     kube-scheduler = local.api_clients.scheduler.flags
   }
+}
+
+data "tls_bundle" "oidc" {
+  count = length(local.oidc_files)
+
+  pem = var.oidc.ca_cert_pem
 }
 
 # The key that encrypts Secrets in etcd.

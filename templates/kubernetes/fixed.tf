@@ -186,6 +186,7 @@ locals {
     })
   }
 
+  # A flag that differs by node, or whose own value is always safe to return to, is held only where the user sets it.
   fixed_flag_settings = flatten([
     for program, flags in local.fixed_flags : [
       for flag in setsubtract(flags, local.free_settings) : {
@@ -195,7 +196,7 @@ locals {
           for stored in local.stored_flags[program] : lookup(stored, flag, null)
           if contains(local.growing_flags, flag) ? try(length(setsubtract(split(",", stored[flag]), split(",", local.planned_flags[program][flag]))) > 0, true) : true
         ]
-      } if contains(keys(local.spelt_flags[program]), flag) || !contains(local.per_node_flags, flag)
+      } if contains(keys(local.spelt_flags[program]), flag) || !contains(concat(local.per_node_flags, ["root-ca-file"]), flag)
     ]
   ])
 

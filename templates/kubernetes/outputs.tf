@@ -7,7 +7,7 @@ output "kubeconfig" {
     user    = "${var.name}-admin"
     server  = local.admin_url
     inline  = true
-    ca      = base64encode(local.bundles.kubernetes)
+    ca      = base64encode(local.api_trust)
     cert    = base64encode(tls_locally_signed_cert.admin.cert_pem)
     key     = base64encode(tls_private_key.admin.private_key_pem)
   })
@@ -20,7 +20,7 @@ output "api_endpoint" {
 
 output "ca_cert_pem" {
   description = "The certificates that verify the Kubernetes API."
-  value       = local.bundles.kubernetes
+  value       = local.api_trust
 }
 
 output "kubernetes_cluster_id" {

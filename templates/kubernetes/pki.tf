@@ -12,6 +12,10 @@ locals {
   signers = { for name, ca in tls_signer.ca : name => { cert_pem = ca.signing_public_pem, key_pem = ca.signing_private_key_pem } }
   bundles = { for name, ca in tls_signer.ca : name => join("", [for pem in ca.trusted_pems : "${trimspace(pem)}\n"]) }
 
+  # Only the bundles say who may connect: with a root in one, all that any CA under it signs could. A client that verifies
+  # the API with OpenSSL needs the root all the same.
+  api_trust = "${local.bundles.kubernetes}${join("", tls_signer.ca["kubernetes"].issuer_pems)}"
+
   trust_digest = substr(sha256(local.bundles.kubernetes), 0, 16)
 
   api_names = concat(

@@ -64,7 +64,7 @@ module "os" {
   ssh_authorized_keys = [tls_private_key.ssh.public_key_openssh]
   delivered_keys      = var.ssh_authorized_keys
   snippets            = concat(var.snippets, each.value.snippets)
-  features            = ["dhcp-by-mac", "local-dns"]
+  features            = ["dhcp-by-mac", "local-dns", "guestinfo-host-key"]
 
   network = var.network == null ? null : {
     address = "${each.value.address}/${var.network.prefix_length}"

@@ -1,10 +1,10 @@
-//! What the cluster modules make of their inputs, seen in plans of `kprov/hosts` that contact no host.
+//! What the cluster modules make of their inputs, seen in plans of `kprov/hosts` for addresses on loopback.
 
 use crate::support::Project;
 
 pub const NODES: &str = r#"
-    cp1 = { roles = ["etcd", "controller"], address = "192.0.2.1" }
-    w1  = { roles = ["worker"], address = "192.0.2.2" }"#;
+    cp1 = { roles = ["etcd", "controller"], address = "127.0.2.1" }
+    w1  = { roles = ["worker"], address = "127.0.2.2" }"#;
 
 pub fn cluster(nodes: &str, settings: &str) -> Project {
     let project = Project::new(&format!(
@@ -33,13 +33,13 @@ module "cluster" {{
 
 #[test]
 fn bad_inputs_are_refused_with_a_remedy() {
-    let stacked = |more: &str| format!(r#"cp1 = {{ roles = ["etcd", "controller"], address = "192.0.2.1"{more} }}"#);
+    let stacked = |more: &str| format!(r#"cp1 = {{ roles = ["etcd", "controller"], address = "127.0.2.1"{more} }}"#);
     for (nodes, settings, remedy) in [
         (NODES.replace("worker", "wroker"), "", r#""wroker" on w1"#),
         (NODES.replace(r#""etcd", "#, ""), "", r#"Add the role "etcd""#),
         (NODES.replace(r#", "controller""#, ""), "", r#"Add the role "controller""#),
         (NODES.replace("w1 ", "W_1"), "", "Rename W_1"),
-        (NODES.replace(r#", address = "192.0.2.2""#, ""), "", "qualified_node_names = true"),
+        (NODES.replace(r#", address = "127.0.2.2""#, ""), "", "qualified_node_names = true"),
         (stacked(r#", fqdn = "vm-01""#), "", "fully qualified"),
         (stacked(r#", taints = ["slow"]"#), "", "key=value:Effect"),
         (stacked(r#", taints = ["a=b:NoSchedule", "a=c:NoSchedule"]"#), "", "takes only one of them"),

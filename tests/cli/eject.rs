@@ -33,6 +33,7 @@ fn hosts_and_metal_plan_the_same_from_their_copies() {
     hosts.edit("main.tf", "  ssh =", &format!("binaries = {{ directory = {:?} }}\n{own}\nssh =", metal.dir()));
     hosts.edit("main.tf", "server = \"192.0.2.53\"", "file = \"zone\" #");
     hosts.edit("main.tf", "tsig   =", "#");
+    hosts.edit("main.tf", "192.0.2.", "127.0.2.");
     hosts.assert_ejection_keeps_the_plan();
     for module in fs::read_dir(metal.path("modules")).unwrap() {
         for file in fs::read_dir(module.unwrap().path()).unwrap().map(|entry| entry.unwrap().path()) {

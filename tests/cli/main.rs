@@ -20,7 +20,6 @@ mod gitignore;
 mod hangup;
 mod language;
 mod limits;
-mod limits;
 mod lost_state;
 mod manifests;
 mod matchbox;

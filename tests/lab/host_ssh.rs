@@ -85,11 +85,11 @@ fn every_kind_of_key_logs_in() {
 fn host_keys_are_pinned_and_credentials_change_in_place() {
     let lab = one_host(&format!("{A_FILE}\noutput \"pin\" {{ value = ssh_host.one.host_key }}"));
     lab.on("one", "printf 'core ALL=(ALL) !ALL\n' >/etc/sudoers.d/zz").ok();
-    lab.run(&["apply", "-auto-approve"]).fails().says("at first contact").says("sudo with no password");
+    lab.run(&["apply", "-auto-approve"]).fails().says("its host key must be SHA256:").says("sudo with no password");
     lab.on("one", "rm /etc/sudoers.d/zz; echo 'echo a login greeting' >~core/.bashrc").ok();
     lab.apply();
     assert_eq!(lab.output("pin"), lab.machine("one").host_key().unwrap());
-    lab.plan().never_says("first contact");
+    lab.plan().never_says("host key must be");
 
     let rekey = "cd /etc/ssh; rm ssh_host_*; ssh-keygen -q -N '' -t ed25519 -f ssh_host_ed25519_key
         ssh-keygen -q -N '' -t rsa -b 2048 -f rsa; cat rsa.pub";
@@ -145,7 +145,7 @@ fn a_bastion_carries_every_host_on_one_connection() {
         "#,
     );
     let secret = lab.read("key").lines().nth(4).unwrap().to_owned();
-    lab.apply().says("the bastion shows at first contact").never_says(&secret);
+    lab.apply().says("the bastion's host key must be SHA256:").never_says(&secret);
     lab.run(&["show"]).ok().says("10.77.0.2").never_says(&secret);
     for machine in ["jump", "one", "two"] {
         assert_eq!(logged(&lab, machine, "Accepted publickey"), 1, "on {machine}");

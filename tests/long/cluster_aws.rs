@@ -49,7 +49,8 @@ fn the_module_reaches_a_ready_cluster() {
                     .remove(0);
             let ignition = String::from_utf8(base64::engine::general_purpose::STANDARD.decode(data).unwrap()).unwrap();
             let name = if instance.contains("cloud-cp1") { "cp1.aws.test" } else { "w1.aws.test" };
-            lab.add_machine(name, &each(&instance, "privateIpAddress")[0], &ignition);
+            let machine = lab.add_machine(name, &each(&instance, "privateIpAddress")[0], &ignition);
+            moto.print_host_key(&id, &machine.host_key().unwrap());
         }
         for record in moto.records().into_iter().filter(|record| mirrored.insert(record.clone())) {
             network.update_dns(&format!("add {}", record.replacen(' ', " 5 ", 1))).unwrap();

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::support::vcsim::{self, Vcsim};
+use crate::support::vcsim::Vcsim;
 use crate::support::vsphere_cluster::{configuration, guestinfo};
 use crate::support::{CONTAINER_SETTINGS, Lab, Project};
 
@@ -18,13 +18,13 @@ fn clones_with_dhcp_addresses_become_a_ready_cluster() {
       image     = { template = "flatcar" }
       nodes     = { cp1 = { roles = ["etcd", "controller"] }, w1 = { roles = ["worker"], cpus = 2 } }"#;
     lab.write("main.tf", configuration(&format!("{settings}\ndns = {dns}\n{CONTAINER_SETTINGS}")));
-    let login = format!("vsphere_server = {:?}\nuser = \"admin\"\npassword = {:?}", vcsim::ADDRESS, vcsim::PASSWORD);
-    lab.write("provider.tf", format!("provider \"vsphere\" {{\n{login}\nca_file = {:?}\n}}", vcsim.path("ca.crt")));
+    lab.write("provider.tf", vcsim.provider_block());
 
     let mut apply = lab.spawn(&["apply", "-auto-approve"]);
     for (node, address) in [("cp1", "10.79.0.11"), ("w1", "10.79.0.21")] {
         lab.add_machine(&format!("{node}.vm.test"), address, &guestinfo(&vcsim, &mut apply, node));
         vcsim.govc(&["vm.change", "-vm", &format!("dc-{node}"), "-e", "guestinfo.ignition.config.data=e30K"]).ok();
+        vcsim.relay_guestinfo(&lab, node, &format!("dc-{node}"));
         vcsim.report_address(&format!("dc-{node}"), address);
     }
     apply.wait().ok();

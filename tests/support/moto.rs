@@ -30,6 +30,8 @@ pub struct Script {
     pub unkind: bool,
     /// This many more replies to each lack the XML elements with this name.
     pub lacking: HashMap<&'static str, (&'static str, usize)>,
+    /// What instances have printed, by ID. moto has one text for all.
+    consoles: HashMap<String, String>,
     pub client_tokens: HashMap<String, String>,
     /// How many more describes come back empty.
     blind: usize,
@@ -91,6 +93,13 @@ impl Moto {
     /// Calls EC2 behind kprov's back. `query` is the action and its parameters.
     pub fn ec2(&self, query: &str) -> String {
         self.curl("ec2", &format!("http://{MOTO}/ -d 'Version=2016-11-15&Action={query}'"))
+    }
+
+    /// Has an instance's console show a key as Flatcar's login prompt does.
+    pub fn print_host_key(&self, id: &str, key: &str) {
+        let listed = sh(&format!("echo '{}' | ssh-keygen -l -f -", key.trim())).ok().stdout;
+        let text = format!("SSH host key: {} (ED25519)\r\nlocalhost login: ", listed.split(' ').nth(1).unwrap());
+        self.script().consoles.insert(id.into(), openssl::base64::encode_block(text.as_bytes()));
     }
 
     pub fn live_instances(&self) -> Vec<String> {
@@ -218,6 +227,10 @@ fn serve(mut stream: TcpStream, script: &Mutex<Script>) -> Option<()> {
     } else if let Some(code) = script.errors.get(&*action).copied() {
         script.errors.retain(|failing, code| *failing != action || *code == "DependencyViolation");
         refusal(code)
+    } else if action == "GetConsoleOutput"
+        && let Some(text) = script.consoles.get(parameter(&body, "InstanceId")?)
+    {
+        reply(200, &format!("<{action}Response><output>{text}</output></{action}Response>"))
     } else if is_ec2 && action.starts_with("Describe") && body.contains("Filter.1") && script.blind > 0 {
         script.blind -= 1;
         reply(200, &format!("<{action}Response></{action}Response>"))

@@ -7,7 +7,7 @@ use std::process::{Command, Stdio};
 use serde_json::Value;
 use tempfile::TempDir;
 
-use super::{Process, Project, Run, eventually, sh};
+use super::{Lab, Process, Project, Run, eventually, sh};
 
 pub const ADDRESS: &str = "127.0.0.1:8989";
 pub const PASSWORD: &str = "p&ss<wörd>";
@@ -99,6 +99,22 @@ impl Vcsim {
             .env("VSPHERE_PASSWORD", PASSWORD)
             .env("VSPHERE_CA_FILE", self.path("ca.crt").to_str().unwrap())
             .env("NO_PROXY", "*")
+    }
+
+    pub fn provider_block(&self) -> String {
+        let login = format!("vsphere_server = {ADDRESS:?}\nuser = \"admin\"\npassword = {PASSWORD:?}");
+        format!("provider \"vsphere\" {{\n{login}\nca_file = {:?}\n}}", self.path("ca.crt"))
+    }
+
+    /// Stands in for VMware's tools on a lab machine, until it has set one guestinfo variable.
+    #[track_caller]
+    pub fn relay_guestinfo(&self, lab: &Lab, guest: &str, name: &str) {
+        let tools = r#"printf '#!/bin/sh\n[ "$1" = --cmd ] && echo "$2" >/run/rpc\n' >/run/tools; install /run/tools /usr/bin/vmtoolsd"#;
+        lab.on(guest, tools).ok();
+        eventually("the guest calls its tools", || lab.on(guest, "test -s /run/rpc").code == Some(0));
+        let call = lab.on(guest, "cat /run/rpc").stdout;
+        let setting = call.trim().strip_prefix("info-set ").unwrap().replacen(' ', "=", 1);
+        self.govc(&["vm.change", "-vm", name, "-e", &setting]).ok();
     }
 
     pub fn govc(&self, arguments: &[&str]) -> Run {

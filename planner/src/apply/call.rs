@@ -13,7 +13,7 @@ use tokio::sync::Semaphore;
 use crate::catalog::{Client, Handler, Kind};
 use crate::instance::Provisioning;
 use crate::provider::{Context, Fact, Interrupted, Observed, Poll, World};
-use crate::{Action, Event, Mode, Operation, Plan, contract};
+use crate::{Action, Event, Mode, Operation, Plan, contract, secrecy};
 
 /// How long an object that could not be read during the plan gets to answer, at least.
 const VERIFY: Duration = Duration::from_secs(10);
@@ -141,7 +141,7 @@ impl Call {
                 Ok(Observed::Gone) => format!("{key} is gone"),
                 Err(error) => format!("{key}: {error:#}"),
             };
-            seen = contract::redact(seen, &[&value]);
+            seen = secrecy::redact(seen, &[&value]);
         }
         Ok(Poll::Pending(seen))
     }
@@ -170,7 +170,7 @@ impl Call {
                 for client in clients {
                     client.provider.guard(ctx, unit).await?;
                 }
-                self.world.events.emit(Event::Turn { unit: unit.clone() });
+                self.world.events.emit(Event::Turn { unit: self.world.secrets.shown(unit) });
                 Value::null()
             }
         };

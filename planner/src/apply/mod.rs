@@ -19,7 +19,7 @@ use petgraph::graph::NodeIndex;
 use petgraph::visit::EdgeRef;
 use tokio::sync::Semaphore;
 
-use crate::catalog::Client;
+use crate::catalog::{Client, Kind};
 use crate::instance::{Check, Instance};
 use crate::order::{Duty, Watchers};
 use crate::provider::{Rules, World};
@@ -43,6 +43,8 @@ pub(crate) struct Script {
     pub prelude: Vec<Record>,
     /// Open intents that the plan could not look up.
     pub unchecked: HashSet<Address>,
+    /// The changes whose old objects pass to one of the plan's remains, and its index.
+    pub bequests: HashMap<usize, usize>,
     pub watchers: Watchers,
     pub duties: HashMap<NodeIndex, Duty>,
     pub checks: Vec<Check>,
@@ -50,6 +52,13 @@ pub(crate) struct Script {
     /// The size of the plan's arguments and outputs, without what is unknown.
     pub written: usize,
     pub outputs: BTreeMap<Str, Value>,
+}
+
+impl Script {
+    /// The type of what a change's object will live in.
+    pub fn container_of(&self, at: usize) -> Option<Arc<Kind>> {
+        Some(self.instances[self.instances[at].wanted.as_ref()?.container?].kind.clone())
+    }
 }
 
 /// What follows the next commit.
@@ -286,7 +295,7 @@ impl Applier<'_> {
             {
                 Ok(value) if value.is_null() => drop(outputs.remove(name)),
                 Ok(value) if value.is_wholly_known() && (complete || !stored.contains_key(name)) => {
-                    outputs.insert(name.clone(), value.without_sources());
+                    outputs.insert(name.clone(), value.without_sources().with_keys_sensitive());
                 }
                 Ok(_) => outputs.extend(stored.get(name).map(|old| (name.clone(), old.clone()))),
                 Err(mut error) => {
@@ -301,6 +310,8 @@ impl Applier<'_> {
             self.ledger.record(Record::Outputs(outputs.clone()), None);
         }
         self.commit();
+        let Outcome { errors, warnings, .. } = &mut self.outcome;
+        errors.iter_mut().chain(warnings).for_each(|found| self.script.world.secrets.hide_in(found));
         Outcome { outputs, ..self.outcome }
     }
 }

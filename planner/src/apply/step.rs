@@ -13,7 +13,7 @@ use crate::diff::{Proposal, Question};
 use crate::instance::{Instance, Removal, Wanted, copies_in_state};
 use crate::order::Duty;
 use crate::provider::{Context, Disruption, Effects, Refused, Related, Role};
-use crate::{Action, Event, FAILING, Mode, Node, Operation, UNFINISHED, contract, refresh};
+use crate::{Action, Event, FAILING, Mode, Node, Operation, Remains, UNFINISHED, contract, refresh, secrecy};
 
 /// How many steps may run at once inside one container or over one connection.
 const PER_HOST: usize = 8;
@@ -30,6 +30,12 @@ pub(super) struct Running {
     triggers: Vec<Str>,
     /// The object is created and stored as tainted, and its provisioners are running.
     provisioning: bool,
+}
+
+impl Running {
+    fn secrets(&self, instance: &Instance) -> Vec<Value> {
+        self.given.iter().map(|value| secrecy::unquotable(&instance.kind.schema, value)).collect()
+    }
 }
 
 impl Applier<'_> {
@@ -105,6 +111,11 @@ impl Applier<'_> {
     }
 
     fn remove_old(&mut self, at: usize) {
+        if let Some(Remains { key, object, .. }) = self.script.bequests.get(&at).map(|at| &self.plan.remains[*at])
+            && self.ledger.object(key).is_none()
+        {
+            self.ledger.record(Record::Put(key.clone(), object.clone()), None);
+        }
         if let Some(key) = self.old_key(at) {
             self.ledger.record(Record::Remove(key), None);
         }
@@ -295,8 +306,9 @@ impl Applier<'_> {
             .with_key(running.key.clone().map(|(key, _)| key).unwrap_or_default())
             .with_triggers(running.triggers.as_slice().into())
             .with_standing(change.standing.clone())
+            .within(self.script.container_of(running.at))
             .applying(true)
-            .hiding(running.given.clone());
+            .hiding(running.secrets(instance));
         let announce =
             self.shown(node).filter(|_| !running.provisioning).map(|(_, operation)| (change.object.clone(), operation));
         let mut slots = Vec::new();
@@ -381,7 +393,8 @@ impl Applier<'_> {
         if contract::is_interruption(&error) {
             return;
         }
-        let mut error = contract::explain(&error, &running.given.iter().collect::<Vec<_>>());
+        let mut error =
+            contract::explain(&error, &running.secrets(&self.script.instances[running.at]).iter().collect::<Vec<_>>());
         if !self.script.instances[running.at].wanted.as_ref().is_some_and(|wanted| wanted.block.advisory) {
             return self.fail(node, error);
         }
@@ -467,6 +480,7 @@ impl Applier<'_> {
     /// Nothing releases the node, so its dependents never start.
     fn fail(&mut self, node: NodeIndex, mut error: Diagnostic) {
         self.reported[node.index()] = true;
+        self.script.world.secrets.hide_in(&mut error);
         if let Some((at, operation)) = self.shown(node) {
             let change = &self.plan.changes[at];
             error = change.blame(error);
@@ -489,7 +503,9 @@ fn resolved_config(instance: &Instance, wanted: &Wanted) -> Result<Value, Diagno
         let error = Diagnostic::error(format!("`{name}` is still unknown")).at(&wanted.block.locate(name));
         return Err(error.help("this is a bug in kprov; please report it"));
     }
-    crate::evaluate::recheck(&instance.kind.schema.attributes, &config).map_err(|error| error.at(&wanted.block.span))
+    let schema = &instance.kind.schema;
+    let config = crate::evaluate::recheck(&schema.attributes, &config).map_err(|error| error.at(&wanted.block.span))?;
+    Ok(secrecy::mark(schema, config.clone(), &config))
 }
 
 pub(super) fn grew(how: &str) -> Diagnostic {

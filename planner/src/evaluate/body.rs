@@ -159,7 +159,7 @@ pub(super) fn fit(attr: &Attr, value: Value) -> Result<Value, Diagnostic> {
         }
         return Ok(unset(attr).marked(&Marks { sensitive: false, sources: value.marks().sources.clone() }));
     }
-    let value = if attr.sensitive { value.sensitive() } else { value };
+    let value = if attr.sensitive { value.sensitive() } else { value.with_keys_sensitive() };
     let value = value.convert_strictly(&attr.ty).map_err(|error| {
         let at = if error.path.is_empty() { String::new() } else { format!(" at `{}`", show_path(&error.path)) };
         Diagnostic::error(format!("invalid `{name}`{at}: {}", error.message)).help(format!("its type is {}", attr.ty))

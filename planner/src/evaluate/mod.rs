@@ -382,6 +382,7 @@ impl<'a> Evaluator<'a> {
             self.write_down(scope, &value, &output.span)?;
         }
         let sources = self.declared(scope, &output.depends_on)?;
+        let value = if scope == ROOT { value.with_keys_sensitive() } else { value };
         Ok(value.marked(&Marks { sensitive: output.sensitive, sources }))
     }
 

@@ -4,7 +4,8 @@ use std::collections::HashSet;
 
 use super::Evaluator;
 use crate::instance::{Instance, Removal};
-use crate::{Action, Change, Mode};
+use crate::provider::Role;
+use crate::{Action, Change, Health, Mode};
 
 impl Evaluator<'_> {
     /// Adds a change for each object that evaluation did not come across.
@@ -21,6 +22,9 @@ impl Evaluator<'_> {
         for (key, prior) in
             self.priors.objects.iter().filter(|(key, prior)| prior.found.is_some() && !wanted.contains(key))
         {
+            if prior.kind.role() == Role::Remains && (prior.health != Health::Fine || self.run.options.skip_refresh) {
+                continue;
+            }
             let mut change = Change {
                 action: Action::Delete,
                 before: prior.found.clone(),

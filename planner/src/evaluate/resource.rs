@@ -14,7 +14,7 @@ use crate::diff::{Proposal, Question, merge};
 use crate::instance::{Instance, Wanted, copies_in_state};
 use crate::provider::code::UNKNOWN_AT_PLAN;
 use crate::provider::{Attr, Effects, Role};
-use crate::{Action, Change, FAILING, Health, Mode};
+use crate::{Action, Change, FAILING, Health, Mode, secrecy};
 
 static UNIT: std::sync::LazyLock<Type> = std::sync::LazyLock::new(|| {
     Type::of(
@@ -158,7 +158,7 @@ impl Evaluator<'_> {
         if let Some(rollout) = &block.rollout {
             change.unit = self.unit(place, rollout)?.or(change.unit);
         }
-        wanted.config = wanted.config.without_sources();
+        wanted.config = secrecy::mark(&kind.schema, wanted.config.without_sources(), &wanted.config);
         let mut forced = self.replace_triggered(place, &block, &mut wanted)?;
 
         let stored = self.priors.objects.get(&change.object).map(|prior| prior.stored.clone());
@@ -211,6 +211,7 @@ impl Evaluator<'_> {
             }
             let unreachable = matches!(change.health, Health::Unreachable(_));
             change.action = if action == Action::NoOp && unreachable { Action::Verify } else { action };
+            self.run.world.secrets.learn_from(&proposal.planned, proposal.effects.facts());
             change.after = Some(proposal.planned);
             (change.effects, change.replace_paths, change.reasons) =
                 (proposal.effects, proposal.replace_paths, proposal.replace_reasons);
@@ -279,6 +280,7 @@ impl Evaluator<'_> {
             let error = Diagnostic::error(format!("invalid `rollout`: {problem}")).at(expr.span());
             self.fail(place.scope, error.help("it takes cluster, unit, group, order and max_unavailable"))
         })?;
+        self.run.world.secrets.learn_from(&value, [&*unit.cluster, &unit.name, &unit.group]);
         let unit = self.units.get(&unit).cloned().unwrap_or_else(|| Arc::new(unit));
         self.units.insert(unit.clone());
         Ok(Some(unit))

@@ -153,6 +153,9 @@ impl Evaluator<'_> {
         };
         let value = value.map_err(|error| self.fail(scope, error))?;
         let value = if variable.sensitive { value.sensitive() } else { value };
+        if variable.sensitive {
+            self.run.world.secrets.learn_variable(&value);
+        }
 
         let bound = [(format!("var.{name}").into(), value.clone())];
         let mut valid = true;

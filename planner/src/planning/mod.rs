@@ -3,6 +3,8 @@
 mod consent;
 mod needs;
 mod prelude;
+mod redaction;
+mod remains;
 mod report;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
@@ -28,6 +30,12 @@ struct Planning<'a> {
 }
 
 pub(crate) fn plan(run: Run, registry: &Registry, stored: &State) -> Result<Plan, Diagnostics> {
+    let mut outcome = make(run, registry, stored);
+    redaction::of_outcome(&mut outcome, &run.world.secrets);
+    outcome
+}
+
+fn make(run: Run, registry: &Registry, stored: &State) -> Result<Plan, Diagnostics> {
     let mut problems = Vec::new();
     let codes: Vec<_> = registry.all_codes().collect();
     grant_waivers(run, &codes, &mut problems);
@@ -93,6 +101,7 @@ pub(crate) fn plan(run: Run, registry: &Registry, stored: &State) -> Result<Plan
         changes,
         outputs: output_changes(&state.outputs, &outputs),
         drift: priors.drift(),
+        remains: Vec::new(),
         waves: order.waves,
         graph: order.graph,
         warnings: Vec::new(),
@@ -106,6 +115,7 @@ pub(crate) fn plan(run: Run, registry: &Registry, stored: &State) -> Result<Plan
             instances,
             prelude: edits,
             unchecked: HashSet::new(),
+            bequests: HashMap::new(),
             watchers,
             duties: order.duties,
             checks,
@@ -120,6 +130,7 @@ pub(crate) fn plan(run: Run, registry: &Registry, stored: &State) -> Result<Plan
     if !run.options.imports.is_empty() {
         target::keep_only(&mut plan, &[]);
     }
+    remains::list(&mut plan, &priors, run.root);
     prelude::write(&mut plan, &state, &priors, order.barriers, &mut diagnostics);
     report::judge(run, &mut plan, &mut diagnostics);
     diagnostics.extend(consent::check(run, &codes, &plan.changes));
@@ -168,7 +179,7 @@ fn output_changes(before: &BTreeMap<Str, Value>, after: &BTreeMap<Str, Value>) -
     let names: BTreeSet<_> = before.keys().chain(after.keys()).collect();
     let changes = names.into_iter().map(|name| OutputChange {
         name: name.clone(),
-        before: before.get(name).cloned(),
+        before: before.get(name).cloned().map(Value::with_keys_sensitive),
         after: after.get(name).filter(|value| !value.is_null()).cloned(),
     });
     let secret = |value: &Option<Value>| value.as_ref().is_some_and(|value| value.deep_marks().sensitive);

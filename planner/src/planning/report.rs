@@ -11,7 +11,7 @@ use crate::catalog::Client;
 use crate::evaluate::{Evaluator, Run};
 use crate::provider::code::UNREACHABLE;
 use crate::provider::{Outlook, Remark};
-use crate::{Change, Health, Mode, Plan};
+use crate::{Change, Health, Mode, Plan, secrecy};
 
 pub(super) fn judge(run: Run, plan: &mut Plan, diagnostics: &mut Vec<Diagnostic>) {
     check_requests(run, plan, diagnostics);
@@ -111,7 +111,11 @@ fn check_requests(run: Run, plan: &Plan, diagnostics: &mut Vec<Diagnostic>) {
 fn warn(plan: &Plan, diagnostics: &mut Vec<Diagnostic>) {
     let mut unreachable: BTreeMap<&str, Vec<&Change>> = BTreeMap::new();
     for change in &plan.changes {
-        diagnostics.extend(change.effects.warnings.iter().map(|warning| change.blame(warning.clone())));
+        for mut warning in change.effects.warnings.iter().cloned() {
+            let own: Vec<_> = change.before.iter().chain(&change.after).collect();
+            warning.message = secrecy::redact(std::mem::take(&mut warning.message), &own);
+            diagnostics.push(change.blame(warning));
+        }
         if let Health::Unreachable(why) = &change.health
             && !change.standing.waives(UNREACHABLE.name)
         {

@@ -14,7 +14,7 @@ use tokio_util::sync::CancellationToken;
 use super::waivers::{Waivers, how_to_consent};
 use super::{Code, Disruption, Fact, Role};
 use crate::catalog::Kind;
-use crate::contract::redact;
+use crate::secrecy::{SecretNames, redact};
 use crate::standing::Standing;
 use crate::{Event, Events, Options};
 
@@ -56,6 +56,7 @@ pub struct World {
     pub(crate) events: Events,
     pub(crate) stop: CancellationToken,
     pub(crate) waivers: Waivers,
+    pub(crate) secrets: SecretNames,
     pub(crate) premises: OnceLock<Premises>,
     index: RwLock<Index>,
 }
@@ -96,6 +97,7 @@ impl World {
             events,
             stop,
             waivers: Waivers::default(),
+            secrets: SecretNames::default(),
             premises: OnceLock::new(),
             index: RwLock::default(),
         })
@@ -164,6 +166,8 @@ pub struct Context {
     /// Values whose secrets are kept out of progress messages.
     hidden: Arc<[Value]>,
     standing: Option<Arc<Standing>>,
+    /// The type of what the object lives in.
+    container: Option<Arc<Kind>>,
     applying: bool,
 }
 
@@ -177,6 +181,7 @@ impl Context {
             slots: Arc::default(),
             hidden: Arc::default(),
             standing: None,
+            container: None,
             applying: false,
         }
     }
@@ -197,6 +202,22 @@ impl Context {
 
     pub(crate) fn with_standing(self, standing: Arc<Standing>) -> Context {
         Context { standing: Some(standing), ..self }
+    }
+
+    pub(crate) fn within(self, container: Option<Arc<Kind>>) -> Context {
+        Context { container, ..self }
+    }
+
+    /// Whether the object lives in a machine that [`Context::attested`] can ask about.
+    pub fn is_attested(&self) -> bool {
+        self.container.as_ref().is_some_and(|kind| kind.resource().attests())
+    }
+
+    /// What [`super::Resource::attest`] says of the machine that the object lives in, which has this ID.
+    pub async fn attested(&self, id: &str) -> Result<Poll<String>> {
+        let Some(kind) = &self.container else { bail!("it lives in no machine") };
+        kind.client.connect(self.dir()).await?;
+        kind.resource().attest(self, &self.object(id)?).await
     }
 
     pub(crate) fn applying(self, applying: bool) -> Context {
@@ -322,7 +343,8 @@ impl Context {
 
     /// Says what the step is doing or waiting for.
     pub fn progress(&self, message: impl Into<String>) {
-        let message = redact(message.into(), &self.hidden.iter().collect::<Vec<_>>());
+        let mut message = redact(message.into(), &self.hidden.iter().collect::<Vec<_>>());
+        self.world.secrets.hide(&mut message);
         self.world.events.emit(Event::Progress { address: self.address.clone(), message });
     }
 

@@ -35,6 +35,11 @@ pub struct Effects {
 }
 
 impl Effects {
+    pub(crate) fn facts(&self) -> impl Iterator<Item = &str> {
+        let needed = self.needs.iter().map(|need| &need.fact);
+        self.provides.iter().map(|provision| &provision.fact).chain(needed).map(|fact| &*fact.0)
+    }
+
     /// Its disruptions, on one line.
     pub fn disruption(&self) -> Option<String> {
         let texts: Vec<_> = self.disruptions.iter().map(|disruption| &*disruption.text).collect();

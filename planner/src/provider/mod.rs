@@ -83,6 +83,27 @@ pub trait Resource: Send + Sync {
         false
     }
 
+    /// Whether it is a machine whose platform answers [`Resource::attest`].
+    fn attests(&self) -> bool {
+        false
+    }
+
+    /// The keys by which the machine proves itself, one on each line, once it has told its platform.
+    async fn attest(&self, _ctx: &Context, _machine: &Value) -> Result<Poll<String>> {
+        anyhow::bail!("its platform cannot tell its keys")
+    }
+
+    /// For a connection that leaves state out of reach: the type and value of a [`Role::Remains`] object, which keeps what
+    /// is needed to delete `contents` later. Those come by type, in the order of their deletion. `successor` replaces it.
+    fn remains(
+        &self,
+        _prior: &Value,
+        _successor: Option<&Value>,
+        _contents: &[(&str, &Value)],
+    ) -> Option<(&'static str, Value)> {
+        None
+    }
+
     /// Looks at the world and changes nothing. An error means "unknown": the plan goes on with a
     /// warning, and the object is checked again during apply unless it is being removed.
     async fn read(&self, _ctx: &Context, prior: &Value) -> Result<Observed> {
@@ -152,6 +173,16 @@ pub trait DataSource: Send + Sync {
     /// Refuses the plan for what is known of `config`, when the read has to wait for the rest.
     fn check_early(&self, _ctx: &Context, _config: &Value) -> Result<()> {
         Ok(())
+    }
+
+    /// What the plan should say of an answer that `read` gave.
+    fn warnings(&self, _ctx: &Context, _result: &Value) -> Vec<Diagnostic> {
+        Vec::new()
+    }
+
+    /// Whether apply stores its answer, for the next read to find at [`Context::last_answer`].
+    fn is_remembered(&self) -> bool {
+        false
     }
 
     /// Whether a read leaves files on this machine for others to use. Applying a saved plan, which

@@ -3,11 +3,13 @@
 use std::sync::Mutex;
 
 use kprov_lang::{Diagnostic, Str};
+use petgraph::visit::{Dfs, Reversed, Walker};
 use serde::{Deserialize, Serialize};
 
-use super::{Context, Disruption};
-use crate::Plan;
+use super::{Context, Disruption, Role};
 use crate::catalog::Client;
+use crate::secrecy::{redact, unquotable};
+use crate::{Node, Plan};
 
 /// The steps of `then` wait for those of `first`, and their units' turns are put off for that. Both are indexes of changes.
 pub struct Precedence {
@@ -62,6 +64,32 @@ impl<'a> Outlook<'a> {
         let change = &self.plan.changes[at];
         Context::new(self.plan.inner.world.clone(), change.object.address.clone())
             .with_standing(change.standing.clone())
+            .within(self.plan.inner.container_of(at))
+            .hiding(Vec::from_iter(change.after.clone()))
+    }
+
+    /// Whether this run goes on to apply the plan.
+    pub fn is_applied_next(&self) -> bool {
+        self.plan.inner.options.applied_next
+    }
+
+    /// Whether the configuration gives the change's object this argument.
+    pub fn is_given(&self, at: usize, argument: &str) -> bool {
+        self.plan.inner.instances[at].wanted.as_ref().is_some_and(|wanted| !wanted.config.attr(argument).is_null())
+    }
+
+    /// Whether the change's step waits for another that does something in the world.
+    pub fn follows_a_step(&self, at: usize) -> bool {
+        let (plan, earlier) = (self.plan, Reversed(&self.plan.graph));
+        let acts = |other: usize| {
+            let instance = &plan.inner.instances[other];
+            other != at
+                && plan.changes[other].puts()
+                && (instance.kind.role() != Role::Logical || instance.is_provisioned())
+        };
+        let own = plan.graph.node_indices().find(|node| plan.graph[*node] == Node::Put(at));
+        let mut steps = own.into_iter().flat_map(|own| Dfs::new(earlier, own).iter(earlier));
+        steps.any(|node| matches!(plan.graph[node], Node::Put(other) if acts(other)))
     }
 
     /// Shows one more disruption of a step. It gives the step no turn.
@@ -79,8 +107,11 @@ impl<'a> Outlook<'a> {
     }
 
     /// Points a finding at the user's own line for the change, unless it is waived there. An error refuses the plan.
-    pub fn report(&self, at: usize, finding: Diagnostic) {
-        let change = &self.plan.changes[at];
+    pub fn report(&self, at: usize, mut finding: Diagnostic) {
+        let (change, schema) = (&self.plan.changes[at], &self.plan.inner.instances[at].kind.schema);
+        for own in change.before.iter().chain(&change.after) {
+            finding.message = redact(std::mem::take(&mut finding.message), &[&unquotable(schema, own)]);
+        }
         self.findings.lock().expect("no holder panics").extend(change.standing.admit(change.place(finding)));
     }
 

@@ -24,6 +24,9 @@ pub enum Role {
     /// Others live in it and name it by its `id`. Deleting it destroys them, so they are forgotten
     /// without contact.
     Container,
+    /// What was left behind a connection that could not be reached. No configuration has it. It stays in state, holding
+    /// nothing up, until a refresh can read it, and is then deleted.
+    Remains,
     /// A condition that closes its unit's turn in a rollout. The unit is healthy while its gates
     /// hold. Where several units have failing gates, the lowest rank is repaired first.
     Gate { rank: u8 },
@@ -50,6 +53,12 @@ pub struct Attr {
     pub default: Option<Value>,
     pub force_new: bool,
     pub sensitive: bool,
+    /// It is sensitive in the objects for which this holds.
+    pub sensitive_if: Option<fn(&Value) -> bool>,
+    /// It is computed from these attributes, and so is sensitive if any of them is.
+    pub derived_from: &'static [&'static str],
+    /// Messages may quote it even where it is sensitive, since they would say nothing without it.
+    pub quotable: bool,
     /// Where there are any, the only strings it may be.
     pub choices: &'static [&'static str],
     /// It holds the `id` of a connection or container of this type, or of any type if empty.
@@ -72,6 +81,17 @@ impl Schema {
         Schema { role, ..self }
     }
 
+    /// Says what some computed attributes are made from. See [`Attr::derived_from`].
+    #[must_use]
+    pub fn deriving(mut self, computed: &[&str], from: &'static [&'static str]) -> Schema {
+        debug_assert!(computed.iter().chain(from).all(|name| self.attribute(name).is_some()), "in {}", self.name);
+        self.attributes
+            .iter_mut()
+            .filter(|attr| computed.contains(&attr.name))
+            .for_each(|attr| attr.derived_from = from);
+        self
+    }
+
     pub fn attribute(&self, name: &str) -> Option<&Attr> {
         self.attributes.iter().find(|attr| attr.name == name)
     }
@@ -90,6 +110,9 @@ impl Attr {
             default: None,
             force_new: false,
             sensitive: false,
+            sensitive_if: None,
+            derived_from: &[],
+            quotable: false,
             choices: &[],
             refers_to: None,
             container: false,
@@ -148,6 +171,11 @@ impl Attr {
     #[must_use]
     pub fn sensitive(self) -> Attr {
         Attr { sensitive: true, ..self }
+    }
+
+    #[must_use]
+    pub fn sensitive_if(self, rule: fn(&Value) -> bool) -> Attr {
+        Attr { sensitive_if: Some(rule), ..self }
     }
 
     #[must_use]

@@ -24,6 +24,7 @@ impl Resource for TerraformData {
                 Attr::computed("id", Type::String, "A random UUID."),
             ],
         )
+        .deriving(&["output"], &["input"])
         .role(Role::Logical)
     }
 
@@ -31,9 +32,7 @@ impl Resource for TerraformData {
         if draft.changes("input") {
             let input = draft.get("input");
             let output = if input.is_null() { input.clone() } else { Value::unknown(input.ty()) };
-            draft.set("output", if input.deep_marks().sensitive { output.sensitive() } else { output });
-        } else if draft.get("input").deep_marks().sensitive {
-            draft.set("output", draft.get("output").clone().sensitive());
+            draft.set("output", output);
         }
         Ok(())
     }

@@ -29,6 +29,7 @@ impl Resource for RandomId {
                 Attr::computed("id", Type::String, "`b64_url` without the prefix."),
             ],
         )
+        .deriving(&["b64_url", "b64_std", "hex", "dec"], &["prefix"])
         .role(Role::Logical)
     }
 

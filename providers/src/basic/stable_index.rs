@@ -25,6 +25,7 @@ impl Resource for StableIndex {
             ],
         )
         .role(Role::Logical)
+        .deriving(&["indexes"], &["keys"])
     }
 
     fn plan(&self, draft: &mut Draft) -> Result<(), Diagnostic> {
@@ -39,8 +40,7 @@ impl Resource for StableIndex {
         let indexes =
             assign(&held, &keys, size).map_err(|problem| draft.invalid("size", problem).help("raise `size`"))?;
         let indexes = Value::map(Type::Number, indexes.into_iter().map(|(key, index)| (key, index.into())));
-        let secret = draft.get("keys").deep_marks().sensitive;
-        draft.set("indexes", if secret { indexes.sensitive() } else { indexes });
+        draft.set("indexes", indexes);
         Ok(())
     }
 

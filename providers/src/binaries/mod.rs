@@ -62,6 +62,7 @@ impl DataSource for ReleaseBinary {
             "A released program, downloaded once and checked against its checksum.",
             attributes,
         )
+        .deriving(&["path"], &["version", "directory"])
     }
 
     fn fetches_files(&self) -> bool {

@@ -113,7 +113,8 @@ impl<'a> Unit<'_, 'a> {
         let callers = || self.callers.iter().filter(|caller| caller.certificate == job.certificate);
         let mut findings = Vec::new();
 
-        if let Some((key_path, key)) = self.file(job.key)
+        if let Some(key_path) = self.flags.get(job.key)
+            && let Some(key) = self.files.get(key_path).and_then(|content| Material::key(look, content))
             && certificate.has_key(look, &key) == Some(false)
         {
             let message = format!("{key_path} (--{}) is not the private key of {it}", job.key);

@@ -37,13 +37,22 @@ pub enum Material<'a> {
 
 impl<'a> Material<'a> {
     pub fn of(look: &Look<'a>, value: &Value) -> Option<Material<'a>> {
+        Material::read(look, value, "public_pem")
+    }
+
+    /// Like [`Material::of`], where a private key is expected.
+    pub fn key(look: &Look<'a>, value: &Value) -> Option<Material<'a>> {
+        Material::read(look, value, "private_key_pem")
+    }
+
+    /// `half` is the argument that stands for a `tls_signer` whose values are unknown.
+    fn read(look: &Look<'a>, value: &Value, half: &str) -> Option<Material<'a>> {
         if let Some(text) = look.text(value) {
             return Some(Material::Text(text));
         }
         let maker = look.maker(value)?;
         match maker.kind() {
-            "tls_signer" if value.marks().sensitive => Material::of(look, maker.object.attr("private_key_pem")),
-            "tls_signer" => Material::of(look, maker.object.attr("public_pem")),
+            "tls_signer" => Material::read(look, maker.object.attr(half), half),
             KEY | REQUEST | SELF_SIGNED | SIGNED => Some(Material::Pending(maker)),
             _ => None,
         }
@@ -74,14 +83,12 @@ impl<'a> Material<'a> {
     pub fn allows(&self, usage: Usage) -> Option<bool> {
         match self {
             Material::Text(text) => {
-                // The library shows extended usages only as text.
-                let shown = String::from_utf8(x509::certificate(text).ok()?.to_text().ok()?).ok()?;
-                let mut lines = shown.lines().skip_while(|line| !line.trim().starts_with("X509v3 Extended Key Usage"));
+                let usages = x509::extension(&x509::certificate(text).ok()?, "Extended Key Usage");
                 let wanted = match usage {
                     Usage::Server => "Web Server Authentication",
                     Usage::Client => "Web Client Authentication",
                 };
-                Some(lines.nth(1).is_none_or(|usages| usages.contains(wanted) || usages.contains("Any Extended")))
+                Some(usages.is_none_or(|usages| usages.contains(wanted) || usages.contains("Any Extended")))
             }
             Material::Pending(certificate) => {
                 certificate.object.attr("allowed_uses").is_wholly_known().then_some(())?;
@@ -103,7 +110,7 @@ impl<'a> Material<'a> {
             }
             (Material::Pending(certificate), Material::Pending(key)) => {
                 let own = Material::identity(look, *certificate)?.object.attr("private_key_pem");
-                Material::of(look, own)?.pending().map(|own| own == *key)
+                Material::key(look, own)?.pending().map(|own| own == *key)
             }
             _ => None,
         }
@@ -114,9 +121,7 @@ impl<'a> Material<'a> {
         match (self, authorities) {
             (Material::Text(chain), Material::Text(authorities)) => {
                 let (chain, authorities) = (x509::certificates(chain).ok()?, x509::certificates(authorities).ok()?);
-                let vouches = |authority: &X509, link: &X509| {
-                    authority == link || authority.public_key().and_then(|key| link.verify(&key)).unwrap_or(false)
-                };
+                let vouches = |authority: &X509, link: &X509| authority == link || x509::has_signed(authority, link);
                 Some(chain.iter().any(|link| authorities.iter().any(|authority| vouches(authority, link))))
             }
             (Material::Pending(certificate), Material::Pending(authority)) => match certificate.kind() {

@@ -16,6 +16,7 @@ use super::{PATIENCE, listed, promptly, together};
 use crate::attrs::Attrs;
 use crate::gates::Gates;
 use crate::host::HostProvider;
+use crate::host::remains;
 use crate::ssh::{Failure, unit_name};
 
 const LOG_LINES: usize = 12;
@@ -96,7 +97,7 @@ impl<'a> Hosts<'a> {
             let verb = if trouble.refused { "cannot be logged in to" } else { "cannot be reached" };
             Finding::new(host, format!("{} {verb} over SSH", host.text("name")), fix).seen(&trouble.why)
         });
-        Checked::of(subject.all("ssh_host").len(), findings)
+        Checked { warnings: unwiped(subject), ..Checked::of(subject.all("ssh_host").len(), findings) }
     }
 
     pub async fn check_files(&self) -> Checked {
@@ -284,4 +285,13 @@ fn judge_gate(subject: &Subject, gate: &Item, seen: &Result<Observed>) -> Checke
     let mut finding = Finding::new(gate, format!("{what} {place}"), fix).seen(why);
     finding.evidence.extend(gate.texts("provides").map(|fact| format!("it stands for: {fact}")));
     Checked::of(1, [finding])
+}
+
+/// The removed hosts that still hold what kprov put on them.
+pub fn unwiped(subject: &Subject) -> Vec<Finding> {
+    let findings = subject.all(remains::KIND).iter().map(|item| {
+        let (cause, fix) = remains::describe(&item.address, item, subject.all("tls_signer").iter().map(|it| &**it));
+        Finding::new(item, cause, fix.replace('\n', "; "))
+    });
+    findings.collect()
 }

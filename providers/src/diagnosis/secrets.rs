@@ -7,6 +7,7 @@ use aho_corasick::{AhoCorasick, AhoCorasickKind};
 use anyhow::Result;
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD_NO_PAD;
+use kprov_lang::Value;
 use kprov_planner::secret_forms;
 use kprov_state::State;
 use regex::bytes::{Regex, RegexBuilder};
@@ -44,7 +45,8 @@ impl Secrets {
         let mut forms: BTreeSet<_> = state.outputs.values().flat_map(secret_forms).collect();
         let mut of_addons = BTreeSet::new();
         for (address, object) in objects.chain(intents) {
-            forms.extend(secret_forms(object));
+            // An add-on's objects may be named even where they come from secret YAML.
+            forms.extend(secret_forms(&object.with("objects", Value::null())));
             if &*address.kind == "kubernetes_manifests" && object.attr("yaml").marks().sensitive {
                 of_addons.extend(documents::secret_forms(&documents::parse(object.text("yaml")).unwrap_or_default()));
             }

@@ -8,7 +8,8 @@ use serde::Serialize;
 use serde_json::Value as Json;
 
 use super::certificates::{self, Certificate};
-use super::hosts::Hosts;
+use super::finding::Finding;
+use super::hosts::{Hosts, unwiped};
 use super::subject::{Item, Subject};
 use super::{addons, api, etcd, health, nodes, together};
 use crate::attrs::Attrs;
@@ -27,6 +28,8 @@ pub struct Status {
     /// The first to expire first.
     pub certificates: Vec<Certificate>,
     pub addons: Vec<Addon>,
+    /// Removed hosts that could not be reached. They don't make the cluster unhealthy.
+    pub unwiped_hosts: Vec<Finding>,
 }
 
 #[derive(Serialize)]
@@ -138,9 +141,17 @@ pub async fn status(subject: &Subject) -> Result<Status> {
         node
     });
     let certificates = certificates::inventory(subject).into_iter().map(|(_, cert)| cert).collect();
-    let mut status = Status { healthy: false, nodes: nodes.collect(), etcd, kubernetes, certificates, addons };
+    let mut status = Status {
+        healthy: false,
+        nodes: nodes.collect(),
+        etcd,
+        kubernetes,
+        certificates,
+        addons,
+        unwiped_hosts: unwiped(subject),
+    };
     ensure!(
-        status.nodes.len() + status.kubernetes.len() + status.certificates.len() > 0,
+        status.nodes.len() + status.kubernetes.len() + status.certificates.len() + status.unwiped_hosts.len() > 0,
         "the state has no host, cluster or certificate; `kprov show` prints what it has"
     );
     status.healthy = status.problems().next().is_none() && status.certificates.iter().all(|cert| !cert.expired);

@@ -84,6 +84,7 @@ impl Resource for DnsRecord {
                 Attr::computed("id", Type::String, "Names this record in state."),
             ],
         )
+        .deriving(&["fqdn"], &["name"])
     }
 
     fn plan(&self, draft: &mut Draft) -> Result<(), Diagnostic> {
@@ -101,7 +102,7 @@ impl Resource for DnsRecord {
         })?;
 
         let fqdn = name.as_deref().map(|name| name.trim_end_matches('.'));
-        draft.set("fqdn", fqdn.map_or(Value::unknown(Type::String), Value::from));
+        draft.set("fqdn", fqdn.map_or(Value::unknown(Type::String), Value::from).marked(zone.attr("name").marks()));
         if draft.prior.is_some() && draft.changes("fqdn") {
             draft.replace("name");
         }

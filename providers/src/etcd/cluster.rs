@@ -35,10 +35,12 @@ impl Resource for Cluster {
                 Attr::computed("id", Type::String, "Names this cluster for its whole life."),
             ],
         )
+        .deriving(&["founders"], &["members"])
         .role(Role::Container)
     }
 
     fn plan(&self, draft: &mut Draft) -> Result<(), Diagnostic> {
+        crate::tls::client::check(draft)?;
         let members = draft.get("members").clone();
         if !members.is_unknown() && members.entries().is_empty() {
             return Err(draft

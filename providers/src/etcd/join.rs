@@ -46,6 +46,7 @@ impl Resource for Join {
         let doc = "A node's entry into an etcd cluster, as a founder or as a learner. Any member that ran there is \
                    removed and stopped, and its data moved aside.";
         Schema::new(JOIN, doc, own.into_iter().chain(daemon::step_attributes()))
+            .deriving(&["environment"], &["name", "peer_url"])
     }
 
     fn plan(&self, draft: &mut Draft) -> Result<(), Diagnostic> {

@@ -2,14 +2,15 @@
 
 use std::time::Duration;
 
-use anyhow::{Context as _, Result, ensure};
+use anyhow::Result;
 use async_trait::async_trait;
 use kprov_lang::{Diagnostic, Type, Value};
 use kprov_planner::provider::{Attr, Draft, Poll, Schema};
-use reqwest::{Certificate, Identity, Url};
+use reqwest::Url;
 
 use super::{CLOSES_A_TURN, Condition, Viewpoint, via_attribute};
 use crate::attrs::{Attrs, whole_number};
+use crate::tls::client;
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(15);
 const BODY_LIMIT: usize = 1 << 20;
@@ -47,9 +48,7 @@ impl Condition for Http {
         if draft.get("client_cert_pem").is_null() != draft.get("client_key_pem").is_null() {
             return Err(draft.invalid("client_cert_pem", "set both `client_cert_pem` and `client_key_pem`, or neither"));
         }
-        authorities(draft.planned()).map_err(|error| draft.invalid("ca_cert_pem", error.to_string()))?;
-        identity(draft.planned()).map_err(|error| draft.invalid("client_cert_pem", error.to_string()))?;
-        Ok(())
+        client::check(draft)
     }
 
     fn describe(&self, gate: &Value) -> String {
@@ -61,11 +60,13 @@ impl Condition for Http {
         let mut builder = from.dialer.http(url)?.timeout(REQUEST_TIMEOUT);
         // Loading this machine's authorities is slow, and fails where there are none.
         let plain = Url::parse(url)?.scheme() == "http";
-        if let Some(authorities) = authorities(gate)?.or(plain.then(Vec::new)) {
+        if let Some(authorities) =
+            gate.attr("ca_cert_pem").as_str().map(client::roots).transpose()?.or(plain.then(Vec::new))
+        {
             builder = builder.tls_certs_only(authorities);
         }
-        if let Some(identity) = identity(gate)? {
-            builder = builder.identity(identity);
+        if let Some(key) = gate.attr("client_key_pem").as_str() {
+            builder = builder.identity(client::identity(gate.text("client_cert_pem"), key)?);
         }
         let (status, body) = match get(builder.build()?, url).await {
             Ok(answer) => answer,
@@ -91,21 +92,4 @@ async fn get(client: reqwest::Client, url: &str) -> reqwest::Result<(reqwest::St
         body.extend_from_slice(&chunk);
     }
     Ok((response.status(), String::from_utf8_lossy(&body).into_owned()))
-}
-
-fn pem<'a>(gate: &'a Value, attribute: &str) -> Option<&'a str> {
-    gate.attr(attribute).as_str().map(|text| text.trim_start_matches('\u{feff}'))
-}
-
-fn authorities(gate: &Value) -> Result<Option<Vec<Certificate>>> {
-    let Some(text) = pem(gate, "ca_cert_pem") else { return Ok(None) };
-    let certificates = Certificate::from_pem_bundle(text.as_bytes()).unwrap_or_default();
-    ensure!(!certificates.is_empty(), "`ca_cert_pem` holds no certificate in PEM format");
-    Ok(Some(certificates))
-}
-
-fn identity(gate: &Value) -> Result<Option<Identity>> {
-    let (Some(cert), Some(key)) = (pem(gate, "client_cert_pem"), pem(gate, "client_key_pem")) else { return Ok(None) };
-    let identity = Identity::from_pem(format!("{cert}\n{key}").as_bytes()).ok();
-    identity.map(Some).context("the client's certificate and key must be in PEM format")
 }

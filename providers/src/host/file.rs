@@ -33,8 +33,9 @@ impl Resource for HostFile {
         let attributes = [
             host_attribute(),
             Attr::required("path", Type::String, "The absolute path. Missing directories are created.").force_new(),
-            text("content", "The content, as text."),
-            text("content_base64", "The content, in Base64."),
+            text("content", "The content, as text. It is sensitive if `mode` lets only the owner read it.")
+                .sensitive_if(is_private),
+            text("content_base64", "The content, in Base64.").sensitive_if(is_private),
             text("source", "A local file to copy. State holds its hash, not its content."),
             text("source_sha256", "The SHA-256 of `source`, which is then not read until it is copied."),
             text("mode", "Octal permissions. By default `0644`, or `0600` if the content is sensitive."),
@@ -45,6 +46,7 @@ impl Resource for HostFile {
             Attr::computed("sha256", Type::String, "The content's SHA-256, in hex. It is sensitive if the content is."),
         ];
         Schema::new("host_file", "A file on a host, replaced atomically and verified by its hash.", attributes)
+            .deriving(&["sha256"], &["content", "content_base64", "source_sha256"])
     }
 
     fn plan(&self, draft: &mut Draft) -> Result<(), Diagnostic> {
@@ -57,7 +59,7 @@ impl Resource for HostFile {
             }
         }
         let sha256 = planned_hash(draft)?.map_or_else(|| Value::unknown(Type::String), Value::from);
-        draft.set("sha256", if is_secret(draft.planned()) { sha256.sensitive() } else { sha256 });
+        draft.set("sha256", sha256);
 
         let path = paths(draft, "path")?.concat();
         let host = change_host(draft)?;
@@ -119,6 +121,12 @@ impl Resource for HostFile {
             _ => None,
         })
     }
+}
+
+/// A mode that is not yet known may turn out to be private.
+fn is_private(file: &Value) -> bool {
+    let given = file.attr("mode");
+    given.is_unknown() || (!given.is_null() && mode(file).is_ok_and(|mode| mode & 0o044 == 0))
 }
 
 fn is_secret(file: &Value) -> bool {
@@ -195,7 +203,7 @@ pub fn interpret(prior: &Value, text: &str) -> Result<Observed> {
             return Ok(Observed::Failing(prior.with("sha256", ""), format!("it is a {other}, not a regular file")));
         }
     }
-    let mut found = prior.with("sha256", Value::from(field(text, "sha256")).marked(prior.attr("sha256").marks()));
+    let mut found = prior.with("sha256", field(text, "sha256"));
     let actual = u32::from_str_radix(field(text, "mode"), 8)?;
     if actual != mode(prior)? {
         found = found.with("mode", format!("{actual:04o}"));

@@ -6,7 +6,8 @@ use kprov_planner::Action;
 use kprov_planner::provider::Outlook;
 
 use super::arguments::is_described;
-use super::{RECORDS, fields, preflight, script};
+use super::ssh_host::door;
+use super::{RECORDS, fields, preflight, remains, script};
 use crate::codes::{STATE_MISSING, STATE_MISSING_REMEDY};
 use crate::ssh::Pool;
 
@@ -19,7 +20,10 @@ pub async fn foresee(pool: &Pool, outlook: &Outlook<'_>) {
     if preflights().any(|(_, change)| change.before.is_some()) || !outlook.is_live().await {
         return;
     }
+    let wiped: Vec<_> =
+        outlook.changes_of(remains::KIND).filter_map(|(_, change)| door(change.before.as_ref()?)).collect();
     let new = preflights()
+        .filter(|(_, change)| change.related.get("host").and_then(door).is_none_or(|door| !wiped.contains(&door)))
         .filter(|(at, change)| change.action == Action::Create && !outlook.context(*at).waives("host-remains"));
     let looks = new.filter_map(|(at, change)| {
         let wanted = change.after.as_ref().filter(|wanted| !wanted.attr("absent_paths").items().is_empty())?;

@@ -8,43 +8,55 @@ use async_trait::async_trait;
 use kprov_lang::{Diagnostic, Step, Type, Value};
 use kprov_planner::provider::{Attr, Context, Draft, Interrupted, Observed, Poll, Provision, Resource, Role, Schema};
 
+use super::first_contact::FirstContact;
+use super::remains;
 use crate::attrs::{Attrs, whole_number};
 use crate::ssh::{Failure, Pin, Pool, check_private_key};
 use crate::{duration, facts};
 
 const BASTION_KEYS: [&str; 5] = ["address", "port", "user", "private_key", "host_key"];
 
-pub struct SshHost(pub Arc<Pool>);
+pub struct SshHost {
+    pub pool: Arc<Pool>,
+    pub first_contact: Arc<FirstContact>,
+}
+
+pub(super) fn schema() -> Schema {
+    let text = |name, doc| Attr::optional(name, Type::String, doc);
+    let attributes = [
+        Attr::required("name", Type::String, "The name that facts and `kprov ssh` use, usually the FQDN."),
+        text("address", "The IP address or name to connect to. By default, `name`."),
+        Attr::optional("port", Type::Number, "The SSH port.").default(22),
+        text("user", "The user to log in as.").default("root"),
+        text("private_key", "An Ed25519, ECDSA or RSA key in OpenSSH or PEM format, with no passphrase.").sensitive(),
+        Attr::optional("agent", Type::Bool, "Try the SSH agent's keys. By default, only without `private_key`."),
+        Attr::optional("sudo", Type::Bool, "Make changes through `sudo -n`. By default, unless `user` is root."),
+        text(
+            "host_key",
+            "The host's public keys, as OpenSSH's tools print them, or a `SHA256:` fingerprint. By default, the key \
+                 from its machine's platform, from `known_hosts`, or that the plan shows.",
+        )
+        .or_computed(),
+        Attr::optional(
+            "bastion",
+            Type::map(Type::String),
+            "A jump host: `address`, and optionally `port`, `host_key`, and a `user` and `private_key` that \
+                 differ from the host's.",
+        ),
+        Attr::computed("bastion_host_key", Type::String, "The bastion's pinned public key."),
+        text("machine_id", "The `id` of its machine. When that is replaced, so are the pin and all on the host.")
+            .lives_in(""),
+        text("timeout", "How long a step waits for the host to come up, or for its sshd or systemd to answer.")
+            .default("5m"),
+        Attr::computed("id", Type::String, "Names this incarnation of the host."),
+    ];
+    Schema::new("ssh_host", "A Linux machine with systemd, reached over SSH.", attributes).role(Role::Connection)
+}
 
 #[async_trait]
 impl Resource for SshHost {
     fn schema(&self) -> Schema {
-        let text = |name, doc| Attr::optional(name, Type::String, doc);
-        let attributes = [
-            Attr::required("name", Type::String, "The name that facts and `kprov ssh` use, usually the FQDN."),
-            text("address", "The IP address or name to connect to. By default, `name`."),
-            Attr::optional("port", Type::Number, "The SSH port.").default(22),
-            text("user", "The user to log in as.").default("root"),
-            text("private_key", "An Ed25519, ECDSA or RSA key in OpenSSH or PEM format, with no passphrase.")
-                .sensitive(),
-            Attr::optional("agent", Type::Bool, "Try the SSH agent's keys. By default, only without `private_key`."),
-            Attr::optional("sudo", Type::Bool, "Make changes through `sudo -n`. By default, unless `user` is root."),
-            text("host_key", "The host's public keys, as OpenSSH's tools print them, or a `SHA256:` fingerprint. By default, the key \
-                 shown at first contact is pinned.")
-                .or_computed(),
-            Attr::optional(
-                "bastion",
-                Type::map(Type::String),
-                "A jump host: `address`, and optionally `port`, `host_key`, and a `user` and `private_key` that \
-                 differ from the host's.",
-            ),
-            Attr::computed("bastion_host_key", Type::String, "The bastion's pinned public key."),
-            text("machine_id", "The `id` of its machine. When that is replaced, so are the pin and all on the host.")
-                .lives_in(""),
-            text("timeout", "How long a step waits for the host to come up, or for its sshd or systemd to answer.").default("5m"),
-            Attr::computed("id", Type::String, "Names this incarnation of the host."),
-        ];
-        Schema::new("ssh_host", "A Linux machine with systemd, reached over SSH.", attributes).role(Role::Connection)
+        schema()
     }
 
     fn plan(&self, draft: &mut Draft) -> Result<(), Diagnostic> {
@@ -56,11 +68,6 @@ impl Resource for SshHost {
         check_login(draft.config).map_err(|(attribute, problem)| draft.invalid(attribute, problem))?;
         check_bastion(draft)?;
 
-        if draft.config.attr("host_key").is_null() && draft.prior.is_none() {
-            draft.note(format!(
-                "will trust the host key that {name} shows at first contact; set `host_key` to verify it"
-            ));
-        }
         // Only the key is secret, so that plans and errors can show the address.
         if draft.get("bastion").get("private_key").is_some_and(|key| !key.is_null()) {
             draft.set("bastion", draft.get("bastion").with_sensitive_paths(&[vec![Step::Key("private_key".into())]]));
@@ -70,8 +77,19 @@ impl Resource for SshHost {
         Ok(())
     }
 
+    /// A replacement at the same address is the same machine, reinstalled.
+    fn remains(
+        &self,
+        prior: &Value,
+        successor: Option<&Value>,
+        contents: &[(&str, &Value)],
+    ) -> Option<(&'static str, Value)> {
+        let is_reinstalled = successor.is_some_and(|successor| door(successor) == door(prior));
+        Some((remains::KIND, remains::of(prior, contents).filter(|_| !is_reinstalled)?))
+    }
+
     async fn read(&self, ctx: &Context, prior: &Value) -> Result<Observed> {
-        super::probe::read(&self.0, ctx, prior).await
+        super::probe::read(&self.pool, ctx, prior).await
     }
 
     async fn create(&self, ctx: &Context, planned: &Value) -> Result<Value> {
@@ -88,7 +106,7 @@ impl Resource for SshHost {
 impl SshHost {
     /// Waits until commands run on the host, and pins the keys that weren't given.
     async fn connect(&self, ctx: &Context, mut object: Value, booting: bool) -> Result<Value> {
-        let host = self.0.host_of(&object)?;
+        let host = self.pool.host_of(&self.first_contact.pin(ctx, object.clone()).await?)?;
         let (timeout, start) = (duration::of(&object, "timeout")?, Instant::now());
         let look = || async {
             match host.clone().patient_for(ctx, timeout.saturating_sub(start.elapsed())).contact().await {
@@ -105,6 +123,20 @@ impl SshHost {
             }
         }
         Ok(object)
+    }
+}
+
+/// Where a host answers, if that is known: its address and port, after its bastion's.
+pub(super) fn door(host: &Value) -> Option<String> {
+    let place = |it: &Value| {
+        let address = Some(it.attr("address")).filter(|address| !address.is_null()).unwrap_or(it.attr("name"));
+        let port = it.attr("port");
+        let number = port.as_i64().or_else(|| port.as_str()?.parse().ok()).or(port.is_null().then_some(22))?;
+        Some(format!("{} {number}", address.as_str()?.trim_matches(['[', ']']).to_ascii_lowercase()))
+    };
+    match host.attr("bastion") {
+        bastion if bastion.is_null() => place(host),
+        bastion => Some(format!("{} {}", place(bastion)?, place(host)?)),
     }
 }
 
@@ -169,10 +201,7 @@ fn plan_bastion_key(draft: &mut Draft) {
         draft.set("bastion_host_key", Value::null());
     } else if let Some(key) = given.as_str() {
         draft.set("bastion_host_key", key);
-    } else if bastion.is_unknown() || given.is_unknown() {
+    } else if bastion.is_unknown() || given.is_unknown() || !draft.prior.is_some_and(same) {
         draft.set_unknown("bastion_host_key");
-    } else if !draft.prior.is_some_and(same) {
-        draft.set_unknown("bastion_host_key");
-        draft.note("will trust the host key that the bastion shows at first contact; set its `host_key` to verify it");
     }
 }

@@ -31,10 +31,20 @@ impl DataSource for CtConfig {
                 ),
             ],
         )
+        .deriving(&["rendered", "warnings", "id", "fingerprint"], &["content", "snippets", "files_dir"])
     }
 
     fn is_pure(&self, config: &Value) -> bool {
         config.attr("files_dir").is_null()
+    }
+
+    fn warnings(&self, _: &Context, result: &Value) -> Vec<Diagnostic> {
+        let warning =
+            |text| Diagnostic::warning(text).help("correct or remove it; `strict = true` makes this an error");
+        let warnings = result.attr("warnings");
+        let hidden = "the Butane config has a likely mistake, which is hidden because the config is sensitive";
+        let texts = warnings.items().iter().filter_map(Value::as_str);
+        texts.map(|text| warning(if warnings.marks().sensitive { hidden } else { text })).collect()
     }
 
     async fn read(&self, ctx: &Context, config: &Value) -> Result<Value> {
@@ -50,10 +60,6 @@ impl DataSource for CtConfig {
         let rendered = if pretty { format!("{:#}", ignition.json) } else { ignition.json.to_string() };
         let id = hex::encode(openssl::sha::sha256(rendered.as_bytes()));
 
-        let mut rendered = Value::from(rendered);
-        if config.deep_marks().sensitive {
-            rendered = rendered.sensitive();
-        }
         let config = config.with("fingerprint", super::fingerprint::fingerprint(&ignition.json));
         Ok(config.with("rendered", rendered).with("warnings", Value::strings(ignition.warnings)).with("id", id))
     }

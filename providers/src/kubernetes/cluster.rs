@@ -65,7 +65,7 @@ impl Resource for Cluster {
                 draft.invalid("ca_key_pem", "set either `ca_key_pem`, or `client_cert_pem` and `client_key_pem`")
             );
         }
-        Ok(())
+        crate::tls::client::check(draft)
     }
 
     async fn create(&self, ctx: &Context, planned: &Value) -> Result<Value> {

@@ -17,7 +17,7 @@ use super::documents::{self, Document, Identity};
 use super::health::admission;
 use super::objects::{MANAGER_PREFIX, Objects, Place};
 use super::pruning::{self, Fate};
-use super::{MANIFESTS, NODE, cluster_attribute, needs_api, rehearsal, string, workloads};
+use super::{MANIFESTS, NODE, cluster_attribute, names, needs_api, rehearsal, string, workloads};
 use crate::attrs::Attrs;
 use crate::daemon::{self, Daemon, ready_unless_failed};
 use crate::duration;
@@ -40,7 +40,14 @@ impl Resource for Manifests {
             Attr::required("yaml", Type::String, "Any number of YAML documents. It is sensitive if one is a Secret."),
             Attr::optional("namespace", Type::String, "For objects that name none.").default("default"),
             Attr::optional("wait", Type::Bool, "Whether to wait until its workloads are available.").default(true),
-            Attr::computed("objects", Type::list(Type::String), "The objects, in the order that they are applied."),
+            Attr {
+                quotable: true,
+                ..Attr::computed(
+                    "objects",
+                    Type::list(Type::String),
+                    "The objects, in the order that they are applied.",
+                )
+            },
             Attr::computed("field_manager", Type::String, "The name that it applies them under."),
         ];
         let doc = "Kubernetes objects, by server-side apply. Namespaces and CRDs go first, objects that leave `yaml` are \
@@ -50,16 +57,24 @@ impl Resource for Manifests {
 
     fn plan(&self, draft: &mut Draft) -> Result<(), Diagnostic> {
         needs_api(draft);
+        let namespace = names::check_namespace(draft.planned().text("namespace"));
+        namespace.map_err(|error| draft.invalid("namespace", error.to_string()))?;
         let yaml = draft.get("yaml").clone();
         match yaml.as_str().map(documents::parse) {
             Some(Ok(documents)) => {
-                draft.set("objects", Value::strings(documents.iter().map(|document| document.id.to_string())));
+                if draft.changes("yaml") {
+                    names::check(&documents).map_err(|error| draft.invalid("yaml", error.to_string()))?;
+                }
+                draft.set(
+                    "objects",
+                    Value::strings(documents.iter().map(|document| document.id.to_string())).marked(yaml.marks()),
+                );
                 if documents.iter().any(|document| document.id.is("", "Secret")) {
                     draft.set("yaml", yaml.sensitive());
                 }
             }
             Some(Err(error)) => return Err(draft.invalid("yaml", error.to_string())),
-            None => draft.set_unknown("objects"),
+            None => draft.set("objects", Value::unknown(Type::Dynamic).marked(yaml.marks())),
         }
         daemon::plan_step(draft)
     }

@@ -45,6 +45,7 @@ impl Resource for LabMachine {
             attributes,
         )
         .role(Role::Container)
+        .deriving(&["directory"], &["name"])
     }
 
     fn plan(&self, draft: &mut Draft) -> Result<(), Diagnostic> {

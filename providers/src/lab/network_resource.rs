@@ -63,6 +63,8 @@ impl Resource for LabNetwork {
             attributes,
         )
         .role(Role::Container)
+        .deriving(&["gateway", "dns_server", "api_address", "api_endpoint"], &["cidr"])
+        .deriving(&["directory"], &["name"])
     }
 
     fn plan(&self, draft: &mut Draft) -> Result<(), Diagnostic> {

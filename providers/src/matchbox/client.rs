@@ -3,7 +3,7 @@
 use std::error::Error;
 use std::time::Duration;
 
-use anyhow::{Context as _, Result, anyhow, bail, ensure};
+use anyhow::{Context as _, Result, anyhow, bail};
 use async_trait::async_trait;
 use prost::Message;
 use tonic::transport::{Certificate, Channel, ClientTlsConfig, Endpoint, Identity};
@@ -12,7 +12,7 @@ use tonic_prost::ProstCodec;
 
 use super::messages::{Config, Group, Groups, Name, NamedConfig, OneGroup, OneProfile, Profile};
 use super::store::{Damaged, Kind, Store};
-use crate::tls::x509;
+use crate::tls::{client, x509};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const CALL_TIMEOUT: Duration = Duration::from_secs(30);
@@ -43,14 +43,12 @@ impl Client {
             target.filter(|to| to.uri().port().is_some() && !endpoint.contains(['/', '@'])).with_context(malformed)?;
         let host = target.uri().host().with_context(malformed)?.trim_matches(['[', ']']).to_owned();
 
-        x509::certificate(ca).context("cannot read the matchbox provider's `ca`")?;
-        let public =
-            x509::certificate(cert).context("cannot read the matchbox provider's `client_cert`")?.public_key()?;
-        let private = x509::private_key(key).context("cannot read the matchbox provider's `client_key`")?;
-        ensure!(public.public_eq(&private), "the matchbox provider's `client_key` does not match its `client_cert`");
+        let roots = x509::certificates(ca).context("cannot read the matchbox provider's `ca`")?;
+        let (chain, key) =
+            client::pair(cert, key).context("cannot use the matchbox provider's `client_cert` and `client_key`")?;
         let tls = ClientTlsConfig::new()
-            .ca_certificate(Certificate::from_pem(ca.trim_start_matches('\u{feff}')))
-            .identity(Identity::from_pem(cert.trim_start_matches('\u{feff}'), private.private_key_to_pem_pkcs8()?))
+            .ca_certificate(Certificate::from_pem(x509::to_pem(&roots)?))
+            .identity(Identity::from_pem(chain, key))
             .domain_name(host)
             .timeout(CONNECT_TIMEOUT);
         let target = target.tls_config(tls).with_context(|| format!("cannot set up TLS for matchbox at {endpoint}"))?;

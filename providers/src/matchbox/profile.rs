@@ -92,6 +92,7 @@ impl Resource for ProfileResource {
                 Attr::computed("id", Type::String, "The name."),
             ],
         )
+        .deriving(&["id"], &["name"])
     }
 
     fn plan(&self, draft: &mut Draft) -> Result<(), Diagnostic> {

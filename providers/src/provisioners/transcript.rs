@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use anyhow::{Result, bail};
-use kprov_lang::Value;
+use kprov_lang::{SENSITIVE, Value, holds_private_key};
 use kprov_planner::provider::Context;
 
 use crate::attrs::Attrs;
@@ -15,6 +15,8 @@ pub struct Transcript<'a> {
     /// A command can print any encoding of a secret that it was given, so none of its output is safe.
     secret: bool,
     quiet: bool,
+    /// The last line began a private key, or was part of one.
+    in_key: bool,
     tail: VecDeque<String>,
 }
 
@@ -24,7 +26,7 @@ impl<'a> Transcript<'a> {
         if secret {
             ctx.progress("(output suppressed, because the provisioner is given a sensitive value)");
         }
-        Transcript { ctx, secret, quiet: config.flag("quiet"), tail: VecDeque::new() }
+        Transcript { ctx, secret, quiet: config.flag("quiet"), in_key: false, tail: VecDeque::new() }
     }
 
     pub fn announce(&self, command: &str) {
@@ -38,6 +40,13 @@ impl<'a> Transcript<'a> {
         if self.secret || line.is_empty() {
             return;
         }
+        let was_in_key = self.in_key;
+        let is_key = holds_private_key(line);
+        self.in_key = (was_in_key || (is_key && line.contains("-----BEGIN "))) && !line.contains("-----END ");
+        if was_in_key {
+            return;
+        }
+        let line = if is_key { SENSITIVE } else { line };
         self.ctx.progress(line);
         if self.tail.len() == KEPT_LINES {
             self.tail.pop_front();

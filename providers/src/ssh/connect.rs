@@ -59,6 +59,18 @@ impl Approach {
     /// Logs in over `socket`, or over a new TCP connection. The socket must outlive the session. No
     /// credential is offered to a server whose key is not pinned.
     pub fn log_in(&self, socket: Option<OwnedFd>, tell: impl Fn(Sign)) -> Result<(Session, OwnedFd, HostKey), Failure> {
+        let (session, socket, shown) = self.exchange_keys(socket, tell)?;
+        self.verify(&shown)?;
+        self.authenticate(&session, &socket)?;
+        Ok((session, socket, shown))
+    }
+
+    /// Goes as far as the server's proof of its key, whichever that is.
+    pub fn exchange_keys(
+        &self,
+        socket: Option<OwnedFd>,
+        tell: impl Fn(Sign),
+    ) -> Result<(Session, OwnedFd, HostKey), Failure> {
         let socket = socket.map_or_else(|| dial(&self.endpoint), Ok)?;
         tell(Sign::Accepted);
         let session = self.handshake(&socket, tell).map_err(|error| {
@@ -66,8 +78,6 @@ impl Approach {
             if kind(&error) == ErrorKind::TimedOut { Failure::Unreachable(why) } else { Failure::Dropped(why) }
         })?;
         let shown = HostKey(session.host_key().map(|(key, _)| key.to_vec()).unwrap_or_default());
-        self.verify(&shown)?;
-        self.authenticate(&session, &socket)?;
         Ok((session, socket, shown))
     }
 

@@ -133,6 +133,18 @@ impl Host {
         Dialer::through(vec![self.clone()])
     }
 
+    /// The key that it shows now, without logging in to it. It gets `patience` for each reply.
+    pub async fn look(&self, patience: Duration) -> Result<HostKey, Failure> {
+        self.route.forget_failure();
+        for pause in [100, 400, 1000] {
+            match self.route.look(patience).await {
+                Err(Failure::Dropped(_)) => tokio::time::sleep(Duration::from_millis(pause)).await,
+                settled => return settled,
+            }
+        }
+        self.route.look(patience).await
+    }
+
     /// Tries the host afresh, however recently it failed, and returns its key and its bastion's.
     pub async fn contact(&self) -> Result<(HostKey, Option<HostKey>)> {
         self.route.forget_failure();

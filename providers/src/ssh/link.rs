@@ -6,13 +6,13 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::Pin;
 use super::attempt::{Attempt, Stage};
 use super::connect::{Approach, RuledOut};
 use super::dialer::authority;
 use super::driver::{Connection, OpenError, Opened, Purpose};
 use super::endpoint::Endpoint;
 use super::login::Favourites;
+use super::{HostKey, Pin};
 
 /// The least time that a server gets for one reply, which is how long sshd lets a login take.
 const LOGIN_GRACE: Duration = Duration::from_secs(120);
@@ -104,6 +104,32 @@ impl Route {
         let attempt = Arc::new(Attempt::start(approach, self.bastion.clone()));
         *latest = Some((attempt.clone(), pins));
         (attempt, true)
+    }
+
+    /// The key that the server shows, by preference one of the pinned kind. Only a bastion is logged in to.
+    pub async fn look(&self, patience: Duration) -> Result<HostKey, Failure> {
+        let endpoint = self.link.endpoint.clone();
+        let socket = match &self.bastion {
+            Some(bastion) => {
+                let tunnel = Purpose::Tunnel { host: endpoint.address.clone(), port: endpoint.port };
+                Some(bastion.open(tunnel, patience).await.map_err(Failure::of_bastion)?.data.into())
+            }
+            None => None,
+        };
+        let approach = Approach {
+            endpoint,
+            pin: self.pin.clone(),
+            patience,
+            ruled_out: Arc::default(),
+            favourites: Arc::default(),
+        };
+        let look = move || {
+            let (session, _socket, key) = approach.exchange_keys(socket, |_| {})?;
+            // The session says goodbye on the socket, so it goes first.
+            drop(session);
+            Ok(key)
+        };
+        tokio::task::spawn_blocking(look).await.unwrap_or_else(|error| Err(Failure::Unreachable(error.to_string())))
     }
 
     /// Lets the next caller try again at once.

@@ -2,11 +2,13 @@
 
 mod attempt;
 mod connect;
+mod detached;
 mod dialer;
 mod driver;
 mod endpoint;
 mod host;
 mod key;
+mod known_hosts;
 mod link;
 mod login;
 mod native;
@@ -23,9 +25,11 @@ use kprov_lang::Value;
 use kprov_planner::provider::Context;
 use rustix::process::{Resource, getrlimit, setrlimit};
 
+pub use detached::detached;
 pub use dialer::{Dialer, Stream};
 pub use host::{Host, Output, quote};
 pub use key::{HostKey, check_private_key};
+pub use known_hosts::KnownHosts;
 pub use link::Failure;
 pub use pin::Pin;
 pub use shell::shell;

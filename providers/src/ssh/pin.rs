@@ -93,7 +93,7 @@ impl Pin {
         Ok(self)
     }
 
-    pub(super) fn admits(&self, key: &HostKey) -> bool {
+    pub fn admits(&self, key: &HostKey) -> bool {
         let fingerprint = key.fingerprint();
         self.0.iter().any(|entry| entry.fingerprint == fingerprint)
     }
@@ -159,10 +159,18 @@ fn exported<'a>(first: &str, body: impl Iterator<Item = &'a str>) -> Option<Host
     openssh::public(&*key.ok()?).ok()?.map(|public| HostKey(public.wire()))
 }
 
-/// Whether the first field of a line of `known_hosts` has this name, plain or hashed.
-fn lists(hosts: &str, label: &str) -> bool {
+/// Whether the first field of a line of `known_hosts` has this name: plain, by a pattern, or hashed.
+pub(super) fn lists(hosts: &str, label: &str) -> bool {
     let Some(hashed) = hosts.strip_prefix("|1|") else {
-        return hosts.split(',').any(|host| host.eq_ignore_ascii_case(label));
+        let fits = |pattern: &&str| match pattern.trim_start_matches('!') {
+            plain if !plain.contains(['*', '?']) => plain.eq_ignore_ascii_case(label),
+            pattern => {
+                let pattern = regex::escape(pattern).replace(r"\*", ".*").replace(r"\?", ".");
+                regex::Regex::new(&format!("(?i)^{pattern}$")).is_ok_and(|pattern| pattern.is_match(label))
+            }
+        };
+        let fitting: Vec<_> = hosts.split(',').filter(fits).collect();
+        return !fitting.is_empty() && !fitting.iter().any(|pattern| pattern.starts_with('!'));
     };
     let matches = || {
         let (salt, hash) = hashed.split_once('|')?;

@@ -21,7 +21,9 @@ impl Resource for CertRequest {
             Attr::computed("id", Type::String, "The SHA-1 of the request."),
         ];
         let doc = "A request for a certificate, for a CA to sign.";
-        Schema::new("tls_cert_request", doc, identity::attributes().into_iter().chain(results)).role(Role::Logical)
+        Schema::new("tls_cert_request", doc, identity::attributes().into_iter().chain(results))
+            .deriving(&["cert_request_pem"], identity::NAMES)
+            .role(Role::Logical)
     }
 
     fn plan(&self, draft: &mut Draft) -> Result<(), Diagnostic> {

@@ -28,6 +28,9 @@ const FIELDS: [(&str, Nid, &str); 10] = [
     ("email_address", Nid::PKCS9_EMAILADDRESS, "`emailAddress`."),
 ];
 
+/// The arguments that anyone can read in the request or certificate.
+pub const NAMES: &[&str] = &["subject", "dns_names", "ip_addresses", "uris"];
+
 pub fn attributes() -> [Attr; 6] {
     let list = |name, doc| Attr::optional(name, Type::list(Type::String), doc).force_new();
     let fields = FIELDS.map(|(name, nid, doc)| {

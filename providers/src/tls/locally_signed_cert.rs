@@ -45,7 +45,9 @@ impl Resource for LocallySignedCert {
             Attr::computed("ca_key_algorithm", Type::String, "`RSA`, `ECDSA` or `ED25519`."),
         ];
         let doc = "A certificate signed by a CA whose key kprov has.";
-        Schema::new("tls_locally_signed_cert", doc, own.into_iter().chain(issue::attributes())).role(Role::Logical)
+        Schema::new("tls_locally_signed_cert", doc, own.into_iter().chain(issue::attributes()))
+            .deriving(&["cert_pem"], &["cert_request_pem"])
+            .role(Role::Logical)
     }
 
     fn plan(&self, draft: &mut Draft) -> Result<(), Diagnostic> {

@@ -1,6 +1,10 @@
 //! Keys and certificates.
 
+mod bundle;
 mod cert_request;
+mod chain;
+pub(crate) mod client;
+pub(crate) mod exposure;
 mod identity;
 mod issue;
 mod locally_signed_cert;
@@ -21,7 +25,7 @@ pub(crate) use issue::NOTICE;
 pub(crate) use issue::is_extended_use;
 use kprov_lang::Diagnostic;
 use kprov_planner::Plan;
-use kprov_planner::provider::{Provider, Registry, Resource};
+use kprov_planner::provider::{DataSource, Provider, Registry, Resource};
 pub use mint::{ClientCert, mint_client_cert};
 
 pub fn register(registry: &mut Registry) {
@@ -45,6 +49,10 @@ impl Provider for Tls {
             Arc::new(locally_signed_cert::LocallySignedCert::default()),
             Arc::new(signer::Signer { advancing: self.0.clone() }),
         ]
+    }
+
+    fn data_sources(&self) -> Vec<Arc<dyn DataSource>> {
+        vec![Arc::new(bundle::Bundle)]
     }
 
     fn check(&self, plan: &Plan) -> Vec<Diagnostic> {

@@ -4,31 +4,60 @@ use anyhow::{Context as _, Result, bail};
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
 
-/// The label and bytes of each block. Text around blocks, indentation and CRLF are allowed.
-pub fn blocks(text: &str) -> Result<Vec<(&str, Vec<u8>)>> {
-    let mut found = Vec::new();
-    let mut rest = text;
-    while let Some((_, start)) = rest.split_once("-----BEGIN ") {
-        let (label, start) = start.split_once("-----").context("a BEGIN line is cut short")?;
-        let (body, after) = start.split_once("-----END ").context("a block has no END line")?;
+pub struct Block<'a> {
+    pub label: &'a str,
+    body: &'a str,
+    /// The line that it begins on.
+    pub line: usize,
+}
+
+impl Block<'_> {
+    pub fn der(&self) -> Result<Vec<u8>> {
+        let Block { label, body, line } = self;
         if label.starts_with("ENCRYPTED") || body.contains("ENCRYPTED") {
             bail!("it is encrypted; decrypt it with `openssl pkey`");
         }
-        let body: String = body.split_whitespace().collect();
         // The decoder's own message would quote part of a key.
-        found.push((label, STANDARD.decode(body).ok().context("a block is not valid base64")?));
+        let der = STANDARD.decode(body.split_whitespace().collect::<String>()).ok();
+        der.with_context(|| {
+            format!("the block at line {line} is not valid base64; copy it again, with its line breaks")
+        })
+    }
+}
+
+/// Text around blocks, indentation and CRLF are allowed.
+pub fn blocks(text: &str) -> Result<Vec<Block<'_>>> {
+    let (mut found, mut rest, mut line) = (Vec::new(), text, 1);
+    while let Some((before, start)) = rest.split_once("-----BEGIN ") {
+        line += before.matches('\n').count();
+        let parts = start.split_once("-----").and_then(|(label, start)| Some((label, start.split_once("-----END ")?)));
+        let whole = parts.filter(|(label, (body, _))| !label.contains('\n') && !body.contains("-----BEGIN "));
+        let (label, (body, after)) = whole.with_context(|| format!("the block at line {line} has no END line"))?;
+        found.push(Block { label, body, line });
+        line += body.matches('\n').count();
         rest = after;
     }
     if found.is_empty() {
-        bail!("it is not PEM text: there is no BEGIN line");
+        let remedy =
+            if text.trim().starts_with("LS0t") { "use `base64decode`" } else { "give the text, as in `file(PATH)`" };
+        bail!("it is not PEM text, since there is no BEGIN line; {remedy}");
     }
     Ok(found)
 }
 
-/// The first block whose label ends with `kind`.
+/// The blocks whose labels end with `kind`, of which there must be some.
+pub fn all<'a>(text: &'a str, kind: &str) -> Result<Vec<Block<'a>>> {
+    let (wanted, others): (Vec<_>, Vec<_>) = blocks(text)?.into_iter().partition(|block| block.label.ends_with(kind));
+    match others.first() {
+        Some(other) if wanted.is_empty() => bail!("it has no {kind} block, and its first is {:?}", other.label),
+        _ => Ok(wanted),
+    }
+}
+
+/// The label and bytes of the first of [`all`].
 pub fn first<'a>(text: &'a str, kind: &str) -> Result<(&'a str, Vec<u8>)> {
-    let found = blocks(text)?.into_iter().find(|(label, _)| label.ends_with(kind));
-    found.with_context(|| format!("it has no {kind} block"))
+    let block = all(text, kind)?.remove(0);
+    Ok((block.label, block.der()?))
 }
 
 pub fn encode(label: &str, der: &[u8]) -> String {

@@ -19,6 +19,7 @@ impl Resource for SelfSignedCert {
         let attributes =
             identity::attributes().into_iter().chain([own.default(false).force_new()]).chain(issue::attributes());
         Schema::new("tls_self_signed_cert", "A certificate signed by its own key, such as a CA's.", attributes)
+            .deriving(&["cert_pem"], identity::NAMES)
             .role(Role::Logical)
     }
 

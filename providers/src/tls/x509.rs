@@ -1,6 +1,6 @@
 //! Reading keys and certificates, and signing new certificates.
 
-use anyhow::{Context as _, Result, bail, ensure};
+use anyhow::{Context as _, Result, bail};
 use jiff::{SignedDuration, Timestamp};
 use kprov_lang::Value;
 use kprov_planner::provider::Draft;
@@ -32,13 +32,35 @@ pub fn private_key(text: &str) -> Result<PKey<Private>> {
 
 /// Reads the first certificate.
 pub fn certificate(text: &str) -> Result<X509> {
-    X509::from_der(&pem::first(text, "CERTIFICATE")?.1).ok().context("its CERTIFICATE block is damaged")
+    decode(&pem::all(text, "CERTIFICATE")?[0])
 }
 
-/// Reads every certificate.
+/// Reads every certificate, of which there must be one. Other blocks are left out.
 pub fn certificates(text: &str) -> Result<Vec<X509>> {
-    let blocks = pem::blocks(text)?.into_iter().filter(|(label, _)| label.ends_with("CERTIFICATE"));
-    blocks.map(|(_, der)| X509::from_der(&der).ok().context("a CERTIFICATE block is damaged")).collect()
+    pem::all(text, "CERTIFICATE")?.iter().map(decode).collect()
+}
+
+fn decode(block: &pem::Block) -> Result<X509> {
+    X509::from_der(&block.der()?)
+        .ok()
+        .with_context(|| format!("the CERTIFICATE block at line {} is damaged", block.line))
+}
+
+/// Certificates as every program reads them.
+pub fn to_pem<'a>(certificates: impl IntoIterator<Item = &'a X509>) -> Result<String> {
+    certificates.into_iter().map(|certificate| Ok(pem::encode("CERTIFICATE", &certificate.to_der()?))).collect()
+}
+
+/// Whether `issuer`'s key signed the certificate.
+pub fn has_signed(issuer: &X509, certificate: &X509) -> bool {
+    issuer.public_key().and_then(|key| certificate.verify(&key)).unwrap_or(false)
+}
+
+/// An extension's value, such as that of `Basic Constraints`. The library shows those only as text.
+pub fn extension(certificate: &X509, name: &str) -> Option<String> {
+    let (shown, heading) = (certificate.to_text().ok()?, format!("X509v3 {name}:"));
+    let shown = String::from_utf8_lossy(&shown);
+    shown.lines().skip_while(|line| !line.trim().starts_with(&heading)).nth(1).map(str::to_owned)
 }
 
 /// When the first certificate ends.
@@ -84,6 +106,10 @@ pub fn start<T: HasPublic>(
     Ok(builder)
 }
 
+pub fn is_for<T: HasPublic>(certificate: &X509, key: &PKeyRef<T>) -> bool {
+    certificate.public_key().is_ok_and(|own| own.public_eq(key))
+}
+
 /// A CA's certificate, and the key that is known to match it.
 pub struct Authority {
     pub cert: X509,
@@ -91,11 +117,12 @@ pub struct Authority {
 }
 
 impl Authority {
+    /// The certificate may stand anywhere among others.
     pub fn new(cert_pem: &str, key_pem: &str) -> Result<Authority> {
-        let cert = certificate(cert_pem).context("cannot read the CA's certificate")?;
+        let certificates = certificates(cert_pem).context("cannot read the CA's certificate")?;
         let key = private_key(key_pem).context("cannot read the CA's private key")?;
-        ensure!(cert.public_key()?.public_eq(&key), "the CA's private key does not match the CA's certificate");
-        Ok(Authority { cert, key })
+        let cert = certificates.into_iter().find(|cert| is_for(cert, &key));
+        Ok(Authority { cert: cert.context("the CA's private key does not match the CA's certificate")?, key })
     }
 
     /// When it expires, if that is within `notice` and within the last quarter of its life.
@@ -118,8 +145,9 @@ impl Authority {
 
 /// Makes it no change when an argument holds the same PEM blocks as before, saved another way.
 pub(super) fn keep_same_pem(draft: &mut Draft, name: &str) {
-    let blocks =
-        |value: &Value| Some(pem::blocks(value.as_str()?).ok()?.into_iter().map(|(_, der)| der).collect::<Vec<_>>());
+    let blocks = |value: &Value| {
+        pem::blocks(value.as_str()?).ok()?.iter().map(|block| block.der().ok()).collect::<Option<Vec<_>>>()
+    };
     if let Some(prior) = draft.prior.filter(|_| draft.changes(name))
         && blocks(draft.get(name)).is_some_and(|now| Some(now) == blocks(prior.attr(name)))
     {

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context as _, Result, ensure};
+use anyhow::{Context as _, Result};
 use openssl::sha::{sha1, sha256};
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::crypto::{CryptoProvider, WebPkiSupportedAlgorithms, verify_tls12_signature, verify_tls13_signature};
@@ -34,11 +34,10 @@ impl Trust {
             Trust::System => builder,
             Trust::CaFile(path) => {
                 let pem = std::fs::read(path).with_context(|| format!("cannot read the CA file {}", path.display()))?;
-                let certificates =
-                    reqwest::Certificate::from_pem_bundle(pem.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&pem));
-                let certificates = certificates.unwrap_or_default();
-                ensure!(!certificates.is_empty(), "the CA file {} holds no PEM certificate", path.display());
-                builder.tls_certs_only(certificates)
+                let roots = crate::tls::client::roots(&String::from_utf8_lossy(&pem));
+                builder.tls_certs_only(
+                    roots.with_context(|| format!("the CA file {} holds no PEM certificate", path.display()))?,
+                )
             }
             Trust::Thumbprint(digest) => {
                 let provider = CryptoProvider::get_default().context("TLS is not set up")?;

@@ -60,7 +60,7 @@ impl Drawing {
             Step {
                 name: step_name(plan, at),
                 action: acts.map_or(if change.is_some() { "noop" } else { "barrier" }, |change| words(change).1),
-                unit: change.map(unit_name).unwrap_or_default(),
+                unit: change.map(|change| unit_name(plan, change)).unwrap_or_default(),
                 disruption: acts.and_then(|change| change.effects.disruption()).as_deref().map(one_line),
             }
         };
@@ -97,8 +97,8 @@ pub fn step_name(plan: &Plan, at: NodeIndex) -> String {
     }
 }
 
-pub fn unit_name(change: &Change) -> String {
-    change.unit.as_ref().map(|unit| one_line(&format!("{}/{}", unit.cluster, unit.name))).unwrap_or_default()
+pub fn unit_name(plan: &Plan, change: &Change) -> String {
+    plan.shown_unit(change).map(|unit| one_line(&format!("{}/{}", unit.cluster, unit.name))).unwrap_or_default()
 }
 
 pub fn kind_name(kind: EdgeKind) -> &'static str {

@@ -11,6 +11,7 @@ use super::{filter, initial_tags, new_id, tags_all};
 use crate::attrs::Attrs;
 use crate::aws::api::Api;
 use crate::aws::managed::{Kind, fixed, optional, output, tagged, text};
+use crate::aws::names;
 use crate::aws::tags::Tags;
 
 pub struct KeyPair;
@@ -42,9 +43,14 @@ impl Kind for KeyPair {
             output("fingerprint", "Its fingerprint."),
         ];
         tagged("aws_key_pair", "An SSH public key for instances. Its ID is its name.", attributes)
+            .deriving(&["id"], &["key_name"])
+            .deriving(&["fingerprint"], &["public_key"])
     }
 
     fn plan(&self, draft: &mut Draft) -> Result<(), Diagnostic> {
+        let plain =
+            |name: &str| name.len() <= 255 && name.trim() == name && name.chars().all(|c| matches!(c, ' '..='~'));
+        names::require(draft, "key_name", plain, "up to 255 ASCII characters, with no space at either end")?;
         let key = draft.planned().text("public_key");
         if key.contains("PRIVATE KEY") {
             return Err(draft.invalid("public_key", "this is a private key").help("give the .pub file"));

@@ -72,6 +72,7 @@ impl Kind for Route {
             "One route in a table that has no `route` blocks.",
             place.into_iter().chain(target_attributes()),
         )
+        .deriving(&["id"], &["route_table_id", "destination_cidr_block"])
     }
 
     fn plan(&self, draft: &mut Draft) -> Result<(), Diagnostic> {

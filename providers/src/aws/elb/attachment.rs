@@ -46,6 +46,7 @@ impl Kind for Attachment {
             "One target of a group. Import it as `GROUP,TARGET[,PORT]`.",
             attributes,
         )
+        .deriving(&["id"], &["target_group_arn", "target_id", "port"])
     }
 
     async fn observe(&self, api: Api<'_>, objects: &[&Value]) -> Result<Vec<Option<Value>>> {

@@ -68,6 +68,7 @@ impl Kind for Listener {
             output("arn", "Its ARN."),
         ];
         tagged("aws_lb_listener", "A port of a load balancer.", attributes)
+            .deriving(&["id", "arn"], &["load_balancer_arn"])
     }
 
     async fn observe(&self, api: Api<'_>, objects: &[&Value]) -> Result<Vec<Option<Value>>> {

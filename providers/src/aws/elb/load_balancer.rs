@@ -10,6 +10,7 @@ use super::{check_name, list, made_by, name, ours_or_none, with_tags};
 use crate::attrs::Attrs;
 use crate::aws::api::Api;
 use crate::aws::managed::{Kind, SETTLE, differs, output, set_of, strings, switch, tagged, text};
+use crate::aws::names;
 use crate::aws::tags::{self, Tags};
 
 /// Each argument, and AWS's name for it.
@@ -57,7 +58,7 @@ impl Kind for LoadBalancer {
             output("zone_id", "The zone of that name, for an alias record."),
             output("vpc_id", "Its VPC."),
         ];
-        tagged("aws_lb", "A load balancer.", attributes)
+        tagged("aws_lb", "A load balancer.", attributes).deriving(&["id", "arn", "dns_name"], &["name"])
     }
 
     fn plan(&self, draft: &mut Draft) -> Result<(), Diagnostic> {
@@ -68,6 +69,12 @@ impl Kind for LoadBalancer {
         {
             draft.replace("security_groups");
         }
+        names::require(
+            draft,
+            "name",
+            |name| !name.starts_with("internal-"),
+            "one that doesn't start with `internal-`",
+        )?;
         check_name(draft)
     }
 

@@ -76,10 +76,17 @@ impl Kind for TargetGroup {
             Attr::blocks("health_check", 0, 1, "How targets are checked.", check).or_computed(),
             output("arn", "Its ARN."),
         ];
-        tagged("aws_lb_target_group", "The targets of a listener.", attributes)
+        tagged("aws_lb_target_group", "The targets of a listener.", attributes).deriving(&["id", "arn"], &["name"])
     }
 
     fn plan(&self, draft: &mut Draft) -> Result<(), Diagnostic> {
+        let check = block(draft.config, "health_check");
+        if check.text("protocol") == "TCP"
+            && let Some(name) = ["path", "matcher"].into_iter().find(|name| optional(check, name).is_some())
+        {
+            let error = draft.invalid("health_check", format!("a TCP health check has no `{name}`"));
+            return Err(error.help("remove it, or set `protocol` to HTTP or HTTPS"));
+        }
         check_name(draft)
     }
 

@@ -65,7 +65,8 @@ pub fn plan_name(draft: &mut Draft) -> Result<(), Diagnostic> {
     whole_number(draft, "ttl", 0..=i32::MAX.into())?;
     let Some(name) = draft.get("name").as_str().map(str::to_owned) else { return Ok(()) };
     if !name.is_empty() {
-        data::name(&name).map_err(|error| draft.invalid("name", format!("cannot use the name {name:?}: {error}")))?;
+        data::name(&name.replace("\\052", "*"))
+            .map_err(|error| draft.invalid("name", format!("cannot use the name {name:?}: {error}")))?;
     }
     if draft
         .prior
@@ -110,6 +111,8 @@ impl Kind for Record {
             output("fqdn", "Its whole name, without a final dot."),
         ];
         untagged("aws_route53_record", "A record set. Its ID is `ZONE_NAME_TYPE`.", attributes)
+            .deriving(&["fqdn"], &["name"])
+            .deriving(&["id"], &["zone_id", "name"])
     }
 
     fn plan(&self, draft: &mut Draft) -> Result<(), Diagnostic> {
@@ -120,6 +123,9 @@ impl Kind for Record {
             return Err(draft
                 .invalid("records", "a record has either `records` and `ttl`, or an `alias` block")
                 .help("give one or the other"));
+        }
+        if draft.planned().text("type") == "CNAME" && records.is_wholly_known() && records.items().len() > 1 {
+            return Err(draft.invalid("records", "a CNAME has one value").help("keep one"));
         }
         records.items().iter().try_for_each(|value| check_value(draft, "records", value))?;
         let (planned, kind) = (draft.planned().clone(), draft.planned().text("type").to_owned());

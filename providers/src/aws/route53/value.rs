@@ -106,6 +106,7 @@ impl Kind for SetValue {
             output("fqdn", "Its whole name, without a final dot."),
         ];
         untagged(KIND, "One value of a record set. Import it as `ZONE/NAME/TYPE/VALUE`.", attributes)
+            .deriving(&["fqdn"], &["name"])
     }
 
     fn plan(&self, draft: &mut Draft) -> Result<(), Diagnostic> {

@@ -13,6 +13,9 @@ use crate::attrs::Attrs;
 use crate::vsphere::client::{Client, Fault};
 use crate::vsphere::properties::TASK_TIMEOUT;
 
+/// `kprov/flatcar` has a unit that sets it.
+const HOST_KEY: &str = "guestinfo.kprov.host_key";
+
 pub fn range(text: &str) -> Option<IpNet> {
     text.parse().ok().or_else(|| text.parse::<IpAddr>().ok().map(IpNet::from))
 }
@@ -41,6 +44,14 @@ pub fn addresses(machine: &Machine, object: &Value) -> Vec<String> {
     addresses.retain(|address| machine.power() == "on" && !ignored.iter().any(|range| range.contains(address)));
     addresses.sort_by_key(IpAddr::is_ipv6);
     addresses.iter().map(IpAddr::to_string).collect()
+}
+
+/// The SSH host keys that the guest has published.
+pub fn host_keys(machine: &Machine) -> Poll<String> {
+    match machine.setting(HOST_KEY).filter(|keys| !keys.trim().is_empty()) {
+        Some(keys) => Poll::Ready(keys.into()),
+        None => Poll::Pending(format!("the guest has not set {HOST_KEY}")),
+    }
 }
 
 pub async fn wait_for_address(client: &Client, ctx: &Context, machine: &Machine, object: &Value) -> Result<()> {

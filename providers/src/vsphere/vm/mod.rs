@@ -14,7 +14,7 @@ mod template;
 use anyhow::{Context as _, Result, anyhow, ensure};
 use async_trait::async_trait;
 use kprov_lang::{Diagnostic, Value};
-use kprov_planner::provider::{Context, Disruption, Draft, Harm, Observed, Resource, Schema};
+use kprov_planner::provider::{Context, Disruption, Draft, Harm, Observed, Poll, Resource, Schema};
 use uuid::Uuid;
 
 use super::Session;
@@ -43,6 +43,14 @@ impl Resource for VirtualMachine {
 
     fn deletion_disrupts(&self, prior: &Value) -> Vec<Disruption> {
         vec![Disruption::new(Harm::MachineDown, format!("destroys the machine {} and its disks", prior.attr("name")))]
+    }
+
+    fn attests(&self) -> bool {
+        true
+    }
+
+    async fn attest(&self, _ctx: &Context, machine: &Value) -> Result<Poll<String>> {
+        Ok(guest::host_keys(&find(self.0.client()?, machine).await?.context("the machine has been deleted")?))
     }
 
     async fn read(&self, _ctx: &Context, prior: &Value) -> Result<Observed> {

@@ -1,6 +1,7 @@
 //! `aws_instance`.
 
 mod change;
+mod console;
 mod foresee;
 mod launch;
 mod schema;
@@ -13,7 +14,7 @@ use aws_sdk_ec2::types::{self, DeviceType, Filter, InstanceAttributeName, Instan
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use kprov_lang::{Diagnostic, Value};
-use kprov_planner::provider::{Draft, Schema};
+use kprov_planner::provider::{Draft, Poll, Schema};
 
 use super::{by, tags_all};
 use crate::attrs::Attrs;
@@ -150,6 +151,14 @@ impl Kind for Instance {
     async fn delete(&self, api: Api<'_>, prior: &Value) -> Result<()> {
         call!(api, api.ec2.terminate_instances().instance_ids(prior.text("id")))?;
         change::wait(api, prior.text("id"), &[State::Terminated]).await.map(drop)
+    }
+
+    fn attests(&self) -> bool {
+        true
+    }
+
+    async fn attest(&self, api: Api<'_>, machine: &Value) -> Result<Poll<String>> {
+        console::host_keys(api, machine.text("id")).await
     }
 
     async fn sketch(&self, api: Api<'_>, id: &str) -> Result<Value> {

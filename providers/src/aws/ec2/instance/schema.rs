@@ -77,7 +77,9 @@ pub fn schema() -> Schema {
         output("private_dns", "Its name in the VPC."),
         output("primary_network_interface_id", "Its network interface, for routes."),
     ];
-    tagged(super::KIND, "A virtual machine.", attributes).role(Role::Container)
+    tagged(super::KIND, "A virtual machine.", attributes)
+        .deriving(&["private_dns"], &["private_ip"])
+        .role(Role::Container)
 }
 
 pub fn user_data(instance: &Value) -> Result<Vec<u8>, base64::DecodeError> {

@@ -1,0 +1,40 @@
+//! The certificates and keys that users give for kprov's own TLS connections.
+
+use anyhow::{Context as _, Result};
+use kprov_lang::Diagnostic;
+use kprov_planner::provider::Draft;
+use reqwest::{Certificate, Identity};
+
+use super::x509::{self, Authority};
+
+pub fn roots(text: &str) -> Result<Vec<Certificate>> {
+    x509::certificates(text)?.iter().map(|root| Ok(Certificate::from_der(&root.to_der()?)?)).collect()
+}
+
+/// A client's certificates with its own first, and its key, as every TLS library reads them.
+pub fn pair(cert_pem: &str, key_pem: &str) -> Result<(String, String)> {
+    let mut chain = x509::certificates(cert_pem).context("cannot read the client's certificate")?;
+    let key = x509::private_key(key_pem).context("cannot read the client's key")?;
+    let own = chain.iter().position(|certificate| x509::is_for(certificate, &key));
+    chain[..=own.context("the client's key does not match its certificate")?].rotate_right(1);
+    Ok((x509::to_pem(&chain)?, String::from_utf8(key.private_key_to_pem_pkcs8()?)?))
+}
+
+pub fn identity(cert_pem: &str, key_pem: &str) -> Result<Identity> {
+    let (chain, key) = pair(cert_pem, key_pem)?;
+    Identity::from_pem((chain + &key).as_bytes()).context("cannot use the client's certificate and key")
+}
+
+/// Checks whichever of `ca_cert_pem`, `ca_key_pem`, `client_cert_pem` and `client_key_pem` a resource has.
+pub fn check(draft: &Draft) -> Result<(), Diagnostic> {
+    let text = |name| draft.get(name).as_str();
+    let judge = |name, outcome: Option<Result<()>>| match outcome {
+        Some(Err(error)) => Err(draft.invalid(name, format!("invalid `{name}`: {error:#}"))),
+        _ => Ok(()),
+    };
+    judge("ca_cert_pem", text("ca_cert_pem").map(|bundle| roots(bundle).map(drop)))?;
+    let signer = text("ca_cert_pem").zip(text("ca_key_pem"));
+    judge("ca_key_pem", signer.map(|(bundle, key)| Authority::new(bundle, key).map(drop)))?;
+    let client = text("client_cert_pem").zip(text("client_key_pem"));
+    judge("client_cert_pem", client.map(|(cert, key)| identity(cert, key).map(drop)))
+}
