@@ -58,6 +58,11 @@ impl Evaluator<'_> {
             match value.map_err(|error| self.changes[at].blame(error)) {
                 Ok(value) => {
                     self.write_down(scope, &value, &block.span)?;
+                    let change = &self.changes[at];
+                    if let Handler::Data(source) = &self.instances[at].kind.handler {
+                        let ctx = Context::new(self.run.world.clone(), change.object.address.clone());
+                        self.diagnostics.extend(source.warnings(&ctx, &value).into_iter().map(|one| change.blame(one)));
+                    }
                     self.changes[at].after = Some(value);
                 }
                 Err(mut error) if block.advisory => {
