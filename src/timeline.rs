@@ -5,8 +5,9 @@ use std::time::Instant;
 
 use kprov_planner::{Event, Node, ObjectKey, Operation, Plan};
 use petgraph::Direction::Incoming;
+use petgraph::algo::toposort;
 use petgraph::graph::NodeIndex;
-use petgraph::visit::{EdgeFiltered, EdgeRef, Topo, Walker};
+use petgraph::visit::{EdgeFiltered, EdgeRef};
 use serde::{Deserialize, Serialize};
 
 use crate::progress::verbs;
@@ -101,7 +102,7 @@ fn critical_path(plan: &Plan, spans: &[Span], span_at: &HashMap<NodeIndex, usize
         let waits = graph.edges_directed(at, Incoming).filter(|edge| edge.weight().orders);
         waits.max_by(|a, b| done[a.source().index()].total_cmp(&done[b.source().index()]))
     };
-    for at in Topo::new(&ordering).iter(&ordering) {
+    for at in toposort(&ordering, None).unwrap_or_default() {
         let inherited = || latest(&done, at).map_or(f64::NEG_INFINITY, |edge| done[edge.source().index()]);
         done[at.index()] = span_at.get(&at).map_or_else(inherited, |span| spans[*span].end);
     }

@@ -61,7 +61,7 @@ impl Evaluator<'_> {
             let (mut preconditions, checked) = self.conditions(place, &block.lifecycle.preconditions, subject)?;
             let config = self.decode(place, &kind.schema.attributes, &block.body, &block.span)?;
             (1..copies_in_state(&kind)).try_for_each(|_| self.write_down(scope, &config, &block.span))?;
-            preconditions.extend(self.scopes[scope].checks.iter().cloned());
+            preconditions.extend(self.scopes[scope].checks.iter().take_while(|_| !self.run.validating).cloned());
             let wanted = Wanted {
                 block: block.clone(),
                 arguments: (config.entries().iter())
