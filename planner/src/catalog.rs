@@ -53,6 +53,10 @@ pub(crate) enum Handler {
 }
 
 impl Kind {
+    pub fn is_remembered(&self) -> bool {
+        matches!(&self.handler, Handler::Data(source) if source.is_remembered())
+    }
+
     /// # Panics
     /// For a data source, which is never stored or diffed.
     pub fn resource(&self) -> &Arc<dyn Resource> {

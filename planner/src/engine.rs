@@ -190,7 +190,15 @@ impl Engine {
     /// Returns the warnings.
     pub fn validate(&self, inputs: &[Input]) -> Result<Vec<Diagnostic>, Diagnostics> {
         let options = Options { inputs: inputs.to_vec(), ..Options::default() };
-        self.run(&State::default(), &options, Tape::default(), true).map(|plan| plan.warnings)
+        let state = State::default();
+        let warnings = self.run(&state, &options, Tape::default(), true)?.warnings;
+        // That has passed over whatever has no instances with these inputs.
+        let errors = self.with_run(&options, Tape::default(), true, |run| {
+            let mut catalog = Catalog::new(&self.registry);
+            let priors = Priors::new(run.root, &state, &mut catalog, run.world.clone(), run.tape.clone())?;
+            Ok::<_, Diagnostics>(Evaluator::new(Run { sketching: true, ..run }, catalog, priors).sketch())
+        })?;
+        if errors.is_empty() { Ok(warnings) } else { Err(Diagnostics(errors)) }
     }
 
     /// Refreshes and plans, changing neither state nor the world.
@@ -232,6 +240,7 @@ impl Engine {
             root: &self.root,
             options,
             validating,
+            sketching: false,
             now,
             env: &env,
             world: &world,

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use kprov_lang::{Diagnostic, Path, Span, Str, Value};
-use kprov_state::{Address, Object, ObjectKey, Unit};
+use kprov_state::{Address, Object, ObjectKey, Record, Unit};
 
 use crate::Graph;
 use crate::provider::{Effects, Harm, Related};
@@ -109,6 +109,11 @@ impl Change {
             user_span: None,
             standing: Arc::default(),
         }
+    }
+
+    /// The record that stores a data source's answer.
+    pub(crate) fn remembering(&self, answer: &Value) -> Record {
+        Record::Put(self.object.clone(), Arc::new(Object::new(self.provider.clone(), answer.without_sources())))
     }
 
     /// Whether a plan should show it.

@@ -59,7 +59,7 @@ impl Priors {
                 error
             })
         };
-        for (key, object) in &state.objects {
+        for (key, object) in state.objects.iter().filter(|(key, _)| !key.address.data) {
             priors.insert(key.clone(), kind_of(&key.address, object)?, object.clone())?;
         }
         for (address, intent) in &state.intents {

@@ -78,6 +78,11 @@ impl Resource for Machine {
         }
         let config = object.attr("ignition").as_str().map(ignition::validate).transpose();
         let config = config.map_err(|error| draft.invalid("ignition", format!("invalid Ignition config: {error}")))?;
+        for text in config.iter().flat_map(|config| &config.warnings) {
+            let mut warning = draft.invalid("ignition", text);
+            warning.severity = kprov_lang::Severity::Warning;
+            draft.warn(warning);
+        }
 
         let Some(prior) = draft.prior else {
             let unless = if object.flag("only_if_empty") {

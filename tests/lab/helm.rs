@@ -37,3 +37,57 @@ fn a_chart_is_rendered_with_its_values_and_without_its_tests() {
     project.run(&["plan"]).fails().says("sensitive");
     project.env("PATH", "/nowhere").run(&["plan"]).fails().says("cannot run `helm`");
 }
+
+#[test]
+#[ignore = "needs helm; run tests/run"]
+fn what_a_chart_makes_up_stays_secret_and_stays_until_the_chart_or_its_values_change() {
+    let project = Project::new(
+        r#"
+        variable "colour" { default = "blue" }
+        resource "terraform_data" "colour" { input = var.colour }
+        data "helm_template" "shop" {
+          for_each = { planned = var.colour, late = terraform_data.colour.output }
+          name     = "shop"
+          chart    = "chart"
+          values   = ["colour: ${each.value}"]
+        }
+        resource "local_file" "shop" {
+          for_each = data.helm_template.shop
+          filename = "${each.key}.yaml"
+          content  = each.value.manifest
+        }
+        "#,
+    )
+    .env("PATH", cached_binary("helm", "4.2.0").parent().unwrap().to_str().unwrap());
+    project.write("chart/Chart.yaml", "{apiVersion: v2, name: shop, version: 1.0.0}");
+    project.write("chart/.helmignore", "*.swp");
+    project.write(
+        "chart/templates/a.yaml",
+        "apiVersion: v1\nkind: Secret\nmetadata:\n  name: a\n  annotations:\n    made: {{ now | quote }}\nstringData:\n  \
+         password: hunter{{ randAlphaNum 16 }}\n  id: {{ uuidv4 }}\n  ca: {{ (genCA \"a\" 9).Key | b64enc }}\n  colour: {{ .Values.colour }}\n",
+    );
+    let files = || ["planned.yaml", "late.yaml"].map(|name| project.read(name));
+    project.run(&["plan", "-out=saved"]).ok().never_says("hunter");
+    project.run(&["apply", "saved"]).ok().never_says("hunter");
+    let first = files();
+    assert!(first.iter().all(|text| text.contains("password: hunter")));
+    project.write("chart/.a.swp", "");
+    project.assert_no_changes();
+    project.run(&["apply", "-auto-approve", "-replace=terraform_data.colour"]).ok();
+    project.run(&["apply", "-auto-approve", "-target=terraform_data.colour"]).ok();
+    project.run(&["apply", "-auto-approve", "-refresh-only"]).ok();
+    project.assert_no_changes();
+    assert_eq!(files(), first);
+    for command in [&["show"][..], &["show", "-json"], &["state", "list"], &["graph"], &["drift"]] {
+        project.run(command).ok().never_says("hunter");
+    }
+
+    project.edit("main.tf", "blue", "green");
+    project.apply().says("the passwords and keys that it makes up change").never_says("hunter");
+    project.edit("chart/templates/a.yaml", "colour: ", "color: ");
+    project.apply();
+    assert!(files().iter().all(|text| text.contains("color: green")));
+    project.assert_no_changes();
+    project.destroy();
+    assert!(project.state().objects.is_empty());
+}

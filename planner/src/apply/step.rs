@@ -416,7 +416,12 @@ impl Applier<'_> {
                 self.contents.remove(&at).into_iter().flatten().for_each(|(node, content)| self.forget(node, content));
                 Ok(())
             }
-            Operation::Read | Operation::Verify => instance.wanted.iter().try_for_each(|wanted| wanted.fulfil(value)),
+            Operation::Read | Operation::Verify => {
+                if instance.kind.is_remembered() {
+                    self.ledger.record(self.plan.changes[at].remembering(value), None);
+                }
+                instance.wanted.iter().try_for_each(|wanted| wanted.fulfil(value))
+            }
             Operation::Create if running.provisioning => {
                 let key = &self.plan.changes[at].object;
                 let object = self.ledger.object(key).ok_or_else(vanished)?;

@@ -28,22 +28,23 @@ impl Evaluator<'_> {
             let ctx = Context::new(self.run.world.clone(), self.changes[at].object.address.clone())
                 .with_standing(self.changes[at].standing.clone());
             let offline = matches!(&kind.handler, Handler::Data(source) if source.reads_only_state());
-            let reason = if !config.is_wholly_known() || (!offline && (!settled || self.run.validating)) {
-                "its arguments are known only after apply"
-            } else if !matches!(&kind.handler, Handler::Data(source) if source.is_pure(&config))
-                && (self.is_changing(&declared) || (names_resource && self.is_changing(&direct)))
-            {
-                "it depends on a resource that changes"
-            } else {
-                let tape = self.run.tape;
-                reads.push(async move {
-                    let live = async { Ok(Some(read(&kind, &ctx, &config).await?)) };
-                    let answer = tape.ask(format!("data {}", ctx.address()), &config, live).await;
-                    let answer = answer.and_then(|value| value.context("the saved plan doesn't hold it"));
-                    (at, answer.map_err(|error| contract::explain(&error, &[&config])))
-                });
-                continue;
-            };
+            let reason =
+                if self.run.sketching || !config.is_wholly_known() || (!offline && (!settled || self.run.validating)) {
+                    "its arguments are known only after apply"
+                } else if !matches!(&kind.handler, Handler::Data(source) if source.is_pure(&config))
+                    && (self.is_changing(&declared) || (names_resource && self.is_changing(&direct)))
+                {
+                    "it depends on a resource that changes"
+                } else {
+                    let tape = self.run.tape;
+                    reads.push(async move {
+                        let live = async { Ok(Some(read(&kind, &ctx, &config).await?)) };
+                        let answer = tape.ask(format!("data {}", ctx.address()), &config, live).await;
+                        let answer = answer.and_then(|value| value.context("the saved plan doesn't hold it"));
+                        (at, answer.map_err(|error| contract::explain(&error, &[&config])))
+                    });
+                    continue;
+                };
             if let Handler::Data(source) = &kind.handler
                 && !self.run.validating
                 && let Err(error) = source.check_early(&ctx, &config)

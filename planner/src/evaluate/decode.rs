@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use kprov_lang::{Block, Body, Diagnostic, Environment, Expr, Kind, Marks, Reference, Span, Str, Value, budget};
+use kprov_lang::{Block, Body, Diagnostic, Environment, Expr, Kind, Marks, Reference, Span, Str, Type, Value, budget};
 
 use super::body::{Dynamic, dynamic, fit, unset, with_blocks};
 use super::reference::bound_value;
@@ -20,16 +20,17 @@ struct Decoder<'d> {
     look_up: &'d mut dyn FnMut(&Bound, &Reference) -> Decoded<Value>,
     env: &'d Arc<Environment>,
     applying: bool,
+    sketching: bool,
 }
 
 impl Evaluator<'_> {
     /// The body must have passed [`Self::check_shape`].
     pub(super) fn decode(&mut self, place: Place, attributes: &[Attr], body: &Body, header: &Span) -> Outcome<Value> {
-        let env = self.run.env;
+        let (env, sketching) = (self.run.env, self.run.sketching);
         let look_up = &mut |bound: &Bound, reference: &Reference| {
             self.lookup(Place { scope: place.scope, each: place.each, bound }, reference).map_err(|Failed| None)
         };
-        let decoded = Decoder { look_up, env, applying: false }.body(place.bound, attributes, body, header);
+        let decoded = Decoder { look_up, env, applying: false, sketching }.body(place.bound, attributes, body, header);
         let decoded = decoded.map_err(|error| error.map_or(Failed, |error| self.fail(place.scope, error)))?;
         self.write_down(place.scope, &decoded, header).map(|()| decoded)
     }
@@ -73,6 +74,11 @@ impl Decoder<'_> {
             let collection = self.eval(bound, for_each)?;
             let collection = if self.applying { collection.resolve()? } else { collection };
             marks.absorb(collection.marks());
+            if self.sketching {
+                let any = Value::object(["key", "value"].map(|name| (name, Value::unknown(Type::Dynamic))));
+                self.body(&[bound, &[(iterator, any)]].concat(), inner, &content.body, &block.span)?;
+                continue;
+            }
             if collection.is_unknown() && !self.applying {
                 return Ok(self.postpone(bound, attr, own.cloned().collect(), header.clone())?.marked(&marks));
             }
@@ -83,6 +89,9 @@ impl Decoder<'_> {
                 let bound = [bound, &[(iterator.clone(), element)]].concat();
                 items.push(self.body(&bound, inner, &content.body, &block.span)?);
             }
+        }
+        if self.sketching && own.clone().any(|block| &*block.kind == "dynamic") {
+            return Ok(Value::unknown(attr.ty.clone()));
         }
         check_number(attr, *nesting, items.len()).map_err(|error| error.at(last))?;
         Ok(contract::blocks(attr, *nesting, items).marked(&marks))
@@ -103,7 +112,8 @@ impl Decoder<'_> {
                     None => Ok(known[&(name.names.clone(), name.then.clone())].clone()),
                 }
             };
-            let decoded = Decoder { look_up, env: &env, applying: true }.nested(&[], &attr, &blocks, &header);
+            let decoded =
+                Decoder { look_up, env: &env, applying: true, sketching: false }.nested(&[], &attr, &blocks, &header);
             decoded.map_err(|error| error.expect("nothing is recorded during apply"))
         }))
     }

@@ -21,7 +21,9 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
 use kprov_lang::budget::{self, WRITTEN, written_size};
-use kprov_lang::{Diagnostic, Diagnostics, Environment, Expr, Marks, Severity, SourceNode, Sources, Span, Str, Value};
+use kprov_lang::{
+    Diagnostic, Diagnostics, Environment, Expr, Marks, Severity, SourceNode, Sources, Span, Str, Type, Value,
+};
 use kprov_state::{Address, InstanceKey, ModulePath};
 
 use crate::catalog::Catalog;
@@ -164,6 +166,9 @@ pub(crate) struct Run<'a> {
     pub options: &'a Options,
     /// Nothing may touch the world, and unset variables are unknown.
     pub validating: bool,
+    /// While validating: every variable is unknown, and every block has one instance, which stands for any. No provider
+    /// or condition is asked, and built-in modules are not entered.
+    pub sketching: bool,
     pub now: jiff::Timestamp,
     pub env: &'a Arc<Environment>,
     pub world: &'a Arc<World>,
@@ -225,6 +230,13 @@ impl<'a> Evaluator<'a> {
         names.filter_map(|name| Some((name.clone(), value(name)?))).collect()
     }
 
+    /// The errors of a run that is [`Run::sketching`].
+    pub fn sketch(mut self) -> Vec<Diagnostic> {
+        let _ = self.evaluate_scope(ROOT);
+        self.diagnostics.retain(|diagnostic| diagnostic.severity == Severity::Error);
+        self.diagnostics
+    }
+
     /// The outputs over the objects as they were found. One that cannot be computed from those stays as it is.
     pub fn refresh_outputs(&mut self, stored: &BTreeMap<Str, Value>) -> BTreeMap<Str, Value> {
         let (mut outputs, earlier) = (stored.clone(), self.diagnostics.len());
@@ -256,6 +268,9 @@ impl<'a> Evaluator<'a> {
         let variables: Vec<_> =
             module.variables.keys().map(|name| self.item(scope, Item::Variable(name.clone()))).collect();
         variables.into_iter().try_for_each(|variable| variable.map(drop))?;
+        if self.run.sketching && module.built_in {
+            return Ok(());
+        }
         self.check_provider_blocks(scope);
         let items = (module.locals.keys().cloned().map(Item::Local))
             .chain(module.resources.keys().cloned().map(Item::Resource))
@@ -369,12 +384,15 @@ impl<'a> Evaluator<'a> {
     }
 
     fn output(&mut self, scope: usize, name: &Str) -> Outcome<Value> {
+        if self.run.sketching && self.scopes[scope].module.built_in {
+            return Ok(Value::unknown(Type::Dynamic));
+        }
         let output = &self.scopes[scope].module.outputs[name];
         let subject = || format!("precondition of output `{name}`");
         let (waiting, _) = self.conditions(Place::module(scope), &output.preconditions, subject)?;
         self.checks.extend(waiting);
         let value = self.eval(Place::module(scope), &output.value)?;
-        if scope == ROOT && !output.sensitive && value.deep_marks().sensitive {
+        if scope == ROOT && !self.run.sketching && !output.sensitive && value.deep_marks().sensitive {
             let error = Diagnostic::error(format!("the output `{name}` holds a sensitive value")).at(&output.span);
             return Err(self.fail(scope, error.help("add `sensitive = true` to say that this is intended")));
         }
@@ -418,6 +436,9 @@ impl<'a> Evaluator<'a> {
         let code = code.map_err(|error| self.fail(place.scope, error.at(written)))?;
         let condition = self.eval(place, &rule.condition)?;
         let reads = condition.deep_marks().sources;
+        if self.run.sketching {
+            return self.bind(place, &rule.message).map(|_| (None, reads));
+        }
         if condition.as_bool() == Some(true) || code.is_some_and(|code| standing.waives(code.name)) {
             return Ok((None, reads));
         }

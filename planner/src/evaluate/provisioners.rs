@@ -21,7 +21,8 @@ impl Evaluator<'_> {
         provisioners: &[ProvisionerBlock],
         on_destroy: bool,
     ) -> Outcome<Vec<Provisioning>> {
-        let chosen = provisioners.iter().filter(|provisioner| provisioner.on_destroy == on_destroy);
+        let all = self.run.sketching;
+        let chosen = provisioners.iter().filter(|provisioner| all || provisioner.on_destroy == on_destroy);
         chosen.map(|provisioner| self.provisioner(place, provisioner)).collect()
     }
 
@@ -49,6 +50,12 @@ impl Evaluator<'_> {
     fn provisioner(&mut self, place: Place, block: &ProvisionerBlock) -> Outcome<Provisioning> {
         let provisioner = self.check_provisioner(place.scope, block)?;
         let config = self.decode(place, &provisioner.schema().attributes, &block.body, &block.span)?;
+        // Arguments that cannot work must not keep an object from being deleted.
+        if !block.on_destroy
+            && let Err(error) = provisioner.check(&config)
+        {
+            return Err(self.fail(place.scope, crate::contract::explain(&error, &[&config]).at(&block.span)));
+        }
         let mut connection = Value::null();
         if let (Some(schema), Some(inner)) = (provisioner.connection_schema(), &block.connection) {
             connection = self.decode(place, &schema.attributes, &inner.body, &inner.span)?;

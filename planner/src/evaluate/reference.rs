@@ -168,6 +168,9 @@ impl Evaluator<'_> {
         let mut parts = Vec::new();
         for (_, child) in self.call_instances(scope, name)? {
             let module = self.scopes[child].module;
+            if self.run.sketching && module.built_in {
+                continue;
+            }
             for (name, block) in &module.resources {
                 parts.push(self.block_changes(child, name, &block.span)?.1);
             }

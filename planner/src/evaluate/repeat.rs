@@ -57,7 +57,9 @@ impl Evaluator<'_> {
         };
         let value = self.eval(Place::module(scope), expr)?;
         let reads = value.marks().sources.clone();
-        let unknown = value.is_unknown() || (matches!(value.kind(), Kind::Set(_)) && !value.is_wholly_known());
+        let unknown = self.run.sketching
+            || value.is_unknown()
+            || (matches!(value.kind(), Kind::Set(_)) && !value.is_wholly_known());
         let instances = match repeat {
             _ if unknown && self.run.validating => Ok(vec![(InstanceKey::None, Each::unknown(repeat))]),
             _ if unknown => {

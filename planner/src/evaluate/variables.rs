@@ -152,6 +152,7 @@ impl Evaluator<'_> {
                 .help(format!("set it with -var {name}=…, in a .tfvars file, or with TF_VAR_{name}"))),
         };
         let value = value.map_err(|error| self.fail(scope, error))?;
+        let value = if self.run.sketching { Value::unknown(ty.clone()) } else { value };
         let value = if variable.sensitive { value.sensitive() } else { value };
         if variable.sensitive {
             self.run.world.secrets.learn_variable(&value);

@@ -20,6 +20,7 @@ pub(super) fn write(
     let mut prelude: Vec<_> = new.map(|(name, members)| Record::Barrier(name, members)).collect();
     plan.inner.unchecked = settle_intents(plan, priors, &mut prelude, errors);
     record_refresh(plan, priors, state, &mut prelude);
+    record_answers(plan, state, &mut prelude);
     if plan.changes.iter().any(|change| change.puts() || change.removes()) {
         prelude.push(Record::Edition(state.edition.saturating_add(1)));
     }
@@ -63,6 +64,24 @@ fn settle_intents(
     unchecked
 }
 
+/// Stores the answers of the data sources that are remembered, and drops those of blocks that have gone.
+fn record_answers(plan: &Plan, state: &State, prelude: &mut Vec<Record>) {
+    let mut declared = HashSet::new();
+    for (change, _) in plan.changes.iter().zip(&plan.inner.instances).filter(|(_, one)| one.kind.is_remembered()) {
+        declared.insert(&change.object);
+        let stored = state.objects.get(&change.object).map(|object| &object.attributes);
+        if let Some(answer) = change.after.as_ref().filter(|answer| answer.is_wholly_known() && stored != Some(answer))
+        {
+            prelude.push(change.remembering(answer));
+        }
+    }
+    let options = &plan.inner.options;
+    if plan.mode != Mode::RefreshOnly && options.targets.is_empty() && options.imports.is_empty() {
+        let gone = state.objects.keys().filter(|key| key.address.data && !declared.contains(key));
+        prelude.extend(gone.cloned().map(Record::Remove));
+    }
+}
+
 /// Records what refresh found, and the new edges of objects that are otherwise unchanged.
 fn record_refresh(plan: &Plan, priors: &Priors, state: &State, prelude: &mut Vec<Record>) {
     let unchanged: HashMap<_, _> = (plan.changes.iter().zip(&plan.inner.instances))
@@ -70,7 +89,7 @@ fn record_refresh(plan: &Plan, priors: &Priors, state: &State, prelude: &mut Vec
         .map(|(change, instance)| (&change.object, (change, instance)))
         .collect();
     let exists = |key| priors.objects.get(key).is_some_and(|prior| prior.found.is_some());
-    prelude.extend(state.objects.keys().filter(|key| !exists(key)).cloned().map(Record::Remove));
+    prelude.extend(state.objects.keys().filter(|key| !key.address.data && !exists(key)).cloned().map(Record::Remove));
     for (key, prior) in &priors.objects {
         let Some(found) = &prior.found else {
             // It was adopted from an intent, and then turned out to be gone.

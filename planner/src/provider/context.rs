@@ -267,6 +267,11 @@ impl Context {
         self.world.premises().edition
     }
 
+    /// What a data source that is remembered gave in the last apply.
+    pub fn last_answer(&self) -> Option<&Value> {
+        self.world.premises().objects.get(&self.address.clone().into()).map(|object| &object.attributes)
+    }
+
     /// Data that came with the request for this plan.
     pub fn attachment(&self, name: &str) -> Option<Arc<[u8]>> {
         self.world.premises().attachments.get(name).cloned()

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use async_trait::async_trait;
-use kprov_lang::{Type, Value};
+use kprov_lang::{Diagnostic, Type, Value};
 use kprov_planner::provider::{Attr, Context, DataSource, Provider, Resource, Schema};
 use serde_json::{Value as Json, json};
 
@@ -58,6 +58,10 @@ impl DataSource for Template {
         )
     }
 
+    fn is_remembered(&self) -> bool {
+        true
+    }
+
     fn check_early(&self, _: &Context, config: &Value) -> Result<()> {
         names::check_namespace(config.text("namespace"))
     }
@@ -69,9 +73,15 @@ impl DataSource for Template {
         let inputs = json!([chart.files().await?, inputs.map(|name| config.attr(name).to_json())]);
         let id = hex::encode(openssl::sha::sha256(inputs.to_string().as_bytes()));
 
-        let (first, second) = tokio::try_join!(chart.render(), chart.render())?;
-        let (manifest, second) = (installed(&first), installed(&second));
-        let generated = manifest != second && substance(&manifest).is_none_or(|one| Some(one) != substance(&second));
+        let (manifest, generated) = match ctx.last_answer().filter(|last| last.text("id") == id) {
+            Some(last) => (last.text("manifest").to_owned(), last.flag("generated")),
+            None => {
+                let (first, second) = tokio::try_join!(chart.render(), chart.render())?;
+                let (first, second) = (installed(&first), installed(&second));
+                let generated = first != second && substance(&first).is_none_or(|one| Some(one) != substance(&second));
+                (first, generated)
+            }
+        };
         let secret = config.attr("values").deep_marks().sensitive;
         let hidden_if = |secret: bool, text: String| if secret { Value::from(text).sensitive() } else { text.into() };
         Ok(config.with_all([
@@ -79,6 +89,14 @@ impl DataSource for Template {
             ("generated", generated.into()),
             ("id", hidden_if(secret, id)),
         ]))
+    }
+
+    fn warnings(&self, ctx: &Context, result: &Value) -> Vec<Diagnostic> {
+        let is_renewed = |last: &Value| last.flag("generated") && last.text("id") != result.text("id");
+        let warning =
+            Diagnostic::warning("the chart is rendered anew, so the passwords and keys that it makes up change")
+                .help("to keep one, give it in `values`");
+        Vec::from_iter((result.flag("generated") && ctx.last_answer().is_some_and(is_renewed)).then_some(warning))
     }
 }
 
