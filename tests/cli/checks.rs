@@ -65,7 +65,7 @@ fn mistakes_in_a_clusters_inputs_are_found_at_the_users_line() {
         ("no-etcd", NODES.replace(r#""etcd", "#, ""), "", "nodes ="),
         ("unknown-role", NODES.replace(r#""worker""#, r#""worker", "storage""#), "", "nodes ="),
         ("even-members", NODES.replace("worker", "etcd"), "", "nodes ="),
-        ("invalid-name", NODES.replace("w1 ", "W1 "), "", "nodes ="),
+        ("invalid-name", NODES.replace("w1 ", &"w".repeat(53)), "", "nodes ="),
         ("duplicate-name", worker(r#"fqdn = "CP1.example.test.""#), "", "nodes ="),
         ("duplicate-address", NODES.replace("127.0.2.2", "127.0.2.1"), "", "nodes ="),
         ("duplicate-address", worker(r#"ssh_address = "127.0.2.1""#), "", "nodes ="),
@@ -104,7 +104,7 @@ fn a_mistake_in_an_add_ons_folder_names_its_file_and_line() {
     let project = cluster(NODES, r#"addons = { shop = { path = "shop" } }"#);
     project.write("shop/a.yaml", "\u{feff}---\r\napiVersion: v1\r\nkind: ConfigMap\r\nmetadata: { name: a }\r\n");
     project.run(&["plan"]).ok().says("ConfigMap");
-    project.write("shop/b.yaml", "kind: ConfigMap\nkind: Secret\n");
+    project.write("shop/b.yaml", "kind: ConfigMap\nmetadata: a: b\n");
     project.run(&["plan"]).fails().says(r#"in "shop/b.yaml", the YAML cannot be read at line 2"#);
 }
 

@@ -67,3 +67,9 @@ fn the_meter_changes_no_output() {
     let error = tera("{% set x %}\n{{ v.absent }}{% endset %}", value("{}")).unwrap_err();
     assert_says(&error, "a.html.tera:2: Field `absent` is not defined");
 }
+
+#[test]
+fn a_loop_takes_a_map_in_the_order_of_its_keys() {
+    let map = value("{ h = 1, g = 1, f = 1, e = 1, d = 1, c = 1, b = 1, a = 1 }");
+    assert_eq!(tera("{% for key, _ in v %}{{ key }}{% endfor %}", map).unwrap(), "abcdefgh".into());
+}

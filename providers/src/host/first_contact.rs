@@ -25,6 +25,8 @@ pub struct FirstContact {
     pool: Arc<Pool>,
     /// The keys that the plan showed, by [`door`]. A saved plan without this list said that it trusts any first contact.
     shown: Mutex<Option<BTreeMap<String, String>>>,
+    /// Why the plan's wait for a server failed, by [`door`]. Its step fails with that, and doesn't wait again.
+    given_up: Mutex<BTreeMap<String, String>>,
 }
 
 /// A server whose key the plan has to find, and the changes that need it.
@@ -35,7 +37,7 @@ struct Stranger {
 
 impl FirstContact {
     pub fn new(pool: Arc<Pool>) -> FirstContact {
-        FirstContact { pool, shown: Mutex::default() }
+        FirstContact { pool, shown: Mutex::default(), given_up: Mutex::default() }
     }
 
     pub fn memory(&self) -> Option<String> {
@@ -48,6 +50,10 @@ impl FirstContact {
 
     fn shown(&self) -> std::sync::MutexGuard<'_, Option<BTreeMap<String, String>>> {
         self.shown.lock().expect("no holder panics")
+    }
+
+    fn given_up(&self) -> std::sync::MutexGuard<'_, BTreeMap<String, String>> {
+        self.given_up.lock().expect("no holder panics")
     }
 
     fn shown_for(&self, server: &Value) -> Option<String> {
@@ -104,7 +110,6 @@ impl FirstContact {
                 match &outcome {
                     Ok(Poll::Ready((_, words))) => outlook.note(at, format!("{whose} must be {words}")),
                     Ok(Poll::Pending(why)) => outlook.note(at, unseen(&outlook.context(at), whose, why)),
-                    Err(error) if error.is::<Interrupted>() => {}
                     Err(error) => {
                         let finding =
                             error.downcast_ref().cloned().unwrap_or_else(|| Diagnostic::error(format!("{error:#}")));
@@ -180,7 +185,13 @@ impl FirstContact {
         if !needed || !outlook.is_applied_next() || ctx.waives(UNVERIFIED_HOST_KEY.name) || outlook.follows_a_step(at) {
             return Ok(Poll::Pending(failure.to_string()));
         }
-        self.wait_for_key(&ctx, server).await.map(Poll::Ready)
+        Ok(self.wait_for_key(&ctx, server).await.map_or_else(
+            |error| {
+                self.given_up().extend(door(server).map(|door| (door, error.to_string())));
+                Poll::Pending(error.to_string())
+            },
+            Poll::Ready,
+        ))
     }
 
     async fn wait_for_key(&self, ctx: &Context, server: &Value) -> Result<HostKey> {
@@ -218,6 +229,9 @@ impl FirstContact {
         }
         if ctx.waives(UNVERIFIED_HOST_KEY.name) || self.shown().is_none() {
             return Ok(Value::null());
+        }
+        if let Some(why) = door(server).and_then(|door| self.given_up().get(&door).cloned()) {
+            bail!(why);
         }
         let shown = self.wait_for_key(ctx, server).await?.fingerprint();
         let message = format!("{} shows the host key {shown}, which the plan could not see", server.text("name"));

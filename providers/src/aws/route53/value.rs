@@ -57,7 +57,8 @@ impl SetValue {
         let Some(record) = new.or(old) else { return Ok(()) };
         let (place, written) = (place(record), self.written.clone());
         let (pruning, prior) = (self.pruning.clone(), new.and(old).cloned());
-        let claimed = claims(api).remove(&place).unwrap_or_default();
+        let claimed =
+            claims_of(api, |other| sets::whole(other.text("fqdn")) == place.1.name).remove(&place).unwrap_or_default();
         let (old, new, ttl, prune) = (old.map(value), new.map(value), record.int("ttl"), record.flag("prune"));
         let (zone, key) = place.clone();
         let rewrite = move |set: Option<&Set>, in_doubt: bool| {
