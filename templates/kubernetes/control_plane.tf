@@ -72,10 +72,11 @@ locals {
   ))
   admission_flags = {
     for flag in ["enable-admission-plugins"] : flag => [join(",", local.enabled_plugins)]
-    if length(local.enabled_plugins) > 0 && lookup(local.given_flags.kube-apiserver, flag, "") != null
+    if length(local.enabled_plugins) > 0 && lookup(local.written_flags.kube-apiserver, flag, "") != null
   }
 
   # The user's values add to kprov's own in these too, while the flag that is named here says that those are in use.
+  # An empty list adds nothing, and only null removes them.
   needed_values = {
     service-account-key-file           = "service-account-signing-key-file"
     requestheader-allowed-names        = "proxy-client-cert-file"
@@ -87,11 +88,13 @@ locals {
     for flag, user in local.needed_values : flag => concat(
       compact([
         for given in [local.given_flags.kube-apiserver[flag]] :
-        given == null || given == "" ? "" : contains(split(",", given), local.component_flags.kube-apiserver[flag]) ? "" : local.component_flags.kube-apiserver[flag]
+        given == null ? (local.written_flags.kube-apiserver[flag] == null ? "" : local.component_flags.kube-apiserver[flag]) :
+        given == "" || contains(keys(local.spelt_flags.kube-apiserver), user) ? "" :
+        contains(split(",", given), local.component_flags.kube-apiserver[flag]) ? "" : local.component_flags.kube-apiserver[flag]
       ]),
       local.given_values.kube-apiserver[flag],
     )
-    if contains(keys(local.given_values.kube-apiserver), flag) && !contains(keys(local.spelt_flags.kube-apiserver), user)
+    if contains(keys(local.given_values.kube-apiserver), flag)
   }
 
   # kubeadm puts its own mode back for one that is removed.

@@ -10,11 +10,12 @@ locals {
     kube-proxy              = local.kubelets
   }
 
+  written_flags = { for program, _ in local.runs_on : program => merge(lookup(var.platform.flags, program, {}), lookup(var.extra_flags, program, {})) }
+
   # Each flag's values. One that is removed has none.
   given_values = {
-    for program, _ in local.runs_on : program => {
-      for flag, value in merge(lookup(var.platform.flags, program, {}), lookup(var.extra_flags, program, {})) :
-      flag => [for one in flatten([value]) : tostring(one) if one != null]
+    for program, flags in local.written_flags : program => {
+      for flag, value in flags : flag => [for one in flatten([value]) : tostring(one) if one != null]
     }
   }
   extra_values = merge(local.given_values, {

@@ -63,3 +63,19 @@ fn each_value_of_a_list_is_checked() {
     plan("v = { a = 1 }").fails().says("one value or a list");
     plan(r#"api-audiences = ["a", sensitive("swordfish")]"#).ok().never_says("swordfish");
 }
+
+#[test]
+fn an_empty_list_adds_nothing_to_what_kprov_relies_on_and_null_removes_it() {
+    let flags = "enable-admission-plugins = [], service-account-key-file = [], requestheader-allowed-names = toset([]), \
+                 requestheader-group-headers = null";
+    let project = cluster(NODES, &format!("extra_flags = {{ kube-apiserver = {{ {flags} }} }}"));
+    project.run(&["plan", "-out=saved"]).ok();
+    for (flag, values) in [
+        ("enable-admission-plugins", &["NodeRestriction"][..]),
+        ("service-account-key-file", &["/etc/kubernetes/pki/sa.pub"]),
+        ("requestheader-allowed-names", &["front-proxy-client"]),
+        ("requestheader-group-headers", &[]),
+    ] {
+        assert_eq!(uses(&project, "kube-apiserver", flag), values, "{flag}");
+    }
+}
