@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use serde_json::json;
 
-use crate::support::{BootServer, Client, Process, Project};
+use crate::support::{BootServer, Client, Process, Project, eventually};
 
 /// It leaves room for 120 connections.
 fn cramped() -> Project {
@@ -83,23 +83,27 @@ fn downloads_that_nobody_reads_give_way_and_one_that_is_read_slowly_does_not() {
 }
 
 #[test]
-fn large_configs_that_wait_to_be_read_take_bounded_memory_and_delay_no_small_one() {
+fn large_configs_that_wait_to_be_read_take_bounded_memory_and_delay_no_other() {
     let project = Project::new("");
+    project.write("tmp/.keep", "");
+    let tmp = project.path("tmp");
+    let project = project.env("TMPDIR", tmp.to_str().unwrap());
     for (name, size) in [("large", 4 << 20), ("small", 10)] {
         let group = json!({ "id": name, "profile": name, "selector": { "os": name } });
         project.write(&format!("data/groups/{name}.json"), group.to_string());
         project.write(&format!("data/profiles/{name}.json"), json!({ "id": name, "generic_id": name }).to_string());
-        project.write(&format!("data/generic/{name}"), "x".repeat(size));
+        project.write(&format!("data/generic/{name}"), "x".repeat(size) + "{{.request.query.n}}");
     }
     let mut server = BootServer::start(&project, &[]);
-    let start = |_| {
+    let start = |n| {
         let mut stream = TcpStream::connect(&server.http).unwrap();
-        stream.write_all(b"GET /generic?os=large HTTP/1.0\r\n\r\n").unwrap();
+        write!(stream, "GET /generic?os=large&n={n} HTTP/1.0\r\n\r\n").unwrap();
         stream
     };
-    let machines: Vec<_> = (0..200).map(start).collect();
-    server.process.wait_until("the memory is spent", |log| log.matches("group large").count() >= 32);
-    assert_eq!(server.fetch("/generic?os=small"), "xxxxxxxxxx");
+    let machines: Vec<_> = (0..150).map(start).collect();
+    server.process.wait_until("all are answered", |log| log.matches("group large").count() == 150);
+    assert_eq!(server.fetch("/generic?os=small&n=!"), "xxxxxxxxxx!");
+    assert!(server.fetch("/generic?os=large&n=!") == "x".repeat(4 << 20) + "!");
     std::thread::scope(|threads| {
         for mut machine in machines {
             threads.spawn(move || assert!(std::io::copy(&mut machine, &mut std::io::sink()).unwrap() > 4 << 20));
@@ -107,6 +111,7 @@ fn large_configs_that_wait_to_be_read_take_bounded_memory_and_delay_no_small_one
     });
     let peak = server.figure("status", "VmHWM");
     assert!(peak < 500 << 10, "{peak} KiB");
+    eventually("the temporary files go", || tmp.read_dir().unwrap().count() == 1);
 }
 
 #[test]

@@ -188,3 +188,14 @@ fn a_request_reads_no_more_in_a_large_fleet_than_in_a_small_one() {
     let (small, large) = (reads(10), reads(1000));
     assert!(small > 0 && large < 2 * small, "{small} reads with 10 machines, and {large} with 1,000");
 }
+
+#[test]
+fn a_mac_under_another_key_is_logged() {
+    let project = with_catch_all();
+    let mut server = BootServer::start(&project, &[]);
+    for key in ["MAC", "mac_address"] {
+        project.write(FILE, group("a").replace("mac", key));
+        assert_eq!(boots(&server), "wipe");
+        server.process.wait_until_it_says(&format!("group node selects by \"{key}\", but machines send \"mac\""));
+    }
+}

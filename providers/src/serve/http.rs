@@ -23,6 +23,7 @@ use super::connections::{Connection, Room};
 use super::files::{self, Files};
 use super::flatcar::{self, Images, NotYet};
 use super::mirror::{Groups, Incomplete};
+use super::outbox::NoRoom;
 use super::{Log, assets, render};
 use crate::matchbox::messages::{Group, Labels, NetBoot, Profile};
 use crate::matchbox::{Directory, Kind, LAST_FETCH_PATH, Store, Unreadable, matching, normalize_mac};
@@ -56,7 +57,7 @@ struct LastFetch {
 }
 
 pub async fn serve(listener: TcpListener, room: Arc<Room>, site: Site, log: Log) -> Result<()> {
-    let configs = Configs::new(site.store.clone());
+    let configs = Configs::new(site.store.clone(), site.files.clone());
     let server = Arc::new(Server { site, configs, log, last_fetch: Mutex::default() });
     room.serve(listener, 0, move |connection, peer| talk(server.clone(), connection, peer)).await
 }
@@ -104,7 +105,10 @@ async fn handle(server: Arc<Server>, peer: SocketAddr, Parts { method, uri, head
 
 /// Ignition and the installer try again after a 503, and take a 404 as final.
 fn is_our_failure(error: &anyhow::Error) -> bool {
-    error.is::<Incomplete>() || error.is::<Unreadable>() || error.downcast_ref().is_some_and(files::is_unreadable)
+    error.is::<Incomplete>()
+        || error.is::<Unreadable>()
+        || error.is::<NoRoom>()
+        || error.downcast_ref().is_some_and(files::is_unreadable)
 }
 
 /// The first value of each query key, without any MAC that cannot be read.

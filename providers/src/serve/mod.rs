@@ -12,6 +12,7 @@ mod grpc;
 mod http;
 mod log;
 mod mirror;
+mod outbox;
 mod render;
 mod tftp;
 

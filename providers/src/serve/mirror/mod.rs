@@ -16,7 +16,7 @@ use tokio::sync::Mutex;
 use super::Log;
 use crate::matchbox::matching::Selectors;
 use crate::matchbox::messages::{Group, Labels};
-use crate::matchbox::{Directory, Kind};
+use crate::matchbox::{Directory, Kind, normalize_mac};
 use watch::Watch;
 
 /// How often to look again at a folder whose files keep vanishing.
@@ -29,6 +29,11 @@ pub trait Index: Default + Send + 'static {
     fn read(store: &Directory, file: &str) -> Result<Option<Self::Item>>;
     fn add(&mut self, file: &str, item: &Self::Item);
     fn remove(&mut self, file: &str, item: &Self::Item);
+
+    /// A likely mistake in an item, for the log.
+    fn doubt(_item: &Self::Item) -> Option<String> {
+        None
+    }
 }
 
 /// Part of the folder could not be read, so the index may lack something or be out of date.
@@ -139,6 +144,9 @@ impl<I: Index> Contents<I> {
             self.index.remove(&file, &old);
         }
         if let Some(item) = item {
+            if let Some(doubt) = I::doubt(&item) {
+                self.log.say(doubt);
+            }
             self.index.add(&file, &item);
             self.items.insert(file, item);
         }
@@ -161,6 +169,14 @@ impl Index for Selectors {
 
     fn remove(&mut self, file: &str, group: &Arc<Group>) {
         self.delete(file, group);
+    }
+
+    fn doubt(group: &Arc<Group>) -> Option<String> {
+        let (key, _) = group.selector.iter().find(|(key, value)| *key != "mac" && normalize_mac(value).is_ok())?;
+        Some(format!(
+            "warning: group {} selects by {key:?}, but machines send \"mac\", so they get another group; rename the key",
+            group.id
+        ))
     }
 }
 
