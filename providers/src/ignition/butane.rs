@@ -2,7 +2,6 @@
 
 use std::cell::{Cell, RefCell};
 use std::fmt;
-use std::path::Path;
 
 use anyhow::{Result, anyhow, bail};
 use kprov_lang::suggest;
@@ -27,7 +26,7 @@ const VERSIONS: [(&str, &str, u8); 10] = [
 ];
 
 /// Translates one document. It is not yet validated, since a snippet may complete it.
-pub fn translate(text: &str, files_dir: Option<&Path>) -> Result<Config> {
+pub fn translate(text: &str, files: &sugar::Files) -> Result<Config> {
     let notes = Notes::default();
     let options = serde_saphyr::options! { legacy_octal_numbers: true, with_snippet: false };
     let root = Reader { shape: Shape::Object(CONFIG), path: String::new(), notes: &notes };
@@ -36,6 +35,11 @@ pub fn translate(text: &str, files_dir: Option<&Path>) -> Result<Config> {
             let line = error.location().map(|at| format!("line {}: ", at.line())).unwrap_or_default();
             match notes.failure.take() {
                 Some(failure) => anyhow!("{line}{failure}"),
+                None if matches!(error.without_snippet(), serde_saphyr::Error::MultipleDocuments { .. }) => {
+                    anyhow!(
+                        "{line}a Butane config is one YAML document; remove the `---`, or put the rest in `snippets`"
+                    )
+                }
                 None => anyhow!("{line}not valid YAML: {error}"),
             }
         })?;
@@ -67,7 +71,7 @@ pub fn translate(text: &str, files_dir: Option<&Path>) -> Result<Config> {
         bail!("only the fcos variant has `boot_device` and `grub`; describe disks and files under `storage`");
     }
     boot::expand(&mut json, &mut warnings)?;
-    sugar::expand(&mut json, files_dir)?;
+    sugar::expand(&mut json, files)?;
     Ok(Config { json, spec: notes.spec.get().max(PORTABLE_SPEC), warnings })
 }
 

@@ -40,13 +40,15 @@ pub struct Config {
 /// Translates a Butane config and merges `snippets` over it, in order. `local` paths start from
 /// `files_dir`. Messages name places in the config, and never quote its values.
 pub fn translate(content: &str, snippets: &[&str], files_dir: Option<&Path>) -> Result<Config> {
-    let mut config = butane::translate(content, files_dir)?;
+    let files = sugar::Files::new(files_dir);
+    let (mut config, mut children) = (butane::translate(content, &files)?, Vec::new());
     for (index, snippet) in snippets.iter().enumerate() {
-        let more = butane::translate(snippet, files_dir).with_context(|| format!("snippets[{index}]"))?;
+        let more = butane::translate(snippet, &files).with_context(|| format!("snippets[{index}]"))?;
         config.warnings.extend(more.warnings.iter().map(|warning| format!("snippets[{index}]: {warning}")));
         config.spec = config.spec.max(more.spec);
-        merge::merge(&mut config.json, more.json, spec::CONFIG);
+        children.push(more.json);
     }
+    merge::merge_all(&mut config.json, children, spec::CONFIG);
     config.json["ignition"]["version"] = json!(format!("3.{}.0", config.spec));
     let whole = validate::check(&config.json, config.spec, spec::Dialect::Butane);
     config.warnings.extend(if snippets.is_empty() { whole? } else { whole.context("with the snippets merged")? });

@@ -1,7 +1,9 @@
 //! Turns Butane's conveniences into plain Ignition: inline and local contents, trees, mount units.
 
+use std::cell::Cell;
 use std::collections::HashSet;
 use std::fs;
+use std::io::Read;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Component, Path, PathBuf};
 
@@ -12,9 +14,13 @@ use super::data_url;
 use super::merge::merge;
 use super::spec::{CONFIG, Dialect, Record, Shape};
 
-pub fn expand(config: &mut Json, files_dir: Option<&Path>) -> Result<()> {
-    let files = Files(files_dir);
-    embed(config, CONFIG, "", &files)?;
+/// How much one config and its snippets may embed, which in base64 is as long as a string may be.
+const LOCAL_BYTES: usize = 48 << 20;
+/// What each entry of a tree counts besides its contents.
+const ENTRY_BYTES: usize = 256;
+
+pub fn expand(config: &mut Json, files: &Files) -> Result<()> {
+    embed(config, CONFIG, "", files)?;
     let Some(storage) = config.get_mut("storage").and_then(Json::as_object_mut) else { return Ok(()) };
 
     let entries = ["files", "directories", "links"].into_iter().filter_map(|list| storage.get(list)?.as_array());
@@ -24,7 +30,7 @@ pub fn expand(config: &mut Json, files_dir: Option<&Path>) -> Result<()> {
         let place = || format!("storage.trees[{index}]");
         let local = tree["local"].as_str().context("`local` is required").with_context(place)?;
         let path: PathBuf = Path::new(tree["path"].as_str().unwrap_or("/")).components().collect();
-        files.locate(local).and_then(|dir| nodes.add_tree(tree, &dir, &path)).with_context(place)?;
+        files.locate(local).and_then(|dir| nodes.add_tree(files, tree, &dir, &path)).with_context(place)?;
     }
     let luks = storage.get("luks").cloned().unwrap_or_default();
     let filesystems = storage.get_mut("filesystems").and_then(Json::as_array_mut).into_iter().flatten();
@@ -51,12 +57,37 @@ pub fn expand(config: &mut Json, files_dir: Option<&Path>) -> Result<()> {
     Ok(())
 }
 
-/// The directory that `local` paths start from.
-struct Files<'a>(Option<&'a Path>);
+/// The local files of one config and its snippets.
+pub struct Files<'a> {
+    /// Where `local` paths start from.
+    dir: Option<&'a Path>,
+    spent: Cell<usize>,
+}
 
-impl Files<'_> {
+impl<'a> Files<'a> {
+    pub fn new(dir: Option<&'a Path>) -> Self {
+        Files { dir, spent: Cell::new(0) }
+    }
+
+    fn spend(&self, bytes: usize, path: &Path) -> Result<()> {
+        self.spent.set(self.spent.get() + bytes);
+        ensure!(
+            self.spent.get() <= LOCAL_BYTES,
+            "{} takes the local files past the limit of {} MiB; serve large files, and give their URLs as `source`",
+            path.display(),
+            LOCAL_BYTES >> 20
+        );
+        Ok(())
+    }
+
+    fn load(&self, path: &Path) -> Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        let read = fs::File::open(path).and_then(|file| file.take(LOCAL_BYTES as u64 + 1).read_to_end(&mut bytes));
+        self.spend(read.with_context(|| format!("cannot read {}", path.display()))?, path).map(|()| bytes)
+    }
+
     fn locate(&self, local: &str) -> Result<PathBuf> {
-        let dir = self.0.context("local files need the argument `files_dir`")?;
+        let dir = self.dir.context("local files need the argument `files_dir`")?;
         let mut inside = PathBuf::new();
         for part in Path::new(local).components() {
             match part {
@@ -69,17 +100,13 @@ impl Files<'_> {
     }
 
     fn read(&self, local: &Json) -> Result<Vec<u8>> {
-        read(&self.locate(local.as_str().unwrap_or_default())?)
+        self.load(&self.locate(local.as_str().unwrap_or_default())?)
     }
 
     fn read_text(&self, local: &Json) -> Result<String> {
         let text = String::from_utf8(self.read(local)?).context("the local file is not UTF-8")?;
         Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n"))
     }
-}
-
-fn read(path: &Path) -> Result<Vec<u8>> {
-    fs::read(path).with_context(|| format!("cannot read {}", path.display()))
 }
 
 fn embed(json: &mut Json, record: &Record, place: &str, files: &Files) -> Result<()> {
@@ -135,7 +162,7 @@ struct Nodes {
 }
 
 impl Nodes {
-    fn add_tree(&mut self, tree: &Json, dir: &Path, destination: &Path) -> Result<()> {
+    fn add_tree(&mut self, files: &Files, tree: &Json, dir: &Path, destination: &Path) -> Result<()> {
         let listing = fs::read_dir(dir).and_then(Iterator::collect::<Result<Vec<_>, _>>);
         let mut entries = listing.with_context(|| format!("cannot list {}", dir.display()))?;
         entries.sort_by_key(fs::DirEntry::file_name);
@@ -145,15 +172,16 @@ impl Nodes {
         }
         for entry in entries {
             let (source, target, metadata) = (entry.path(), destination.join(entry.file_name()), entry.metadata()?);
+            files.spend(ENTRY_BYTES, &source)?;
             if metadata.is_dir() {
-                self.add_tree(tree, &source, &target)?;
+                self.add_tree(files, tree, &source, &target)?;
             } else if metadata.is_symlink() {
                 let link = json!({ "target": fs::read_link(&source)?.to_string_lossy() });
                 self.links.push(self.place(tree, &target, link)?);
             } else {
                 ensure!(metadata.is_file(), "{} is not a file, directory or link", source.display());
                 let usual = if metadata.permissions().mode() & 0o111 == 0 { 0o644 } else { 0o755 };
-                let contents = json!({ "source": data_url::encode(&read(&source)?), "compression": "" });
+                let contents = json!({ "source": data_url::encode(&files.load(&source)?), "compression": "" });
                 let file = json!({ "mode": tree["fileMode"].as_i64().unwrap_or(usual), "contents": contents });
                 self.files.push(self.place(tree, &target, file)?);
             }

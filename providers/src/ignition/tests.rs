@@ -300,3 +300,35 @@ fn ignition_accepts_whatever_kprov_accepts() {
         assert!(output.status.success(), "{json}\n{}", String::from_utf8_lossy(&output.stdout));
     }
 }
+
+#[test]
+fn merging_all_at_once_is_merging_in_turn() {
+    let mut rng = fastrand::Rng::with_seed(1);
+    for _ in 0..300 {
+        let mut at_once = random_object(&mut rng, CONFIG);
+        let children: Vec<_> = (0..6).map(|_| random_object(&mut rng, CONFIG)).collect();
+        let mut in_turn = at_once.clone();
+        children.iter().for_each(|child| super::merge::merge(&mut in_turn, child.clone(), CONFIG));
+        super::merge::merge_all(&mut at_once, children, CONFIG);
+        assert_eq!(at_once, in_turn);
+    }
+}
+
+#[test]
+fn local_files_share_a_limit() {
+    let dir = tempfile::tempdir().unwrap();
+    fs::create_dir(dir.path().join("tree")).unwrap();
+    fs::write(dir.path().join("small"), "x").unwrap();
+    fs::File::create(dir.path().join("tree/large")).unwrap().set_len(48 << 20).unwrap();
+    let file = |local: &str| flatcar(&format!("storage: {{files: [{{path: /a, contents: {{local: {local}}}}}]}}"));
+    for snippet in [file("tree/large"), flatcar("storage: {trees: [{local: tree}]}")] {
+        let error = format!("{:#}", translate(&file("small"), &[&snippet], Some(dir.path())).unwrap_err());
+        assert!(error.contains("large takes the local files past the limit of 48 MiB"), "{error}");
+    }
+}
+
+#[test]
+fn a_second_document_is_refused_with_a_remedy() {
+    let error = translate(&flatcar("---\nstorage: {files: [{path: /a}]}"), &[], None).unwrap_err().to_string();
+    assert!(error.contains("one YAML document; remove the `---`"), "{error}");
+}
