@@ -1,7 +1,7 @@
 //! A terminal that goes away in the middle of a run.
 
 use std::fs::File;
-use std::io::Read;
+use std::io::{Read, Write};
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::OpenOptionsExt;
 use std::os::unix::process::CommandExt;
@@ -53,8 +53,8 @@ fn nohup_carries_on() {
     apply.wait().ok().says("2 added");
 }
 
-#[test]
-fn a_terminal_that_closes_takes_no_step_with_it() {
+/// Applies until there is a file `started`. Also gives the terminal's other end.
+fn apply_in_a_terminal(main: &str) -> (Project, Process, File) {
     let open = |path: &str| File::options().read(true).write(true).custom_flags(libc::O_NOCTTY).open(path).unwrap();
     let (mut window, mut number) = (open("/dev/ptmx"), 0u32);
     // SAFETY: the descriptor is open, and the number outlives the call.
@@ -63,7 +63,7 @@ fn a_terminal_that_closes_takes_no_step_with_it() {
         assert_eq!(libc::ioctl(window.as_raw_fd(), libc::TIOCGPTN, &raw mut number), 0);
     }
     let terminal = || open(&format!("/dev/pts/{number}"));
-    let project = Project::new(TWO_STEPS).through(&["env", "--default-signal=HUP", "TERM=xterm"]);
+    let project = Project::new(main).through(&["env", "--default-signal=HUP,INT,TTIN", "TERM=xterm"]);
     let mut command = project.command(&APPLY);
     command.stdin(terminal()).stdout(terminal()).stderr(terminal());
     // SAFETY: both calls may be made between fork and exec.
@@ -74,10 +74,40 @@ fn a_terminal_that_closes_takes_no_step_with_it() {
             Ok(())
         });
     }
-    let mut apply = Process(command.spawn().unwrap());
+    let apply = Process(command.spawn().unwrap());
     while !project.path("started").exists() {
         assert!(window.read(&mut [0; 4096]).unwrap() > 0);
     }
+    (project, apply, window)
+}
+
+/// Whether the apply succeeds after these keys.
+fn after_typing(keys: &str, main: &str) -> bool {
+    let (_project, mut apply, mut window) = apply_in_a_terminal(main);
+    window.write_all(keys.as_bytes()).unwrap();
+    std::thread::spawn(move || std::io::copy(&mut window, &mut std::io::sink()));
+    let mut status = None;
+    eventually("the apply ends", || {
+        status = apply.0.try_wait().unwrap();
+        status.is_some()
+    });
+    status.unwrap().success()
+}
+
+#[test]
+fn a_command_hears_ctrl_c_prompts_and_traps_a_hangup() {
+    assert!(!after_typing("\x03", TWO_STEPS));
+    let running = |command| TWO_STEPS.replace("until [ -e go ]; do echo waiting; sleep 0.1; done", command);
+    let prompt = "read word </dev/tty; test $word = yes";
+    let twice = running(prompt)
+        .replace("{ input =", &format!("{{\nprovisioner \"local-exec\" {{ command = \"{prompt}\" }}\ninput ="));
+    assert!(after_typing("yes\nyes\n", &twice.replace(".id }", ".id\n}")));
+    assert!(after_typing("", &running("trap 'exit 0' HUP; kill -HUP $$; exit 1")));
+}
+
+#[test]
+fn a_terminal_that_closes_takes_no_step_with_it() {
+    let (project, mut apply, window) = apply_in_a_terminal(TWO_STEPS);
     drop(window);
     // As a shell does on its way out.
     // SAFETY: the group is the child's own, and the child has not been waited for.

@@ -12,6 +12,7 @@ use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt, BufReader};
 use tokio::net::unix::pipe::Receiver;
 use tokio::process::Command;
 
+use super::job;
 use super::transcript::Transcript;
 use crate::attrs::Attrs;
 
@@ -54,7 +55,8 @@ impl Provisioner for LocalExec {
         let (reader, writer) = std::io::pipe()?;
         command.stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer).kill_on_drop(true);
         let program = command.as_std().get_program().to_owned();
-        let mut child = command.spawn().with_context(|| format!("cannot start {}", program.display()))?;
+        let (mut child, mut minder) =
+            job::spawn(&mut command).with_context(|| format!("cannot start {}", program.display()))?;
         // It holds the pipe's other end, which would otherwise never close.
         drop(command);
 
@@ -72,6 +74,7 @@ impl Provisioner for LocalExec {
             }
         }
         let status = child.wait().await?;
+        minder.shutdown().await;
         transcript.finish("the command", status.code().unwrap_or_else(|| 128 + status.signal().unwrap_or_default()))
     }
 }
@@ -104,14 +107,6 @@ fn command(ctx: &Context, config: &Value) -> Result<Command> {
 
     let mut command = Command::new(interpreter[0]);
     command.args(&interpreter[1..]).current_dir(dir);
-    // A terminal that closes signals the whole job. kprov then lets this step finish, so the command must live.
-    // SAFETY: `signal` may be called between fork and exec.
-    unsafe {
-        command.pre_exec(|| {
-            libc::signal(libc::SIGHUP, libc::SIG_IGN);
-            Ok(())
-        });
-    }
     for (name, value) in config.attr("environment").entries() {
         command.envs(value.as_str().map(|value| (&**name, value)));
     }

@@ -2,6 +2,7 @@
 
 mod connection;
 mod file;
+mod job;
 mod local_exec;
 mod remote_exec;
 mod transcript;
