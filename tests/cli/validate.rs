@@ -82,3 +82,30 @@ fn a_field_that_butane_lacks_is_a_warning_in_the_plan() {
         Project::new(r#"data "ct_config" "c" { content = "{variant: fcos, version: 1.5.0, storage: {file: []}}" }"#);
     project.plan().says("warning").says("storage.file is not a Butane field; did you mean `files`?").says("main.tf:1");
 }
+
+#[test]
+fn nor_is_it_blamed_for_a_local_value_that_does() {
+    let main = r#"
+        locals { none = null }
+        resource "tls_private_key" "k" { algorithm = "ED25519" }
+        resource "tls_cert_request" "r" {
+          private_key_pem = tls_private_key.k.private_key_pem
+          dynamic "subject" {
+            for_each = local.none == null ? [] : [1]
+            content {
+              common_name  = local.none.name
+              organization = file("absent")
+            }
+          }
+        }
+        resource "terraform_data" "a" {
+          count = local.none == null ? 0 : 1
+          input = local.none.name
+        }
+        module "m" {
+          source = "./m"
+          count  = local.none == null ? 0 : 1
+          size   = local.none.size
+        }"#;
+    with_module(main, "").run(&["validate"]).ok();
+}

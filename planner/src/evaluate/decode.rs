@@ -21,6 +21,8 @@ struct Decoder<'d> {
     env: &'d Arc<Environment>,
     applying: bool,
     sketching: bool,
+    /// In a sketch of blocks that may never exist, only references are checked.
+    skimming: bool,
 }
 
 impl Evaluator<'_> {
@@ -30,7 +32,12 @@ impl Evaluator<'_> {
         let look_up = &mut |bound: &Bound, reference: &Reference| {
             self.lookup(Place { scope: place.scope, each: place.each, bound }, reference).map_err(|Failed| None)
         };
-        let decoded = Decoder { look_up, env, applying: false, sketching }.body(place.bound, attributes, body, header);
+        let decoded = Decoder { look_up, env, applying: false, sketching, skimming: false }.body(
+            place.bound,
+            attributes,
+            body,
+            header,
+        );
         let decoded = decoded.map_err(|error| error.map_or(Failed, |error| self.fail(place.scope, error)))?;
         self.write_down(place.scope, &decoded, header).map(|()| decoded)
     }
@@ -39,7 +46,8 @@ impl Evaluator<'_> {
 impl Decoder<'_> {
     fn eval(&mut self, bound: &Bound, expr: &Expr) -> Decoded<Value> {
         let values: Decoded<Vec<_>> = expr.references().iter().map(|name| (self.look_up)(bound, name)).collect();
-        Ok(expr.evaluate(&values?, self.env)?)
+        let values = values?;
+        Ok(if self.skimming { Value::unknown(Type::Dynamic) } else { expr.evaluate(&values, self.env)? })
     }
 
     fn body(&mut self, bound: &Bound, attributes: &[Attr], body: &Body, header: &Span) -> Decoded<Value> {
@@ -76,7 +84,9 @@ impl Decoder<'_> {
             marks.absorb(collection.marks());
             if self.sketching {
                 let any = Value::object(["key", "value"].map(|name| (name, Value::unknown(Type::Dynamic))));
+                let skimming = std::mem::replace(&mut self.skimming, true);
                 self.body(&[bound, &[(iterator, any)]].concat(), inner, &content.body, &block.span)?;
+                self.skimming = skimming;
                 continue;
             }
             if collection.is_unknown() && !self.applying {
@@ -112,8 +122,12 @@ impl Decoder<'_> {
                     None => Ok(known[&(name.names.clone(), name.then.clone())].clone()),
                 }
             };
-            let decoded =
-                Decoder { look_up, env: &env, applying: true, sketching: false }.nested(&[], &attr, &blocks, &header);
+            let decoded = Decoder { look_up, env: &env, applying: true, sketching: false, skimming: false }.nested(
+                &[],
+                &attr,
+                &blocks,
+                &header,
+            );
             decoded.map_err(|error| error.expect("nothing is recorded during apply"))
         }))
     }

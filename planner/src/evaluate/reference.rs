@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use kprov_lang::{Diagnostic, Expr, Marks, Reference, Sources, Span, Str, Value};
+use kprov_lang::{Diagnostic, Expr, Marks, Reference, Sources, Span, Str, Type, Value};
 use kprov_state::InstanceKey;
 
 use super::repeat::{Each, collect};
@@ -26,7 +26,10 @@ impl Evaluator<'_> {
         {
             self.diagnostics.push(deprecation("output", name, advice, &reference.span));
         }
-        self.item(place.scope, found)
+        // A local value may be what switches off the block that reads it.
+        let is_hidden = self.run.sketching && matches!(found, Item::Local(_));
+        let value = self.item(place.scope, found)?;
+        Ok(if is_hidden { Value::unknown(Type::Dynamic).marked(&value.deep_marks()) } else { value })
     }
 
     fn resolve(&self, place: Place, reference: &Reference) -> Result<Found, Diagnostic> {
