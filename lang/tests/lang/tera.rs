@@ -15,6 +15,12 @@ fn a_template_that_runs_away_is_refused_at_its_line() {
     for (template, limit) in [
         (growing("x ~ x"), "bytes"),
         (growing("[x, x]"), "bytes"),
+        (often("{% set a = 'x' ~ v %}"), "bytes"),
+        (often("{% if ('x' ~ v | default(value=1)) and true %}{% endif %}"), "bytes"),
+        (format!("{{% set w = [v, v] %}}{}", often("{% set a = w[1:] %}")), "bytes"),
+        (often("{% set a = 2 | pluralize(plural=v) %}"), "bytes"),
+        (format!("{{% set r = range(end=100000) %}}{}", often("{% if 0 not in r %}{% endif %}")), "turns"),
+        (often("{{ ' ' in v }}"), "turns"),
         (growing("[...x, ...x]"), "bytes"),
         (growing(r#"{"a": x, "b": x}"#), "bytes"),
         (growing("x | str | json"), "bytes"),
@@ -55,6 +61,10 @@ fn the_meter_changes_no_output() {
         "{% component c(a, b=[1]) %} <{{ a }}{{ b }}{{ body }}> {%- endcomponent %}{% <c a={[v.text]}> %} in {% </c> %}",
         "{% component c(a) %}{{ a }}{% endcomponent %}{{ <c {...{'a': 1} } /> ~ <c a={ {'k': v.text} } /> }}",
         "{% block b %}{% for x in v.text %}{{ loop.index }}{% if x == ' ' %}{% break %}{% endif %}{% endfor %}{% endblock %}",
+        "{{ 'a' ~ v.list[0] ~ 1.5 if 3 in v.list and 'z' not in v.text ~ 'y' else 1 }}{{ 'a' ~ v.text | upper -}} ",
+        "{{ -v.list[1:][0] }}{{ [v.map][:1] }}{{ v.list[::2] | length }}{% for x in v.list[1:] %}{{ x ~ -1 }}{% endfor %}",
+        "{{ 'y' in v.map.in }}{{ [x ~ x for x in v.list[1:] if x in v.list] }}{{ {'k': 'a' ~ v.text[1:], 'l': 1} }}",
+        "{{ v?.none?[1:] | default(value='d' ~ 1) }}{{ 1 ~ 2 is string }}{% set a = 'x' ~ (v.absent or 2) %}{{ a }}",
         "{{ v.text | indent(width=2, first=true) | split(pat=' ') }}{{ not [] and v.absent is undefined }}é{{ `é` ~ 1.5 }}",
     ] {
         let mut context = ::tera::Context::new();

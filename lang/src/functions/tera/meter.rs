@@ -14,7 +14,7 @@ use crate::limits::{TEMPLATE_BYTES, VALUE_DEPTH, check_elements, check_string, e
 pub(super) const PREFIX: &str = "kprov_";
 
 /// The filters whose result, or whose work, can be larger than a few bytes.
-pub(super) const COSTLY: [&str; 29] = [
+pub(super) const COSTLY: [&str; 30] = [
     "capitalize",
     "escape",
     "escape_html",
@@ -27,6 +27,7 @@ pub(super) const COSTLY: [&str; 29] = [
     "lower",
     "newlines_to_br",
     "pairs",
+    "pluralize",
     "replace",
     "reverse",
     "safe",
@@ -48,6 +49,9 @@ pub(super) const COSTLY: [&str; 29] = [
 
 /// What a value takes besides its text.
 const VALUE: usize = 24;
+/// How many elements, or bytes, `in` searches in about the time of a loop's turn.
+const ELEMENTS_IN_A_TURN: usize = 32;
+const BYTES_IN_A_TURN: usize = 1024;
 
 struct Meter {
     run: Run,
@@ -103,6 +107,11 @@ pub(super) fn register(tera: &mut Tera) {
     });
     tera.register_filter(format!("{PREFIX}turns"), |value: Value, _: Kwargs, _: &State| {
         metering(|meter| meter.run.count_iterations(value.len().unwrap_or(0))).map(|()| value)
+    });
+    tera.register_filter(format!("{PREFIX}searched"), |value: Value, _: Kwargs, _: &State| {
+        let (elements, bytes) = (value.as_array().map_or(0, <[_]>::len), value.as_str().map_or(0, str::len));
+        metering(|meter| meter.run.count_iterations(elements / ELEMENTS_IN_A_TURN + bytes / BYTES_IN_A_TURN))
+            .map(|()| value)
     });
     tera.register_filter(format!("{PREFIX}text"), |bytes: usize, _: Kwargs, _: &State| {
         metering(|meter| meter.add(8 * VALUE + bytes)).map(|()| String::new())

@@ -141,6 +141,16 @@ struct Open {
     /// It holds the loop of a comprehension, whose collection hasn't ended yet.
     looping: bool,
     spreading: bool,
+    slices: bool,
+}
+
+/// An operand that gets a filter where it ends.
+struct Unfinished {
+    /// How many brackets are open around it.
+    depth: usize,
+    filter: &'static str,
+    /// Whether the filter goes ahead of the operand's own.
+    first: bool,
 }
 
 impl<'a> Tag<'a> {
@@ -162,13 +172,32 @@ impl<'a> Tag<'a> {
     }
 
     fn meter_expressions(&self, insertions: &mut Insertions) {
-        let mut open: Vec<Open> = Vec::new();
+        let (mut open, mut unfinished, mut in_loop_head) = (Vec::<Open>::new(), Vec::<Unfinished>::new(), false);
         for (index, &(at, word)) in self.tokens.iter().enumerate() {
             let back = |steps: usize| index.checked_sub(steps).map_or("", |index| self.word(index));
             let is_field = |steps: usize| matches!(back(steps + 1), "." | "?.");
             let is_keyword = |word| ["and", "or", "not", "in", "if", "elif", "else"].contains(&word);
             let follows_operand = back(1).ends_with(|c: char| c.is_ascii_alphanumeric() || "_)]}\"'`".contains(c))
                 && (is_field(1) || !is_keyword(back(1)));
+            let depth = open.len();
+            if (follows_operand || word == "~") && !matches!(word, "." | "?." | "[" | "?[" | "(") {
+                while let Some(ended) = unfinished.pop_if(|last| last.depth == depth && (last.first || word != "|")) {
+                    if word != "~" {
+                        insertions.after_operand(at, ended.filter);
+                    }
+                }
+            }
+            match word {
+                "for" => in_loop_head |= index == 0 || follows_operand,
+                "in" if is_field(0) || std::mem::take(&mut in_loop_head) => {}
+                // A component's output is metered as it is made.
+                _ if self.word(index + 1) == "<" => {}
+                "in" if follows_operand || back(1) == "not" => {
+                    unfinished.push(Unfinished { depth, filter: "searched", first: false });
+                }
+                "~" => unfinished.push(Unfinished { depth, filter: "value", first: false }),
+                _ => {}
+            }
             if let Some(inner) = open.last_mut().filter(|_| follows_operand) {
                 if matches!(word, "," | "]" | "}") && std::mem::take(&mut inner.spreading) {
                     insertions.after_operand(at, "value");
@@ -186,22 +215,26 @@ impl<'a> Tag<'a> {
                 ("(" | "{", _) => open.push(Open { start: at, ..Open::default() }),
                 // Other braces hold a component's argument.
                 (":" | ",", Some(inner)) if self.starts_with_brace(inner) => inner.builds = true,
+                (":", Some(inner)) => inner.slices = true,
                 ("...", Some(inner)) => inner.spreading = inner.builds,
                 ("for", Some(inner)) if follows_operand => {
                     insertions.after_operand(at, "value");
                     inner.looping = true;
                 }
-                (")" | "]" | "}", _) => {
-                    if let Some(Open { start, builds: true, .. }) = open.pop() {
-                        insertions.wrap(start, at + 1, "value");
+                (")" | "]" | "}", _) => match open.pop() {
+                    Some(Open { start, builds: true, .. }) => insertions.wrap(start, at + 1, "value"),
+                    Some(Open { slices: true, .. }) => {
+                        unfinished.push(Unfinished { depth: depth - 1, filter: "value", first: true });
                     }
-                }
+                    _ => {}
+                },
                 _ if COSTLY.contains(&word) && (back(1) == "|" || (index == 1 && back(1) == "filter")) => {
                     insertions.add(at, PREFIX.into());
                 }
                 _ => {}
             }
         }
+        unfinished.iter().rev().for_each(|ended| insertions.after_operand(self.end, ended.filter));
     }
 
     fn starts_with_brace(&self, bracket: &Open) -> bool {
