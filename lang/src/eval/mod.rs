@@ -113,10 +113,7 @@ impl Scope {
             Form::Literal(value) => Ok(value.clone()),
             Form::Keyword(name) => Ok(Value::text(name)),
             Form::Reference { slot, .. } => self.slot(slot).cloned().ok_or_else(unbound),
-            Form::Local(distance) => std::iter::successors(self.innermost.as_ref(), |inner| inner.outer.as_ref())
-                .nth(distance / 2)
-                .map(|bindings| bindings.value_and_key[distance % 2].clone())
-                .ok_or_else(unbound),
+            Form::Local(distance) => self.local(distance).cloned().ok_or_else(unbound),
             _ => deeper(|| self.reusing(tree, || budget::releasing(|| self.compound(tree))))
                 .map_err(|error| error.at(&tree.span)),
         }
@@ -124,6 +121,11 @@ impl Scope {
 
     fn slot(&self, slot: &usize) -> Option<&Value> {
         self.frame.bound.get(self.frame.expr.0.slots.binary_search(slot).ok()?)
+    }
+
+    fn local(&self, distance: &usize) -> Option<&Value> {
+        let mut loops = std::iter::successors(self.innermost.as_ref(), |inner| inner.outer.as_ref());
+        Some(&loops.nth(distance / 2)?.value_and_key[distance % 2])
     }
 
     fn operand(&self, tree: &Tree) -> Result<Operand, Diagnostic> {

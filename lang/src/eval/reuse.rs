@@ -52,13 +52,9 @@ impl Scope {
             return compute();
         }
         let (results, address) = (&self.run().env.results, Arc::as_ptr(tree).addr());
-        if let Some(Some(inputs)) = tree.inputs.get()
+        if let Some(inputs) = tree.inputs.get()
             && let Some(kept) = results.lock().kept.get(&address)
-            && inputs
-                .slots
-                .iter()
-                .zip(&kept.inputs)
-                .all(|(slot, old)| self.slot(slot).is_some_and(|new| same(new, old)))
+            && self.values(inputs).zip(&kept.inputs).all(|(new, old)| new.is_some_and(|new| same(new, old)))
         {
             if kept.suspended {
                 note_suspension();
@@ -68,9 +64,9 @@ impl Scope {
         let (work, held, before) = (budget::work(), budget::held(), suspensions());
         let value = compute()?;
         if budget::work().wrapping_sub(work) >= WORTH_KEEPING
-            && let Some(inputs) = tree.inputs.get_or_init(|| inputs_of(tree))
+            && let inputs = tree.inputs.get_or_init(|| inputs_of(tree))
             && (!inputs.varies || value.is_wholly_known())
-            && let Some(inputs) = inputs.slots.iter().map(|slot| self.slot(slot).cloned()).collect()
+            && let Some(inputs) = self.values(inputs).map(Option::<&Value>::cloned).collect()
         {
             let (bytes, suspended) = (budget::held().saturating_sub(held) + 1, suspensions() != before);
             let mut table = results.lock();
@@ -83,6 +79,10 @@ impl Scope {
             }
         }
         Ok(value)
+    }
+
+    fn values(&self, inputs: &Inputs) -> impl Iterator<Item = Option<&Value>> {
+        inputs.slots.iter().map(|slot| self.slot(slot)).chain(inputs.locals.iter().map(|distance| self.local(distance)))
     }
 }
 
@@ -102,7 +102,7 @@ fn same(a: &Value, b: &Value) -> bool {
         }
 }
 
-fn inputs_of(tree: &Tree) -> Option<Box<Inputs>> {
+fn inputs_of(tree: &Tree) -> Box<Inputs> {
     let mut inputs = Box::<Inputs>::default();
     // Each part comes with how many loop variables are bound between `tree` and it.
     let mut open = vec![(tree, 0)];
@@ -111,8 +111,7 @@ fn inputs_of(tree: &Tree) -> Option<Box<Inputs>> {
         match &tree.form {
             Form::Literal(_) | Form::Keyword(_) => {}
             Form::Reference { slot, .. } => inputs.slots.push(*slot),
-            Form::Local(distance) if *distance >= bound => return None,
-            Form::Local(_) => {}
+            Form::Local(distance) => inputs.locals.extend(distance.checked_sub(bound)),
             Form::Tuple(items) | Form::Template(items) => parts.extend(items),
             Form::Object(pairs) => parts.extend(pairs.iter().flat_map(|(key, value)| [key, value])),
             Form::Join(inner) | Form::Unary(_, inner) | Form::AmbiguousKey(inner) => parts.push(inner),
@@ -134,9 +133,11 @@ fn inputs_of(tree: &Tree) -> Option<Box<Inputs>> {
         }
         open.extend(parts.into_iter().map(|part| (part, bound)));
     }
-    inputs.slots.sort_unstable();
-    inputs.slots.dedup();
-    Some(inputs)
+    for places in [&mut inputs.slots, &mut inputs.locals] {
+        places.sort_unstable();
+        places.dedup();
+    }
+    inputs
 }
 
 fn indexes<'a>(accesses: &'a [Access], parts: &mut Vec<&'a Tree>) {

@@ -13,13 +13,15 @@ pub(crate) struct Node {
     pub span: Span,
     pub form: Form,
     /// Worked out once it has proved costly. `None` if it reads a variable of a loop around it.
-    pub inputs: OnceLock<Option<Box<Inputs>>>,
+    pub inputs: OnceLock<Box<Inputs>>,
 }
 
 /// All that a part of an expression depends on.
 #[derive(Debug, Default)]
 pub(crate) struct Inputs {
     pub slots: Vec<usize>,
+    /// The variables of the loops around it, by their distance.
+    pub locals: Vec<usize>,
     /// It may call a function whose result differs each time.
     pub varies: bool,
 }

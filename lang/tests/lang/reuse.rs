@@ -40,3 +40,10 @@ fn a_list_that_is_searched_often_gives_the_same_places() {
     let text = r#"[for k in ["k5", "k899", "k5", "k", 5] : contains(list, k) ? index(list, k) : -1]"#;
     assert_eq!(crate::evaluate(text, &[("list", names())]).unwrap(), value("[5, 899, 5, -1, -1]"));
 }
+
+#[test]
+fn so_does_one_that_reads_only_an_outer_loops_variables() {
+    let inner = "sum([for b in range(1000) : g + at])";
+    let text = format!("[for at, g in [1, 1, 5] : sum([for a in setproduct(range(100), range(100)) : {inner}])]");
+    assert_eq!(value(&text), value("[10000000, 20000000, 70000000]"));
+}
