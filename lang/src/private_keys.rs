@@ -11,9 +11,15 @@ use regex::bytes::Regex;
 
 use crate::{SENSITIVE, Value};
 
-/// PEM, PEM in a `data:` URL, OpenPGP, PuTTY and age.
-const MARKERS: [&str; 5] =
-    ["PRIVATE KEY-----", "PRIVATE%20KEY-----", "PRIVATE KEY BLOCK-----", "PuTTY-User-Key-File-", "AGE-SECRET-KEY-1"];
+/// PEM, also in a `data:` URL or a query, OpenPGP, PuTTY and age.
+const MARKERS: [&str; 6] = [
+    "PRIVATE KEY-----",
+    "PRIVATE%20KEY-----",
+    "PRIVATE+KEY-----",
+    "PRIVATE KEY BLOCK-----",
+    "PuTTY-User-Key-File-",
+    "AGE-SECRET-KEY-1",
+];
 /// How gzip starts in Base64.
 const GZIP: &str = "H4sI";
 /// How many encodings are undone. A compressed file in a compressed config takes four.
@@ -81,6 +87,15 @@ impl Value {
         match self.as_str() {
             _ if !self.shows_key() => self,
             Some(_) => self.sensitive(),
+            // The lines of a key, one by one.
+            None if self
+                .items()
+                .iter()
+                .filter_map(Value::as_str)
+                .any(|it| it.trim_end().ends_with(MARKERS[0]) && !it.contains("-----END ")) =>
+            {
+                self.sensitive()
+            }
             None => self.map_children(|_, child| child.clone().with_keys_sensitive()),
         }
     }

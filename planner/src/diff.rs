@@ -4,7 +4,7 @@ use kprov_lang::{Diagnostic, Kind as Shape, Path, Step, Str, Value};
 
 use crate::catalog::Kind;
 use crate::config::ResourceBlock;
-use crate::provider::{Attr, Draft, Effects, Nesting, Related};
+use crate::provider::{Attr, Draft, Effects, Nesting, Related, World};
 use crate::{contract, secrecy};
 
 /// Everything that an instance's plan is a function of.
@@ -17,7 +17,7 @@ pub(crate) struct Question<'a> {
     pub related: &'a Related,
     pub triggers: &'a [Str],
     pub now: jiff::Timestamp,
-    pub dir: &'a std::path::Path,
+    pub world: &'a World,
 }
 
 pub(crate) struct Proposal {
@@ -53,7 +53,8 @@ impl Question<'_> {
             related: self.related,
             triggers: self.triggers,
             now: self.now,
-            dir: self.dir,
+            dir: self.world.dir(),
+            secrets: &self.world.secrets,
             locate: &|name| self.block.locate(name),
             planned: merge(&schema.attributes, &config, self.prior),
             replace: Vec::new(),

@@ -53,7 +53,8 @@ pub fn mark_secrets(state: &mut State, registry: &Registry) {
 
 /// The part of an object that messages about it must not quote.
 pub(crate) fn unquotable(schema: &Schema, object: &Value) -> Value {
-    let quotable = schema.attributes.iter().filter(|attr| attr.quotable && object.attr(attr.name).marks().sensitive);
+    let quotable =
+        schema.attributes.iter().filter(|attr| attr.quotable && object.attr(attr.name).deep_marks().sensitive);
     quotable.fold(object.clone(), |object, attr| object.with(attr.name, Value::null()))
 }
 

@@ -20,6 +20,7 @@ pub const CERT_ISSUER: Code = Code::error("cert-issuer").about(FLAGS);
 pub const KEY_MISMATCH: Code = Code::error("key-mismatch").about(FLAGS);
 pub const UNUSABLE_CA: Code = Code::error("unusable-ca").about(&["certificate_authorities"]).binding();
 pub const BAD_BUNDLE: Code = Code::error("bad-bundle").about(&["oidc"]).binding();
+pub const CA_CONSTRAINTS: Code = Code::error("ca-constraints").about(&["certificate_authorities"]);
 pub const OUTLIVES_CA: Code = Code::warning("outlives-ca").about(&["certificates", "certificate_authorities"]);
 pub const SRV_MEMBERS: Code = Code::error("srv-members").about(&["etcd_discovery"]);
 pub const SRV_TARGET: Code = Code::error("srv-target").about(&["etcd_discovery"]);
@@ -72,6 +73,8 @@ pub const ALL: &[Code] = &[
     KEY_MISMATCH,
     UNUSABLE_CA,
     BAD_BUNDLE,
+    CA_CONSTRAINTS,
+    Code::error("shared-ca"),
     OUTLIVES_CA,
     SRV_MEMBERS,
     SRV_TARGET,

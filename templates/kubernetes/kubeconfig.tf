@@ -58,4 +58,12 @@ resource "tls_locally_signed_cert" "admin" {
   validity_period_hours = var.certificates.validity_hours
   early_renewal_hours   = var.certificates.renewal_hours
   allowed_uses          = ["digital_signature", "client_auth"]
+
+  lifecycle {
+    precondition {
+      code          = "shared-ca"
+      condition     = length(distinct([for name in keys(var.certificate_authorities) : local.signers[name].cert_pem])) == length(local.own_authorities)
+      error_message = "Two of certificate_authorities are the same CA, so a worker's certificate would also open etcd or pass for the front proxy's. Give each its own, such as three intermediates, or leave some out."
+    }
+  }
 }

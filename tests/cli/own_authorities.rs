@@ -162,3 +162,27 @@ fn a_stored_ca_that_held_its_key_loses_it_and_stays_the_same_ca() {
     assert_eq!(project.output("trusted"), project.read("ca.crt"));
     project.assert_no_changes();
 }
+
+#[test]
+fn a_ca_that_may_not_sign_the_names_or_serves_twice_is_refused() {
+    let project = cluster(NODES, OWN);
+    let constrain = |names: &str| {
+        project.issue("given", None, &format!("-addext 'nameConstraints=critical,{names}'"));
+        project.shell("cp given.crt given");
+        project.run(&["plan"])
+    };
+    let refused = constrain("permitted;DNS:example.test").fails().says("error[ca-constraints]");
+    refused
+        .says("rule out kubernetes, kubernetes.default, ")
+        .says("certificate_authorities =")
+        .never_says("cp1.example.test");
+    constrain("excluded;IP:127.0.0.0/255.255.255.0").fails().says("rule out 127.0.0.1");
+    constrain("excluded;DNS:corp.test").ok();
+
+    project.edit(
+        "main.tf",
+        "{ kubernetes =",
+        r#"{ etcd = { cert_pem = file("given"), key_pem = file("given.key") }, kubernetes ="#,
+    );
+    project.run(&["plan"]).fails().says("error[shared-ca]").says("certificate_authorities =");
+}

@@ -155,6 +155,14 @@ fn the_objects_of_secret_yaml_are_secret() {
     );
     project.write("addon.tf", addon);
     project.plan().says("kubernetes_manifests.m").never_says(CANARY);
+
+    // Beside a Secret, the others can still be reviewed.
+    let yaml = r#"join("---\n", [for name in ["plain", var.s] : yamlencode({ apiVersion = "v1", kind = "Secret", metadata = { name = name } })])"#;
+    let addon = format!(
+        "resource \"kubernetes_manifests\" \"m\" {{\ncluster = module.cluster.kubernetes_cluster_id\nyaml = {yaml}\n}}"
+    );
+    project.write("addon.tf", addon + "\nvariable \"s\" { sensitive = true }");
+    project.env("TF_VAR_s", CANARY).plan().says("Secret plain").never_says(CANARY);
 }
 
 #[test]
@@ -181,6 +189,7 @@ fn private_keys_are_secret_wherever_they_are() {
         resource "terraform_data" "a" {
           input = [file("key"), filebase64("key"), base64gzip(file("key")), jsonencode({ k = file("key") }), "beside them"]
         }
+        resource "terraform_data" "lines" { input = [split("\n", file("key")), urlencode(file("key"))] }
         resource "terraform_data" "b" { input = data.local_file.key.content }
         resource "terraform_data" "c" {
           provisioner "local-exec" { command = "cat key" }

@@ -242,3 +242,30 @@ fn preflight_names_each_problem_before_anything_changes() {
     lab.edit("main.tf", "[6443]", "[6443, 22]");
     lab.run(&["apply", "-auto-approve"]).fails().says("TCP port 22").never_says("host-remains");
 }
+
+#[test]
+#[ignore = "needs root and the node image; run tests/run"]
+fn a_copied_key_is_private_and_a_failure_quotes_no_secret_file() {
+    let lab = one_host(
+        r#"
+        resource "host_file" "key" {
+          host   = local.one
+          path   = "/srv/key"
+          source = "key"
+        }
+        resource "host_file" "token" {
+          host    = local.one
+          path    = "/srv/token"
+          content = sensitive("swordfish")
+        }
+        resource "host_command" "c" {
+          host    = local.one
+          files   = ["/srv/key", "/srv/token"]
+          command = "stat -c 'mode %a' /srv/key; cat /srv/token /srv/key; exit 1"
+        }
+        "#,
+    );
+    let failed = lab.run(&["apply", "-auto-approve"]).fails().says("mode 600");
+    failed.never_says("swordfish").never_says(lab.read("key").lines().nth(4).unwrap());
+    lab.run(&["drift"]).ok();
+}

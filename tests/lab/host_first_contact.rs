@@ -191,3 +191,16 @@ fn an_ec2_instance_prints_its_key_and_no_other_is_accepted() {
     lab.run(&["apply", "p"]).ok();
     assert_eq!(lab.output("pin"), lab.machine("one").host_key().unwrap());
 }
+
+#[test]
+#[ignore = "needs root and the node image; run tests/run"]
+fn a_provisioner_holds_to_known_hosts() {
+    let lab = one("");
+    let connection =
+        "connection {\nhost = \"10.77.0.2\"\nuser = \"core\"\nprivate_key = file(\"key\")\ntimeout = \"2s\"\n}";
+    lab.write("main.tf", format!("resource \"terraform_data\" \"a\" {{\n{connection}\nprovisioner \"remote-exec\" {{ inline = [\"true\"] }}\n}}"));
+    lab.write(".ssh/known_hosts", format!("10.77.0.2 {}", lab.read("key.pub")));
+    run(&lab, APPLY).fails().says("known_hosts:1").says("not the pinned");
+    lab.write(".ssh/known_hosts", format!("10.77.0.2 {}", lab.machine("one").host_key().unwrap()));
+    run(&lab, APPLY).ok().never_says("trusting");
+}

@@ -107,8 +107,8 @@ fn it_stays_listed_and_blocks_nothing_until_an_apply_wipes_it() {
 #[ignore = "needs root and the node image; run tests/run"]
 fn one_that_comes_back_as_a_node_is_wiped_first() {
     let lab = left_behind();
-    lab.on("one", "systemctl start ssh").ok();
-    lab.write("terraform.tfvars", r#"nodes = { again = "10.77.0.2" }"#);
+    lab.on("one", "systemctl start ssh; ip address add 10.77.0.9/24 dev eth0").ok();
+    lab.write("terraform.tfvars", r#"nodes = { again = "10.77.0.9" }"#);
     lab.apply().says("6 added, 0 changed, 1 destroyed");
     lab.on("one", "test -e /run/farewell; test -e /srv/ca.key; systemctl is-active app").ok();
     lab.assert_no_changes();
@@ -118,15 +118,29 @@ fn one_that_comes_back_as_a_node_is_wiped_first() {
 #[ignore = "needs root and the node image; run tests/run"]
 fn one_that_is_in_use_again_is_never_wiped() {
     let lab = left_behind();
-    lab.on("one", "systemctl start ssh; printf other >/srv/own").ok();
-    lab.apply().says("/srv/own has been rewritten").says("0 destroyed");
+    lab.on("one", "systemctl start ssh; printf other | tee /srv/it*").ok();
+    lab.apply().says("a script has been rewritten").says("0 destroyed");
 
-    // The same state takes it back.
+    // The same state takes it back, with no use for one of its secrets.
     lab.write("terraform.tfvars", r#"nodes = { again = "10.77.0.2" }"#);
+    lab.edit("main.tf", "/srv/ca.key", "/srv/other.key");
     lab.apply().says("6 added, 0 changed, 0 destroyed");
-    lab.apply().says("No changes.").never_says("unwiped-host");
+    lab.apply().says("1 destroyed").never_says("unwiped-host");
     assert!(!listed(&lab));
-    lab.on("one", "test ! -e /run/farewell; test -e /srv/ca.key; systemctl is-active app").ok();
+    lab.on("one", "test ! -e /run/farewell; test ! -e /srv/ca.key; test -e /srv/own; systemctl is-active app").ok();
+    lab.assert_no_changes();
+}
+
+#[test]
+#[ignore = "needs root and the node image; run tests/run"]
+fn a_wipe_that_fails_takes_the_secrets_and_stops_nothing() {
+    let lab = left_behind();
+    lab.on("one", "systemctl start ssh; mkdir /run/farewell").ok();
+    lab.apply().says("warning: host_remains").says("cannot wipe one.lab.test");
+    assert!(listed(&lab));
+    assert_eq!(lab.on("one", "rmdir /run/farewell; ls /srv").ok().stdout, "it's a script\n");
+    lab.apply().says("1 destroyed");
+    assert_eq!(lab.on("one", "ls /srv; cat /run/farewell").ok().stdout, "ran\n");
 }
 
 #[test]
@@ -142,7 +156,7 @@ fn a_second_of_the_same_name_is_listed_too_and_either_can_be_forgotten() {
     lab.run(&["state", "rm", REMAINS]).ok();
 
     // Someone has wiped the other by hand.
-    lab.on("two", "systemctl start ssh; rm /srv/ca.key /srv/own").ok();
+    lab.on("two", "systemctl start ssh; rm -r /srv/* /etc/systemd/system/app.service").ok();
     lab.apply().never_says("unwiped-host");
     assert_eq!(lab.run(&["state", "list"]).ok().stdout, "tls_signer.ca\n");
 }

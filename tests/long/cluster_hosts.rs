@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::support::{KUBERNETES, Lab, Project, sh};
+use crate::support::{KUBERNETES, Lab, Project, eventually, sh};
 
 const NAMES: [&str; 6] = ["e1", "e2", "e3", "cp1", "w1", "w2"];
 
@@ -28,6 +28,8 @@ module "cluster" {
   }
   qualified_node_names = true
   api_extra_names      = ["10.77.0.14"]
+
+  certificate_authorities = { for name in ["kubernetes", "etcd"] : name => { cert_pem = file("${name}.pem"), key_pem = file("${name}.pem") } }
 
   ssh = {
     user        = "core"
@@ -65,6 +67,12 @@ fn site() -> Lab {
     sh(&format!("ssh-keygen -q -t ed25519 -N '' -f {}", lab.path("key").display())).ok();
     let user = json!({ "name": "core", "sshAuthorizedKeys": [lab.read("key.pub").trim()] });
     let ignition = json!({ "ignition": { "version": "3.3.0" }, "passwd": { "users": [user] } }).to_string();
+
+    lab.issue("root", None, "");
+    for name in ["kubernetes", "etcd"] {
+        lab.issue(name, Some("root"), "");
+        lab.shell(&format!("cat root.crt {name}.key {name}.crt >{name}.pem"));
+    }
 
     let network = lab.add_network("site.test", "10.77.0.0/24");
     for (name, number) in NAMES.into_iter().zip(11..).chain([("bastion", 2), ("workstation", 3)]) {
@@ -119,13 +127,50 @@ fn external_etcd_waits_for_late_srv_records_behind_a_bastion() {
         .says("example.com/slow");
     cluster.kubectl(&["get", "service", "kubernetes"]).ok().says("10.43.0.1");
 
-    // A host that leaves is cleaned, whether one node is removed or the whole cluster.
+    assert_intermediates_work(&cluster);
+
+    // A host that leaves is cleaned, whether one node is removed or the whole cluster, and however late it answers.
+    cluster.on("w2", "systemctl stop ssh").ok();
     cluster.edit("main.tf", r#"w2  = { roles = ["worker"] }"#, "");
-    cluster.apply();
+    cluster.apply().says("w2.site.test\" is not wiped").says("`kprov rotate ca kubernetes`");
+    cluster.assert_no_changes();
+    cluster.on("w2", "systemctl start ssh").ok();
+    cluster.apply().says("1 destroyed").never_says("warning");
     cluster.assert_ready(&["cp1.site.test", "w1.site.test"]);
     assert_clean(&cluster, "w2");
+
+    cluster.on("cp1", "systemctl stop ssh").ok();
+    let rotations = "`kprov rotate ca etcd front-proxy kubernetes` and `kprov rotate service-account-key`";
+    cluster.edit("main.tf", "cp1 =", "cp2 =");
+    cluster.run(&["plan"]).says(rotations);
+    cluster.edit("main.tf", "cp2 =", "cp1 =");
+    cluster.on("cp1", "systemctl start ssh").ok();
     cluster.destroy();
     NAMES.iter().for_each(|name| assert_clean(&cluster, name));
+}
+
+/// The cluster signs requests, pods can verify it with OpenSSL, and nothing else under the root gets in.
+fn assert_intermediates_work(cluster: &Lab) {
+    let request = cluster.shell("openssl req -new -key root.key -subj /CN=someone | base64 -w0");
+    let spec =
+        json!({ "request": request, "signerName": "kubernetes.io/kube-apiserver-client", "usages": ["client auth"] });
+    let kind = "CertificateSigningRequest";
+    let object =
+        json!({ "apiVersion": "certificates.k8s.io/v1", "kind": kind, "metadata": { "name": "a" }, "spec": spec });
+    cluster.write("request.json", object.to_string());
+    cluster.kubectl(&["create", "-f", "request.json"]).ok();
+    cluster.kubectl(&["certificate", "approve", "a"]).ok();
+    let get = |kind, name, path: &str| {
+        cluster.kubectl(&["get", kind, name, "-o", &format!("jsonpath={{{path}}}")]).ok().stdout
+    };
+    eventually("the request is signed", || !get("csr", "a", ".status.certificate").is_empty());
+
+    cluster.write("of-pods.crt", get("configmap", "kube-root-ca.crt", r".data.ca\.crt"));
+    cluster.shell("openssl s_client -connect 10.77.0.14:6443 -verify_return_error -CAfile of-pods.crt </dev/null");
+    cluster.issue("outsider", Some("root"), "-subj /O=system:masters/CN=outsider -addext basicConstraints=CA:FALSE");
+    let curl = "curl -sS --noproxy '*' --cacert of-pods.crt --cert outsider.crt --key outsider.key https://10.77.0.14:6443/api";
+    assert!(cluster.shell(curl).contains("Unauthorized"));
+    cluster.on("w1", "! grep PRIVATE /etc/kubernetes/pki/ca.crt").ok();
 }
 
 #[track_caller]

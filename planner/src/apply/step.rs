@@ -125,7 +125,7 @@ impl Applier<'_> {
     fn begin_delete(&mut self, node: NodeIndex, at: usize) -> Result<(), Diagnostic> {
         let (key, object) =
             self.old_key(at).and_then(|key| Some((key.clone(), self.ledger.object(&key)?))).ok_or_else(vanished)?;
-        if self.script.instances[at].kind.role() != Role::Logical {
+        if !matches!(self.script.instances[at].kind.role(), Role::Logical | Role::Remains) {
             // If the deletion stops halfway and the object is kept after all, an update mends it.
             self.ledger.add_pending(&key, &UNFINISHED.into());
         }
@@ -273,7 +273,7 @@ impl Applier<'_> {
             related: &Related(related.collect()),
             triggers,
             now: self.script.now,
-            dir: self.script.world.dir(),
+            world: &self.script.world,
         };
         question.propose()
     }
@@ -395,14 +395,18 @@ impl Applier<'_> {
         }
         let mut error =
             contract::explain(&error, &running.secrets(&self.script.instances[running.at]).iter().collect::<Vec<_>>());
-        if !self.script.instances[running.at].wanted.as_ref().is_some_and(|wanted| wanted.block.advisory) {
+        // The data source of a `check` block stops nothing, and nor do remains, which stay listed.
+        let (instance, object) = (&self.script.instances[running.at], change.object.clone());
+        let end = if instance.kind.role() == Role::Remains {
+            Event::Skipped { object, operation: Operation::Delete }
+        } else if instance.wanted.as_ref().is_some_and(|wanted| wanted.block.advisory) {
+            Event::Finished { object, operation: Operation::Read, took: Default::default() }
+        } else {
             return self.fail(node, error);
-        }
-        // The data source of a `check` block stops nothing.
+        };
         error.severity = Severity::Warning;
         self.outcome.warnings.push(change.blame(error));
-        let (object, operation) = (change.object.clone(), Operation::Read);
-        self.announce(node, Event::Finished { object, operation, took: Default::default() });
+        self.announce(node, end);
         self.after_commit.push(Then::Release(node));
     }
 

@@ -195,7 +195,7 @@ impl Evaluator<'_> {
                 related: &change.related,
                 triggers: &instance.triggers,
                 now: self.run.now,
-                dir: self.run.world.dir(),
+                world: self.run.world,
             };
             let (action, proposal) = match decide(&question, forced) {
                 Ok(decision) => decision,

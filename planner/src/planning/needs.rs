@@ -49,7 +49,7 @@ impl Planning<'_> {
                     related: &change.related,
                     triggers: &instance.triggers,
                     now: self.run.now,
-                    dir: self.run.world.dir(),
+                    world: self.run.world,
                 };
                 match question.propose() {
                     Ok(proposal) => (change.action, change.effects) = (Action::Update, proposal.effects),

@@ -62,6 +62,7 @@ pub struct Draft<'a> {
     pub now: jiff::Timestamp,
     /// The root module's directory, which relative paths start from.
     pub dir: &'a std::path::Path,
+    pub(crate) secrets: &'a crate::SecretNames,
     pub(crate) locate: &'a dyn Fn(&str) -> Span,
     pub(crate) planned: Value,
     pub(crate) replace: Vec<String>,
@@ -98,6 +99,11 @@ impl Draft<'_> {
         if let Some(prior) = self.prior {
             self.set(attribute, prior.attr(attribute).clone());
         }
+    }
+
+    /// Text taken from an argument, marked sensitive if it holds the value of a sensitive variable.
+    pub fn screened(&self, text: String) -> Value {
+        if self.secrets.hidden(&text).is_some() { Value::from(text).sensitive() } else { text.into() }
     }
 
     /// Forces a replacement. `because` is an attribute's name, or a reason in words.

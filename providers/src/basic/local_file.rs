@@ -24,9 +24,11 @@ pub struct LocalFile {
 
 impl LocalFile {
     /// A name that is itself secret must not be written into a `.gitignore`, which git does track.
-    fn is_kept_from_git(&self, object: &Value) -> bool {
+    fn is_kept_from_git(&self, object: &Value, dir: &Path) -> bool {
         let is_marked = |name| !object.attr(name).is_null() && object.attr(name).marks().sensitive;
-        let is_secret = self.sensitive || ["content", "content_base64", "sensitive_content"].into_iter().any(is_marked);
+        let is_secret = self.sensitive
+            || ["content", "content_base64", "sensitive_content"].into_iter().any(is_marked)
+            || object.attr("source").as_str().is_some_and(|source| crate::tls::is_key_file(&dir.join(source)));
         is_secret && !is_marked("filename")
     }
 }
@@ -83,7 +85,7 @@ impl Resource for LocalFile {
     }
 
     async fn read(&self, ctx: &Context, prior: &Value) -> Result<Observed> {
-        let (sensitive, hide) = (self.sensitive, self.is_kept_from_git(prior));
+        let (sensitive, hide) = (self.sensitive, self.is_kept_from_git(prior, ctx.dir()));
         on_disk(ctx, prior, "read", move |file, prior, dir| {
             if file.staging().exists() {
                 return Ok(Observed::Failing(prior.clone(), "an earlier run was stopped while writing it".into()));
@@ -106,7 +108,7 @@ impl Resource for LocalFile {
     }
 
     async fn create(&self, ctx: &Context, planned: &Value) -> Result<Value> {
-        let hide = self.is_kept_from_git(planned);
+        let hide = self.is_kept_from_git(planned, ctx.dir());
         on_disk(ctx, planned, "write", move |file, planned, dir| {
             let content = content(planned, dir)?;
             let mode_of = |name| mode(planned.text(name)).context("the mode is not valid");

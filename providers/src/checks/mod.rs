@@ -2,6 +2,7 @@
 
 mod addresses;
 mod certificates;
+mod constraints;
 mod discovery;
 mod lifetimes;
 mod material;
@@ -24,6 +25,7 @@ pub fn register(registry: &mut Registry) {
         addresses::bare_names,
         ranges::check,
         certificates::check,
+        constraints::check,
         lifetimes::check,
         discovery::check,
         user_data::check,

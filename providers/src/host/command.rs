@@ -142,7 +142,8 @@ impl HostCommand {
             status => format!("exit status {status}"),
         };
         let tail: String = output.tail().lines().flat_map(|line| ["\n  ", line]).collect();
-        bail!("{complaint} on {} ({how}){tail}", self.0.host(ctx, object.text("host"))?.name())
+        let error = anyhow::anyhow!("{complaint} on {} ({how}){tail}", self.0.host(ctx, object.text("host"))?.name());
+        Err(super::file::without_secrets(error, ctx, object.text("host")))
     }
 
     async fn run(&self, ctx: &Context, object: &Value, attribute: &str) -> Result<Output> {

@@ -7,8 +7,9 @@ use std::time::Duration;
 use anyhow::{Context as _, Result, bail};
 use async_trait::async_trait;
 use base64::Engine as _;
-use kprov_lang::{Diagnostic, Type, Value};
+use kprov_lang::{Diagnostic, SENSITIVE, Type, Value};
 use kprov_planner::provider::{Attr, Context, Draft, Observed, Provision, Resource, Schema};
+use kprov_planner::secret_forms;
 use tokio_util::io::InspectReader;
 
 use super::arguments::{change_host, host_attribute, paths};
@@ -17,6 +18,7 @@ use crate::attrs::{Attrs, exactly_one};
 use crate::binaries::digest;
 use crate::facts;
 use crate::ssh::{Pool, quote};
+use crate::tls::is_key_file;
 
 /// A dead connection ends a copy long before this.
 const COPY_TIMEOUT: Duration = Duration::from_secs(6 * 3600);
@@ -59,7 +61,8 @@ impl Resource for HostFile {
             }
         }
         let sha256 = planned_hash(draft)?.map_or_else(|| Value::unknown(Type::String), Value::from);
-        draft.set("sha256", sha256);
+        let is_key = draft.get("source").as_str().is_some_and(|source| is_key_file(&draft.dir.join(source)));
+        draft.set("sha256", if is_key { sha256.sensitive() } else { sha256 });
 
         let path = paths(draft, "path")?.concat();
         let host = change_host(draft)?;
@@ -130,7 +133,7 @@ fn is_private(file: &Value) -> bool {
 }
 
 fn is_secret(file: &Value) -> bool {
-    ["content", "content_base64"].iter().any(|name| file.attr(name).marks().sensitive)
+    file.attr("sha256").marks().sensitive
 }
 
 fn mode(file: &Value) -> Result<u32> {
@@ -182,6 +185,16 @@ async fn open_source(ctx: &Context, source: &str) -> Result<impl tokio::io::Asyn
             ctx.transferred(done, total);
         }
     }))
+}
+
+/// Takes the secrets of a host's files out of an error, since a program that fails may quote what it read.
+pub fn without_secrets(error: anyhow::Error, ctx: &Context, host: &str) -> anyhow::Error {
+    let files = ctx.objects("host_file");
+    let own = files.iter().map(|file| &file.attributes).filter(|file| file.text("host") == host);
+    let text = format!("{error:#}");
+    let forms = own.flat_map(|file| secret_forms(file.attr("content")));
+    let hidden = forms.fold(text.clone(), |text, form| text.replace(&form, SENSITIVE));
+    if hidden == text { error } else { anyhow::anyhow!(hidden) }
 }
 
 pub fn probe(file: &Value) -> String {

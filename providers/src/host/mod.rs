@@ -61,7 +61,7 @@ impl Provider for HostProvider {
     }
 
     fn arrange(&self, changes: &[Change]) -> Vec<Precedence> {
-        remains::precede_new_hosts(changes)
+        Vec::from_iter(remains::precede_new_hosts(changes))
     }
 
     fn check(&self, plan: &Plan) -> Vec<Diagnostic> {

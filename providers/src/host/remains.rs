@@ -1,25 +1,29 @@
 //! `host_remains`: a host that was removed while it was out of reach, and still holds what kprov put on it.
 
-use std::collections::HashMap;
+use std::collections::HashSet;
 use std::sync::Arc;
+use std::time::Duration;
 
-use anyhow::{Context as _, Result, bail};
+use anyhow::{Context as _, Result, anyhow, bail, ensure};
 use async_trait::async_trait;
 use kprov_lang::{Diagnostic, Type, Value};
 use kprov_planner::provider::{Attr, Context, Draft, Observed, Precedence, Resource, Role, Schema};
-use kprov_planner::{Address, Change, Health, Plan};
+use kprov_planner::{Action, Address, Change, Health, Plan};
 
 use super::command::HostCommand;
 use super::service::HostService;
-use super::ssh_host::{self, door};
+use super::ssh_host;
 use super::{fields, script};
 use crate::attrs::Attrs;
+use crate::binaries::digest;
 use crate::codes::UNWIPED_HOST;
-use crate::ssh::{Pin, Pool, quote};
+use crate::ssh::{Failure, Pin, Pool, quote, unit_name};
 use crate::tls::exposure;
 
 pub const KIND: &str = "host_remains";
 const ID_PREFIX: &str = "remains-of-";
+/// Every plan asks, so one that hangs gets little time.
+const PATIENCE: Duration = Duration::from_secs(12);
 
 pub struct HostRemains(pub Arc<Pool>);
 
@@ -33,11 +37,10 @@ impl Resource for HostRemains {
         let own = [
             texts("files", "The files to delete."),
             Attr::computed(
-                "evidence",
+                "digests",
                 Type::map(Type::String),
-                "The digests, by path, that tell that they are still kprov's.",
-            )
-            .sensitive(),
+                "By path, what tells that its files and units are still kprov's.",
+            ),
             Attr::computed("steps", Type::Dynamic, "The services to remove and the commands to run first.").sensitive(),
             texts("public_keys", "The public halves and certificates of the private keys that it holds."),
         ];
@@ -50,7 +53,13 @@ impl Resource for HostRemains {
     }
 
     async fn read(&self, ctx: &Context, prior: &Value) -> Result<Observed> {
-        Ok(if self.is_left(ctx, prior).await? { Observed::Present(prior.clone()) } else { Observed::Gone })
+        let left =
+            tokio::time::timeout(PATIENCE, self.left(ctx, prior)).await.context("it does not answer in time")??;
+        Ok(if left.files.is_empty() && left.steps.is_empty() {
+            Observed::Gone
+        } else {
+            Observed::Present(prior.clone())
+        })
     }
 
     async fn create(&self, _ctx: &Context, _planned: &Value) -> Result<Value> {
@@ -66,58 +75,81 @@ impl Resource for HostRemains {
     }
 }
 
+/// What there is to wipe.
+#[derive(Default)]
+struct Left<'a> {
+    steps: &'a [Value],
+    files: Vec<&'a str>,
+}
+
 impl HostRemains {
     async fn wipe(&self, ctx: &Context, remains: &Value) -> Result<()> {
-        if !self.is_left(ctx, remains).await? {
-            return Ok(());
-        }
-        for step in remains.attr("steps").items() {
-            match step.get("destroy_command") {
-                Some(_) => HostCommand(self.0.clone()).delete(ctx, step).await?,
-                None => HostService::new(self.0.clone()).delete(ctx, step).await?,
+        let Left { steps, mut files } = self.left(ctx, remains).await?;
+        let mut outcome = Ok(());
+        for step in steps {
+            outcome = match step.get("destroy_command") {
+                Some(_) => HostCommand(self.0.clone()).delete(ctx, step).await,
+                None => HostService::new(self.0.clone()).delete(ctx, step).await,
+            };
+            if outcome.is_err() {
+                break;
             }
         }
-        // Last and all at once, since they are the evidence by which a wipe that was cut short goes on.
-        let files: Vec<_> = remains.texts("files").map(quote).collect();
+        // The secrets go in any case. The other files are what the next try needs, and goes by.
+        files.retain(|path| outcome.is_ok() || is_secret(remains, path));
         let host = self.0.host(ctx, remains.text("id"))?;
-        let remove = script(&format!("rm -f -- {}", files.join(" ")));
-        host.persist(|| host.check(&remove)).await.map(drop)
+        let remove = script(&format!("rm -f -- {}", files.into_iter().map(quote).collect::<Vec<_>>().join(" ")));
+        outcome.and(host.check(&remove).await.map(drop))
     }
 
-    /// Whether the host is as it was left. One that has been wiped, or is a node again, is no longer this object.
-    async fn is_left(&self, ctx: &Context, remains: &Value) -> Result<bool> {
-        let host = self.0.host(ctx, remains.text("id"))?;
-        let (key, _) = host.contact().await?;
-        let is_same = |other: &Value| Pin::parse(other.text("host_key")).is_ok_and(|pin| pin.admits(&key));
-        for other in ctx.objects("ssh_host").iter().map(|other| &other.attributes).filter(|other| is_same(other)) {
-            if remains.text("id").strip_prefix(ID_PREFIX) == Some(other.text("id")) {
-                bail!("its removal has not finished");
-            }
-            let is_rewritten = |file: &Value| {
-                file.text("host") == other.text("id") && remains.attr("evidence").get(file.text("path")).is_some()
-            };
-            if ctx.objects("host_file").iter().any(|file| is_rewritten(&file.attributes)) {
-                return Ok(false);
-            }
-        }
-        let evidence = remains.attr("evidence").entries();
-        let tests = evidence.iter().map(|(path, digest)| {
+    /// Fails unless it is certain that nothing else uses what it gives.
+    async fn left<'a>(&self, ctx: &Context, remains: &'a Value) -> Result<Left<'a>> {
+        let host = self.0.host(ctx, remains.text("id"))?.hurried();
+        let key = host.look(PATIENCE).await.with_context(|| format!("cannot reach {} over SSH", host.name()))?;
+        let shows = |other: &Value| Pin::parse(other.text("host_key")).is_ok_and(|pin| pin.admits(&key));
+        let hosts = ctx.objects("ssh_host");
+        let again: Vec<_> =
+            hosts.iter().map(|it| &it.attributes).filter(|it| shows(it)).map(|it| it.text("id")).collect();
+        ensure!(!again.contains(&remains.text("id").trim_start_matches(ID_PREFIX)), "its removal has not finished");
+
+        let tests = remains.attr("digests").entries().iter().map(|(path, digest)| {
             let (path, digest) = (quote(path), quote(digest.as_str().unwrap_or_default()));
-            format!(
-                "if holds {path} {digest}; then echo same=; elif exists {path}; then printf 'other=%s\\n' {path}; fi\n"
-            )
+            format!("if holds {path} {digest}; then say same {path}; elif exists {path}; then say other {path}; fi\n")
         });
-        let printed = host.check(&script(&tests.collect::<String>())).await.context("cannot look at its files")?;
-        match (fields(&printed, "same").next(), fields(&printed, "other").next()) {
-            (Some(_), Some(path)) => {
-                bail!("{path} has been rewritten since, so it may be in use and kprov won't wipe it")
-            }
-            (same, _) => Ok(same.is_some() || evidence.is_empty()),
+        let tests = format!("say() {{ printf '%s=%s\\n' \"$1\" \"$2\"; }}\n{}", tests.collect::<String>());
+        let printed = host.check(&script(&tests)).await.map_err(|error| match error.downcast_ref() {
+            Some(Failure::Refused(_)) if !shows(remains) => anyhow!("another host key answers at its address"),
+            _ => error,
+        })?;
+        let same: HashSet<_> = fields(&printed, "same").collect();
+
+        // On a machine that is a node again, the old steps could undo the new ones. Only secrets that it no longer uses go.
+        let kinds = ["host_file", "host_service", "host_command"].into_iter().filter(|_| !again.is_empty());
+        let mut live: Vec<_> = kinds.flat_map(|kind| ctx.objects(kind)).collect();
+        live.retain(|object| again.contains(&object.attributes.text("host")));
+        if !live.is_empty() {
+            let is_stale = |path: &&str| {
+                same.contains(path)
+                    && is_secret(remains, path)
+                    && live.iter().all(|it| it.attributes.text("path") != *path)
+            };
+            return Ok(Left { steps: &[], files: remains.texts("files").filter(is_stale).collect() });
         }
+        if let Some(path) = fields(&printed, "other").next() {
+            bail!("{path} has been rewritten since, so it may be in use and kprov won't wipe it");
+        }
+        Ok(match same.is_empty() {
+            true => Left::default(),
+            false => Left { steps: remains.attr("steps").items(), files: remains.texts("files").collect() },
+        })
     }
 }
 
-/// The remains of an `ssh_host`, if it holds anything that its removal would have taken away.
+fn is_secret(remains: &Value, path: &str) -> bool {
+    remains.attr("digests").attr(path).marks().sensitive
+}
+
+/// The remains of an `ssh_host`, if it holds files or units, by which it can be known again.
 pub fn of(host: &Value, contents: &[(&str, &Value)]) -> Option<Value> {
     let id = format!("{ID_PREFIX}{}", host.text("id"));
     let files = contents.iter().filter(|(kind, file)| *kind == "host_file" && !file.flag("keep_on_destroy"));
@@ -125,31 +157,37 @@ pub fn of(host: &Value, contents: &[(&str, &Value)]) -> Option<Value> {
     let steps = contents.iter().filter(|(kind, it)| *kind == "host_service" || !it.attr("destroy_command").is_null());
     let steps: Vec<_> = steps.map(|(_, step)| step.with("host", &*id)).collect();
 
-    let is_secret = |file: &Value| file.attr("sha256").marks().sensitive;
-    let has_secrets = files.iter().any(|file| is_secret(file));
-    let evidence = files.iter().filter(|file| is_secret(file) || !has_secrets);
-    let evidence = evidence.map(|file| (file.text("path"), file.attr("sha256").clone()));
+    let units = contents.iter().filter(|(kind, _)| *kind == "host_service").filter_map(|(_, service)| {
+        let (path, unit) = (format!("/etc/systemd/system/{}", unit_name(service.text("name"))), service.attr("unit"));
+        Some((path, Value::from(digest::of_bytes(unit.as_str()?.as_bytes())).marked(unit.marks())))
+    });
+    let digests: Vec<_> =
+        files.iter().map(|file| (file.text("path").into(), file.attr("sha256").clone())).chain(units).collect();
     let public_keys = exposure::public_parts(files.iter().map(|file| file.text("content")));
-    (!files.is_empty() || !steps.is_empty()).then(|| {
+    (!digests.is_empty()).then(|| {
         host.with_all([
             ("id", id.into()),
             ("files", Value::list(Type::String, files.iter().map(|file| file.attr("path").clone()))),
-            ("evidence", Value::map(Type::String, evidence)),
+            ("digests", Value::map(Type::String, digests)),
             ("steps", Value::tuple(steps)),
             ("public_keys", Value::strings(public_keys)),
         ])
     })
 }
 
-/// A host that comes back as a node is wiped first.
-pub fn precede_new_hosts(changes: &[Change]) -> Vec<Precedence> {
-    let of_kind = |kind| changes.iter().enumerate().filter(move |(_, change)| &*change.object.address.kind == kind);
-    let wipes: HashMap<_, _> =
-        of_kind(KIND).filter_map(|(at, change)| Some((door(change.before.as_ref()?)?, at))).collect();
-    let hosts = of_kind("ssh_host").filter(|(_, change)| change.puts());
-    let pairs = hosts.filter_map(|(at, change)| Some((*wipes.get(&door(change.after.as_ref()?)?)?, at)));
-    let reason = "waits for its machine to be wiped";
-    pairs.map(|(wipe, host)| Precedence { first: vec![wipe], then: vec![host], reason: reason.into() }).collect()
+/// A host may come back as a node, under any address, so wipes come before whatever is new on hosts.
+pub fn precede_new_hosts(changes: &[Change]) -> Option<Precedence> {
+    let such = |test: fn(&Change) -> bool| (0..changes.len()).filter(|at| test(&changes[*at])).collect::<Vec<_>>();
+    let first = such(|change| &*change.object.address.kind == KIND);
+    let is_new = |change: &Change| {
+        matches!(change.action, Action::Create | Action::Replace { .. })
+            && ["ssh_host", "host_file", "host_service", "host_command"].contains(&&*change.object.address.kind)
+    };
+    (!first.is_empty()).then(|| Precedence {
+        first,
+        then: such(is_new),
+        reason: "waits for removed hosts to be wiped".into(),
+    })
 }
 
 pub fn warnings(plan: &Plan) -> impl Iterator<Item = Diagnostic> {

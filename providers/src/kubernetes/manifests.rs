@@ -65,16 +65,16 @@ impl Resource for Manifests {
                 if draft.changes("yaml") {
                     names::check(&documents).map_err(|error| draft.invalid("yaml", error.to_string()))?;
                 }
-                draft.set(
-                    "objects",
-                    Value::strings(documents.iter().map(|document| document.id.to_string())).marked(yaml.marks()),
-                );
-                if documents.iter().any(|document| document.id.is("", "Secret")) {
+                // A Secret among them is reason enough for the YAML to be sensitive, and the plan must show what it can.
+                let has_secret = documents.iter().any(|document| document.id.is("", "Secret"));
+                let objects = Value::list(Type::String, documents.iter().map(|it| draft.screened(it.id.to_string())));
+                draft.set("objects", if has_secret { objects } else { objects.marked(yaml.marks()) });
+                if has_secret {
                     draft.set("yaml", yaml.sensitive());
                 }
             }
             Some(Err(error)) => return Err(draft.invalid("yaml", error.to_string())),
-            None => draft.set("objects", Value::unknown(Type::Dynamic).marked(yaml.marks())),
+            None => draft.set_unknown("objects"),
         }
         daemon::plan_step(draft)
     }

@@ -60,6 +60,12 @@ impl Provider for Tls {
     }
 }
 
+/// Whether a local file holds a private key. One that is too large to be about keys is not read.
+pub(crate) fn is_key_file(path: &std::path::Path) -> bool {
+    std::fs::metadata(path).is_ok_and(|file| file.is_file() && file.len() <= 1 << 20)
+        && std::fs::read(path).is_ok_and(|bytes| kprov_lang::holds_private_key(&String::from_utf8_lossy(&bytes)))
+}
+
 /// Runs cryptography off the async threads, on no more threads than there are processors.
 async fn compute<T: Send + 'static>(work: impl FnOnce() -> anyhow::Result<T> + Send + 'static) -> anyhow::Result<T> {
     static PROCESSORS: std::sync::LazyLock<tokio::sync::Semaphore> = std::sync::LazyLock::new(|| {

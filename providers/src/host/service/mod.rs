@@ -17,6 +17,7 @@ use kprov_planner::{FAILING, UNFINISHED};
 pub use status::{RECORDS, interpret, probe};
 
 use super::arguments::{self, change_host, host_attribute, link_facts, ordering_attributes, paths, strings, words};
+use super::file::without_secrets;
 use super::unit_file::{Named, named_files};
 use crate::attrs::Attrs;
 use crate::facts;
@@ -132,12 +133,18 @@ impl Resource for HostService {
 
     async fn create(&self, ctx: &Context, planned: &Value) -> Result<Value> {
         let service = Service::new(&self.pool, ctx, planned)?;
-        self.groups.run(ctx, planned.text("start_group"), service.converge(None)).await?;
+        self.groups
+            .run(ctx, planned.text("start_group"), service.converge(None))
+            .await
+            .map_err(|error| without_secrets(error, ctx, planned.text("host")))?;
         Ok(planned.clone())
     }
 
     async fn update(&self, ctx: &Context, prior: &Value, planned: &Value) -> Result<Value> {
-        Service::new(&self.pool, ctx, planned)?.converge(Some(prior)).await?;
+        Service::new(&self.pool, ctx, planned)?
+            .converge(Some(prior))
+            .await
+            .map_err(|error| without_secrets(error, ctx, planned.text("host")))?;
         Ok(planned.clone())
     }
 
