@@ -165,6 +165,27 @@ impl Diagnostic {
         }
     }
 
+    /// For a syntax error in text that may hold a secret: gives the place, and quotes only punctuation and public names.
+    #[must_use]
+    pub fn without_source(mut self, is_public: impl Fn(&str) -> bool) -> Diagnostic {
+        let is_limit = self.code == Some("limit");
+        let is_safe = |text: &str| {
+            let is_mark = |quoted: &str| quoted.len() <= 2 && quoted.bytes().all(|byte| byte.is_ascii_punctuation());
+            let shows_more = text.contains(" '") || text.contains('"') || text.contains(|c: char| c.is_ascii_digit());
+            (is_limit || !shows_more || text.ends_with("UTF-8"))
+                && text.split('`').skip(1).step_by(2).all(|quoted| is_mark(quoted) || is_public(quoted))
+        };
+        self.related.clear();
+        let Some(span) = self.span.take() else { return self };
+        if !is_safe(&self.message) {
+            self.message = "this is not valid syntax; the line is not shown, since it may hold a secret".into();
+            self.help = Some("write `name = value`, with text in double quotes".into());
+        }
+        self.help = self.help.take().filter(|help| is_safe(help));
+        self.message = format!("{}:{}: {}", span.file.name, span.line(), self.message);
+        self
+    }
+
     /// The message with its source lines, ready for a terminal.
     pub fn render(&self, color: bool) -> String {
         let level = if self.severity == Severity::Error { Level::ERROR } else { Level::WARNING };

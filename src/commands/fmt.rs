@@ -77,7 +77,7 @@ fn is_stdin(path: &Path) -> bool {
     path == Path::new("-")
 }
 
-fn is_source(path: &Path) -> bool {
+pub fn is_source(path: &Path) -> bool {
     SUFFIXES.iter().any(|suffix| path.to_string_lossy().to_lowercase().ends_with(suffix))
 }
 
@@ -102,7 +102,10 @@ fn format(arguments: &Arguments, path: &Path) -> Result<bool> {
     let name = if stdin { "<stdin>".into() } else { path.display().to_string() };
     let before = if stdin { read_source(std::io::stdin()) } else { fs::File::open(path).and_then(read_source) };
     let before = before.with_context(|| format!("cannot read {name}"))?;
-    let after = kprov_lang::format(&name, &before)?;
+    // Which variables are sensitive is not known here.
+    let may_be_secret = name.to_lowercase().ends_with(".tfvars");
+    let after = kprov_lang::format(&name, &before);
+    let after = after.map_err(|error| if may_be_secret { error.without_source(|_| false) } else { error })?;
     let differs = after.as_bytes() != before;
     let (list, write) = (arguments.list && !stdin, arguments.write && !stdin && !arguments.check);
 

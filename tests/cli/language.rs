@@ -187,6 +187,32 @@ fn a_secret_stays_hidden_beside_a_mistake_and_once_it_is_marked() {
 }
 
 #[test]
+fn a_mistake_in_a_variables_file_shows_no_secret_and_is_the_only_error() {
+    let project = Project::new("variable \"key\" { sensitive = true }\n");
+    for (line, parses) in [
+        ("key = Swordfish", true),
+        ("key = Swordfish-a.b", true),
+        ("key = \"a${Swordfish}\"", true),
+        ("key = tonumber(\"Swordfish\")", true),
+        ("key = Swordfish()", true),
+        ("key \"Swordfish\" {}", true),
+        ("key = \"Swordfish", false),
+        ("key = 'Swordfish'", false),
+        ("key = 2Swordfish", false),
+        ("key = my Swordfish", false),
+        ("key = \"a\"Swordfish\"\"", false),
+        ("key = <<Swordfish", false),
+    ] {
+        project.write("terraform.tfvars", format!("\n{line}\n"));
+        let plan = project.run(&["plan"]).fails().says("terraform.tfvars:2").never_says("Swordfish");
+        assert_eq!(plan.stderr.matches("error").count(), 1, "{}", plan.stderr);
+        if !parses {
+            project.run(&["fmt"]).fails().says("terraform.tfvars:2").never_says("Swordfish");
+        }
+    }
+}
+
+#[test]
 fn a_plan_prints_a_long_text_once() {
     let project = Project::new(
         r#"resource "terraform_data" "a" {

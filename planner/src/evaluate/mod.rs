@@ -134,7 +134,7 @@ pub(crate) struct Evaluator<'a> {
     scopes: Vec<Scope<'a>>,
     /// How many instances blocks have asked for.
     expanded: usize,
-    inputs: BTreeMap<Str, variables::Given>,
+    inputs: BTreeMap<Str, Outcome<variables::Given>>,
     imports: BTreeMap<Address, imports::Request>,
     /// The `import` blocks that aim at each resource block.
     import_aims: HashMap<*const ResourceBlock, Vec<usize>>,

@@ -19,7 +19,12 @@ pub(super) struct Given {
     span: Option<Span>,
 }
 
-pub(super) fn read_inputs(root: &Module, inputs: &[Input], diagnostics: &mut Vec<Diagnostic>) -> BTreeMap<Str, Given> {
+/// A variable has failed if its value is wrong, or may be in a file that cannot be parsed.
+pub(super) fn read_inputs(
+    root: &Module,
+    inputs: &[Input],
+    diagnostics: &mut Vec<Diagnostic>,
+) -> BTreeMap<Str, Outcome<Given>> {
     let mut given = BTreeMap::new();
     let mut suggestions = 0..SUGGESTIONS;
     let mut undeclared = |name: &str, by: &str| {
@@ -33,25 +38,34 @@ pub(super) fn read_inputs(root: &Module, inputs: &[Input], diagnostics: &mut Vec
             Input::Environment { name, text } | Input::Flag { name, text } => {
                 let by = if matches!(input, Input::Flag { .. }) { "-var".into() } else { format!("TF_VAR_{name}") };
                 match root.variables.get(name.as_str()).map(|variable| parse_text(variable, name, &by, text)) {
-                    Some(Ok(value)) => drop(given.insert(name.as_str().into(), Given { value, span: None })),
-                    Some(Err(error)) => diagnostics.push(error),
+                    Some(Ok(value)) => drop(given.insert(name.as_str().into(), Ok(Given { value, span: None }))),
+                    Some(Err(error)) => {
+                        diagnostics.push(error);
+                        given.insert(name.as_str().into(), Err(Failed));
+                    }
                     None if matches!(input, Input::Flag { .. }) => diagnostics.push(undeclared(name, &by)),
                     None => {}
                 }
             }
             Input::File { name, bytes } => {
                 let any_secret = root.variables.values().any(|variable| variable.sensitive);
+                let is_declared = |name: &str| root.variables.contains_key(name);
                 let body = match kprov_lang::parse_file(name, bytes) {
                     Ok(body) => body,
                     Err(error) => {
-                        diagnostics.push(if any_secret { without_source(error) } else { error });
+                        diagnostics.push(if any_secret { error.without_source(is_declared) } else { error });
+                        given.extend(root.variables.keys().map(|name| (name.clone(), Err(Failed))));
                         continue;
                     }
                 };
                 for block in &body.blocks {
                     let error = Diagnostic::error("a variables file holds only `name = value` lines").at(&block.span);
-                    diagnostics
-                        .push(error.help(format!("write `{} = {{ … }}`, or move the block to a .tf file", block.kind)));
+                    let (kind, advice) = (&block.kind, "or move the block to a .tf file");
+                    diagnostics.push(match any_secret {
+                        true => error.without_source(|_| true).help(format!("write `name = {{ … }}`, {advice}")),
+                        false => error.help(format!("write `{kind} = {{ … }}`, {advice}")),
+                    });
+                    given.insert(kind.clone(), Err(Failed));
                 }
                 // A message quotes whole lines, and JSON may have everything on one.
                 let is_secret = |one: &&Attribute| root.variables.get(&one.name).is_some_and(|it| it.sensitive);
@@ -66,10 +80,11 @@ pub(super) fn read_inputs(root: &Module, inputs: &[Input], diagnostics: &mut Vec
                     }
                     let public = lines(&attribute).all(|line| !secret_lines.contains(&line));
                     let span = Some(attribute.expr.span().clone()).filter(|_| public);
-                    match attribute.expr.constant() {
-                        Ok(value) => drop(given.insert(attribute.name, Given { value, span })),
-                        Err(error) => diagnostics.push(if public { error } else { without_source(error) }),
-                    }
+                    let value = attribute.expr.constant().map_err(|error| {
+                        diagnostics.push(if public { error } else { invalid_secret(&attribute, &error) });
+                        Failed
+                    });
+                    given.insert(attribute.name, value.map(|value| Given { value, span }));
                 }
             }
         }
@@ -83,13 +98,13 @@ fn lines(attribute: &Attribute) -> RangeInclusive<usize> {
     file.line_at(bytes.start)..=file.line_at(bytes.end)
 }
 
-/// Names the line without showing it, since it may hold a secret.
-fn without_source(mut error: Diagnostic) -> Diagnostic {
-    if let Some(span) = error.span.take() {
-        error.message = format!("{}:{}: {}", span.file.name, span.line(), error.message);
-    }
-    error.related.clear();
-    error
+/// Names the line and says nothing of what is on it. An evaluation's own error may quote any part of a value.
+fn invalid_secret(attribute: &Attribute, cause: &Diagnostic) -> Diagnostic {
+    let span = cause.span.as_ref().unwrap_or(attribute.expr.span());
+    let (file, line, name) = (&span.file.name, span.line(), &attribute.name);
+    let mut error = Diagnostic::error(format!("{file}:{line}: the value of `{name}` is not a valid constant"));
+    error.code = cause.code;
+    error.help("put text in double quotes, and write `${` in it as `$${`. The line holds a secret, so it is not shown")
 }
 
 fn parse_text(variable: &Variable, name: &str, by: &str, text: &str) -> Result<Value, Diagnostic> {
@@ -107,7 +122,7 @@ impl Evaluator<'_> {
     pub(super) fn variable(&mut self, scope: usize, name: &Str) -> Outcome<Value> {
         let variable = &self.scopes[scope].module.variables[name];
         let given = match self.scopes[scope].caller.clone() {
-            None => self.inputs.get(name).cloned(),
+            None => self.inputs.get(name).cloned().transpose()?,
             Some(caller) => match caller.call.arguments.get(name) {
                 Some(argument) => {
                     let value =
