@@ -19,6 +19,11 @@ enum Given {
 }
 
 impl Variables {
+    /// Those that `-var-file` names.
+    pub fn files(&self) -> impl Iterator<Item = &PathBuf> {
+        self.0.iter().filter_map(|given| if let Given::File(path) = given { Some(path) } else { None })
+    }
+
     /// Every input, weakest first.
     pub fn gather(&self) -> Result<Vec<Input>> {
         let mut inputs = Vec::new();

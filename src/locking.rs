@@ -11,8 +11,8 @@ use kprov_state::{Condition, Keys, Location, Store};
 
 use crate::arguments::on_by_default;
 use crate::backend::Choice;
-use crate::traces;
 use crate::view::View;
+use crate::{plain_text, session, traces};
 
 #[derive(clap::Args)]
 #[command(mut_arg("lock", on_by_default))]
@@ -55,7 +55,8 @@ impl Locking {
 
     /// The working directory's state, to be compared with the world.
     pub fn open_to_read(&self, asker: &Asker) -> Result<Store> {
-        if self.lock { self.open(asker) } else { crate::session::unlocked(&crate::backend::location()?) }
+        let store = if self.lock { self.open_even(Condition::Older, asker)? } else { session::unchecked()? };
+        session::check_readable(&store, &[Condition::Older], asker.view).map(|()| store)
     }
 
     pub fn open_at(&self, location: &Location, worst: Condition, asker: &Asker) -> Result<Store> {
@@ -64,7 +65,7 @@ impl Locking {
             "kprov never changes state without its lock; remove -lock=false, or see `kprov force-unlock`"
         );
         let (start, mut told) = (Instant::now(), false);
-        let store =
+        let mut store =
             Store::locked(Path::new("."), location, Keys::from_environment()?, worst, asker.operation, |locked| {
                 let waits = start.elapsed() < self.lock_timeout && !asker.stop.is_cancelled();
                 if waits && !std::mem::replace(&mut told, true) {
@@ -77,12 +78,8 @@ impl Locking {
             })?;
         if worst == Condition::Whole {
             traces::check(&store)?;
-            if let Some(later) = store.later_serial() {
-                let warning =
-                    format!("the state at {} is an older copy: its history has serial {later}", store.describe());
-                asker
-                    .view
-                    .diagnostics(&[Diagnostic::warning(warning).help("`kprov state recover` goes on from that one")]);
+            if store.gains_key() {
+                plain_text::warn(&mut store, asker.view)?;
             }
         }
         traces::note(&store);

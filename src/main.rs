@@ -11,6 +11,7 @@ mod inputs;
 mod locking;
 mod migration;
 mod new_files;
+mod plain_text;
 mod progress;
 mod render;
 mod session;

@@ -7,10 +7,11 @@ use anyhow::{Context, Result};
 use kprov_planner::provider::Registry;
 use kprov_planner::{CancellationToken, Engine, Events, Options, Plan, SavedPlan};
 use kprov_providers::diagnosis::Subject;
-use kprov_state::{Condition, Keys, Location, PlanFile, State, Store};
+use kprov_state::{Condition, Keys, PlanFile, State, Store};
 use tokio::runtime::Runtime;
 
 use crate::inputs::Variables;
+use crate::view::View;
 
 /// Never dropped, so that exiting doesn't wait for a call that is blocked on a dead host.
 pub static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().expect("the async runtime can start"));
@@ -58,12 +59,20 @@ pub fn subject() -> Result<Subject> {
 }
 
 pub fn read_state() -> Result<State> {
-    let mut state = unlocked(&crate::backend::location()?)?.into_state();
+    let store = unchecked()?;
+    check_readable(&store, &[Condition::Older], View::Human)?;
+    let mut state = store.into_state();
     kprov_planner::mark_secrets(&mut state, &kprov_providers::registry());
     Ok(state)
 }
 
-pub fn unlocked(location: &Location) -> Result<Store> {
-    let store = Store::unlocked(Path::new("."), location, Keys::from_environment()?, Condition::Whole)?;
-    crate::traces::check(&store).map(|()| store)
+/// The working directory's state without its lock, for [`check_readable`] to judge.
+pub fn unchecked() -> Result<Store> {
+    Store::unlocked(Path::new("."), &crate::backend::location()?, Keys::from_environment()?, Condition::Swapped)
+}
+
+/// Fails unless the state is whole, or in one of these conditions, which is then a warning.
+pub fn check_readable(store: &Store, conditions: &[Condition], view: View) -> Result<()> {
+    view.diagnostics(store.tolerate(conditions)?.as_slice());
+    crate::traces::check(store)
 }

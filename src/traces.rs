@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Result, bail};
+use kprov_lang::Diagnostic;
 use kprov_state::{Store, missing_state};
 
 use crate::workdir;
@@ -13,20 +14,31 @@ pub const BACKUP_NAME: (&str, &str) = ("kprov-backup-", ".tar.age");
 
 /// Fails if there is no state, though there was one: a plan would create everything again.
 pub fn check(store: &Store) -> Result<()> {
-    if !store.state().lineage.is_empty() {
-        return Ok(());
-    }
+    check_used(store)?;
+    backup(store)?.map_or(Ok(()), |error| bail!(error))
+}
+
+/// Fails if there is no state where this directory has used one.
+pub fn check_used(store: &Store) -> Result<()> {
     let place = store.describe();
-    if places()?.contains(&place) {
+    if store.state().lineage.is_empty() && places()?.contains(&place) {
         let remedy = "have its server put it back, give a copy to `kprov state push`, or `kprov restore` a backup";
         bail!(missing_state(&place, "this directory has used one there", remedy));
     }
-    let names = std::fs::read_dir(".")?.filter_map(|entry| entry.ok()?.file_name().into_string().ok());
-    if let Some(backup) = names.filter(|name| name.starts_with(BACKUP_NAME.0) && name.ends_with(BACKUP_NAME.1)).max() {
-        let remedy = format!("give a copy of it to `kprov state push`, or run `kprov restore {backup}`");
-        bail!(missing_state(&place, &format!("{backup} is a backup of one"), &remedy));
-    }
     Ok(())
+}
+
+/// The error of there being no state, but a backup of one.
+pub fn backup(store: &Store) -> Result<Option<Diagnostic>> {
+    if !store.state().lineage.is_empty() {
+        return Ok(None);
+    }
+    let names = std::fs::read_dir(".")?.filter_map(|entry| entry.ok()?.file_name().into_string().ok());
+    let latest = names.filter(|name| name.starts_with(BACKUP_NAME.0) && name.ends_with(BACKUP_NAME.1)).max();
+    Ok(latest.map(|backup| {
+        let remedy = format!("give a copy of it to `kprov state push`, or run `kprov restore {backup}`");
+        missing_state(&store.describe(), &format!("{backup} is a backup of one"), &remedy)
+    }))
 }
 
 /// It is only a second line of defence, so a directory that cannot be written stops nothing.

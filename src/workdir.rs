@@ -23,6 +23,15 @@ pub fn read<T: DeserializeOwned>(name: &str) -> Result<Option<T>> {
     }
 }
 
+/// The files whose names start so, in order.
+pub fn files(prefix: &str) -> Vec<PathBuf> {
+    let entries = fs::read_dir(DIR).into_iter().flatten().flatten();
+    let named = entries.filter(|entry| entry.file_name().to_string_lossy().starts_with(prefix));
+    let mut files: Vec<_> = named.map(|entry| entry.path()).collect();
+    files.sort();
+    files
+}
+
 pub fn create() -> Result<()> {
     fs::create_dir_all(DIR)?;
     Ok(fs::write(path(".gitignore"), "*\n")?)

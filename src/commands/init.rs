@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail};
 use console::style;
-use kprov_lang::Diagnostic;
+use kprov_lang::{Diagnostic, Severity};
 use kprov_state::{Condition, Keys, Location, Store};
 use serde_json::{Map, Value as Json};
 
@@ -77,8 +77,13 @@ fn choose_backend(arguments: &Arguments) -> Result<()> {
     let store = Store::unlocked(Path::new("."), &choice.location(), Keys::from_environment()?, Condition::Damaged)?;
     // Even if the state is lost or damaged, since the commands that mend it must find it.
     choice.remember()?;
-    store.require(Condition::Whole)?;
-    traces::check(&store)?;
+    View::Human.diagnostics(store.tolerate(&[Condition::Older])?.as_slice());
+    traces::check_used(&store)?;
+    // A fresh folder with a backup in it is where a restore begins.
+    if let Some(mut missing) = traces::backup(&store)? {
+        missing.severity = Severity::Warning;
+        View::Human.diagnostics(&[missing]);
+    }
     traces::note(&store);
     say!("The state is at {}, with {}.", store.describe(), render::count(store.state().objects.len(), "object"));
     Ok(())

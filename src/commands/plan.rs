@@ -1,7 +1,7 @@
 //! `kprov plan`, and the flags that other commands share with it.
 
 use std::num::NonZeroUsize;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use kprov_planner::{Address, Mode, Options, Selector};
@@ -117,6 +117,9 @@ impl Planning {
 pub fn run(arguments: &Arguments) -> Result<Exit> {
     let view = arguments.planning.run.view();
     let options = arguments.planning.options()?;
+    if let Some(path) = &arguments.out {
+        check_out(path, &arguments.planning.run.variables)?;
+    }
     let (progress, stop) = (Progress::start(view), crate::signals::stop_on_signal()?);
     let engine = session::engine(progress.events(), &stop)?;
     let mut store = arguments.planning.run.locking.open_to_read(&Asker { operation: "plan", view, stop: &stop })?;
@@ -134,4 +137,20 @@ pub fn run(arguments: &Arguments) -> Result<Exit> {
     // The process is about to end, which frees a large plan sooner.
     std::mem::forget(plan);
     Ok(if changes { Exit::Changes } else { Exit::Success })
+}
+
+/// A plan must neither replace a file that kprov reads, nor be taken for one by the next run.
+fn check_out(path: &Path, variables: &Variables) -> Result<()> {
+    let is_source = |path: &Path| {
+        let name = path.to_string_lossy().to_lowercase();
+        super::fmt::is_source(Path::new(name.strip_suffix(".json").unwrap_or(&name)))
+    };
+    let here = std::fs::read_dir(".")?.flatten().map(|entry| entry.path()).filter(|path| is_source(path));
+    let mut read = here.chain(variables.files().cloned()).filter_map(|path| path.canonicalize().ok());
+    ensure!(
+        !is_source(path) && !path.canonicalize().is_ok_and(|path| read.any(|source| source == path)),
+        "cannot write the plan to {}: that names a configuration or variables file; give another name",
+        path.display()
+    );
+    Ok(())
 }

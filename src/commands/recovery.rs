@@ -8,7 +8,7 @@ use kprov_providers::atomic::found;
 use kprov_state::Store;
 
 use crate::view::View;
-use crate::{render, traces, workdir};
+use crate::{plain_text, render, traces, workdir};
 
 /// `bytes` are what `file` holds. A journal beside it is taken too.
 pub fn push(mut store: Store, file: &Path, bytes: &[u8], force: bool) -> Result<()> {
@@ -42,13 +42,16 @@ pub fn start_afresh(mut store: Store) -> Result<()> {
     finish(store)
 }
 
-fn finish(store: Store) -> Result<()> {
+fn finish(mut store: Store) -> Result<()> {
+    if store.is_encrypted() {
+        plain_text::warn(&mut store, View::Human)?;
+    }
     traces::note(&store);
     store.close()
 }
 
 pub fn set_aside(snapshot: &[u8], journal: &[u8]) -> Result<()> {
-    let name = format!("damaged-{}", jiff::Timestamp::now().as_millisecond());
+    let name = format!("{}{}", plain_text::SET_ASIDE, jiff::Timestamp::now().as_millisecond());
     for (name, bytes) in [(format!("{name}.journal"), journal), (name, snapshot)] {
         if !bytes.is_empty() {
             let path = workdir::write_bytes(&name, bytes).context("cannot keep what is to be replaced")?;

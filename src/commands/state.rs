@@ -12,7 +12,7 @@ use kprov_state::{Condition, Keys, ObjectKey, Record, State, Store};
 use super::{Exit, recovery};
 use crate::locking::{Asker, Locking};
 use crate::view::View;
-use crate::{backend, migration, render, session, signals, terminal};
+use crate::{backend, migration, plain_text, render, session, signals, terminal};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -171,7 +171,7 @@ fn unread() -> Result<Store> {
 }
 
 fn history() -> Result<()> {
-    let (mut store, now) = (unread()?, session::read_state().ok());
+    let (mut store, now) = (unread()?, session::unchecked().ok().map(Store::into_state));
     for serial in store.history()? {
         match store.earlier(serial) {
             Ok(state) => {
@@ -189,11 +189,15 @@ fn history() -> Result<()> {
 }
 
 fn pull(serial: Option<u64>) -> Result<()> {
-    let mut store = if serial.is_some() { unread()? } else { session::unlocked(&backend::location()?)? };
     let state = match serial {
-        Some(serial) => store.earlier(serial)?,
-        None if store.state().lineage.is_empty() => bail!("there is no state at {} yet", store.describe()),
-        None => store.into_state(),
+        Some(serial) => unread()?.earlier(serial)?,
+        None => {
+            // Pulling and pushing such a state is how it is chosen.
+            let store = session::unchecked()?;
+            session::check_readable(&store, &[Condition::Older, Condition::Swapped], View::Human)?;
+            ensure!(!store.state().lineage.is_empty(), "there is no state at {} yet", store.describe());
+            store.into_state()
+        }
     };
     terminal::keep_output_from_git();
     terminal::print(&String::from_utf8(state.export()?)?);
@@ -206,9 +210,16 @@ fn read(file: &Path) -> std::io::Result<Vec<u8>> {
 }
 
 fn rekey(mut store: Store, encrypt: bool) -> Result<()> {
-    let unopened = store.rekey(encrypt)?;
-    let left = |serial| Diagnostic::warning(format!("serial {serial} in the history stays as it is: no key opens it"));
-    View::Human.diagnostics(&unopened.into_iter().map(left).collect::<Vec<_>>());
+    // Opening a state that is about to gain a key has named them already.
+    if encrypt && store.is_encrypted() {
+        plain_text::warn(&mut store, View::Human)?;
+    }
+    let (named, left) = (store.plain_strangers()?, store.rekey(encrypt)?);
+    let why = "stays as it is: it is another state's, or no key opens it";
+    let left = left.iter().filter(|serial| !named.contains(serial));
+    let left: Vec<_> =
+        left.map(|serial| Diagnostic::warning(format!("serial {serial} in the history {why}"))).collect();
+    View::Human.diagnostics(&left);
     say!("The state at {} is now {}.", store.describe(), if encrypt { "under a new key" } else { "unencrypted" });
     store.close()
 }

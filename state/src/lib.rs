@@ -15,7 +15,7 @@ mod store;
 
 pub use address::{Address, InstanceKey, ModulePath};
 pub use backend::{Location, write_private};
-pub use format::TypedValue;
+pub use format::{TypedValue, shows_objects};
 pub use gitignore::{Owner, keep_from_git};
 pub use keys::Keys;
 pub use lock::{Lease, LockInfo, Locked};

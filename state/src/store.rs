@@ -36,6 +36,7 @@ pub struct Store {
     /// Of the stored snapshot, as it was before this run's journal began.
     checksum: u32,
     flaw: Option<condition::Flaw>,
+    /// Of a later snapshot of this state in the history.
     later_serial: Option<u64>,
     locked: bool,
     /// The stored snapshot is the last in the history, if there is one.
@@ -148,6 +149,15 @@ impl Store {
             None => self.check_plain_allowed()?,
         }
         Ok(())
+    }
+
+    pub fn is_encrypted(&self) -> bool {
+        self.key.is_some()
+    }
+
+    /// Whether the next write encrypts a state that is not encrypted yet.
+    pub fn gains_key(&self) -> bool {
+        self.key.is_none() && self.keyring.keys.can_encrypt()
     }
 
     fn check_plain_allowed(&self) -> Result<()> {

@@ -99,6 +99,15 @@ fn a_released_state_is_ignored_from_the_first_plan() {
 }
 
 #[test]
+fn a_history_is_ignored_even_if_its_snapshot_is_gone() {
+    let project = Project::new(KEY);
+    project.apply();
+    [".gitignore", "kprov.state"].iter().for_each(|name| fs::remove_file(project.path(name)).unwrap());
+    project.run(&["plan"]).fails().says("is gone");
+    assert_eq!(staged(&project, "."), [".gitignore", "main.tf"]);
+}
+
+#[test]
 fn secret_files_and_redirected_secrets_are_not_staged() {
     let project = Project::new(&format!(
         r#"{KEY}

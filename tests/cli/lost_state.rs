@@ -153,6 +153,9 @@ fn another_projects_state_is_refused_until_one_is_chosen() {
         let (own, kept) = (project.state(), history(&project));
         project.write("kprov.state", other.read("kprov.state"));
         project.run(&["destroy", "-auto-approve"]).fails().says("not the one whose history").says("state push -force");
+        for command in [&["plan", "-lock=false"][..], &["state", "list"], &["output"], &["init"]] {
+            project.run(command).fails().says("not the one whose history");
+        }
         project.write("pulled", project.run(&["state", "pull"]).ok().stdout);
         project.run(if keeps_other { &["state", "push", "-force", "pulled"] } else { &RECOVER }).ok();
         project.apply();
@@ -163,24 +166,69 @@ fn another_projects_state_is_refused_until_one_is_chosen() {
 }
 
 #[test]
-fn an_older_copy_is_pointed_out_and_overwrites_no_history() {
+fn an_older_copy_is_read_but_not_written_until_one_is_chosen() {
     let project = with_a_key();
     let (old, replace) = (project.read("kprov.state"), ["apply", "-auto-approve", "-replace=tls_private_key.ca"]);
     project.run(&replace).ok();
     let (newest, kept) = (project.state(), history(&project));
     project.write("kprov.state", &old);
-    project.plan().says("an older copy");
+    project.write("old", &old);
+    for command in [&["plan", "-out=saved"][..], &["plan", "-lock=false"], &["state", "list"], &["init"]] {
+        project.run(command).ok().says("warning").says("an older copy");
+    }
+    let (forget, rekey) = (["state", "rm", "tls_private_key.ca"], ["state", "rekey", "-decrypt"]);
+    for command in [&APPLY[..], &["apply", "saved"], &["destroy", "-auto-approve"], &forget, &rekey, &["state", "new"]]
+    {
+        project.run(command).fails().says("an older copy").says("kprov state recover");
+    }
+    project.run(&["state", "push", "old"]).fails().says("-force");
+    assert_eq!(project.read("kprov.state"), old);
     project.run(&RECOVER).ok();
     assert_eq!(project.state().objects, newest.objects);
     project.write("kprov.state", &old);
+    project.write("pulled", project.run(&["state", "pull"]).ok().stdout);
+    project.run(&["state", "push", "-force", "pulled"]).ok();
+    assert_ne!(project.state().objects, newest.objects);
     project.run(&replace).ok();
     assert_still_has(&project, &kept);
+}
+
+#[test]
+fn a_change_of_key_leaves_another_lineage_as_it_is() {
+    for was_encrypted in [false, true] {
+        let with_key = |project: Project| project.env("KPROV_STATE_IDENTITY", backends::IDENTITY);
+        let project = if was_encrypted { with_key(with_a_key()) } else { with_a_key() };
+        project.apply();
+        let name = format!("kprov.state.history/{}", history(&project).last().unwrap().1);
+        let kept = project.read(&name);
+        remove(&project, "kprov.state");
+        let project = with_key(project);
+        project.run(&["state", "new"]).ok();
+        project.apply();
+        let said = if was_encrypted { "stays as it is" } else { "stays in plain text" };
+        project.run(&["state", "rekey"]).ok().says(said).says("another state's");
+        project.run(&["state", "rekey", "-decrypt"]).ok();
+        assert_eq!(project.read(&name), kept);
+    }
+}
+
+#[test]
+fn encrypting_names_what_was_set_aside_in_plain_text() {
+    for command in [APPLY, ["state", "rekey"]] {
+        let project = with_a_key();
+        project.write("kprov.state", project.read("kprov.state").trim_end().trim_end_matches('}'));
+        project.run(&RECOVER).ok();
+        let project = project.env("KPROV_STATE_IDENTITY", backends::IDENTITY);
+        project.run(&command).ok().says("warning: .kprov/damaged-").says("stays in plain text");
+        project.apply().never_says("warning");
+    }
 }
 
 #[test]
 fn a_backup_shows_that_there_was_a_state() {
     let project = Project::new("resource \"random_id\" \"a\" { byte_length = 4 }");
     project.write("kprov-backup-20260101T000000Z.tar.age", "");
+    project.run(&["init"]).ok().says("warning").says("kprov restore");
     project.run(&APPLY).fails().says("kprov restore kprov-backup-20260101T000000Z.tar.age");
     project.run(&["state", "new"]).ok();
     project.apply();
@@ -295,4 +343,20 @@ fn a_plan_is_not_saved_over_a_state() {
         project.run(&["plan", "-out", name]).fails().says("would overwrite a state");
     }
     assert_eq!(stored_text(project.dir()), stored);
+}
+
+#[test]
+fn a_plan_is_not_saved_over_configuration_or_variables() {
+    let project = with_a_key();
+    project.write("prod.vars", "");
+    project.write("shared/linked", "");
+    std::os::unix::fs::symlink("shared/linked", project.path("linked.tf")).unwrap();
+    let stored = stored_text(project.dir());
+    for name in
+        ["main.tf", "new.tf.json", "a.tofu", "terraform.tfvars", "a.auto.tfvars.json", "./prod.vars", "shared/linked"]
+    {
+        project.run(&["plan", "-var-file=prod.vars", "-out", name]).fails().says("a configuration or variables file");
+    }
+    assert_eq!(stored_text(project.dir()), stored);
+    project.run(&["plan", "-out=plan.json"]).ok();
 }

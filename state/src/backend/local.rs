@@ -1,14 +1,16 @@
 //! State in files that only their owner can read.
 
-use std::fs::{self, File, OpenOptions, TryLockError};
+use std::fs::{self, File, OpenOptions};
 use std::io::{self, ErrorKind, Write};
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
+use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 
+use super::file_lock::FileLock;
 use super::{Backend, History, Journal, Settings, Stored};
-use crate::{LockInfo, Locked, Owner, keep_from_git};
+use crate::format::journal;
+use crate::{LockInfo, Owner, keep_from_git};
 
 /// What is added to the snapshot's name for the files that go with it.
 const COMPANIONS: [&str; 4] = ["journal", "history", "lock", "new"];
@@ -17,8 +19,23 @@ struct Local {
     /// The root module's directory.
     project: PathBuf,
     path: PathBuf,
-    lock: Option<File>,
-    journal: Option<File>,
+    lock: Option<FileLock>,
+    /// The snapshot that the lock's holder first read or last wrote, once it has looked.
+    known: Option<Known>,
+    /// With its length.
+    journal: Option<(File, u64)>,
+}
+
+struct Known {
+    checksum: Option<u32>,
+    /// The file's inode, length and time of change when it was last seen to have that checksum.
+    stamp: Option<(u64, u64, i64, i64)>,
+}
+
+impl Known {
+    fn of(snapshot: Option<&[u8]>) -> Known {
+        Known { checksum: snapshot.map(crc32fast::hash), stamp: None }
+    }
 }
 
 pub fn configure(settings: &mut Settings, dir: &Path) -> Result<Box<dyn Backend>> {
@@ -31,7 +48,7 @@ pub fn configure(settings: &mut Settings, dir: &Path) -> Result<Box<dyn Backend>
     } else {
         path
     };
-    Ok(Box::new(Local { project: dir.into(), path, lock: None, journal: None }))
+    Ok(Box::new(Local { project: dir.into(), path, lock: None, known: None, journal: None }))
 }
 
 /// Where a file is or would be, with links followed, even one whose target is gone.
@@ -63,8 +80,26 @@ impl Local {
         self.files().try_for_each(|file| keep_from_git(&self.project, &file, Owner::Kprov))
     }
 
-    fn write_snapshot(&self, snapshot: &[u8]) -> io::Result<()> {
-        write_private(&self.path, snapshot).and_then(|()| self.sync_dir())
+    fn write_snapshot(&mut self, snapshot: &[u8]) -> Result<()> {
+        self.check_snapshot()?;
+        write_private(&self.path, snapshot)?;
+        self.known = Some(Known::of(Some(snapshot)));
+        Ok(self.sync_dir()?)
+    }
+
+    /// Fails if another snapshot has taken this run's place. One that was only deleted is written again in the end.
+    fn check_snapshot(&mut self) -> Result<()> {
+        let (Some(known), Some(found)) = (&mut self.known, absent_as_none(fs::metadata(&self.path))?) else {
+            return Ok(());
+        };
+        let stamp = Some((found.ino(), found.len(), found.ctime(), found.ctime_nsec()));
+        ensure!(
+            stamp == known.stamp || Some(crc32fast::hash(&fs::read(&self.path)?)) == known.checksum,
+            "something else has replaced it since this run opened it, so it is left as it is; once nothing else \
+             writes there, run `kprov plan`"
+        );
+        known.stamp = stamp;
+        Ok(())
     }
 
     fn sync_dir(&self) -> io::Result<()> {
@@ -82,43 +117,17 @@ impl Backend for Local {
     }
 
     fn lock(&mut self, info: &LockInfo) -> Result<()> {
-        let path = self.beside("lock");
         fs::create_dir_all(self.dir())?;
-        loop {
-            let mut file = private().open(&path)?;
-            match file.try_lock() {
-                Ok(()) => {}
-                Err(TryLockError::WouldBlock) => {
-                    let holder = fs::read(&path).ok().and_then(|json| serde_json::from_slice(&json).ok());
-                    return Err(Locked {
-                        holder,
-                        remedy: "the lock ends when that process does, so wait for it with -lock-timeout",
-                    }
-                    .into());
-                }
-                Err(TryLockError::Error(error)) => return Err(error.into()),
-            }
-            // The last holder may have removed this file between our opening and locking it.
-            let inode = file.metadata()?.ino();
-            if absent_as_none(fs::metadata(&path))?.is_some_and(|named| named.ino() == inode) {
-                // The text only informs others, so a full disk need not stop a plan.
-                let _ = file.set_len(0).and_then(|()| file.write_all(&serde_json::to_vec(info)?));
-                self.lock = Some(file);
-                if self.path.exists() {
-                    // A run that only reads is not stopped by this. One that writes tries again.
-                    let _ = self.keep_from_git();
-                }
-                return Ok(());
-            }
+        self.lock = Some(FileLock::take(self.dir(), self.beside("lock"), info)?);
+        if self.files().any(|file| file != self.beside("lock") && file.exists()) {
+            // A run that only reads is not stopped by this. One that writes tries again.
+            let _ = self.keep_from_git();
         }
+        Ok(())
     }
 
     fn unlock(&mut self) -> Result<()> {
-        if let Some(file) = self.lock.take() {
-            absent_as_none(fs::remove_file(self.beside("lock")))?;
-            file.unlock()?;
-        }
-        Ok(())
+        Ok(self.lock.take().map_or(Ok(()), FileLock::release)?)
     }
 
     fn force_unlock(&mut self, _id: &str) -> Result<()> {
@@ -127,6 +136,9 @@ impl Backend for Local {
 
     fn load(&mut self) -> Result<Stored> {
         let mut snapshot = absent_as_none(fs::read(&self.path))?;
+        if self.lock.is_some() {
+            self.known.get_or_insert_with(|| Known::of(snapshot.as_deref()));
+        }
         loop {
             let journal = absent_as_none(fs::read(self.beside("journal")))?.unwrap_or_default();
             // Without the lock, the two belong together only if no run has begun or ended in between.
@@ -158,21 +170,24 @@ impl Backend for Local {
 impl Journal for Local {
     fn begin(&mut self, snapshot: &[u8], frame: &[u8]) -> Result<()> {
         self.keep_from_git()?;
-        self.append(frame)?;
-        Ok(self.write_snapshot(snapshot)?)
+        self.check_snapshot()?;
+        let file = private().open(self.beside("journal"))?;
+        ensure!(file.metadata()?.len() == 0, "something else has begun a journal since this run opened the state");
+        self.sync_dir()?;
+        self.journal = Some((file, 0));
+        self.append(&[&journal::head(0), frame].concat())?;
+        self.write_snapshot(snapshot)
     }
 
     fn append(&mut self, frame: &[u8]) -> Result<()> {
-        let file = match &mut self.journal {
-            Some(file) => file,
-            None => {
-                let file = private().append(true).open(self.beside("journal"))?;
-                self.sync_dir()?;
-                self.journal.insert(file)
-            }
-        };
+        let (file, length) = self.journal.as_mut().context("no journal has been begun")?;
         file.write_all(frame)?;
-        Ok(file.sync_data()?)
+        file.sync_data()?;
+        *length += frame.len() as u64;
+        // After the sync, so that the head never promises too much. It needs no sync of its own.
+        let _ = file.write_all_at(&journal::head(*length), 0);
+        // Last, so that what has just been done is on record for a recovery.
+        self.check_snapshot()
     }
 }
 
@@ -191,6 +206,7 @@ impl History for Local {
     }
 
     fn keep(&mut self, serial: u64, snapshot: &[u8]) -> Result<()> {
+        self.check_snapshot()?;
         fs::DirBuilder::new().recursive(true).mode(0o700).create(self.beside("history"))?;
         // One draft name for all, so that what a crash leaves is overwritten and never outlives its key.
         Ok(write_through(&self.beside("new"), &self.historic(serial), snapshot)?)
@@ -222,13 +238,13 @@ fn write_through(draft: &Path, path: &Path, bytes: &[u8]) -> io::Result<()> {
     })
 }
 
-fn private() -> OpenOptions {
+pub(super) fn private() -> OpenOptions {
     let mut options = OpenOptions::new();
     options.write(true).create(true).mode(0o600);
     options
 }
 
-fn absent_as_none<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+pub(super) fn absent_as_none<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     match result {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
         other => other.map(Some),

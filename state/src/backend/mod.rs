@@ -1,5 +1,6 @@
 //! Places that hold state. A backend stores bytes, and knows nothing of what they say.
 
+mod file_lock;
 mod http;
 mod local;
 mod pg;

@@ -2,6 +2,9 @@
 //!
 //! A frame is a record separator (0x1e), eight hex digits of CRC-32, a space, the entry and a
 //! newline. With both ends marked, one damaged byte cannot hide the frames after it.
+//!
+//! A journal that is one file starts with a head, which says how much of it is known to be durable. That tells
+//! a file that was cut short from a last frame that a crash tore.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -18,6 +21,7 @@ use super::snapshot::Snapshot;
 use crate::{ObjectKey, Record, State};
 
 const START: u8 = 0x1e;
+const HEAD: u8 = b'#';
 
 /// The run that a journal is of. kprov 0.1.0 named none.
 #[derive(Clone, Serialize, Deserialize)]
@@ -124,20 +128,22 @@ pub fn replay(snapshot: &mut Snapshot, journal: &[u8], may_tear: bool) -> Result
 /// The entries that are left of a journal that may be damaged anywhere.
 pub struct Remains<'a> {
     entries: Vec<(Cover, &'a [u8])>,
-    /// Something that is no entry follows the last.
+    /// Something that is no entry follows the last, or the end is missing.
     ends_badly: bool,
 }
 
 impl Remains<'_> {
     pub fn of(journal: &[u8]) -> Remains<'_> {
+        let (frames, durable) = behead(journal);
         let mut remains = Remains { entries: Vec::new(), ends_badly: false };
-        for piece in journal.split(|b| [START, b'\n', b'\r'].contains(b)).filter(|piece| !piece.is_empty()) {
+        for piece in frames.split(|b| [START, b'\n', b'\r'].contains(b)).filter(|piece| !piece.is_empty()) {
             // A frame's marks are outside its checksum, so it is sound even if one of them is not.
             let sound = [piece, &piece[1..], &piece[..piece.len() - 1]].into_iter().find_map(checked);
             let entry = sound.and_then(|bytes| Some((parse(bytes).ok()?, bytes)));
             remains.ends_badly = entry.is_none();
             remains.entries.extend(entry);
         }
+        remains.ends_badly |= journal.len() < durable;
         remains
     }
 
@@ -219,6 +225,18 @@ pub fn frame(entry: &[u8]) -> Vec<u8> {
     [&[START], checksum(entry).as_bytes(), entry, b"\n"].concat()
 }
 
+/// It is always as long, so it can be rewritten in place.
+pub fn head(durable: u64) -> Vec<u8> {
+    let length = format!("{durable:020}");
+    [&[HEAD], checksum(length.as_bytes()).as_bytes(), length.as_bytes(), b"\n"].concat()
+}
+
+/// The frames, and the length that the whole must have. A head that was read while it changed promises nothing.
+fn behead(journal: &[u8]) -> (&[u8], usize) {
+    let Some(([HEAD, line @ .., b'\n'], frames)) = journal.split_at_checked(head(0).len()) else { return (journal, 0) };
+    (frames, checked(line).and_then(|length| str::from_utf8(length).ok()?.parse().ok()).unwrap_or(0))
+}
+
 fn checksum(entry: &[u8]) -> String {
     format!("{:08x} ", crc32fast::hash(entry))
 }
@@ -232,7 +250,7 @@ fn checked(line: &[u8]) -> Option<&[u8]> {
 /// its commit never returned, so nothing was done on the strength of it.
 fn entries(journal: &[u8], may_tear: bool) -> Result<Vec<&[u8]>> {
     let mut entries = Vec::new();
-    let mut rest = journal;
+    let (mut rest, durable) = behead(journal);
     while !rest.is_empty() {
         let end = rest.iter().position(|b| *b == b'\n');
         match end.and_then(|end| Some((checked(rest[..end].strip_prefix(&[START])?)?, end))) {
@@ -245,5 +263,6 @@ fn entries(journal: &[u8], may_tear: bool) -> Result<Vec<&[u8]>> {
             None => bail!("entry {} of its journal is damaged", entries.len() + 1),
         }
     }
+    ensure!(journal.len() - rest.len() >= durable, "its journal is cut short or damaged after entry {}", entries.len());
     Ok(entries)
 }

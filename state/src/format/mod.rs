@@ -56,6 +56,12 @@ impl Format {
     }
 }
 
+/// Whether a snapshot or a journal is in plain text, even if it is too damaged to parse.
+pub fn shows_objects(bytes: &[u8]) -> bool {
+    let text = String::from_utf8_lossy(bytes);
+    ["\"outputs\"", "\"records\"", "\"attributes\""].iter().any(|key| text.contains(key))
+}
+
 /// Its error says where the JSON is wrong without quoting it, as serde's own may: state holds secrets.
 pub fn parse<'a, T: Deserialize<'a>>(json: &'a [u8]) -> Result<T> {
     serde_json::from_slice(json.strip_prefix("\u{feff}".as_bytes()).unwrap_or(json)).map_err(|error| {

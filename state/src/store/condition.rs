@@ -1,7 +1,7 @@
 //! Reading what is stored, and judging whether it is the whole of the state that belongs there.
 
-use anyhow::{Context, Result, bail};
-use kprov_lang::Diagnostic;
+use anyhow::{Context, Result, bail, ensure};
+use kprov_lang::{Diagnostic, Severity};
 
 use super::Store;
 use crate::backend::Stored;
@@ -16,6 +16,8 @@ pub enum Condition {
     Whole,
     /// Only its history is left.
     Lost,
+    /// It is whole, but the history has a later snapshot of it.
+    Older,
     /// It is whole, but the history is another state's.
     Swapped,
     /// A part is unreadable, missing, or from elsewhere.
@@ -32,6 +34,14 @@ pub fn missing_state(place: &str, evidence: &str, remedy: &str) -> Diagnostic {
     error.code("state-missing").help(format!("{remedy}. {AFRESH}"))
 }
 
+fn older_copy(place: &str, later: u64) -> Flaw {
+    let error = Diagnostic::error(format!("the state at {place} is an older copy: its history has serial {later}")).help(
+        "nothing is written until you choose. `kprov state recover` goes on from that serial. To go back to this copy \
+         and forget what was made since, run `kprov state pull | kprov state push -force -`",
+    );
+    (Condition::Older, error)
+}
+
 impl Store {
     pub fn condition(&self) -> Condition {
         self.flaw.as_ref().map_or(Condition::Whole, |(condition, _)| *condition)
@@ -45,20 +55,28 @@ impl Store {
         }
     }
 
-    /// The serial of a later snapshot of this state in the history, if an older copy has been put in its place.
-    pub fn later_serial(&self) -> Option<u64> {
-        self.later_serial
+    /// For a reader: fails unless the state is whole or in one of these conditions, and then says what is wrong.
+    pub fn tolerate(&self, conditions: &[Condition]) -> Result<Option<Diagnostic>> {
+        let Some((condition, error)) = &self.flaw else { return Ok(None) };
+        ensure!(conditions.contains(condition), error.clone());
+        let mut warning = error.clone();
+        warning.severity = Severity::Warning;
+        Ok(Some(warning))
     }
 
     pub(super) fn load(mut self, worst: Condition) -> Result<Store> {
         let place = self.describe();
         let unreadable = || format!("cannot read the state at {place}");
+        // First, so that a reader without the lock finds nothing there that is later than what it loads.
+        let serials = self.serials();
         let stored = self.backend.load().with_context(unreadable)?;
         self.flaw = match self.assemble(&stored) {
             Ok(Some(snapshot)) => {
                 (self.state, self.key, self.checksum) = (snapshot.state, snapshot.key, snapshot.checksum);
                 self.journalled = !stored.journal.is_empty();
-                if self.locked { self.compare_history(&stored).with_context(unreadable)? } else { None }
+                // One who only reads need not be allowed to see the history.
+                let serials = if self.locked { serials.with_context(unreadable)? } else { serials.unwrap_or_default() };
+                self.compare_history(&stored, &serials).with_context(unreadable)?
             }
             Ok(None) => self.last_in_history().with_context(unreadable)?.map(|serial| {
                 let remedy =
@@ -102,16 +120,16 @@ impl Store {
         Ok(last.filter(|serial| !self.historic(*serial).is_ok_and(|snapshot| snapshot.state.is_empty())))
     }
 
-    fn compare_history(&mut self, stored: &Stored) -> Result<Option<Flaw>> {
+    fn compare_history(&mut self, stored: &Stored, serials: &[u64]) -> Result<Option<Flaw>> {
         self.archived = self.backend.history().is_none();
-        let (serials, mut has_stranger) = (self.serials()?, false);
+        let (place, mut has_stranger) = (self.describe(), false);
         for &serial in serials.iter().rev() {
             let bytes = self.archive()?.fetch(serial).unwrap_or_default();
             self.archived |= Some(&serial) == serials.last() && Some(&bytes) == stored.snapshot.as_ref();
             match self.keyring.lineage(&bytes) {
                 Some(lineage) if lineage == self.state.lineage => {
                     self.later_serial = Some(serial).filter(|serial| *serial > self.state.serial);
-                    return Ok(None);
+                    return Ok(self.later_serial.map(|later| older_copy(&place, later)));
                 }
                 other => has_stranger |= other.is_some(),
             }
@@ -119,7 +137,6 @@ impl Store {
         if !has_stranger || self.last_in_history()?.is_none() {
             return Ok(None);
         }
-        let place = self.describe();
         let error = Diagnostic::error(format!("the state at {place} is not the one whose history is kept there")).help(
             "if it came from another project by mistake, `kprov state recover` puts this one's back. To go on with \
              it, run `kprov state pull | kprov state push -force -`. Either way the history keeps both",

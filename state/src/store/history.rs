@@ -7,6 +7,7 @@ use anyhow::{Context, Result, ensure};
 use super::Store;
 use crate::backend::History;
 use crate::format::sealed::is_sealed;
+use crate::format::shows_objects;
 use crate::format::snapshot::Snapshot;
 use crate::{Keys, Location, State};
 
@@ -27,6 +28,18 @@ impl Store {
     pub fn earlier(&mut self, serial: u64) -> Result<State> {
         ensure!(self.history()?.contains(&serial), "the history has no serial {serial}; see `kprov state history`");
         Ok(self.historic(serial)?.state)
+    }
+
+    /// The serials that are in plain text and not surely this state's, so that encrypting it leaves them so.
+    pub fn plain_strangers(&mut self) -> Result<Vec<u64>> {
+        let mut found = Vec::new();
+        for serial in self.serials()? {
+            let bytes = self.archive()?.fetch(serial).unwrap_or_default();
+            if shows_objects(&bytes) && self.keyring.lineage(&bytes).as_ref() != Some(&self.state.lineage) {
+                found.push(serial);
+            }
+        }
+        Ok(found)
     }
 
     pub(super) fn historic(&mut self, serial: u64) -> Result<Snapshot> {

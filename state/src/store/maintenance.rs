@@ -47,7 +47,7 @@ impl Store {
         ensure!(!state.lineage.is_empty(), "the state to be written has no lineage");
         if !force && ours.serial > 0 {
             ensure!(ours.lineage == state.lineage, "{place} holds an unrelated state; -force overwrites it");
-            let (stored, given) = (ours.serial, state.serial);
+            let (stored, given) = (self.later_serial.unwrap_or(ours.serial), state.serial);
             ensure!(
                 given >= stored,
                 "{place} is at serial {stored}, which is later than {given}; -force overwrites it"
@@ -65,7 +65,7 @@ impl Store {
             let stored = self.backend.load()?;
             set_aside(&stored.snapshot.unwrap_or_default(), &stored.journal)?;
         }
-        self.flaw = None;
+        (self.flaw, self.later_serial) = (None, None);
         self.tidy()
     }
 
@@ -83,7 +83,8 @@ impl Store {
     }
 
     /// Encrypts the state and its history with a new data key for the keys now set, or with `encrypt`
-    /// false decrypts them. Returns the serials in the history that no key at hand opens.
+    /// false decrypts them. Returns the serials in the history that stay as they are: another state's, and
+    /// those that no key at hand opens.
     pub fn rekey(&mut self, encrypt: bool) -> Result<Vec<u64>> {
         ensure!(!self.state.lineage.is_empty(), "there is no state at {} yet", self.describe());
         if let Some(key) = &self.key {
@@ -96,27 +97,25 @@ impl Store {
     /// The history goes first, so that after a crash the snapshot's old key shows there is more to do.
     pub(super) fn change_key(&mut self, key: Option<DataKey>) -> Result<Vec<u64>> {
         self.key = key.clone();
-        let unopened = self.reseal(key.as_ref(), |_| true)?;
+        let left = self.reseal(key.as_ref(), |_| true)?;
         self.state.serial += 1;
-        self.save().map(|()| unopened)
+        self.save().map(|()| left)
     }
 
     fn reseal(&mut self, key: Option<&DataKey>, wanted: impl Fn(&[u8]) -> bool) -> Result<Vec<u64>> {
-        let mut unopened = Vec::new();
+        let mut left = Vec::new();
         for serial in self.serials()? {
             let bytes = self.archive()?.fetch(serial)?;
             if !wanted(&bytes) {
                 continue;
             }
-            match self.keyring.open(&bytes) {
-                Ok((plain, _)) => {
-                    let lineage = self.keyring.lineage(&plain);
-                    self.archive()?.keep(serial, &seal(plain.into(), lineage, serial, key)?)?;
-                }
-                Err(_) => unopened.push(serial),
+            let own = self.keyring.lineage(&bytes).filter(|lineage| *lineage == self.state.lineage);
+            match own.as_ref().and_then(|_| self.keyring.open(&bytes).ok()) {
+                Some((plain, _)) => self.archive()?.keep(serial, &seal(plain.into(), own, serial, key)?)?,
+                None => left.push(serial),
             }
         }
-        Ok(unopened)
+        Ok(left)
     }
 }
 

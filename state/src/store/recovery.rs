@@ -1,4 +1,4 @@
-//! The ways out of a state that is lost, damaged or swapped.
+//! The ways out of a state that is lost, damaged, swapped or out of date.
 
 use anyhow::{Result, bail, ensure};
 use kprov_lang::Diagnostic;
@@ -27,7 +27,7 @@ impl Store {
         self.require(Condition::Damaged)?;
         let place = self.describe();
         let is_whole = self.condition() == Condition::Whole && !self.state.lineage.is_empty();
-        ensure!(!is_whole || self.later_serial.is_some(), "the state at {place} is whole, so nothing was changed");
+        ensure!(!is_whole, "the state at {place} is whole, so nothing was changed");
         let Some((snapshot, recovery)) = self.salvage()? else {
             bail!(Diagnostic::error(format!("nothing of the state at {place} can be read")).help(
                 "put a copy back with `kprov state push -replace-damaged FILE`, or run `kprov state new` and then \
@@ -40,6 +40,9 @@ impl Store {
     /// Begins an empty state of a new lineage. What is left of the old one goes into the history.
     pub fn start_afresh(&mut self, set_aside: SetAside) -> Result<()> {
         self.require(Condition::Damaged)?;
+        if self.condition() == Condition::Older {
+            return self.require(Condition::Whole);
+        }
         if self.condition() == Condition::Whole && !self.state.is_empty() {
             let error = Diagnostic::error(format!("the state at {} is whole, and has objects", self.describe()));
             bail!(error.help("delete them with `kprov destroy`, or forget them with `kprov state rm`"));

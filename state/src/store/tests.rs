@@ -6,7 +6,7 @@ use kprov_lang::{Type, Value};
 use tempfile::TempDir;
 
 use super::*;
-use crate::{Address, Dependency, Intent, Locked, Object, ObjectKey, Unit};
+use crate::{Address, Dependency, Intent, Locked, Object, ObjectKey, Unit, write_private};
 
 fn address(name: &str) -> Address {
     format!("module.m[\"k\"].thing.{name}").parse().unwrap()
@@ -90,11 +90,29 @@ fn a_run_without_commits_leaves_no_file() {
     assert_eq!(fs::read_dir(dir.path()).unwrap().count(), 0);
 }
 
+/// As it would be if each cut were a crash, which leaves a head that promises no more than is there.
+fn unpromised(journal: &[u8]) -> Vec<u8> {
+    let head = journal::head(0);
+    [&head, &journal[head.len()..]].concat()
+}
+
 #[test]
-fn a_journal_cut_anywhere_keeps_its_whole_commits() {
+fn a_journal_that_is_cut_short_later_is_refused_and_recovered() {
     let (dir, journal) = crashed();
+    assert!((0..journal.len()).all(|length| with_journal(&dir, &journal[..length]).is_err()));
+    let two_entries = journal.iter().rposition(|b| *b == 0x1e).unwrap();
+    assert!(format!("{:#}", with_journal(&dir, &journal[..two_entries]).unwrap_err()).contains("cut short"));
+    let store = Store::locked(dir.path(), &Location::default(), Keys::default(), Condition::Damaged, "", |_| false);
+    assert_eq!(store.unwrap().recover(&|_, _| Ok(())).unwrap().losses, ["what was recorded after serial 2 is lost"]);
+    assert_eq!(read(dir.path()).unwrap().objects.len(), 2);
+}
+
+#[test]
+fn a_journal_torn_anywhere_keeps_its_whole_commits() {
+    let (dir, journal) = crashed();
+    let journal = unpromised(&journal);
     for length in 0..=journal.len() {
-        let whole = journal[..length].iter().filter(|b| **b == b'\n').count();
+        let whole = journal[..length].iter().filter(|b| **b == b'\n').count().saturating_sub(1);
         // The snapshot names the journal only once its first entry is durable.
         let objects = with_journal(&dir, &journal[..length]).ok().map(|state| state.objects.len());
         assert_eq!(objects, Some(whole).filter(|whole| *whole > 0));
@@ -104,7 +122,7 @@ fn a_journal_cut_anywhere_keeps_its_whole_commits() {
 #[test]
 fn a_commit_after_a_torn_tail_is_not_lost_behind_it() {
     let (dir, journal) = crashed();
-    with_journal(&dir, &journal[..journal.len() - 9]).unwrap();
+    with_journal(&dir, &unpromised(&journal)[..journal.len() - 9]).unwrap();
     Store::open(dir.path(), "apply").unwrap().commit(&[put("d")]).unwrap();
     let names: Vec<_> = read(dir.path()).unwrap().objects.keys().map(|key| key.address.name.to_string()).collect();
     assert_eq!(names, ["a", "b", "d"]);
@@ -112,9 +130,10 @@ fn a_commit_after_a_torn_tail_is_not_lost_behind_it() {
 
 #[test]
 fn damage_to_any_commit_is_an_error_but_a_hole_in_the_last_is_a_crash() {
-    let (dir, mut journal) = crashed();
+    let (dir, journal) = crashed();
+    let mut journal = unpromised(&journal);
     let end = journal.len() - 1;
-    for at in 0..end {
+    for at in journal::head(0).len()..end {
         let mut damaged = journal.clone();
         damaged[at] ^= 0x01;
         assert!(with_journal(&dir, &damaged).is_err(), "byte {at}");
@@ -128,15 +147,13 @@ fn recovery_loses_at_most_the_entry_that_is_damaged() {
     let (dir, journal) = crashed();
     let snapshot = fs::read(dir.path().join("kprov.state")).unwrap();
     let mut random = fastrand::Rng::with_seed(7);
-    let marks = (0..journal.len()).filter(|at| journal[*at] < b' ');
-    for at in marks.chain((0..40).map(|_| random.usize(..journal.len()))) {
+    let first = journal::head(0).len();
+    let marks = (first..journal.len()).filter(|at| journal[*at] < b' ');
+    for at in marks.chain((0..40).map(|_| random.usize(first..journal.len()))) {
         let (dir, mut damaged) = (TempDir::new().unwrap(), journal.clone());
         damaged[at] ^= 0x40;
         fs::write(dir.path().join("kprov.state"), &snapshot).unwrap();
-        if with_journal(&dir, &damaged).is_ok() {
-            assert_eq!(at, journal.len() - 1, "only a last frame without its end looks torn");
-            continue;
-        }
+        assert!(with_journal(&dir, &damaged).is_err(), "byte {at}");
         let store = Store::locked(dir.path(), &Location::default(), Keys::default(), Condition::Damaged, "", |_| false);
         let recovery = store.unwrap().recover(&|_, _| Ok(())).unwrap();
         let kept = if journal[at] < b' ' { 3 } else { 2 };
@@ -166,7 +183,7 @@ fn a_reader_never_finds_a_snapshot_and_a_journal_that_do_not_match() {
 #[test]
 fn impossible_histories_are_errors() {
     let (dir, journal) = crashed();
-    let frames: Vec<_> = journal.split_inclusive(|b| *b == b'\n').collect();
+    let frames: Vec<_> = journal.split_inclusive(|b| *b == b'\n').skip(1).collect();
     let error = |journal: &[u8]| format!("{:#}", with_journal(&dir, journal).unwrap_err());
     assert!(error(&[frames[0], frames[2]].concat()).contains("skips from serial 1 to 3"));
     assert!(error(&crashed().1).contains("another state"));
@@ -221,4 +238,47 @@ fn the_lock_names_its_holder_and_ends_with_it() {
     assert_eq!(error.downcast_ref::<Locked>().unwrap().holder.as_ref().unwrap().operation, "destroy");
     drop(first);
     Store::open(dir.path(), "apply").unwrap();
+}
+
+#[test]
+fn the_lock_outlives_its_file_and_leaves_the_folders_other_states_free() {
+    let dir = TempDir::new().unwrap();
+    let (first, path) = (Store::open(dir.path(), "apply").unwrap(), dir.path().join("kprov.state.lock"));
+    fs::remove_file(&path).unwrap();
+    assert!(Store::open(dir.path(), "apply").err().unwrap().is::<Locked>());
+    fs::write(&path, "another file").unwrap();
+    assert!(Store::open(dir.path(), "apply").err().unwrap().is::<Locked>());
+
+    let mut other = Location::default();
+    other.arguments.insert("path".into(), "other".into());
+    Store::locked(dir.path(), &other, Keys::default(), Condition::Whole, "apply", |_| false).unwrap();
+    drop(first);
+    Store::open(dir.path(), "apply").unwrap();
+}
+
+#[test]
+fn a_writer_leaves_a_snapshot_that_is_not_the_one_it_opened() {
+    let foreign = fs::read(crashed().0.path().join("kprov.state")).unwrap();
+    for (before, after) in [(0, 1), (1, 1), (1, 0)] {
+        let dir = TempDir::new().unwrap();
+        let (mut store, path) = (Store::open(dir.path(), "apply").unwrap(), dir.path().join("kprov.state"));
+        (0..before).for_each(|_| store.commit(&[put("a")]).unwrap());
+        fs::write(&path, &foreign).unwrap();
+        let error = (0..after).try_for_each(|_| store.commit(&[put("b")])).and_then(|()| store.close()).unwrap_err();
+        assert!(format!("{error:#}").contains("something else has replaced it"), "{error:#}");
+        assert_eq!(fs::read(path).unwrap(), foreign);
+    }
+}
+
+#[test]
+fn a_writer_goes_on_if_its_snapshot_is_only_copied_back_or_deleted() {
+    let dir = TempDir::new().unwrap();
+    let (mut store, path) = (Store::open(dir.path(), "apply").unwrap(), dir.path().join("kprov.state"));
+    store.commit(&[put("a")]).unwrap();
+    write_private(&path, &fs::read(&path).unwrap()).unwrap();
+    store.commit(&[put("b")]).unwrap();
+    fs::remove_file(&path).unwrap();
+    store.commit(&[put("c")]).unwrap();
+    store.close().unwrap();
+    assert_eq!(read(dir.path()).unwrap().objects.len(), 3);
 }

@@ -26,6 +26,9 @@ fn an_old_or_missing_state_is_refused() {
     lab.run(&APPLY).fails().says("state-missing").says("kprov state history");
 
     lab.write("kprov.state", &old);
+    lab.run(&APPLY).fails().says("is an older copy");
+    // As in another checkout, where only the cluster can give it away.
+    fs::remove_dir_all(lab.path("kprov.state.history")).unwrap();
     lab.run(&APPLY).fails().says("this state is older than the cluster stale");
     lab.run(&["apply", "old.plan"]).fails().says("stale-state");
     lab.run(&["apply", "-auto-approve", "-waive=stale-state:stale"]).fails().says("is already a machine of the lab");
