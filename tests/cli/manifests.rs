@@ -96,3 +96,11 @@ fn what_helm_prints_ahead_of_a_chart_is_no_object() {
     let path = project.path("path");
     assert_eq!(objects(&project.env("PATH", path.to_str().unwrap())), json!(["Pod a"]));
 }
+
+#[test]
+fn no_object_is_lost_to_another() {
+    let project = manifests("file(\"m\")");
+    let map = |metadata: &str| object("v1", "ConfigMap", metadata);
+    project.write("m", map("name: a") + &map("name: b"));
+    project.run(&["plan"]).fails().says("line 6").says("put a line of `---`");
+}

@@ -6,12 +6,13 @@ use std::sync::LazyLock;
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD as BASE64;
 use regex::Regex;
+use serde::de::IgnoredAny;
 use serde_json::{Map, Value as Json};
 use serde_saphyr::granit_parser::{Event, Options, Parser, ScalarStyle, Tag};
 
 const MAX_DEPTH: usize = 255;
-/// How much memory the copies of anchored values may take, and about what one value takes.
-const MAX_COPIED_BYTES: usize = 256 << 20;
+/// How much memory the values of one stream may take, and about what one takes besides its text.
+const MAX_BYTES: usize = 256 << 20;
 const NODE_BYTES: usize = 256;
 
 static DECIMAL: LazyLock<Regex> =
@@ -33,23 +34,27 @@ struct Node {
     bytes: usize,
 }
 
-/// Reads the parts of one stream, which share a limit on copies.
+/// Reads the parts of one stream, which share a limit on memory.
 #[derive(Default)]
 pub struct Reader {
-    copied: usize,
+    spent: usize,
 }
 
 impl Reader {
     /// The documents of `text`, which may also be JSON objects one after another.
     pub fn read(&mut self, text: &str) -> Result<Vec<Json>, Fault> {
-        if text.trim_start().starts_with('{')
-            && let Ok(objects) = serde_json::Deserializer::from_str(text).into_iter().collect()
-        {
-            return Ok(objects);
+        let json = || serde_json::Deserializer::from_str(text);
+        if text.trim_start().starts_with('{') && json().into_iter::<IgnoredAny>().all(|one| one.is_ok()) {
+            let bytes = text.len() + NODE_BYTES * json_values(text);
+            self.spend(bytes).map_err(|remedy| Fault { line: 1, column: 1, remedy })?;
+            if let Ok(objects) = json().into_iter().collect() {
+                return Ok(objects);
+            }
         }
         let mut options = Options::default();
         options.emit_comments = false;
         let (mut anchors, mut open, mut documents) = (HashMap::new(), Vec::<(usize, Vec<Node>)>::new(), Vec::new());
+        let mut heads = [("kind", 0), ("metadata", 0)];
         for event in Parser::new_from_str_with_options(text, options) {
             let (event, span) = event.map_err(|error| Fault {
                 line: error.marker().line(),
@@ -59,6 +64,15 @@ impl Reader {
             let fault = |remedy| Fault { line: span.start.line(), column: span.start.col() + 1, remedy };
             let (anchor, node) = match &event {
                 Event::Scalar { value, style, anchor_id, tag, .. } => {
+                    self.spend(NODE_BYTES + value.len()).map_err(fault)?;
+                    if matches!(&open[..], [(_, items)] if items.len() % 2 == 0) {
+                        heads.iter_mut().for_each(|(key, uses)| *uses += usize::from(value == key));
+                        if heads.iter().all(|(_, uses)| *uses > 1) {
+                            return Err(fault(
+                                "`kind` and `metadata` are both there twice; put a line of `---` between two objects",
+                            ));
+                        }
+                    }
                     let is_plain = matches!(style, ScalarStyle::Plain { .. });
                     let json = scalar(value, is_plain, tag.as_deref()).map_err(fault)?;
                     (
@@ -71,6 +85,7 @@ impl Reader {
                     (0, self.copy(node).map_err(fault)?)
                 }
                 Event::SequenceStart { anchor_id, .. } | Event::MappingStart { anchor_id, .. } => {
+                    self.spend(NODE_BYTES).map_err(fault)?;
                     open.push((*anchor_id, Vec::new()));
                     continue;
                 }
@@ -85,20 +100,43 @@ impl Reader {
             }
             match open.last_mut() {
                 Some((_, items)) => items.push(node),
-                None => documents.push(node.json),
+                None => {
+                    documents.push(node.json);
+                    heads = heads.map(|(key, _)| (key, 0));
+                }
             }
         }
         Ok(documents)
     }
 
     fn copy(&mut self, node: &Node) -> Result<Node, &'static str> {
-        self.copied += node.bytes;
-        if self.copied > MAX_COPIED_BYTES {
-            Err("its aliases repeat more than 256 MiB; use fewer")
-        } else {
-            Ok(node.clone())
+        self.spend(node.bytes).map(|()| node.clone())
+    }
+
+    fn spend(&mut self, bytes: usize) -> Result<(), &'static str> {
+        self.spent += bytes;
+        if self.spent > MAX_BYTES {
+            return Err(
+                "it is past the limit of 256 MiB, where each key and value counts 256 bytes more than its text; \
+                        split it among several resources, or use fewer aliases",
+            );
+        }
+        Ok(())
+    }
+}
+
+/// About how many keys and values valid JSON has: one for each mark that comes ahead of one.
+fn json_values(text: &str) -> usize {
+    let (mut bytes, mut quoted, mut count) = (text.bytes(), false, 0);
+    while let Some(byte) = bytes.next() {
+        match byte {
+            b'"' => quoted = !quoted,
+            b'\\' => _ = bytes.next(),
+            b'{' | b'[' | b',' | b':' if !quoted => count += 1,
+            _ => {}
         }
     }
+    count
 }
 
 fn collection(items: Vec<Node>, is_mapping: bool) -> Result<Node, &'static str> {
@@ -182,6 +220,20 @@ fn number(text: &str) -> Option<Json> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn every_value_counts_against_the_limit() {
+        let texts = |count| {
+            [
+                "- {a: {b}}\n".repeat(count),
+                "- []\n- []\n".repeat(count),
+                format!(r#"{{"a": [{}1]}}"#, r#"{"a": "\"{{{{,,,,"},"#.repeat(count)),
+            ]
+        };
+        let read = |text: &str| Reader { spent: MAX_BYTES - 1000 * NODE_BYTES }.read(text);
+        assert!(texts(100).iter().all(|text| read(text).is_ok()));
+        assert!(texts(1000).iter().all(|text| read(text).is_err_and(|fault| fault.remedy.contains("256 MiB"))));
+    }
 
     /// Each line has a `spec`, and what `kubectl label --local -o json` made of it in 1.34.
     #[test]
