@@ -210,7 +210,7 @@ impl Engine {
     pub fn evaluate(&self, state: &State, inputs: &[Input], expr: &Expr) -> Result<Value, Diagnostics> {
         let options = Options { inputs: inputs.to_vec(), skip_refresh: true, ..Options::default() };
         self.with_run(&options, Tape::default(), false, |run| {
-            run.world.premises.get_or_init(|| Premises::new(state, &options));
+            run.world.premises.get_or_init(|| Premises::new(run.root, state, &options));
             let mut catalog = Catalog::new(&self.registry);
             let priors = Priors::new(run.root, state, &mut catalog, run.world.clone(), run.tape.clone())?;
             Evaluator::new(run, catalog, priors).evaluate_one(expr)

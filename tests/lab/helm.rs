@@ -33,6 +33,12 @@ fn a_chart_is_rendered_with_its_values_and_without_its_tests() {
     assert!(!manifest.contains("cleanup"), "{manifest}");
 
     project.run(&["plan", "-var", "colour="]).fails().says("give a colour");
+    project.edit("main.tf", "colour: red", "values.yaml");
+    project.run(&["plan"]).fails().says("`values[0]` is a file's name");
+    project.edit("main.tf", "values.yaml", "colour: red");
+    project.write("my chart/templates/a.yaml", "{apiVersion: v1, kind: Secret, metadata: {name: a}}");
+    project.run(&["plan"]).fails().says("holds a sensitive value");
+    project.write("my chart/templates/a.yaml", "");
     project.edit("main.tf", "colour = var.colour", "colour = sensitive(var.colour)");
     project.run(&["plan"]).fails().says("sensitive");
     project.env("PATH", "/nowhere").run(&["plan"]).fails().says("cannot run `helm`");
@@ -81,6 +87,17 @@ fn what_a_chart_makes_up_stays_secret_and_stays_until_the_chart_or_its_values_ch
     for command in [&["show"][..], &["show", "-json"], &["state", "list"], &["graph"], &["drift"]] {
         project.run(command).ok().never_says("hunter");
     }
+
+    project.write(
+        "main.tf",
+        project
+            .read("main.tf")
+            .replace("template\" \"shop", "template\" \"new")
+            .replace("template.shop", "template.new"),
+    );
+    project.run(&["apply", "-auto-approve", "-replace=terraform_data.colour"]).ok().says("read during apply");
+    project.assert_no_changes();
+    assert_eq!(files(), first);
 
     project.edit("main.tf", "blue", "green");
     project.apply().says("the passwords and keys that it makes up change").never_says("hunter");

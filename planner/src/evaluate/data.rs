@@ -53,18 +53,15 @@ impl Evaluator<'_> {
             }
             self.leave_unread(scope, at)?;
             (self.changes[at].action, self.changes[at].reasons) = (Action::Read, vec![reason.into()]);
+            self.warn_of_answer(at);
         }
         let mut answers = stream::iter(reads).buffered(16);
         while let Some((at, value)) = Self::wait(self.run, answers.next())? {
             match value.map_err(|error| self.changes[at].blame(error)) {
                 Ok(value) => {
                     self.write_down(scope, &value, &block.span)?;
-                    let change = &self.changes[at];
-                    if let Handler::Data(source) = &self.instances[at].kind.handler {
-                        let ctx = Context::new(self.run.world.clone(), change.object.address.clone());
-                        self.diagnostics.extend(source.warnings(&ctx, &value).into_iter().map(|one| change.blame(one)));
-                    }
                     self.changes[at].after = Some(value);
+                    self.warn_of_answer(at);
                 }
                 Err(mut error) if block.advisory => {
                     error.severity = Severity::Warning;
@@ -75,6 +72,14 @@ impl Evaluator<'_> {
             }
         }
         Ok(())
+    }
+
+    fn warn_of_answer(&mut self, at: usize) {
+        let change = &self.changes[at];
+        if let (Handler::Data(source), Some(answer)) = (&self.instances[at].kind.handler, &change.after) {
+            let ctx = Context::new(self.run.world.clone(), change.object.address.clone());
+            self.diagnostics.extend(source.warnings(&ctx, answer).into_iter().map(|one| change.blame(one)));
+        }
     }
 
     fn leave_unread(&mut self, scope: usize, at: usize) -> Outcome<()> {

@@ -46,7 +46,7 @@ fn make(run: Run, registry: &Registry, stored: &State) -> Result<Plan, Diagnosti
     let renames = if moves.is_empty() { Vec::new() } else { moves::records(&state, &moves) };
     renames.iter().for_each(|record| state.to_mut().apply(record));
     edits.extend(renames);
-    run.world.premises.get_or_init(|| Premises::new(&state, run.options));
+    run.world.premises.get_or_init(|| Premises::new(run.root, &state, run.options));
 
     let mut catalog = Catalog::new(registry);
     let priors = Priors::new(run.root, &state, &mut catalog, run.world.clone(), run.tape.clone())?;

@@ -76,7 +76,9 @@ fn record_answers(plan: &Plan, state: &State, prelude: &mut Vec<Record>) {
         }
     }
     let options = &plan.inner.options;
-    if plan.mode != Mode::RefreshOnly && options.targets.is_empty() && options.imports.is_empty() {
+    // A read that waits may take over one of those, and must still find it if this apply fails.
+    let waits = plan.changes.iter().any(|change| change.action == Action::Read && declared.contains(&change.object));
+    if !waits && plan.mode != Mode::RefreshOnly && options.targets.is_empty() && options.imports.is_empty() {
         let gone = state.objects.keys().filter(|key| key.address.data && !declared.contains(key));
         prelude.extend(gone.cloned().map(Record::Remove));
     }

@@ -7,13 +7,14 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 use kprov_lang::{Diagnostic, Str, Value};
-use kprov_state::{Address, ModulePath, Object, ObjectKey, State};
+use kprov_state::{Address, InstanceKey, ModulePath, Object, ObjectKey, State};
 use tokio::sync::OwnedSemaphorePermit;
 use tokio_util::sync::CancellationToken;
 
 use super::waivers::{Waivers, how_to_consent};
 use super::{Code, Disruption, Fact, Role};
 use crate::catalog::Kind;
+use crate::config::{Module, Repeat, ResourceName};
 use crate::secrecy::{SecretNames, redact};
 use crate::standing::Standing;
 use crate::{Event, Events, Options};
@@ -65,20 +66,45 @@ pub struct World {
 #[derive(Default)]
 pub(crate) struct Premises {
     pub objects: BTreeMap<ObjectKey, Arc<Object>>,
+    /// The stored answers of data blocks that the configuration no longer has.
+    pub orphans: Vec<ObjectKey>,
     pub intended: HashSet<Address>,
     pub edition: u64,
     pub attachments: BTreeMap<String, Arc<[u8]>>,
 }
 
 impl Premises {
-    pub fn new(state: &State, options: &Options) -> Premises {
+    pub fn new(root: &Module, state: &State, options: &Options) -> Premises {
         Premises {
             objects: state.objects.clone(),
+            orphans: state
+                .objects
+                .keys()
+                .filter(|key| key.address.data && !may_declare(root, &key.address))
+                .cloned()
+                .collect(),
             intended: state.intents.keys().cloned().collect(),
             edition: state.edition,
             attachments: options.request.attachments.clone(),
         }
     }
+}
+
+/// Whether the address has a block, which takes keys of its type.
+fn may_declare(root: &Module, address: &Address) -> bool {
+    let suits = |repeat: &Repeat, key: &InstanceKey| {
+        matches!(
+            (repeat, key),
+            (Repeat::Once | Repeat::Enabled(_), InstanceKey::None)
+                | (Repeat::Count(_), InstanceKey::Index(_))
+                | (Repeat::ForEach(_), InstanceKey::Name(_))
+        )
+    };
+    let module = address.module.0.iter().try_fold(root, |module, (name, key)| -> Option<&Module> {
+        Some(&module.calls.get(name).filter(|call| suits(&call.repeat, key))?.module)
+    });
+    let name = ResourceName { data: address.data, kind: address.kind.clone(), name: address.name.clone() };
+    module.and_then(|module| module.resources.get(&name)).is_some_and(|block| suits(&block.repeat, &address.key))
 }
 
 #[derive(Default)]
@@ -270,6 +296,21 @@ impl Context {
     /// What a data source that is remembered gave in the last apply.
     pub fn last_answer(&self) -> Option<&Value> {
         self.world.premises().objects.get(&self.address.clone().into()).map(|object| &object.attributes)
+    }
+
+    /// What was remembered for blocks of this one's type that are gone, as after a renaming. The nearest address is first.
+    pub fn orphaned_answers(&self) -> impl Iterator<Item = &Value> {
+        let Premises { orphans, objects, .. } = self.world.premises();
+        let keys = |address: &Address| -> Vec<_> {
+            let all = address.module.0.iter().map(|(_, key)| key).chain([&address.key]);
+            all.filter(|key| **key != InstanceKey::None).cloned().collect()
+        };
+        let own = &self.address;
+        let mut alike: Vec<_> = orphans.iter().filter(|key| key.address.kind == own.kind).collect();
+        alike.sort_by_cached_key(|ObjectKey { address, .. }| {
+            (keys(address) != keys(own), address.module != own.module, address.name != own.name)
+        });
+        alike.into_iter().map(|key| &objects[key].attributes)
     }
 
     /// Data that came with the request for this plan.

@@ -175,7 +175,7 @@ pub trait DataSource: Send + Sync {
         Ok(())
     }
 
-    /// What the plan should say of an answer that `read` gave.
+    /// What the plan should say of an answer. If the read waits for apply, its computed attributes are unknown.
     fn warnings(&self, _ctx: &Context, _result: &Value) -> Vec<Diagnostic> {
         Vec::new()
     }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use async_trait::async_trait;
 use kprov_lang::{Diagnostic, Type, Value};
 use kprov_planner::provider::{Attr, Context, DataSource, Provider, Resource, Schema};
@@ -46,7 +46,7 @@ impl DataSource for Template {
                 Attr::computed(
                     "manifest",
                     Type::String,
-                    "The objects, without tests and hooks for deletion or rollback. Sensitive if `values` is, or `generated`.",
+                    "The objects, without tests and hooks for deletion or rollback. Sensitive if it has a Secret, if `values` is, or if `generated`.",
                 ),
                 Attr::computed(
                     "generated",
@@ -63,6 +63,12 @@ impl DataSource for Template {
     }
 
     fn check_early(&self, _: &Context, config: &Value) -> Result<()> {
+        for (at, values) in config.attr("values").items().iter().enumerate() {
+            let text = values.as_str().unwrap_or_default().trim();
+            let is_path =
+                !text.contains([':', '#', '\n']) && [".yaml", ".yml", ".json"].iter().any(|end| text.ends_with(end));
+            ensure!(!is_path, "`values[{at}]` is a file's name, where YAML is needed; put `file(…)` around it");
+        }
         names::check_namespace(config.text("namespace"))
     }
 
@@ -73,7 +79,7 @@ impl DataSource for Template {
         let inputs = json!([chart.files().await?, inputs.map(|name| config.attr(name).to_json())]);
         let id = hex::encode(openssl::sha::sha256(inputs.to_string().as_bytes()));
 
-        let (manifest, generated) = match ctx.last_answer().filter(|last| last.text("id") == id) {
+        let (manifest, generated) = match earlier(ctx, config).find(|last| last.text("id") == id) {
             Some(last) => (last.text("manifest").to_owned(), last.flag("generated")),
             None => {
                 let (first, second) = tokio::try_join!(chart.render(), chart.render())?;
@@ -85,19 +91,36 @@ impl DataSource for Template {
         let secret = config.attr("values").deep_marks().sensitive;
         let hidden_if = |secret: bool, text: String| if secret { Value::from(text).sensitive() } else { text.into() };
         Ok(config.with_all([
-            ("manifest", hidden_if(secret || generated, manifest)),
+            ("manifest", hidden_if(secret || generated || has_secret(&manifest), manifest)),
             ("generated", generated.into()),
             ("id", hidden_if(secret, id)),
         ]))
     }
 
     fn warnings(&self, ctx: &Context, result: &Value) -> Vec<Diagnostic> {
-        let is_renewed = |last: &Value| last.flag("generated") && last.text("id") != result.text("id");
-        let warning =
-            Diagnostic::warning("the chart is rendered anew, so the passwords and keys that it makes up change")
-                .help("to keep one, give it in `values`");
-        Vec::from_iter((result.flag("generated") && ctx.last_answer().is_some_and(is_renewed)).then_some(warning))
+        let is_kept = earlier(ctx, result).any(|last| last.text("id") == result.text("id"));
+        let message = match result.attr("generated").as_bool() {
+            _ if is_kept || !earlier(ctx, result).any(|last| last.flag("generated")) => return Vec::new(),
+            Some(false) => return Vec::new(),
+            Some(true) => "the chart is rendered anew, so the passwords and keys that it makes up change",
+            None => {
+                "the chart is read during apply; if its files or arguments differ by then, the passwords and keys that it makes up change"
+            }
+        };
+        vec![Diagnostic::warning(message).help("to keep one, give it in `values`")]
     }
+}
+
+/// What this block rendered last, or else what blocks that are gone rendered for the same release.
+fn earlier<'a>(ctx: &'a Context, config: &'a Value) -> impl Iterator<Item = &'a Value> {
+    let is_same = move |other: &&Value| config.attr("name").as_str().is_none_or(|name| name == other.text("name"));
+    let last = ctx.last_answer();
+    last.into_iter().chain(ctx.orphaned_answers().take_while(move |_| last.is_none()).filter(is_same))
+}
+
+fn has_secret(manifest: &str) -> bool {
+    manifest.contains("Secret")
+        && documents::parse(manifest).map_or(true, |all| all.iter().any(|one| one.id.is("", "Secret")))
 }
 
 /// What an installation or upgrade would apply. Ahead of that, helm may say which chart it has pulled.
