@@ -103,4 +103,11 @@ fn no_object_is_lost_to_another() {
     let map = |metadata: &str| object("v1", "ConfigMap", metadata);
     project.write("m", map("name: a") + &map("name: b"));
     project.run(&["plan"]).fails().says("line 6").says("put a line of `---`");
+    let twins = |second: &str| format!("{}---\n{}", map("name: a"), map(&format!("name: a, {second}")));
+    project.write("m", twins("namespace: default, labels: {a: b}"));
+    project.run(&["plan"]).fails().says("ConfigMap default/a is there twice");
+    for second in ["namespace: default", "namespace: other, labels: {a: b}"] {
+        project.write("m", twins(second));
+        project.plan();
+    }
 }

@@ -128,6 +128,19 @@ fn distinct(documents: Vec<Document>) -> Result<Vec<Document>> {
     Ok(documents.into_iter().zip(is_new).filter_map(|(document, is_new)| is_new.then_some(document)).collect())
 }
 
+/// Refuses an object that is there both with no namespace and, with other fields, in `default`, where it would go.
+pub fn check_twins(documents: &[Document], default: &str) -> Result<()> {
+    let homeless = documents.iter().filter(|one| one.id.namespace.is_empty());
+    let homeless: HashMap<_, _> = homeless.map(|one| (one.id.key(), &one.body)).collect();
+    for Document { id, body } in documents.iter().filter(|one| one.id.namespace == default) {
+        let Some(&twin) = homeless.get(&[id.group(), &id.kind, "", &id.name]) else { continue };
+        let mut twin = twin.clone();
+        twin["metadata"]["namespace"] = body["metadata"]["namespace"].clone();
+        ensure!(default.is_empty() || twin == *body, "{id} is there twice, with different fields; keep one");
+    }
+    Ok(())
+}
+
 fn collect(mut body: Json, documents: &mut Vec<Document>) -> Result<()> {
     ensure!(body.is_object(), "is not a Kubernetes object");
     let is_nameless = body["metadata"]["name"].is_null();

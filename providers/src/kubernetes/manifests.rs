@@ -65,6 +65,10 @@ impl Resource for Manifests {
                 if draft.changes("yaml") {
                     names::check(&documents).map_err(|error| draft.invalid("yaml", error.to_string()))?;
                 }
+                if draft.changes("yaml") || draft.changes("namespace") {
+                    let twins = documents::check_twins(&documents, draft.planned().text("namespace"));
+                    twins.map_err(|error| draft.invalid("yaml", error.to_string()))?;
+                }
                 // A Secret among them is reason enough for the YAML to be sensitive, and the plan must show what it can.
                 let has_secret = documents.iter().any(|document| document.id.is("", "Secret"));
                 let objects = Value::list(Type::String, documents.iter().map(|it| draft.screened(it.id.to_string())));
