@@ -21,8 +21,8 @@ pub use functions::function_names;
 pub use private_keys::{holds_private_key, without_private_keys};
 pub use serial::json::JsonError;
 pub use syntax::{Attribute, Block, Body, Expr, Reference, format, parse_expression, parse_file};
-pub use types::{ConvertError, ObjectType, Type};
+pub use types::ConvertError;
 pub use value::{
-    Entries, Items, Kind, Marks, Number, Path, Promise, SENSITIVE, SourceNode, Sources, Step, Str, Unknown, Value,
-    display_path, quote,
+    Entries, Items, Kind, Marks, Number, ObjectType, Path, Promise, SENSITIVE, SourceNode, Sources, Step, Str, Type,
+    Unknown, Value, display_path, quote,
 };

@@ -2,9 +2,11 @@
 //! exhausts memory.
 
 use std::io::{self, Read};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
+use crate::Diagnostic;
 use crate::budget::{self, COLLECTION, VALUE};
-use crate::{Diagnostic, Value};
 
 /// Bytes in one configuration file, or in one file that a function reads.
 pub const FILE_BYTES: usize = 16 << 20;
@@ -54,11 +56,18 @@ pub(crate) fn check_string(bytes: usize) -> Result<(), Diagnostic> {
     if bytes > STRING_BYTES { Err(exceeded("this string", STRING_BYTES, "bytes")) } else { Ok(()) }
 }
 
-pub(crate) fn check_value(value: Value) -> Result<Value, Diagnostic> {
-    check_string(value.as_str().map_or(0, str::len))?;
-    check_elements(value.len())?;
-    value.size().check()?;
-    Ok(value)
+/// The turns that the loops of one expression, and of its templates, have taken.
+#[derive(Clone, Default)]
+pub(crate) struct Turns(Arc<AtomicUsize>);
+
+impl Turns {
+    pub fn count(&self, count: usize) -> Result<(), Diagnostic> {
+        budget::visited(count * VALUE);
+        if self.0.fetch_add(count, Ordering::Relaxed) + count > ITERATIONS {
+            return Err(exceeded("this expression", ITERATIONS, "turns of its loops"));
+        }
+        Ok(())
+    }
 }
 
 /// How large a value would be if it shared nothing.

@@ -9,7 +9,7 @@ use base64::engine::general_purpose::STANDARD_NO_PAD;
 use flate2::read::GzDecoder;
 use regex::bytes::Regex;
 
-use crate::{SENSITIVE, Value};
+use crate::SENSITIVE;
 
 /// PEM, also in a `data:` URL or a query, OpenPGP, PuTTY and age.
 const MARKERS: [&str; 6] = [
@@ -80,30 +80,9 @@ pub fn without_private_keys(text: String) -> String {
     }
 }
 
-impl Value {
-    /// This value, with each string in it that holds a private key marked sensitive.
-    #[must_use]
-    pub fn with_keys_sensitive(self) -> Value {
-        match self.as_str() {
-            _ if !self.shows_key() => self,
-            Some(_) => self.sensitive(),
-            // The lines of a key, one by one.
-            None if self
-                .items()
-                .iter()
-                .filter_map(Value::as_str)
-                .any(|it| it.trim_end().ends_with(MARKERS[0]) && !it.contains("-----END ")) =>
-            {
-                self.sensitive()
-            }
-            None => self.map_children(|_, child| child.clone().with_keys_sensitive()),
-        }
-    }
-
-    fn shows_key(&self) -> bool {
-        !self.marks().sensitive
-            && self.as_str().map_or_else(|| self.children().any(Value::shows_key), holds_private_key)
-    }
+/// Whether this is the first line of a key in PEM.
+pub(crate) fn opens_key(line: &str) -> bool {
+    line.trim_end().ends_with(MARKERS[0]) && !line.contains("-----END ")
 }
 
 #[cfg(test)]

@@ -2,6 +2,7 @@
 
 mod condition;
 mod history;
+mod loading;
 mod maintenance;
 mod recovery;
 #[cfg(test)]

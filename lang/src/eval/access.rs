@@ -31,7 +31,7 @@ impl Scope {
                     _ if source.is_null() || source.has_items() => source.items(),
                     _ => std::slice::from_ref(&source),
                 };
-                scope.run().count_iterations(items.len())?;
+                scope.run().turns.count(items.len())?;
                 let results = items.iter().map(|item| scope.access(item.clone().marked(source.marks()), each));
                 let results = Value::tuple(results.collect::<Result<Vec<_>, _>>()?);
                 let result = match source.element_type().filter(|_| source.has_items()) {

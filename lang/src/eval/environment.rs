@@ -7,9 +7,9 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use super::reuse::Results;
-use crate::functions::Template;
-use crate::limits::{ELEMENTS, exceeded, read_file};
-use crate::{Diagnostic, Str};
+use crate::functions::TeraTemplate;
+use crate::limits::{ELEMENTS, TEMPLATE_DEPTH, Turns, exceeded, read_file};
+use crate::{Diagnostic, Expr, Str};
 
 pub type Hasher = fn(&mut dyn Read) -> io::Result<Vec<u8>>;
 
@@ -122,6 +122,11 @@ impl Environment {
     }
 }
 
+pub(crate) enum Template {
+    Hcl(Expr),
+    Tera(Box<TeraTemplate>),
+}
+
 pub(crate) struct Cache<K, V>(Mutex<HashMap<K, V>>);
 
 impl<K: Hash + Eq, V: Clone> Cache<K, V> {
@@ -157,5 +162,29 @@ impl Files for NoFiles {
 
     fn list(&self, _: &Path) -> io::Result<Vec<PathBuf>> {
         refuse()
+    }
+}
+
+/// What an evaluation shares with the templates that it renders.
+#[derive(Clone)]
+pub(crate) struct Run {
+    pub env: Arc<Environment>,
+    pub turns: Turns,
+    depth: usize,
+}
+
+impl Run {
+    pub fn new(env: &Arc<Environment>) -> Run {
+        Run { env: env.clone(), turns: Turns::default(), depth: 0 }
+    }
+
+    /// The run of a template that this one renders.
+    pub fn nested(&self) -> Result<Run, Diagnostic> {
+        if self.depth >= TEMPLATE_DEPTH {
+            return Err(exceeded("this", TEMPLATE_DEPTH, "templates inside one another"));
+        }
+        // Templates that each render two others multiply like loops, at a higher cost for each turn.
+        self.turns.count(if self.depth > 0 { 100 } else { 0 })?;
+        Ok(Run { depth: self.depth + 1, ..self.clone() })
     }
 }

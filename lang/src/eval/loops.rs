@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::{Evaluated, Operand, Scope, text_of};
-use crate::limits::{Size, check_value};
+use crate::limits::Size;
 use crate::syntax::tree::Loop;
-use crate::value::{Demand, Outline, Stop, lazily};
+use crate::value::{Demand, Outline, Stop, check_value, lazily};
 use crate::{Diagnostic, Kind, Marks, Str, Type, Value};
 
 const CONDITION: &str = "a condition";
@@ -52,7 +52,7 @@ impl Scope {
     }
 
     fn iterate(&self, collection: &Value, parts: &Loop) -> Evaluated {
-        self.run().count_iterations(collection.len())?;
+        self.run().turns.count(collection.len())?;
         let (mut turns, mut size) = (Vec::new(), Size::default());
         for (at, element) in collection.children().enumerate() {
             let key = match collection.kind() {

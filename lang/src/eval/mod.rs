@@ -1,32 +1,36 @@
 //! Evaluation.
 //!
-//! Each operation is written once, against a [`Demand`] for its operands, and [`lazily`] either runs
+//! Each operation is written once, against a [`crate::value::Demand`] for its operands, and [`lazily`] either runs
 //! it now or leaves it as an unknown to be run when those operands are known.
 
 pub(crate) mod access;
 mod conditional;
 mod environment;
+mod fallible;
 mod loops;
+mod operand;
 pub(crate) mod operators;
 mod reuse;
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
 
 pub use environment::{Environment, Files, Hasher, LocalFiles};
+pub(crate) use environment::{Run, Template};
+pub(crate) use operand::{Evaluated, Operand, text_of};
 
-use crate::limits::{self, ITERATIONS, TEMPLATE_DEPTH, check_string, check_value, deeper};
-use crate::syntax::tree::{Form, Tree};
-use crate::value::{Demand, Outline, Stop, lazily};
-use crate::{Diagnostic, Expr, Kind, Marks, Span, Str, Type, Value, budget, functions};
-
-pub(crate) type Evaluated = Result<Value, Diagnostic>;
+use crate::limits::{check_string, deeper};
+use crate::syntax::tree::{Form, Inputs, Tree};
+use crate::value::{Outline, Stop, check_value, lazily};
+use crate::{Diagnostic, Expr, Marks, Type, Value, budget, functions};
 
 impl Expr {
     /// Evaluates with `bound[i]` as the value of `self.references()[i]`.
     pub fn evaluate(&self, bound: &[Value], env: &Arc<Environment>) -> Evaluated {
-        Scope::new(self, bound.into(), Run { env: env.clone(), iterations: Arc::default(), depth: 0 })
-            .evaluate(&self.0.tree)
+        self.evaluate_in(bound.into(), Run::new(env))
+    }
+
+    pub(crate) fn evaluate_in(&self, bound: Vec<Value>, run: Run) -> Evaluated {
+        Scope { frame: Arc::new(Frame { expr: self.clone(), bound, run }), innermost: None }.evaluate(&self.0.tree)
     }
 
     /// Evaluates an expression that may use no reference and no file.
@@ -48,35 +52,8 @@ impl Expr {
     }
 }
 
-/// What an evaluation shares with the templates that it renders.
 #[derive(Clone)]
-pub(crate) struct Run {
-    pub env: Arc<Environment>,
-    iterations: Arc<AtomicUsize>,
-    depth: usize,
-}
-
-impl Run {
-    pub fn render(&self, template: &Expr, bound: Vec<Value>) -> Evaluated {
-        if self.depth >= TEMPLATE_DEPTH {
-            return Err(limits::exceeded("this", TEMPLATE_DEPTH, "templates inside one another"));
-        }
-        // Templates that each render two others multiply like loops, at a higher cost for each turn.
-        self.count_iterations(if self.depth > 0 { 100 } else { 0 })?;
-        Scope::new(template, bound, Run { depth: self.depth + 1, ..self.clone() }).evaluate(&template.0.tree)
-    }
-
-    pub fn count_iterations(&self, count: usize) -> Result<(), Diagnostic> {
-        budget::visited(count * budget::VALUE);
-        if self.iterations.fetch_add(count, Ordering::Relaxed) + count > ITERATIONS {
-            return Err(limits::exceeded("this expression", ITERATIONS, "turns of its loops"));
-        }
-        Ok(())
-    }
-}
-
-#[derive(Clone)]
-pub(crate) struct Scope {
+struct Scope {
     frame: Arc<Frame>,
     innermost: Option<Arc<Bindings>>,
 }
@@ -94,10 +71,6 @@ struct Bindings {
 }
 
 impl Scope {
-    fn new(expr: &Expr, bound: Vec<Value>, run: Run) -> Scope {
-        Scope { frame: Arc::new(Frame { expr: expr.clone(), bound, run }), innermost: None }
-    }
-
     pub fn run(&self) -> &Run {
         &self.frame.run
     }
@@ -114,8 +87,11 @@ impl Scope {
             Form::Keyword(name) => Ok(Value::text(name)),
             Form::Reference { slot, .. } => self.slot(slot).cloned().ok_or_else(unbound),
             Form::Local(distance) => self.local(distance).cloned().ok_or_else(unbound),
-            _ => deeper(|| self.reusing(tree, || budget::releasing(|| self.compound(tree))))
-                .map_err(|error| error.at(&tree.span)),
+            _ => {
+                let compute = || budget::releasing(|| self.compound(tree));
+                deeper(|| self.run().env.results.reusing(tree, |inputs| self.values(inputs), compute))
+                    .map_err(|error| error.at(&tree.span))
+            }
         }
     }
 
@@ -126,6 +102,10 @@ impl Scope {
     fn local(&self, distance: &usize) -> Option<&Value> {
         let mut loops = std::iter::successors(self.innermost.as_ref(), |inner| inner.outer.as_ref());
         Some(&loops.nth(distance / 2)?.value_and_key[distance % 2])
+    }
+
+    fn values(&self, inputs: &Inputs) -> impl Iterator<Item = Option<&Value>> {
+        inputs.slots.iter().map(|slot| self.slot(slot)).chain(inputs.locals.iter().map(|distance| self.local(distance)))
     }
 
     fn operand(&self, tree: &Tree) -> Result<Operand, Diagnostic> {
@@ -160,8 +140,8 @@ impl Scope {
             Form::For(parts) => self.for_loop(parts),
             Form::Call { name, name_span, arguments, expand_last } => match name.strip_prefix("core::").unwrap_or(name)
             {
-                "try" if !expand_last => functions::fallible::try_each(self, arguments, &tree.span),
-                "can" if !expand_last => functions::fallible::can(self, arguments),
+                "try" if !expand_last => fallible::try_each(|tree| self.evaluate(tree), arguments, &tree.span),
+                "can" if !expand_last => fallible::can(|tree| self.evaluate(tree), arguments),
                 name => {
                     let function = functions::find(name).map_err(|error| error.at(name_span))?;
                     let arguments =
@@ -173,58 +153,6 @@ impl Scope {
                 .help("put a reference in parentheses, or a name in quotes")),
             Form::Literal(_) | Form::Keyword(_) | Form::Reference { .. } | Form::Local(_) => self.evaluate(tree),
         }
-    }
-}
-
-/// A value, and where to report a fault in it.
-#[derive(Clone)]
-pub(crate) struct Operand {
-    pub value: Value,
-    pub span: Span,
-}
-
-impl Operand {
-    pub fn error(&self, message: impl Into<String>) -> Diagnostic {
-        Diagnostic::error(message).at(&self.span).having_read(&self.value.marks().sources)
-    }
-
-    /// Converted, and not null as far as is known. `role` is what a message calls it.
-    pub fn to(self, ty: &Type, role: &str) -> Result<Operand, Diagnostic> {
-        if self.value.is_null() {
-            return Err(self.error(format!("{role} can't be null")));
-        }
-        match self.value.convert_at(ty, &self.span) {
-            Ok(value) => Ok(Operand { value, span: self.span }),
-            Err(error) => Err(self.error(format!(
-                "invalid {}: {}",
-                role.trim_start_matches("a ").trim_start_matches("an "),
-                error.located()
-            ))),
-        }
-    }
-
-    fn into_key(self) -> Result<Operand, Diagnostic> {
-        self.to(&Type::String, "a key")
-    }
-
-    /// Known itself, and not null.
-    pub fn known(&self, demand: Demand, role: &str) -> Result<Value, Stop> {
-        match demand.shallow(&self.value).map_err(|stop| stop.map(|error| error.at(&self.span)))? {
-            value if value.is_null() => Err(self.error(format!("{role} can't be null")).into()),
-            value => Ok(value),
-        }
-    }
-
-    fn marks(&self) -> Marks {
-        self.value.marks().clone()
-    }
-}
-
-/// The text of a value that was converted to a string.
-pub(crate) fn text_of(value: &Value) -> Str {
-    match value.kind() {
-        Kind::String(text) => text.clone(),
-        _ => Str::default(),
     }
 }
 

@@ -5,7 +5,7 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use super::{Evaluated, Scope};
+use super::Evaluated;
 use crate::syntax::tree::{Access, Form, Inputs, Tree};
 use crate::value::{note_suspension, suspensions};
 use crate::{Kind, Value, budget};
@@ -44,17 +44,21 @@ impl Results {
     fn lock(&self) -> MutexGuard<'_, Table> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
-}
 
-impl Scope {
-    pub(super) fn reusing(&self, tree: &Tree, compute: impl FnOnce() -> Evaluated) -> Evaluated {
+    /// `values` gives what the inputs of `tree` are now.
+    pub fn reusing<'a, I: Iterator<Item = Option<&'a Value>>>(
+        &self,
+        tree: &'a Tree,
+        values: impl Fn(&'a Inputs) -> I,
+        compute: impl FnOnce() -> Evaluated,
+    ) -> Evaluated {
         if !matches!(tree.form, Form::Call { .. } | Form::For(_) | Form::Traversal(..)) {
             return compute();
         }
-        let (results, address) = (&self.run().env.results, Arc::as_ptr(tree).addr());
+        let address = Arc::as_ptr(tree).addr();
         if let Some(inputs) = tree.inputs.get()
-            && let Some(kept) = results.lock().kept.get(&address)
-            && self.values(inputs).zip(&kept.inputs).all(|(new, old)| new.is_some_and(|new| same(new, old)))
+            && let Some(kept) = self.lock().kept.get(&address)
+            && values(inputs).zip(&kept.inputs).all(|(new, old)| new.is_some_and(|new| same(new, old)))
         {
             if kept.suspended {
                 note_suspension();
@@ -66,10 +70,10 @@ impl Scope {
         if budget::work().wrapping_sub(work) >= WORTH_KEEPING
             && let inputs = tree.inputs.get_or_init(|| inputs_of(tree))
             && (!inputs.varies || value.is_wholly_known())
-            && let Some(inputs) = self.values(inputs).map(Option::<&Value>::cloned).collect()
+            && let Some(inputs) = values(inputs).map(Option::<&Value>::cloned).collect()
         {
             let (bytes, suspended) = (budget::held().saturating_sub(held) + 1, suspensions() != before);
-            let mut table = results.lock();
+            let mut table = self.lock();
             table.room += table.kept.remove(&address).map_or(0, |old| old.bytes);
             if let Some(room) = table.room.checked_sub(bytes) {
                 table.room = room;
@@ -79,10 +83,6 @@ impl Scope {
             }
         }
         Ok(value)
-    }
-
-    fn values(&self, inputs: &Inputs) -> impl Iterator<Item = Option<&Value>> {
-        inputs.slots.iter().map(|slot| self.slot(slot)).chain(inputs.locals.iter().map(|distance| self.local(distance)))
     }
 }
 

@@ -3,8 +3,7 @@
 use std::fmt::Display;
 
 use crate::eval::{Evaluated, Operand, Run};
-use crate::limits::check_value;
-use crate::value::{Demand, Outline, Stop, lazily};
+use crate::value::{Demand, Outline, Stop, check_value, lazily};
 use crate::{Diagnostic, Marks, Number, Span, Type, Value, budget};
 
 pub(super) type Outcome = Result<Value, Stop>;

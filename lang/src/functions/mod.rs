@@ -9,7 +9,6 @@ mod charsets;
 mod collections;
 mod conversions;
 mod encodings;
-pub(crate) mod fallible;
 mod files;
 mod format;
 mod hashes;
@@ -30,8 +29,8 @@ mod yaml_writer;
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
+pub(crate) use self::tera::TeraTemplate;
 use call::{Call, Function, Outcome, Takes};
-pub(crate) use templates::Template;
 
 use crate::Diagnostic;
 

@@ -5,19 +5,15 @@ use super::{Call, Function, Outcome};
 use std::sync::Arc;
 
 use super::tera::TeraTemplate;
+use crate::eval::Template;
 use crate::syntax::{is_identifier, parse_template};
 use crate::value::Stop;
-use crate::{Diagnostic, Expr, SourceFile, Value};
+use crate::{Diagnostic, SourceFile, Value};
 
 pub(super) const FUNCTIONS: &[Function] = &[
     Function::new("templatefile", &[Text, Any], Nullable, templatefile).structural(),
     Function::new("templatestring", &[Text, Any], Nullable, templatestring).structural(),
 ];
-
-pub(crate) enum Template {
-    Hcl(Expr),
-    Tera(Box<TeraTemplate>),
-}
 
 impl Template {
     fn parse(name: String, text: &str) -> Result<Template, Diagnostic> {
@@ -47,14 +43,14 @@ impl Template {
                     .references()
                     .iter()
                     .map(|used| variable(&used.names[0]).map_err(|error| error.at(&used.span)));
-                call.run.render(template, bound.collect::<Result<_, _>>()?)?
+                template.evaluate_in(bound.collect::<Result<_, _>>()?, call.run.nested()?)?
             }
             Template::Tera(template) => {
                 for name in template.variables() {
                     variable(name).map_err(|error| error.at(&template.first_use(name)))?;
                 }
                 let variables = call.whole(1)?;
-                template.render(&variables, call.run)?.marked(&variables.deep_marks())
+                template.render(&variables, &call.run.turns)?.marked(&variables.deep_marks())
             }
         };
         Ok(rendered.marked(&call.marks()).marked(&variables.deep_marks()).marked(call.known(0)?.marks()))

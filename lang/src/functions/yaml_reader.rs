@@ -6,8 +6,8 @@ use std::collections::HashMap;
 
 use serde_saphyr::granit_parser::{Event, Parser, ScalarStyle, Tag};
 
-use crate::limits::{VALUE_DEPTH, check_elements, check_value, exceeded};
-use crate::value::Stop;
+use crate::limits::{VALUE_DEPTH, check_elements, exceeded};
+use crate::value::{Stop, check_value};
 use crate::{Number, Str, Type, Value, budget};
 
 pub(super) const FUNCTIONS: &[Function] = &[Function::new("yamldecode", &[Text], Nullable, yamldecode)];

@@ -3,9 +3,21 @@
 use std::sync::Arc;
 
 use super::tree::{Form, Tree};
-use crate::{Diagnostic, Expr, ObjectType, Type};
+use crate::{Diagnostic, Expr, ObjectType, Type, parse_expression};
 
 const TYPES: [&str; 9] = ["any", "bool", "number", "string", "list", "set", "map", "tuple", "object"];
+
+impl Type {
+    /// Reads a constraint as users write it: `object({ port = optional(number, 22) })`.
+    ///
+    /// # Panics
+    /// If `text` is not a type. It is meant for schemas, whose text is fixed.
+    pub fn of(text: &'static str) -> Type {
+        parse_expression("schema", text)
+            .and_then(|expr| expr.as_type())
+            .unwrap_or_else(|error| panic!("{text:?} is not a type: {error}"))
+    }
+}
 
 impl Expr {
     /// Reads this expression as a type constraint.

@@ -10,28 +10,7 @@ pub use convert::ConvertError;
 pub(crate) use unify::unify;
 
 use crate::syntax::is_identifier;
-use crate::{Str, Value, quote};
-
-#[derive(Clone, Debug)]
-pub enum Type {
-    /// `any`: decided by the value.
-    Dynamic,
-    Bool,
-    Number,
-    String,
-    List(Arc<Type>),
-    Set(Arc<Type>),
-    Map(Arc<Type>),
-    Tuple(Arc<[Type]>),
-    Object(Arc<ObjectType>),
-}
-
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct ObjectType {
-    pub attributes: BTreeMap<Str, Type>,
-    /// Attributes that a value may omit, with their defaults. Only constraints have any.
-    pub optional: BTreeMap<Str, Option<Value>>,
-}
+use crate::{ObjectType, Str, Type, quote};
 
 impl Type {
     pub fn list(element: Type) -> Type {
@@ -49,16 +28,6 @@ impl Type {
     pub fn object<K: Into<Str>>(attributes: impl IntoIterator<Item = (K, Type)>) -> Type {
         let attributes = attributes.into_iter().map(|(k, t)| (k.into(), t)).collect();
         Type::Object(Arc::new(ObjectType { attributes, optional: BTreeMap::new() }))
-    }
-
-    /// Reads a constraint as users write it: `object({ port = optional(number, 22) })`.
-    ///
-    /// # Panics
-    /// If `text` is not a type. It is meant for schemas, whose text is fixed.
-    pub fn of(text: &'static str) -> Type {
-        crate::parse_expression("schema", text)
-            .and_then(|expr| expr.as_type())
-            .unwrap_or_else(|error| panic!("{text:?} is not a type: {error}"))
     }
 
     /// The element type of a list, set or map.

@@ -3,10 +3,7 @@
 use std::fmt::{self, Write};
 
 use crate::syntax::is_identifier;
-use crate::{Kind, Step, Type, Value};
-
-/// What stands in for a secret wherever one would be shown.
-pub const SENSITIVE: &str = "(sensitive value)";
+use crate::{Kind, SENSITIVE, Step, Type, Value};
 
 /// `text` as an HCL string literal.
 pub fn quote(text: &str) -> String {

@@ -2,6 +2,9 @@
 
 use std::sync::Arc;
 
+/// What stands in for a secret wherever one would be shown.
+pub const SENSITIVE: &str = "(sensitive value)";
+
 #[derive(Clone, Debug, Default)]
 pub struct Marks {
     pub sensitive: bool,

@@ -1,44 +1,13 @@
 //! What a collection remembers about itself, so that its thousandth reader pays nothing for its size.
 
-use std::collections::HashMap;
-use std::sync::{Mutex, OnceLock, PoisonError};
+use std::sync::{Mutex, PoisonError};
 
+use super::data::{Derived, Memo, Recent, Summary};
 use crate::limits::Size;
-use crate::{Kind, Marks, Number, Str, Type, Value};
+use crate::{Kind, Marks, Number, Type, Value};
 
 /// Below this many nested values, doing the work again is cheaper than remembering it.
 const WORTH_REMEMBERING: usize = 48;
-
-#[derive(Default)]
-pub(super) struct Memo {
-    summary: OnceLock<Summary>,
-    ty: OnceLock<Type>,
-    derived: OnceLock<Box<Derived>>,
-}
-
-/// What a collection holds at any depth.
-pub(super) struct Summary {
-    pub marks: Marks,
-    pub known: bool,
-    size: Size,
-}
-
-#[derive(Default)]
-pub(crate) struct Derived {
-    /// The collection once nothing in it is unknown.
-    pub resolved: OnceLock<Value>,
-    /// By target and strictness. `None` where the collection needed no change.
-    pub converted: Recent<(Type, bool), Option<Value>>,
-    /// The type common to this collection and another type.
-    pub unified: Recent<[Type; 2], Type>,
-    /// Where each string first is among the elements. It is built for the second search.
-    pub searched: OnceLock<OnceLock<HashMap<Str, usize>>>,
-    /// The collection as a Tera template sees it.
-    pub tera: OnceLock<tera::Value>,
-}
-
-/// The last few results of a computation.
-pub(crate) struct Recent<K, V>(Mutex<Vec<(K, V)>>);
 
 impl<K, V> Default for Recent<K, V> {
     fn default() -> Self {

@@ -1,5 +1,6 @@
 //! Values. They are immutable and shared, so cloning one is cheap however large it is.
 
+mod data;
 mod display;
 mod marks;
 mod memo;
@@ -12,64 +13,19 @@ use std::sync::Arc;
 
 use unicode_normalization::UnicodeNormalization;
 
-pub use display::{SENSITIVE, display_path, quote};
-pub use marks::{Marks, SourceNode, Sources};
-use memo::Memo;
+use data::Memo;
+pub(crate) use data::Stop;
+pub use data::{Entries, Items, Kind, ObjectType, Path, Step, Str, Type, Unknown, Value};
+pub use display::{display_path, quote};
+pub use marks::{Marks, SENSITIVE, SourceNode, Sources};
 pub use number::{Number, NumberError};
-pub(crate) use unknown::{Demand, Outline, Stop, lazily, note_suspension, suspensions};
-pub use unknown::{Promise, Unknown};
+pub use unknown::Promise;
+pub(crate) use unknown::{Demand, Outline, lazily, note_suspension, suspensions};
 
-use crate::Type;
+use crate::Diagnostic;
 use crate::budget::{self, COLLECTION, VALUE};
-
-pub type Str = Arc<str>;
-
-/// Equality compares content and ignores marks. An unknown equals nothing.
-#[derive(Clone)]
-pub struct Value {
-    kind: Kind,
-    marks: Marks,
-}
-
-#[derive(Clone)]
-pub enum Kind {
-    Null(Type),
-    Unknown(Unknown),
-    Bool(bool),
-    Number(Number),
-    String(Str),
-    Tuple(Arc<Items>),
-    List(Arc<Items>),
-    /// Sorted, without duplicates.
-    Set(Arc<Items>),
-    Object(Arc<Entries>),
-    Map(Arc<Entries>),
-}
-
-/// The elements of a tuple, list or set.
-pub struct Items {
-    values: Box<[Value]>,
-    /// `Dynamic` for a tuple.
-    element: Type,
-    memo: Memo,
-}
-
-/// The entries of an object or map, sorted by key.
-pub struct Entries {
-    pairs: Box<[(Str, Value)]>,
-    /// `Dynamic` for an object.
-    element: Type,
-    memo: Memo,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub enum Step {
-    Key(Str),
-    Index(usize),
-}
-
-/// A place inside a value.
-pub type Path = Vec<Step>;
+use crate::limits::{check_elements, check_string};
+use crate::private_keys::{holds_private_key, opens_key};
 
 static NULL: Value =
     Value { kind: Kind::Null(Type::Dynamic), marks: Marks { sensitive: false, sources: Sources::NONE } };
@@ -301,6 +257,23 @@ impl Value {
         self.marked(&Marks::SENSITIVE)
     }
 
+    /// This value, with each string in it that holds a private key marked sensitive.
+    #[must_use]
+    pub fn with_keys_sensitive(self) -> Value {
+        match self.as_str() {
+            _ if !self.shows_key() => self,
+            Some(_) => self.sensitive(),
+            // The lines of a key, one by one.
+            None if self.items().iter().filter_map(Value::as_str).any(opens_key) => self.sensitive(),
+            None => self.map_children(|_, child| child.clone().with_keys_sensitive()),
+        }
+    }
+
+    fn shows_key(&self) -> bool {
+        !self.marks().sensitive
+            && self.as_str().map_or_else(|| self.children().any(Value::shows_key), holds_private_key)
+    }
+
     /// This value with no sources at any depth. Sensitivity stays.
     #[must_use]
     pub fn without_sources(&self) -> Value {
@@ -459,4 +432,11 @@ impl<T: Into<Value>> From<Option<T>> for Value {
     fn from(value: Option<T>) -> Value {
         value.map_or_else(Value::null, Into::into)
     }
+}
+
+pub(crate) fn check_value(value: Value) -> Result<Value, Diagnostic> {
+    check_string(value.as_str().map_or(0, str::len))?;
+    check_elements(value.len())?;
+    value.size().check()?;
+    Ok(value)
 }

@@ -7,23 +7,10 @@
 use std::cell::Cell;
 use std::sync::{Arc, OnceLock};
 
+use super::data::{Stop, Suspended, Thunk, Unknown};
 use crate::budget::{self, COLLECTION};
 use crate::limits::deeper;
 use crate::{Diagnostic, Kind, Marks, Path, Step, Type, Value};
-
-#[derive(Clone)]
-pub struct Unknown(Arc<Suspended>);
-
-type Thunk = Box<dyn Fn() -> Result<Value, Stop> + Send + Sync>;
-
-struct Suspended {
-    ty: Type,
-    never_null: bool,
-    origin: Option<u32>,
-    thunk: Option<Thunk>,
-    /// What the thunk gave once its operands were known. It may be a further computation.
-    outcome: OnceLock<Result<Value, Diagnostic>>,
-}
 
 /// Computations chain as far as values derive from one another.
 impl Drop for Suspended {
@@ -92,13 +79,6 @@ impl Unknown {
             Demand::FORCE.shallow(outcome.as_ref().map_err(Clone::clone)?)
         })
     }
-}
-
-/// Why an operation has no value.
-pub(crate) enum Stop {
-    /// It needs an operand that is unknown.
-    Waiting,
-    Failed(Diagnostic),
 }
 
 impl<E: Into<Diagnostic>> From<E> for Stop {

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 
-use super::local::{absent_as_none, private};
+use super::files::{absent_as_none, private};
 use crate::{LockInfo, Locked};
 
 pub struct FileLock {

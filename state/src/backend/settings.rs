@@ -5,9 +5,21 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use jiff::SignedDuration;
 use kprov_lang::Diagnostic;
+use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
-use super::Location;
+/// Where state is kept: a `backend` block.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Location {
+    pub kind: String,
+    pub arguments: serde_json::Map<String, Json>,
+}
+
+impl Default for Location {
+    fn default() -> Location {
+        Location { kind: "local".into(), arguments: serde_json::Map::new() }
+    }
+}
 
 pub struct Settings<'a> {
     location: &'a Location,

@@ -7,8 +7,7 @@ use std::io;
 use tera::{Kwargs, State, Tera, TeraResult, Value};
 
 use crate::Diagnostic;
-use crate::eval::Run;
-use crate::limits::{TEMPLATE_BYTES, VALUE_DEPTH, check_elements, check_string, exceeded};
+use crate::limits::{TEMPLATE_BYTES, Turns, VALUE_DEPTH, check_elements, check_string, exceeded};
 
 /// What the name of each of these filters starts with.
 pub(super) const PREFIX: &str = "kprov_";
@@ -54,7 +53,7 @@ const ELEMENTS_IN_A_TURN: usize = 32;
 const BYTES_IN_A_TURN: usize = 1024;
 
 struct Meter {
-    run: Run,
+    turns: Turns,
     built: usize,
     passed: Option<Diagnostic>,
 }
@@ -65,8 +64,8 @@ thread_local! {
 }
 
 /// Also gives the limit that the rendering passed.
-pub(super) fn watch<T>(run: &Run, render: impl FnOnce() -> T) -> (T, Option<Diagnostic>) {
-    METER.set(Some(Meter { run: run.clone(), built: 0, passed: None }));
+pub(super) fn watch<T>(turns: &Turns, render: impl FnOnce() -> T) -> (T, Option<Diagnostic>) {
+    METER.set(Some(Meter { turns: turns.clone(), built: 0, passed: None }));
     (render(), METER.take().and_then(|meter| meter.passed))
 }
 
@@ -106,12 +105,11 @@ pub(super) fn register(tera: &mut Tera) {
         metering(|meter| meter.add_value(&value, 0)).map(|()| value)
     });
     tera.register_filter(format!("{PREFIX}turns"), |value: Value, _: Kwargs, _: &State| {
-        metering(|meter| meter.run.count_iterations(value.len().unwrap_or(0))).map(|()| value)
+        metering(|meter| meter.turns.count(value.len().unwrap_or(0))).map(|()| value)
     });
     tera.register_filter(format!("{PREFIX}searched"), |value: Value, _: Kwargs, _: &State| {
         let (elements, bytes) = (value.as_array().map_or(0, <[_]>::len), value.as_str().map_or(0, str::len));
-        metering(|meter| meter.run.count_iterations(elements / ELEMENTS_IN_A_TURN + bytes / BYTES_IN_A_TURN))
-            .map(|()| value)
+        metering(|meter| meter.turns.count(elements / ELEMENTS_IN_A_TURN + bytes / BYTES_IN_A_TURN)).map(|()| value)
     });
     tera.register_filter(format!("{PREFIX}text"), |bytes: usize, _: Kwargs, _: &State| {
         metering(|meter| meter.add(8 * VALUE + bytes)).map(|()| String::new())

@@ -6,13 +6,12 @@ mod rewrite;
 
 use std::sync::Arc;
 
-use tera::{Context, ErrorKind, Tera};
+use tera::{Context, Tera};
 
-use crate::eval::Run;
-use crate::limits::{deeper, exceeded_in};
+use crate::limits::{Turns, deeper, exceeded_in};
 use crate::{Diagnostic, SourceFile, Span, Value, budget};
 use meter::Output;
-use rewrite::Rewritten;
+use rewrite::{Rewritten, located};
 
 pub(crate) struct TeraTemplate {
     /// As it was written, which has the better messages.
@@ -60,7 +59,7 @@ impl TeraTemplate {
         Span::new(&self.file, start.map_or(0..0, |start| start..start + name.len()))
     }
 
-    pub fn render(&self, variables: &Value, run: &Run) -> Result<Value, Diagnostic> {
+    pub fn render(&self, variables: &Value, turns: &Turns) -> Result<Value, Diagnostic> {
         let mut context = Context::new();
         for name in &self.variables {
             context.insert_value(name.clone(), converted(variables.attr(name))?);
@@ -70,7 +69,7 @@ impl TeraTemplate {
             deeper(|| tera.render_to(&self.file.name, &context, &mut output)).map(|()| output)
         };
         let first = self.metered.as_ref().map_or(&self.plain, |(tera, _)| tera);
-        let error = match meter::watch(run, || render(first)) {
+        let error = match meter::watch(turns, || render(first)) {
             (Ok(output), _) => return Ok(Value::text(String::from_utf8_lossy(&output.0))),
             (Err(error), None) => error,
             (Err(error), Some(limit)) => {
@@ -102,13 +101,6 @@ fn converted(value: &Value) -> Result<tera::Value, Diagnostic> {
         None => tera::Value::from_serializable(&value.to_json()),
     };
     Ok(memo.map_or(&converted, |memo| memo.get_or_init(|| converted.clone())).clone())
-}
-
-fn located(error: &tera::Error) -> Option<&tera::ReportError> {
-    match error.kind() {
-        ErrorKind::SyntaxError(report) | ErrorKind::RenderingError(report) => Some(report),
-        _ => None,
-    }
 }
 
 /// Tera's messages may quote values. Beside a secret, only one that quotes nothing but the

@@ -33,7 +33,7 @@ pub(super) struct Rewritten {
 impl Rewritten {
     /// The place in the original of the insertion that an error is in.
     pub fn origin(&self, file: &Arc<SourceFile>, error: &tera::Error) -> Span {
-        let end = super::located(error).map_or(0, |report| report.span().range.end);
+        let end = located(error).map_or(0, |report| report.span().range.end);
         let at = self.places.iter().rfind(|(start, _)| *start < end).map_or(0, |(_, at)| *at);
         Span::new(file, at..at)
     }
@@ -239,5 +239,12 @@ impl<'a> Tag<'a> {
 
     fn starts_with_brace(&self, bracket: &Open) -> bool {
         self.tokens.binary_search_by_key(&bracket.start, |(at, _)| *at).is_ok_and(|index| self.word(index) == "{")
+    }
+}
+
+pub(super) fn located(error: &tera::Error) -> Option<&tera::ReportError> {
+    match error.kind() {
+        tera::ErrorKind::SyntaxError(report) | tera::ErrorKind::RenderingError(report) => Some(report),
+        _ => None,
     }
 }

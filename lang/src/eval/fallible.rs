@@ -1,6 +1,6 @@
 //! `try` and `can`, which take expressions rather than values.
 
-use crate::eval::{Evaluated, Scope};
+use super::Evaluated;
 use crate::syntax::tree::Tree;
 use crate::value::{Demand, Outline, Stop, lazily, suspensions};
 use crate::{Diagnostic, Marks, Span, Type, Value};
@@ -12,9 +12,9 @@ struct Attempt {
 }
 
 impl Attempt {
-    fn of(scope: &Scope, tree: &Tree) -> Attempt {
+    fn of(evaluate: impl Fn(&Tree) -> Evaluated, tree: &Tree) -> Attempt {
         let before = suspensions();
-        let result = scope.evaluate(tree);
+        let result = evaluate(tree);
         let unfinished = suspensions() != before && result.as_ref().is_ok_and(|value| !value.is_wholly_known());
         Attempt { result, unfinished }
     }
@@ -37,11 +37,11 @@ fn fatal(error: &Diagnostic) -> bool {
     error.code == Some("limit")
 }
 
-pub(crate) fn try_each(scope: &Scope, arguments: &[Tree], span: &Span) -> Evaluated {
+pub(super) fn try_each(evaluate: impl Fn(&Tree) -> Evaluated, arguments: &[Tree], span: &Span) -> Evaluated {
     let mut attempts: Vec<Attempt> = Vec::new();
     for argument in arguments {
         if attempts.last().is_none_or(|last| last.result.is_err() || last.unfinished) {
-            attempts.push(Attempt::of(scope, argument));
+            attempts.push(Attempt::of(&evaluate, argument));
         }
     }
     lazily(
@@ -66,12 +66,12 @@ pub(crate) fn try_each(scope: &Scope, arguments: &[Tree], span: &Span) -> Evalua
     )
 }
 
-pub(crate) fn can(scope: &Scope, arguments: &[Tree]) -> Evaluated {
+pub(super) fn can(evaluate: impl Fn(&Tree) -> Evaluated, arguments: &[Tree]) -> Evaluated {
     let [argument] = arguments else {
         return Err(Diagnostic::error(format!("`can` takes 1 argument, not {}", arguments.len())));
     };
     lazily(
-        Attempt::of(scope, argument),
+        Attempt::of(&evaluate, argument),
         |attempt, demand| match attempt.outcome(demand) {
             Ok(value) => Ok(Value::from(true).marked(&Marks { sensitive: false, ..value.marks().clone() })),
             Err(Stop::Failed(error)) if !fatal(&error) => Ok(Value::from(false).marked(&read_by(&error))),

@@ -1,10 +1,9 @@
-//! The limits on sums, which keep a whole run inside its memory.
+//! The sums of bytes and their limits. It knows nothing of values, which report to it as they are made.
 
 use std::cell::Cell;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use crate::value::suspensions;
-use crate::{Diagnostic, Value};
+use crate::Diagnostic;
 
 /// What a value takes besides its text, and what a collection or an unknown takes besides that.
 pub const VALUE: usize = 64;
@@ -28,13 +27,13 @@ pub struct Total {
 
 /// What the expressions of a plan have built and still hold, or the syntax trees of a configuration. A shared part counts once.
 pub(crate) const HELD: Total = Total { what: "the sum of all computed values", mib_per_gib: 128 };
-/// What goes into a plan and into state, by [`written_size`].
+/// What goes into a plan and into state, by [`super::written_size`].
 pub const WRITTEN: Total = Total { what: "the sum of all resources and outputs", mib_per_gib: 64 };
 /// The files that a plan reads, and so keeps.
 pub const FILES: Total = Total { what: "the sum of all files read", mib_per_gib: 32 };
 
 impl Total {
-    fn mib(&self) -> usize {
+    pub(super) fn mib(&self) -> usize {
         self.mib_per_gib * MEMORY_GIB.load(Ordering::Relaxed)
     }
 
@@ -49,40 +48,6 @@ impl Total {
                  with more than 4 GiB of memory to spare, set KPROV_MEMORY_GIB to how much",
             ))
     }
-}
-
-/// About how much room a value takes in a plan and in state, where nothing is shared. It stops
-/// counting once that alone is past [`WRITTEN`].
-pub fn written_size(value: &Value) -> usize {
-    /// Escapes lengthen a control character, and a plan indents each line by its depth.
-    fn text(text: &str, depth: usize) -> usize {
-        let (mut size, mut rest) = (text.len(), text.as_bytes());
-        while let [byte, after @ ..] = rest {
-            match byte {
-                b'\n' => size += 4 + 4 * depth,
-                ..b' ' | 0x7f => size += 5,
-                _ => {}
-            }
-            rest = after;
-        }
-        size
-    }
-    fn add(value: &Value, depth: usize, sum: &mut usize) {
-        *sum += VALUE / 2 + 4 * depth;
-        if !value.has_items() && !value.has_entries() {
-            return *sum += value.as_str().map_or(value.size().bytes, |string| text(string, depth));
-        }
-        *sum += COLLECTION / 2 + value.entries().iter().map(|(key, _)| key.len()).sum::<usize>();
-        for child in value.children() {
-            if *sum > WRITTEN.mib() << 20 {
-                return;
-            }
-            add(child, depth + 1, sum);
-        }
-    }
-    let mut sum = 0;
-    add(value, 0, &mut sum);
-    sum
 }
 
 /// Each plan and each apply evaluates on a thread of its own, so the account is the thread's.
@@ -141,16 +106,6 @@ pub fn keeping<T, E: From<Diagnostic>>(compute: impl FnOnce() -> Result<T, E>) -
     result
 }
 
-/// Runs a computation, and gives back the memory that its result can't be holding. An unknown holds its operands.
-pub fn releasing(compute: impl FnOnce() -> Result<Value, Diagnostic>) -> Result<Value, Diagnostic> {
-    let (before, suspended) = (held(), suspensions());
-    let result = keeping(compute);
-    let most = match &result {
-        _ if held() == before => return result,
-        Ok(value) if suspensions() != suspended && !value.is_wholly_known() => return result,
-        Ok(value) => value.size().memory(),
-        Err(_) => 0,
-    };
-    ACCOUNT.with(|account| account.held.set(account.held.get().min(before.saturating_add(most))));
-    result
+pub(super) fn release_down_to(bytes: usize) {
+    ACCOUNT.with(|account| account.held.set(account.held.get().min(bytes)));
 }
