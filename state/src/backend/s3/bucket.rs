@@ -16,6 +16,7 @@ use tokio::sync::Mutex;
 use tokio::time::Instant;
 
 use super::session::{Session, Signer};
+use super::xml::{Page, Refusal};
 use crate::backend::Settings;
 use crate::backend::remote::{Reply, exchange, http_client, parse_url};
 
@@ -171,7 +172,7 @@ impl Bucket {
         success(self.call(Method::DELETE, &encode(key, "/"), &[], &[]).await?).map(drop)
     }
 
-    /// The names in a folder that kprov made, so they need no unescaping.
+    /// The names in a folder.
     pub async fn list(&self, folder: &str) -> Result<Vec<String>> {
         let mut names: Vec<String> = Vec::new();
         loop {
@@ -180,9 +181,9 @@ impl Bucket {
                 query += &format!("&start-after={}", encode(&format!("{folder}{last}"), ""));
             }
             let reply = success(self.call(Method::GET, &query, &[], &[]).await?)?;
-            let (xml, last) = (String::from_utf8_lossy(&reply.body), names.last().cloned());
-            names.extend(elements(&xml, "Key").filter_map(|key| key.rsplit('/').next()).map(String::from));
-            if elements(&xml, "IsTruncated").next() != Some("true") || names.last() <= last.as_ref() {
+            let (page, last) = (Page::read(&reply.body)?, names.last().cloned());
+            names.extend(page.contents.iter().filter_map(|entry| entry.key.rsplit('/').next()).map(String::from));
+            if !page.is_truncated || names.last() <= last.as_ref() {
                 return Ok(names);
             }
         }
@@ -240,23 +241,16 @@ fn encode(text: &str, keep: &str) -> String {
     text.bytes().map(|b| if is_plain(b) { char::from(b).to_string() } else { format!("%{b:02X}") }).collect()
 }
 
-fn elements<'a>(xml: &'a str, name: &str) -> impl Iterator<Item = &'a str> {
-    let open = format!("{name}>");
-    xml.split('<').filter_map(move |part| part.strip_prefix(&open))
-}
-
 fn error_code(reply: &Reply) -> String {
-    let body = if reply.status.is_success() { &[] } else { &reply.body[..] };
-    elements(&String::from_utf8_lossy(body), "Code").next().unwrap_or_default().into()
+    if reply.status.is_success() { String::new() } else { Refusal::read(&reply.body).code }
 }
 
 fn success(reply: Reply) -> Result<Reply> {
     if reply.status.is_success() {
         return Ok(reply);
     }
-    let xml = String::from_utf8_lossy(&reply.body);
-    let message = elements(&xml, "Message").next().unwrap_or_default();
-    Err(anyhow!("S3 answered {} {}: {message}", reply.status.as_u16(), error_code(&reply)))
+    let Refusal { code, message } = Refusal::read(&reply.body);
+    Err(anyhow!("S3 answered {} {code}: {message}", reply.status.as_u16()))
 }
 
 fn etag(reply: &Reply) -> Result<String> {

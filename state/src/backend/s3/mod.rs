@@ -6,6 +6,7 @@
 
 mod bucket;
 mod session;
+mod xml;
 
 use std::sync::Arc;
 use std::time::Duration;
