@@ -12,6 +12,7 @@ pub mod limits;
 mod private_keys;
 mod serial;
 mod syntax;
+mod text;
 mod types;
 mod value;
 
@@ -21,6 +22,7 @@ pub use functions::function_names;
 pub use private_keys::{holds_private_key, without_private_keys};
 pub use serial::json::JsonError;
 pub use syntax::{Attribute, Block, Body, Expr, Reference, format, parse_expression, parse_file};
+pub use text::{Decoded, decode};
 pub use types::ConvertError;
 pub use value::{
     Entries, Items, Kind, Marks, Number, ObjectType, Path, Promise, SENSITIVE, SourceNode, Sources, Step, Str, Type,

@@ -122,7 +122,7 @@ impl List {
         self.has_crlf |= text.contains("\r\n");
         self.is_binary |= text.contains('\0');
         self.is_mid_line = !text.is_empty() && !text.ends_with('\n');
-        for line in text.trim_start_matches('\u{feff}').lines() {
+        for line in kprov_lang::decode(&*text).text.lines() {
             self.has_heading |= line == HEADING;
             if !line.is_empty() && !line.starts_with('#') {
                 self.push(if line.ends_with("\\ ") { line } else { line.trim_end_matches(' ') });

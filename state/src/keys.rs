@@ -158,7 +158,8 @@ fn identity(text: &str) -> Option<(String, Identity)> {
 
 /// The keys in a list or a key file, which may have `#` comments.
 fn listed<T>(source: &str, text: &str, parse: fn(&str) -> Option<(String, T)>) -> Result<BTreeMap<String, T>> {
-    let lines = text.trim_start_matches('\u{feff}').lines().map(|line| line.split('#').next().unwrap_or_default());
+    let plain = kprov_lang::decode(text).text;
+    let lines = plain.lines().map(|line| line.split('#').next().unwrap_or_default());
     let words = lines.flat_map(|line| line.split([',', ' ', '\t'])).filter(|word| !word.is_empty());
     let kinds = "recipients start with age1 and identities with AGE-SECRET-KEY-";
     let key = |(i, word)| parse(word).with_context(|| format!("key {} in {source} is not valid; {kinds}", i + 1));

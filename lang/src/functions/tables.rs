@@ -5,7 +5,7 @@ use super::{Call, Function, Outcome};
 use crate::budget::{COLLECTION, VALUE, room_for};
 use crate::limits::check_elements;
 use crate::value::Stop;
-use crate::{Str, Type, Value};
+use crate::{Str, Type, Value, decode};
 
 pub(super) const FUNCTIONS: &[Function] =
     &[Function::new("csvdecode", &[Text], List, csvdecode), Function::new("csvinventory", &[Text], List, csvinventory)];
@@ -100,7 +100,7 @@ fn csvdecode(call: &Call) -> Outcome {
 }
 
 fn csvinventory(call: &Call) -> Outcome {
-    let text = call.text(0).trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
+    let text = decode(call.text(0)).text.replace("\r\n", "\n").replace('\r', "\n");
     let (first, after_first) = text.split_once('\n').unwrap_or((&text, ""));
     let declared = first.trim_matches('"').to_lowercase().strip_prefix("sep=").and_then(|rest| rest.chars().next());
     let mut rows = match declared {

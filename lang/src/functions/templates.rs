@@ -8,7 +8,7 @@ use super::tera::TeraTemplate;
 use crate::eval::Template;
 use crate::syntax::{is_identifier, parse_template};
 use crate::value::Stop;
-use crate::{Diagnostic, SourceFile, Value};
+use crate::{Diagnostic, SourceFile, Value, decode};
 
 pub(super) const FUNCTIONS: &[Function] = &[
     Function::new("templatefile", &[Text, Any], Nullable, templatefile).structural(),
@@ -17,7 +17,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
 
 impl Template {
     fn parse(name: String, text: &str) -> Result<Template, Diagnostic> {
-        let file = SourceFile::new(name, text.strip_prefix('\u{feff}').unwrap_or(text).into());
+        let file = SourceFile::new(name, decode(text).text.into());
         match file.name.ends_with(".tera") {
             true => TeraTemplate::parse(file).map(|template| Template::Tera(Box::new(template))),
             false => parse_template(&file).map(Template::Hcl),

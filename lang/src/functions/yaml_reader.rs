@@ -8,7 +8,7 @@ use serde_saphyr::granit_parser::{Event, Parser, ScalarStyle, Tag};
 
 use crate::limits::{VALUE_DEPTH, check_elements, exceeded};
 use crate::value::{Stop, check_value};
-use crate::{Number, Str, Type, Value, budget};
+use crate::{Number, Str, Type, Value, budget, decode};
 
 pub(super) const FUNCTIONS: &[Function] = &[Function::new("yamldecode", &[Text], Nullable, yamldecode)];
 
@@ -22,7 +22,7 @@ fn yamldecode(call: &Call) -> Outcome {
     let mut anchors: HashMap<usize, Value> = HashMap::new();
     let (mut open, mut document) = (Vec::<Open>::new(), None);
     let fault = |line: usize, problem: &str| call.invalid(0, format_args!("invalid YAML on line {line}: {problem}"));
-    for event in Parser::new_from_str(call.text(0).trim_start_matches('\u{feff}')) {
+    for event in Parser::new_from_str(&decode(call.text(0)).text) {
         let (event, span) = event.map_err(|error| {
             fault(error.marker().line(), &if call.marks().sensitive { "it is malformed".into() } else { error.info() })
         })?;

@@ -19,7 +19,7 @@ pub(crate) use lexer::is_identifier;
 use lower::{Lowering, Names};
 
 use crate::limits::{self, FILE_BYTES};
-use crate::{Diagnostic, SourceFile, Span, budget};
+use crate::{Decoded, Diagnostic, SourceFile, Span, budget, decode};
 
 /// Parses a configuration or variables file. `name` is what diagnostics call it. A name that ends in
 /// `.tf.json` or `.tofu.json` is a configuration in JSON, and any other `.json` is variables in JSON.
@@ -52,15 +52,12 @@ pub(crate) fn parse_template(file: &Arc<SourceFile>) -> Result<Expr, Diagnostic>
     Ok(names.finish(tree))
 }
 
-/// The text of a file, without its byte order mark. Windows tools save UTF-16 as well as UTF-8.
 pub(crate) fn source_file(name: &str, bytes: &[u8]) -> Result<Arc<SourceFile>, Diagnostic> {
-    let file = |text: String| SourceFile::new(name.into(), text);
     if bytes.len() > FILE_BYTES {
         return Err(limits::exceeded(&format!("the size of {name}"), FILE_BYTES, "bytes"));
     }
-    let (encoding, mark) = encoding_rs::Encoding::for_bom(bytes).unwrap_or((encoding_rs::UTF_8, 0));
-    let (text, damaged) = encoding.decode_without_bom_handling(&bytes[mark..]);
-    let file = file(text.into_owned());
+    let Decoded { text, damaged } = decode(bytes);
+    let file = SourceFile::new(name.into(), text.into());
     match file.text.find(char::REPLACEMENT_CHARACTER).filter(|_| damaged) {
         Some(at) => Err(Diagnostic::error("this is not valid UTF-8")
             .at(&Span::new(&file, at..at + 3))

@@ -6,6 +6,8 @@ pub mod sealed;
 pub mod snapshot;
 mod value;
 
+use std::borrow::Cow;
+
 use anyhow::{Result, anyhow, bail};
 use serde::Deserialize;
 pub use value::TypedValue;
@@ -64,7 +66,9 @@ pub fn shows_objects(bytes: &[u8]) -> bool {
 
 /// Its error says where the JSON is wrong without quoting it, as serde's own may: state holds secrets.
 pub fn parse<'a, T: Deserialize<'a>>(json: &'a [u8]) -> Result<T> {
-    serde_json::from_slice(json.strip_prefix("\u{feff}".as_bytes()).unwrap_or(json)).map_err(|error| {
+    // State is only ever UTF-8. Anything else goes to the parser as it is, which says where the fault is.
+    let json = if let Cow::Borrowed(text) = kprov_lang::decode(json).text { text.as_bytes() } else { json };
+    serde_json::from_slice(json).map_err(|error| {
         let problem = if error.is_eof() { "it ends early" } else { "unexpected content" };
         anyhow!("it is damaged: {problem} at line {}, column {}", error.line(), error.column())
     })
