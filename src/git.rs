@@ -6,8 +6,8 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
+use kprov_kit::atomic::found;
 use kprov_planner::GitSource;
-use kprov_providers::atomic::found;
 
 use crate::{session, terminal, workdir};
 
@@ -15,7 +15,7 @@ use crate::{session, terminal, workdir};
 pub fn fetch_modules(upgrade: bool) -> Result<()> {
     let (dir, mut done) = (session::dir()?, BTreeSet::new());
     loop {
-        let mut sources = kprov_planner::git_sources(&dir, kprov_providers::registry().modules);
+        let mut sources = kprov_planner::git_sources(&dir, kprov_cluster::registry().modules);
         sources.retain(|source| (upgrade || !source.checkout().is_dir()) && done.insert(source.checkout()));
         if sources.is_empty() {
             return Ok(());

@@ -36,7 +36,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 const STACK_BYTES: usize = 256 << 20;
 
 fn main() -> ExitCode {
-    kprov_providers::init();
+    kprov_kit::init();
     let exit = match Arguments::from_process() {
         Ok(arguments) => {
             let worker = std::thread::Builder::new().name("kprov".into()).stack_size(STACK_BYTES);

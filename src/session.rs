@@ -4,9 +4,9 @@ use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use anyhow::{Context, Result};
+use kprov_cluster::diagnosis::Subject;
 use kprov_planner::provider::Registry;
 use kprov_planner::{CancellationToken, Engine, Events, Options, Plan, SavedPlan};
-use kprov_providers::diagnosis::Subject;
 use kprov_state::{Condition, Keys, PlanFile, State, Store};
 use tokio::runtime::Runtime;
 
@@ -22,7 +22,7 @@ pub fn dir() -> Result<PathBuf> {
 }
 
 pub fn engine(events: Events, stop: &CancellationToken) -> Result<Engine> {
-    engine_with(kprov_providers::registry(), events, stop)
+    engine_with(kprov_cluster::registry(), events, stop)
 }
 
 pub fn engine_with(registry: Registry, events: Events, stop: &CancellationToken) -> Result<Engine> {
@@ -34,7 +34,7 @@ pub fn read_plan(path: &Path) -> Result<PlanFile<SavedPlan>> {
 }
 
 pub fn saved_engine(saved: &SavedPlan, events: Events, stop: &CancellationToken) -> Result<Engine> {
-    Ok(Engine::from_saved(saved, &dir()?, kprov_providers::registry(), RUNTIME.handle().clone(), events, stop.clone())?)
+    Ok(Engine::from_saved(saved, &dir()?, kprov_cluster::registry(), RUNTIME.handle().clone(), events, stop.clone())?)
 }
 
 /// The engine of a command that is quick, changes nothing and may simply be killed.
@@ -43,7 +43,7 @@ pub fn quiet_engine() -> Result<Engine> {
 }
 
 pub fn console_engine() -> Result<Engine> {
-    Ok(Engine::for_expressions(dir()?, kprov_providers::registry(), RUNTIME.handle().clone())?)
+    Ok(Engine::for_expressions(dir()?, kprov_cluster::registry(), RUNTIME.handle().clone())?)
 }
 
 /// A plan from state alone, for commands that explain the graph.
@@ -62,7 +62,7 @@ pub fn read_state() -> Result<State> {
     let store = unchecked()?;
     check_readable(&store, &[Condition::Older], View::Human)?;
     let mut state = store.into_state();
-    kprov_planner::mark_secrets(&mut state, &kprov_providers::registry());
+    kprov_planner::mark_secrets(&mut state, &kprov_cluster::registry());
     Ok(state)
 }
 

@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use kprov_providers::atomic::write_private;
-use kprov_providers::etcd::Backup;
+use kprov_kit::atomic::write_private;
+use kprov_kubernetes::etcd::Backup;
 use kprov_state::Keys;
 
 use super::Exit;

@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
-use kprov_providers::atomic::write_private;
-use kprov_providers::diagnosis;
+use kprov_cluster::diagnosis;
+use kprov_kit::atomic::write_private;
 
 use super::Exit;
 use crate::session::{self, RUNTIME};

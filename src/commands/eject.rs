@@ -4,9 +4,9 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
+use kprov_kit::atomic;
 use kprov_lang::{Diagnostic, Files, LocalFiles};
 use kprov_planner::FileSet;
-use kprov_providers::atomic;
 
 use super::Exit;
 use crate::terminal::one_line;
@@ -25,7 +25,7 @@ pub struct Arguments {
 
 /// Checks everything, then copies, then edits. So a run that dies leaves a configuration that still works.
 pub fn run(arguments: &Arguments) -> Result<Exit> {
-    let library = kprov_providers::registry().modules;
+    let library = kprov_cluster::registry().modules;
     let ejection = kprov_planner::eject(&session::dir()?, library, &arguments.names, Path::new(&arguments.to))?;
     if let Some(link) = ejection.edits.keys().find(|path| path.is_symlink()) {
         let error = Diagnostic::error(format!("{} is a link, which other directories may share", link.display()));

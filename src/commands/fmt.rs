@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use kprov_providers::atomic;
+use kprov_kit::atomic;
 use similar::{Algorithm, DiffOp};
 
 use super::Exit;

@@ -5,8 +5,8 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
+use kprov_kit::atomic::found;
 use kprov_lang::Diagnostic;
-use kprov_providers::atomic::found;
 
 use super::Exit;
 use crate::new_files;

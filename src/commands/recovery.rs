@@ -3,8 +3,8 @@
 use std::path::Path;
 
 use anyhow::{Context, Result};
+use kprov_kit::atomic::found;
 use kprov_lang::Diagnostic;
-use kprov_providers::atomic::found;
 use kprov_state::Store;
 
 use crate::view::View;

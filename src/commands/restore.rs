@@ -3,9 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use kprov_kubernetes::etcd::Backup;
 use kprov_lang::Diagnostic;
 use kprov_planner::{Address, Options};
-use kprov_providers::etcd::Backup;
 use kprov_state::{Condition, Keys};
 
 use super::Exit;

@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Result, bail, ensure};
+use kprov_core::tls::{self, rotation};
 use kprov_planner::{CancellationToken, Engine, Events, Options};
-use kprov_providers::tls::{self, rotation};
 use kprov_state::Store;
 
 use super::Exit;
@@ -166,7 +166,7 @@ impl Rotation<'_> {
     }
 
     fn engine(&self, advancing: &BTreeSet<String>, events: Events) -> Result<Engine> {
-        let mut registry = kprov_providers::registry();
+        let mut registry = kprov_cluster::registry();
         tls::register_advancing(&mut registry, advancing.clone());
         session::engine_with(registry, events, &self.stop)
     }

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use kprov_providers::serve::{self, FlatcarSource, Log, Options};
+use kprov_metal::serve::{self, FlatcarSource, Log, Options};
 
 use super::Exit;
 use crate::terminal;

@@ -44,7 +44,7 @@ pub fn run(arguments: &Arguments) -> Result<Exit> {
     let engine = session::saved_engine(&file.plan, Events::ignored(), &CancellationToken::new())?;
     let plan = engine.restore_plan(&file.plan, &file.state)?;
     if arguments.json {
-        kprov_planner::mark_secrets(&mut file.state, &kprov_providers::registry());
+        kprov_planner::mark_secrets(&mut file.state, &kprov_cluster::registry());
         render::plan_json::document(&plan, &file.state, arguments.show_sensitive).print();
     } else if arguments.markdown {
         terminal::print(&render::markdown::text(&plan));

@@ -19,7 +19,6 @@ pub struct Arguments {
 pub fn run(arguments: &Arguments) -> Result<Exit> {
     let engine = session::quiet_engine()?;
     let context = Context::new(engine.world(&session::read_state()?), "ssh_host.shell".parse()?);
-    let status =
-        session::RUNTIME.block_on(kprov_providers::ssh::shell(&context, &arguments.node, &arguments.command))?;
+    let status = session::RUNTIME.block_on(kprov_ssh::shell(&context, &arguments.node, &arguments.command))?;
     Ok(Exit::Remote(u8::try_from(status).unwrap_or(u8::MAX)))
 }

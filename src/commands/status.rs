@@ -1,7 +1,7 @@
 //! `kprov status`
 
 use anyhow::Result;
-use kprov_providers::diagnosis;
+use kprov_cluster::diagnosis;
 
 use super::Exit;
 use crate::session::{self, RUNTIME};

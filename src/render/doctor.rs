@@ -1,7 +1,7 @@
 //! The doctor's report.
 
 use console::{style, truncate_str};
-use kprov_providers::diagnosis::{Diagnosis, Finding, Verdict};
+use kprov_cluster::diagnosis::{Diagnosis, Finding, Verdict};
 
 use super::count;
 use crate::terminal::one_line;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use console::{Alignment, measure_text_width, pad_str, style, truncate_str};
 use jiff::Timestamp;
-use kprov_providers::diagnosis::Status;
+use kprov_cluster::diagnosis::Status;
 
 use super::count;
 use crate::terminal::one_line;

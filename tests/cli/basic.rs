@@ -81,7 +81,7 @@ fn a_secret_file_is_private_and_is_written_again_when_disturbed() {
     assert_eq!(project.read("a/b/key"), "top secret");
 
     // What a run leaves when it is killed in the middle of a write.
-    fs::write(kprov_providers::atomic::AtomicFile::new(project.path("a/b/key")).staging(), "top").unwrap();
+    fs::write(kprov_kit::atomic::AtomicFile::new(project.path("a/b/key")).staging(), "top").unwrap();
     project.destroy();
     assert_eq!(fs::read_dir(project.path("a/b")).unwrap().count(), 0);
 }

@@ -28,7 +28,7 @@ fn findings(project: &Project, verb: &str) -> Vec<Json> {
 }
 
 fn is_waivable(code: &str) -> bool {
-    kprov_providers::registry().all_codes().find(|known| known.name == code).unwrap().waivable
+    kprov_cluster::registry().all_codes().find(|known| known.name == code).unwrap().waivable
 }
 
 /// Asserts a finding at a line that holds `line`, and that a waiver in the block around that line silences it.
@@ -263,13 +263,13 @@ fn every_code_has_an_entry_that_says_whether_it_can_be_waived() {
         let text = words.join(" ");
         (words[0], !text.contains("It cannot be waived:"), text.contains("It is waived by name."))
     });
-    let registry = kprov_providers::registry();
+    let registry = kprov_cluster::registry();
     let codes: BTreeSet<_> =
         registry.all_codes().map(|code| (code.name, code.waivable || code.named, code.named)).collect();
     assert_eq!(entries.collect::<BTreeSet<_>>(), codes);
 
     let mut open: Vec<_> =
-        ["lang/src", "planner/src", "providers/src"].iter().map(|dir| checkout().join(dir)).collect();
+        ["lang/src", "planner/src", "providers", "cluster/src"].iter().map(|dir| checkout().join(dir)).collect();
     while let Some(path) = open.pop() {
         if path.is_dir() {
             open.extend(fs::read_dir(path).unwrap().map(|entry| entry.unwrap().path()));

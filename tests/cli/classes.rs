@@ -7,7 +7,7 @@ use crate::support::checkout;
 #[test]
 fn every_input_of_every_module_has_a_class() {
     let (mut inputs, mut unclassed) = (0, Vec::new());
-    for (path, bytes) in kprov_providers::registry().modules.iter().filter(|(path, _)| path.ends_with(".tf")) {
+    for (path, bytes) in kprov_cluster::registry().modules.iter().filter(|(path, _)| path.ends_with(".tf")) {
         for block in kprov_lang::parse_file(path, bytes).unwrap().blocks.iter().filter(|it| &*it.kind == "variable") {
             inputs += 1;
             if !block.body.attributes.iter().any(|argument| &*argument.name == "change") {

@@ -5,8 +5,8 @@
 use std::mem::discriminant;
 
 use fastrand::Rng;
+use kprov_ignition as ignition;
 use kprov_planner::{Engine, Mode, Options, SavedPlan};
-use kprov_providers::ignition;
 use kprov_state::{Keys, PlanFile, State};
 use serde_json::{Value as Json, json};
 
@@ -76,7 +76,7 @@ fn fuzz(original: &str, mut read: impl FnMut(&[u8]) -> bool) {
 fn pki(runtime: &tokio::runtime::Runtime) -> (Project, Engine) {
     let project = Project::copy_of("tests/workloads/pki");
     project.write("pki_override.tf", include_str!("../oracle/pki_override.tf"));
-    let engine = Engine::for_expressions(project.dir().into(), kprov_providers::registry(), runtime.handle().clone());
+    let engine = Engine::for_expressions(project.dir().into(), kprov_cluster::registry(), runtime.handle().clone());
     (project, engine.unwrap())
 }
 

@@ -144,7 +144,7 @@ fn secret_files_and_redirected_secrets_are_not_staged() {
         Run::from(project.command(arguments).stdout(File::create(project.path(file)).unwrap()).output().unwrap()).ok();
     }
     // Backups and etcd's snapshots are written this way.
-    kprov_providers::atomic::write_private(project.dir(), &project.path("snapshots/etcd.db"), b"keys").unwrap();
-    fs::write(kprov_providers::atomic::AtomicFile::new(project.path("snapshots/etcd.db")).staging(), "").unwrap();
+    kprov_kit::atomic::write_private(project.dir(), &project.path("snapshots/etcd.db"), b"keys").unwrap();
+    fs::write(kprov_kit::atomic::AtomicFile::new(project.path("snapshots/etcd.db")).staging(), "").unwrap();
     assert_eq!(staged(&project, "."), [".gitignore", "main.tf", "name", "out/notes"]);
 }

@@ -110,7 +110,7 @@ fn static_addresses_cached_images_and_odd_disk_names_reach_the_configs() {
     let butane = serde_json::json!({
         "variant": "flatcar", "version": "1.0.0", "storage": { "files": [{ "path": "/unit", "contents": { "inline": unit } }] },
     });
-    let expected = kprov_providers::ignition::translate(&butane.to_string(), &[], None).unwrap().json;
+    let expected = kprov_ignition::translate(&butane.to_string(), &[], None).unwrap().json;
     assert!(read("ignition/lab.w1.installed.ign").contains(&expected["storage"]["files"][0]["contents"].to_string()));
 }
 

@@ -3,7 +3,7 @@
 use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
 
-use kprov_providers::lab::Network;
+use kprov_lab::Network;
 
 use crate::support::{Lab, Project, Run, eventually, sh};
 

@@ -1,6 +1,6 @@
 //! Lab networks and machines, driven without the planner.
 
-use kprov_providers::lab::{Health, Machine, MachineSpec};
+use kprov_lab::{Health, Machine, MachineSpec};
 use serde_json::json;
 
 use crate::support::{KUBERNETES, Lab, Project, cached_binary, eventually, sh};

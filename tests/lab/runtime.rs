@@ -1,6 +1,6 @@
 //! The container runtime of a cluster, on one machine that runs nothing else of the cluster.
 
-use kprov_providers::binaries::cache_dir;
+use kprov_kit::cache_dir;
 
 use crate::host::one_host;
 use crate::support::{Lab, Run, sh};

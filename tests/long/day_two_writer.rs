@@ -80,7 +80,7 @@ impl Drop for Writer {
 }
 
 fn connect(lab: &Lab) -> (reqwest::Client, String) {
-    let _ = kprov_providers::registry(); // It installs the TLS provider.
+    let _ = kprov_cluster::registry(); // It installs the TLS provider.
     let config = lab.kubectl(&["config", "view", "--raw", "-o", "json"]).ok().json();
     let (cluster, user) = (&config["clusters"][0]["cluster"], &config["users"][0]["user"]);
     let pem = |field: &serde_json::Value| base64::prelude::BASE64_STANDARD.decode(field.as_str().unwrap()).unwrap();

@@ -10,7 +10,7 @@ use crate::support::{Lab, Project};
 #[ignore = "needs root and the lab image; run tests/run --long"]
 fn its_backup_restores_onto_new_machines() {
     let lab = Lab::cluster(Project::released("local").env("KPROV_STATE_IDENTITY", IDENTITY));
-    symlink(kprov_providers::binaries::cache_dir().unwrap().join("bin"), lab.path("programs")).unwrap();
+    symlink(kprov_kit::cache_dir().unwrap().join("bin"), lab.path("programs")).unwrap();
     fs::remove_file(lab.path("kprov.state")).unwrap();
 
     lab.run(&["restore", "-auto-approve", "backup.tar.age"]).ok();

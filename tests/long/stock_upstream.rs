@@ -99,7 +99,7 @@ impl Upstream<'_> {
 
     /// Publishes one of the lab's images under a name in `registry.k8s.io`.
     pub fn push(&self, lab_image: &str, name: &str) {
-        let root = kprov_providers::lab::Image::find().unwrap().root;
+        let root = kprov_lab::Image::find().unwrap().root;
         let archive = root.join(format!("usr/share/kprov/images/{lab_image}.tar"));
         let mut skopeo = Command::new(WORKSTATION[0]);
         skopeo.args(&WORKSTATION[1..]).args(["skopeo", "--insecure-policy", "copy"]).current_dir(self.project.dir());

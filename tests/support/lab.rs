@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
-use kprov_providers::lab::{Image, Machine, MachineSpec, Network, NetworkSpec};
+use kprov_lab::{Image, Machine, MachineSpec, Network, NetworkSpec};
 
 use super::{Project, Run};
 
@@ -18,7 +18,7 @@ pub const PREVIOUS_KUBERNETES: &str = "1.33.4";
 pub const ETCD: &str = "3.5.16";
 
 pub fn cache_dir() -> PathBuf {
-    kprov_providers::binaries::cache_dir().unwrap()
+    kprov_kit::cache_dir().unwrap()
 }
 
 /// The arguments that a cluster module needs when its machines are the lab's containers.

@@ -1,0 +1,160 @@
+//! Whether the certificates that a unit's flags name can do the job that the flags give them.
+
+use std::collections::HashMap;
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use kprov_kit::attrs::Attrs;
+use kprov_kit::unit_file::Flags;
+use kprov_lang::{Diagnostic, Value};
+use kprov_planner::provider::{Look, Review};
+use kprov_ssh::unit_name;
+
+use super::material::Usage::{Client, Server};
+use super::material::{Material, Usage};
+use super::{flags, host_of, public};
+use crate::codes::{CERT_ISSUER, CERT_NAMES, CERT_USAGE, KEY_MISMATCH};
+
+/// One use of a certificate, by the flags of etcd and Kubernetes that describe it.
+struct Job {
+    certificate: &'static str,
+    key: &'static str,
+    usages: &'static [Usage],
+    /// The CAs that the other side, set up like this one, trusts.
+    authorities: Option<&'static str>,
+    urls: Option<&'static str>,
+}
+
+const fn job(certificate: &'static str, key: &'static str, usages: &'static [Usage]) -> Job {
+    Job { certificate, key, usages, authorities: None, urls: None }
+}
+
+const JOBS: [Job; 7] = [
+    Job { urls: Some("advertise-client-urls"), ..job("cert-file", "key-file", &[Server]) },
+    Job {
+        urls: Some("initial-advertise-peer-urls"),
+        authorities: Some("peer-trusted-ca-file"),
+        ..job("peer-cert-file", "peer-key-file", &[Server, Client])
+    },
+    job("tls-cert-file", "tls-private-key-file", &[Server]),
+    Job { authorities: Some("etcd-cafile"), ..job("etcd-certfile", "etcd-keyfile", &[Client]) },
+    job("kubelet-client-certificate", "kubelet-client-key", &[Client]),
+    Job {
+        authorities: Some("requestheader-client-ca-file"),
+        ..job("proxy-client-cert-file", "proxy-client-key-file", &[Client])
+    },
+    job("cluster-signing-cert-file", "cluster-signing-key-file", &[]),
+];
+
+/// A resource that connects to a unit, and so has expectations of one of its certificates.
+struct Caller {
+    certificate: &'static str,
+    url: Value,
+    authorities: Value,
+}
+
+/// The content of each file on one host, by path.
+type Files = HashMap<String, Value>;
+
+pub fn check(review: &mut Review) {
+    let mut hosts: HashMap<&str, Files> = HashMap::new();
+    for file in review.planned("host_file") {
+        let files = hosts.entry(file.related("host").text("name")).or_default();
+        files.insert(file.object.text("path").to_owned(), file.object.attr("content").clone());
+    }
+    let hosts: HashMap<_, _> = hosts.into_iter().map(|(host, files)| (host, Arc::new(files))).collect();
+
+    let mut callers: HashMap<_, Vec<_>> = HashMap::new();
+    for (kind, certificate, url) in [
+        ("etcd_join", "cert-file", Some("client_url")),
+        ("etcd_join", "peer-cert-file", Some("peer_url")),
+        ("kubernetes_api", "tls-cert-file", None),
+    ] {
+        for caller in review.planned(kind) {
+            let cluster = caller.related("cluster");
+            let url = url.map_or(cluster.attr("endpoint"), |url| caller.object.attr(url)).clone();
+            let unit = (caller.related("host").text("name"), unit_name(caller.object.text("service")));
+            callers.entry(unit).or_default().push(Caller {
+                certificate,
+                url,
+                authorities: cluster.attr("ca_cert_pem").clone(),
+            });
+        }
+    }
+
+    for service in review.planned("host_service") {
+        let host = service.related("host").text("name");
+        let Some(files) = hosts.get(host).cloned() else { continue };
+        let callers = callers.remove(&(host, unit_name(service.object.text("name")))).unwrap_or_default();
+        review.judge(service, "unit", move |look| {
+            let unit = Unit { look, flags: flags(look), files: &files, callers: &callers };
+            JOBS.iter().filter_map(|job| unit.judge(job)).flatten().collect::<Vec<_>>()
+        });
+    }
+}
+
+struct Unit<'u, 'a> {
+    look: &'u Look<'a>,
+    flags: Flags,
+    files: &'u Files,
+    callers: &'u [Caller],
+}
+
+impl<'a> Unit<'_, 'a> {
+    /// The path in a flag and what is delivered there.
+    fn file(&self, flag: &str) -> Option<(&str, Material<'a>)> {
+        let path = self.flags.get(flag)?;
+        Some((path, Material::of(self.look, self.files.get(path)?)?))
+    }
+
+    fn judge(&self, job: &Job) -> Option<Vec<Diagnostic>> {
+        let (look, (path, certificate)) = (self.look, self.file(job.certificate)?);
+        let it = format!("the certificate {path} (--{})", job.certificate);
+        let callers = || self.callers.iter().filter(|caller| caller.certificate == job.certificate);
+        let mut findings = Vec::new();
+
+        if let Some(key_path) = self.flags.get(job.key)
+            && let Some(key) = self.files.get(key_path).and_then(|content| Material::key(look, content))
+            && certificate.has_key(look, &key) == Some(false)
+        {
+            let message = format!("{key_path} (--{}) is not the private key of {it}", job.key);
+            findings
+                .push(KEY_MISMATCH.finding(message).help("deliver the key that the certificate was requested with"));
+        }
+
+        for usage in job.usages.iter().filter(|usage| certificate.allows(**usage) == Some(false)) {
+            let finding = CERT_USAGE.finding(format!("{it} is not allowed {}", usage.name()));
+            findings.push(finding.help(format!("add \"{}\" to its `allowed_uses`", usage.name())));
+        }
+
+        let in_flags = job.authorities.and_then(|flag| self.file(flag));
+        let of_callers = callers().filter_map(|caller| Material::of(look, &caller.authorities));
+        let mut trusted =
+            in_flags.into_iter().chain(of_callers.map(|authorities| ("its cluster's `ca_cert_pem`", authorities)));
+        if let Some((place, _)) =
+            trusted.find(|(_, authorities)| certificate.is_trusted_by(look, authorities) == Some(false))
+        {
+            let finding = CERT_ISSUER.finding(format!("{it} is signed by no CA in {place}"));
+            findings.push(finding.help("sign it with that CA, or trust the one that signs it"));
+        }
+
+        let called: Vec<_> = callers().map(|caller| look.at(&caller.url)).collect();
+        let urls = job.urls.into_iter().flat_map(|flag| self.flags.list(flag)).chain(called.iter().filter_map(public));
+        let names = certificate.names(look);
+        let mut hosts = urls.filter(|url| url.starts_with("https:")).filter_map(host_of);
+        if let Some(host) = names.and_then(|names| hosts.find(|host| !names.iter().any(|name| covers(name, host)))) {
+            let list = if host.parse::<IpAddr>().is_ok() { "ip_addresses" } else { "dns_names" };
+            let finding = CERT_NAMES.finding(format!("{it} does not cover {host}, by which clients reach it"));
+            findings.push(finding.help(format!("add {host} to its `{list}`, or correct the URL")));
+        }
+        Some(findings)
+    }
+}
+
+fn covers(name: &str, host: &str) -> bool {
+    match (host.parse::<IpAddr>(), name.strip_prefix("*.")) {
+        (Ok(address), _) => name.parse() == Ok(address),
+        (_, Some(domain)) => host.split_once('.').is_some_and(|(_, rest)| rest.eq_ignore_ascii_case(domain)),
+        _ => name.trim_end_matches('.').eq_ignore_ascii_case(host),
+    }
+}

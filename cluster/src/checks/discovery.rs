@@ -1,0 +1,114 @@
+//! The SRV records that etcd's founders find one another by, where the configuration writes them.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::sync::Arc;
+
+use kprov_kit::attrs::Attrs;
+use kprov_kit::dns::data::fold;
+use kprov_lang::{Diagnostic, Value};
+use kprov_planner::provider::{Look, Review};
+
+use super::{host_of, public};
+use crate::codes::{SRV_MEMBERS, SRV_TARGET};
+
+/// The records that the configuration writes, by name.
+#[derive(Default)]
+struct Records {
+    /// Each is one value, or a set of them.
+    services: HashMap<String, Vec<Value>>,
+    addresses: HashSet<String>,
+    /// The domains in which it writes addresses, or could.
+    domains: HashSet<String>,
+    /// Some record's name is unknown, so what seems to be missing may not be.
+    incomplete: bool,
+}
+
+pub fn check(review: &mut Review) {
+    let clusters: Vec<_> = review
+        .planned("etcd_cluster")
+        .into_iter()
+        .filter(|etcd| !etcd.object.attr("discovery_srv").is_null())
+        .collect();
+    if clusters.is_empty() {
+        return;
+    }
+    let records = Arc::new(Records::planned(review));
+    for cluster in clusters {
+        let records = records.clone();
+        review.judge(cluster, "discovery_srv", move |look| records.judge(look).unwrap_or_default());
+    }
+}
+
+fn parent(name: &str) -> &str {
+    name.split_once('.').map_or("", |(_, rest)| rest)
+}
+
+impl Records {
+    fn planned(review: &Review) -> Records {
+        let mut records = Records::default();
+        records.domains.extend(review.planned("dns_zone").iter().map(|zone| fold(zone.object.text("name"))));
+        for (kind, values) in
+            [("dns_record", "value"), ("aws_route53_value", "value"), ("aws_route53_record", "records")]
+        {
+            for record in review.planned(kind).iter().map(|record| record.object) {
+                let Some(name) = record.attr("fqdn").as_str().or(record.attr("name").as_str()).map(fold) else {
+                    records.incomplete = true;
+                    continue;
+                };
+                match record.text("type") {
+                    "SRV" => records.services.entry(name).or_default().push(record.attr(values).clone()),
+                    "A" | "AAAA" | "CNAME" => {
+                        records.domains.insert(parent(&name).to_owned());
+                        records.addresses.insert(name);
+                    }
+                    _ => {}
+                }
+            }
+        }
+        records
+    }
+
+    fn judge(&self, look: &Look) -> Option<Vec<Diagnostic>> {
+        let (domain, suffix, members) =
+            (look.get("discovery_srv"), look.get("discovery_srv_name"), look.get("members"));
+        let suffix = if suffix.is_null() { String::new() } else { format!("-{}", public(&suffix)?) };
+        let name = fold(&format!("_etcd-server-ssl{suffix}._tcp.{}", public(&domain)?));
+        let values = look.at(&Value::tuple(self.services.get(&name)?.iter().cloned()));
+        if self.incomplete || [&values, &members].iter().any(|all| !all.is_wholly_known() || all.deep_marks().sensitive)
+        {
+            return None;
+        }
+
+        let texts =
+            values.items().iter().flat_map(|value| value.items().iter().chain([value])).filter_map(Value::as_str);
+        let target = |text: &str| match text.split_whitespace().collect::<Vec<_>>()[..] {
+            [_, _, port, target] => Some((fold(target), port.parse().ok()?)),
+            _ => None,
+        };
+        let listed: BTreeSet<(String, u16)> = texts.filter_map(target).collect();
+        let peer = |url: &str| Some((host_of(url)?, reqwest::Url::parse(url).ok()?.port_or_known_default()?));
+        let peers: BTreeSet<_> = members.entries().iter().filter_map(|(_, url)| peer(url.as_str()?)).collect();
+
+        let lacking = peers.difference(&listed).map(|(host, port)| format!("{name} lacks the member at {host}:{port}"));
+        let extra =
+            listed.difference(&peers).map(|(host, port)| format!("{name} lists {host}:{port}, which is no member"));
+        let differences = lacking.chain(extra).map(|message| {
+            SRV_MEMBERS
+                .finding(message)
+                .help("write one SRV value for each of `members`, with its peer URL's port and host")
+        });
+        let dangling = listed.iter().filter(|(host, _)| self.lacks_address(host)).map(|(host, _)| {
+            let message = format!("{name} lists {host}, which has no address record in this configuration");
+            SRV_TARGET.finding(message).help("add its A record, or correct the target")
+        });
+        Some(differences.chain(dangling).collect())
+    }
+
+    fn lacks_address(&self, host: &str) -> bool {
+        let mut domains =
+            std::iter::successors(Some(parent(host)), |name| Some(parent(name))).take_while(|name| !name.is_empty());
+        !self.addresses.contains(host)
+            && domains.clone().any(|domain| self.domains.contains(domain))
+            && !domains.any(|domain| self.addresses.contains(&format!("*.{domain}")))
+    }
+}

@@ -1,0 +1,122 @@
+//! An archive of reports and logs to hand to someone else. It holds no state and no delivered file.
+
+use std::collections::BTreeSet;
+use std::fmt::Write as _;
+
+use anyhow::Result;
+use flate2::Compression;
+use flate2::write::GzEncoder;
+use kprov_kit::attrs::Attrs;
+use kprov_kubernetes::kubernetes::client::pod_name;
+use kprov_kubernetes::kubernetes::{holds, string, workloads};
+use kprov_ssh::{quote, unit_name};
+use serde_json::Value as Json;
+
+use super::subject::{Item, Subject};
+use super::{Diagnosis, api, promptly, status, together};
+
+const LOG_LINES: usize = 1000;
+
+const SYSTEM: &str = r#"for command in 'date -u' 'uname -a' 'cat /etc/os-release' uptime 'cat /proc/meminfo' 'df -hl' \
+  'ip address' 'ip route' 'cat /etc/resolv.conf' 'cat /etc/hosts' 'ss -ltn' 'systemctl --no-pager --failed'; do
+  printf '\n$ %s\n' "$command"; timeout 5 $command 2>&1
+done"#;
+
+/// Read from the disk, so that the control plane's static pods are there when the API is down.
+const SYSTEM_PODS: &str = r#"for log in /var/log/pods/kube-system_*/*/*.log; do
+  [ ! -f "$log" ] || tail -v -n 200 "$log"
+done"#;
+
+/// A gzipped tar archive. What cannot be collected is replaced by the reason.
+pub async fn bundle(subject: &Subject, diagnosis: &Diagnosis) -> Result<Vec<u8>> {
+    let (status, hosts, clusters) = tokio::join!(
+        status(subject),
+        together(subject.all("ssh_host").iter().map(|host| host_files(subject, host))),
+        together(api::clusters(subject).map(|cluster| cluster_files(subject, cluster))),
+    );
+    // These two are clean already, and hiding more could break their syntax.
+    let mut files = vec![("doctor.json".to_owned(), serde_json::to_string_pretty(diagnosis)?)];
+    if let Ok(status) = status {
+        files.push(("status.json".to_owned(), serde_json::to_string_pretty(&status)?));
+    }
+    let collected = hosts.into_iter().chain(clusters).flatten();
+    files.extend(collected.map(|(path, text)| (subject.secrets.hide_name(&path), subject.secrets.hide(&text))));
+
+    let mut archive = tar::Builder::new(GzEncoder::new(Vec::new(), Compression::fast()));
+    for (path, text) in files {
+        let mut header = tar::Header::new_gnu();
+        header.set_size(text.len() as u64);
+        header.set_mode(0o600);
+        header.set_mtime(jiff::Timestamp::now().as_second().unsigned_abs());
+        archive.append_data(&mut header, format!("kprov-bundle/{path}"), text.as_bytes())?;
+    }
+    Ok(archive.into_inner()?.finish()?)
+}
+
+/// A user's name as one part of a path.
+fn segment(name: &str) -> String {
+    let safe = name.replace(|c: char| !c.is_ascii_alphanumeric() && !"._-@".contains(c), "_");
+    if safe.trim_matches('.').is_empty() { format!("_{safe}") } else { safe }
+}
+
+async fn host_files(subject: &Subject, host: &Item) -> Vec<(String, String)> {
+    let path = |file: &str| format!("hosts/{}/{}", segment(host.text("name")), segment(file));
+    let run = |script: String| {
+        promptly(async move {
+            let output = subject.pool.host_of(host)?.run(&script).await?;
+            Ok(output.stdout + &output.stderr)
+        })
+    };
+    let mut files = match run(SYSTEM.into()).await {
+        Ok(text) => vec![(path("system.txt"), text)],
+        Err(why) => return vec![(path("unreachable.txt"), why)],
+    };
+    let own = subject.within("host_service", "host", host).into_iter().map(|service| service.text("name"));
+    let watched = ["etcd_join", "kubernetes_api", "kubernetes_node"].map(|kind| subject.within(kind, "host", host));
+    let units: BTreeSet<_> =
+        own.chain(watched.iter().flatten().map(|gate| gate.text("service"))).map(unit_name).collect();
+    let journal = format!("journalctl --no-pager --quiet --utc --output short-iso --lines {LOG_LINES}");
+    let scripts = units.iter().map(|unit| (format!("{unit}.log"), format!("{journal} --unit={}", quote(unit))));
+    for (file, script) in scripts.chain([("kube-system-pods.log".to_owned(), SYSTEM_PODS.to_owned())]) {
+        let text = run(script).await.unwrap_or_else(|why| why);
+        files.extend((!text.is_empty()).then(|| (path(&file), text)));
+    }
+    files
+}
+
+async fn cluster_files(subject: &Subject, cluster: &Item) -> Vec<(String, String)> {
+    let api = &subject.api(cluster);
+    let list = |file: &'static str, path: &'static str, line: fn(&Json) -> String| async move {
+        let text = promptly(api.list(path)).await.map_or_else(
+            |why| why,
+            |items| {
+                items.iter().fold(String::new(), |mut text, item| {
+                    let _ = writeln!(text, "{}", line(item));
+                    text
+                })
+            },
+        );
+        (format!("kubernetes/{}/{file}", segment(cluster.text("name"))), text)
+    };
+    together([list("pods.txt", "/api/v1/pods", pod_line), list("events.txt", "/api/v1/events?limit=2000", event_line)])
+        .await
+}
+
+/// Not the pod itself, whose environment may hold secrets.
+fn pod_line(pod: &Json) -> String {
+    let state = if holds(pod, "Ready") { format!("pod {}: Ready", pod_name(pod)) } else { workloads::pod_state(pod) };
+    format!("{state} (node {})", string(pod, "/spec/nodeName"))
+}
+
+fn event_line(event: &Json) -> String {
+    let fields = [
+        "/lastTimestamp",
+        "/type",
+        "/reason",
+        "/involvedObject/kind",
+        "/metadata/namespace",
+        "/involvedObject/name",
+        "/message",
+    ];
+    fields.map(|field| string(event, field)).join(" ")
+}

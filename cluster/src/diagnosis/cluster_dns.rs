@@ -1,0 +1,157 @@
+//! The cluster DNS link: from each node, a real query to the address that its kubelet gives pods.
+
+use kprov_host::gates;
+use kprov_kit::attrs::Attrs;
+use kprov_kit::dns::data::{self, SetKey};
+use kprov_kubernetes::kubernetes::client::{Api, node_path};
+use kprov_kubernetes::kubernetes::health::dns_endpoints;
+use kprov_kubernetes::kubernetes::{Kubernetes, string};
+use kprov_planner::provider::Observed;
+use kprov_ssh::Host;
+use serde_json::Value as Json;
+
+use super::finding::{Checked, Finding};
+use super::subject::{Item, Subject};
+use super::{addons, api, listed, promptly, together};
+
+const SERVICE: &str = "Service kube-system/kube-dns";
+const SERVICE_PATH: &str = "/api/v1/namespaces/kube-system/services/kube-dns";
+/// Every cluster has this Service, so every cluster's DNS must know it.
+const KNOWN_SERVICE_PATH: &str = "/api/v1/namespaces/default/services/kubernetes";
+
+pub async fn check(subject: &Subject) -> Checked {
+    together(api::clusters(subject).map(|cluster| check_cluster(subject, cluster))).await.into_iter().collect()
+}
+
+async fn check_cluster(subject: &Subject, cluster: &Item) -> Checked {
+    let sets = subject.within("kubernetes_manifests", "cluster", cluster);
+    let addon = sets.into_iter().find(|set| set.texts("objects").any(|object| object == SERVICE));
+    // It isn't waited for where the pod network is left to someone else.
+    if addon.is_some_and(|addon| !addon.flag("wait")) {
+        return Checked::default();
+    }
+    let mut faults = match addon {
+        Some(addon) => addons::check_one(subject, addon).await.faults,
+        None => Vec::new(),
+    };
+    faults.iter_mut().for_each(|fault| fault.cause.insert_str(0, "cluster DNS is down: "));
+    let mut checked = Checked::of(0, faults);
+    if checked.faults.is_empty() {
+        checked = query_from_nodes(subject, cluster, addon.unwrap_or(cluster)).await;
+    }
+    if let Some(fault) = checked.faults.first_mut()
+        && let Some((_, Ok(Observed::Failing(_, drift)))) =
+            subject.read(&Kubernetes::new(subject.pool.clone()), addon).await.pop()
+        && drift.contains(" differs in ")
+    {
+        fault.evidence.insert(0, format!("it is not as kprov applied it: {drift}"));
+        fault.fix = "run `kprov apply` to put back what was edited".into();
+    }
+    checked
+}
+
+/// What all of a cluster's nodes should be told.
+struct Question<'a> {
+    api: Api<'a>,
+    owner: &'a Item,
+    address: String,
+    /// The addresses of the DNS pods that are ready.
+    pods: Vec<String>,
+}
+
+async fn query_from_nodes(subject: &Subject, cluster: &Item, owner: &Item) -> Checked {
+    let api = subject.api(cluster);
+    let read = async { tokio::try_join!(api.get(SERVICE_PATH), api.get(KNOWN_SERVICE_PATH), dns_endpoints(&api)) };
+    let (known, endpoints) = match promptly(read).await {
+        Ok((Some(_), Some(known), endpoints)) => (known, endpoints),
+        Ok(_) => return Checked::default(),
+        Err(why) => {
+            let finding = Finding::new(owner, format!("{SERVICE} cannot be read"), "mend what the API's answer names");
+            return Checked::of(1, [finding.seen(why)]);
+        }
+    };
+    let pods: Vec<_> = endpoints.into_iter().map(|endpoint| endpoint.address).collect();
+    if pods.is_empty() {
+        let cause = format!("cluster DNS is down: {SERVICE} has no ready endpoint");
+        return Checked::of(1, [Finding::new(owner, cause, "check that its selector matches pods that are ready")]);
+    }
+    let question = &Question { api, owner, address: string(&known, "/spec/clusterIP").to_owned(), pods };
+    let nodes = subject.within("kubernetes_node", "cluster", cluster);
+    together(nodes.into_iter().map(|node| question.ask_from(subject, node))).await.into_iter().collect()
+}
+
+impl Question<'_> {
+    async fn ask_from(&self, subject: &Subject, node: &Item) -> Checked {
+        let name = node.text("name");
+        let settings =
+            async { Ok((subject.host(node)?, self.api.get(&format!("{}/proxy/configz", node_path(name))).await?)) };
+        let (host, settings): (Host, Json) = match promptly(settings).await {
+            Ok((host, settings)) => (host, settings.unwrap_or_default()),
+            Err(why) => {
+                let cause =
+                    format!("the API cannot reach the kubelet of {name}, so cluster DNS was not tried from there");
+                let fix = "allow TCP port 10250 from the controllers; `kubectl logs` and `exec` need it too";
+                return Checked::warning(Finding::new(node, cause, fix).seen(why));
+            }
+        };
+        let server = string(&settings, "/kubeletconfig/clusterDNS/0");
+        let whole =
+            data::name(&format!("kubernetes.default.svc.{}", string(&settings, "/kubeletconfig/clusterDomain")));
+        let (false, Ok(whole)) = (server.is_empty(), whole) else {
+            let cause = format!("the kubelet of {name} names no cluster DNS server or domain");
+            return Checked::warning(Finding::new(
+                node,
+                cause,
+                "set clusterDNS and clusterDomain in its configuration",
+            ));
+        };
+        let key = SetKey { name: whole, kind: if self.address.contains(':') { "AAAA" } else { "A" }.into() };
+        let Err(through_service) = self.ask(&host, server, &key).await else { return Checked::of(1, []) };
+
+        let direct = together(self.pods.iter().map(|pod| self.ask(&host, pod, &key))).await;
+        let failures: Vec<_> = direct.into_iter().filter_map(Result::err).collect();
+        let mut finding = if through_service.answered || failures.iter().any(|failure| failure.answered) {
+            let cause = format!("cluster DNS gives {name} the wrong answer for {}", key.name.trim_end_matches('.'));
+            Finding::new(
+                self.owner,
+                cause,
+                "check the DNS server's configuration, such as the ConfigMap coredns, and its log",
+            )
+        } else if failures.is_empty() {
+            let cause = format!("cluster DNS's pods answer {name}, but their Service address {server} does not");
+            Finding::new(
+                node,
+                cause,
+                format!(
+                    "check the Service's ports and the firewall; if rules were flushed, run `kprov ssh {} -- sudo systemctl restart kube-proxy`",
+                    host.name()
+                ),
+            )
+        } else {
+            let fix = "check the pod network's routes, and any firewall between the nodes";
+            Finding::new(node, format!("cluster DNS's pods cannot be reached from {name}"), fix)
+        };
+        finding.evidence.extend([through_service].into_iter().chain(failures).map(|failure| failure.why));
+        Checked::of(1, [finding])
+    }
+
+    async fn ask(&self, host: &Host, server: &str, key: &SetKey) -> Result<(), Failure> {
+        match promptly(gates::resolve(host, Some(server), key)).await {
+            Ok(found) if found.contains(&self.address) => Ok(()),
+            Ok(found) => {
+                let given = if found.is_empty() { "no address".to_owned() } else { listed(found) };
+                Err(Failure {
+                    why: format!("{server} gives {given}, and should give {}", self.address),
+                    answered: true,
+                })
+            }
+            Err(why) => Err(Failure { answered: why.contains(" says: "), why }),
+        }
+    }
+}
+
+struct Failure {
+    why: String,
+    /// The server was reached.
+    answered: bool,
+}

@@ -1,0 +1,50 @@
+//! What each cluster's last gate would find now.
+
+use kprov_kit::attrs::Attrs;
+use kprov_kubernetes::kubernetes::health::{Examiner, Fault, Part};
+use tokio::sync::OnceCell;
+
+use super::finding::{Checked, Finding};
+use super::subject::{Item, Subject};
+use super::{promptly, together};
+
+const GATE: &str = "kubernetes_health";
+
+/// The faults that each gate finds. A cluster that cannot be examined is not known to work, which is one too.
+pub async fn faults(subject: &Subject) -> Vec<(&Item, Fault)> {
+    let looks = subject.all(GATE).iter().map(|gate| async move {
+        let found = promptly(Examiner::new(&subject.clients, &subject.ctx, gate).faults()).await;
+        let found =
+            found.unwrap_or_else(|why| vec![Fault::new(Part::Leaders, None, format!("it cannot be examined: {why}"))]);
+        found.into_iter().map(move |fault| (gate, fault))
+    });
+    together(looks).await.into_iter().flatten().collect()
+}
+
+/// One look serves all of the doctor's links.
+pub struct Health<'a> {
+    subject: &'a Subject,
+    faults: OnceCell<Vec<(&'a Item, Fault)>>,
+}
+
+impl<'a> Health<'a> {
+    pub fn new(subject: &'a Subject) -> Health<'a> {
+        Health { subject, faults: OnceCell::new() }
+    }
+
+    pub async fn check(&self, chosen: impl Fn(Part) -> bool) -> Checked {
+        let all = self.faults.get_or_init(|| faults(self.subject)).await;
+        let findings = all.iter().filter(|(_, fault)| chosen(fault.part)).map(|(gate, fault)| {
+            let (state, fix) = match fault.part {
+                Part::Host | Part::Node => ("does not work", "mend what the unit's log names, then run `kprov apply`"),
+                Part::Leaders => ("does not work", "look at the logs of the controller managers and schedulers"),
+                Part::Admission => ("does not work", "mend the webhook's server, or remove its configuration"),
+                Part::Traffic => ("carries no traffic", "mend what the check names, then run `kprov apply`"),
+            };
+            let place = fault.node.as_ref().map_or_else(|| "the cluster".to_owned(), |node| format!("node {node}"));
+            Finding::new(gate, format!("{place} {state}"), fix).seen(&fault.why)
+        });
+        let sending = self.subject.all(GATE).iter().filter(|gate| !gate.attr("dns_address").is_null());
+        Checked::of(sending.flat_map(|gate| gate.texts("nodes")).count(), findings)
+    }
+}

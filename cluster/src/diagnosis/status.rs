@@ -1,0 +1,262 @@
+//! The overview. Its parts are asked side by side, and one that is down says why in its place.
+
+use std::collections::HashMap;
+
+use anyhow::{Result, ensure};
+use kprov_kit::attrs::Attrs;
+use kprov_kubernetes::etcd::describe_alarm;
+use kprov_kubernetes::etcd::survey::{Live, Seat, Survey};
+use kprov_kubernetes::kubernetes::health::{Fault, Part};
+use kprov_kubernetes::kubernetes::{condition, string};
+use kprov_lang::Value;
+use serde::Serialize;
+use serde_json::Value as Json;
+
+use super::certificates::{self, Certificate};
+use super::finding::Finding;
+use super::hosts::{Hosts, unwiped};
+use super::subject::{Item, Subject};
+use super::{addons, api, etcd, health, nodes, together};
+
+#[derive(Serialize)]
+pub struct Status {
+    /// Nothing below has a problem. `kprov doctor` looks deeper.
+    pub healthy: bool,
+    pub nodes: Vec<Node>,
+    pub etcd: Vec<Etcd>,
+    pub kubernetes: Vec<Kubernetes>,
+    /// The first to expire first.
+    pub certificates: Vec<Certificate>,
+    pub addons: Vec<Addon>,
+    /// Removed hosts that could not be reached. They don't make the cluster unhealthy.
+    pub unwiped_hosts: Vec<Finding>,
+}
+
+#[derive(Serialize)]
+pub struct Node {
+    pub name: String,
+    pub address: String,
+    /// What it runs: `etcd`, `api` and `kubelet`.
+    pub runs: Vec<&'static str>,
+    pub reachable: bool,
+    /// `Ready`, `NotReady`, `Unregistered`, or `Unknown` if the API or the kubelet is silent.
+    pub kubernetes: Option<&'static str>,
+    pub cordoned: bool,
+    pub kubelet_version: Option<String>,
+    pub problem: Option<String>,
+}
+
+#[derive(Serialize)]
+pub struct Etcd {
+    pub name: String,
+    pub quorum: bool,
+    pub leader: Option<String>,
+    pub members: Vec<Member>,
+    pub problem: Option<String>,
+}
+
+#[derive(Serialize)]
+pub struct Member {
+    pub name: String,
+    pub id: Option<String>,
+    pub version: Option<String>,
+    pub learner: bool,
+    pub problem: Option<String>,
+}
+
+#[derive(Serialize)]
+pub struct Kubernetes {
+    pub name: String,
+    pub endpoint: String,
+    pub servers: Vec<Server>,
+    /// Why no server can be used, or the cluster as a whole doesn't work.
+    pub problem: Option<String>,
+}
+
+#[derive(Serialize)]
+pub struct Server {
+    pub host: String,
+    pub version: Option<String>,
+    pub problem: Option<String>,
+}
+
+#[derive(Serialize)]
+pub struct Addon {
+    pub name: String,
+    pub resource: String,
+    pub objects: usize,
+    pub pods_available: Option<u64>,
+    pub pods_wanted: Option<u64>,
+    pub problem: Option<String>,
+}
+
+/// A cluster's Node objects by name, by the ID of the cluster.
+type Registered<'a> = HashMap<&'a str, HashMap<String, Json>>;
+
+pub async fn status(subject: &Subject) -> Result<Status> {
+    let hosts = Hosts::new(subject);
+    let etcd_clusters = subject.all("etcd_cluster").iter().filter(|cluster| cluster.created);
+    let (unreachable, units, faults, etcd, clusters, addons) = tokio::join!(
+        hosts.unreachable(),
+        hosts.unit_troubles(),
+        health::faults(subject),
+        together(etcd_clusters.map(|cluster| etcd_status(subject, cluster))),
+        together(api::clusters(subject).map(|cluster| kubernetes_status(subject, cluster))),
+        together(subject.all("kubernetes_manifests").iter().map(|set| addon_status(subject, set))),
+    );
+    let (mut kubernetes, registered): (Vec<_>, Vec<_>) = clusters.into_iter().unzip();
+    let mut of_nodes = HashMap::new();
+    for (gate, Fault { part, node, why, .. }) in faults {
+        let cluster = subject.ctx.object(gate.text("cluster"))?;
+        match node {
+            _ if part == Part::Host => {}
+            Some(node) => drop(of_nodes.insert((gate.text("cluster"), node), why)),
+            None => {
+                let mut all = kubernetes.iter_mut().filter(|status| status.name == cluster.text("name"));
+                all.next().map(|status| status.problem.get_or_insert(why));
+            }
+        }
+    }
+    let registered: Registered = registered.into_iter().flatten().collect();
+    let by_host = |kind| subject.all(kind).iter().map(|item| (item.text("host"), item)).collect::<HashMap<_, _>>();
+    let roles =
+        [("etcd", by_host("etcd_join")), ("api", by_host("kubernetes_api")), ("kubelet", by_host("kubernetes_node"))];
+    let nodes = subject.all("ssh_host").iter().map(|host| {
+        let (id, name) = (host.text("id"), host.text("name"));
+        let mut node = Node {
+            name: name.into(),
+            address: host.attr("address").as_str().unwrap_or(name).into(),
+            runs: roles.iter().filter(|(_, hosts)| hosts.contains_key(id)).map(|(role, _)| *role).collect(),
+            reachable: !unreachable.contains_key(name),
+            kubernetes: None,
+            cordoned: false,
+            kubelet_version: None,
+            problem: unreachable.get(name).map(|trouble| &trouble.why).or(units.get(id)).cloned(),
+        };
+        if let Some(gate) = roles[2].1.get(id) {
+            node.add_kubelet(gate, &registered);
+            node.problem =
+                node.problem.or_else(|| of_nodes.get(&(gate.text("cluster"), gate.text("name").into())).cloned());
+        }
+        node
+    });
+    let certificates = certificates::inventory(subject).into_iter().map(|(_, cert)| cert).collect();
+    let mut status = Status {
+        healthy: false,
+        nodes: nodes.collect(),
+        etcd,
+        kubernetes,
+        certificates,
+        addons,
+        unwiped_hosts: unwiped(subject),
+    };
+    ensure!(
+        status.nodes.len() + status.kubernetes.len() + status.certificates.len() + status.unwiped_hosts.len() > 0,
+        "the state has no host, cluster or certificate; `kprov show` prints what it has"
+    );
+    status.healthy = status.problems().next().is_none() && status.certificates.iter().all(|cert| !cert.expired);
+    subject.secrets.hide_in(status.problems());
+    subject.secrets.hide_in_names(status.nodes.iter_mut().flat_map(|node| [&mut node.name, &mut node.address]));
+    subject.secrets.hide_in_names(status.kubernetes.iter_mut().map(|cluster| &mut cluster.endpoint));
+    Ok(status)
+}
+
+impl Status {
+    fn problems(&mut self) -> impl Iterator<Item = &mut String> {
+        let etcd = (self.etcd.iter_mut())
+            .flat_map(|etcd| etcd.members.iter_mut().map(|member| &mut member.problem).chain([&mut etcd.problem]));
+        let kubernetes = (self.kubernetes.iter_mut())
+            .flat_map(|api| api.servers.iter_mut().map(|server| &mut server.problem).chain([&mut api.problem]));
+        let nodes = self.nodes.iter_mut().map(|node| &mut node.problem);
+        nodes.chain(etcd).chain(kubernetes).chain(self.addons.iter_mut().map(|addon| &mut addon.problem)).flatten()
+    }
+}
+
+impl Node {
+    fn add_kubelet(&mut self, gate: &Value, registered: &Registered) {
+        self.kubernetes = Some("Unknown");
+        let Some(nodes) = registered.get(gate.text("cluster")) else { return };
+        let Some(node) = nodes.get(gate.text("name")) else {
+            self.kubernetes = Some("Unregistered");
+            self.problem.get_or_insert_with(|| format!("the API has no node {}", gate.text("name")));
+            return;
+        };
+        let ready = condition(node, "Ready").unwrap_or(&Json::Null);
+        self.kubernetes = Some(match string(ready, "/status") {
+            "True" => "Ready",
+            "False" => "NotReady",
+            _ => "Unknown",
+        });
+        self.cordoned = node["spec"]["unschedulable"] == true;
+        self.kubelet_version = Some(bare(string(node, "/status/nodeInfo/kubeletVersion")));
+        if ready["status"] != "True" {
+            self.problem.get_or_insert_with(|| string(ready, "/message").to_owned());
+        }
+    }
+}
+
+fn bare(version: &str) -> String {
+    version.trim_start_matches('v').to_owned()
+}
+
+async fn etcd_status(subject: &Subject, cluster: &Item) -> Etcd {
+    let name = cluster.text("name").to_owned();
+    let survey = match etcd::survey(subject, cluster).await {
+        Ok(survey) => survey,
+        Err(why) => return Etcd { name, quorum: false, leader: None, members: Vec::new(), problem: Some(why) },
+    };
+    let leader = survey.healthy(None).ok().and_then(|answer| answer.status.leader);
+    let leader = survey.members.iter().find(|live| Some(live.member.id) == leader).map(|live| live.name.clone());
+    let seatless = survey
+        .members
+        .iter()
+        .filter(|live| live.join.is_none())
+        .map(|live| Member { problem: Some("the state does not have it".into()), ..member(&live.name, Some(live)) });
+    let members = survey.seats.iter().map(|seat| seat_status(&survey, seat)).chain(seatless).collect();
+    Etcd { name, quorum: survey.agreed, leader, members, problem: (!survey.agreed).then(|| "it has no quorum".into()) }
+}
+
+fn member(name: &str, live: Option<&Live>) -> Member {
+    Member {
+        name: name.into(),
+        id: live.map(|live| live.member.id.to_string()),
+        version: live.and_then(|live| live.answer.as_ref()).map(|answer| answer.status.version.clone()),
+        learner: live.is_some_and(|live| live.member.learner),
+        problem: None,
+    }
+}
+
+fn seat_status(survey: &Survey, seat: &Seat) -> Member {
+    let problem = seat.trouble().or_else(|| seat.answer.as_ref().ok()?.status.alarm().map(describe_alarm));
+    Member { problem, ..member(seat.name(), survey.member_of(seat.join.text("id"))) }
+}
+
+async fn kubernetes_status<'a>(
+    subject: &Subject,
+    cluster: &'a Item,
+) -> (Kubernetes, Option<(&'a str, HashMap<String, Json>)>) {
+    let servers = subject.within("kubernetes_api", "cluster", cluster).into_iter().map(|gate| async move {
+        let answer = api::ask(subject, cluster, gate).await;
+        Server { host: subject.host_name(gate), version: answer.as_deref().ok().map(bare), problem: answer.err() }
+    });
+    let (servers, nodes) = tokio::join!(together(servers), nodes::registered(subject, cluster));
+    let (name, endpoint) = (cluster.text("name").into(), cluster.text("endpoint").into());
+    let status = Kubernetes { name, endpoint, servers, problem: nodes.as_ref().err().cloned() };
+    (status, nodes.ok().map(|nodes| (cluster.text("id"), nodes)))
+}
+
+async fn addon_status(subject: &Subject, set: &Item) -> Addon {
+    let parts = addons::parts(subject, set).await;
+    let pods = parts.iter().flatten().filter_map(addons::Part::pods).reduce(|a, b| (a.0 + b.0, a.1 + b.1));
+    let problem = parts.map_or_else(Some, |parts| {
+        parts.iter().find_map(addons::Part::fault).or_else(|| parts.iter().find_map(addons::Part::lack))
+    });
+    Addon {
+        name: addons::name(set),
+        resource: set.address.to_string(),
+        objects: set.texts("objects").count(),
+        pods_available: pods.map(|(available, _)| available),
+        pods_wanted: pods.map(|(_, wanted)| wanted),
+        problem,
+    }
+}

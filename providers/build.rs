@@ -1,4 +1,0 @@
-fn main() {
-    // The built-in modules are embedded.
-    println!("cargo::rerun-if-changed=../templates");
-}

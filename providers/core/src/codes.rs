@@ -1,0 +1,8 @@
+//! The codes that only these providers raise. Each has an entry in `docs/troubleshooting.md`.
+
+use kprov_planner::provider::Code;
+
+pub const UNUSABLE_CA: Code = Code::error("unusable-ca").about(&["certificate_authorities"]).binding();
+pub const BAD_BUNDLE: Code = Code::error("bad-bundle").about(&["oidc"]).binding();
+
+pub const ALL: &[Code] = &[UNUSABLE_CA, BAD_BUNDLE];

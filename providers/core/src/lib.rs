@@ -1,0 +1,18 @@
+//! The providers that need no service: `terraform`, `null`, `local`, `random`, `tls` and `ct`.
+
+mod basic;
+mod codes;
+mod ct_config;
+pub mod tls;
+
+use std::sync::Arc;
+
+use kprov_kit::Family;
+use kprov_planner::provider::Registry;
+
+pub fn register(registry: &mut Registry) {
+    basic::register(registry);
+    tls::register(registry);
+    registry.add("ct", || Family(Vec::new(), vec![Arc::new(ct_config::CtConfig)]));
+    registry.codes.extend(codes::ALL);
+}

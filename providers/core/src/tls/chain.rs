@@ -1,0 +1,65 @@
+//! A CA as users give it: its certificate, perhaps with its issuers and its key, in any order.
+
+use anyhow::{Context as _, Result, bail, ensure};
+use jiff::Timestamp;
+use kprov_kit::tls::x509::{self, Authority};
+use openssl::x509::X509;
+
+use super::issue::describe;
+
+pub struct Chain {
+    /// The certificate that the key belongs to.
+    pub own: X509,
+    /// Its issuer first.
+    pub issuers: Vec<X509>,
+}
+
+impl Chain {
+    pub fn new(cert_pem: &str, key_pem: &str) -> Result<Chain> {
+        let mut links = vec![Authority::new(cert_pem, key_pem)?.cert];
+        let mut rest = x509::certificates(cert_pem)?;
+        let mut at = 0;
+        // A CA that is cross-signed has several issuers.
+        while let Some(link) = links.get(at).cloned() {
+            for issuer in rest.extract_if(.., |other| *other == link || x509::has_signed(other, &link)) {
+                links.extend(Some(issuer).filter(|issuer| !links.contains(issuer)));
+            }
+            at += 1;
+        }
+        if let Some(stray) = rest.first() {
+            bail!("the certificate {} is not among the issuers of the CA {}", describe(stray), describe(&links[0]));
+        }
+        Ok(Chain { own: links.remove(0), issuers: links })
+    }
+
+    /// Fails unless what it signs from now on would be accepted.
+    pub fn check(&self, now: Timestamp) -> Result<()> {
+        let name = describe(&self.own);
+        // A version 1 certificate has no extensions, and is taken for a CA.
+        let is_ca = x509::extension(&self.own, "Basic Constraints")
+            .map_or(self.own.version() == 0, |it| it.contains("CA:TRUE"));
+        ensure!(is_ca, "the certificate {name} is not a CA's: its basic constraints lack CA:TRUE");
+        let may_sign = x509::extension(&self.own, "Key Usage").is_none_or(|usages| usages.contains("Certificate Sign"));
+        ensure!(may_sign, "the certificate {name} may not sign others: its key usage lacks keyCertSign");
+        let serves_both = |usages: String| {
+            usages.contains("Any Extended")
+                || ["Server", "Client"].iter().all(|side| usages.contains(&format!("Web {side}")))
+        };
+        ensure!(
+            x509::extension(&self.own, "Extended Key Usage").is_none_or(serves_both),
+            "the certificate {name} has an extended key usage without both serverAuth and clientAuth"
+        );
+        for link in [&self.own].into_iter().chain(&self.issuers) {
+            let [start, end] = [link.not_before(), link.not_after()].map(x509::timestamp);
+            let (start, end) = start.zip(end).context("a certificate's dates are damaged")?;
+            ensure!(now.as_second() <= end.as_second(), "the certificate {} expired at {end}", describe(link));
+            // One that this very apply has made is later than the plan.
+            ensure!(
+                start <= now.max(Timestamp::now()),
+                "the certificate {} is not valid until {start}",
+                describe(link)
+            );
+        }
+        Ok(())
+    }
+}

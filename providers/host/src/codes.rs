@@ -1,0 +1,31 @@
+//! The codes that only these providers raise. Each has an entry in `docs/troubleshooting.md`.
+
+use kprov_planner::provider::Code;
+
+pub const UNVERIFIED_HOST_KEY: Code = Code::error("unverified-host-key").about(&["nodes"]);
+pub const HOST_KEY_MISMATCH: Code = Code::error("host-key-mismatch").about(&["nodes"]).binding();
+pub const UNWIPED_HOST: Code = Code::warning("unwiped-host").binding();
+pub const REFUSED_SETTING: Code =
+    Code::error("refused-setting").about(&["extra_flags", "kubelet_config", "api_server_files", "oidc"]);
+
+pub const ALL: &[Code] = &[
+    REFUSED_SETTING,
+    Code::error("dns-set-conflict"),
+    UNVERIFIED_HOST_KEY,
+    HOST_KEY_MISMATCH,
+    UNWIPED_HOST,
+    Code::error("host-memory"),
+    Code::error("host-cpus"),
+    Code::error("host-disk"),
+    Code::error("host-swap"),
+    Code::error("host-clock"),
+    Code::error("host-port"),
+    Code::error("host-arch"),
+    Code::error("host-dns"),
+    Code::error("host-remains"),
+    Code::error("host-cgroup"),
+    Code::error("host-kernel"),
+    Code::error("host-programs"),
+    Code::error("host-cni"),
+    Code::error("host-drop-in"),
+];

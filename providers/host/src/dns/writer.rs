@@ -1,0 +1,225 @@
+//! Changing records. All the steps that are waiting share one update of their zone, which is read back.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
+use std::time::Duration;
+
+use anyhow::{Context as _, Result, anyhow, bail, ensure};
+use kprov_kit::attrs::Attrs;
+use kprov_kit::dns::data::SetKey;
+use kprov_kit::dns::pruning::Pruning;
+use kprov_lang::Value;
+use kprov_planner::provider::Context;
+use kprov_ssh::Pool;
+use tokio::sync::oneshot;
+
+use super::backend::{Backend, Conflict, Edit, Set, alias_conflict};
+use super::owners::{Owners, Places};
+use super::record::{Claim, prunes};
+use super::zone;
+
+/// One record's step. It has at least one side.
+pub struct Write {
+    pub before: Option<Value>,
+    pub after: Option<Value>,
+}
+
+impl Write {
+    fn record(&self) -> &Value {
+        self.after.as_ref().or(self.before.as_ref()).expect("a write has a side")
+    }
+}
+
+/// The most records in one message to a server. A file takes any number, since each update rewrites all of it.
+const PER_MESSAGE: usize = 128;
+/// A file is rewritten once no record has arrived for this long.
+const LULL: Duration = Duration::from_millis(20);
+
+pub struct Writer {
+    pool: Arc<Pool>,
+    pruning: Arc<Pruning>,
+    /// From state before the first write, and then from the writes, which state shows only later.
+    owners: OnceLock<Mutex<Owners>>,
+    /// Those in state before the first write, and those written to since.
+    places: OnceLock<Mutex<Places>>,
+    /// By the place of the zone.
+    turns: Mutex<HashMap<String, Arc<tokio::sync::Mutex<()>>>>,
+    /// By the ID of the zone.
+    waiting: Mutex<HashMap<String, Vec<Waiting>>>,
+}
+
+type Waiting = (Write, oneshot::Sender<Result<()>>);
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().expect("no holder panics")
+}
+
+impl Writer {
+    pub fn new(pool: Arc<Pool>, pruning: Arc<Pruning>) -> Writer {
+        Writer {
+            pool,
+            pruning,
+            owners: OnceLock::new(),
+            places: OnceLock::new(),
+            turns: Mutex::default(),
+            waiting: Mutex::default(),
+        }
+    }
+
+    pub async fn write(&self, ctx: &Context, write: Write) -> Result<()> {
+        let id = write.record().text("zone").to_owned();
+        let zone = ctx.object(&id)?;
+        let owners = self.owners.get_or_init(|| Mutex::new(Owners::in_state(ctx)));
+        let (sender, outcome) = oneshot::channel();
+        let first = {
+            let mut waiting = lock(&self.waiting);
+            let queue = waiting.entry(id.clone()).or_default();
+            queue.push((write, sender));
+            queue.len() == 1
+        };
+        // The first in a queue writes for all who have joined it by its turn. The others hold no slot meanwhile.
+        if first {
+            let place = zone::place(&zone);
+            let turn = lock(&self.turns).entry(place.clone()).or_default().clone();
+            let _held = turn.lock().await;
+            if !zone.attr("file").is_null() {
+                self.gather(&id).await;
+            }
+            let (writes, senders): (Vec<_>, Vec<_>) = lock(&self.waiting).remove(&id).into_iter().flatten().unzip();
+            let outcomes = match Backend::open(&self.pool, ctx, &zone).await {
+                Ok(backend) => {
+                    let zones = self.zones_at(ctx, &zone);
+                    Update { backend, owners, zones, pruning: &self.pruning, place }.write_all(&writes).await
+                }
+                Err(error) => failed(&writes, &error),
+            };
+            senders.into_iter().zip(outcomes).for_each(|(sender, outcome)| drop(sender.send(outcome)));
+        } else {
+            ctx.release_slots();
+        }
+        outcome.await.context("the zone's update was cut short")?
+    }
+
+    /// A zone's server can change during apply. Its file can't.
+    fn zones_at(&self, ctx: &Context, zone: &Value) -> Vec<String> {
+        let mut places = lock(self.places.get_or_init(|| Mutex::new(Places::in_state(ctx))));
+        if zone.attr("file").is_null() {
+            *places = Places::in_state(ctx);
+        }
+        places.add(zone);
+        places.of(zone).to_vec()
+    }
+
+    /// Waits while steps are still joining a queue.
+    async fn gather(&self, id: &str) {
+        let (queued, mut seen) = (|| lock(&self.waiting).get(id).map_or(0, Vec::len), 0);
+        while queued() > seen {
+            seen = queued();
+            tokio::time::sleep(LULL).await;
+        }
+    }
+}
+
+fn failed(writes: &[Write], error: &anyhow::Error) -> Vec<Result<()>> {
+    writes.iter().map(|_| Err(anyhow!("{error:#}"))).collect()
+}
+
+/// One turn at one zone.
+struct Update<'a> {
+    backend: Backend,
+    owners: &'a Mutex<Owners>,
+    /// The IDs of every `dns_zone` at the place.
+    zones: Vec<String>,
+    pruning: &'a Pruning,
+    place: String,
+}
+
+impl Update<'_> {
+    async fn write_all(&mut self, writes: &[Write]) -> Vec<Result<()>> {
+        let is_file = matches!(self.backend, Backend::File(_));
+        let mut open: Vec<_> = writes.chunks(if is_file { usize::MAX } else { PER_MESSAGE }).rev().collect();
+        let mut outcomes = Vec::new();
+        while let Some(writes) = open.pop() {
+            let set = |write: &Write, claim| lock(self.owners).set(write.record(), claim);
+            let before: Vec<_> = writes.iter().map(|write| set(write, write.after.as_ref().map(Claim::of))).collect();
+            let Err(error) = self.commit(writes).await else {
+                outcomes.extend(writes.iter().map(|_| Ok(())));
+                continue;
+            };
+            for (write, claim) in writes.iter().zip(before).rev() {
+                lock(self.owners).set(write.record(), claim);
+            }
+            match writes.split_at(writes.len() / 2) {
+                ([], _) => outcomes.push(Err(error)),
+                _ if is_file && !error.is::<Conflict>() => outcomes.extend(failed(writes, &error)),
+                // One bad record fails the whole update, so find out which it was.
+                (first, second) => open.extend([second, first]),
+            }
+        }
+        outcomes
+    }
+
+    async fn commit(&mut self, writes: &[Write]) -> Result<()> {
+        let keys: BTreeSet<_> = writes.iter().map(|write| Claim::of(write.record()).key).collect();
+        let sets = self.backend.lookup(keys.clone()).await?;
+        let edits = self.edits(writes, &sets)?;
+        self.backend.apply(edits.clone()).await?;
+
+        let sets = self.backend.lookup(keys).await?;
+        for edit in &edits {
+            match edit {
+                // Servers accept a record that conflicts with a CNAME, and drop it.
+                Edit::Add(key, value, _) if !sets[key].values.contains(value) => return alias_conflict(key),
+                Edit::Add(key, _, ttl) => {
+                    ensure!(
+                        sets[key].ttl == *ttl,
+                        "{key} has the TTL {} instead of {ttl} after its update",
+                        sets[key].ttl
+                    );
+                }
+                Edit::Remove(key, value) => {
+                    ensure!(!sets[key].values.contains(value), "the server kept a deleted value of {key}")
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Removals, then additions.
+    fn edits(&self, writes: &[Write], sets: &HashMap<SetKey, Set>) -> Result<Vec<Edit>> {
+        let (removals, mut additions) = (self.removals(writes, sets), Vec::new());
+        for record in writes.iter().filter_map(|write| write.after.as_ref()) {
+            let Claim { key, value } = Claim::of(record);
+            let (set, ttl) = (&sets[&key], u32::try_from(record.int("ttl"))?);
+            let in_the_way = |other: &&String| **other != value && !removals.contains(&(key.clone(), (*other).clone()));
+            if let Some(other) = set.values.iter().take_while(|_| key.kind == "CNAME").find(in_the_way) {
+                let advice = "remove that record, or set `exclusive = true` to take it over";
+                bail!(Conflict(format!("{key} already points to {other}; {advice}")));
+            }
+            if !set.values.contains(&value) || set.ttl != ttl {
+                additions.push(Edit::Add(key, value, ttl));
+            }
+        }
+        Ok(removals.into_iter().map(|(key, value)| Edit::Remove(key, value)).chain(additions).collect())
+    }
+
+    /// A value that any record owns is never removed, so steps cannot race.
+    fn removals(&self, writes: &[Write], sets: &HashMap<SetKey, Set>) -> BTreeSet<(SetKey, String)> {
+        let (owners, mut removals) = (lock(self.owners), BTreeSet::new());
+        let unowned = |(key, set): (&SetKey, &Set)| -> BTreeSet<String> {
+            let owned = |value: &String| owners.owns(&self.zones, &Claim { key: key.clone(), value: value.clone() });
+            set.values.iter().filter(|value| !owned(value)).cloned().collect()
+        };
+        let mut unowned: HashMap<_, _> = sets.iter().map(|(key, set)| (key, unowned((key, set)))).collect();
+        for Claim { key, value } in writes.iter().filter_map(|write| write.before.as_ref()).map(Claim::of) {
+            removals.extend(unowned.get_mut(&key).and_then(|values| values.take(&value)).map(|value| (key, value)));
+        }
+        for write in writes.iter().filter(|write| write.after.as_ref().is_some_and(prunes)) {
+            let key = Claim::of(write.record()).key;
+            let Some(values) = unowned.get_mut(&key) else { continue };
+            let allowed = |value: &String| self.pruning.allows(&self.place, &key, value, write.before.as_ref());
+            removals.extend(values.extract_if(.., allowed).map(|value| (key.clone(), value)));
+        }
+        removals
+    }
+}

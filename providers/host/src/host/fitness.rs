@@ -1,0 +1,150 @@
+//! What kprov cannot mend on a host. Unlike its ports and free space, these can be judged again while it is in service.
+
+use anyhow::Result;
+use kprov_kit::attrs::Attrs;
+use kprov_lang::{Diagnostic, Type, Value};
+use kprov_planner::provider::{Attr, Context, Draft};
+use kprov_ssh::quote;
+
+use super::arguments::{paths, strings, words};
+use super::{field, fields};
+
+/// A kernel module, and its option in the kernel's configuration.
+type Module = (&'static str, &'static str);
+
+const FEATURES: &[&str] =
+    &["bridge", "br_netfilter", "conntrack", "iptables", "ipvs", "nat", "nftables", "overlay", "veth", "vxlan"];
+
+/// A feature needs one module of each group.
+fn modules(feature: &str) -> &'static [&'static [Module]] {
+    match feature {
+        "bridge" => &[&[("bridge", "BRIDGE")]],
+        "br_netfilter" => &[&[("br_netfilter", "BRIDGE_NETFILTER")]],
+        "conntrack" => &[&[("nf_conntrack", "NF_CONNTRACK")]],
+        "iptables" => &[
+            &[("nft_compat", "NFT_COMPAT"), ("iptable_nat", "IP_NF_NAT")],
+            &[("nft_chain_nat", "NFT_NAT"), ("iptable_nat", "IP_NF_NAT")],
+            &[("xt_comment", "NETFILTER_XT_MATCH_COMMENT")],
+            &[("xt_conntrack", "NETFILTER_XT_MATCH_CONNTRACK")],
+            &[("xt_statistic", "NETFILTER_XT_MATCH_STATISTIC")],
+        ],
+        "ipvs" => &[&[("ip_vs", "IP_VS")], &[("ip_set", "IP_SET")]],
+        "nat" => &[&[("nf_nat", "NF_NAT")]],
+        "nftables" => &[&[("nf_tables", "NF_TABLES")], &[("nft_chain_nat", "NFT_NAT")]],
+        "overlay" => &[&[("overlay", "OVERLAY_FS")]],
+        "veth" => &[&[("veth", "VETH")]],
+        "vxlan" => &[&[("vxlan", "VXLAN")]],
+        _ => &[],
+    }
+}
+
+pub fn attributes() -> [Attr; 7] {
+    [
+        Attr::optional("cgroup_v2", Type::Bool, "Whether it must use cgroup v2 (`host-cgroup`)."),
+        strings("kernel_features", "What its kernel must have, built in or as a module (`host-kernel`).")
+            .one_of(FEATURES),
+        strings("programs", "Programs that it must have, unless it has apt or dnf to install them (`host-programs`)."),
+        Attr::optional("cni_config", Type::String, "The path of a CNI file that no other may precede (`host-cni`)."),
+        Attr::optional(
+            "cni_config_is_late",
+            Type::Bool,
+            "A pod writes that file, so until it is there any other would win.",
+        ),
+        strings("units", "Full names of units whose command no drop-in may replace (`host-drop-in`)."),
+        Attr::optional(
+            "triggers",
+            Type::map(Type::String),
+            "When these values change, the ones above are checked again.",
+        ),
+    ]
+}
+
+pub fn validate(draft: &Draft) -> Result<(), Diagnostic> {
+    paths(draft, "cni_config").map(drop)
+}
+
+pub fn differs(prior: &Value, planned: &Value) -> bool {
+    attributes().iter().any(|attribute| prior.attr(attribute.name) != planned.attr(attribute.name))
+}
+
+pub fn survey(wanted: &Value) -> String {
+    let modules = wanted.texts("kernel_features").flat_map(modules).copied().flatten();
+    let modules: Vec<_> = modules.map(|(module, option)| format!("{module}={option}")).collect();
+    let mut script = format!(
+        "{}
+        if [ -e /sys/fs/cgroup/cgroup.controllers ]; then echo cgroup=2; else echo cgroup=1; fi
+        echo \"kernel=$(uname -r)\"
+        look_for_modules {}
+        look_for_programs {}
+        look_for_drop_ins {}\n",
+        include_str!("fitness.sh"),
+        modules.join(" "),
+        words(wanted, "programs"),
+        words(wanted, "units"),
+    );
+    let late = wanted.flag("cni_config_is_late");
+    script
+        .extend(wanted.attr("cni_config").as_str().map(|path| format!("look_for_cni_files {} {late}\n", quote(path))));
+    script
+}
+
+pub struct Finding {
+    pub code: &'static str,
+    pub problem: String,
+    pub remedy: &'static str,
+}
+
+/// `text` is what [`survey`] printed.
+pub fn judge(wanted: &Value, text: &str) -> Vec<Finding> {
+    let mut findings = Vec::new();
+    let mut find = |code, problem, remedy| findings.push(Finding { code, problem, remedy });
+
+    if wanted.flag("cgroup_v2") && field(text, "cgroup") == "1" {
+        let remedy = "boot it with `systemd.unified_cgroup_hierarchy=1`";
+        find("host-cgroup", "it uses cgroup v1, on which this kubelet will not start".into(), remedy);
+    }
+    let is_absent = |(module, _): &Module| fields(text, "module").any(|absent| absent == *module);
+    let groups = wanted.texts("kernel_features").flat_map(modules).filter(|group| group.iter().all(is_absent));
+    let lacking: Vec<_> = groups.map(|group| group[0].0).collect();
+    if !lacking.is_empty() {
+        let problem = format!("its kernel, {}, lacks or cannot load {}", field(text, "kernel"), lacking.join(", "));
+        let remedy =
+            "install this kernel's modules or boot one that has them, and see that /etc/modprobe.d allows them";
+        find("host-kernel", problem, remedy);
+    }
+    let programs: Vec<_> = fields(text, "program").collect();
+    if !programs.is_empty() {
+        let problem = format!("it lacks {}, and has no apt or dnf that could install them", programs.join(", "));
+        find("host-programs", problem, "install them, or add them to its image");
+    }
+    for path in fields(text, "cni") {
+        let problem = format!("pods would get their network from {path}, not from {}", wanted.text("cni_config"));
+        find("host-cni", problem, "remove that file, or set `pod_network = \"none\"` if it is the network you want");
+    }
+    for path in fields(text, "drop_in") {
+        let remedy = "remove the package that owns it, or the file, and run `systemctl daemon-reload`";
+        find("host-drop-in", format!("{path} would replace the command that kprov gives the unit"), remedy);
+    }
+    findings
+}
+
+/// Fails with all the findings that are not waived, under the code of the first.
+pub fn refuse(ctx: &Context, mut hosts: Vec<(&str, Vec<Finding>)>) -> Result<()> {
+    hosts.retain_mut(|(_, findings)| {
+        findings.retain(|finding| !ctx.waives(finding.code));
+        !findings.is_empty()
+    });
+    let (mut lines, mut codes) = (Vec::new(), Vec::new());
+    for (host, findings) in hosts {
+        lines.push(format!("{host} failed its preflight checks:"));
+        for Finding { code, problem, remedy } in findings {
+            lines.push(format!("[{code}] {problem}: {remedy}"));
+            if !codes.contains(&code) {
+                codes.push(code);
+            }
+        }
+    }
+    let Some(first) = codes.first() else { return Ok(()) };
+    let error = Diagnostic::error(lines.join("\n")).code(first);
+    Err(error.help(format!("fix the host and apply again, or accept this with `waive = {codes:?}`")).into())
+}

@@ -1,0 +1,52 @@
+//! Finds, in the plan, a host that already runs the cluster that a lost state would found again.
+
+use futures::future::join_all;
+use kprov_kit::codes::{STATE_MISSING, STATE_MISSING_REMEDY};
+use kprov_lang::Value;
+use kprov_planner::Action;
+use kprov_planner::provider::Outlook;
+use kprov_ssh::{Pool, RECORDS};
+
+use super::arguments::is_described;
+use super::ssh_host::door;
+use super::{fields, preflight, remains, script};
+
+/// A cluster shows on any of its hosts, so a few are enough.
+const HOSTS_ASKED: usize = 16;
+
+/// Where state knows some of the hosts already, a new one is left to its own preflight.
+pub async fn foresee(pool: &Pool, outlook: &Outlook<'_>) {
+    let preflights = || outlook.changes_of("host_preflight");
+    if preflights().any(|(_, change)| change.before.is_some()) || !outlook.is_live().await {
+        return;
+    }
+    let wiped: Vec<_> =
+        outlook.changes_of(remains::KIND).filter_map(|(_, change)| door(change.before.as_ref()?)).collect();
+    let new = preflights()
+        .filter(|(_, change)| change.related.get("host").and_then(door).is_none_or(|door| !wiped.contains(&door)))
+        .filter(|(at, change)| change.action == Action::Create && !outlook.context(*at).waives("host-remains"));
+    let looks = new.filter_map(|(at, change)| {
+        let wanted = change.after.as_ref().filter(|wanted| !wanted.attr("absent_paths").items().is_empty())?;
+        let host = pool
+            .host_of(change.related.get("host").filter(|host| is_described(host) && has_credentials(host))?)
+            .ok()?
+            .hurried();
+        Some(async move {
+            let look = format!("[ -n \"$(ls {RECORDS} 2>/dev/null)\" ] || exit 0\n{}", preflight::find_remains(wanted));
+            let printed = host.check(&script(&look)).await.ok()?;
+            let path = fields(&printed, "present").next()?;
+            Some((at, format!("{} has {path} and services that kprov installed", host.name())))
+        })
+    });
+    let found: Vec<_> = join_all(looks.take(HOSTS_ASKED).collect::<Vec<_>>()).await;
+    if let Some((at, evidence)) = found.into_iter().flatten().next() {
+        let message = format!("{evidence}, so it belongs to a cluster that this state does not know");
+        outlook.report(at, STATE_MISSING.finding(message).help(STATE_MISSING_REMEDY));
+    }
+}
+
+/// A plan for review is often made without any.
+fn has_credentials(host: &Value) -> bool {
+    ["private_key", "password"].iter().any(|name| !host.attr(name).is_null())
+        || std::env::var_os("SSH_AUTH_SOCK").is_some()
+}

@@ -1,0 +1,227 @@
+//! Installing, starting and removing a service.
+
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context as _, Result, bail};
+use kprov_kit::attrs::Attrs;
+use kprov_kit::{digest, duration};
+use kprov_lang::Value;
+use kprov_planner::provider::code::UNMET_NEED;
+use kprov_planner::provider::{Context, Poll};
+use kprov_ssh::{Failure, Host, Pool, UnitState, quote, unit_name, with_log};
+
+use super::status::{Status, probe, variables};
+use super::{is_outdated, is_reload};
+use crate::host::arguments::words;
+use crate::host::script;
+
+/// systemd calls a simple service active as soon as it is forked, so it has to be seen to last.
+const STEADY: Duration = Duration::from_secs(1);
+/// This many automatic restarts are a crash loop.
+const CRASH_LOOP: u32 = 2;
+/// Disables the unit, if there is one.
+const UNLINK: &str = r#"(doubts=1; systemctl --no-reload disable -- "$unit") >/dev/null 2>&1 || :"#;
+
+pub struct Service<'a> {
+    ctx: &'a Context,
+    host: Host,
+    object: &'a Value,
+    unit: String,
+    timeout: Duration,
+}
+
+impl<'a> Service<'a> {
+    pub fn new(pool: &Pool, ctx: &'a Context, object: &'a Value) -> Result<Service<'a>> {
+        let (host, timeout) = (pool.host(ctx, object.text("host"))?, duration::of(object, "timeout")?);
+        Ok(Service { ctx, host, object, unit: unit_name(object.text("name")), timeout })
+    }
+
+    /// Whether a creation got as far as changing the host.
+    pub async fn is_claimed(&self) -> Result<bool> {
+        Ok(!self.run("look for", r#"if [ -d "$records" ]; then echo yes; fi"#, "").await?.is_empty())
+    }
+
+    pub async fn converge(&self, prior: Option<&Value>) -> Result<()> {
+        self.confirm_files().await?;
+        let printed = self.install(prior).await?;
+        let status = Status::new(&printed);
+        if !self.object.flag("running") {
+            return self.run("stop", r#"systemctl stop -- "$unit""#, "").await.map(drop);
+        }
+        let outdated =
+            prior.is_some_and(|prior| is_outdated(prior, self.object, self.host.name(), self.ctx.triggers()));
+        let result = if outdated || status.needs_restart() || !status.is_running() {
+            self.start(&status).await
+        } else {
+            self.keep_running(&status).await
+        };
+        match result {
+            Err(error) if !error.is::<Failure>() => {
+                Err(with_log(error, &self.host.clone().hurried(), &self.unit).await)
+            }
+            other => other,
+        }
+    }
+
+    /// The plan could not look for the files of a unit whose text was unknown.
+    async fn confirm_files(&self) -> Result<()> {
+        let required = super::unlisted_files(self.object).into_iter().filter(|named| named.required);
+        let paths: Vec<_> = required.map(|named| quote(&named.path)).collect();
+        if paths.is_empty() || !self.object.flag("running") || self.ctx.waives(UNMET_NEED.name) {
+            return Ok(());
+        }
+        let look = format!(r#"for path in {}; do exists "$path" || printf '%s\n' "$path"; done"#, paths.join(" "));
+        let look = script(&look);
+        let missing = self.host.persist(|| self.host.check(&look)).await?;
+        let Some(path) = missing.lines().next() else { return Ok(()) };
+        let finding = UNMET_NEED.finding(format!("{} names {path}, which is not on {}", self.unit, self.host.name()));
+        Err(finding.help("deliver it with `host_file` and list it in `files`, or correct the path").into())
+    }
+
+    /// Puts the unit file in place, enables or disables it, and returns what [`probe`] prints.
+    async fn install(&self, prior: Option<&Value>) -> Result<String> {
+        let enable = if self.object.flag("enabled") { "enable" } else { "disable" };
+        // The old text's [Install] section may have made links that the new one doesn't.
+        let write = match self.object.attr("unit").as_str() {
+            Some(text) => {
+                let sha256 = digest::of_bytes(text.as_bytes());
+                let mode = if self.object.attr("unit").marks().sensitive { "0600" } else { "0644" };
+                format!(
+                    r#"if ! holds "$unit_file" {sha256}; then {UNLINK}; put "$unit_file" {sha256} {mode} '' ''; fi"#
+                )
+            }
+            None if prior.is_some_and(|prior| !prior.attr("unit").is_null()) => {
+                format!(r#"{UNLINK}; rm -f "$unit_file""#)
+            }
+            None => String::new(),
+        };
+        let body = format!(
+            r#"if [ ! -d "$records" ]; then
+                active=$(systemctl show --value -p ActiveState -- "$unit")
+                enabled=$(systemctl show --value -p UnitFileState -- "$unit")
+                mkdir -p "${{records%/*}}"; mkdir -m 0700 "$records"
+                case $active in active | reloading | refreshing) : >"$records/was-active" ;; esac
+                case $enabled in '' | disabled | linked* | masked* | bad) ;; *) : >"$records/was-enabled" ;; esac
+            fi
+            {write}
+            systemctl --no-reload --quiet {enable} -- "$unit" >/dev/null
+            systemctl daemon-reload
+            {}"#,
+            probe(self.object)
+        );
+        self.run("install", &body, self.object.text("unit")).await
+    }
+
+    /// The digests are recorded only once systemd has taken the job, so a crash can cost a second
+    /// restart but never lose one.
+    async fn start(&self, status: &Status<'_>) -> Result<()> {
+        let verb = if status.is_running() { "restart" } else { "start" };
+        self.ctx.progress(format!("{verb}ing {}", self.unit));
+        let body = format!(
+            r#"systemctl reset-failed -- "$unit" 2>/dev/null || :
+            {}
+            echo {} >"$records/started"; echo {} >"$records/loaded"; sync "$records/started" "$records/loaded""#,
+            Host::restart_command(&self.unit),
+            quote(status.get("to_start")),
+            quote(status.get("to_load")),
+        );
+        self.run_once(verb, &body, "").await?;
+        self.await_start(Some(&status.state.invocation), 0).await
+    }
+
+    async fn keep_running(&self, status: &Status<'_>) -> Result<()> {
+        let unfinished = self.ctx.triggers().iter().any(|trigger| **trigger == *kprov_planner::UNFINISHED);
+        if unfinished || !status.state.is_well() {
+            self.await_start(None, status.state.restarts).await?;
+        }
+        let triggered = self.ctx.triggers().iter().any(|trigger| is_reload(self.object, self.host.name(), trigger));
+        if triggered || status.needs_reload() {
+            let body =
+                format!(r#"systemctl reload -- "$unit"; echo {} >"$records/loaded""#, quote(status.get("to_load")));
+            self.run_once("reload", &body, "").await?;
+        }
+        Ok(())
+    }
+
+    /// Waits until the invocation `replaced` has given way to one that is up. Even with `wait = false`
+    /// the old process must be gone, or a gate that follows could take its health for the new one's.
+    async fn await_start(&self, replaced: Option<&str>, earlier_restarts: u32) -> Result<()> {
+        let first_seen: Mutex<Option<(String, Instant)>> = Mutex::default();
+        let age = |state: &UnitState| {
+            let mut first_seen = first_seen.lock().expect("no holder panics");
+            first_seen.take_if(|(invocation, _)| *invocation != state.invocation);
+            first_seen.get_or_insert_with(|| (state.invocation.clone(), Instant::now())).1.elapsed()
+        };
+        let look = || async {
+            let state = match self.host.unit(&self.unit).await {
+                Ok(state) => state,
+                Err(error) => return Ok(Poll::Pending(format!("{error:#}"))),
+            };
+            let old = replaced == Some(&state.invocation);
+            let restarts = state.restarts.saturating_sub(earlier_restarts);
+            let steady = match &*state.kind {
+                "simple" | "exec" | "idle" => STEADY,
+                _ => Duration::ZERO,
+            };
+            let stopped = !state.busy && matches!(&*state.active, "failed" | "inactive");
+            if state.has_finished() {
+                Ok(Poll::Ready(()))
+            } else if stopped {
+                bail!("{} did not start on {}: it is {state}", self.unit, self.host.name())
+            } else if old && state.busy {
+                Ok(Poll::Pending(state.to_string()))
+            } else if !self.object.flag("wait") {
+                Ok(if state.busy && state.active != "activating" {
+                    Poll::Pending(state.to_string())
+                } else {
+                    Poll::Ready(())
+                })
+            } else if restarts >= CRASH_LOOP && state.has_crashed() || restarts > CRASH_LOOP {
+                bail!("{} keeps crashing on {}: it is {state}", self.unit, self.host.name())
+            } else if state.is_well() && age(&state) >= steady {
+                Ok(Poll::Ready(()))
+            } else {
+                Ok(Poll::Pending(state.to_string()))
+            }
+        };
+        self.ctx.wait_for(&format!("{} on {}", self.unit, self.host.name()), self.timeout, look).await
+    }
+
+    /// A unit that the OS ships is left as it was found, unless its data is to be wiped.
+    pub async fn remove(&self) -> Result<()> {
+        let wiped = words(self.object, "wipe_on_destroy");
+        let ours = !self.object.attr("unit").is_null();
+        let body = format!(
+            r#"started_here() {{ [ -d "$records" ] && [ ! -e "$records/$1" ]; }}
+            if {stop} || started_here was-active; then
+                state=$(systemctl show --value -p LoadState,ActiveState -- "$unit" | sort | tr '\n' ' ')
+                if [ "$state" != 'inactive not-found ' ]; then
+                    systemctl stop -- "$unit" || [ "$(systemctl is-active -- "$unit")" = inactive ]
+                fi
+                systemctl reset-failed -- "$unit" 2>/dev/null || :
+            fi
+            if {ours} || started_here was-enabled; then {UNLINK}; fi
+            if {ours}; then rm -f -- "$unit_file"; fi
+            for path in {wiped}; do wipe "$path"; done
+            systemctl daemon-reload
+            rm -rf -- "$records""#,
+            stop = ours || !wiped.is_empty(),
+        );
+        self.ctx.release_slots();
+        self.run("remove", &body, "").await.map(drop)
+    }
+
+    /// Runs a script that is safe to repeat.
+    async fn run(&self, verb: &str, body: &str, input: &str) -> Result<String> {
+        self.host.persist(|| self.run_once(verb, body, input)).await
+    }
+
+    async fn run_once(&self, verb: &str, body: &str, input: &str) -> Result<String> {
+        let script = script(&format!("{}\n{body}", variables(self.object)));
+        // A short `timeout` is meant for the service's start, not for systemd's own work.
+        let output =
+            self.host.run_with(&script, input.as_bytes(), self.timeout.max(self.host.script_timeout())).await?;
+        output.success().with_context(|| format!("cannot {verb} {} on {}", self.unit, self.host.name()))
+    }
+}

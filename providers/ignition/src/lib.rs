@@ -1,0 +1,53 @@
+//! Ignition configs: translating them from Butane, merging them and validating them.
+
+mod boot;
+mod butane;
+mod data_url;
+mod fingerprint;
+mod merge;
+mod rules;
+mod spec;
+mod sugar;
+#[cfg(test)]
+mod tests;
+mod validate;
+
+use std::path::Path;
+
+use anyhow::{Context as _, Result};
+use serde_json::{Value as Json, json};
+
+pub use fingerprint::{answers_to, fingerprint};
+pub use validate::validate;
+
+/// The oldest spec that kprov emits, as the minor number of `3.N.0`. Every matchbox that knows
+/// Ignition 3 serves it.
+pub const PORTABLE_SPEC: u8 = 3;
+
+/// A valid Ignition config.
+#[derive(Debug)]
+pub struct Config {
+    pub json: Json,
+    /// The `N` of its spec version `3.N.0`.
+    pub spec: u8,
+    /// Likely mistakes, such as keys that Ignition would ignore.
+    pub warnings: Vec<String>,
+}
+
+/// Translates a Butane config and merges `snippets` over it, in order. `local` paths start from
+/// `files_dir`. Messages name places in the config, and never quote its values.
+pub fn translate(content: &str, snippets: &[&str], files_dir: Option<&Path>) -> Result<Config> {
+    let files = sugar::Files::new(files_dir);
+    let (mut config, mut children) = (butane::translate(content, &files)?, Vec::new());
+    for (index, snippet) in snippets.iter().enumerate() {
+        let more = butane::translate(snippet, &files).with_context(|| format!("snippets[{index}]"))?;
+        config.warnings.extend(more.warnings.iter().map(|warning| format!("snippets[{index}]: {warning}")));
+        config.spec = config.spec.max(more.spec);
+        children.push(more.json);
+    }
+    merge::merge_all(&mut config.json, children, spec::CONFIG);
+    config.json["ignition"]["version"] = json!(format!("3.{}.0", config.spec));
+    let whole = validate::check(&config.json, config.spec, spec::Dialect::Butane);
+    config.warnings.extend(if snippets.is_empty() { whole? } else { whole.context("with the snippets merged")? });
+    Ok(config)
+}

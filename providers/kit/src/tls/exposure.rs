@@ -1,0 +1,46 @@
+//! Which rotations take the worth out of private keys that may be in other hands.
+
+use std::collections::BTreeSet;
+
+use kprov_lang::Value;
+use openssl::pkey::{PKey, Public};
+
+use super::{pem, x509};
+use crate::attrs::Attrs;
+
+/// The public halves of the private keys among these texts, and the certificates for those keys.
+pub fn public_parts<'a>(texts: impl Iterator<Item = &'a str> + Clone) -> BTreeSet<String> {
+    let keys: Vec<_> = texts.clone().filter_map(|text| x509::private_key(text).ok()).collect();
+    let certificates = texts.filter_map(|text| x509::certificate(text).ok());
+    let usable = certificates.filter(|certificate| keys.iter().any(|key| x509::is_for(certificate, key)));
+    let public = keys.iter().filter_map(|key| Some(pem::encode("PUBLIC KEY", &key.public_key_to_der().ok()?)));
+    public.chain(usable.filter_map(|certificate| x509::to_pem([&certificate]).ok())).collect()
+}
+
+/// The commands that end the `tls_signer` objects' trust in the holder of these [`public_parts`].
+pub fn rotations<'a>(parts: &[&str], signers: impl Iterator<Item = &'a Value>) -> Vec<String> {
+    let keys: Vec<_> = parts.iter().filter_map(|part| public_key(part)).collect();
+    let certificates: Vec<_> = parts.iter().filter_map(|part| x509::certificate(part).ok()).collect();
+    let admits = |trusted: &str| {
+        let issued = |ca| certificates.iter().any(|certificate| x509::has_signed(&ca, certificate));
+        public_key(trusted).is_some_and(|own| keys.iter().any(|key| key.public_eq(&own)))
+            || x509::certificate(trusted).is_ok_and(issued)
+    };
+    let (authorities, bare): (Vec<_>, Vec<_>) =
+        signers.filter(|signer| signer.texts("trusted_pems").any(admits)).partition(|signer| is_authority(signer));
+    let names = Vec::from_iter(BTreeSet::from_iter(authorities.iter().map(|signer| signer.text("name"))));
+    let ca = (!names.is_empty()).then(|| format!("kprov rotate ca {}", names.join(" ")));
+    ca.into_iter().chain((!bare.is_empty()).then(|| "kprov rotate service-account-key".into())).collect()
+}
+
+fn public_key(text: &str) -> Option<PKey<Public>> {
+    match x509::certificate(text) {
+        Ok(certificate) => certificate.public_key().ok(),
+        Err(_) => PKey::public_key_from_der(&pem::first(text, "PUBLIC KEY").ok()?.1).ok(),
+    }
+}
+
+/// Whether a `tls_signer` object is a CA, and not a bare key.
+pub fn is_authority(signer: &Value) -> bool {
+    signer.text("signing_public_pem").contains("BEGIN CERTIFICATE")
+}

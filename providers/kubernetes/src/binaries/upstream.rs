@@ -1,0 +1,87 @@
+//! Where each program's makers publish it.
+
+use kprov_kit::digest;
+
+pub const NAMES: &[&str] = &[
+    "kube-apiserver",
+    "kube-controller-manager",
+    "kube-scheduler",
+    "kube-proxy",
+    "kubelet",
+    "kubeadm",
+    "kubectl",
+    "etcd",
+    "etcdctl",
+    "etcdutl",
+    "containerd",
+    "runc",
+    "cni-plugins",
+];
+
+pub struct Release {
+    /// The folder that holds both files, without `https://`.
+    pub folder: String,
+    pub file: String,
+    pub checksums: String,
+    /// The programs to take out of `file`, which is then a `.tar.gz`. With none, it is kept whole.
+    pub members: &'static [&'static str],
+}
+
+impl Release {
+    pub fn of(name: &str, version: &str, arch: &str) -> Release {
+        let github = |repository| format!("github.com/{repository}/releases/download/v{version}");
+        let beside =
+            |folder, file: String, suffix| Release { folder, checksums: format!("{file}{suffix}"), file, members: &[] };
+        match name {
+            "etcd" | "etcdctl" | "etcdutl" => Release {
+                folder: github("etcd-io/etcd"),
+                file: format!("etcd-v{version}-linux-{arch}.tar.gz"),
+                checksums: "SHA256SUMS".into(),
+                members: &["etcd", "etcdctl", "etcdutl"],
+            },
+            "runc" => Release {
+                folder: github("opencontainers/runc"),
+                file: format!("runc.{arch}"),
+                checksums: "runc.sha256sum".into(),
+                members: &[],
+            },
+            // The other build needs a newer glibc than RHEL 9 has.
+            "containerd" => beside(
+                github("containerd/containerd"),
+                format!("containerd-static-{version}-linux-{arch}.tar.gz"),
+                ".sha256sum",
+            ),
+            "cni-plugins" => beside(
+                github("containernetworking/plugins"),
+                format!("cni-plugins-linux-{arch}-v{version}.tgz"),
+                ".sha256",
+            ),
+            _ => beside(format!("dl.k8s.io/release/v{version}/bin/linux/{arch}"), name.into(), ".sha256"),
+        }
+    }
+
+    /// The file's hash in `listing`, which is `sha256sum`'s output or just the hash.
+    pub fn checksum_in(&self, listing: &str) -> Option<String> {
+        listing.trim_start_matches('\u{feff}').lines().find_map(|line| {
+            let mut words = line.split_whitespace();
+            let hash = digest::parse(words.next()?).ok()?;
+            words.next().is_none_or(|name| name.rsplit(['*', '/']).next() == Some(&self.file)).then_some(hash)
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_right_line_of_a_listing_is_found() {
+        let (right, wrong) = ("a".repeat(64), "b".repeat(64));
+        let runc = Release::of("runc", "1.2.0", "arm64");
+        let signed =
+            format!("-----BEGIN PGP SIGNED MESSAGE-----\nHash: SHA256\n\n{wrong}  runc.amd64\n{right} *runc.arm64\r\n");
+        assert_eq!(runc.checksum_in(&signed).as_ref(), Some(&right));
+        assert_eq!(runc.checksum_in(&right.to_uppercase()), Some(right));
+        assert_eq!(runc.checksum_in(&format!("{wrong}  runc.arm64.asc\n<html>")), None);
+    }
+}

@@ -1,0 +1,18 @@
+//! The codes that only these providers raise. Each has an entry in `docs/troubleshooting.md`.
+
+use kprov_planner::provider::Code;
+
+pub const NO_ETCD: Code = Code::error("no-etcd").binding();
+pub const STALE_STATE: Code = Code::error("stale-state").named();
+pub const UNKNOWN_MEMBER: Code = Code::error("unknown-member").named();
+pub const ETCD_DATA_LOSS: Code = Code::error("etcd-data-loss").named();
+
+pub const ALL: &[Code] = &[
+    STALE_STATE,
+    UNKNOWN_MEMBER,
+    NO_ETCD,
+    Code::error("etcd-quorum").binding(),
+    Code::warning("etcd-downtime"),
+    ETCD_DATA_LOSS,
+    Code::warning("etcd-stranger"),
+];

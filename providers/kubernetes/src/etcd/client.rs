@@ -1,0 +1,228 @@
+//! One member's v3 API, through its JSON gateway.
+
+use std::time::Duration;
+
+use anyhow::{Context as _, Result, anyhow, bail, ensure};
+use base64::Engine as _;
+use base64::engine::general_purpose::STANDARD as BASE64;
+use kprov_ssh::Dialer;
+use serde::de::{DeserializeOwned, IgnoredAny};
+use serde::{Deserialize, Deserializer};
+use serde_json::{Value as Json, json};
+
+use crate::daemon::{Credentials, metrics, no_answer};
+
+/// A member that waits for quorum accepts connections and says nothing.
+const PROBE_TIMEOUT: Duration = Duration::from_secs(6);
+const CHANGE_TIMEOUT: Duration = Duration::from_secs(20);
+const SNAPSHOT_SILENCE: Duration = Duration::from_secs(60);
+pub const NO_SPACE: &str = "NOSPACE";
+
+/// A member's or a cluster's ID. The gateway writes it in decimal, and etcd's tools in hex.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Id(u64);
+
+impl Id {
+    pub fn from_hex(text: &str) -> Option<Id> {
+        u64::from_str_radix(text, 16).ok().map(Id)
+    }
+}
+
+impl std::fmt::Display for Id {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{:x}", self.0)
+    }
+}
+
+impl<'de> Deserialize<'de> for Id {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Id, D::Error> {
+        String::deserialize(deserializer)?.parse().map(Id).map_err(serde::de::Error::custom)
+    }
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Member {
+    #[serde(rename = "ID")]
+    pub id: Id,
+    /// It may be empty, or a number, until the member first starts.
+    pub name: String,
+    #[serde(rename = "peerURLs")]
+    pub peer_urls: Vec<String>,
+    /// Empty until the member first starts.
+    #[serde(rename = "clientURLs")]
+    pub client_urls: Vec<String>,
+    #[serde(rename = "isLearner")]
+    pub learner: bool,
+}
+
+impl Member {
+    pub fn listens_at(&self, peer_url: &str) -> bool {
+        self.peer_urls.iter().any(|url| url.eq_ignore_ascii_case(peer_url))
+    }
+
+    /// A founder that the others have gone ahead without.
+    pub fn is_awaited(&self) -> bool {
+        !self.learner && self.client_urls.is_empty()
+    }
+}
+
+#[derive(Clone, Debug, Deserialize)]
+pub struct Header {
+    pub cluster_id: Id,
+    pub member_id: Id,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+pub struct Status {
+    pub header: Header,
+    pub version: String,
+    pub leader: Option<Id>,
+    #[serde(default, rename = "isLearner")]
+    pub learner: bool,
+    /// Its alarms, such as `NOSPACE`.
+    #[serde(default)]
+    pub errors: Vec<String>,
+}
+
+impl Status {
+    /// The alarm that keeps the whole cluster from taking writes.
+    pub fn alarm(&self) -> Option<&'static str> {
+        ["CORRUPT", NO_SPACE].into_iter().find(|alarm| self.errors.iter().any(|error| error.contains(alarm)))
+    }
+}
+
+#[derive(Deserialize)]
+pub struct Added {
+    pub member: Member,
+    pub members: Vec<Member>,
+}
+
+/// The error of a member that neither answers nor refuses.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}: no answer in time")]
+pub struct Silent(String);
+
+#[derive(Clone)]
+pub struct Client {
+    http: reqwest::Client,
+    url: String,
+}
+
+impl Client {
+    pub fn new(dialer: &Dialer, url: &str, credentials: &Credentials) -> Result<Client> {
+        Ok(Client { http: credentials.client(dialer.http(url)?)?, url: url.trim_end_matches('/').to_owned() })
+    }
+
+    pub async fn status(&self) -> Result<Status> {
+        self.call("maintenance/status", json!({}), PROBE_TIMEOUT).await
+    }
+
+    /// Succeeds if it is a voter that has caught up with a leader whom a quorum follows.
+    pub async fn confirm_health(&self, status: &Status) -> Result<()> {
+        ensure!(!status.learner, "it is still a learner");
+        ensure!(status.leader.is_some_and(|leader| leader != Id(0)), "it has no leader");
+        let read = json!({ "key": BASE64.encode("health"), "count_only": true });
+        self.call::<IgnoredAny>("kv/range", read, PROBE_TIMEOUT).await.map(drop)
+    }
+
+    /// With `agreed`, the list that a quorum confirms; else the one that this member last heard.
+    pub async fn members(&self, agreed: bool) -> Result<Vec<Member>> {
+        #[derive(Deserialize)]
+        struct List {
+            members: Vec<Member>,
+        }
+        Ok(self.call::<List>("cluster/member/list", json!({ "linearizable": agreed }), PROBE_TIMEOUT).await?.members)
+    }
+
+    pub async fn add_learner(&self, peer_url: &str) -> Result<Added> {
+        self.call("cluster/member/add", json!({ "peerURLs": [peer_url], "isLearner": true }), CHANGE_TIMEOUT).await
+    }
+
+    /// etcd refuses until the learner has caught up.
+    pub async fn promote(&self, id: Id) -> Result<()> {
+        self.change("cluster/member/promote", json!({ "ID": id.0.to_string() })).await
+    }
+
+    pub async fn remove(&self, id: Id) -> Result<()> {
+        self.change("cluster/member/remove", json!({ "ID": id.0.to_string() })).await
+    }
+
+    /// The size of its database and its quota, in bytes.
+    pub async fn space(&self) -> Result<(f64, f64)> {
+        let request = self.http.get(format!("{}/metrics", self.url)).timeout(CHANGE_TIMEOUT);
+        let page = self.send(request).await?.text().await?;
+        let gauge = |name| metrics::samples(&page, name).next().with_context(|| format!("{} has no {name}", self.url));
+        Ok((gauge("etcd_mvcc_db_total_size_in_bytes")?.1, gauge("etcd_server_quota_backend_bytes")?.1))
+    }
+
+    /// Clears every member's `NOSPACE` alarm.
+    pub async fn clear_space_alarms(&self) -> Result<()> {
+        let raised: Json = self.call("maintenance/alarm", json!({ "action": "GET" }), CHANGE_TIMEOUT).await?;
+        for alarm in raised["alarms"].as_array().into_iter().flatten().filter(|alarm| alarm["alarm"] == NO_SPACE) {
+            let clear = json!({ "action": "DEACTIVATE", "memberID": alarm["memberID"], "alarm": NO_SPACE });
+            self.change("maintenance/alarm", clear).await?;
+        }
+        Ok(())
+    }
+
+    /// Only the leader accepts this.
+    pub async fn hand_leadership_to(&self, id: Id) -> Result<()> {
+        self.change("maintenance/transfer-leadership", json!({ "targetID": id.0.to_string() })).await
+    }
+
+    /// The whole database, followed by its SHA-256 digest, which is verified.
+    pub async fn snapshot(&self) -> Result<Vec<u8>> {
+        let request = self.http.post(format!("{}/v3/maintenance/snapshot", self.url)).json(&json!({}));
+        let stalled = "etcd stopped sending the snapshot";
+        let mut response = tokio::time::timeout(SNAPSHOT_SILENCE, self.send(request)).await.context(stalled)??;
+        let (mut snapshot, mut unread) = (Vec::new(), Vec::new());
+        while let Some(chunk) = tokio::time::timeout(SNAPSHOT_SILENCE, response.chunk()).await.context(stalled)?? {
+            unread.extend_from_slice(&chunk);
+            let whole = unread.iter().rposition(|byte| *byte == b'\n').map_or(0, |at| at + 1);
+            for message in serde_json::Deserializer::from_slice(&unread[..whole]).into_iter::<Json>() {
+                let message = message?;
+                ensure!(message["error"].is_null(), "etcd could not finish the snapshot: {}", message["error"]);
+                BASE64.decode_vec(message["result"]["blob"].as_str().unwrap_or_default(), &mut snapshot)?;
+            }
+            unread.drain(..whole);
+        }
+        verify_snapshot(&snapshot)?;
+        Ok(snapshot)
+    }
+
+    async fn change(&self, method: &str, body: Json) -> Result<()> {
+        self.call::<IgnoredAny>(method, body, CHANGE_TIMEOUT).await.map(drop)
+    }
+
+    async fn call<T: DeserializeOwned>(&self, method: &str, body: Json, timeout: Duration) -> Result<T> {
+        let request = self.http.post(format!("{}/v3/{method}", self.url)).json(&body).timeout(timeout);
+        self.send(request).await?.json().await.with_context(|| format!("cannot read the answer of {}", self.url))
+    }
+
+    async fn send(&self, request: reqwest::RequestBuilder) -> Result<reqwest::Response> {
+        let response = request.send().await.map_err(|error| match error.is_timeout() {
+            true => anyhow!(Silent(self.url.clone())),
+            false => anyhow!("{}: {}", self.url, no_answer(&error)),
+        })?;
+        let status = response.status();
+        if status.is_success() {
+            return Ok(response);
+        }
+        let body: Json = response.json().await.unwrap_or_default();
+        match body["message"].as_str().or(body["error"].as_str()) {
+            // The gateway calls the member's own gRPC port, showing the server's certificate.
+            Some(why) if why.contains("certificate") => {
+                bail!("{}: {why} (etcd's server certificate must also allow `client_auth`)", self.url)
+            }
+            Some(why) => bail!("{}: {why}", self.url),
+            None => bail!("{}: {status}", self.url),
+        }
+    }
+}
+
+pub fn verify_snapshot(snapshot: &[u8]) -> Result<()> {
+    let intact = snapshot.split_last_chunk::<32>().is_some_and(|(data, digest)| openssl::sha::sha256(data) == *digest);
+    ensure!(intact, "the etcd snapshot is incomplete or damaged: its checksum does not match");
+    Ok(())
+}

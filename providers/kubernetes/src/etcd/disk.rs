@@ -1,0 +1,111 @@
+//! A member's data directory and unit, over SSH. Each function takes the member's `etcd_join`.
+
+use std::time::Duration;
+
+use anyhow::{Context as _, Result};
+use kprov_kit::attrs::Attrs;
+use kprov_lang::Value;
+use kprov_ssh::{Host, RECORDS, UnitState, quote, unit_name};
+
+/// Past any revision that the lost cluster can have reached, so that no watcher sees time go back.
+const REVISION_BUMP: u64 = 1_000_000_000;
+const RESTORE_TIMEOUT: Duration = Duration::from_secs(3600);
+
+pub struct Inspection {
+    pub has_data: bool,
+    pub unit: UnitState,
+    /// That of the last state to be applied to this cluster, if the host saw it.
+    pub edition: Option<u64>,
+}
+
+impl Inspection {
+    /// A member that waits for quorum counts, though systemd still calls it activating.
+    pub fn runs(&self) -> bool {
+        (self.unit.is_active() || self.unit.active == "activating") && !self.unit.has_crashed() && !self.unit.frozen
+    }
+}
+
+fn variables(join: &Value) -> String {
+    format!("set -e\ndata={} unit={}", quote(join.text("data_dir")), quote(&unit_name(join.text("service"))))
+}
+
+const STOP: &str =
+    r#"[ "$(systemctl show -p ActiveState --value -- "$unit")" = inactive ] || systemctl stop -- "$unit""#;
+
+pub async fn inspect(host: &Host, join: &Value) -> Result<Inspection> {
+    let query = UnitState::query(join.text("service"));
+    let look =
+        format!(r#"[ ! -d "$data/member/wal" ] || echo HasData; cat "{RECORDS}/$unit/edition" 2>/dev/null || :"#);
+    let printed = host.check(&format!("{}\n{query}\n{look}", variables(join))).await?;
+    let edition = printed.lines().find_map(|line| line.strip_prefix(join.text("cluster"))?.trim().parse().ok());
+    Ok(Inspection {
+        has_data: printed.lines().any(|line| line == "HasData"),
+        unit: UnitState::parse(&printed),
+        edition,
+    })
+}
+
+/// The mark goes with the service's other records, where it has any.
+pub async fn mark_edition(host: &Host, join: &Value, edition: u64) -> Result<()> {
+    let mark = quote(&format!("{} {edition}", join.text("cluster")));
+    let write = format!(r#"cd "{RECORDS}/$unit"; echo {mark} >edition.new; mv edition.new edition"#);
+    host.check(&format!("{}\n{write}", variables(join))).await.map(drop)
+}
+
+pub async fn stop(host: &Host, join: &Value) -> Result<()> {
+    host.check(&format!("{}\n{STOP}", variables(join))).await.map(drop)
+}
+
+/// Stops whatever member ran here and moves its data aside, within the data directory.
+pub async fn clear(host: &Host, join: &Value) -> Result<()> {
+    let aside = r#"[ ! -e "$data/member" ] || mv "$data/member" "$(mktemp -d "$data/retired-$(date -u +%Y%m%dT%H%M%SZ)-XXXX")""#;
+    host.check(&format!("{}\n{STOP}\n{aside}", variables(join))).await.map(drop).context("cannot move old data aside")
+}
+
+/// Keeps this join's member from ever starting without its data. Its environment may still say
+/// `new`, and it would found an empty cluster or vote with no memory. A later join is not bound.
+pub async fn forbid_empty_start(host: &Host, join: &Value) -> Result<()> {
+    let wal = format!("{}/member/wal", join.text("data_dir"));
+    let wal = wal.replace('\\', r"\\").replace('"', "\\\"").replace('%', "%%").replace('$', "$$");
+    let refusal = "The data of this etcd member is gone. Run kprov apply to rejoin it, or kprov restore.";
+    let test = format!(r#"[ "$$KPROV_ETCD_JOIN" != {} ] || [ -d "$$0" ]"#, join.text("id"));
+    let drop_in = format!("[Service]\nExecStartPre=/bin/sh -c '{test} || ! echo \"{refusal}\"' \"{wal}\"");
+    let install = r#"dir=/etc/systemd/system/$unit.d
+file=$dir/50-kprov-member.conf
+if [ "$(cat "$file" 2>/dev/null)" != "$text" ]; then
+  umask 022
+  mkdir -p "$dir"
+  printf '%s\n' "$text" >"$file.new"
+  sync "$file.new"
+  mv "$file.new" "$file"
+  systemctl daemon-reload
+fi"#;
+    host.check(&format!("{}\ntext={}\n{install}", variables(join), quote(&drop_in))).await.map(drop)
+}
+
+/// Makes a founder's data from a snapshot. The directory must be clear.
+pub async fn restore(host: &Host, join: &Value, founders: &str, token: &str, snapshot: &[u8]) -> Result<()> {
+    let script = format!(
+        r#"{variables}
+umask 077
+mkdir -p "$data"
+work=$data/restoring
+rm -rf "$work"
+trap 'rm -rf "$work"' EXIT
+mkdir "$work"
+cat >"$work/snapshot"
+{etcdutl} snapshot restore "$work/snapshot" --data-dir "$work/data" --name={name} \
+  --initial-advertise-peer-urls={peer_url} --initial-cluster={founders} --initial-cluster-token={token} \
+  --bump-revision {REVISION_BUMP} --mark-compacted
+chown -R "$(stat -Lc %u:%g "$data")" "$work/data/member"
+mv "$work/data/member" "$data/member""#,
+        variables = variables(join),
+        etcdutl = quote(join.text("etcdutl")),
+        name = quote(join.text("name")),
+        peer_url = quote(join.text("peer_url")),
+        founders = quote(founders),
+        token = quote(token),
+    );
+    let output = host.run_with(&script, snapshot, RESTORE_TIMEOUT).await?;
+    output.success().map(drop).with_context(|| format!("cannot restore the snapshot on {}", host.name()))
+}

@@ -1,0 +1,84 @@
+//! What must hold on one node, beyond what its kubelet says of it.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Context as _, Result, anyhow, bail, ensure};
+use kprov_kit::attrs::Attrs;
+use kprov_lang::Value;
+use kprov_ssh::Host;
+use serde_json::Value as Json;
+
+use crate::daemon::{Daemon, metrics, no_answer};
+use crate::kubernetes::{array, condition, string};
+
+/// A daemon that fails while it sets itself up does so within this, often after it has first reported.
+pub const PROOF: Duration = Duration::from_secs(10);
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(10);
+/// The controller manager lifts these some time after a node has become Ready.
+const UNREADY_TAINTS: [&str; 2] = ["node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable"];
+/// How long kube-proxy may take to turn a change into rules.
+const PROXY_LAG: Duration = Duration::from_secs(12);
+
+/// `gate` is the `kubernetes_node`, and `node` the API's object.
+pub fn confirm_ready(gate: &Value, node: &Json) -> Result<()> {
+    let ready = condition(node, "Ready").unwrap_or(&Json::Null);
+    ensure!(
+        ready["status"] == "True" || (!has_network(gate) && ready["status"] == "False"),
+        "node {} is not Ready: {}",
+        gate.text("name"),
+        string(ready, "/message")
+    );
+    Ok(())
+}
+
+fn has_network(gate: &Value) -> bool {
+    gate.attr("wait_for_ready").as_bool().unwrap_or(true)
+}
+
+/// Fails unless a Ready node, whose units run, also takes pods and has its components and Service rules.
+pub async fn confirm_serving(daemon: &Daemon, gate: &Value, node: &Json) -> Result<()> {
+    for (unit, port) in gate.attr("components").entries() {
+        let url = format!("https://127.0.0.1:{}/healthz", port.as_i64().unwrap_or_default());
+        fetch(&daemon.host, &url).await.with_context(|| format!("{unit} is not healthy")).inspect_err(|_| {
+            daemon.blame(unit);
+        })?;
+    }
+    if let Some(address) = gate.attr("proxy_metrics").as_str() {
+        confirm_synced(&daemon.host, address).await.inspect_err(|_| daemon.blame("kube-proxy"))?;
+    }
+    let mut taints = array(node, "/spec/taints").iter().map(|taint| string(taint, "/key"));
+    if let Some(taint) = taints.find(|key| has_network(gate) && UNREADY_TAINTS.contains(key)) {
+        bail!("no controller manager has lifted its taint {taint}");
+    }
+    Ok(())
+}
+
+/// kube-proxy's `/healthz` passes before it has written any rule, so this reads its metrics.
+async fn confirm_synced(host: &Host, address: &str) -> Result<()> {
+    let times = || async {
+        let page = fetch(host, &format!("http://{address}/metrics")).await.context("kube-proxy does not answer")?;
+        anyhow::Ok(["last_timestamp_seconds", "last_queued_timestamp_seconds"].map(|name| {
+            let metric = format!("kubeproxy_sync_proxy_rules_{name}");
+            let mut series = metrics::samples(&page, &metric);
+            series.find(|(labels, _)| !labels.contains("IPv6")).map_or(0.0, |(_, seconds)| seconds)
+        }))
+    };
+    let ([mut synced, changed], start) = (times().await?, Instant::now());
+    ensure!(synced > 0.0, "kube-proxy has not written its rules");
+    while synced < changed {
+        ensure!(start.elapsed() < PROXY_LAG, "kube-proxy has not written its rules since the Services last changed");
+        tokio::time::sleep(Duration::from_millis(500)).await;
+        [synced, _] = times().await?;
+    }
+    Ok(())
+}
+
+/// A component's certificate is one that it made for itself, and the connection is made on its own host.
+async fn fetch(host: &Host, url: &str) -> Result<String> {
+    let client = host.dialer().http(url)?.tls_danger_accept_invalid_certs(true).timeout(ANSWER_TIMEOUT).build()?;
+    let answer = client.get(url).send().await.map_err(|error| anyhow!(no_answer(&error)))?;
+    let (status, body) = (answer.status(), answer.text().await?);
+    let failing: Vec<_> = body.lines().filter(|line| line.starts_with("[-]")).collect();
+    ensure!(status.is_success(), "{status} {}", failing.join("; "));
+    Ok(body)
+}

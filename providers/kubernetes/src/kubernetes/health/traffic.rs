@@ -1,0 +1,135 @@
+//! Real traffic from a node's pod network to Services on other nodes.
+//!
+//! The Services are two that every cluster has: cluster DNS and the API. So a look writes nothing to the
+//! cluster, and costs each node the same whatever their number.
+
+use std::collections::HashMap;
+
+use anyhow::{Context as _, Result, bail, ensure};
+use kprov_kit::attrs::Attrs;
+use kprov_lang::Value;
+use kprov_ssh::{Host, quote};
+use serde_json::Value as Json;
+
+use crate::kubernetes::client::{Api, escape};
+use crate::kubernetes::{array, string};
+
+const DNS_SERVICE: &str = "/api/v1/namespaces/kube-system/services/kube-dns";
+const API_SERVICE: &str = "/api/v1/namespaces/default/services/kubernetes";
+const DNS_ENDPOINTS: &str = "/apis/discovery.k8s.io/v1/namespaces/kube-system/endpointslices\
+                             ?labelSelector=kubernetes.io%2Fservice-name%3Dkube-dns";
+/// With two endpoints, the chance that none of this many queries goes to a given one is 1 in 65,536.
+const ROUNDS: usize = 16;
+const MOST_PODS: usize = 3;
+
+/// A DNS pod that is ready.
+pub struct Endpoint {
+    pub address: String,
+    node: String,
+}
+
+pub async fn dns_endpoints(api: &Api<'_>) -> Result<Vec<Endpoint>> {
+    let slices = api.list(DNS_ENDPOINTS).await?;
+    let all = slices.iter().flat_map(|slice| array(slice, "/endpoints"));
+    let ready = all.filter(|endpoint| endpoint["conditions"]["ready"] != false);
+    let endpoint = |it| Endpoint { address: string(it, "/addresses/0").into(), node: string(it, "/nodeName").into() };
+    Ok(ready.map(endpoint).collect())
+}
+
+/// What every node must reach. It is read from the API once for them all.
+pub struct Targets<'a> {
+    gate: &'a Value,
+    dns: String,
+    api: String,
+    pods: Vec<Endpoint>,
+    /// The addresses of the pods that `probe_pods` selects, by node.
+    probes: HashMap<String, String>,
+}
+
+impl<'a> Targets<'a> {
+    pub async fn find(api: &Api<'_>, gate: &'a Value) -> Result<Targets<'a>> {
+        let address = |service: Option<Json>| Some(string(&service?, "/spec/clusterIP").to_owned());
+        let (dns, own, pods) = tokio::try_join!(api.get(DNS_SERVICE), api.get(API_SERVICE), dns_endpoints(api))?;
+        let dns = address(dns).context("the Service kube-system/kube-dns is missing")?;
+        let own = address(own).context("the Service default/kubernetes is missing")?;
+        ensure!(!pods.is_empty(), "cluster DNS has no ready pod");
+        let probes = match gate.attr("probe_pods").as_str() {
+            Some(label) => {
+                api.list(&format!("/api/v1/namespaces/kube-system/pods?labelSelector={}", escape(label))).await?
+            }
+            None => Vec::new(),
+        };
+        let probes = probes.iter().filter(|pod| pod["status"]["phase"] == "Running");
+        let probes = probes.map(|pod| (string(pod, "/spec/nodeName").into(), string(pod, "/status/podIP").into()));
+        Ok(Targets { gate, dns, api: own, pods, probes: probes.collect() })
+    }
+
+    /// The steps go from the pod network up, so the first that fails names the layer at fault.
+    pub async fn reach_from(&self, host: &Host, node: &str) -> Result<()> {
+        let (domain, resolver) = (self.gate.text("cluster_domain"), self.gate.text("dns_address"));
+        let (dns_name, api_name) =
+            (format!("kube-dns.kube-system.svc.{domain}"), format!("kubernetes.default.svc.{domain}"));
+        let ask = |server: &str, options, times, name: &str, answer: &str| {
+            let words = [server, options, &format!("{times}"), &format!("{name}."), answer].map(quote);
+            ("ask", words.join(" "))
+        };
+        let connect = |address: &str, port: u16| ("connect", format!("{} {port}", quote(address)));
+        let mut pods: Vec<_> = self.pods.iter().collect();
+        pods.sort_by_key(|pod| pod.node == node);
+
+        let mut steps = Vec::new();
+        for Endpoint { address, node } in pods.into_iter().take(MOST_PODS) {
+            let pod = format!("the DNS pod {address} on {node}");
+            let silent = |protocol| {
+                format!("get no answer from {pod} over {protocol}; check routes and firewalls on both nodes")
+            };
+            let wrong = format!(
+                "reach {pod}, which does not resolve {dns_name}; check the ConfigMap coredns, a change to which takes up to two minutes to load"
+            );
+            steps.push((connect(address, 53), silent("TCP")));
+            steps.push((ask(address, "use-vc", 1, &dns_name, &self.dns), wrong));
+            steps.push((ask(address, "", 1, &dns_name, &self.dns), silent("UDP")));
+        }
+        let proxy = "check the firewall, and restart kube-proxy there if its rules were flushed";
+        let why = format!("cannot resolve {dns_name} at {resolver}, though the DNS pods answer; {proxy}");
+        steps.push((ask(resolver, "", 1, &dns_name, &self.dns), why));
+        for (protocol, options) in [("UDP", ""), ("TCP", "use-vc")] {
+            let why = format!("do not always reach the Service {dns_name} over {protocol}; {proxy}");
+            steps.push((ask(&self.dns, options, ROUNDS, &api_name, &self.api), why));
+        }
+        // A node that runs all the DNS pods has had no other to talk to.
+        if self.pods.iter().all(|pod| pod.node == node) {
+            let why = format!("cannot connect to the Service {api_name}; {proxy}");
+            steps.push((connect(&self.api, 443), why));
+        }
+
+        let calls = steps.iter().enumerate().map(|(at, ((function, words), _))| format!("{function} {at} {words}\n"));
+        let entry = self.entry(host, node).await?;
+        let script = format!("{}\n{entry}\n{}echo reached", include_str!("probe.sh"), calls.collect::<String>());
+        let output = host.run(&script).await?;
+        let said = output.stdout.trim();
+        if let Some(why) = said.strip_prefix("join") {
+            bail!("a pod cannot join its network: {}", why.split_whitespace().collect::<Vec<_>>().join(" "));
+        }
+        match said.parse().ok().and_then(|at: usize| steps.get(at)) {
+            _ if said == "reached" => Ok(()),
+            Some((_, why)) if output.stderr.trim().is_empty() => bail!("its pods {why}"),
+            _ => bail!("the traffic check cannot run there: {}", output.stderr.trim()),
+        }
+    }
+
+    /// The lines that put the script on the pod network.
+    async fn entry(&self, host: &Host, node: &str) -> Result<String> {
+        let Some(path) = self.gate.attr("cni_config").as_str() else {
+            let label = self.gate.text("probe_pods");
+            let address = self.probes.get(node).with_context(|| format!("it runs no pod with the label {label}"))?;
+            return Ok(format!("borrow {}", quote(address)));
+        };
+        let list: Json = serde_json::from_str(&host.check(&format!("cat {}", quote(path))).await?).unwrap_or_default();
+        // The first plugin makes the interface. Those after it only add to what it made.
+        let mut config = list["plugins"][0].as_object().with_context(|| format!("{path} lists no CNI plugin"))?.clone();
+        config.extend(["name", "cniVersion"].map(|key| (key.to_owned(), list[key].clone())));
+        let plugin = format!("{}/{}", self.gate.text("cni_directory"), string(&list, "/plugins/0/type"));
+        Ok(format!("plugin={} config={}\njoin", quote(&plugin), quote(&Json::from(config).to_string())))
+    }
+}

@@ -1,0 +1,185 @@
+//! What becomes of an object that leaves a `kubernetes_manifests`: handed over, left alone, or deleted.
+
+use std::collections::{HashMap, HashSet};
+
+use anyhow::Result;
+use kprov_kit::attrs::Attrs;
+use kprov_lang::Value;
+use kprov_planner::provider::code::DATA_LOSS;
+use kprov_planner::provider::{Context, Disruption, Harm, Outlook};
+use kprov_planner::{Action, Change, Health};
+use serde::{Deserialize, Serialize};
+use serde_json::Value as Json;
+
+use super::client::Clients;
+use super::documents::{self, Identity};
+use super::objects::Objects;
+use super::{MANIFESTS, string};
+
+/// With the value `true` on an object, kprov lets go of it where it would delete it.
+const KEEP: &str = "kprov.io/keep";
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Fate {
+    /// Another set applies it, or will.
+    HandedOver,
+    Left,
+    Deleted,
+    /// Deleted, and data goes with it.
+    Lost,
+}
+
+/// The objects that a plan's sets will hold.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Claims {
+    /// By cluster, group, kind and name: each namespace, and the set's address.
+    held: HashMap<String, Vec<(String, String)>>,
+    /// The field managers of the sets that change. `held` says what these keep, whatever they apply just now.
+    changing: HashSet<String>,
+}
+
+impl Claims {
+    fn key(set: &Value, id: &Identity) -> String {
+        [set.text("cluster"), id.group(), &id.kind, &id.name].join(" ")
+    }
+
+    fn of(outlook: &Outlook) -> Claims {
+        let mut claims = Claims::default();
+        for (_, change) in outlook.changes_of(MANIFESTS) {
+            let Some(set) = &change.after else { continue };
+            for id in listed(set) {
+                claims
+                    .held
+                    .entry(Claims::key(set, &id))
+                    .or_default()
+                    .push((id.namespace, change.object.address.to_string()));
+            }
+        }
+        claims
+    }
+
+    /// `id` has the namespace that the object really has, which for some kinds is none.
+    fn holders<'a>(&'a self, set: &Value, id: &'a Identity) -> impl Iterator<Item = &'a str> + use<'a> {
+        let claims = self.held.get(&Claims::key(set, id)).into_iter().flatten();
+        claims
+            .filter(|(namespace, _)| id.namespace.is_empty() || *namespace == id.namespace)
+            .map(|(_, holder)| &**holder)
+    }
+
+    /// For an object that `set` gives up. A set that is replaced makes its objects anew, but for those with data.
+    pub fn fate(&self, ctx: &Context, set: &Value, id: &Identity, live: &Json) -> Fate {
+        let (own, precious) = (ctx.address().to_string(), holds_data(id, live));
+        let built_in =
+            id.is("", "Namespace") && ["default", "kube-system", "kube-public", "kube-node-lease"].contains(&&*id.name);
+        if self.holders(set, id).any(|holder| precious || holder != own) {
+            Fate::HandedOver
+        } else if built_in
+            || live["metadata"]["annotations"][KEEP] == "true"
+            || live["metadata"]["annotations"]["helm.sh/resource-policy"] == "keep"
+            || Objects::sharers(live, set.text("field_manager")).any(|other| !self.changing.contains(other))
+        {
+            Fate::Left
+        } else if precious {
+            Fate::Lost
+        } else {
+            Fate::Deleted
+        }
+    }
+}
+
+fn is_cluster_wide_store(id: &Identity) -> bool {
+    id.is("", "Namespace") || id.is("", "PersistentVolume") || id.is("apiextensions.k8s.io", "CustomResourceDefinition")
+}
+
+fn runs_pods(id: &Identity) -> bool {
+    id.is("", "Pod") || ["DaemonSet", "Deployment", "ReplicaSet", "StatefulSet"].iter().any(|kind| id.is("apps", kind))
+}
+
+fn holds_data(id: &Identity, live: &Json) -> bool {
+    let takes_claims = string(live, "/spec/persistentVolumeClaimRetentionPolicy/whenDeleted") == "Delete";
+    is_cluster_wide_store(id) || id.is("", "PersistentVolumeClaim") || (id.is("apps", "StatefulSet") && takes_claims)
+}
+
+/// The objects in a set's YAML, with its namespace for those that name none.
+fn listed(set: &Value) -> Vec<Identity> {
+    written(set).into_iter().map(|(id, _)| id).collect()
+}
+
+pub fn written(set: &Value) -> Vec<(Identity, Json)> {
+    let documents = documents::parse(set.text("yaml")).unwrap_or_default().into_iter();
+    let placed = documents.map(|document| {
+        let namespace = match &*document.id.namespace {
+            _ if is_cluster_wide_store(&document.id) => "",
+            "" => set.text("namespace"),
+            own => own,
+        };
+        (Identity { namespace: namespace.to_owned(), ..document.id.clone() }, document.body)
+    });
+    placed.collect()
+}
+
+pub fn loss(ctx: &Context, set: &Value, id: &Identity) -> Disruption {
+    let cluster = ctx.object(set.text("cluster")).unwrap_or_else(|_| Value::null());
+    let along = match &*id.kind {
+        "Namespace" => "everything in it",
+        "CustomResourceDefinition" => "every object of its kind",
+        "StatefulSet" => "its volume claims",
+        _ => "its data",
+    };
+    let place = if id.namespace.is_empty() { String::new() } else { format!(" -n {}", id.namespace) };
+    let remedy = format!(
+        "keep it in this or another add-on; or, to stop managing it, first run: kubectl annotate{place} {} {} {KEEP}=true",
+        id.kind.to_lowercase(),
+        id.name
+    );
+    let name = [cluster.text("name"), &id.kind, &id.namespace, &id.name].into_iter().filter(|part| !part.is_empty());
+    let loss = Disruption::new(Harm::DataLoss, format!("deletes {id} and {along}"));
+    loss.needing_consent(DATA_LOSS, &name.collect::<Vec<_>>().join("/"), remedy)
+}
+
+/// Shows each object that the plan's sets give up. Gives the claims that apply goes by.
+pub async fn foresee(clients: &Clients, outlook: &Outlook<'_>) -> Claims {
+    let prunes = |change: &Change| {
+        matches!(change.action, Action::Update | Action::Delete | Action::Replace { .. }) && !change.goes_with_container
+    };
+    let sets = outlook.changes_of(MANIFESTS).filter(|(_, change)| prunes(change));
+    let mut sets: Vec<_> = sets.filter_map(|(at, change)| Some((at, change, change.before.as_ref()?))).collect();
+    if sets.is_empty() {
+        return Claims::default();
+    }
+    // What YAML that is yet unknown gives up is judged when it is applied.
+    sets.retain(|(_, change, _)| !change.after.iter().any(|it| it.attr("yaml").is_unknown()));
+    let changing = sets.iter().map(|(_, _, set)| set.text("field_manager").to_owned()).collect();
+    let (claims, live) = (Claims { changing, ..Claims::of(outlook) }, outlook.is_live().await);
+    for (at, change, set) in sets {
+        let (ctx, own) = (outlook.context(at), change.object.address.to_string());
+        let leaves = |id: &Identity| change.removes() || !claims.holders(set, id).any(|holder| holder == own);
+        let seen = match live && !matches!(change.health, Health::Unreachable(_)) {
+            true => leaving(&Objects::of(clients, &ctx, set), leaves).await.ok(),
+            false => None,
+        };
+        for (id, body) in seen.unwrap_or_else(|| written(set).into_iter().filter(|(id, _)| leaves(id)).collect()) {
+            match claims.fate(&ctx, set, &id, &body) {
+                Fate::HandedOver => outlook
+                    .note(at, format!("hands {id} over to {}", claims.holders(set, &id).last().unwrap_or_default())),
+                Fate::Left => outlook.note(at, format!("leaves {id} in the cluster")),
+                Fate::Deleted if runs_pods(&id) => {
+                    let text = format!("deletes {id}, which ends its pods and their emptyDir data");
+                    outlook.disrupts(at, Disruption::new(Harm::ServiceRestart, text));
+                }
+                Fate::Deleted => outlook.note(at, format!("deletes {id}")),
+                Fate::Lost => outlook.disrupts(at, loss(&ctx, set, &id)),
+            }
+        }
+    }
+    claims
+}
+
+/// The inventory knows of what an interrupted apply made, which state doesn't.
+async fn leaving(objects: &Objects<'_>, leaves: impl Fn(&Identity) -> bool) -> Result<Vec<(Identity, Json)>> {
+    let mut found = Vec::new();
+    for id in objects.inventory().await?.into_iter().filter(leaves) {
+        found.extend(objects.find(&id).await?.map(|(_, live)| (id, live)));
+    }
+    Ok(found)
+}

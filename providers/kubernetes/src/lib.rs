@@ -1,0 +1,26 @@
+//! The providers `etcd`, `kubernetes`, `helm` and `release`.
+
+mod binaries;
+mod codes;
+mod daemon;
+pub mod etcd;
+pub mod kubernetes;
+
+use std::sync::Arc;
+
+use kprov_planner::provider::Registry;
+use kprov_ssh::Pool;
+
+pub fn register(registry: &mut Registry, pool: &Arc<Pool>) {
+    registry.add("etcd", {
+        let pool = pool.clone();
+        move || etcd::Etcd::new(pool.clone())
+    });
+    registry.add("kubernetes", {
+        let pool = pool.clone();
+        move || kubernetes::Kubernetes::new(pool.clone())
+    });
+    registry.add("helm", || kubernetes::Helm);
+    registry.add("release", binaries::Releases::default);
+    registry.codes.extend(codes::ALL);
+}

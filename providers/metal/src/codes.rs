@@ -1,0 +1,5 @@
+//! The codes that only these providers raise. Each has an entry in `docs/troubleshooting.md`.
+
+use kprov_planner::provider::Code;
+
+pub const ALL: &[Code] = &[Code::error("matchbox-group-tie").binding()];

@@ -1,0 +1,120 @@
+//! How far a machine has got, as far as SSH and the boot server can tell.
+
+use std::time::Duration;
+
+use kprov_kit::attrs::Attrs;
+use kprov_kit::mac::normalize_mac;
+use kprov_lang::Value;
+use kprov_ssh::{Dialer, Failure, Pool};
+
+/// Written by Ignition on the installed OS.
+pub const INSTALL_ID_FILE: &str = "/etc/kprov-install-id";
+/// Only `kprov serve` has it. With `?mac=`, it answers the endpoint which that machine last fetched, and how
+/// many seconds ago. If the machine was told to wait, a second line says why.
+pub const LAST_FETCH_PATH: &str = "/last-fetch";
+/// Kept by the installer: its install ID, its stage and any detail, on one line.
+const STATUS_FILE: &str = "/etc/kprov-install-status";
+
+pub const PROBE_TIMEOUT: Duration = Duration::from_secs(20);
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Stage {
+    /// Nothing answers, for the reason given.
+    Silent(String),
+    /// SSH answers but refuses the login.
+    Locked(String),
+    /// It runs something other than this installation, as described.
+    Other(&'static str),
+    Installing,
+    Failed(String),
+    /// The disk is written, and the installer is about to reboot.
+    Written,
+    /// The installed OS is running, and showed this key.
+    Up(String),
+}
+
+/// The `ssh_host` that an installation's machine would be, with no host key.
+pub fn login(install: &Value) -> Value {
+    let login =
+        ["address", "port", "user", "private_key", "agent", "bastion"].map(|name| (name, install.attr(name).clone()));
+    Value::object(login).with_all([("name", install.attr("address").clone()), ("sudo", false.into())])
+}
+
+/// Looks afresh. No host key is trusted yet, so nothing is sent but the question.
+pub async fn probe(install: &Value) -> Stage {
+    let login = login(install);
+    let ask = async {
+        let pool = Pool::new();
+        let (key, _) = pool.host_of(&login)?.contact().await?;
+        // Pinned, so that the answer comes from the system that showed the key.
+        let pinned = pool.host_of(&login.with("host_key", key.to_string()))?;
+        let script =
+            format!("for file in {INSTALL_ID_FILE} {STATUS_FILE}; do echo \"$(head -n 1 $file 2>/dev/null)\"; done");
+        anyhow::Ok(interpret(&pinned.check(&script).await?, install.text("install_id"), key.to_string()))
+    };
+    match tokio::time::timeout(PROBE_TIMEOUT, ask).await {
+        Ok(Ok(stage)) => stage,
+        Ok(Err(error)) if matches!(error.downcast_ref(), Some(Failure::Refused(_))) => {
+            Stage::Locked(error.root_cause().to_string())
+        }
+        Ok(Err(error)) => Stage::Silent(error.root_cause().to_string()),
+        Err(_) => Stage::Silent("SSH timed out".into()),
+    }
+}
+
+fn interpret(answer: &str, id: &str, key: String) -> Stage {
+    let (installed, status) = answer.split_once('\n').unwrap_or((answer, ""));
+    match status.trim().splitn(3, ' ').collect::<Vec<_>>()[..] {
+        [own, "failed", why] if own == id => Stage::Failed(why.to_owned()),
+        [own, "written"] if own == id => Stage::Written,
+        [own, ..] if own == id => Stage::Installing,
+        [_, _, ..] => Stage::Other("the installer of an earlier installation"),
+        _ if installed == id => Stage::Up(key),
+        _ if installed.is_empty() => Stage::Other("a system that kprov did not install"),
+        _ => Stage::Other("an earlier installation"),
+    }
+}
+
+/// What a machine last got from the boot server.
+pub enum Fetched {
+    /// An order to wait, for this reason.
+    Delay(String),
+    BootScript,
+    Ignition,
+}
+
+/// What the machine last fetched from `kprov serve`, if that was within `window`.
+/// matchbox doesn't say, and neither does a server that cannot be reached from here.
+pub async fn last_fetch(install: &Value, window: Duration) -> Option<Fetched> {
+    let base = install.attr("http_endpoint").as_str()?.trim_end_matches('/');
+    let url = format!("{base}{LAST_FETCH_PATH}?mac={}", normalize_mac(install.text("mac")).ok()?);
+    let client = Dialer::direct().http(&url).ok()?.timeout(Duration::from_secs(2)).build().ok()?;
+    let answer = client.get(&url).send().await.ok()?.error_for_status().ok()?.text().await.ok()?;
+    let mut lines = answer.lines();
+    let (path, seconds) = lines.next()?.split_once(' ')?;
+    (seconds.parse::<u64>().ok()? <= window.as_secs()).then(|| match (path, lines.next()) {
+        (_, Some(why)) => Fetched::Delay(why.replace(char::is_control, " ")),
+        ("/ignition", _) => Fetched::Ignition,
+        _ => Fetched::BootScript,
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_this_installation_counts_as_up() {
+        for (answer, stage) in [
+            ("new\n\n", Stage::Up("key".into())),
+            ("old\n\n", Stage::Other("an earlier installation")),
+            ("\n\n", Stage::Other("a system that kprov did not install")),
+            ("\nnew installing\n", Stage::Installing),
+            ("new\nnew written\n", Stage::Written),
+            ("\nnew failed there is no disk\n", Stage::Failed("there is no disk".into())),
+            ("\nold failed there is no disk\n", Stage::Other("the installer of an earlier installation")),
+        ] {
+            assert_eq!(interpret(answer, "new", "key".into()), stage, "{answer:?}");
+        }
+    }
+}

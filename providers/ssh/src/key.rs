@@ -1,0 +1,147 @@
+//! Public and private keys as text.
+
+use anyhow::{Result, bail};
+use base64::Engine as _;
+use base64::engine::general_purpose::{STANDARD, STANDARD_NO_PAD};
+use kprov_kit::tls::openssh;
+use openssl::pkey::PKey;
+
+/// The kinds of key that kprov can use, the best first.
+pub(super) const KINDS: [&str; 5] =
+    ["ssh-ed25519", "ecdsa-sha2-nistp256", "ecdsa-sha2-nistp384", "ecdsa-sha2-nistp521", "ssh-rsa"];
+
+/// A server's public key, in SSH's wire format.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct HostKey(pub(super) Vec<u8>);
+
+impl HostKey {
+    pub fn kind(&self) -> &str {
+        kind(&self.0)
+    }
+
+    /// Whether each of its fields is as long as it says, which a key that was cut short in pasting is not.
+    pub(super) fn is_whole(&self) -> bool {
+        let mut rest = &self.0[..];
+        while take_field(&mut rest).is_some() {}
+        rest.is_empty()
+    }
+
+    /// As `ssh-keygen -l` prints it.
+    pub fn fingerprint(&self) -> String {
+        fingerprint(&openssl::sha::sha256(&self.0))
+    }
+}
+
+impl std::fmt::Display for HostKey {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{} {}", self.kind(), STANDARD.encode(&self.0))
+    }
+}
+
+pub(super) fn fingerprint(sha256: &[u8]) -> String {
+    format!("SHA256:{}", STANDARD_NO_PAD.encode(sha256))
+}
+
+/// The kind that a public key in wire format says it is.
+pub(super) fn kind(mut key: &[u8]) -> &str {
+    take_field(&mut key).and_then(|kind| str::from_utf8(kind).ok()).unwrap_or_default()
+}
+
+/// Takes the length-prefixed field that `bytes` starts with.
+fn take_field<'a>(bytes: &mut &'a [u8]) -> Option<&'a [u8]> {
+    let (length, rest) = bytes.split_first_chunk()?;
+    let (field, rest) = rest.split_at_checked(u32::from_be_bytes(*length) as usize)?;
+    *bytes = rest;
+    Some(field)
+}
+
+/// Key text without a byte order mark, carriage returns or indentation.
+pub(super) fn tidy(text: &str) -> String {
+    text.trim_start_matches('\u{feff}').trim().lines().flat_map(|line| [line.trim(), "\n"]).collect()
+}
+
+const ENCRYPTED: &str = "the private key has a passphrase: add it to ssh-agent and leave `private_key` out";
+const DAMAGED: &str = "the private key is cut short or damaged: give the whole file, with its line breaks";
+const UNSUPPORTED: &str = "the private key is of a kind that kprov cannot use: make one with `ssh-keygen -t ed25519`";
+
+/// Says why the text cannot be used to log in, without quoting it.
+pub fn check_private_key(text: &str) -> Result<()> {
+    let text = tidy(text);
+    if text.contains("ENCRYPTED") {
+        bail!(ENCRYPTED);
+    }
+    if let Some(rest) = text.strip_prefix("-----BEGIN OPENSSH PRIVATE KEY-----\n") {
+        return check_openssh(rest);
+    }
+    if let Ok(key) = PKey::private_key_from_pem_passphrase(text.as_bytes(), b"") {
+        return match openssh::public(&key) {
+            Ok(Some(_)) => Ok(()),
+            _ => bail!(UNSUPPORTED),
+        };
+    }
+    if text.contains("PRIVATE KEY-----") {
+        bail!(DAMAGED);
+    }
+    if text.starts_with("PuTTY-User-Key-File") {
+        bail!("the private key is in PuTTY's format: convert it with `puttygen KEY.ppk -O private-openssh -o KEY`");
+    }
+    if text.contains("PUBLIC KEY") || text.split_whitespace().any(|word| word.starts_with("AAAA")) {
+        bail!("this is a public key: give the private one, which is the file of the same name without `.pub`");
+    }
+    bail!(
+        "this is not a private key in OpenSSH or PEM format: give the key's text, as in `file(PATH)`, and not its path"
+    )
+}
+
+/// Checks what follows the first line of a file in the format of OpenSSH's `PROTOCOL.key`.
+fn check_openssh(rest: &str) -> Result<()> {
+    let body = rest.split_once("-----END OPENSSH PRIVATE KEY-----").map_or("", |(body, _)| body);
+    let bytes = STANDARD.decode(body.replace('\n', "")).unwrap_or_default();
+    let read = || {
+        let mut rest = bytes.strip_prefix(b"openssh-key-v1\0")?;
+        let (cipher, _kdf, _options) = (take_field(&mut rest)?, take_field(&mut rest)?, take_field(&mut rest)?);
+        let mut keys = rest.get(4..)?;
+        let (public, _private) = (take_field(&mut keys)?, take_field(&mut keys)?);
+        Some((cipher, kind(public)))
+    };
+    match read() {
+        None => bail!(DAMAGED),
+        Some((_, kind)) if kind.starts_with("sk-") => {
+            bail!("the private key is on a security key: add it to ssh-agent and leave `private_key` out")
+        }
+        Some((_, kind)) if !KINDS.contains(&kind) => bail!(UNSUPPORTED),
+        Some((b"none", _)) => Ok(()),
+        Some(_) => bail!(ENCRYPTED),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn unusable_private_keys_are_explained() {
+        let key = PKey::generate_ed25519().unwrap();
+        let plain = String::from_utf8(key.private_key_to_pem_pkcs8().unwrap()).unwrap();
+        check_private_key(&plain.replace('\n', "\r\n  ")).unwrap();
+        let forms = openssh::forms(&key).unwrap();
+        check_private_key(forms.private.trim()).unwrap();
+
+        let locked = key.private_key_to_pem_pkcs8_passphrase(openssl::symm::Cipher::aes_128_cbc(), b"word").unwrap();
+        let ed448 = PKey::generate_ed448().unwrap().private_key_to_pem_pkcs8().unwrap();
+        let mut short: Vec<_> = forms.private.lines().collect();
+        short.remove(3);
+        for (text, says) in [
+            (str::from_utf8(&locked).unwrap(), "passphrase"),
+            (str::from_utf8(&ed448).unwrap(), "ssh-keygen -t ed25519"),
+            (&short.join("\n"), "cut short"),
+            (&forms.private.replace('\n', " "), "line breaks"),
+            (&forms.public, "without `.pub`"),
+            ("PuTTY-User-Key-File-3: ssh-ed25519\nAAAAC3", "puttygen"),
+            ("~/.ssh/id_rsa", "the key's text"),
+        ] {
+            let error = check_private_key(text).unwrap_err().to_string();
+            assert!(error.contains(says), "{says}: {error}");
+        }
+    }
+}

@@ -1,0 +1,4 @@
+fn main() {
+    // The built-in modules are embedded.
+    println!("cargo::rerun-if-changed=.");
+}
