@@ -60,12 +60,17 @@ fn assume_memory() -> anyhow::Result<()> {
     Ok(())
 }
 
+fn choose_modules() -> anyhow::Result<()> {
+    let Some(dir) = std::env::var_os("KPROV_MODULES_DIR").filter(|dir| !dir.is_empty()) else { return Ok(()) };
+    kprov_templates::read_from(dir.as_ref()).with_context(|| format!("cannot use KPROV_MODULES_DIR, {dir:?}"))
+}
+
 fn run(arguments: Arguments) -> Exit {
     terminal::choose_colors(arguments.no_color);
     let view = arguments.command.view();
     let enter = |dir| std::env::set_current_dir(dir).with_context(|| format!("cannot change to the directory {dir:?}"));
     let ready = assume_memory().and_then(|()| arguments.chdir.iter().try_for_each(enter));
-    let result = ready.and_then(|()| arguments.command.run());
+    let result = ready.and_then(|()| choose_modules()).and_then(|()| arguments.command.run());
     result.and_then(|exit| terminal::check_output().map(|()| exit)).unwrap_or_else(|error| {
         view.failure(error);
         Exit::Failure

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use kprov_planner::FileSet;
+use kprov_templates::Platform;
 
 const IGNORED: [&str; 7] = [
     "# These hold the cluster's keys: state, saved plans, the kubeconfig, snapshots and backups.",
@@ -17,42 +18,24 @@ const IGNORED: [&str; 7] = [
 /// The longest name that the modules take.
 const NAME_LENGTH: usize = 32;
 
-#[derive(Clone, Copy, clap::ValueEnum)]
-pub enum Platform {
-    /// Containers on this machine
-    Local,
-    /// Linux machines that already answer SSH
-    Hosts,
-    /// Machines that boot from the network
-    Metal,
-    /// EC2 instances in a new VPC
-    Aws,
-    /// Virtual machines on vCenter or ESXi
-    Vsphere,
-}
-
 pub struct Starter {
     pub files: FileSet,
     /// The lines that its `.gitignore` needs.
     pub ignored: Vec<&'static str>,
 }
 
-impl Platform {
-    pub fn starter(self, dir: &Path) -> Starter {
-        let (example, main) = match self {
-            Platform::Local => ("lab", include_str!("../examples/local/main.tf")),
-            Platform::Hosts => ("prod", include_str!("../examples/hosts/main.tf")),
-            Platform::Metal => ("rack", include_str!("../examples/metal/main.tf")),
-            Platform::Aws => ("prod", include_str!("../examples/aws/main.tf")),
-            Platform::Vsphere => ("prod", include_str!("../examples/vsphere/main.tf")),
-        };
-        let name = cluster_name(dir).unwrap_or(example.into());
-        let rename = |text: String, after| text.replace(&format!("\"{example}{after}"), &format!("\"{name}{after}"));
-        let main = ['"', '.'].into_iter().fold(main.into(), rename);
-        let mut starter = Starter { files: [(dir.join("main.tf"), main.into())].into(), ignored: IGNORED.into() };
-        if let Platform::Metal = self {
-            starter.files.insert(dir.join("nodes.csv"), include_bytes!("../examples/metal/nodes.csv").into());
-            starter.ignored.extend(include_str!("../examples/metal/.gitignore").lines());
+impl Starter {
+    pub fn new(platform: &Platform, dir: &Path) -> Starter {
+        let (old, new) = (platform.cluster, cluster_name(dir).unwrap_or(platform.cluster.into()));
+        let rename = |text: String, after| text.replace(&format!("\"{old}{after}"), &format!("\"{new}{after}"));
+        let mut starter = Starter { files: FileSet::new(), ignored: IGNORED.into() };
+        for &(file, text) in platform.example {
+            match file {
+                ".gitignore" => starter.ignored.extend(text.lines()),
+                _ => {
+                    drop(starter.files.insert(dir.join(file), ['"', '.'].into_iter().fold(text.into(), rename).into()))
+                }
+            }
         }
         starter
     }

@@ -1,20 +1,44 @@
-//! The built-in modules.
+//! The built-in modules, and the list of platforms.
+
+mod assembly;
+mod platforms;
 
 use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::OnceLock;
 
+use anyhow::{Context, Result};
 use include_dir::{Dir, include_dir};
+use kprov_lang::{Files, LocalFiles};
 
-static TEMPLATES: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR");
+use crate::assembly::{FOLDERS, Library, assemble};
+pub use crate::platforms::{PLATFORMS, Platform};
 
-/// The modules' files, by path.
+static EMBEDDED: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR");
+static MODULES: OnceLock<Library> = OnceLock::new();
+
+/// The modules' files, by `MODULE/PATH`.
 pub fn modules() -> BTreeMap<String, &'static [u8]> {
-    let mut files = BTreeMap::new();
-    embed(&TEMPLATES, &mut files);
-    files.retain(|path, _| !matches!(path.as_str(), "Cargo.toml" | "build.rs" | "lib.rs"));
-    files
+    let embedded = || {
+        let (mut sources, mut open) = (Library::new(), vec![&EMBEDDED]);
+        while let Some(dir) = open.pop() {
+            sources.extend(dir.files().map(|file| (file.path().to_string_lossy().into_owned(), file.contents())));
+            open.extend(dir.dirs());
+        }
+        assemble(&sources).expect("the embedded modules are sound")
+    };
+    MODULES.get_or_init(embedded).clone()
 }
 
-fn embed(dir: &Dir<'static>, files: &mut BTreeMap<String, &'static [u8]>) {
-    files.extend(dir.files().map(|file| (file.path().to_string_lossy().into_owned(), file.contents())));
-    dir.dirs().for_each(|child| embed(child, files));
+/// Takes the modules from a copy of this folder instead, if [`modules`] has not been called yet.
+pub fn read_from(dir: &Path) -> Result<()> {
+    let (disk, mut sources) = (LocalFiles { root: dir.into() }, Library::new());
+    for folder in FOLDERS.map(Path::new) {
+        anyhow::ensure!(dir.join(folder).is_dir(), "it has no folder {folder:?}; name a copy of kprov's templates/");
+        for path in disk.list(folder)?.into_iter().map(|path| folder.join(path)) {
+            let bytes = disk.read(&path).with_context(|| format!("cannot read {}", path.display()))?;
+            sources.insert(path.to_string_lossy().into_owned(), bytes.leak());
+        }
+    }
+    assemble(&sources).map(|modules| drop(MODULES.set(modules)))
 }

@@ -5,31 +5,38 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
+use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use kprov_kit::atomic::found;
 use kprov_lang::Diagnostic;
+use kprov_templates::{PLATFORMS, Platform};
 
 use super::Exit;
 use crate::new_files;
-use crate::starter::Platform;
+use crate::starter::Starter;
 use crate::terminal::one_line;
 
 #[derive(clap::Args)]
 pub struct Arguments {
     /// Where the nodes run
-    #[arg(value_enum, ignore_case = true)]
-    platform: Platform,
+    #[arg(value_parser = platforms(), ignore_case = true)]
+    platform: &'static Platform,
 
     /// The directory to write in. The cluster is named after it
     #[arg(value_hint = clap::ValueHint::DirPath)]
     dir: PathBuf,
 }
 
+fn platforms() -> impl TypedValueParser<Value = &'static Platform> {
+    let names = PossibleValuesParser::new(PLATFORMS.iter().map(|it| PossibleValue::new(it.name).help(it.about)));
+    names.try_map(|name| PLATFORMS.iter().find(|it| it.name.eq_ignore_ascii_case(&name)).ok_or("no such platform"))
+}
+
 pub fn run(Arguments { platform, dir }: &Arguments) -> Result<Exit> {
-    if matches!(platform, Platform::Aws) && !cfg!(feature = "aws") {
+    if platform.name == "aws" && !cfg!(feature = "aws") {
         let error = Diagnostic::error("this kprov was built without AWS");
         bail!(error.help("build it again without `--no-default-features`"));
     }
-    let starter = platform.starter(dir);
+    let starter = Starter::new(platform, dir);
     let entries = found(fs::read_dir(dir)).with_context(|| format!("cannot list {}", dir.display()))?;
     for entry in entries.into_iter().flatten() {
         let path = entry?.path();

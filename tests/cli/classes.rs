@@ -23,7 +23,7 @@ fn every_input_of_every_module_has_a_class() {
 
 #[test]
 fn the_manual_lists_the_fixed_flags() {
-    let source = fs::read(checkout().join("templates/kubernetes/fixed.tf")).unwrap();
+    let source = fs::read(checkout().join("templates/parts/kubernetes/fixed.tf")).unwrap();
     let locals = &kprov_lang::parse_file("fixed.tf", &source).unwrap().blocks[0].body.attributes;
     let local = |name: &str| locals.iter().find(|local| &*local.name == name).unwrap().expr.constant().unwrap();
     let cell = |names: &kprov_lang::Value| {

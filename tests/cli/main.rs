@@ -43,6 +43,7 @@ mod serve_images;
 mod serve_peers;
 mod serve_store;
 mod state;
+mod templates;
 mod tls;
 mod validate;
 mod versions;

@@ -10,7 +10,7 @@ fn git(project: &Project, arguments: &[&str]) -> Run {
 
 #[test]
 fn each_starter_validates_and_is_named_after_its_directory() {
-    for platform in ["local", "hosts", "metal", "aws", "vsphere"] {
+    for platform in kprov_templates::PLATFORMS.iter().map(|platform| platform.name) {
         let project = Project::new("");
         let run = project.run(&["new", &platform.to_uppercase(), "a/Prod EU_1/"]);
         if platform == "aws" && !cfg!(feature = "aws") {

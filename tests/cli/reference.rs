@@ -4,7 +4,6 @@ use std::fmt::Write;
 
 use kprov_planner::provider::{Attr, Registry, Schema};
 
-const PLATFORMS: [&str; 5] = ["local", "hosts", "metal", "aws", "vsphere"];
 const SHARED: &str = "cluster_variables.tf";
 
 fn cell(text: &str) -> String {
@@ -66,7 +65,7 @@ fn reference() -> String {
         .to_owned();
     let is_shared = |path: &str| path.ends_with(SHARED) || path.ends_with("/cluster.tf");
     module(&mut out, "Every platform", &registry, |path| path.starts_with("local/") && is_shared(path));
-    for platform in PLATFORMS {
+    for platform in kprov_templates::PLATFORMS.iter().map(|platform| platform.name) {
         module(&mut out, &format!("`kprov/{platform}`"), &registry, |path| {
             path.starts_with(&format!("{platform}/")) && !is_shared(path)
         });

@@ -176,7 +176,7 @@ fn a_certificate_that_nothing_copies_fails_the_plan() {
 
     let copy = "resource \"host_file\" \"certificate\" {\n  for_each = ";
     let without = r#"{ for key, leaf in local.certificates : key => leaf if key != "e2/etcd-server" }"#;
-    project.edit("modules/kubernetes/pki.tf", &format!("{copy}local.certificates"), &format!("{copy}{without}"));
+    project.edit("modules/parts/kubernetes/pki.tf", &format!("{copy}local.certificates"), &format!("{copy}{without}"));
     project.run(&["plan"]).fails().says("/etc/kubernetes/pki/etcd/server.crt on e2.planned.test").says("etcd.service");
 }
 

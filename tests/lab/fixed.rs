@@ -25,7 +25,8 @@ fn plan_with(lab: &Lab, setting: &str, flags: &[&str]) -> Run {
 
 /// The inputs of `kprov/local` that say they are fixed.
 fn fixed_inputs() -> BTreeSet<String> {
-    let files = ["main.tf", "cluster_variables.tf"].map(|name| checkout().join("templates/local").join(name));
+    let files =
+        ["platforms/local/main.tf", "shared/cluster_variables.tf"].map(|name| checkout().join("templates").join(name));
     let blocks = files.iter().flat_map(|path| kprov_lang::parse_file("a.tf", &fs::read(path).unwrap()).unwrap().blocks);
     let is_fixed =
         |argument: &kprov_lang::Attribute| &*argument.name == "change" && argument.expr.span().text() == "\"fixed\"";

@@ -52,8 +52,12 @@ fn assert_untouched(project: &Project, plan: Run) -> Run {
 fn with_other_ignition(project: Project) -> Project {
     let modules = project.path("later-release");
     sh(&format!("cp -rL {:?} {modules:?}", checkout().join("templates"))).ok();
-    project.edit("later-release/flatcar/main.tf", "REBOOT_STRATEGY=off", "REBOOT_STRATEGY=off\\nGROUP=stable");
-    project.edit("later-release/flatcar/main.tf", "\"/etc/hostname\" =", "\"/etc/later\" = \"\"\n\"/etc/hostname\" =");
+    project.edit("later-release/parts/flatcar/main.tf", "REBOOT_STRATEGY=off", "REBOOT_STRATEGY=off\\nGROUP=stable");
+    project.edit(
+        "later-release/parts/flatcar/main.tf",
+        "\"/etc/hostname\" =",
+        "\"/etc/later\" = \"\"\n\"/etc/hostname\" =",
+    );
     project.env("KPROV_MODULES_DIR", modules.to_str().unwrap())
 }
 

@@ -76,7 +76,11 @@ fn machines_outlast_new_keys_a_later_release_and_a_missing_state_and_stay_in_the
 
     let modules = project.path("later-release");
     sh(&format!("cp -rL {:?} {modules:?}", checkout().join("templates"))).ok();
-    project.edit("later-release/flatcar/main.tf", "\"/etc/hostname\" =", "\"/etc/later\" = \"\"\n\"/etc/hostname\" =");
+    project.edit(
+        "later-release/parts/flatcar/main.tf",
+        "\"/etc/hostname\" =",
+        "\"/etc/later\" = \"\"\n\"/etc/hostname\" =",
+    );
     let project = project.env("KPROV_MODULES_DIR", modules.to_str().unwrap());
     project.edit("main.tf", "image  ", "ssh_authorized_keys = [\"ssh-ed25519 AAAAnew\"]\nimage  ");
     project.run(&["apply", "-auto-approve", MACHINES]).ok().says("0 added, 0 changed, 0 destroyed");

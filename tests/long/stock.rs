@@ -147,7 +147,7 @@ fn traces(guest: &Guest) -> Vec<(&'static str, String)> {
 
 /// Every version of an image in kprov's table of defaults. The registry serves the lab's build under each.
 fn default_versions(image: &str) -> BTreeSet<String> {
-    let table = fs::read_to_string(checkout().join("templates/kubernetes/versions.tf")).unwrap();
+    let table = fs::read_to_string(checkout().join("templates/parts/kubernetes/versions.tf")).unwrap();
     let entry = format!(" {image} = \"");
     let versions: BTreeSet<_> =
         table.split(&entry).skip(1).map(|rest| rest.split('"').next().unwrap().into()).collect();

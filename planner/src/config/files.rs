@@ -18,8 +18,6 @@ pub(super) const BUILT_IN: &str = "/kprov:built-in";
 pub(crate) struct Tree {
     local: LocalFiles,
     library: ModuleLibrary,
-    /// A directory that stands in for the built-in modules, for working on them without rebuilding.
-    library_dir: Option<PathBuf>,
     recording: Mutex<Recording>,
     bytes_read: AtomicUsize,
 }
@@ -50,14 +48,7 @@ enum Place {
 
 impl Tree {
     pub fn new(root: PathBuf, library: ModuleLibrary) -> Tree {
-        let library_dir = std::env::var_os("KPROV_MODULES_DIR").filter(|dir| !dir.is_empty()).map(PathBuf::from);
-        Tree {
-            local: LocalFiles { root },
-            library,
-            library_dir,
-            recording: Mutex::default(),
-            bytes_read: AtomicUsize::new(0),
-        }
+        Tree { local: LocalFiles { root }, library, recording: Mutex::default(), bytes_read: AtomicUsize::new(0) }
     }
 
     pub fn replaying(self, recording: Recording) -> Tree {
@@ -83,10 +74,9 @@ impl Tree {
     }
 
     fn place(&self, path: &Path) -> Place {
-        match (normalize(path).strip_prefix(BUILT_IN), &self.library_dir) {
-            (Ok(inside), Some(dir)) => Place::Disk(dir.join(inside)),
-            (Ok(inside), None) => Place::Library(inside.to_string_lossy().into_owned()),
-            (Err(_), _) => Place::Disk(path.to_owned()),
+        match normalize(path).strip_prefix(BUILT_IN) {
+            Ok(inside) => Place::Library(inside.to_string_lossy().into_owned()),
+            Err(_) => Place::Disk(path.to_owned()),
         }
     }
 
@@ -122,8 +112,6 @@ impl Tree {
         let mut names: Vec<_> = modules.filter_map(|path| Some(path.parent()?.to_str()?.to_owned())).collect();
         names.sort();
         names.dedup();
-        // Such a folder holds parts of modules.
-        names.retain(|name| !name.starts_with('_'));
         names
     }
 }

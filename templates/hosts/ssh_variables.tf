@@ -1,1 +1,0 @@
-../_platform/ssh_variables.tf

@@ -1,1 +1,0 @@
-../_platform/bastion.tf

@@ -1,1 +1,0 @@
-../_platform/cluster.tf

@@ -1,1 +1,0 @@
-../kubernetes/cluster_variables.tf

@@ -1,0 +1,89 @@
+# The hand-over from a platform to the shared Kubernetes module. Each platform has this file, and
+# defines var.nodes, ssh_host.node, local.addresses and local.platform.
+
+module "topology" {
+  source = "kprov/topology"
+
+  name                    = var.name
+  domain                  = var.domain
+  api_name                = var.api_name
+  max_unavailable_workers = var.max_unavailable_workers
+
+  nodes = {
+    for name, node in var.nodes : name => {
+      #forward node.hcl
+
+      fqdn    = try(node.fqdn, null)
+      address = try(node.address, null)
+      arch    = try(node.arch, null)
+    }
+  }
+}
+
+module "kubernetes" {
+  source = "kprov/kubernetes"
+
+  nodes     = module.topology.nodes
+  hosts     = { for name, _ in var.nodes : name => ssh_host.node[name].id }
+  addresses = local.addresses
+  platform  = local.platform
+  api_name  = module.topology.api_name
+  etcd_name = module.topology.etcd_name
+
+  name                    = var.name
+  domain                  = var.domain
+  kubernetes_version      = var.kubernetes_version
+  versions                = var.versions
+  binaries                = var.binaries
+  images                  = var.images
+  control_plane           = var.control_plane
+  kubeadm                 = var.kubeadm
+  container_runtime       = var.container_runtime
+  containerd_settings     = var.containerd_settings
+  cni_plugins             = var.cni_plugins
+  etcd_discovery          = var.etcd_discovery
+  api_extra_names         = var.api_extra_names
+  qualified_node_names    = var.qualified_node_names
+  pod_network             = var.pod_network
+  pod_cidr                = var.pod_cidr
+  node_prefix_length      = var.node_prefix_length
+  service_cidr            = var.service_cidr
+  cluster_domain          = var.cluster_domain
+  extra_flags             = var.extra_flags
+  kubelet_config          = var.kubelet_config
+  api_server_files        = var.api_server_files
+  oidc                    = var.oidc
+  addons                  = var.addons
+  certificate_authorities = var.certificate_authorities
+  certificates            = var.certificates
+  timeout                 = var.timeout
+}
+
+output "kubeconfig" {
+  description = "An administrator's kubeconfig."
+  value       = module.kubernetes.kubeconfig
+  sensitive   = true
+}
+
+output "api_endpoint" {
+  description = "The URL of the Kubernetes API, as the kubeconfig has it."
+  value       = module.kubernetes.api_endpoint
+}
+
+output "ca_cert_pem" {
+  description = "The certificates that verify the Kubernetes API."
+  value       = module.kubernetes.ca_cert_pem
+}
+
+output "kubernetes_cluster_id" {
+  description = "The cluster argument for your own kubernetes_manifests."
+  value       = module.kubernetes.kubernetes_cluster_id
+}
+
+output "nodes" {
+  description = "Each node's fqdn, roles and address, and the host argument for your own host resources."
+  value = {
+    for name, node in module.topology.nodes :
+    name => { fqdn = node.fqdn, roles = node.roles, address = local.addresses[name], host = ssh_host.node[name].id }
+  }
+}

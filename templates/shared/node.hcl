@@ -1,0 +1,3 @@
+roles  = set(string)
+labels = optional(map(string))
+taints = optional(list(string))
