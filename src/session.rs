@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use anyhow::{Context, Result};
 use kprov_cluster::diagnosis::Subject;
-use kprov_planner::provider::Registry;
+use kprov_contract::Registry;
 use kprov_planner::{CancellationToken, Engine, Events, Options, Plan, SavedPlan};
 use kprov_state::{Condition, Keys, PlanFile, State, Store};
 use tokio::runtime::Runtime;

@@ -1,6 +1,6 @@
 //! The codes that only the checks and the built-in modules raise. Each has an entry in `docs/troubleshooting.md`.
 
-use kprov_planner::provider::Code;
+use kprov_contract::Code;
 
 const FLAGS: &[&str] = &["extra_flags"];
 

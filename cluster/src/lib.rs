@@ -4,7 +4,7 @@ mod checks;
 mod codes;
 pub mod diagnosis;
 
-use kprov_planner::provider::Registry;
+use kprov_contract::Registry;
 
 /// Everything that this build of kprov offers.
 pub fn registry() -> Registry {

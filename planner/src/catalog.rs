@@ -6,9 +6,11 @@ use std::sync::{Arc, OnceLock};
 
 use anyhow::{Context, Result, bail};
 use kprov_lang::{Diagnostic, Span, Str, Value};
+use kprov_state::{Object, ObjectKey};
 use tokio::sync::{OnceCell, Semaphore};
 
-use crate::provider::{DataSource, Provider, Provisioner, Registry, Resource, Role, Schema};
+use kprov_contract::dynamic::{DataSource, Provisioner, Resource};
+use kprov_contract::{Attester, Poll, Provider, Registry, Role, Schema, World};
 
 /// One provider configuration.
 pub(crate) struct Client {
@@ -75,9 +77,28 @@ impl Kind {
         matches!(self.role(), Role::Connection | Role::Container | Role::Remains)
     }
 
+    /// Shows an object to providers, unless none can be looking for it.
+    pub fn track(&self, world: &World, key: &ObjectKey, object: &Arc<Object>) {
+        if self.role() != Role::Logical || !object.provides.is_empty() {
+            world.put(key, object, self.is_named());
+        }
+    }
+
+    pub fn attester(self: Arc<Self>) -> Option<Arc<dyn Attester>> {
+        self.resource().attests().then_some(self)
+    }
+
     /// The ID of the object that `value` lives in.
     pub fn container_id<'a>(&self, value: &'a Value) -> Option<&'a str> {
         self.schema.attributes.iter().filter(|attr| attr.container).find_map(|attr| value.attr(attr.name).as_str())
+    }
+}
+
+#[async_trait::async_trait]
+impl Attester for Kind {
+    async fn attest(&self, ctx: &kprov_contract::Context, machine: &Value) -> Result<Poll<String>> {
+        self.client.connect(ctx.dir()).await?;
+        self.resource().attest(ctx, machine).await
     }
 }
 
@@ -172,8 +193,9 @@ impl<'a> Catalog<'a> {
 }
 
 fn open(key: Str, provider: Arc<dyn Provider>) -> (Arc<Client>, Kinds) {
-    let resources = provider.resources().into_iter().map(|r| (false, r.schema(), Handler::Resource(r)));
-    let data = provider.data_sources().into_iter().map(|d| (true, d.schema(), Handler::Data(d)));
+    let offers = provider.clone().offers();
+    let resources = offers.resources.into_iter().map(|(_, r)| (false, r.schema(), Handler::Resource(r)));
+    let data = offers.data_sources.into_iter().map(|(_, d)| (true, d.schema(), Handler::Data(d)));
     let slots = Arc::new(Semaphore::new(provider.concurrency().max(1)));
     let client = Arc::new(Client { key, provider, config: OnceLock::new(), slots, configured: OnceCell::new() });
     let kinds = resources

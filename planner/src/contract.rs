@@ -2,8 +2,8 @@
 
 use kprov_lang::{Diagnostic, Kind as Shape, Path, Step, Type, Value};
 
-use crate::provider::{Attr, Interrupted, Nesting, Schema};
 use crate::secrecy::{self, redact};
+use kprov_contract::{Attr, Interrupted, Nesting, Schema};
 
 /// A provider's object in the schema's exact shape, with the sensitivity that `like` has and all that follows from that.
 pub(crate) fn conform(schema: &Schema, value: &Value, like: &Value) -> Result<Value, Diagnostic> {

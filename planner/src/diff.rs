@@ -4,8 +4,9 @@ use kprov_lang::{Diagnostic, Kind as Shape, Path, Step, Str, Value};
 
 use crate::catalog::Kind;
 use crate::config::ResourceBlock;
-use crate::provider::{Attr, Draft, Effects, Nesting, Related, World};
 use crate::{contract, secrecy};
+use kprov_contract::dynamic::Draft;
+use kprov_contract::{Attr, Effects, Nesting, Related, Trigger, World};
 
 /// Everything that an instance's plan is a function of.
 #[derive(Clone, Copy)]
@@ -15,7 +16,7 @@ pub(crate) struct Question<'a> {
     pub config: &'a Value,
     pub prior: Option<&'a Value>,
     pub related: &'a Related,
-    pub triggers: &'a [Str],
+    pub triggers: &'a [Trigger],
     pub now: jiff::Timestamp,
     pub world: &'a World,
 }

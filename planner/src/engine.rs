@@ -14,10 +14,10 @@ use crate::catalog::Catalog;
 use crate::config::{self, Module, Tree};
 use crate::evaluate::{Evaluator, Run};
 use crate::limits::STACK_BYTES;
-use crate::provider::{ModuleLibrary, Premises, Registry, World};
 use crate::refresh::Priors;
 use crate::saved::{self, Tape};
 use crate::{Events, GitSource, Journal, Migration, Mode, Plan, SavedPlan, Selector, apply, migrate, pins, planning};
+use kprov_contract::{ModuleLibrary, Registry, World};
 
 /// A value for a root variable. Later ones win.
 #[derive(Clone, Serialize, Deserialize)]
@@ -210,7 +210,7 @@ impl Engine {
     pub fn evaluate(&self, state: &State, inputs: &[Input], expr: &Expr) -> Result<Value, Diagnostics> {
         let options = Options { inputs: inputs.to_vec(), skip_refresh: true, ..Options::default() };
         self.with_run(&options, Tape::default(), false, |run| {
-            run.world.premises.get_or_init(|| Premises::new(run.root, state, &options));
+            run.world.premises.get_or_init(|| crate::premises::premises(run.root, state, &options));
             let mut catalog = Catalog::new(&self.registry);
             let priors = Priors::new(run.root, state, &mut catalog, run.world.clone(), run.tape.clone())?;
             Evaluator::new(run, catalog, priors).evaluate_one(expr)

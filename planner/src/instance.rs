@@ -7,10 +7,11 @@ use kprov_state::{Dependency, Object};
 
 use crate::catalog::Kind;
 use crate::config::ResourceBlock;
-use crate::provider::code::DATA_LOSS;
-use crate::provider::{Code, Disruption, Effects, Fact, Harm, Provisioner};
-use crate::standing::how_to_waive;
 use crate::{Action, Change};
+use kprov_contract::dynamic::Provisioner;
+use kprov_contract::standing::how_to_waive;
+use kprov_contract::{Code, Disruption, Effects, Fact, Harm};
+use kprov_contract::{Trigger, code::DATA_LOSS};
 
 /// Stands at the same index as its [`crate::Change`].
 pub(crate) struct Instance {
@@ -20,7 +21,7 @@ pub(crate) struct Instance {
     /// `None` once the configuration no longer has it.
     pub wanted: Option<Wanted>,
     /// Why it must be updated whatever its attributes are.
-    pub triggers: Vec<Str>,
+    pub triggers: Vec<Trigger>,
     pub create_first: bool,
     pub removal: Removal,
     /// What its block's `disrupts` says.
@@ -108,7 +109,7 @@ impl Instance {
             provider: change.provider.clone(),
             attributes,
             dependencies: self.dependencies.clone(),
-            provides: effects.provides.iter().map(|provision| provision.fact.0.clone()).collect(),
+            provides: effects.provides.iter().map(|provision| provision.fact.phrase().clone()).collect(),
             unit: change.unit.clone(),
             pending: Vec::new(),
             tainted: false,

@@ -1,25 +1,17 @@
 //! Hashes of the local files that a saved plan's steps will read, so that they read what was reviewed.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::{fs, io};
 
 use kprov_lang::{Diagnostic, Value};
 use sha2::{Digest, Sha256};
 
-use crate::provider::Attr;
 use crate::{Action, Plan};
+use kprov_contract::{Attr, local_path};
 
 /// By the path as written.
 pub(crate) type Pins = BTreeMap<String, String>;
-
-/// A path on the workstation, relative to the root module or to `~/`.
-pub fn local_path(root: &Path, written: &str) -> PathBuf {
-    match written.strip_prefix("~/").zip(std::env::home_dir()) {
-        Some((inside, home)) => home.join(inside),
-        None => root.join(written),
-    }
-}
 
 /// Leaves out what cannot be read yet, since an earlier step may make it.
 pub(crate) fn take(plan: &Plan, root: &Path) -> Pins {

@@ -2,17 +2,10 @@
 
 use std::sync::Arc;
 
-use kprov_lang::{Diagnostic, Path, Span, Str, Value};
-use kprov_state::{Address, Object, ObjectKey, Record, Unit};
+use kprov_lang::{Diagnostic, Str, Value};
+use kprov_state::Unit;
 
-use crate::Graph;
-use crate::provider::{Effects, Harm, Related};
-use crate::standing::Standing;
-
-/// The trigger of an update that finishes an interrupted or failed step.
-pub const UNFINISHED: &str = "an earlier run left it unfinished";
-/// The trigger of an update that repairs an object whose read said it was failing.
-pub const FAILING: &str = "it is failing";
+use crate::{Change, Drift, Graph, Remains, Wave};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -24,181 +17,11 @@ pub enum Mode {
     RefreshOnly,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Action {
-    NoOp,
-    Create,
-    Update,
-    Replace {
-        create_first: bool,
-    },
-    Delete,
-    /// Leaves state without being contacted. The notes say why.
-    Forget,
-    /// A data source that can be read only during apply.
-    Read,
-    /// It could not be read. Apply reads it again, and fails unless it is as configured.
-    Verify,
-}
-
-/// What refresh learnt about an object's condition.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub enum Health {
-    #[default]
-    Fine,
-    Failing(String),
-    Unreachable(String),
-}
-
-#[derive(Clone, Debug)]
-pub struct Change {
-    pub object: ObjectKey,
-    /// The provider configuration: `aws`, or `aws.west`.
-    pub provider: Str,
-    pub action: Action,
-    /// Its address in state, if the plan renames it.
-    pub moved_from: Option<Address>,
-    /// The ID that the plan imports it by.
-    pub imported: Option<String>,
-    /// The refreshed object.
-    pub before: Option<Value>,
-    /// The planned object.
-    pub after: Option<Value>,
-    /// The attributes that force a replacement.
-    pub replace_paths: Vec<Path>,
-    /// Why it is replaced or updated, where the diff doesn't show it.
-    pub reasons: Vec<String>,
-    /// What [`crate::provider::Context::triggers`] will hold, as far as the plan can tell.
-    pub triggers: Vec<Str>,
-    /// Only unknown values call for its replacement. Apply learns them first, and may then keep it.
-    pub tentative: bool,
-    /// The old object is destroyed by the deletion of its container, without being contacted.
-    pub goes_with_container: bool,
-    pub health: Health,
-    /// For a replacement or deletion, `disruptions` includes what the deletion disrupts.
-    pub effects: Effects,
-    pub related: Related,
-    pub unit: Option<Arc<Unit>>,
-    /// Its block, if it still has one.
-    pub span: Option<Span>,
-    /// Its block, or the user's own module call where the block is in a built-in module.
-    pub user_span: Option<Span>,
-    pub(crate) standing: Arc<Standing>,
-}
-
-impl Change {
-    pub(crate) fn unchanged(object: ObjectKey, provider: Str) -> Change {
-        Change {
-            object,
-            provider,
-            action: Action::NoOp,
-            moved_from: None,
-            imported: None,
-            before: None,
-            after: None,
-            replace_paths: Vec::new(),
-            reasons: Vec::new(),
-            triggers: Vec::new(),
-            tentative: false,
-            goes_with_container: false,
-            health: Health::Fine,
-            effects: Effects::default(),
-            related: Related::default(),
-            unit: None,
-            span: None,
-            user_span: None,
-            standing: Arc::default(),
-        }
-    }
-
-    /// The record that stores a data source's answer.
-    pub(crate) fn remembering(&self, answer: &Value) -> Record {
-        Record::Put(self.object.clone(), Arc::new(Object::new(self.provider.clone(), answer.without_sources())))
-    }
-
-    /// Whether a plan should show it.
-    pub fn matters(&self) -> bool {
-        self.action != Action::NoOp || self.moved_from.is_some() || self.imported.is_some()
-    }
-
-    /// Whether it creates or changes an object.
-    pub fn puts(&self) -> bool {
-        matches!(self.action, Action::Create | Action::Update | Action::Replace { .. })
-    }
-
-    /// Whether the object that exists now leaves state.
-    pub fn removes(&self) -> bool {
-        matches!(self.action, Action::Delete | Action::Forget | Action::Replace { .. })
-    }
-
-    pub fn causes(&self, harm: Harm) -> bool {
-        self.effects.disruptions.iter().any(|disruption| disruption.harm == harm)
-    }
-
-    /// Says which object an error is about, and points at the user's own line if it has no place.
-    pub fn blame(&self, mut error: Diagnostic) -> Diagnostic {
-        error.message = format!("{}: {}", self.object, error.message);
-        self.place(error)
-    }
-
-    pub(crate) fn place(&self, error: Diagnostic) -> Diagnostic {
-        self.user_span.iter().fold(self.standing.place(error), Diagnostic::at)
-    }
-}
-
 #[derive(Clone, Debug)]
 pub struct OutputChange {
     pub name: Str,
     pub before: Option<Value>,
     pub after: Option<Value>,
-}
-
-/// A difference between state and the world.
-#[derive(Clone, Debug)]
-pub struct Drift {
-    pub object: ObjectKey,
-    pub stored: Value,
-    /// `None` when it is gone. The same as `stored` when it is only failing or unreachable.
-    pub found: Option<Value>,
-    pub health: Health,
-    /// The vanished container that took it along.
-    pub gone_with: Option<ObjectKey>,
-}
-
-/// An object of the role [`crate::provider::Role::Remains`] that outlasts the plan, or that it leaves.
-#[derive(Clone, Debug)]
-pub struct Remains {
-    pub key: ObjectKey,
-    pub object: Arc<Object>,
-    pub health: Health,
-}
-
-/// Units that are disrupted together. A cluster's waves run one after another.
-#[derive(Clone, Debug)]
-pub struct Wave {
-    pub cluster: Str,
-    pub turns: Vec<Turn>,
-}
-
-#[derive(Clone, Debug)]
-pub struct Turn {
-    pub unit: Arc<Unit>,
-    pub kind: TurnKind,
-    /// Its disruptive changes, as indexes into [`Plan::changes`].
-    pub changes: Vec<usize>,
-    /// What providers say of it, such as the quorum that remains.
-    pub notes: Vec<String>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum TurnKind {
-    /// None of its gates holds, so there is nothing to lose. All such units go first, together.
-    Down,
-    /// Some of its gates fail.
-    Degraded,
-    Added,
-    Changed,
-    Removed,
 }
 
 pub struct Plan {
@@ -225,8 +48,7 @@ impl Plan {
         change.unit.as_ref().map(|unit| self.inner.world.secrets.shown(unit))
     }
 
-    /// The changes whose objects are of this type.
-    pub fn changes_of<'a>(&'a self, kind: &'a str) -> impl Iterator<Item = &'a Change> {
-        self.changes.iter().filter(move |change| &*change.object.address.kind == kind)
+    pub fn view(&self) -> kprov_contract::Plan<'_> {
+        kprov_contract::Plan { changes: &self.changes, drift: &self.drift, remains: &self.remains, waves: &self.waves }
     }
 }

@@ -11,9 +11,9 @@ use kprov_state::{Address, Intent, Object, ObjectKey, State};
 use crate::catalog::{Catalog, Client, Kind};
 use crate::config::Module;
 use crate::migrate::agrees;
-use crate::provider::{Context, Observed, ReadRequest, Role, World};
 use crate::saved::Tape;
-use crate::{Drift, Event, Health, UNFINISHED, contract, secrecy};
+use crate::{Drift, Event, Health, contract, secrecy};
+use kprov_contract::{Context, Observed, ReadRequest, Role, Trigger, World};
 
 /// A stored object, and what became of it.
 pub(crate) struct Prior {
@@ -80,7 +80,7 @@ impl Priors {
         if let Some(id) = value.attr("id").as_str().filter(|_| kind.is_named()) {
             self.named.insert(id.into(), key.clone());
         }
-        self.world.track(&key, &stored, &kind);
+        kind.track(&self.world, &key, &stored);
         let found = Some(stored.attributes.clone());
         self.objects.insert(key, Prior { kind, stored, found, health: Health::Fine, gone_with: None });
         Ok(())
@@ -133,7 +133,11 @@ impl Priors {
                     if let Some(old) = self.objects.remove(&key) {
                         self.insert(deposed(&address, &intent.key), old.kind, old.stored)?;
                     }
-                    let object = Object { attributes, pending: vec![UNFINISHED.into()], ..intent.object.clone() };
+                    let object = Object {
+                        attributes,
+                        pending: vec![Trigger::Unfinished.stored().into()],
+                        ..intent.object.clone()
+                    };
                     self.insert(key, kind, Arc::new(object))?;
                     self.intents.remove(&address);
                 }
@@ -232,10 +236,10 @@ impl Priors {
         let value = contract::conform(&prior.kind.schema, &value, stored)?;
         contract::check_known(&prior.kind.schema, &value)?;
         if value != *stored {
-            self.world.track(
+            prior.kind.track(
+                &self.world,
                 key,
                 &Arc::new(Object { attributes: value.clone(), ..(*prior.stored).clone() }),
-                &prior.kind,
             );
             prior.found = Some(value);
         }

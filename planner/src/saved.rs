@@ -16,8 +16,8 @@ use sha2::{Digest, Sha256};
 use crate::catalog::Client;
 use crate::config::Recording;
 use crate::pins::Pins;
-use crate::provider::Observed;
 use crate::{Options, Plan, contract};
+use kprov_contract::Observed;
 
 /// All that a plan was made from, but the state. It holds secrets.
 #[derive(Serialize, Deserialize)]

@@ -10,9 +10,9 @@ use petgraph::visit::EdgeRef;
 
 use crate::evaluate::leaves_of;
 use crate::instance::{Instance, Removal};
-use crate::provider::Role;
 use crate::refresh::Priors;
 use crate::{Action, Change, EdgeKind, Mode, Node, Plan, Selector};
+use kprov_contract::Role;
 
 /// What could not be evaluated, because a `count` or `for_each` is unknown. The targets may not need it.
 #[derive(Default)]

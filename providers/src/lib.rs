@@ -1,6 +1,6 @@
 //! The built-in providers and modules.
 
-use kprov_planner::provider::Registry;
+use kprov_contract::Registry;
 
 /// Every family of providers, and the modules.
 pub fn registry() -> Registry {

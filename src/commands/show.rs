@@ -36,7 +36,7 @@ pub fn run(arguments: &Arguments) -> Result<Exit> {
         if arguments.json {
             render::json::state(&state, arguments.show_sensitive).print();
         } else {
-            terminal::print(&render::state::text(&state, &kprov_planner::SecretNames::of(&state)));
+            terminal::print(&render::state::text(&state, &kprov_contract::secrecy::SecretNames::of(&state)));
         }
         return Ok(Exit::Success);
     };

@@ -1,7 +1,7 @@
 //! `kprov ssh`.
 
 use anyhow::Result;
-use kprov_planner::provider::Context;
+use kprov_contract::Context;
 
 use super::Exit;
 use crate::session;

@@ -134,7 +134,7 @@ fn list(within: &[Selector]) -> Result<()> {
 fn show(within: &Selector) -> Result<()> {
     let mut state = session::read_state()?;
     let keys = select(&state, std::slice::from_ref(within))?;
-    let names = kprov_planner::SecretNames::of(&state);
+    let names = kprov_contract::secrecy::SecretNames::of(&state);
     state.objects.retain(|key, _| keys.contains(key));
     state.intents.retain(|address, _| within.contains(address));
     state.outputs.clear();

@@ -1,7 +1,7 @@
 //! State, for a person to read.
 
+use kprov_contract::secrecy::SecretNames;
 use kprov_lang::Value;
-use kprov_planner::SecretNames;
 use kprov_state::{Object, ObjectKey, State};
 
 use super::{block_header, value};

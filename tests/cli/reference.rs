@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use kprov_planner::provider::{Attr, Registry, Schema};
+use kprov_contract::{Attr, Registry, Schema};
 
 const SHARED: &str = "cluster_variables.tf";
 

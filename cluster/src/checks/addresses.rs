@@ -4,10 +4,10 @@ use std::collections::HashMap;
 use std::net::IpAddr;
 use std::sync::{Arc, Mutex};
 
+use kprov_contract::{Code, Look, Review};
 use kprov_kit::attrs::Attrs;
 use kprov_kit::mac::normalize_mac;
 use kprov_lang::{Diagnostic, Value};
-use kprov_planner::provider::{Code, Look, Review};
 
 use super::{flags, host_of, public};
 use crate::codes::{BARE_NAME, DUPLICATE_ADDRESS, DUPLICATE_MAC, DUPLICATE_NAME};

@@ -4,10 +4,10 @@ use std::collections::HashMap;
 use std::net::IpAddr;
 use std::sync::Arc;
 
+use kprov_contract::{Look, Review};
 use kprov_kit::attrs::Attrs;
 use kprov_kit::unit_file::Flags;
 use kprov_lang::{Diagnostic, Value};
-use kprov_planner::provider::{Look, Review};
 use kprov_ssh::unit_name;
 
 use super::material::Usage::{Client, Server};

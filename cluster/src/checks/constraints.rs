@@ -5,9 +5,9 @@ use std::sync::{Arc, Mutex};
 
 use anyhow::Result;
 use jiff::{SignedDuration, Timestamp};
+use kprov_contract::Review;
 use kprov_kit::tls::AltNames;
 use kprov_kit::tls::x509::{self, Authority};
-use kprov_planner::provider::Review;
 use openssl::stack::Stack;
 use openssl::x509::store::X509StoreBuilder;
 use openssl::x509::verify::X509VerifyFlags;

@@ -3,10 +3,10 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
+use kprov_contract::{Look, Review};
 use kprov_kit::attrs::Attrs;
 use kprov_kit::dns::data::fold;
 use kprov_lang::{Diagnostic, Value};
-use kprov_planner::provider::{Look, Review};
 
 use super::{host_of, public};
 use crate::codes::{SRV_MEMBERS, SRV_TARGET};

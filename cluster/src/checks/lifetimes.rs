@@ -4,10 +4,10 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
 use jiff::{SignedDuration, Timestamp};
+use kprov_contract::{Look, Review};
 use kprov_kit::attrs::Attrs;
 use kprov_kit::tls::x509;
 use kprov_lang::Value;
-use kprov_planner::provider::{Look, Review};
 
 use super::material::Material;
 use crate::codes::OUTLIVES_CA;

@@ -2,10 +2,10 @@
 //!
 //! Each question has the answer `None` while it cannot be told.
 
+use kprov_contract::{Look, Planned};
 use kprov_kit::attrs::Attrs;
 use kprov_kit::tls::{AltNames, x509};
 use kprov_lang::{Str, Value};
-use kprov_planner::provider::{Look, Planned};
 use openssl::x509::X509;
 
 const KEY: &str = "tls_private_key";

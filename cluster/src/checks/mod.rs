@@ -10,9 +10,9 @@ mod ranges;
 mod topology;
 mod user_data;
 
+use kprov_contract::{Look, Registry};
 use kprov_kit::unit_file::Flags;
 use kprov_lang::Value;
-use kprov_planner::provider::{Look, Registry};
 
 pub fn register(registry: &mut Registry) {
     registry.checks = vec![

@@ -4,10 +4,10 @@ use std::collections::HashMap;
 use std::net::IpAddr;
 
 use ipnet::IpNet;
+use kprov_contract::{Look, Review};
 use kprov_kit::attrs::Attrs;
 use kprov_kit::unit_file::Flags;
 use kprov_lang::Diagnostic;
-use kprov_planner::provider::{Look, Review};
 
 use super::{flags, public};
 use crate::codes::{POD_RANGE_SIZE, RANGE_OVERLAP};

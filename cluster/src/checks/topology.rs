@@ -3,8 +3,8 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, Mutex};
 
+use kprov_contract::{Look, Review};
 use kprov_kit::version::Version;
-use kprov_planner::provider::{Look, Review};
 
 use crate::codes::{EVEN_MEMBERS, VERSION_SKEW};
 

@@ -1,7 +1,7 @@
 //! Private keys in what a machine is given at boot, which is no secret from its processes or its network.
 
+use kprov_contract::Review;
 use kprov_lang::{Value, holds_private_key};
-use kprov_planner::provider::Review;
 
 use crate::codes::SECRET_IN_USER_DATA;
 

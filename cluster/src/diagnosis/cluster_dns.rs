@@ -1,12 +1,12 @@
 //! The cluster DNS link: from each node, a real query to the address that its kubelet gives pods.
 
+use kprov_contract::Observed;
 use kprov_host::gates;
 use kprov_kit::attrs::Attrs;
 use kprov_kit::dns::data::{self, SetKey};
 use kprov_kubernetes::kubernetes::client::{Api, node_path};
 use kprov_kubernetes::kubernetes::health::dns_endpoints;
 use kprov_kubernetes::kubernetes::{Kubernetes, string};
-use kprov_planner::provider::Observed;
 use kprov_ssh::Host;
 use serde_json::Value as Json;
 

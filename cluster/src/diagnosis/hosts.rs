@@ -4,12 +4,12 @@ use std::cmp::Reverse;
 use std::collections::HashMap;
 
 use anyhow::Result;
+use kprov_contract::Observed;
+use kprov_contract::Trigger;
 use kprov_host::gates::Gates;
 use kprov_host::host::{HostProvider, remains};
 use kprov_kit::attrs::Attrs;
 use kprov_lang::Value;
-use kprov_planner::UNFINISHED;
-use kprov_planner::provider::Observed;
 use kprov_ssh::{Failure, unit_name};
 use tokio::sync::OnceCell;
 
@@ -107,7 +107,7 @@ impl<'a> Hosts<'a> {
         for (service, seen) in self.contents("host_service").await {
             let Ok(Observed::Present(found) | Observed::Failing(found, _)) = seen else { continue };
             // State still has the old unit of an update that failed. Its log will say more.
-            let updating = service.object.pending.iter().any(|reason| &**reason == UNFINISHED);
+            let updating = service.object.pending.iter().any(|reason| Trigger::parse(reason) == Trigger::Unfinished);
             if service.created && !updating && found.attr("unit") != service.attr("unit") {
                 let state = if found.text("unit").is_empty() { "is missing" } else { "has been changed" };
                 let (unit, host) = (unit_name(service.text("name")), self.subject.host_name(service));

@@ -3,12 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 
+use kprov_contract::Observed;
 use kprov_host::dns::Dns;
 use kprov_host::gates::{self, Gates};
 use kprov_kit::attrs::Attrs;
 use kprov_kit::dns::data::{self, SetKey};
 use kprov_lang::Value;
-use kprov_planner::provider::Observed;
 
 use super::finding::{Checked, Finding};
 use super::hosts::Hosts;

@@ -7,10 +7,10 @@ use aho_corasick::{AhoCorasick, AhoCorasickKind};
 use anyhow::Result;
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD_NO_PAD;
+use kprov_contract::secrecy::secret_forms;
 use kprov_kit::attrs::Attrs;
 use kprov_kubernetes::kubernetes::documents;
 use kprov_lang::Value;
-use kprov_planner::secret_forms;
 use kprov_state::State;
 use regex::bytes::{Regex, RegexBuilder};
 

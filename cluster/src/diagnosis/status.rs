@@ -107,7 +107,7 @@ pub async fn status(subject: &Subject) -> Result<Status> {
     let (mut kubernetes, registered): (Vec<_>, Vec<_>) = clusters.into_iter().unzip();
     let mut of_nodes = HashMap::new();
     for (gate, Fault { part, node, why, .. }) in faults {
-        let cluster = subject.ctx.object(gate.text("cluster"))?;
+        let cluster = subject.ctx.object_untyped(gate.text("cluster"))?;
         match node {
             _ if part == Part::Host => {}
             Some(node) => drop(of_nodes.insert((gate.text("cluster"), node), why)),

@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
 use anyhow::{Result, anyhow};
+use kprov_contract::{Context, Observed, Provider, ReadRequest, World};
 use kprov_kit::attrs::Attrs;
 use kprov_kubernetes::kubernetes::client::{Api, Clients};
 use kprov_lang::{Diagnostic, Str, Value};
-use kprov_planner::provider::{Context, Observed, Provider, ReadRequest, World};
 use kprov_ssh::{Host, Pool};
 use kprov_state::{Address, Dependency, Object, ObjectKey, State};
 
@@ -79,7 +79,7 @@ impl Subject {
     }
 
     pub(super) fn host_name(&self, object: &Value) -> String {
-        let host = self.ctx.object(object.text("host"));
+        let host = self.ctx.object_untyped(object.text("host"));
         host.map_or_else(|_| "a host that has left the state".into(), |host| host.text("name").to_owned())
     }
 

@@ -12,8 +12,8 @@ use tokio::sync::Semaphore;
 
 use crate::catalog::{Client, Handler, Kind};
 use crate::instance::Provisioning;
-use crate::provider::{Context, Fact, Interrupted, Observed, Poll, World};
 use crate::{Action, Event, Mode, Operation, Plan, contract, secrecy};
+use kprov_contract::{Context, Fact, Interrupted, Observed, Poll, World};
 
 /// How long an object that could not be read during the plan gets to answer, at least.
 const VERIFY: Duration = Duration::from_secs(10);
@@ -105,7 +105,7 @@ impl Call {
             let providers = self.world.providers_of(fact);
             let own = providers.iter().filter_map(|(key, value)| kind_of(kinds, key)?.client.provider.patience(value));
             let patience = own.fold(RECHECK, Duration::max);
-            self.ctx.wait_for(&fact.0, patience, || self.still_true(fact, kinds)).await?;
+            self.ctx.wait_for(fact.phrase(), patience, || self.still_true(fact, kinds)).await?;
         }
         for client in &self.guards {
             client.provider.guard_step(&self.ctx).await?;

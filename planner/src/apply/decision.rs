@@ -4,7 +4,7 @@ use kprov_lang::{Diagnostic, Promise};
 
 use super::Applier;
 use super::step::{grew, vanished};
-use crate::provider::Harm;
+use kprov_contract::Harm;
 
 impl Applier<'_> {
     /// Spares the object if its arguments, as far as they are known by now, don't call for a replacement.

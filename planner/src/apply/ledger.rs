@@ -3,12 +3,12 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use kprov_lang::{Diagnostic, Str};
+use kprov_lang::Diagnostic;
 use kprov_state::{Address, Intent, Lease, Object, ObjectKey, Record, State, Store};
 
 use super::Script;
 use crate::catalog::Kind;
-use crate::provider::World;
+use kprov_contract::{Trigger, World};
 
 /// Where apply records its progress.
 pub trait Journal: Send {
@@ -78,7 +78,7 @@ impl<'a> Ledger<'a> {
     pub fn record(&mut self, record: Record, kind: Option<&Kind>) {
         match &record {
             Record::Put(key, object) => {
-                kind.into_iter().for_each(|kind| self.world.track(key, object, kind));
+                kind.into_iter().for_each(|kind| kind.track(&self.world, key, object));
                 self.unsaved.insert(key.clone(), Some(object.clone()));
                 if key.deposed.is_none() && self.intent(&key.address).is_some() {
                     self.unsaved_intents.insert(key.address.clone(), None);
@@ -96,7 +96,8 @@ impl<'a> Ledger<'a> {
     }
 
     /// Notes that an object, if it exists, must be updated for this reason.
-    pub fn add_pending(&mut self, key: &ObjectKey, reason: &Str) {
+    pub fn add_pending(&mut self, key: &ObjectKey, trigger: &Trigger) {
+        let reason = &trigger.stored().into();
         let Some(object) = self.object(key).filter(|object| !object.pending.contains(reason)) else { return };
         // Storing an object closes its address's intent, which may be that of its replacement.
         let intent = self.intent(&key.address).filter(|_| key.deposed.is_none());

@@ -22,10 +22,10 @@ use tokio::sync::Semaphore;
 use crate::catalog::{Client, Kind};
 use crate::instance::{Check, Instance};
 use crate::order::{Duty, Watchers};
-use crate::provider::{Rules, World};
 use crate::saved::Tape;
 use crate::{Event, Options, Outcome, Plan};
 use call::{Answer, Call};
+use kprov_contract::{Rules, World};
 pub use ledger::Journal;
 use ledger::Ledger;
 

@@ -12,8 +12,8 @@ use super::{Applier, Then};
 use crate::diff::{Proposal, Question};
 use crate::instance::{Instance, Removal, Wanted, copies_in_state};
 use crate::order::Duty;
-use crate::provider::{Context, Disruption, Effects, Refused, Related, Role};
-use crate::{Action, Event, FAILING, Mode, Node, Operation, Remains, UNFINISHED, contract, refresh, secrecy};
+use crate::{Action, Event, Mode, Node, Operation, Remains, contract, refresh, secrecy};
+use kprov_contract::{Context, Disruption, Effects, Fact, Refused, Related, Role, Trigger};
 
 /// How many steps may run at once inside one container or over one connection.
 const PER_HOST: usize = 8;
@@ -27,7 +27,7 @@ pub(super) struct Running {
     effects: Effects,
     /// A creation's idempotency key, and whether this run made it up.
     key: Option<(Str, bool)>,
-    triggers: Vec<Str>,
+    triggers: Vec<Trigger>,
     /// The object is created and stored as tainted, and its provisioners are running.
     provisioning: bool,
 }
@@ -83,7 +83,7 @@ impl Applier<'_> {
             Some(Duty::Prepare(at)) if included(at) => {
                 let key = &self.plan.changes[*at].object;
                 let prior = self.ledger.object(key).ok_or_else(vanished)?.attributes.clone();
-                self.ledger.add_pending(key, &UNFINISHED.into());
+                self.ledger.add_pending(key, &Trigger::Unfinished);
                 let running = Running { at: *at, given: vec![prior.clone()], ..Running::default() };
                 self.launch(node, Work::Prepare { prior }, running);
             }
@@ -127,7 +127,7 @@ impl Applier<'_> {
             self.old_key(at).and_then(|key| Some((key.clone(), self.ledger.object(&key)?))).ok_or_else(vanished)?;
         if !matches!(self.script.instances[at].kind.role(), Role::Logical | Role::Remains) {
             // If the deletion stops halfway and the object is kept after all, an update mends it.
-            self.ledger.add_pending(&key, &UNFINISHED.into());
+            self.ledger.add_pending(&key, &Trigger::Unfinished);
         }
         let prior = object.attributes.clone();
         // As in Terraform: they would undo what the provisioners of the replacement have done.
@@ -186,10 +186,10 @@ impl Applier<'_> {
             Operation::Create => None,
             _ => Some(stored.as_ref().ok_or_else(vanished)?.attributes.clone()),
         };
-        let mut triggers: Vec<Str> =
-            stored.iter().filter(|_| prior.is_some()).flat_map(|stored| stored.pending.clone()).collect();
-        if operation == Operation::Verify || instance.triggers.iter().any(|trigger| &**trigger == FAILING) {
-            triggers.extend(prior.is_some().then(|| FAILING.into()));
+        let mut triggers: Vec<Trigger> =
+            stored.iter().filter(|_| prior.is_some()).flat_map(|stored| &stored.pending).map(Trigger::parse).collect();
+        if operation == Operation::Verify || instance.triggers.contains(&Trigger::Failing) {
+            triggers.extend(prior.is_some().then_some(Trigger::Failing));
         }
         let Proposal { planned, effects, .. } = self.plan_again(at, wanted, &config, prior.as_ref(), &triggers)?;
         let mut running = Running { at, given: vec![planned.clone()], effects, triggers, ..Running::default() };
@@ -211,7 +211,7 @@ impl Applier<'_> {
                     return Err(grew(&more.text));
                 }
                 if instance.kind.role() != Role::Logical {
-                    self.ledger.add_pending(&change.object, &UNFINISHED.into());
+                    self.ledger.add_pending(&change.object, &Trigger::Unfinished);
                 }
                 running.given.push(prior.clone());
                 Work::Update { prior, planned }
@@ -220,7 +220,10 @@ impl Applier<'_> {
         };
         for gate in self.script.watchers.shaken(change, instance) {
             if self.may_stay(*gate) {
-                self.ledger.add_pending(&self.plan.changes[*gate].object, &change.object.to_string().into());
+                self.ledger.add_pending(
+                    &self.plan.changes[*gate].object,
+                    &Trigger::Changed(Fact::parse(change.object.to_string())),
+                );
             }
         }
         self.launch(node, work, running);
@@ -238,7 +241,7 @@ impl Applier<'_> {
         wanted: &Wanted,
         config: &Value,
         prior: Option<&Value>,
-        triggers: &[Str],
+        triggers: &[Trigger],
     ) -> Result<Proposal, Diagnostic> {
         let proposal = self.propose(at, wanted, config, prior, triggers)?;
         if proposal.replaces() {
@@ -257,12 +260,12 @@ impl Applier<'_> {
         wanted: &Wanted,
         config: &Value,
         prior: Option<&Value>,
-        triggers: &[Str],
+        triggers: &[Trigger],
     ) -> Result<Proposal, Diagnostic> {
         let (change, kind) = (&self.plan.changes[at], &self.script.instances[at].kind);
         let ctx = Context::new(self.script.world.clone(), change.object.address.clone());
         let related = change.related.0.iter().map(|(name, planned)| {
-            let live = config.attr(name).as_str().and_then(|id| ctx.object(id).ok());
+            let live = config.attr(name).as_str().and_then(|id| ctx.named(id).ok());
             (*name, live.unwrap_or_else(|| planned.clone()))
         });
         let question = Question {
@@ -306,7 +309,7 @@ impl Applier<'_> {
             .with_key(running.key.clone().map(|(key, _)| key).unwrap_or_default())
             .with_triggers(running.triggers.as_slice().into())
             .with_standing(change.standing.clone())
-            .within(self.script.container_of(running.at))
+            .within(self.script.container_of(running.at).and_then(|kind| kind.attester()))
             .applying(true)
             .hiding(running.secrets(instance));
         let announce =
@@ -371,7 +374,7 @@ impl Applier<'_> {
                 let stored =
                     contract::conform(&self.script.instances[running.at].kind.schema, &value, &running.given[0])
                         .and_then(|value| self.store(running.at, contract::without_unknowns(&value), &running, true));
-                self.ledger.add_pending(&change.object, &UNFINISHED.into());
+                self.ledger.add_pending(&change.object, &Trigger::Unfinished);
                 let adopted = Diagnostic::error("an earlier run had created it after all, and it is now in state")
                     .help("run apply again");
                 return self.fail(node, stored.err().unwrap_or(adopted));
@@ -464,16 +467,19 @@ impl Applier<'_> {
             }
             (old, _) => {
                 // A trigger that fired while the step ran still stands.
-                let unseen = |reason: &Str| &**reason != UNFINISHED && !running.triggers.contains(reason);
-                object.pending =
-                    old.iter().flat_map(|old| old.pending.iter().filter(|reason| unseen(reason)).cloned()).collect();
+                let unseen = |trigger: Trigger| trigger != Trigger::Unfinished && !running.triggers.contains(&trigger);
+                object.pending = old
+                    .iter()
+                    .flat_map(|old| old.pending.iter().filter(|reason| unseen(Trigger::parse(reason))).cloned())
+                    .collect();
                 self.ledger.record(Record::Put(change.object.clone(), Arc::new(object)), Some(&instance.kind));
             }
         }
         for provision in running.effects.provides.iter().filter(|provision| acted && provision.triggers) {
             for watcher in self.script.watchers.set_off(&self.plan.changes, at, &provision.fact) {
                 if self.may_stay(watcher) {
-                    self.ledger.add_pending(&self.plan.changes[watcher].object, &provision.fact.0);
+                    self.ledger
+                        .add_pending(&self.plan.changes[watcher].object, &Trigger::Changed(provision.fact.clone()));
                 }
             }
         }

@@ -11,7 +11,7 @@ use super::{
     Call, CheckBlock, Condition, Dependence, Lifecycle, Module, Output, ProviderBlock, ProviderName, ProvisionerBlock,
     Repeat, ResourceBlock, ResourceName, Target, Variable, refactoring,
 };
-use crate::provider::Harm;
+use kprov_contract::Harm;
 
 type Result<T> = std::result::Result<T, Diagnostic>;
 

@@ -8,7 +8,7 @@ use kprov_lang::{Diagnostic, Diagnostics, Files, Str};
 
 use super::files::{BUILT_IN, Tree, normalize};
 use super::{Call, Module, load, load_alone};
-use crate::provider::ModuleLibrary;
+use kprov_contract::ModuleLibrary;
 
 /// The file that keeps a copy as strict about its inputs as the built-in module was.
 pub(super) const MARKER: &str = "EJECTED";

@@ -10,7 +10,7 @@ use kprov_lang::budget::FILES;
 use kprov_lang::{Files, Hasher, LocalFiles};
 use serde::{Deserialize, Serialize};
 
-use crate::provider::ModuleLibrary;
+use kprov_contract::ModuleLibrary;
 
 /// Where `path.module` says that built-in modules are. No such directory exists on disk.
 pub(super) const BUILT_IN: &str = "/kprov:built-in";

@@ -207,7 +207,7 @@ pub(crate) struct ResourceBlock {
     pub provider: Option<(ProviderName, Span)>,
     pub depends_on: Vec<Dependence>,
     pub rollout: Option<Expr>,
-    pub disrupts: Option<crate::provider::Harm>,
+    pub disrupts: Option<kprov_contract::Harm>,
     pub waive: Option<Expr>,
     pub lifecycle: Lifecycle,
     pub provisioners: Vec<ProvisionerBlock>,

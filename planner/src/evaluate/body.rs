@@ -7,7 +7,7 @@ use kprov_lang::{Block, Body, Diagnostic, Expr, Marks, Span, Step, Str, Value};
 use super::{Evaluator, Outcome, Place};
 use crate::config::written_name;
 use crate::contract::{self, show_path};
-use crate::provider::Attr;
+use kprov_contract::Attr;
 
 /// The parts of `dynamic "NAME" { … }`.
 pub(super) struct Dynamic<'b> {

@@ -12,8 +12,8 @@ use crate::catalog::{Handler, Kind};
 use crate::config::ResourceBlock;
 use crate::diff::merge;
 use crate::instance::Instance;
-use crate::provider::Context;
 use crate::{Action, contract};
+use kprov_contract::Context;
 
 impl Evaluator<'_> {
     pub(super) fn read_data(&mut self, scope: usize, block: &ResourceBlock, changes: &[usize]) -> Outcome<()> {

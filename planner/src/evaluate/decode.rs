@@ -10,7 +10,7 @@ use super::reference::bound_value;
 use super::{Evaluator, Failed, Outcome, Place};
 use crate::config::written_name;
 use crate::contract;
-use crate::provider::{Attr, Nesting};
+use kprov_contract::{Attr, Nesting};
 
 /// The error is `None` if it has been recorded already.
 type Decoded<T> = Result<T, Option<Diagnostic>>;

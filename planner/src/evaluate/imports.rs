@@ -10,8 +10,8 @@ use super::repeat::Each;
 use super::{Evaluator, Outcome, Place, ROOT};
 use crate::catalog::Kind;
 use crate::config::{Import, Module, Repeat, ResourceBlock};
-use crate::provider::{Context, Observed};
 use crate::{Mode, contract};
+use kprov_contract::{Context, Observed};
 
 /// An ID to import, and the block that asks for it.
 pub(super) type Request = (String, Option<Span>);

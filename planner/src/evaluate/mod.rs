@@ -30,14 +30,14 @@ use crate::catalog::Catalog;
 use crate::config::{Call, Condition, Module, ResourceBlock, ResourceName};
 use crate::instance::{Check, Instance};
 use crate::limits::MAX_REFERENCE_DEPTH;
-use crate::provider::World;
 use crate::refresh::Priors;
 use crate::saved::Tape;
-use crate::standing::Standing;
 use crate::target::Unplanned;
 use crate::{Change, Options, Selector};
 pub(crate) use body::recheck;
 pub(crate) use data::read as read_data;
+use kprov_contract::World;
+use kprov_contract::standing::Standing;
 use repeat::Each;
 pub(crate) use resource::leaves_of;
 

@@ -4,8 +4,8 @@ use std::collections::HashSet;
 
 use super::Evaluator;
 use crate::instance::{Instance, Removal};
-use crate::provider::Role;
 use crate::{Action, Change, Health, Mode};
+use kprov_contract::Role;
 
 impl Evaluator<'_> {
     /// Adds a change for each object that evaluation did not come across.

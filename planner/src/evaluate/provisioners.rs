@@ -11,7 +11,7 @@ use super::{Evaluator, Outcome, Place, ROOT, Scope};
 use crate::Action;
 use crate::config::{ProvisionerBlock, ResourceBlock};
 use crate::instance::Provisioning;
-use crate::provider::Provisioner;
+use kprov_contract::dynamic::Provisioner;
 
 impl Evaluator<'_> {
     /// The provisioners that run after a creation, or those that run before a deletion.

@@ -126,8 +126,11 @@ impl Evaluator<'_> {
         let expansion = self.expand(scope, &call.repeat, &call.span)?;
         let mut children = Vec::new();
         for (key, each) in expansion.instances {
-            let standing =
-                self.standing(Place { each: &each, ..Place::module(scope) }, call.waive.as_ref())?.inside(call);
+            let mut standing = self.standing(Place { each: &each, ..Place::module(scope) }, call.waive.as_ref())?;
+            if call.module.built_in {
+                let arguments = call.arguments.values().map(|it| (it.name.clone(), it.name_span.clone()));
+                standing = standing.inside(&call.span, arguments);
+            }
             let parent = &self.scopes[scope];
             let child = Scope {
                 module: &call.module,

@@ -12,9 +12,9 @@ use crate::catalog::Kind;
 use crate::config::ResourceBlock;
 use crate::diff::{Proposal, Question, merge};
 use crate::instance::{Instance, Wanted, copies_in_state};
-use crate::provider::code::UNKNOWN_AT_PLAN;
-use crate::provider::{Attr, Effects, Role};
-use crate::{Action, Change, FAILING, Health, Mode, secrecy};
+use crate::{Action, Change, Health, Mode, secrecy};
+use kprov_contract::{Attr, Effects, Role};
+use kprov_contract::{Trigger, code::UNKNOWN_AT_PLAN};
 
 static UNIT: std::sync::LazyLock<Type> = std::sync::LazyLock::new(|| {
     Type::of(
@@ -77,7 +77,7 @@ impl Evaluator<'_> {
                 postconditions: Vec::new(),
                 provisioning: Vec::new(),
             };
-            let change = Change::new(address.into(), &kind, block, self.users_call(scope).map(|call| &call.span));
+            let change = change_of(address.into(), &kind, block, self.users_call(scope).map(|call| &call.span));
             let standing = self.standing(place, block.waive.as_ref())?;
             changes.push(self.plan_instance(place, &kind, Change { imported, standing, ..change }, wanted)?);
         }
@@ -169,8 +169,8 @@ impl Evaluator<'_> {
         let mut certain = false;
         if let Some(prior) = prior.filter(|prior| prior.found.is_some()) {
             (change.before, change.health) = (prior.found.clone(), prior.health.clone());
-            instance.triggers = prior.stored.pending.clone();
-            instance.triggers.extend(matches!(prior.health, Health::Failing(_)).then(|| FAILING.into()));
+            instance.triggers = prior.stored.pending.iter().map(Trigger::parse).collect();
+            instance.triggers.extend(matches!(prior.health, Health::Failing(_)).then_some(Trigger::Failing));
             forced.extend(prior.stored.tainted.then(|| "it was never completed".into()));
             forced.extend(
                 self.run.options.replace.contains(&change.object.address).then(|| "-replace asks for it".into()),
@@ -389,12 +389,10 @@ pub(crate) fn leaves_of(root: &Arc<SourceNode>, leaves: &mut Vec<usize>) {
     }
 }
 
-impl Change {
-    fn new(object: ObjectKey, kind: &Kind, block: &ResourceBlock, users_call: Option<&kprov_lang::Span>) -> Change {
-        Change {
-            span: Some(block.span.clone()),
-            user_span: Some(users_call.unwrap_or(&block.span).clone()),
-            ..Change::unchanged(object, kind.client.key.clone())
-        }
+fn change_of(object: ObjectKey, kind: &Kind, block: &ResourceBlock, users_call: Option<&kprov_lang::Span>) -> Change {
+    Change {
+        span: Some(block.span.clone()),
+        user_span: Some(users_call.unwrap_or(&block.span).clone()),
+        ..Change::unchanged(object, kind.client.key.clone())
     }
 }

@@ -8,7 +8,7 @@ use super::{Evaluator, leaves_of};
 use crate::Action;
 use crate::diff::{Proposal, Question};
 use crate::instance::Wanted;
-use crate::provider::Role;
+use kprov_contract::Role;
 
 impl Evaluator<'_> {
     /// The changes whose values decide whether the object is replaced. None if it certainly is.

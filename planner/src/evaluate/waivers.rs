@@ -5,8 +5,8 @@ use std::sync::Arc;
 use kprov_lang::{Diagnostic, Expr, Severity, Type, Value};
 
 use super::{Evaluator, Outcome, Place};
-use crate::provider::Code;
-use crate::standing::Standing;
+use kprov_contract::Code;
+use kprov_contract::standing::Standing;
 
 impl Evaluator<'_> {
     /// The standing at `place`, with what a block's `waive` adds to it.

@@ -12,7 +12,7 @@ use sha2::{Digest, Sha256};
 use crate::catalog::Catalog;
 use crate::config::{Module, written_name};
 use crate::contract;
-use crate::provider::{Attr, Registry};
+use kprov_contract::{Attr, Registry};
 use tfstate::{Entry, TerraformState, block_name, damaged, typed};
 
 #[derive(Default)]

@@ -7,8 +7,8 @@ use petgraph::graph::NodeIndex;
 
 use super::builder::{Builder, Strength};
 use crate::instance::{Instance, Removal};
-use crate::provider::{Fact, Precedence};
 use crate::{Change, EdgeKind};
+use kprov_contract::{Fact, Precedence};
 
 /// Gives the node at which apply decides each tentative replacement.
 pub(super) fn decisions(

@@ -14,9 +14,9 @@ use super::builder::{Builder, Strength};
 use super::facts::Facts;
 use super::{UnitId, unit_id};
 use crate::instance::{Instance, Removal};
-use crate::provider::{Fact, Role};
 use crate::refresh::Priors;
 use crate::{Action, Change, EdgeKind, Health};
+use kprov_contract::{Fact, Role};
 
 fn removed(changes: &[Change]) -> HashMap<ObjectKey, usize> {
     changes
@@ -43,7 +43,7 @@ pub(super) fn decide_removals(changes: &mut [Change], instances: &mut [Instance]
             |at: usize| (instances[at].create_first && changes[at].puts()) || changes[at].object.deposed.is_some();
         // A container that goes late would keep its contents alive past what they depend on.
         let container = outer.iter().find(|(at, role)| *role == Role::Container && !is_late(*at));
-        let heir = prior.stored.provides.iter().find_map(|fact| facts.0.get(&Fact(fact.clone()))?.owner);
+        let heir = prior.stored.provides.iter().find_map(|fact| facts.0.get(&Fact::parse(fact.clone()))?.owner);
 
         let (removal, note) = if let Some((container, _)) = container {
             (Removal::With(*container), format!("it goes with {}", changes[*container].object))
@@ -168,7 +168,7 @@ pub(super) fn link(
         if let Some(outer) = priors.containers(prior).next().and_then(|(key, _)| builder.deletes[*removed.get(key)?]) {
             builder.edge(delete, outer, EdgeKind::Lifecycle, &contents, Strength::Firm);
         }
-        let heirs = prior.stored.provides.iter().filter_map(|fact| facts.0.get(&Fact(fact.clone()))?.owner);
+        let heirs = prior.stored.provides.iter().filter_map(|fact| facts.0.get(&Fact::parse(fact.clone()))?.owner);
         for heir in heirs.filter(|heir| changes[*heir].object.address != change.object.address) {
             builder.puts[heir]
                 .into_iter()

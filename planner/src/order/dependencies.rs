@@ -14,8 +14,8 @@ use sha2::{Digest, Sha256};
 use super::builder::{Builder, Strength};
 use super::facts::{Facts, Group};
 use crate::instance::Instance;
-use crate::provider::Fact;
 use crate::{Action, Change, EdgeKind};
+use kprov_contract::Fact;
 
 /// The most dependencies that are listed one by one.
 const LISTED: usize = 8;

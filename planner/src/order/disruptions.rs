@@ -4,8 +4,8 @@ use std::collections::HashSet;
 
 use super::unit_id;
 use crate::instance::{Instance, Removal};
-use crate::provider::{Disruption, Harm, Role};
 use crate::{Change, Health};
+use kprov_contract::{Disruption, Harm, Role};
 
 pub(super) fn settle(changes: &mut [Change], instances: &mut [Instance]) {
     let units: HashSet<_> = instances.iter().filter_map(|instance| unit_id(&instance.stored.as_ref()?.unit)).collect();

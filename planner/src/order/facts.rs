@@ -8,9 +8,9 @@ use kprov_lang::Diagnostic;
 use super::builder::Strength;
 use super::{UnitId, unit_id};
 use crate::instance::{Instance, Removal};
-use crate::provider::code::DUPLICATE_OWNER;
-use crate::provider::{Disruption, Fact, Need, Role};
 use crate::{Change, Health};
+use kprov_contract::code::DUPLICATE_OWNER;
+use kprov_contract::{Disruption, Fact, Need, Role};
 
 #[derive(Default)]
 pub(super) struct Supply {
@@ -73,7 +73,8 @@ impl Facts {
             let stays = instance.removal == Removal::Abandon
                 || (change.removes()
                     && change.before.as_ref().is_some_and(|before| instance.kind.resource().outlasts_deletion(before)));
-            for fact in instance.stored.iter().flat_map(|stored| &stored.provides).map(|fact| Fact(fact.clone())) {
+            for fact in instance.stored.iter().flat_map(|stored| &stored.provides).map(|fact| Fact::parse(fact.clone()))
+            {
                 if !stays {
                     supplies.entry(fact.clone()).or_default().former = Some(at);
                 }
@@ -93,7 +94,7 @@ impl Facts {
     }
 
     pub fn provided(&self) -> impl Iterator<Item = &str> {
-        self.0.keys().filter(|fact| self.is_provided(fact)).map(|fact| &*fact.0)
+        self.0.keys().filter(|fact| self.is_provided(fact)).map(|fact| &**fact.phrase())
     }
 
     /// A change that provided the fact in state.

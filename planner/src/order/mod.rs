@@ -17,11 +17,11 @@ use petgraph::Direction;
 use petgraph::graph::NodeIndex;
 
 use crate::instance::Instance;
-use crate::provider::Precedence;
 use crate::refresh::Priors;
 use crate::{Action, Change, Graph, Wave};
 use builder::Builder;
 pub(crate) use facts::{Facts, Watchers};
+use kprov_contract::Precedence;
 
 pub(crate) struct Order {
     pub graph: Graph,

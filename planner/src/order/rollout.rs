@@ -14,8 +14,8 @@ use petgraph::graph::NodeIndex;
 use super::Duty;
 use super::builder::{Builder, Strength};
 use crate::instance::{Instance, Removal};
-use crate::provider::{Disruption, Precedence, Role};
 use crate::{Action, Change, EdgeKind, Health, Turn, TurnKind, Wave};
+use kprov_contract::{Disruption, Precedence, Role};
 
 /// What a plan does to one unit.
 struct Member {

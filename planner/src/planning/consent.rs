@@ -4,8 +4,8 @@ use kprov_lang::Diagnostic;
 use kprov_state::Address;
 
 use crate::evaluate::Run;
-use crate::provider::{Code, how_to_consent};
 use crate::{Action, Change, Mode};
+use kprov_contract::{Code, waivers::how_to_consent};
 
 pub(super) fn check(run: Run, codes: &[Code], changes: &[Change]) -> Vec<Diagnostic> {
     // Naming something in a destroy is consent to its loss, but not to that of what depends on it.

@@ -1,6 +1,7 @@
 //! Makes a plan, from top to bottom: move, refresh, evaluate, link facts, order, check.
 
 mod consent;
+mod insight;
 mod needs;
 mod prelude;
 mod redaction;
@@ -17,9 +18,9 @@ use crate::catalog::Catalog;
 use crate::evaluate::{Evaluator, Run};
 use crate::instance::Instance;
 use crate::order::{self, Facts, Watchers};
-use crate::provider::{Code, Premises, Registry, Review};
 use crate::refresh::Priors;
 use crate::{Change, Mode, OutputChange, Plan, moves, target};
+use kprov_contract::{Code, Registry, Review};
 
 /// The changes, between their evaluation and their ordering.
 struct Planning<'a> {
@@ -46,7 +47,7 @@ fn make(run: Run, registry: &Registry, stored: &State) -> Result<Plan, Diagnosti
     let renames = if moves.is_empty() { Vec::new() } else { moves::records(&state, &moves) };
     renames.iter().for_each(|record| state.to_mut().apply(record));
     edits.extend(renames);
-    run.world.premises.get_or_init(|| Premises::new(run.root, &state, run.options));
+    run.world.premises.get_or_init(|| crate::premises::premises(run.root, &state, run.options));
 
     let mut catalog = Catalog::new(registry);
     let priors = Priors::new(run.root, &state, &mut catalog, run.world.clone(), run.tape.clone())?;
@@ -68,7 +69,8 @@ fn make(run: Run, registry: &Registry, stored: &State) -> Result<Plan, Diagnosti
         .diagnostics
         .extend(declared.find_map(|(change, _)| moves::still_declared(run.root, &change.object.address)));
     planning.stop_on_error()?;
-    let (findings, rules) = Review::run(&registry.checks, &planning.changes, &planning.instances, run.now);
+    let (findings, rules) =
+        Review::run(&registry.checks, &planning.changes, &insight::Written(&planning.instances), run.now);
     planning.diagnostics.extend(findings);
     planning.stop_on_error()?;
     let origins: HashMap<_, _> = moves.iter().map(|(from, to)| (to, from)).collect();

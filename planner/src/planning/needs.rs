@@ -3,15 +3,14 @@
 use std::collections::BTreeSet;
 
 use futures::{StreamExt, stream};
-use kprov_lang::Str;
 
 use super::Planning;
 use crate::diff::Question;
 use crate::evaluate::Evaluator;
 use crate::order::{Facts, Watchers};
-use crate::provider::code::UNMET_NEED;
-use crate::provider::{Context, Fact, Need};
 use crate::{Action, Health, contract};
+use kprov_contract::{Context, Fact, Need};
+use kprov_contract::{Trigger, code::UNMET_NEED};
 
 impl Planning<'_> {
     /// Updates whatever watches a fact that changes, and whatever watches those in turn.
@@ -21,7 +20,7 @@ impl Planning<'_> {
             let mut woken = BTreeSet::new();
             for by in active {
                 for &at in watchers.shaken(&self.changes[by], &self.instances[by]) {
-                    let cause: Str = self.changes[by].object.to_string().into();
+                    let cause = Trigger::Changed(Fact::parse(self.changes[by].object.to_string()));
                     let triggers = &mut self.instances[at].triggers;
                     if !self.changes[at].removes() && !triggers.contains(&cause) {
                         triggers.push(cause);
@@ -31,8 +30,9 @@ impl Planning<'_> {
                 for provision in self.changes[by].effects.provides.iter().filter(|provision| provision.triggers) {
                     for at in watchers.set_off(&self.changes, by, &provision.fact) {
                         let triggers = &mut self.instances[at].triggers;
-                        if !self.changes[at].removes() && !triggers.contains(&provision.fact.0) {
-                            triggers.push(provision.fact.0.clone());
+                        let cause = Trigger::Changed(provision.fact.clone());
+                        if !self.changes[at].removes() && !triggers.contains(&cause) {
+                            triggers.push(cause);
                             woken.insert(at);
                         }
                     }
@@ -62,10 +62,10 @@ impl Planning<'_> {
             self.changes.iter_mut().zip(&self.instances).filter(|(change, _)| change.action == Action::Update)
         {
             change.triggers.clone_from(&instance.triggers);
-            change.reasons.extend(instance.triggers.iter().map(|trigger| match (&**trigger, &change.health) {
-                (crate::FAILING, Health::Failing(why)) => format!("it is failing: {why}"),
-                (crate::UNFINISHED, _) => trigger.to_string(),
-                (fact, _) => format!("{fact} changes"),
+            change.reasons.extend(instance.triggers.iter().map(|trigger| match (trigger, &change.health) {
+                (Trigger::Failing, Health::Failing(why)) => format!("it is failing: {why}"),
+                (Trigger::Unfinished, _) => trigger.stored().to_owned(),
+                _ => format!("{} changes", trigger.stored()),
             }));
         }
     }
@@ -116,7 +116,7 @@ impl Planning<'_> {
                 let error = UNMET_NEED
                     .finding(format!("{who} needs {}, {why}", need.fact))
                     .help("add the resource that provides it, or correct the name")
-                    .suggesting(&need.fact.0, facts.provided().filter(|_| self.diagnostics.len() < 5));
+                    .suggesting(need.fact.phrase(), facts.provided().filter(|_| self.diagnostics.len() < 5));
                 self.diagnostics.extend(change.standing.admit(change.place(error)));
             }
         }

@@ -9,9 +9,9 @@ use petgraph::visit::EdgeFiltered;
 
 use crate::config::Module;
 use crate::instance::Removal;
-use crate::provider::Role;
 use crate::refresh::{Prior, Priors};
 use crate::{Health, Node, Plan, Remains, contract};
+use kprov_contract::Role;
 
 /// Lists the remains that state will hold after this plan.
 pub(super) fn list(plan: &mut Plan, priors: &Priors, root: &Module) {
@@ -36,8 +36,8 @@ pub(super) fn list(plan: &mut Plan, priors: &Priors, root: &Module) {
         if attributes.attr("id").as_str().is_some_and(|id| known.contains(id)) {
             continue;
         }
-        let resources = prior.kind.client.provider.resources();
-        let schema = resources.iter().map(|resource| resource.schema()).find(|schema| schema.name == kind);
+        let resources = prior.kind.client.provider.clone().offers().resources;
+        let schema = resources.iter().find(|(name, _)| **name == *kind).map(|(_, resource)| resource.schema());
         let attributes = schema.and_then(|schema| contract::conform(&schema, &attributes, &attributes).ok());
         let object = Arc::new(Object::new(change.provider.clone(), attributes.expect("the provider offers that type")));
         let remains = Remains {

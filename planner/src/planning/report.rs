@@ -9,9 +9,9 @@ use kprov_state::Record;
 
 use crate::catalog::Client;
 use crate::evaluate::{Evaluator, Run};
-use crate::provider::code::UNREACHABLE;
-use crate::provider::{Outlook, Remark};
 use crate::{Change, Health, Mode, Plan, secrecy};
+use kprov_contract::code::UNREACHABLE;
+use kprov_contract::{Outlook, Remark};
 
 pub(super) fn judge(run: Run, plan: &mut Plan, diagnostics: &mut Vec<Diagnostic>) {
     check_requests(run, plan, diagnostics);
@@ -21,7 +21,7 @@ pub(super) fn judge(run: Run, plan: &mut Plan, diagnostics: &mut Vec<Diagnostic>
             foresee(run, &client, plan, diagnostics);
         }
         // Findings rest on a live view that a saved plan doesn't bring back, and it holds the reviewed ones.
-        let findings = client.provider.check(plan);
+        let findings = client.provider.check(&plan.view());
         if run.tape.replaying {
             run.tape.remind(&client);
         } else {
@@ -30,7 +30,7 @@ pub(super) fn judge(run: Run, plan: &mut Plan, diagnostics: &mut Vec<Diagnostic>
         }
         for wave in 0..plan.waves.len() {
             for turn in 0..plan.waves[wave].turns.len() {
-                let note = client.provider.describe_turn(plan, wave, &plan.waves[wave].turns[turn]);
+                let note = client.provider.describe_turn(&plan.view(), wave, &plan.waves[wave].turns[turn]);
                 plan.waves[wave].turns[turn].notes.extend(note);
             }
         }
@@ -42,7 +42,8 @@ fn foresee(run: Run, client: &Client, plan: &mut Plan, diagnostics: &mut Vec<Dia
     let remarks: Vec<(usize, Remark)> = if run.tape.replaying {
         run.tape.recall_text(&question).and_then(|text| serde_json::from_str(&text).ok()).unwrap_or_default()
     } else {
-        let outlook = Outlook::new(plan, client);
+        let (view, insight) = (plan.view(), super::insight::Finished { plan, client });
+        let outlook = Outlook::new(&view, &client.key, &insight);
         // An interruption ends the plan soon after.
         Evaluator::wait(run, client.provider.foresee(&outlook)).ok();
         let (remarks, findings) = outlook.finish();

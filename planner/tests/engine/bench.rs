@@ -2,8 +2,8 @@
 
 use std::sync::{Arc, LazyLock, MutexGuard};
 
+use kprov_contract::Registry;
 use kprov_lang::Diagnostics;
-use kprov_planner::provider::Registry;
 use kprov_planner::{CancellationToken, Engine, Events, Journal, Options, Outcome, Plan, SavedPlan};
 use kprov_state::{Record, State};
 use tokio::runtime::Runtime;

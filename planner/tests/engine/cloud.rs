@@ -5,12 +5,10 @@ use std::sync::{Arc, Mutex};
 
 use anyhow::{Result, bail};
 use async_trait::async_trait;
+use kprov_contract::dynamic::{DataSource, Draft, Provisioner, Resource};
+use kprov_contract::{Attr, Context, Disruption, Harm, Need, Observed, Precedence, Provider, Provision, Role, Schema};
 use kprov_lang::{Diagnostic, Type, Value};
 use kprov_planner::Change;
-use kprov_planner::provider::{
-    Attr, Context, DataSource, Disruption, Draft, Harm, Need, Observed, Precedence, Provider, Provision, Provisioner,
-    Resource, Role, Schema,
-};
 
 #[derive(Default)]
 pub struct World {

@@ -3,7 +3,7 @@
 
 use std::collections::BTreeSet;
 
-use kprov_planner::provider::Harm;
+use kprov_contract::Harm;
 use kprov_planner::{Change, Plan};
 
 use crate::bench::{Bench, thing};

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context as _, Result};
 use aws_sdk_ec2::error::{ProvideErrorMetadata, SdkError};
 use futures::future::BoxFuture;
-use kprov_planner::provider::Context;
+use kprov_contract::Context;
 
 /// How long a call is repeated while AWS throttles it.
 const THROTTLED: Duration = Duration::from_secs(600);

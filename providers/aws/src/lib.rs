@@ -19,9 +19,10 @@ use std::sync::{Arc, OnceLock};
 use anyhow::{Result, anyhow};
 use async_trait::async_trait;
 use futures::future::join_all;
+use kprov_contract::dynamic::{DataSource, Resource};
+use kprov_contract::{Observed, Outlook, Provider, ReadRequest, Registry, Schema};
 use kprov_kit::dns::pruning::Pruning;
 use kprov_lang::Value;
-use kprov_planner::provider::{DataSource, Observed, Outlook, Provider, ReadRequest, Registry, Resource, Schema};
 
 use api::Link;
 use managed::{Kind, Managed};

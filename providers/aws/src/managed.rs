@@ -7,9 +7,10 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context as _, Result, bail};
 use async_trait::async_trait;
+use kprov_contract::dynamic::{Draft, Resource};
+use kprov_contract::{Attr, Context, Observed, Poll, Refused, Schema};
 use kprov_kit::attrs::Attrs;
 use kprov_lang::{Diagnostic, Type, Value};
-use kprov_planner::provider::{Attr, Context, Draft, Observed, Poll, Refused, Resource, Schema};
 
 use super::api::{Api, Fault, Link, fault, unless};
 use super::tags::{self, Tags};

@@ -1,7 +1,7 @@
 //! The names and descriptions that AWS takes. What an object has already is not judged again.
 
+use kprov_contract::dynamic::Draft;
 use kprov_lang::Diagnostic;
-use kprov_planner::provider::Draft;
 
 /// What EC2 allows in a security group's name or description, beside letters and digits.
 const PUNCTUATION: &str = " ._-:/()#,@[]+=&;{}!$*";

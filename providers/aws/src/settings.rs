@@ -2,8 +2,8 @@
 
 use anyhow::Result;
 use aws_sdk_ec2::config::retry::RetryConfig;
+use kprov_contract::{Attr, Schema};
 use kprov_lang::{Type, Value};
-use kprov_planner::provider::{Attr, Schema};
 use kprov_state::aws::{Account, Login, Role, redirected};
 
 use super::api::Clients;

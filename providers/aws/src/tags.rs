@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use kprov_contract::Attr;
+use kprov_contract::dynamic::Draft;
 use kprov_lang::{Diagnostic, Type, Value};
-use kprov_planner::provider::{Attr, Draft};
 
 use super::managed::block;
 

@@ -1,6 +1,6 @@
 //! The codes that only these providers raise. Each has an entry in `docs/troubleshooting.md`.
 
-use kprov_planner::provider::Code;
+use kprov_contract::Code;
 
 pub const UNVERIFIED_HOST_KEY: Code = Code::error("unverified-host-key").about(&["nodes"]);
 pub const HOST_KEY_MISMATCH: Code = Code::error("host-key-mismatch").about(&["nodes"]).binding();

@@ -8,7 +8,7 @@ mod provisioners;
 
 use std::sync::Arc;
 
-use kprov_planner::provider::Registry;
+use kprov_contract::Registry;
 use kprov_ssh::Pool;
 
 pub fn register(registry: &mut Registry, pool: &Arc<Pool>) {

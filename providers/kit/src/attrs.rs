@@ -2,8 +2,8 @@
 
 use std::ops::RangeInclusive;
 
+use kprov_contract::dynamic::Draft;
 use kprov_lang::{Diagnostic, Str, Value};
-use kprov_planner::provider::Draft;
 
 /// Typed attributes. One that is null or unknown reads as empty, zero or false.
 pub trait Attrs {

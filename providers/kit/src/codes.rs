@@ -1,6 +1,6 @@
 //! The codes that several families of providers raise. Each has an entry in `docs/troubleshooting.md`.
 
-use kprov_planner::provider::Code;
+use kprov_contract::Code;
 
 pub const UNSAFE_UPGRADE: Code = Code::error("unsafe-upgrade").about(&["versions"]);
 pub const STATE_MISSING: Code = Code::error("state-missing");

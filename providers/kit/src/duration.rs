@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use anyhow::{Context as _, Result};
+use kprov_contract::dynamic::Draft;
 use kprov_lang::{Diagnostic, Value};
-use kprov_planner::provider::Draft;
 
 const LONGEST: Duration = Duration::from_secs(30 * 24 * 3600);
 

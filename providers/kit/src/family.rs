@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use kprov_planner::provider::{DataSource, Provider, Resource};
+use kprov_contract::Provider;
+use kprov_contract::dynamic::{DataSource, Resource};
 
 /// A provider that is only a list of types.
 pub struct Family(pub Vec<Arc<dyn Resource>>, pub Vec<Arc<dyn DataSource>>);

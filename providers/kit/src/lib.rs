@@ -7,7 +7,6 @@ pub mod codes;
 pub mod digest;
 pub mod dns;
 pub mod duration;
-pub mod facts;
 mod family;
 pub mod lost_state;
 pub mod mac;
@@ -17,6 +16,7 @@ pub mod version;
 
 pub use cache::cache_dir;
 pub use family::Family;
+pub use kprov_contract::facts;
 
 /// Must come before any other use of OpenSSL, which would otherwise free itself at exit under threads that still use it.
 pub fn init() {

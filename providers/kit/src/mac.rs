@@ -1,8 +1,8 @@
 //! Hardware addresses.
 
 use anyhow::{Result, ensure};
+use kprov_contract::dynamic::Draft;
 use kprov_lang::Diagnostic;
-use kprov_planner::provider::Draft;
 
 /// The lower-case colon form of an address written with colons, hyphens, dots or nothing.
 pub fn normalize_mac(text: &str) -> Result<String> {

@@ -4,9 +4,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Result, ensure};
+use kprov_contract::Attr;
+use kprov_contract::dynamic::Draft;
+use kprov_contract::{Action, Change, Plan};
 use kprov_lang::{Diagnostic, Type, Value};
-use kprov_planner::provider::{Attr, Draft};
-use kprov_planner::{Action, Change, Plan};
 
 use crate::attrs::Attrs;
 use crate::codes::UNSAFE_UPGRADE;
@@ -71,7 +72,7 @@ pub fn confirm(gate: &Value, running: &str) -> Result<()> {
 
 /// Judges the versions that the plan brings to gates of one kind against all that their cluster has.
 pub fn check(plan: &Plan, kind: &str, product: &str) -> Vec<Diagnostic> {
-    let gates = || plan.changes_of(kind);
+    let gates = || plan.changes_of_untyped(kind);
     let version = |gate: &Value| Version::parse(gate.text("version"));
     let mut running: BTreeMap<&str, BTreeSet<Version>> = BTreeMap::new();
     for before in gates().filter_map(|change| change.before.as_ref()) {

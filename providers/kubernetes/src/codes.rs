@@ -1,6 +1,6 @@
 //! The codes that only these providers raise. Each has an entry in `docs/troubleshooting.md`.
 
-use kprov_planner::provider::Code;
+use kprov_contract::Code;
 
 pub const NO_ETCD: Code = Code::error("no-etcd").binding();
 pub const STALE_STATE: Code = Code::error("stale-state").named();

@@ -2,8 +2,9 @@
 
 use anyhow::Result;
 use async_trait::async_trait;
+use kprov_contract::dynamic::DataSource;
+use kprov_contract::{Attr, Context, Schema};
 use kprov_lang::{Type, Value};
-use kprov_planner::provider::{Attr, Context, DataSource, Schema};
 
 use super::Image;
 

@@ -22,8 +22,9 @@ use std::sync::{Arc, OnceLock};
 
 use anyhow::Result;
 use async_trait::async_trait;
+use kprov_contract::dynamic::{DataSource, Draft, Resource};
+use kprov_contract::{Observed, Outlook, Provider, Registry};
 use kprov_lang::{Diagnostic, Value};
-use kprov_planner::provider::{DataSource, Draft, Observed, Outlook, Provider, Registry, Resource};
 
 pub use image::Image;
 pub use machine::{Machine, MachineSpec};

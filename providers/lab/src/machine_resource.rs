@@ -5,14 +5,13 @@ use std::net::Ipv4Addr;
 
 use anyhow::Result;
 use async_trait::async_trait;
+use kprov_contract::Action;
+use kprov_contract::dynamic::{Draft, Resource};
+use kprov_contract::{Attr, Context, Disruption, Fact, Harm, Observed, Outlook, Provision, Role, Schema};
 use kprov_ignition as ignition;
 use kprov_kit::attrs::Attrs;
 use kprov_kit::lost_state;
 use kprov_lang::{Diagnostic, Type, Value};
-use kprov_planner::Action;
-use kprov_planner::provider::{
-    Attr, Context, Disruption, Draft, Fact, Harm, Observed, Outlook, Provision, Resource, Role, Schema,
-};
 use serde::Deserialize;
 
 use super::machine::LONGEST_NAME;
@@ -93,7 +92,7 @@ impl Resource for LabMachine {
 
     async fn recover(&self, ctx: &Context, planned: &Value) -> Result<Option<Value>> {
         // A network that is no longer in state took its machines with it.
-        if ctx.object(planned.attr("network").as_str().unwrap_or_default()).is_err() {
+        if ctx.object_untyped(planned.attr("network").as_str().unwrap_or_default()).is_err() {
             return Ok(None);
         }
         let machine = machine(ctx, &planned.with("id", ctx.key()))?;
@@ -103,14 +102,16 @@ impl Resource for LabMachine {
 
 /// An old state, such as a backup's, would make a machine again that a later one has made.
 pub fn find_orphans(outlook: &Outlook) {
-    let machines = || outlook.changes_of("lab_machine");
+    let machines = || outlook.changes_of_untyped("lab_machine");
     let known: HashSet<_> = machines().filter_map(|(_, change)| Some(change.before.as_ref()?.text("id"))).collect();
     let mut strangers = HashMap::new();
     for (at, change) in machines().filter(|(at, change)| change.action == Action::Create && !outlook.is_resumed(*at)) {
         let Some(planned) = &change.after else { continue };
         let in_network = strangers.entry(planned.text("network")).or_insert_with_key(|id| {
-            let all =
-                outlook.context(at).object(id).and_then(|network| network_resource::network(&network)?.machines());
+            let all = outlook
+                .context(at)
+                .object_untyped(id)
+                .and_then(|network| network_resource::network(&network)?.machines());
             let mut all = all.unwrap_or_default();
             all.retain(|machine| !known.contains(&*machine.id) && machine.has_disk().unwrap_or(false));
             all
@@ -131,10 +132,10 @@ fn plan_address(draft: &mut Draft) -> Result<(), Diagnostic> {
             .invalid("address", format!("{} is not an IPv4 address", draft.get("address")))
             .help("write it with no prefix length, or use cidrhost()")
     })?;
-    if let Some(cidr) = draft.related.get("network").and_then(|network| network.attr("cidr").as_str()?.parse().ok()) {
+    if let Some(cidr) = draft.related.named("network").and_then(|network| network.attr("cidr").as_str()?.parse().ok()) {
         subnet::check_address(cidr, address).map_err(|error| draft.invalid("address", error.to_string()))?;
     }
-    draft.provides(Provision::exclusive(Fact::new(format!("lab address {address}"))));
+    draft.provides(Provision::exclusive(Fact::parse(format!("lab address {address}"))));
     Ok(())
 }
 
@@ -169,7 +170,7 @@ fn arguments(ctx: &Context, object: &Value) -> Result<(Network, MachineSpec)> {
         ignition: String,
     }
     let Arguments { network, name, address, ignition } = object.decode()?;
-    Ok((network_resource::network(&ctx.object(&network)?)?, MachineSpec { name, address, ignition }))
+    Ok((network_resource::network(&ctx.object_untyped(&network)?)?, MachineSpec { name, address, ignition }))
 }
 
 fn machine(ctx: &Context, object: &Value) -> Result<Machine> {

@@ -1,7 +1,7 @@
 //! Names that go into the lab's configuration files.
 
+use kprov_contract::dynamic::Draft;
 use kprov_lang::Diagnostic;
-use kprov_planner::provider::Draft;
 
 /// Lower case with no final dot, or `None` if it isn't a host name.
 pub fn canonical(name: &str) -> Option<String> {

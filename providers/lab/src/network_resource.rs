@@ -5,11 +5,12 @@ use std::path::PathBuf;
 use anyhow::{Context as _, Result};
 use async_trait::async_trait;
 use ipnet::Ipv4Net;
+use kprov_contract::Action;
+use kprov_contract::dynamic::{Draft, Resource};
+use kprov_contract::{Attr, Context, Fact, Observed, Outlook, Provision, Role, Schema};
 use kprov_kit::attrs::Attrs;
 use kprov_kit::codes::{STATE_MISSING, STATE_MISSING_REMEDY};
 use kprov_lang::{Diagnostic, Type, Value};
-use kprov_planner::Action;
-use kprov_planner::provider::{Attr, Context, Draft, Fact, Observed, Outlook, Provision, Resource, Role, Schema};
 use serde::Deserialize;
 
 use super::{Network, NetworkSpec, Readiness, Tsig, blocking, data_dir, name, subnet};
@@ -82,7 +83,7 @@ impl Resource for LabNetwork {
         let cidr = draft.get("cidr").as_str().map(subnet::parse).transpose();
         let cidr = cidr.map_err(|error| draft.invalid("cidr", error.to_string()))?;
         if let Some(cidr) = cidr {
-            draft.provides(Provision::exclusive(Fact::new(format!("lab range {cidr}"))));
+            draft.provides(Provision::exclusive(Fact::parse(format!("lab range {cidr}"))));
         }
         match (cidr, port) {
             (Some(cidr), Some(port)) => addresses(cidr, port).into_iter().for_each(|(name, to)| draft.set(name, to)),
@@ -120,7 +121,7 @@ impl Resource for LabNetwork {
 
 /// Labs may share a name. One that was made from this very folder, and that state lacks, has lost its state.
 pub fn find_orphans(outlook: &Outlook) {
-    let networks = || outlook.changes_of("lab_network");
+    let networks = || outlook.changes_of_untyped("lab_network");
     let is_known = |lab: &Network| networks().any(|(_, change)| change.before.iter().any(|it| it.text("id") == lab.id));
     for (at, change) in networks().filter(|(at, change)| change.action == Action::Create && !outlook.is_resumed(*at)) {
         let (Some(planned), ctx) = (&change.after, outlook.context(at)) else { continue };

@@ -1,5 +1,5 @@
 //! The codes that only these providers raise. Each has an entry in `docs/troubleshooting.md`.
 
-use kprov_planner::provider::Code;
+use kprov_contract::Code;
 
 pub const ALL: &[Code] = &[Code::error("matchbox-group-tie").binding()];

@@ -7,8 +7,8 @@ pub mod serve;
 
 use std::sync::Arc;
 
+use kprov_contract::Registry;
 use kprov_kit::Family;
-use kprov_planner::provider::Registry;
 
 pub fn register(registry: &mut Registry) {
     registry.add("matchbox", matchbox::Matchbox::default);

@@ -4,11 +4,12 @@
 
 use anyhow::Result;
 use async_trait::async_trait;
+use kprov_contract::dynamic::{Draft, Resource};
+use kprov_contract::{Attr, Context, Disruption, Harm, Role, Schema};
 use kprov_ignition as ignition;
 use kprov_kit::attrs::Attrs;
 use kprov_kit::mac::plan_mac;
 use kprov_lang::{Diagnostic, Type, Value};
-use kprov_planner::provider::{Attr, Context, Disruption, Draft, Harm, Resource, Role, Schema};
 use serde_json::{Value as Json, json};
 
 use crate::matchbox::INSTALL_ID_FILE;

@@ -21,9 +21,9 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
 use anyhow::{Context as _, Result, bail};
+use kprov_contract::Context;
 use kprov_kit::{duration, facts};
 use kprov_lang::Value;
-use kprov_planner::provider::Context;
 use rustix::process::{Resource, getrlimit, setrlimit};
 
 pub use detached::detached;
@@ -64,7 +64,7 @@ impl Pool {
 
     /// The live `ssh_host` with this ID.
     pub fn host(&self, ctx: &Context, id: &str) -> Result<Host> {
-        let host = self.host_of(&ctx.object(id)?)?;
+        let host = self.host_of(&ctx.object_untyped(id)?)?;
         Ok(if self.patient { host.patient(ctx) } else { host })
     }
 
@@ -98,7 +98,7 @@ impl Pool {
         if let Some(id) = host {
             return Ok(self.host(ctx, id)?.dialer());
         }
-        let live = via.iter().flat_map(|name| ctx.providing(&facts::host(name)));
+        let live = via.iter().flat_map(|name| ctx.providing_untyped(&facts::host(name)));
         let hosts = live.map(|object| self.host_of(&object)).collect::<Result<Vec<_>>>()?;
         if hosts.is_empty() && !via.is_empty() {
             bail!("no ssh_host named in `via` exists: {}", via.join(", "));

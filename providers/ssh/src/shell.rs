@@ -5,8 +5,8 @@ use std::sync::{Arc, Mutex};
 
 use anyhow::{Result, bail};
 use bytes::Bytes;
+use kprov_contract::Context;
 use kprov_lang::{Diagnostic, Value};
-use kprov_planner::provider::Context;
 use rustix::termios::{OptionalActions, Termios, tcgetattr, tcgetwinsize, tcsetattr};
 use tokio::io::AsyncRead;
 use tokio::signal::unix::{SignalKind, signal};
@@ -18,7 +18,7 @@ use super::{Pool, host::converse};
 /// with `node`, on this process's standard streams. Returns its exit status. As with `ssh`, the
 /// words of `command` are joined with spaces and read by the remote shell.
 pub async fn shell(ctx: &Context, node: &str, command: &[String]) -> Result<i32> {
-    let hosts: Vec<_> = ctx.objects("ssh_host").iter().map(|object| object.attributes.clone()).collect();
+    let hosts: Vec<_> = ctx.objects_untyped("ssh_host").iter().map(|object| object.attributes.clone()).collect();
     let host = Pool::new().host_of(find(&hosts, node)?)?;
 
     let command = (!command.is_empty()).then(|| command.join(" "));

@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::anyhow;
 use anyhow::{Result, ensure};
 use jiff::Timestamp;
-use kprov_planner::provider::Interrupted;
+use kprov_contract::Interrupted;
 
 use super::{Host, quote};
 

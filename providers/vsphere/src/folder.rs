@@ -2,10 +2,11 @@
 
 use anyhow::{Context as _, Result, ensure};
 use async_trait::async_trait;
+use kprov_contract::dynamic::{Draft, Resource};
+use kprov_contract::{Attr, Context, Need, Observed, Provision, Schema};
 use kprov_kit::attrs::Attrs;
 use kprov_kit::facts;
 use kprov_lang::{Diagnostic, Type, Value};
-use kprov_planner::provider::{Attr, Context, Draft, Need, Observed, Provision, Resource, Schema};
 
 use super::Session;
 use super::client::Client;

@@ -15,8 +15,9 @@ use std::time::Duration;
 
 use anyhow::{Context as _, Result, bail, ensure};
 use async_trait::async_trait;
+use kprov_contract::dynamic::{DataSource, Resource};
+use kprov_contract::{Attr, Observed, Outlook, Provider, ReadRequest, Registry, Schema};
 use kprov_lang::{Type, Value};
-use kprov_planner::provider::{Attr, DataSource, Observed, Outlook, Provider, ReadRequest, Registry, Resource, Schema};
 
 use client::{Client, Settings};
 use trust::Trust;

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use anyhow::{Context as _, Result};
-use kprov_planner::provider::{Context, Poll};
+use kprov_contract::{Context, Poll};
 
 use super::client::{Client, Fault};
 use super::xml::{Moref, Node};

@@ -3,9 +3,9 @@
 use anyhow::Result;
 use async_trait::async_trait;
 use aws_sdk_ec2::types::{self, Filter, ResourceType};
+use kprov_contract::Schema;
 use kprov_kit::attrs::Attrs;
 use kprov_lang::Value;
-use kprov_planner::provider::Schema;
 
 use super::{initial_tags, interfaces, new_id, tags_all};
 use crate::api::{Api, unless};

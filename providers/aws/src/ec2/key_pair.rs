@@ -4,9 +4,10 @@ use anyhow::Result;
 use async_trait::async_trait;
 use aws_sdk_ec2::primitives::Blob;
 use aws_sdk_ec2::types::{Filter, KeyPairInfo, ResourceType};
+use kprov_contract::Schema;
+use kprov_contract::dynamic::Draft;
 use kprov_kit::attrs::Attrs;
 use kprov_lang::{Diagnostic, Value};
-use kprov_planner::provider::{Draft, Schema};
 
 use super::{filter, initial_tags, new_id, tags_all};
 use crate::api::Api;

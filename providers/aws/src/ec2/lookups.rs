@@ -3,9 +3,10 @@
 use anyhow::{Context as _, Result};
 use async_trait::async_trait;
 use aws_sdk_ec2::types::Filter;
+use kprov_contract::dynamic::DataSource;
+use kprov_contract::{Attr, Context, Schema};
 use kprov_kit::attrs::Attrs;
 use kprov_lang::{Diagnostic, Type, Value};
-use kprov_planner::provider::{Attr, Context, DataSource, Schema};
 
 use super::filter;
 use crate::api::Link;

@@ -39,8 +39,8 @@ mod vpc;
 
 use anyhow::{Context, Result};
 use aws_sdk_ec2::types::{Filter, ResourceType, Tag, TagSpecification};
+use kprov_contract::dynamic::Draft;
 use kprov_lang::{Diagnostic, Value};
-use kprov_planner::provider::Draft;
 
 use super::api::Api;
 use super::managed::Kind;

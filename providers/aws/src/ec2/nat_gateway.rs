@@ -3,9 +3,9 @@
 use anyhow::{Result, bail};
 use async_trait::async_trait;
 use aws_sdk_ec2::types::{self, Filter, NatGatewayState as State, ResourceType};
+use kprov_contract::{Poll, Schema};
 use kprov_kit::attrs::Attrs;
 use kprov_lang::Value;
-use kprov_planner::provider::{Poll, Schema};
 
 use super::{filter, initial_tags, new_id, tags_all};
 use crate::api::Api;

@@ -3,9 +3,10 @@
 use anyhow::{Context, Result};
 use async_trait::async_trait;
 use aws_sdk_ec2::types;
+use kprov_contract::dynamic::Draft;
+use kprov_contract::{Attr, Provision, Schema};
 use kprov_kit::attrs::{Attrs, exactly_one};
 use kprov_lang::{Diagnostic, Value};
-use kprov_planner::provider::{Attr, Draft, Provision, Schema};
 
 use super::route_table::RouteTable;
 use super::{by, check_ranges};

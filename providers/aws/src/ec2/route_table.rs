@@ -3,9 +3,10 @@
 use anyhow::{Context, Result};
 use async_trait::async_trait;
 use aws_sdk_ec2::types::{self, Filter, ResourceType, RouteOrigin};
+use kprov_contract::dynamic::Draft;
+use kprov_contract::{Attr, Schema};
 use kprov_kit::attrs::Attrs;
 use kprov_lang::{Diagnostic, Type, Value};
-use kprov_planner::provider::{Attr, Draft, Schema};
 
 use super::{by, check_ranges, filter, initial_tags, new_id, route, tags_all};
 use crate::api::Api;

@@ -3,9 +3,10 @@
 use anyhow::{Context, Result, bail};
 use async_trait::async_trait;
 use aws_sdk_ec2::types::{Filter, SecurityGroupRule};
+use kprov_contract::dynamic::Draft;
+use kprov_contract::{Attr, Provision, Schema};
 use kprov_kit::attrs::{Attrs, exactly_one};
 use kprov_lang::{Diagnostic, Type, Value};
-use kprov_planner::provider::{Attr, Draft, Provision, Schema};
 
 use super::permission::{self, Permission, Permissions};
 use super::security_group::rule_attributes;

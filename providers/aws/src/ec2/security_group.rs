@@ -3,9 +3,10 @@
 use anyhow::{Result, bail};
 use async_trait::async_trait;
 use aws_sdk_ec2::types::{self, Filter, ResourceType};
+use kprov_contract::dynamic::Draft;
+use kprov_contract::{Attr, Schema};
 use kprov_kit::attrs::Attrs;
 use kprov_lang::{Diagnostic, Severity, Type, Value};
-use kprov_planner::provider::{Attr, Draft, Schema};
 
 use super::permission::{self, Permission, Permissions};
 use super::{check_ranges, filter, initial_tags, interfaces, new_id, tags_all};
@@ -157,8 +158,8 @@ impl Kind for SecurityGroup {
 
     async fn converge(&self, api: Api<'_>, current: &Value, planned: &Value) -> Result<()> {
         let id = current.text("id");
-        let is_new =
-            planned.attr("id").is_unknown() || api.ctx.triggers().iter().any(|why| &**why == kprov_planner::UNFINISHED);
+        let is_new = planned.attr("id").is_unknown()
+            || api.ctx.triggers().iter().any(|why| *why == kprov_contract::Trigger::Unfinished);
         let groups = SecurityGroup::describe(api, filter("group-id", [id])).await?;
         if groups.is_empty() {
             bail!(Fault {
@@ -174,9 +175,9 @@ impl Kind for SecurityGroup {
                     // Rule resources own this direction, once the rule that AWS adds by itself is gone.
                     let others = || {
                         api.ctx
-                            .objects("aws_security_group_rule")
+                            .objects_untyped("aws_security_group_rule")
                             .into_iter()
-                            .chain(api.ctx.objects("aws_vpc_security_group_egress_rule"))
+                            .chain(api.ctx.objects_untyped("aws_vpc_security_group_egress_rule"))
                     };
                     let unclaimed =
                         is_new && egress && !others().any(|rule| rule.attributes.text("security_group_id") == id);

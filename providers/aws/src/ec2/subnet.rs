@@ -3,9 +3,10 @@
 use anyhow::Result;
 use async_trait::async_trait;
 use aws_sdk_ec2::types::{self, AttributeBooleanValue, Filter, ResourceType};
+use kprov_contract::Schema;
+use kprov_contract::dynamic::Draft;
 use kprov_kit::attrs::Attrs;
 use kprov_lang::{Diagnostic, Value};
-use kprov_planner::provider::{Draft, Schema};
 
 use super::{check_ranges, initial_tags, interfaces, new_id, tags_all};
 use crate::api::Api;

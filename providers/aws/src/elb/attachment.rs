@@ -5,9 +5,9 @@ use std::collections::{BTreeSet, HashMap};
 use anyhow::{Result, bail};
 use async_trait::async_trait;
 use aws_sdk_elasticloadbalancingv2::types::{TargetDescription, TargetHealthDescription};
+use kprov_contract::{Attr, Schema};
 use kprov_kit::attrs::Attrs;
 use kprov_lang::{Type, Value};
-use kprov_planner::provider::{Attr, Schema};
 
 use crate::api::{Api, Fault, unless};
 use crate::managed::{Kind, fixed, number, untagged};

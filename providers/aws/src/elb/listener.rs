@@ -3,9 +3,9 @@
 use anyhow::{Context, Result};
 use async_trait::async_trait;
 use aws_sdk_elasticloadbalancingv2::types::{self, Action, ActionTypeEnum, Certificate};
+use kprov_contract::{Attr, Schema};
 use kprov_kit::attrs::Attrs;
 use kprov_lang::{Type, Value};
-use kprov_planner::provider::{Attr, Schema};
 
 use super::{list, made_by, ours_or_none, with_tags};
 use crate::api::{Api, Fault, unless};

@@ -3,9 +3,10 @@
 use anyhow::{Context, Result, bail};
 use async_trait::async_trait;
 use aws_sdk_elasticloadbalancingv2::types::{self, LoadBalancerAttribute, LoadBalancerStateEnum as State};
+use kprov_contract::dynamic::Draft;
+use kprov_contract::{Attr, Poll, Schema};
 use kprov_kit::attrs::Attrs;
 use kprov_lang::{Diagnostic, Type, Value};
-use kprov_planner::provider::{Attr, Draft, Poll, Schema};
 
 use super::{check_name, list, made_by, name, ours_or_none, with_tags};
 use crate::api::Api;

@@ -9,8 +9,8 @@ use std::collections::HashMap;
 
 use anyhow::Result;
 use aws_sdk_elasticloadbalancingv2::types::Tag;
+use kprov_contract::dynamic::Draft;
 use kprov_lang::{Diagnostic, Value};
-use kprov_planner::provider::Draft;
 
 use super::api::Api;
 use super::managed::{Kind, exists_already, optional};

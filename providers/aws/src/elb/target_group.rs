@@ -3,9 +3,10 @@
 use anyhow::{Context, Result};
 use async_trait::async_trait;
 use aws_sdk_elasticloadbalancingv2::types::{self, Matcher, TargetGroupAttribute};
+use kprov_contract::dynamic::Draft;
+use kprov_contract::{Attr, Schema};
 use kprov_kit::attrs::Attrs;
 use kprov_lang::{Diagnostic, Type, Value};
-use kprov_planner::provider::{Attr, Draft, Schema};
 
 use super::{check_name, list, made_by, name, ours_or_none, with_tags};
 use crate::api::Api;

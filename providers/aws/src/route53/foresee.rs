@@ -3,12 +3,12 @@
 use std::collections::{BTreeMap, HashSet};
 
 use anyhow::Result;
+use kprov_contract::Action;
+use kprov_contract::Outlook;
 use kprov_kit::attrs::Attrs;
 use kprov_kit::dns::data::SetKey;
 use kprov_kit::dns::pruning::{self, Pruning};
 use kprov_lang::Value;
-use kprov_planner::Action;
-use kprov_planner::provider::Outlook;
 
 use super::sets;
 use super::value::{KIND, claims, value};
@@ -19,7 +19,7 @@ type Records<'a> = Vec<(usize, &'a Value)>;
 
 pub async fn pruned_values(link: &Link, pruning: &Pruning, outlook: &Outlook<'_>) {
     let mut zones: BTreeMap<&str, Records> = BTreeMap::new();
-    for (at, change) in outlook.changes_of(KIND) {
+    for (at, change) in outlook.changes_of_untyped(KIND) {
         let deleted = change.before.iter().filter(|_| change.removes() && change.action != Action::Forget);
         for record in deleted.chain(&change.after) {
             if ["zone_id", "name", "type"].iter().all(|name| record.attr(name).as_str().is_some()) {
@@ -28,7 +28,7 @@ pub async fn pruned_values(link: &Link, pruning: &Pruning, outlook: &Outlook<'_>
         }
     }
     let doomed = outlook
-        .changes_of("aws_route53_zone")
+        .changes_of_untyped("aws_route53_zone")
         .filter(|(_, change)| change.removes() && change.action != Action::Forget);
     let doomed: HashSet<_> =
         doomed.filter_map(|(_, change)| Some(sets::zone_id(change.before.as_ref()?.text("id")))).collect();

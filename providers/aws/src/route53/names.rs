@@ -2,10 +2,10 @@
 
 use std::collections::{HashMap, HashSet};
 
+use kprov_contract::Action;
+use kprov_contract::Outlook;
 use kprov_kit::attrs::Attrs;
 use kprov_lang::{Diagnostic, Kind, Value};
-use kprov_planner::Action;
-use kprov_planner::provider::Outlook;
 
 use super::sets;
 use crate::api::Link;
@@ -18,7 +18,8 @@ enum Zone<'a> {
 }
 
 pub async fn whole_names(link: &Link, outlook: &Outlook<'_>) {
-    let changes = outlook.changes_of("aws_route53_record").chain(outlook.changes_of(super::value::KIND));
+    let changes =
+        outlook.changes_of_untyped("aws_route53_record").chain(outlook.changes_of_untyped(super::value::KIND));
     let records = changes.filter_map(|(at, change)| Some((at, change.action, change.after.as_ref()?)));
     let (new, staying): (Vec<_>, Vec<_>) =
         records.partition(|(_, action, _)| matches!(action, Action::Create | Action::Replace { .. }));

@@ -2,11 +2,12 @@
 
 use anyhow::{Context, Result};
 use async_trait::async_trait;
+use kprov_contract::dynamic::Draft;
+use kprov_contract::{Attr, Provision, Schema};
 use kprov_kit::attrs::{Attrs, whole_number};
 use kprov_kit::dns::data;
 use kprov_kit::facts;
 use kprov_lang::{Diagnostic, Type, Value};
-use kprov_planner::provider::{Attr, Draft, Provision, Schema};
 
 use super::sets::{self, Set};
 use crate::api::Api;

@@ -5,12 +5,13 @@ use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result};
 use async_trait::async_trait;
+use kprov_contract::dynamic::Draft;
+use kprov_contract::{Attr, Provision, Schema};
 use kprov_kit::attrs::Attrs;
 use kprov_kit::dns::data::SetKey;
 use kprov_kit::dns::pruning::Pruning;
 use kprov_kit::facts;
 use kprov_lang::{Diagnostic, Type, Value};
-use kprov_planner::provider::{Attr, Draft, Provision, Schema};
 
 use super::record::{check_value, plan_name};
 use super::sets::{self, Set};
@@ -42,7 +43,7 @@ pub fn claims(api: Api<'_>) -> HashMap<Place, BTreeSet<String>> {
 
 fn claims_of(api: Api<'_>, counts: impl Fn(&Value) -> bool) -> HashMap<Place, BTreeSet<String>> {
     let mut claims: HashMap<_, BTreeSet<_>> = HashMap::new();
-    for record in api.ctx.objects(KIND).iter().filter(|record| counts(&record.attributes)) {
+    for record in api.ctx.objects_untyped(KIND).iter().filter(|record| counts(&record.attributes)) {
         claims.entry(place(&record.attributes)).or_default().insert(value(&record.attributes));
     }
     claims

@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 use aws_sdk_route53::types::{Change, ChangeAction, ChangeBatch, ChangeStatus};
+use kprov_contract::{Interrupted, Poll, Refused};
 use kprov_kit::dns::data::SetKey;
-use kprov_planner::provider::{Interrupted, Poll, Refused};
 use tokio::sync::{OnceCell, oneshot};
 
 use super::sets::{self, Set};

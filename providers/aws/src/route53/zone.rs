@@ -4,10 +4,11 @@ use anyhow::{Context as _, Result};
 use async_trait::async_trait;
 use aws_sdk_route53::types::{HostedZone, HostedZoneConfig, Tag, TagResourceType, Vpc};
 use futures::future::try_join_all;
+use kprov_contract::dynamic::{DataSource, Draft};
+use kprov_contract::{Attr, Context, Schema};
 use kprov_kit::attrs::Attrs;
 use kprov_kit::dns::data::{self, SetKey};
 use kprov_lang::{Diagnostic, Type, Value};
-use kprov_planner::provider::{Attr, Context, DataSource, Draft, Schema};
 
 use super::sets::{self, whole, zone_id};
 use crate::api::{Api, Fault, Link, unless};

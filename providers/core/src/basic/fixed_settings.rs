@@ -2,10 +2,11 @@
 
 use anyhow::Result;
 use async_trait::async_trait;
+use kprov_contract::dynamic::DataSource;
+use kprov_contract::{Attr, Context, Schema};
 use kprov_kit::attrs::Attrs;
 use kprov_kit::codes::FIXED_SETTING;
 use kprov_lang::{Type, Value};
-use kprov_planner::provider::{Attr, Context, DataSource, Schema};
 
 pub struct FixedSettings;
 

@@ -10,8 +10,8 @@ mod stored_values;
 
 use std::sync::Arc;
 
+use kprov_contract::Registry;
 use kprov_kit::Family;
-use kprov_planner::provider::Registry;
 
 pub fn register(registry: &mut Registry) {
     use local_file::{LocalFile, ReadFile};

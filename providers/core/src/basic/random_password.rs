@@ -2,9 +2,10 @@
 
 use anyhow::Result;
 use async_trait::async_trait;
+use kprov_contract::dynamic::{Draft, Resource};
+use kprov_contract::{Attr, Context, Role, Schema};
 use kprov_kit::attrs::{Attrs, whole_number};
 use kprov_lang::{Diagnostic, Type, Value};
-use kprov_planner::provider::{Attr, Context, Draft, Resource, Role, Schema};
 use openssl::rand::rand_bytes;
 
 const LONGEST: i64 = 65_536;

@@ -4,9 +4,10 @@ use std::collections::{BTreeMap, HashSet};
 
 use anyhow::Result;
 use async_trait::async_trait;
+use kprov_contract::dynamic::{Draft, Resource};
+use kprov_contract::{Attr, Context, Role, Schema};
 use kprov_kit::attrs::{Attrs, whole_number};
 use kprov_lang::{Diagnostic, Type, Value};
-use kprov_planner::provider::{Attr, Context, Draft, Resource, Role, Schema};
 
 pub struct StableIndex;
 

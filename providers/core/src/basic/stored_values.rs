@@ -4,10 +4,11 @@ use std::collections::HashSet;
 
 use anyhow::{Context as _, Result};
 use async_trait::async_trait;
+use kprov_contract::dynamic::DataSource;
+use kprov_contract::{Attr, Context, Schema};
 use kprov_kit::attrs::Attrs;
 use kprov_kit::unit_file::Flags;
 use kprov_lang::{Type, Value};
-use kprov_planner::provider::{Attr, Context, DataSource, Schema};
 use kprov_state::{Address, InstanceKey};
 use regex::Regex;
 

@@ -3,10 +3,11 @@
 use std::net::IpAddr;
 
 use anyhow::{Context as _, Result};
+use kprov_contract::Attr;
+use kprov_contract::dynamic::Draft;
 use kprov_kit::attrs::Attrs;
 use kprov_kit::tls::x509;
 use kprov_lang::{Diagnostic, Type, Value};
-use kprov_planner::provider::{Attr, Draft};
 use openssl::nid::Nid;
 use openssl::pkey::{PKey, Private};
 

@@ -2,10 +2,11 @@
 
 use anyhow::{Result, ensure};
 use jiff::{SignedDuration, Timestamp};
+use kprov_contract::Attr;
+use kprov_contract::dynamic::Draft;
 use kprov_kit::attrs::{Attrs, whole_number};
 use kprov_kit::tls::{AltNames, pem, x509};
 use kprov_lang::{Diagnostic, Severity, Type, Value};
-use kprov_planner::provider::{Attr, Draft};
 use openssl::pkey::{HasPublic, PKeyRef};
 use openssl::x509::extension::{BasicConstraints, ExtendedKeyUsage, KeyUsage, SubjectKeyIdentifier};
 use openssl::x509::{X509, X509Builder, X509NameRef};

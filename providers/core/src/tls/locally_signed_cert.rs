@@ -5,11 +5,12 @@ use std::sync::{Arc, Mutex};
 
 use anyhow::{Context as _, Result, ensure};
 use async_trait::async_trait;
+use kprov_contract::dynamic::{Draft, Resource};
+use kprov_contract::{Attr, Context, Role, Schema};
 use kprov_kit::attrs::Attrs;
 use kprov_kit::tls::x509::{self, Authority};
 use kprov_kit::tls::{AltNames, pem};
 use kprov_lang::{Diagnostic, Type, Value};
-use kprov_planner::provider::{Attr, Context, Draft, Resource, Role, Schema};
 use openssl::x509::{X509, X509Req};
 
 use super::{compute, issue};

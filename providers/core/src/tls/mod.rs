@@ -16,9 +16,10 @@ use std::sync::Arc;
 
 pub use issue::NOTICE;
 pub use issue::is_extended_use;
+use kprov_contract::Plan;
+use kprov_contract::dynamic::{DataSource, Resource};
+use kprov_contract::{Provider, Registry};
 use kprov_lang::Diagnostic;
-use kprov_planner::Plan;
-use kprov_planner::provider::{DataSource, Provider, Registry, Resource};
 
 pub fn register(registry: &mut Registry) {
     register_advancing(registry, BTreeSet::new());

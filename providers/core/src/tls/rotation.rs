@@ -3,10 +3,11 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Result, bail, ensure};
+use kprov_contract::Action;
 use kprov_kit::attrs::Attrs;
 use kprov_kit::tls::exposure::is_authority;
 use kprov_lang::Diagnostic;
-use kprov_planner::{Action, Plan};
+use kprov_planner::Plan;
 use kprov_state::{Address, Object, State};
 
 use super::signer::Stage;

@@ -5,12 +5,13 @@ use std::sync::Arc;
 
 use anyhow::{Context as _, Result, ensure};
 use async_trait::async_trait;
+use kprov_contract::Plan;
+use kprov_contract::dynamic::{Draft, Resource};
+use kprov_contract::{Attr, Context, Role, Schema};
 use kprov_kit::attrs::Attrs;
 use kprov_kit::tls::exposure::is_authority;
 use kprov_kit::tls::{pem, x509};
 use kprov_lang::{Diagnostic, Marks, Severity, Type, Value, holds_private_key};
-use kprov_planner::Plan;
-use kprov_planner::provider::{Attr, Context, Draft, Resource, Role, Schema};
 use openssl::pkey::PKey;
 
 use super::chain::Chain;
@@ -156,7 +157,7 @@ impl Resource for Signer {
 
 /// A replaced signer starts out stable, which would skip the stages that are left.
 pub fn check(plan: &Plan) -> Vec<Diagnostic> {
-    let signers = plan.changes_of("tls_signer");
+    let signers = plan.changes_of_untyped("tls_signer");
     let rotating = signers.filter(|change| change.before.as_ref().is_some_and(|old| Stage::of(old) != Stage::Stable));
     let refusal = Diagnostic::error("it cannot be replaced until its rotation is finished")
         .help("run `kprov rotate` for its next stage");

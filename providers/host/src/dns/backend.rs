@@ -3,10 +3,10 @@
 use std::collections::{BTreeSet, HashMap};
 
 use anyhow::Result;
+use kprov_contract::Context;
 use kprov_kit::attrs::Attrs;
 use kprov_kit::dns::data::{self, SetKey};
 use kprov_lang::Value;
-use kprov_planner::provider::Context;
 use kprov_ssh::Pool;
 
 use super::server::Server;

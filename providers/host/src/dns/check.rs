@@ -2,19 +2,19 @@
 
 use std::collections::BTreeMap;
 
+use kprov_contract::{Change, Plan};
 use kprov_kit::attrs::Attrs;
 use kprov_lang::{Diagnostic, Value};
-use kprov_planner::{Change, Plan};
 
 use super::{record, zone};
 
 pub fn record_sets(plan: &Plan) -> Vec<Diagnostic> {
     let mut names: BTreeMap<_, Vec<_>> = BTreeMap::new();
-    for change in plan.changes_of(record::KIND) {
+    for change in plan.changes_of_untyped(record::KIND) {
         if let Some(record) = &change.after
             && let Some((name, kind)) = record.attr("fqdn").as_str().zip(record.attr("type").as_str())
         {
-            let place = change.related.get("zone").map(zone::place);
+            let place = change.related.named("zone").map(zone::place);
             names.entry((place, name)).or_default().push((kind, change, record));
         }
     }

@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
+use kprov_contract::Outlook;
 use kprov_kit::attrs::Attrs;
 use kprov_kit::dns::pruning::{self, Pruning};
 use kprov_lang::Value;
-use kprov_planner::provider::Outlook;
 use kprov_ssh::Pool;
 
 use super::backend::Backend;
@@ -15,8 +15,8 @@ use super::zone;
 
 pub async fn pruned_values(pool: &Pool, pruning: &Pruning, outlook: &Outlook<'_>) {
     let (mut zones, mut planned) = (BTreeMap::<_, (&Value, Vec<_>)>::new(), HashMap::<_, HashSet<_>>::new());
-    for (at, change) in outlook.changes_of(KIND) {
-        let Some((record, zone)) = change.after.as_ref().zip(change.related.get("zone")) else { continue };
+    for (at, change) in outlook.changes_of_untyped(KIND) {
+        let Some((record, zone)) = change.after.as_ref().zip(change.related.named("zone")) else { continue };
         let (place, claim) = (zone::place(zone), Claim::of(record));
         if change.puts() && prunes(record) && record.attr("fqdn").as_str().is_some() && is_known(zone) {
             let pruners = &mut zones.entry((place.clone(), zone.text("name"))).or_insert((zone, Vec::new())).1;

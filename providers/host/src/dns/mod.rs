@@ -15,10 +15,11 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use async_trait::async_trait;
+use kprov_contract::Plan;
+use kprov_contract::dynamic::Resource;
+use kprov_contract::{Observed, Outlook, Provider, ReadRequest};
 use kprov_kit::dns::pruning;
 use kprov_lang::Diagnostic;
-use kprov_planner::Plan;
-use kprov_planner::provider::{Observed, Outlook, Provider, ReadRequest, Resource};
 use kprov_ssh::Pool;
 
 pub struct Dns {

@@ -2,9 +2,9 @@
 
 use std::collections::HashMap;
 
+use kprov_contract::Context;
 use kprov_kit::attrs::Attrs;
 use kprov_lang::Value;
-use kprov_planner::provider::Context;
 
 use super::record::{Claim, KIND};
 use super::zone;
@@ -20,7 +20,7 @@ pub struct Owners {
 impl Owners {
     pub fn in_state(ctx: &Context) -> Owners {
         let mut owners = Owners::default();
-        for record in ctx.objects(KIND) {
+        for record in ctx.objects_untyped(KIND) {
             owners.set(&record.attributes, Some(Claim::of(&record.attributes)));
         }
         owners
@@ -54,7 +54,7 @@ pub struct Places(HashMap<String, Vec<String>>);
 impl Places {
     pub fn in_state(ctx: &Context) -> Places {
         let mut places = Places::default();
-        ctx.objects("dns_zone").iter().for_each(|zone| places.add(&zone.attributes));
+        ctx.objects_untyped("dns_zone").iter().for_each(|zone| places.add(&zone.attributes));
         places
     }
 

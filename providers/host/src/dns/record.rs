@@ -4,12 +4,13 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use async_trait::async_trait;
+use kprov_contract::dynamic::{Draft, Resource};
+use kprov_contract::{Attr, Context, Observed, Provision, Schema};
 use kprov_kit::attrs::{Attrs, whole_number};
 use kprov_kit::dns::data::{self, SetKey};
 use kprov_kit::dns::pruning::Pruning;
 use kprov_kit::facts;
 use kprov_lang::{Diagnostic, Severity, Type, Value};
-use kprov_planner::provider::{Attr, Context, Draft, Observed, Provision, Resource, Schema};
 use kprov_ssh::Pool;
 
 use super::backend::Backend;
@@ -89,7 +90,7 @@ impl Resource for DnsRecord {
 
     fn plan(&self, draft: &mut Draft) -> Result<(), Diagnostic> {
         whole_number(draft, "ttl", 0..=i32::MAX.into())?;
-        let zone = draft.related.get("zone").cloned().unwrap_or_else(Value::null);
+        let zone = draft.related.named("zone").cloned().unwrap_or_else(Value::null);
         let name =
             draft.get("name").as_str().zip(zone.attr("name").as_str()).map(|(name, zone)| data::name_in(name, zone));
         let name = name
@@ -149,7 +150,7 @@ impl Resource for DnsRecord {
     }
 
     async fn recover(&self, ctx: &Context, planned: &Value) -> Result<Option<Value>> {
-        let Ok(zone) = ctx.object(planned.text("zone")) else { return Ok(None) };
+        let Ok(zone) = ctx.object_untyped(planned.text("zone")) else { return Ok(None) };
         let Claim { key, value } = Claim::of(planned);
         let sets = Backend::open(&self.pool, ctx, &zone).await?.lookup([key.clone()].into()).await?;
         Ok(sets[&key].values.contains(&value).then(|| planned.with("id", ctx.key())))

@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use anyhow::{Result, anyhow};
 use futures::future::join_all;
+use kprov_contract::{Context, Observed};
 use kprov_kit::attrs::Attrs;
 use kprov_lang::Value;
-use kprov_planner::provider::{Context, Observed};
 use kprov_ssh::Pool;
 
 use super::backend::{Backend, Set};
@@ -38,7 +38,7 @@ async fn read_zone(
     (owners, zones): &(Owners, Places),
     records: &[&Value],
 ) -> Result<Vec<Observed>> {
-    let zone = ctx.object(records[0].text("zone"))?;
+    let zone = ctx.object_untyped(records[0].text("zone"))?;
     let mut members: BTreeMap<_, Vec<_>> = BTreeMap::new();
     for (at, record) in records.iter().enumerate() {
         members.entry(Claim::of(record).key).or_default().push(at);

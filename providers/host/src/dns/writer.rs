@@ -5,11 +5,11 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 use std::time::Duration;
 
 use anyhow::{Context as _, Result, anyhow, bail, ensure};
+use kprov_contract::Context;
 use kprov_kit::attrs::Attrs;
 use kprov_kit::dns::data::SetKey;
 use kprov_kit::dns::pruning::Pruning;
 use kprov_lang::Value;
-use kprov_planner::provider::Context;
 use kprov_ssh::Pool;
 use tokio::sync::oneshot;
 
@@ -68,7 +68,7 @@ impl Writer {
 
     pub async fn write(&self, ctx: &Context, write: Write) -> Result<()> {
         let id = write.record().text("zone").to_owned();
-        let zone = ctx.object(&id)?;
+        let zone = ctx.object_untyped(&id)?;
         let owners = self.owners.get_or_init(|| Mutex::new(Owners::in_state(ctx)));
         let (sender, outcome) = oneshot::channel();
         let first = {

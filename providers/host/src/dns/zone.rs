@@ -2,11 +2,12 @@
 
 use anyhow::Result;
 use async_trait::async_trait;
+use kprov_contract::dynamic::{Draft, Resource};
+use kprov_contract::{Attr, Context, Need, Role, Schema};
 use kprov_kit::attrs::{Attrs, exactly_one, whole_number};
 use kprov_kit::dns::data;
 use kprov_kit::facts;
 use kprov_lang::{Diagnostic, Type, Value};
-use kprov_planner::provider::{Attr, Context, Draft, Need, Resource, Role, Schema};
 
 use super::server;
 

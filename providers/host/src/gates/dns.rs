@@ -4,11 +4,12 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 use async_trait::async_trait;
+use kprov_contract::dynamic::Draft;
+use kprov_contract::{Attr, Need, Poll, Schema};
 use kprov_kit::attrs::Attrs;
 use kprov_kit::dns::data::{self, SetKey};
 use kprov_kit::facts;
 use kprov_lang::{Diagnostic, Type, Value};
-use kprov_planner::provider::{Attr, Draft, Need, Poll, Schema};
 
 use super::resolver::Resolver;
 use super::{Condition, Viewpoint};

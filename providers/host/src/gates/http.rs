@@ -4,10 +4,11 @@ use std::time::Duration;
 
 use anyhow::Result;
 use async_trait::async_trait;
+use kprov_contract::dynamic::Draft;
+use kprov_contract::{Attr, Poll, Schema};
 use kprov_kit::attrs::{Attrs, whole_number};
 use kprov_kit::tls::client;
 use kprov_lang::{Diagnostic, Type, Value};
-use kprov_planner::provider::{Attr, Draft, Poll, Schema};
 use reqwest::Url;
 
 use super::{CLOSES_A_TURN, Condition, Viewpoint, via_attribute};

@@ -10,11 +10,12 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use async_trait::async_trait;
+use kprov_contract::dynamic::{Draft, Resource};
+use kprov_contract::{Attr, Context, Need, Observed, Poll, Provider, Role, Schema};
 use kprov_kit::attrs::Attrs;
 use kprov_kit::dns::data::SetKey;
 use kprov_kit::{duration, facts};
 use kprov_lang::{Diagnostic, Type, Value};
-use kprov_planner::provider::{Attr, Context, Draft, Need, Observed, Poll, Provider, Resource, Role, Schema};
 use kprov_ssh::{Dialer, Host, Pool, with_log};
 
 use crate::host::{link_facts, ordering_attributes};
@@ -107,7 +108,7 @@ impl<C: Condition> Resource for Gate<C> {
             return Err(draft.invalid("via", "set `host` or `via`, not both"));
         }
         for name in draft.facts("via")? {
-            draft.needs(Need::any(facts::host(&name.0)));
+            draft.needs(Need::any(facts::host(name.phrase())));
         }
         self.condition.plan(draft)
     }

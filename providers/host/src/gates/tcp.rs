@@ -2,9 +2,10 @@
 
 use anyhow::{Context as _, Result};
 use async_trait::async_trait;
+use kprov_contract::dynamic::Draft;
+use kprov_contract::{Attr, Poll, Schema};
 use kprov_kit::attrs::Attrs;
 use kprov_lang::{Diagnostic, Type, Value};
-use kprov_planner::provider::{Attr, Draft, Poll, Schema};
 
 use super::{CLOSES_A_TURN, Condition, Viewpoint, via_attribute};
 

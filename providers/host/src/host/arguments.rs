@@ -1,11 +1,12 @@
 //! Arguments that several resources on a host share.
 
 use anyhow::Result;
+use kprov_contract::dynamic::Draft;
+use kprov_contract::{Attr, Fact, Need, Provision, Related};
 use kprov_kit::attrs::Attrs;
 use kprov_kit::unit_file::{is_plain_path, is_the_systems};
 use kprov_kit::{duration, facts};
 use kprov_lang::{Diagnostic, Type, Value};
-use kprov_planner::provider::{Attr, Draft, Fact, Need, Provision, Related};
 use kprov_ssh::{Pool, quote};
 
 pub fn host_attribute() -> Attr {
@@ -45,7 +46,7 @@ pub fn link_facts(draft: &mut Draft, acts: bool) -> Result<(), Diagnostic> {
 }
 
 pub fn host_name(draft: &Draft) -> Result<String, Diagnostic> {
-    let name = draft.related.get("host").and_then(|host| host.attr("name").as_str());
+    let name = draft.related.named("host").and_then(|host| host.attr("name").as_str());
     name.map(str::to_owned).ok_or_else(|| draft.unknown("host", "the `name` of the host"))
 }
 
@@ -103,9 +104,9 @@ pub fn is_described(host: &Value) -> bool {
 
 /// Which of the facts about files and services already hold on the resource's own host.
 pub async fn already_true(pool: &Pool, related: &Related, wanted: &[Fact]) -> Result<Vec<Fact>> {
-    let Some(object) = related.get("host").filter(|host| is_described(host)) else { return Ok(Vec::new()) };
+    let Some(object) = related.named("host").filter(|host| is_described(host)) else { return Ok(Vec::new()) };
     let host = pool.host_of(object)?;
-    let test = |fact: &Fact| match fact.0.strip_suffix(host.name())?.strip_suffix(" on ")?.split_once(' ')? {
+    let test = |fact: &Fact| match fact.phrase().strip_suffix(host.name())?.strip_suffix(" on ")?.split_once(' ')? {
         ("file", path) => Some(format!("test -e {}", quote(path))),
         ("service", unit) => Some(format!("systemctl is-active --quiet -- {}", quote(unit))),
         _ => None,

@@ -5,13 +5,12 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use async_trait::async_trait;
+use kprov_contract::Trigger;
+use kprov_contract::dynamic::{Draft, Resource};
+use kprov_contract::{Attr, Context, Disruption, Fact, Harm, Need, Observed, Related, Schema};
 use kprov_kit::attrs::Attrs;
 use kprov_kit::{duration, facts};
 use kprov_lang::{Diagnostic, Type, Value};
-use kprov_planner::provider::{
-    Attr, Context, Disruption, Draft, Fact, Harm, Need, Observed, Related, Resource, Schema,
-};
-use kprov_planner::{FAILING, UNFINISHED};
 use kprov_ssh::{Output, Pool, detached, quote};
 
 use super::arguments::{self, change_host, host_attribute, link_facts, ordering_attributes, paths, strings};
@@ -100,7 +99,7 @@ impl Resource for HostCommand {
 
     async fn update(&self, ctx: &Context, prior: &Value, planned: &Value) -> Result<Value> {
         let changed = |attribute| prior.attr(attribute) != planned.attr(attribute);
-        let watched = ctx.triggers().iter().any(|trigger| ![FAILING, UNFINISHED].contains(&&**trigger));
+        let watched = ctx.triggers().iter().any(|trigger| !trigger.is_repair());
         let run = watched
             || changed("triggers")
             || match planned.attr("check").is_null() {

@@ -7,12 +7,13 @@ use std::time::Duration;
 use anyhow::{Context as _, Result, bail};
 use async_trait::async_trait;
 use base64::Engine as _;
+use kprov_contract::dynamic::{Draft, Resource};
+use kprov_contract::secrecy::secret_forms;
+use kprov_contract::{Attr, Context, Observed, Provision, Schema};
 use kprov_kit::attrs::{Attrs, exactly_one};
 use kprov_kit::tls::is_key_file;
 use kprov_kit::{digest, facts};
 use kprov_lang::{Diagnostic, SENSITIVE, Type, Value};
-use kprov_planner::provider::{Attr, Context, Draft, Observed, Provision, Resource, Schema};
-use kprov_planner::secret_forms;
 use kprov_ssh::{Pool, quote};
 use tokio_util::io::InspectReader;
 
@@ -188,7 +189,7 @@ async fn open_source(ctx: &Context, source: &str) -> Result<impl tokio::io::Asyn
 
 /// Takes the secrets of a host's files out of an error, since a program that fails may quote what it read.
 pub fn without_secrets(error: anyhow::Error, ctx: &Context, host: &str) -> anyhow::Error {
-    let files = ctx.objects("host_file");
+    let files = ctx.objects_untyped("host_file");
     let own = files.iter().map(|file| &file.attributes).filter(|file| file.text("host") == host);
     let text = format!("{error:#}");
     let forms = own.flat_map(|file| secret_forms(file.attr("content")));

@@ -6,10 +6,10 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use futures::{StreamExt, stream};
+use kprov_contract::{Context, Interrupted, Outlook, Poll};
 use kprov_kit::attrs::Attrs;
 use kprov_kit::duration;
 use kprov_lang::{Diagnostic, Value};
-use kprov_planner::provider::{Context, Interrupted, Outlook, Poll};
 use kprov_ssh::{Failure, HostKey, KnownHosts, Pool};
 
 use super::ssh_host::door;
@@ -63,7 +63,7 @@ impl FirstContact {
     /// Finds and shows the keys of the plan's new bastions, and then of the hosts behind them.
     pub async fn foresee(&self, outlook: &Outlook<'_>) {
         *self.shown() = Some(BTreeMap::new());
-        let changes = outlook.changes_of("ssh_host").filter(|(_, change)| change.puts());
+        let changes = outlook.changes_of_untyped("ssh_host").filter(|(_, change)| change.puts());
         let hosts: Vec<_> = changes.filter_map(|(at, change)| Some((at, change.after.as_ref()?))).collect();
         let bastions = hosts.iter().filter(|(_, host)| {
             host.attr("bastion_host_key").is_unknown() && host.attr("bastion").attr("host_key").is_null()
@@ -73,8 +73,8 @@ impl FirstContact {
 
         let mut strangers = Vec::new();
         for (at, host) in hosts {
-            let (ctx, machine) = (outlook.context(at), outlook.plan.changes[at].related.get("machine_id"));
-            if !host.attr("host_key").is_unknown() || outlook.is_given(at, "host_key") {
+            let (ctx, machine) = (outlook.context(at), outlook.plan.changes[at].related.named("machine_id"));
+            if !host.attr("host_key").is_unknown() || outlook.has_argument(at, "host_key") {
                 continue;
             }
             if is_attested(&ctx) || machine.is_some_and(|machine| machine.get("host_key").is_some()) {
@@ -214,7 +214,7 @@ impl FirstContact {
         if host.attr("host_key").as_str().is_some() {
             return Ok(host);
         }
-        let machine = ctx.object(host.text("machine_id")).ok();
+        let machine = ctx.object_untyped(host.text("machine_id")).ok();
         let key = match machine.as_ref().and_then(|machine| machine.attr("host_key").as_str()) {
             Some(key) => key.into(),
             None if is_attested(ctx) => ask_platform(ctx, &host).await?.into(),

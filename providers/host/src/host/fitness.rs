@@ -1,9 +1,10 @@
 //! What kprov cannot mend on a host. Unlike its ports and free space, these can be judged again while it is in service.
 
 use anyhow::Result;
+use kprov_contract::dynamic::Draft;
+use kprov_contract::{Attr, Context};
 use kprov_kit::attrs::Attrs;
 use kprov_lang::{Diagnostic, Type, Value};
-use kprov_planner::provider::{Attr, Context, Draft};
 use kprov_ssh::quote;
 
 use super::arguments::{paths, strings, words};

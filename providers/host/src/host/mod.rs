@@ -19,9 +19,10 @@ use std::sync::Arc;
 use anyhow::Result;
 use async_trait::async_trait;
 use futures::future::join_all;
+use kprov_contract::dynamic::Resource;
+use kprov_contract::{Change, Plan};
+use kprov_contract::{Observed, Outlook, Precedence, Provider, ReadRequest};
 use kprov_lang::Diagnostic;
-use kprov_planner::provider::{Observed, Outlook, Precedence, Provider, ReadRequest, Resource};
-use kprov_planner::{Change, Plan};
 use kprov_ssh::Pool;
 
 pub use arguments::{link_facts, ordering_attributes};

@@ -1,10 +1,10 @@
 //! Finds, in the plan, a host that already runs the cluster that a lost state would found again.
 
 use futures::future::join_all;
+use kprov_contract::Action;
+use kprov_contract::Outlook;
 use kprov_kit::codes::{STATE_MISSING, STATE_MISSING_REMEDY};
 use kprov_lang::Value;
-use kprov_planner::Action;
-use kprov_planner::provider::Outlook;
 use kprov_ssh::{Pool, RECORDS};
 
 use super::arguments::is_described;
@@ -16,19 +16,19 @@ const HOSTS_ASKED: usize = 16;
 
 /// Where state knows some of the hosts already, a new one is left to its own preflight.
 pub async fn foresee(pool: &Pool, outlook: &Outlook<'_>) {
-    let preflights = || outlook.changes_of("host_preflight");
+    let preflights = || outlook.changes_of_untyped("host_preflight");
     if preflights().any(|(_, change)| change.before.is_some()) || !outlook.is_live().await {
         return;
     }
     let wiped: Vec<_> =
-        outlook.changes_of(remains::KIND).filter_map(|(_, change)| door(change.before.as_ref()?)).collect();
+        outlook.changes_of_untyped(remains::KIND).filter_map(|(_, change)| door(change.before.as_ref()?)).collect();
     let new = preflights()
-        .filter(|(_, change)| change.related.get("host").and_then(door).is_none_or(|door| !wiped.contains(&door)))
+        .filter(|(_, change)| change.related.named("host").and_then(door).is_none_or(|door| !wiped.contains(&door)))
         .filter(|(at, change)| change.action == Action::Create && !outlook.context(*at).waives("host-remains"));
     let looks = new.filter_map(|(at, change)| {
         let wanted = change.after.as_ref().filter(|wanted| !wanted.attr("absent_paths").items().is_empty())?;
         let host = pool
-            .host_of(change.related.get("host").filter(|host| is_described(host) && has_credentials(host))?)
+            .host_of(change.related.named("host").filter(|host| is_described(host) && has_credentials(host))?)
             .ok()?
             .hurried();
         Some(async move {

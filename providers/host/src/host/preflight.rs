@@ -5,10 +5,11 @@ use std::sync::Arc;
 use anyhow::{Context as _, Result};
 use async_trait::async_trait;
 use jiff::Timestamp;
+use kprov_contract::dynamic::{Draft, Resource};
+use kprov_contract::{Attr, Context, Need, Provision, Schema};
 use kprov_kit::attrs::{Attrs, whole_number};
 use kprov_kit::{duration, facts};
 use kprov_lang::{Diagnostic, Type, Value};
-use kprov_planner::provider::{Attr, Context, Draft, Need, Provision, Resource, Schema};
 use kprov_ssh::{Pool, quote};
 
 use super::arguments::{host_attribute, host_name, paths, strings, words};

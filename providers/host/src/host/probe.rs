@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use anyhow::{Context as _, Result, anyhow, bail};
 use futures::{StreamExt, stream};
+use kprov_contract::{Context, Observed};
 use kprov_kit::attrs::Attrs;
 use kprov_lang::Value;
-use kprov_planner::provider::{Context, Observed};
 use kprov_ssh::Pool;
 
 use super::{command, file, script, service};

@@ -6,13 +6,15 @@ use std::time::Duration;
 
 use anyhow::{Context as _, Result, anyhow, bail, ensure};
 use async_trait::async_trait;
+use kprov_contract::dynamic::{Draft, Resource};
+use kprov_contract::{Action, Change, Health, Plan};
+use kprov_contract::{Attr, Context, Observed, Precedence, Role, Schema};
 use kprov_kit::attrs::Attrs;
 use kprov_kit::digest;
 use kprov_kit::tls::exposure;
 use kprov_lang::{Diagnostic, Type, Value};
-use kprov_planner::provider::{Attr, Context, Draft, Observed, Precedence, Resource, Role, Schema};
-use kprov_planner::{Action, Address, Change, Health, Plan};
 use kprov_ssh::{Failure, Pin, Pool, quote, unit_name};
+use kprov_state::Address;
 
 use super::command::HostCommand;
 use super::service::HostService;
@@ -68,7 +70,7 @@ impl Resource for HostRemains {
 
     async fn delete(&self, ctx: &Context, prior: &Value) -> Result<()> {
         let help = format!("apply again, or wipe it yourself and run `kprov state rm '{}'`", ctx.address());
-        self.wipe(ctx, prior).await.map_err(|error| match error.is::<kprov_planner::provider::Interrupted>() {
+        self.wipe(ctx, prior).await.map_err(|error| match error.is::<kprov_contract::Interrupted>() {
             true => error,
             false => Diagnostic::error(format!("cannot wipe {}: {error:#}", prior.text("name"))).help(help).into(),
         })
@@ -107,7 +109,7 @@ impl HostRemains {
         let host = self.0.host(ctx, remains.text("id"))?.hurried();
         let key = host.look(PATIENCE).await.with_context(|| format!("cannot reach {} over SSH", host.name()))?;
         let shows = |other: &Value| Pin::parse(other.text("host_key")).is_ok_and(|pin| pin.admits(&key));
-        let hosts = ctx.objects("ssh_host");
+        let hosts = ctx.objects_untyped("ssh_host");
         let again: Vec<_> =
             hosts.iter().map(|it| &it.attributes).filter(|it| shows(it)).map(|it| it.text("id")).collect();
         ensure!(!again.contains(&remains.text("id").trim_start_matches(ID_PREFIX)), "its removal has not finished");
@@ -125,7 +127,7 @@ impl HostRemains {
 
         // On a machine that is a node again, the old steps could undo the new ones. Only secrets that it no longer uses go.
         let kinds = ["host_file", "host_service", "host_command"].into_iter().filter(|_| !again.is_empty());
-        let mut live: Vec<_> = kinds.flat_map(|kind| ctx.objects(kind)).collect();
+        let mut live: Vec<_> = kinds.flat_map(|kind| ctx.objects_untyped(kind)).collect();
         live.retain(|object| again.contains(&object.attributes.text("host")));
         if !live.is_empty() {
             let is_stale = |path: &&str| {
@@ -192,7 +194,7 @@ pub fn precede_new_hosts(changes: &[Change]) -> Option<Precedence> {
 
 pub fn warnings(plan: &Plan) -> impl Iterator<Item = Diagnostic> {
     plan.remains.iter().map(|remains| {
-        let signers = plan.changes_of("tls_signer").filter_map(|change| change.after.as_ref());
+        let signers = plan.changes_of_untyped("tls_signer").filter_map(|change| change.after.as_ref());
         let (mut message, help) = describe(&remains.key.address, &remains.object.attributes, signers);
         if let Health::Unreachable(why) = &remains.health {
             message += &format!(": {why}");

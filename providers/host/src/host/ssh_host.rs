@@ -5,10 +5,11 @@ use std::time::Instant;
 
 use anyhow::Result;
 use async_trait::async_trait;
+use kprov_contract::dynamic::{Draft, Resource};
+use kprov_contract::{Attr, Context, Interrupted, Observed, Poll, Provision, Role, Schema};
 use kprov_kit::attrs::{Attrs, whole_number};
 use kprov_kit::{duration, facts};
 use kprov_lang::{Diagnostic, Step, Type, Value};
-use kprov_planner::provider::{Attr, Context, Draft, Interrupted, Observed, Poll, Provision, Resource, Role, Schema};
 use kprov_ssh::{Failure, Pin, Pool, check_private_key};
 
 use super::first_contact::FirstContact;

@@ -4,11 +4,12 @@ use std::sync::Arc;
 
 use anyhow::{Result, bail};
 use async_trait::async_trait;
+use kprov_contract::dynamic::{Draft, Resource};
+use kprov_contract::{Attr, Context, Need, Provision, Role, Schema};
 use kprov_kit::attrs::Attrs;
 use kprov_kit::unit_file::is_plain_path;
 use kprov_kit::{duration, facts};
 use kprov_lang::{Diagnostic, Type, Value};
-use kprov_planner::provider::{Attr, Context, Draft, Need, Provision, Resource, Role, Schema};
 use kprov_ssh::{Pool, quote, unit_name};
 
 use super::arguments::{change_host, flag_files, host_attribute, link_facts, ordering_attributes, paths, strings};

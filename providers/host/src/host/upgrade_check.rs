@@ -8,10 +8,11 @@ use std::sync::Arc;
 use anyhow::{Context as _, Result};
 use async_trait::async_trait;
 use futures::{StreamExt, TryStreamExt, stream};
+use kprov_contract::dynamic::{Draft, Resource};
+use kprov_contract::{Attr, Context, Schema};
 use kprov_kit::attrs::Attrs;
 use kprov_kit::facts;
 use kprov_lang::{Diagnostic, Type, Value};
-use kprov_planner::provider::{Attr, Context, Draft, Resource, Schema};
 use kprov_ssh::Pool;
 
 use super::{fitness, script};
@@ -58,7 +59,9 @@ impl HostUpgradeCheck {
         name: &'a str,
         survey: &str,
     ) -> Result<(&'a str, Vec<fitness::Finding>)> {
-        let Some(preflight) = ctx.providing(&facts::preflight(name)).pop() else { return Ok((name, Vec::new())) };
+        let Some(preflight) = ctx.providing_untyped(&facts::preflight(name)).pop() else {
+            return Ok((name, Vec::new()));
+        };
         // A dead node must not block the plan that replaces it.
         match async { self.0.host(ctx, preflight.text("host"))?.hurried().run(survey).await }.await {
             Ok(output) => Ok((name, fitness::judge(wanted, &output.success().with_context(|| format!("on {name}"))?))),

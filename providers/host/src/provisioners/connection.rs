@@ -3,10 +3,10 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Context as _, Result};
+use kprov_contract::{Attr, Context, Poll, Schema};
 use kprov_kit::attrs::Attrs;
 use kprov_kit::duration;
 use kprov_lang::{Type, Value};
-use kprov_planner::provider::{Attr, Context, Poll, Schema};
 use kprov_ssh as ssh;
 use kprov_ssh::{Host, KnownHosts, Pool};
 
@@ -82,7 +82,7 @@ pub async fn open(ctx: &Context, connection: &Value) -> Result<Host> {
 /// The keys that the state or the user's `ssh` has for a server.
 fn known_keys(ctx: &Context, server: &Value) -> Result<Option<String>> {
     let (address, port) = (server.text("name"), server.attr("port").as_i64().unwrap_or(22));
-    let hosts = ctx.objects("ssh_host");
+    let hosts = ctx.objects_untyped("ssh_host");
     let is_same = |host: &&Value| {
         host.attr("address").as_str().unwrap_or(host.text("name")) == address && host.int("port") == port
     };

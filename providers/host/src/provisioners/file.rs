@@ -5,9 +5,10 @@ use std::path::Path;
 
 use anyhow::{Context as _, Result, ensure};
 use async_trait::async_trait;
+use kprov_contract::dynamic::Provisioner;
+use kprov_contract::{Attr, Context, Schema};
 use kprov_kit::attrs::Attrs;
 use kprov_lang::{Type, Value};
-use kprov_planner::provider::{Attr, Context, Provisioner, Schema};
 use kprov_ssh::quote;
 use tokio::io::AsyncRead;
 
@@ -57,7 +58,7 @@ impl Provisioner for File {
 }
 
 async fn upload(ctx: &Context, source: &str) -> Result<Upload> {
-    let path = kprov_planner::local_path(ctx.dir(), source);
+    let path = kprov_contract::local_path(ctx.dir(), source);
     let name = quote(&path.file_name().unwrap_or_default().to_string_lossy());
     if !path.is_dir() {
         let script = format!("if [ -d \"$to\" ]; then to=$to/{name}; fi\ncat >\"$to\"");

@@ -6,9 +6,10 @@ use std::time::Duration;
 
 use anyhow::{Context as _, Result, bail, ensure};
 use async_trait::async_trait;
+use kprov_contract::dynamic::Provisioner;
+use kprov_contract::{Attr, Context, Schema};
 use kprov_kit::attrs::Attrs;
 use kprov_lang::{Diagnostic, Type, Value};
-use kprov_planner::provider::{Attr, Context, Provisioner, Schema};
 use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt, BufReader};
 use tokio::net::unix::pipe::Receiver;
 use tokio::process::Command;
@@ -102,7 +103,7 @@ fn command(ctx: &Context, config: &Value) -> Result<Command> {
     if interpreter.is_empty() {
         interpreter = vec!["/bin/sh", "-c"];
     }
-    let dir = kprov_planner::local_path(ctx.dir(), config.text("working_dir"));
+    let dir = kprov_contract::local_path(ctx.dir(), config.text("working_dir"));
     ensure!(dir.is_dir(), "`working_dir` is not a directory: {}", config.attr("working_dir"));
 
     let mut command = Command::new(interpreter[0]);

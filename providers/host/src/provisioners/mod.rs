@@ -10,8 +10,8 @@ mod transcript;
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
+use kprov_contract::Registry;
 use kprov_lang::Value;
-use kprov_planner::provider::Registry;
 
 pub fn register(registry: &mut Registry) {
     registry.provisioners.push(Arc::new(file::File));

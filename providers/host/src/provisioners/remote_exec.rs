@@ -2,9 +2,10 @@
 
 use anyhow::{Context as _, Result, ensure};
 use async_trait::async_trait;
+use kprov_contract::dynamic::Provisioner;
+use kprov_contract::{Attr, Context, Schema};
 use kprov_kit::attrs::Attrs;
 use kprov_lang::{Type, Value};
-use kprov_planner::provider::{Attr, Context, Provisioner, Schema};
 use kprov_ssh::detached;
 use uuid::Uuid;
 
@@ -76,7 +77,7 @@ async fn scripts(ctx: &Context, config: &Value) -> Result<Vec<(String, Vec<u8>)>
     let mut scripts = Vec::new();
     let paths: Vec<_> = config.attr("script").as_str().into_iter().chain(config.texts("scripts")).collect();
     for path in paths {
-        let script = tokio::fs::read(kprov_planner::local_path(ctx.dir(), path)).await;
+        let script = tokio::fs::read(kprov_contract::local_path(ctx.dir(), path)).await;
         scripts.push((path.to_owned(), script.with_context(|| format!("cannot read {path}"))?));
     }
     Ok(scripts)

@@ -3,9 +3,9 @@
 use std::collections::VecDeque;
 
 use anyhow::{Result, bail};
+use kprov_contract::Context;
 use kprov_kit::attrs::Attrs;
 use kprov_lang::{SENSITIVE, Value, holds_private_key};
-use kprov_planner::provider::Context;
 
 const KEPT_LINES: usize = 20;
 

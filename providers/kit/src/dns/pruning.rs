@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 use std::sync::Mutex;
 
+use kprov_contract::{Disruption, Harm, Outlook};
 use kprov_lang::Value;
-use kprov_planner::provider::{Disruption, Harm, Outlook};
 
 use super::data::SetKey;
 use crate::attrs::Attrs;

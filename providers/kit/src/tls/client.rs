@@ -1,8 +1,8 @@
 //! The certificates and keys that users give for kprov's own TLS connections.
 
 use anyhow::{Context as _, Result};
+use kprov_contract::dynamic::Draft;
 use kprov_lang::Diagnostic;
-use kprov_planner::provider::Draft;
 use reqwest::{Certificate, Identity};
 
 use super::x509::{self, Authority};

@@ -2,8 +2,8 @@
 
 use anyhow::{Context as _, Result, bail};
 use jiff::{SignedDuration, Timestamp};
+use kprov_contract::dynamic::Draft;
 use kprov_lang::Value;
-use kprov_planner::provider::Draft;
 use openssl::asn1::{Asn1Time, Asn1TimeRef};
 use openssl::bn::{BigNum, MsbOption};
 use openssl::ec::EcKey;

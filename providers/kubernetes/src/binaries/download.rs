@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context as _, Result, anyhow, ensure};
+use kprov_contract::Context;
 use kprov_kit::digest;
-use kprov_planner::provider::Context;
 use tempfile::NamedTempFile;
 use tokio::io::AsyncWriteExt as _;
 

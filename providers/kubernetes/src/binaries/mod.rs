@@ -10,10 +10,11 @@ use std::sync::{Arc, Mutex};
 
 use anyhow::{Context as _, Result, bail, ensure};
 use async_trait::async_trait;
+use kprov_contract::dynamic::{DataSource, Resource};
+use kprov_contract::{Attr, Context, Interrupted, Provider, Schema};
 use kprov_kit::attrs::Attrs;
 use kprov_kit::{cache_dir, digest};
 use kprov_lang::{Diagnostic, Type, Value};
-use kprov_planner::provider::{Attr, Context, DataSource, Interrupted, Provider, Resource, Schema};
 
 use upstream::Release;
 

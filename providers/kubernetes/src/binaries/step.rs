@@ -2,10 +2,11 @@
 
 use anyhow::{Context as _, Result};
 use async_trait::async_trait;
+use kprov_contract::dynamic::DataSource;
+use kprov_contract::{Attr, Context, Schema};
 use kprov_kit::attrs::Attrs;
 use kprov_kit::version::{self, Version};
 use kprov_lang::{Type, Value};
-use kprov_planner::provider::{Attr, Context, DataSource, Schema};
 
 pub struct ReleaseStep;
 
@@ -34,8 +35,8 @@ impl DataSource for ReleaseStep {
 
         let (mut recorded, approved) = (recorded(ctx, name), approved_etcd(ctx));
         // A step begins with a snapshot, which an etcd that needs repair or is being restored cannot give.
-        let ailing = ["etcd_member", "etcd_membership"].into_iter().any(|kind| ctx.any_ailing_beside(kind));
-        let holds = ailing || (ctx.objects_beside("etcd_member").is_empty() && !approved.is_empty());
+        let ailing = ["etcd_member", "etcd_membership"].into_iter().any(|kind| ctx.any_ailing_beside_untyped(kind));
+        let holds = ailing || (ctx.objects_beside_untyped("etcd_member").is_empty() && !approved.is_empty());
         if holds && name == "etcd" {
             recorded.extend(approved);
         }
@@ -71,7 +72,7 @@ fn approved_etcd(ctx: &Context) -> Vec<String> {
 }
 
 fn read_each(ctx: &Context, kind: &str, read: impl Fn(&Value) -> Option<&str>) -> Vec<String> {
-    ctx.objects_beside(kind).iter().filter_map(|object| read(&object.attributes).map(str::to_owned)).collect()
+    ctx.objects_beside_untyped(kind).iter().filter_map(|object| read(&object.attributes).map(str::to_owned)).collect()
 }
 
 /// From a path that ends in `NAME/VERSION/ARCH/NAME`.

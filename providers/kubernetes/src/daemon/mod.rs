@@ -5,11 +5,12 @@ pub mod metrics;
 mod units;
 
 use anyhow::Result;
+use kprov_contract::dynamic::Draft;
+use kprov_contract::{Attr, Fact, Need, Poll, Provision};
 use kprov_kit::attrs::Attrs;
 use kprov_kit::version;
 use kprov_kit::{duration, facts};
 use kprov_lang::{Diagnostic, Type, Value};
-use kprov_planner::provider::{Attr, Draft, Fact, Need, Poll, Provision};
 use kprov_ssh::unit_name;
 
 pub use credentials::Credentials;
@@ -17,7 +18,7 @@ pub use units::Daemon;
 
 /// The `name` of the object that a reference attribute names, if it is known.
 pub fn related_name(draft: &Draft, attribute: &str) -> Option<String> {
-    Some(draft.related.get(attribute)?.attr("name").as_str()?.to_owned())
+    Some(draft.related.named(attribute)?.attr("name").as_str()?.to_owned())
 }
 
 pub fn host_attribute() -> Attr {
@@ -56,7 +57,7 @@ pub fn plan_step(draft: &mut Draft) -> Result<(), Diagnostic> {
 pub fn plan_gate(draft: &mut Draft) -> Result<(), Diagnostic> {
     plan_step(draft)?;
     version::validate(draft)?;
-    if let Some(fact) = draft.related.get("host").and_then(|host| service_fact(host, draft.planned())) {
+    if let Some(fact) = draft.related.named("host").and_then(|host| service_fact(host, draft.planned())) {
         draft.needs(Need::all(fact).watched().optional());
     }
     if let Some(host) = related_name(draft, "host") {

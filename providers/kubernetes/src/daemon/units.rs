@@ -5,10 +5,10 @@ use std::sync::Mutex;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
+use kprov_contract::{Context, Poll};
 use kprov_kit::attrs::Attrs;
 use kprov_kit::duration;
 use kprov_lang::Value;
-use kprov_planner::provider::{Context, Poll};
 use kprov_ssh::{Host, Pool, UnitState, unit_name, with_log};
 
 use super::ready_unless_failed;

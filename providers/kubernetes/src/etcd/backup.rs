@@ -5,11 +5,12 @@ use std::io::Read;
 use std::sync::Arc;
 
 use anyhow::{Context as _, Result, bail, ensure};
+use kprov_contract::Health;
+use kprov_contract::{Context, World};
 use kprov_kit::attrs::Attrs;
 use kprov_kit::digest;
 use kprov_lang::Value;
-use kprov_planner::provider::{Context, World};
-use kprov_planner::{Health, Plan, Request};
+use kprov_planner::{Plan, Request};
 use kprov_ssh::{Pool, unit_name};
 use kprov_state::{Object, ObjectKey, State};
 
@@ -123,7 +124,7 @@ impl Backup {
 
     /// Fails if the plan that restores keeps a member's host that does not answer: out of reach is not lost.
     pub fn check_hosts(plan: &Plan) -> Result<()> {
-        let joins = plan.changes_of(JOIN);
+        let joins = plan.view().changes_of_untyped(JOIN);
         let hosts: Vec<_> = joins.filter_map(|join| join.after.as_ref()?.attr("host").as_str()).collect();
         for change in plan.changes.iter().filter(|change| !change.removes()) {
             if let (Health::Unreachable(why), Some(host)) = (&change.health, &change.before) {

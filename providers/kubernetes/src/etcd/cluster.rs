@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use async_trait::async_trait;
+use kprov_contract::dynamic::{Draft, Resource};
+use kprov_contract::{Attr, Context, Disruption, Harm, Observed, Role, Schema};
 use kprov_kit::attrs::Attrs;
 use kprov_lang::{Diagnostic, Type, Value};
-use kprov_planner::provider::{Attr, Context, Disruption, Draft, Harm, Observed, Resource, Role, Schema};
 
 use super::session::{Session, Stage};
 use super::survey::recorded_id;

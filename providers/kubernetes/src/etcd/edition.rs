@@ -2,9 +2,9 @@
 
 use anyhow::Result;
 use futures::future::try_join_all;
+use kprov_contract::Context;
 use kprov_kit::attrs::Attrs;
 use kprov_lang::{Diagnostic, Value};
-use kprov_planner::provider::Context;
 
 use super::session::Session;
 use super::survey::{HostState, Survey};
@@ -37,7 +37,7 @@ pub fn judge(ctx: &Context, cluster: &Value, member: &str, found: u64, own: u64)
 /// A host that cannot be reached keeps its older mark, which refuses no state that it should take.
 pub async fn mark(session: &Session, ctx: &Context, edition: u64) -> Result<()> {
     session.memory().edition = edition;
-    for cluster in ctx.objects(CLUSTER) {
+    for cluster in ctx.objects_untyped(CLUSTER) {
         let cluster = &cluster.attributes;
         let survey = session.memory().surveys.get(cluster.text("id")).cloned();
         let is_due = |join: &Value| {

@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use anyhow::{Context as _, Result, bail};
 use async_trait::async_trait;
+use kprov_contract::dynamic::{Draft, Resource};
+use kprov_contract::{Attr, Context, Disruption, Harm, Observed, Schema};
 use kprov_kit::attrs::Attrs;
 use kprov_kit::duration;
 use kprov_lang::{Diagnostic, Type, Value};
-use kprov_planner::provider::{Attr, Context, Disruption, Draft, Harm, Observed, Resource, Schema};
 use kprov_ssh::Host;
 
 use super::client::{Id, Member};
@@ -59,7 +60,7 @@ impl Resource for Join {
         if draft.get("data_dir").as_str().is_some_and(|dir| !dir.starts_with('/') || dir.contains(char::is_control)) {
             return Err(draft.invalid("data_dir", "`data_dir` must be an absolute path"));
         }
-        let (Some(cluster), Some(name)) = (draft.related.get("cluster"), name) else { return Ok(()) };
+        let (Some(cluster), Some(name)) = (draft.related.named("cluster"), name) else { return Ok(()) };
         let (members, peer_url) = (cluster.attr("members"), draft.get("peer_url"));
         if members.is_wholly_known() && !peer_url.is_unknown() && members.attr(&name) != peer_url {
             let message = format!("the etcd_cluster's `members` does not give {name} the peer URL {peer_url}");
@@ -78,7 +79,7 @@ impl Resource for Join {
 
     async fn create(&self, ctx: &Context, planned: &Value) -> Result<Value> {
         let id = planned.text("cluster");
-        let (cluster, host) = (&ctx.object(id)?, &self.0.pool.host(ctx, planned.text("host"))?.patient(ctx));
+        let (cluster, host) = (&ctx.object_untyped(id)?, &self.0.pool.host(ctx, planned.text("host"))?.patient(ctx));
         let entry = if self.0.stage(id) == Stage::Empty && is_founder(cluster, planned) {
             Entry::Founder
         } else {

@@ -5,12 +5,11 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context as _, Result, anyhow, bail};
 use async_trait::async_trait;
+use kprov_contract::dynamic::{Draft, Resource};
+use kprov_contract::{Attr, Context, Disruption, Harm, Interrupted, Observed, Provision, Role, Schema};
 use kprov_kit::attrs::Attrs;
 use kprov_kit::{duration, facts, version};
 use kprov_lang::{Diagnostic, Type, Value};
-use kprov_planner::provider::{
-    Attr, Context, Disruption, Draft, Harm, Interrupted, Observed, Provision, Resource, Role, Schema,
-};
 use kprov_ssh::{Host, unit_name};
 
 use super::client::Status;
@@ -131,7 +130,7 @@ impl Member {
     /// One look at the member, promoting it if it is a learner.
     async fn become_voter(&self, ctx: &Context, daemon: &Daemon, gate: &Value, join: &Value) -> Result<Status> {
         let cluster = gate.text("cluster");
-        let credentials = Credentials::of(&ctx.object(cluster)?, &[])?;
+        let credentials = Credentials::of(&ctx.object_untyped(cluster)?, &[])?;
         let answer =
             ask(daemon.host.dialer(), join.text("client_url"), &credentials, recorded_id(ctx, cluster)).await?;
         version::confirm(gate, &answer.status.version)?;

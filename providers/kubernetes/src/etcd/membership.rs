@@ -5,10 +5,11 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use async_trait::async_trait;
+use kprov_contract::dynamic::{Draft, Resource};
+use kprov_contract::{Attr, Context, Need, Observed, Schema};
 use kprov_kit::attrs::Attrs;
 use kprov_kit::{duration, facts};
 use kprov_lang::{Diagnostic, Type, Value};
-use kprov_planner::provider::{Attr, Context, Draft, Need, Observed, Resource, Schema};
 
 use super::client::NO_SPACE;
 use super::quorum::Refusal;

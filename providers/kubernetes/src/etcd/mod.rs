@@ -20,12 +20,14 @@ use std::sync::Arc;
 
 use anyhow::{Result, anyhow};
 use async_trait::async_trait;
+use kprov_contract::dynamic::Resource;
+use kprov_contract::{Attr, Context, Observed, Outlook, Provider, ReadRequest};
+use kprov_contract::{Plan, Turn};
 use kprov_kit::attrs::Attrs;
 use kprov_kit::version;
 use kprov_lang::{Diagnostic, Type, Value};
-use kprov_planner::provider::{Attr, Context, Observed, Outlook, Provider, ReadRequest, Resource};
-use kprov_planner::{Plan, Turn, Unit};
 use kprov_ssh::Pool;
+use kprov_state::Unit;
 
 pub use backup::Backup;
 pub use backup::RESTORED;
@@ -132,6 +134,6 @@ fn cluster_attribute() -> Attr {
 
 /// The live objects of one type that belong to a cluster.
 fn objects_of(ctx: &Context, kind: &str, cluster: &str) -> Vec<Value> {
-    let all = ctx.objects(kind).into_iter().map(|object| object.attributes.clone());
+    let all = ctx.objects_untyped(kind).into_iter().map(|object| object.attributes.clone());
     all.filter(|object| object.text("cluster") == cluster).collect()
 }

@@ -1,9 +1,9 @@
 //! What a plan does to etcd that no resource's own diff shows.
 
+use kprov_contract::{Action, Change};
+use kprov_contract::{Disruption, Harm, Outlook};
 use kprov_kit::attrs::Attrs;
 use kprov_lang::{Diagnostic, Value};
-use kprov_planner::provider::{Disruption, Harm, Outlook};
-use kprov_planner::{Action, Change};
 
 use super::session::{Session, Stage};
 use super::snapshot::UNFINISHED_RESTORE;
@@ -14,7 +14,7 @@ use crate::codes::UNKNOWN_MEMBER;
 const UNKNOWN_MEMBER_REMEDY: &str = "this state is probably older than the cluster, so use the newest one";
 
 pub fn foresee(session: &Session, outlook: &Outlook) {
-    for (at, change) in outlook.changes_of(CLUSTER) {
+    for (at, change) in outlook.changes_of_untyped(CLUSTER) {
         let Some(cluster) = change.before.as_ref().filter(|_| !change.removes()) else { continue };
         let id = cluster.text("id");
         if session.stage(id) != Stage::Founded && !cluster.attr("restored_from").is_null() {
@@ -34,7 +34,7 @@ pub fn foresee(session: &Session, outlook: &Outlook) {
 }
 
 fn steps<'a>(outlook: &Outlook<'a>, kind: &'a str, cluster: &Value) -> Vec<(usize, &'a Change, &'a Value)> {
-    let acting = outlook.changes_of(kind).filter(|(_, change)| change.puts());
+    let acting = outlook.changes_of_untyped(kind).filter(|(_, change)| change.puts());
     let planned = acting.filter_map(|(at, change)| Some((at, change, change.after.as_ref()?)));
     planned.filter(|(.., after)| after.attr("cluster") == cluster.attr("id")).collect()
 }

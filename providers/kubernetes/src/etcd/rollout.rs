@@ -4,12 +4,13 @@ use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
 
 use anyhow::{Result, ensure};
+use kprov_contract::Context;
+use kprov_contract::{Action, Change, Health, Plan};
 use kprov_kit::attrs::Attrs;
 use kprov_kit::version::at_change;
 use kprov_lang::{Diagnostic, Value};
-use kprov_planner::provider::Context;
-use kprov_planner::{Action, Change, Health, Plan, Unit};
 use kprov_ssh::unit_name;
+use kprov_state::Unit;
 
 use super::membership::patience;
 use super::quorum::{Move, Refusal, Roster, quorum};
@@ -49,7 +50,7 @@ enum When {
 pub fn check(session: &Session, plan: &Plan) -> Vec<Diagnostic> {
     let mut findings = Vec::new();
     session.memory().turns.clear();
-    for cluster in plan.changes_of(CLUSTER) {
+    for cluster in plan.changes_of_untyped(CLUSTER) {
         let Some(before) = cluster.before.as_ref().filter(|before| session.stage(before.text("id")) == Stage::Founded)
         else {
             continue;
@@ -121,7 +122,7 @@ fn walk(session: &Session, plan: &Plan, cluster: &Value) -> Vec<Diagnostic> {
 /// Remembers which steps restart members, and which of those the plan takes for repairs.
 fn note_restarts(session: &Session, plan: &Plan, cluster: &str, roster: &Roster) {
     let (mut memory, mut repairs, mut units) = (session.memory(), Vec::new(), Vec::new());
-    for change in plan.changes_of(JOIN).filter(|change| change.before.is_some() && !change.removes()) {
+    for change in plan.changes_of_untyped(JOIN).filter(|change| change.before.is_some() && !change.removes()) {
         let join = change.after.as_ref().filter(|join| join.text("cluster") == cluster);
         let (Some(join), Some(unit)) = (join, &change.unit) else { continue };
         let steps = restarting(plan, change, join);
@@ -139,7 +140,7 @@ fn note_restarts(session: &Session, plan: &Plan, cluster: &str, roster: &Roster)
 
 /// Without a refresh, state is taken at its word. The guard still asks the live cluster.
 fn roster_in_state(plan: &Plan, cluster: &str) -> Roster {
-    let members = plan.changes_of(MEMBER).filter_map(|change| change.before.as_ref());
+    let members = plan.changes_of_untyped(MEMBER).filter_map(|change| change.before.as_ref());
     let members = members.filter(|member| member.text("cluster") == cluster);
     Roster { up: members.map(|member| (member.text("name").to_owned(), true)).collect(), lost: false }
 }
@@ -151,7 +152,7 @@ fn planned_moves<'a>(plan: &'a Plan, cluster: &str, survey: Option<&Survey>) -> 
     let waves: HashMap<_, _> = turns.map(|(turn, at)| ((&turn.unit.cluster, &turn.unit.name), at)).collect();
     let ours = |object: &'a Option<Value>| object.as_ref().filter(|object| object.text("cluster") == cluster);
     let mut moves = Moves::new();
-    for change in plan.changes_of(JOIN) {
+    for change in plan.changes_of_untyped(JOIN) {
         let (before, after) = (ours(&change.before), ours(&change.after));
         let unit = change.unit.as_deref();
         let when = unit.map_or(When::Unordered, |unit| {
@@ -169,7 +170,7 @@ fn planned_moves<'a>(plan: &'a Plan, cluster: &str, survey: Option<&Survey>) -> 
         }
         let Some(join) = after else { continue };
         let gate = plan
-            .changes_of(MEMBER)
+            .changes_of_untyped(MEMBER)
             .find(|gate| gate.before.iter().chain(&gate.after).any(|member| member.attr("join") == join.attr("id")));
         if let Some(gate) = gate.filter(|gate| matches!(gate.action, Action::Replace { .. } | Action::Delete)) {
             let message = format!("{} would leave etcd while its etcd_join stays", gate.object);
@@ -200,7 +201,7 @@ fn wiping<'a>(plan: &'a Plan, join: &Value) -> Option<&'a Change> {
             && paths.any(|path| Path::new(join.text("data_dir")).starts_with(path))
     };
     let deleted = |change: &&Change| matches!(change.action, Action::Delete | Action::Replace { .. });
-    plan.changes_of("host_service").filter(deleted).find(|change| change.before.iter().any(wipes))
+    plan.changes_of_untyped("host_service").filter(deleted).find(|change| change.before.iter().any(wipes))
 }
 
 fn is_awaited(survey: Option<&Survey>, join: &Value) -> bool {
@@ -210,7 +211,7 @@ fn is_awaited(survey: Option<&Survey>, join: &Value) -> bool {
 
 /// The changes that start or restart the member's service, or may stop everything on its machine.
 fn restarting<'a>(plan: &'a Plan, change: &Change, join: &Value) -> Vec<&'a Change> {
-    let Some(host) = change.related.get("host") else { return Vec::new() };
+    let Some(host) = change.related.named("host") else { return Vec::new() };
     let (service, unit) = (service_fact(host, join), unit_name(join.text("service")));
     let is_here = |other: &Change| {
         let is =

@@ -5,8 +5,8 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use anyhow::{Context as _, Result, anyhow, bail};
+use kprov_contract::{Context, Poll};
 use kprov_kit::attrs::Attrs;
-use kprov_planner::provider::{Context, Poll};
 use kprov_ssh::Pool;
 use serde::{Deserialize, Serialize};
 
@@ -124,7 +124,7 @@ impl Session {
     pub async fn remove(&self, ctx: &Context, survey: &Survey, live: &Live) -> Result<()> {
         let id = live.member.id;
         if live.is_unknown_voter() {
-            let cluster = ctx.object(survey.seats.first().map_or("", |seat| seat.join.text("cluster")))?;
+            let cluster = ctx.object_untyped(survey.seats.first().map_or("", |seat| seat.join.text("cluster")))?;
             if !ctx.consents(UNKNOWN_MEMBER, &waiver_name(&cluster, live)) {
                 let reason = format!("this step {}, which the plan did not show", describe_removal(live));
                 bail!(Refusal { reason, remedy: "plan again", lasting: true });

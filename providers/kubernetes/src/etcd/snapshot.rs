@@ -5,11 +5,12 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use async_trait::async_trait;
+use kprov_contract::dynamic::{Draft, Resource};
+use kprov_contract::{Attr, Context, Schema};
 use kprov_kit::atomic::write_private;
 use kprov_kit::attrs::Attrs;
 use kprov_kit::duration;
 use kprov_lang::{Diagnostic, Type, Value};
-use kprov_planner::provider::{Attr, Context, Draft, Resource, Schema};
 use kprov_ssh::Pool;
 use kprov_state::Keys;
 

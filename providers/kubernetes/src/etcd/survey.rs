@@ -4,9 +4,9 @@ use std::collections::HashMap;
 
 use anyhow::{Result, anyhow, bail};
 use futures::future::join_all;
+use kprov_contract::Context;
 use kprov_kit::attrs::Attrs;
 use kprov_lang::Value;
-use kprov_planner::provider::Context;
 use kprov_ssh::{Dialer, Pool};
 
 use super::client::{Client, Id, Member, Silent, Status};
@@ -127,7 +127,7 @@ pub async fn ask(dialer: Dialer, url: &str, credentials: &Credentials, expected:
 
 impl Survey {
     pub async fn take(pool: &Pool, ctx: &Context, cluster_id: &str) -> Result<Survey> {
-        let cluster = ctx.object(cluster_id)?;
+        let cluster = ctx.object_untyped(cluster_id)?;
         let credentials = &Credentials::of(&cluster, &[])?;
         let expected = recorded_id(ctx, cluster_id);
         let gates = objects_of(ctx, MEMBER, cluster_id);

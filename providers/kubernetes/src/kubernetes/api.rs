@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use async_trait::async_trait;
+use kprov_contract::dynamic::{Draft, Resource};
+use kprov_contract::{Attr, Context, Observed, Provision, Role, Schema};
 use kprov_kit::attrs::{Attrs, whole_number};
 use kprov_kit::{facts, version};
 use kprov_lang::{Diagnostic, Type, Value};
-use kprov_planner::provider::{Attr, Context, Draft, Observed, Provision, Resource, Role, Schema};
 
 use super::client::Clients;
 use super::{API, cluster_attribute, ghosts};
@@ -43,7 +44,7 @@ impl Resource for ApiServer {
         let Ok(host) = self.0.pool.host(ctx, prior.text("host")) else {
             return Ok(Observed::Failing(prior.clone(), "its machine is gone".into()));
         };
-        let server = self.0.server(ctx, &ctx.object(prior.text("cluster"))?, prior)?;
+        let server = self.0.server(ctx, &ctx.object_untyped(prior.text("cluster"))?, prior)?;
         let (ready, running) = tokio::join!(server.confirm_ready(), server.version());
         let found = version::observe(prior, &running.unwrap_or_default());
         let Err(trouble) = ready else { return Ok(Observed::Present(found)) };
@@ -54,7 +55,7 @@ impl Resource for ApiServer {
 
     async fn create(&self, ctx: &Context, planned: &Value) -> Result<Value> {
         let daemon = Daemon::of(&self.0.pool, ctx, planned)?;
-        let server = self.0.server(ctx, &ctx.object(planned.text("cluster"))?, planned)?;
+        let server = self.0.server(ctx, &ctx.object_untyped(planned.text("cluster"))?, planned)?;
         let ready = || async {
             server.confirm_ready().await?;
             version::confirm(planned, &server.version().await?)?;

@@ -4,9 +4,9 @@ use std::collections::{HashMap, HashSet};
 
 use anyhow::Result;
 use futures::{StreamExt, stream};
+use kprov_contract::Change;
+use kprov_contract::{Disruption, Harm, Outlook};
 use kprov_kit::attrs::Attrs;
-use kprov_planner::Change;
-use kprov_planner::provider::{Disruption, Harm, Outlook};
 use serde_json::Value as Json;
 
 use super::client::{Api, Clients, pod_name};
@@ -25,8 +25,10 @@ struct Drain<'a> {
 }
 
 pub async fn foresee(clients: &Clients, outlook: &Outlook<'_>) {
-    let steps =
-        outlook.changes_of(NODE).chain(outlook.changes_of(DRAIN)).filter(|(_, change)| change.causes(Harm::Drain));
+    let steps = outlook
+        .changes_of_untyped(NODE)
+        .chain(outlook.changes_of_untyped(DRAIN))
+        .filter(|(_, change)| change.causes(Harm::Drain));
     let drains: Vec<_> = steps.filter_map(|(at, change)| Some((at, change, change.before.as_ref()?))).collect();
     let Some((first, ..)) = drains.first() else { return };
     let (live, ctx) = (outlook.is_live().await, outlook.context(*first));

@@ -6,10 +6,10 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context as _, Result, anyhow, bail};
 use futures::future::select_ok;
+use kprov_contract::Context;
 use kprov_kit::attrs::Attrs;
 use kprov_kit::facts;
 use kprov_lang::Value;
-use kprov_planner::provider::Context;
 use kprov_ssh::Pool;
 use reqwest::{Method, StatusCode};
 use serde_json::Value as Json;
@@ -133,8 +133,9 @@ impl Clients {
 
     /// The first controller to say that it is ready; the endpoint if kprov knows of no controller.
     async fn find(&self, ctx: &Context, cluster: &Value) -> Result<Server> {
-        let mut gates = ctx.providing(&facts::kubernetes_api(cluster.text("name")));
-        gates.retain(|gate| gate.attr("cluster") == cluster.attr("id") && ctx.object(gate.text("host")).is_ok());
+        let mut gates = ctx.providing_untyped(&facts::kubernetes_api(cluster.text("name")));
+        gates
+            .retain(|gate| gate.attr("cluster") == cluster.attr("id") && ctx.object_untyped(gate.text("host")).is_ok());
         let mut servers = gates.iter().map(|gate| self.server(ctx, cluster, gate)).collect::<Result<Vec<_>>>()?;
         if servers.is_empty() {
             servers.push(self.endpoint_server(ctx, cluster)?);
@@ -226,7 +227,7 @@ impl Api<'_> {
     }
 
     async fn server(&self) -> Result<Server> {
-        let cluster = self.ctx.object(&self.cluster)?;
+        let cluster = self.ctx.object_untyped(&self.cluster)?;
         let mut choice = self.choice.lock().await;
         let holds = |choice: &Choice| {
             choice.cluster == cluster && !matches!(&choice.server, Err((at, _)) if at.elapsed() > FAILURE_MEMORY)

@@ -2,8 +2,9 @@
 
 use anyhow::Result;
 use async_trait::async_trait;
+use kprov_contract::dynamic::{Draft, Resource};
+use kprov_contract::{Attr, Context, Role, Schema};
 use kprov_lang::{Diagnostic, Type, Value};
-use kprov_planner::provider::{Attr, Context, Draft, Resource, Role, Schema};
 
 use super::CLUSTER;
 

@@ -5,8 +5,8 @@ use std::collections::HashMap;
 use anyhow::{Result, anyhow, ensure};
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD as BASE64;
+use kprov_contract::secrecy::SHORTEST_SECRET;
 use kprov_lang::SENSITIVE;
-use kprov_planner::SHORTEST_SECRET;
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 

@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use async_trait::async_trait;
+use kprov_contract::dynamic::{Draft, Resource};
+use kprov_contract::{Attr, Context, Disruption, Harm, Provision, Schema};
 use kprov_kit::attrs::Attrs;
 use kprov_kit::{duration, facts};
 use kprov_lang::{Diagnostic, Type, Value};
-use kprov_planner::provider::{Attr, Context, Disruption, Draft, Harm, Provision, Resource, Schema};
 
 use super::client::Clients;
 use super::eviction::{self, Purpose};

@@ -5,7 +5,7 @@ use std::sync::Mutex;
 use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
-use kprov_planner::provider::{Context, Interrupted, Poll};
+use kprov_contract::{Context, Interrupted, Poll};
 use reqwest::StatusCode;
 use serde_json::{Value as Json, json};
 

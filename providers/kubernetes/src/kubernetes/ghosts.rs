@@ -3,9 +3,9 @@
 use std::collections::{HashMap, HashSet};
 
 use anyhow::Result;
+use kprov_contract::{Context, Outlook};
 use kprov_kit::attrs::Attrs;
 use kprov_lang::Value;
-use kprov_planner::provider::{Context, Outlook};
 use reqwest::Method;
 
 use super::client::{Clients, node_path, pod_path};
@@ -17,13 +17,14 @@ pub type Rolls = HashMap<String, HashSet<String>>;
 
 pub fn foresee(outlook: &Outlook) -> Rolls {
     let mut rolls = Rolls::new();
-    for (at, change) in [HEALTH, API, MANIFESTS].into_iter().flat_map(|kind| outlook.changes_of(kind)) {
-        let restored = change.before.as_ref().filter(|_| change.triggers.iter().any(|trigger| &**trigger == RESTORED));
+    for (at, change) in [HEALTH, API, MANIFESTS].into_iter().flat_map(|kind| outlook.changes_of_untyped(kind)) {
+        let restored =
+            change.before.as_ref().filter(|_| change.triggers.iter().any(|trigger| trigger.stored() == RESTORED));
         if restored.is_some_and(|object| rolls.insert(object.text("cluster").to_owned(), HashSet::new()).is_none()) {
             outlook.note(at, "removes the Nodes of kprov's that the backup has and the configuration lacks");
         }
     }
-    for node in outlook.changes_of(NODE).flat_map(|(_, change)| change.before.iter().chain(&change.after)) {
+    for node in outlook.changes_of_untyped(NODE).flat_map(|(_, change)| change.before.iter().chain(&change.after)) {
         rolls.get_mut(node.text("cluster")).map(|names| names.insert(node.text("name").to_owned()));
     }
     rolls

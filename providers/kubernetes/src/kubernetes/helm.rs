@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 use async_trait::async_trait;
+use kprov_contract::dynamic::{DataSource, Resource};
+use kprov_contract::{Attr, Context, Provider, Schema};
 use kprov_kit::attrs::Attrs;
 use kprov_lang::{Diagnostic, Type, Value};
-use kprov_planner::provider::{Attr, Context, DataSource, Provider, Resource, Schema};
 use serde_json::{Value as Json, json};
 
 use super::chart::Chart;

@@ -7,11 +7,12 @@ use std::time::{Duration, Instant};
 use anyhow::{Context as _, Result, anyhow, bail};
 use async_trait::async_trait;
 use futures::{StreamExt, TryStreamExt, stream};
+use kprov_contract::code::DATA_LOSS;
+use kprov_contract::dynamic::{Draft, Resource};
+use kprov_contract::{Attr, Context, Interrupted, Observed, Poll, Schema};
 use kprov_kit::attrs::Attrs;
 use kprov_kit::duration;
 use kprov_lang::{Diagnostic, Type, Value};
-use kprov_planner::provider::code::DATA_LOSS;
-use kprov_planner::provider::{Attr, Context, Draft, Interrupted, Observed, Poll, Resource, Schema};
 use reqwest::StatusCode;
 
 use super::client::{Clients, Rejection};
@@ -158,7 +159,7 @@ impl Manifests {
         };
         run.converge(documents, set.attr("wait").as_bool() == Some(true)).await.map_err(|error| {
             // A pod may log the Secret of another add-on.
-            let sets = ctx.objects(MANIFESTS);
+            let sets = ctx.objects_untyped(MANIFESTS);
             let others = sets.iter().filter_map(|set| documents::parse(set.attributes.text("yaml")).ok());
             others.fold(redact(error, documents), |error, documents| redact(error, &documents))
         })
@@ -289,7 +290,7 @@ impl Run<'_> {
     async fn trouble_beneath(&self, pod: &serde_json::Value) -> Option<String> {
         let name = string(pod, "/spec/nodeName");
         let is_it = |node: &Value| node.attr("cluster") == self.set.attr("cluster") && node.text("name") == name;
-        let node = self.ctx.objects(NODE).into_iter().find(|node| is_it(&node.attributes))?;
+        let node = self.ctx.objects_untyped(NODE).into_iter().find(|node| is_it(&node.attributes))?;
         let trouble = Daemon::of(&self.clients.pool, self.ctx, &node.attributes).ok()?.trouble().await.ok()??;
         Some(format!("on {name}, {trouble}"))
     }

@@ -28,10 +28,11 @@ mod yaml;
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use kprov_contract::dynamic::{Draft, Resource};
+use kprov_contract::{Attr, Need, Outlook, Precedence, Provider};
+use kprov_contract::{Change, Plan};
 use kprov_kit::{facts, version};
 use kprov_lang::{Diagnostic, Type};
-use kprov_planner::provider::{Attr, Draft, Need, Outlook, Precedence, Provider, Resource};
-use kprov_planner::{Change, Plan};
 use kprov_ssh::Pool;
 use serde_json::Value as Json;
 

@@ -7,11 +7,12 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 use async_trait::async_trait;
+use kprov_contract::Trigger;
+use kprov_contract::dynamic::{Draft, Resource};
+use kprov_contract::{Attr, Context, Disruption, Harm, Need, Observed, Role, Schema};
 use kprov_kit::attrs::Attrs;
 use kprov_kit::{duration, facts, version};
 use kprov_lang::{Diagnostic, Type, Value};
-use kprov_planner::FAILING;
-use kprov_planner::provider::{Attr, Context, Disruption, Draft, Harm, Need, Observed, Resource, Role, Schema};
 use kprov_ssh::{quote, unit_name};
 
 use super::client::{Clients, Unavailable, node_path};
@@ -116,7 +117,7 @@ impl Resource for Node {
     }
 
     async fn read(&self, ctx: &Context, prior: &Value) -> Result<Observed> {
-        if ctx.object(prior.text("host")).is_err() {
+        if ctx.object_untyped(prior.text("host")).is_err() {
             return Ok(Observed::Failing(prior.clone(), "its machine is gone".into()));
         }
         let name = prior.text("name");
@@ -143,10 +144,13 @@ impl Resource for Node {
         if !marks::new_evicting_taints(prior, planned).is_empty() {
             self.prepare(ctx, planned).await?;
         }
-        let only_failing = ctx.triggers().iter().all(|trigger| &**trigger == FAILING);
+        let only_failing = ctx.triggers().iter().all(|trigger| *trigger == Trigger::Failing);
         let node = self.admit(ctx, planned, if only_failing { Duration::ZERO } else { REGISTRATION_PATIENCE }).await?;
-        let runtime = facts::service(ctx.object(planned.text("host"))?.text("name"), "containerd.service");
-        if ctx.triggers().contains(&runtime.0) && planned.flag("wait_for_ready") && takes_writes(ctx, planned)? {
+        let runtime = facts::service(ctx.object_untyped(planned.text("host"))?.text("name"), "containerd.service");
+        if ctx.triggers().contains(&Trigger::Changed(runtime.clone()))
+            && planned.flag("wait_for_ready")
+            && takes_writes(ctx, planned)?
+        {
             let (api, timeout) = (self.0.api(ctx, planned), duration::of(planned, "timeout")?);
             sandbox::confirm(ctx, &api, planned.text("name"), timeout).await?;
         }
@@ -174,7 +178,7 @@ impl Resource for Node {
 
 /// While etcd refuses writes nothing can report or lead, and these turns may be the ones that give it room.
 fn takes_writes(ctx: &Context, node: &Value) -> Result<bool> {
-    Ok(!etcd::is_alarmed(ctx, ctx.object(node.text("cluster"))?.text("etcd_id")))
+    Ok(!etcd::is_alarmed(ctx, ctx.object_untyped(node.text("cluster"))?.text("etcd_id")))
 }
 
 impl Node {
@@ -200,7 +204,8 @@ impl Node {
             if takes_writes {
                 let kubelet = Kubelet::on(&daemon).await?;
                 kubelet.confirm_reported(&api, &node).await?;
-                if ctx.triggers().contains(&facts::service(daemon.host.name(), &daemon.unit).0) {
+                if ctx.triggers().contains(&Trigger::Changed(facts::service(daemon.host.name(), &daemon.unit).clone()))
+                {
                     kubelet.confirm_pods_kept(&api, name).await?;
                 }
                 leaders::confirm(&api, planned.texts("leases"), Evidence::Renewed).await?;

@@ -4,9 +4,9 @@ use std::collections::HashMap;
 use std::sync::Mutex;
 
 use anyhow::{Context as _, Result, anyhow, bail};
+use kprov_contract::Context;
 use kprov_kit::attrs::Attrs;
 use kprov_lang::Value;
-use kprov_planner::provider::Context;
 use reqwest::StatusCode;
 use serde_json::{Value as Json, json};
 

@@ -3,11 +3,11 @@
 use std::collections::{HashMap, HashSet};
 
 use anyhow::Result;
+use kprov_contract::code::DATA_LOSS;
+use kprov_contract::{Action, Change, Health};
+use kprov_contract::{Context, Disruption, Harm, Outlook};
 use kprov_kit::attrs::Attrs;
 use kprov_lang::Value;
-use kprov_planner::provider::code::DATA_LOSS;
-use kprov_planner::provider::{Context, Disruption, Harm, Outlook};
-use kprov_planner::{Action, Change, Health};
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
@@ -45,7 +45,7 @@ impl Claims {
 
     fn of(outlook: &Outlook) -> Claims {
         let mut claims = Claims::default();
-        for (_, change) in outlook.changes_of(MANIFESTS) {
+        for (_, change) in outlook.changes_of_untyped(MANIFESTS) {
             let Some(set) = &change.after else { continue };
             for id in listed(set) {
                 claims
@@ -119,7 +119,7 @@ pub fn written(set: &Value) -> Vec<(Identity, Json)> {
 }
 
 pub fn loss(ctx: &Context, set: &Value, id: &Identity) -> Disruption {
-    let cluster = ctx.object(set.text("cluster")).unwrap_or_else(|_| Value::null());
+    let cluster = ctx.object_untyped(set.text("cluster")).unwrap_or_else(|_| Value::null());
     let along = match &*id.kind {
         "Namespace" => "everything in it",
         "CustomResourceDefinition" => "every object of its kind",
@@ -142,7 +142,7 @@ pub async fn foresee(clients: &Clients, outlook: &Outlook<'_>) -> Claims {
     let prunes = |change: &Change| {
         matches!(change.action, Action::Update | Action::Delete | Action::Replace { .. }) && !change.goes_with_container
     };
-    let sets = outlook.changes_of(MANIFESTS).filter(|(_, change)| prunes(change));
+    let sets = outlook.changes_of_untyped(MANIFESTS).filter(|(_, change)| prunes(change));
     let mut sets: Vec<_> = sets.filter_map(|(at, change)| Some((at, change, change.before.as_ref()?))).collect();
     if sets.is_empty() {
         return Claims::default();

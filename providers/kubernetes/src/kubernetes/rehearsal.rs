@@ -4,10 +4,10 @@ use std::collections::{HashMap, HashSet};
 
 use anyhow::Result;
 use futures::{StreamExt, stream};
+use kprov_contract::Outlook;
+use kprov_contract::{Action, Health};
 use kprov_kit::attrs::Attrs;
 use kprov_lang::Diagnostic;
-use kprov_planner::provider::Outlook;
-use kprov_planner::{Action, Health};
 use reqwest::StatusCode;
 
 use super::client::{Clients, Rejection};
@@ -46,7 +46,7 @@ fn is_invalid(error: &anyhow::Error) -> bool {
 
 /// Names the objects that change, which a secret `yaml` would hide, and refuses a change that can never be made.
 pub async fn foresee(clients: &Clients, outlook: &Outlook<'_>) {
-    for (at, change) in outlook.changes_of(MANIFESTS).filter(|(_, change)| change.action == Action::Update) {
+    for (at, change) in outlook.changes_of_untyped(MANIFESTS).filter(|(_, change)| change.action == Action::Update) {
         let Some((old, new)) = change.before.as_ref().zip(change.after.as_ref()) else { continue };
         if old.text("yaml") == new.text("yaml") {
             continue;
@@ -65,7 +65,7 @@ pub async fn foresee(clients: &Clients, outlook: &Outlook<'_>) {
             && Rejection::of(&refusal, StatusCode::UNPROCESSABLE_ENTITY).is_some()
         {
             let message = format!("{}: {}", change.object, documents::redact(format!("{refusal:#}"), &after));
-            let secrets = kprov_planner::secret_forms(new.attr("yaml"));
+            let secrets = kprov_contract::secrecy::secret_forms(new.attr("yaml"));
             let message = secrets.iter().fold(message, |text, secret| text.replace(secret, kprov_lang::SENSITIVE));
             let help = format!(
                 "give the object a new name, or have the add-on's objects made anew with -replace='{}'",

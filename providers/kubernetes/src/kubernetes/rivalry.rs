@@ -2,11 +2,11 @@
 
 use std::collections::{BTreeSet, HashMap};
 
+use kprov_contract::Plan;
+use kprov_contract::code::DUPLICATE_OWNER;
 use kprov_kit::attrs::Attrs;
 use kprov_kit::version::at_change;
 use kprov_lang::Diagnostic;
-use kprov_planner::Plan;
-use kprov_planner::provider::code::DUPLICATE_OWNER;
 use serde_json::Value as Json;
 
 use super::MANIFESTS;
@@ -16,7 +16,8 @@ use super::pruning::written;
 const MERGED: [&str; 6] = ["containers", "env", "initContainers", "ports", "volumeMounts", "volumes"];
 
 pub fn check(plan: &Plan) -> Vec<Diagnostic> {
-    let sets: Vec<_> = plan.changes_of(MANIFESTS).filter_map(|change| Some((change, change.after.as_ref()?))).collect();
+    let sets: Vec<_> =
+        plan.changes_of_untyped(MANIFESTS).filter_map(|change| Some((change, change.after.as_ref()?))).collect();
     // Sets run to megabytes, so only those that share a kind and a name with another are read again.
     let mut namesakes: HashMap<_, BTreeSet<usize>> = HashMap::new();
     for (at, (_, set)) in sets.iter().enumerate() {
@@ -29,7 +30,7 @@ pub fn check(plan: &Plan) -> Vec<Diagnostic> {
     let (mut first, mut findings) = (HashMap::new(), Vec::new());
     for (change, set) in suspects.into_iter().map(|at| sets[at]) {
         for (id, body) in written(set) {
-            let cluster = change.related.get("cluster").map(|cluster| cluster.text("name"));
+            let cluster = change.related.named("cluster").map(|cluster| cluster.text("name"));
             let (rival, theirs) = first.entry((cluster, id.key().map(str::to_owned))).or_insert((change, body.clone()));
             if let Some(field) = disputed(theirs, &body) {
                 let message =

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Result, bail};
-use kprov_planner::provider::Context;
+use kprov_contract::Context;
 use reqwest::Method;
 use serde_json::json;
 

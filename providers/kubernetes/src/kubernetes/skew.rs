@@ -2,11 +2,11 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
+use kprov_contract::{Action, Change};
+use kprov_contract::{Outlook, Precedence};
 use kprov_kit::attrs::Attrs;
 use kprov_kit::version::{self, Version};
 use kprov_lang::Value;
-use kprov_planner::provider::{Outlook, Precedence};
-use kprov_planner::{Action, Change};
 
 use super::client::Clients;
 use super::{API, HEALTH, NODE};
@@ -15,7 +15,7 @@ use crate::daemon::service_fact;
 pub fn arrange(changes: &[Change]) -> Vec<Precedence> {
     let of = |kind| changes.iter().enumerate().filter(move |(_, change)| &*change.object.address.kind == kind);
     let version = |gate: &Value| Version::parse(gate.text("version"));
-    let host = |change: &'_ Change| change.related.get("host").map(|host| host.text("name").to_owned());
+    let host = |change: &'_ Change| change.related.named("host").map(|host| host.text("name").to_owned());
     let controllers: HashSet<_> =
         of(API).filter(|(_, change)| change.after.is_some()).filter_map(|(_, it)| host(it)).collect();
     let renaming = of(HEALTH).filter_map(|(_, change)| change.after.as_ref());
@@ -32,7 +32,7 @@ pub fn arrange(changes: &[Change]) -> Vec<Precedence> {
         services.flat_map(|(at, change)| change.effects.provides.iter().map(move |it| (&it.fact, at))).collect();
     let mut kubelets: BTreeMap<_, Vec<usize>> = BTreeMap::new();
     for (_, change) in of(NODE).filter(|(_, change)| host(change).is_some_and(|host| !controllers.contains(&host))) {
-        let Some((node, host)) = change.after.as_ref().zip(change.related.get("host")) else { continue };
+        let Some((node, host)) = change.after.as_ref().zip(change.related.named("host")) else { continue };
         let service = service_fact(host, node).and_then(|fact| services.get(&fact));
         kubelets.entry((node.text("cluster"), version(node))).or_default().extend(service);
     }
@@ -48,9 +48,9 @@ pub fn arrange(changes: &[Change]) -> Vec<Precedence> {
 
 /// An interrupted apply may have started an API server whose gate, and so whose version, state doesn't have.
 pub async fn foresee(clients: &Clients, outlook: &Outlook<'_>) {
-    for (at, change) in outlook.changes_of(API).filter(|(_, change)| change.action == Action::Create) {
+    for (at, change) in outlook.changes_of_untyped(API).filter(|(_, change)| change.action == Action::Create) {
         let (Some(gate), ctx) = (&change.after, outlook.context(at)) else { continue };
-        let server = ctx.object(gate.text("cluster")).and_then(|cluster| clients.server(&ctx, &cluster, gate));
+        let server = ctx.object_untyped(gate.text("cluster")).and_then(|cluster| clients.server(&ctx, &cluster, gate));
         let Some((server, wanted)) = server.ok().zip(Version::parse(gate.text("version"))) else { continue };
         if outlook.is_live().await
             && let Some(runs) = server.version().await.ok().as_deref().and_then(Version::parse)

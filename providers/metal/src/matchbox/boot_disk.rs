@@ -2,9 +2,10 @@
 
 use anyhow::{Context as _, Result};
 use async_trait::async_trait;
+use kprov_contract::dynamic::DataSource;
+use kprov_contract::{Attr, Context, Schema};
 use kprov_kit::attrs::Attrs;
 use kprov_lang::{Type, Value};
-use kprov_planner::provider::{Attr, Context, DataSource, Schema};
 use kprov_ssh::{Pool, quote};
 
 use super::{install, stage};
@@ -23,7 +24,7 @@ impl DataSource for BootDisk {
     }
 
     async fn read(&self, ctx: &Context, config: &Value) -> Result<Value> {
-        let installs = ctx.objects(install::KIND);
+        let installs = ctx.objects_untyped(install::KIND);
         let install = installs
             .iter()
             .map(|object| &object.attributes)

@@ -3,12 +3,12 @@
 use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
+use kprov_contract::Outlook;
+use kprov_contract::{Action, Change};
 use kprov_kit::attrs::Attrs;
 use kprov_kit::codes::BAD_IMAGE;
 use kprov_kit::lost_state;
 use kprov_lang::{Diagnostic, Value};
-use kprov_planner::provider::Outlook;
-use kprov_planner::{Action, Change};
 use kprov_ssh::Dialer;
 use reqwest::StatusCode;
 
@@ -25,7 +25,8 @@ const PATIENCE: Duration = Duration::from_secs(3);
 type Step<'a> = (usize, &'a Value);
 
 pub async fn installations(session: &Session, outlook: &Outlook<'_>) {
-    let changes = outlook.changes_of(KIND).filter(|(_, change)| change.puts() && change.action != Action::Update);
+    let changes =
+        outlook.changes_of_untyped(KIND).filter(|(_, change)| change.puts() && change.action != Action::Update);
     let new: Vec<Step> = changes.filter_map(|(at, change)| Some((at, change.after.as_ref()?))).collect();
     if !new.is_empty() && outlook.is_live().await {
         find_strangers(session, outlook, &new).await;
@@ -44,7 +45,7 @@ async fn find_strangers(session: &Session, outlook: &Outlook<'_>, new: &[Step<'_
             return outlook.report(new[0].0, Diagnostic::warning(message).help(help));
         }
     };
-    let stored = outlook.changes_of(KIND).flat_map(|(_, change)| change.before.iter().chain(&change.after));
+    let stored = outlook.changes_of_untyped(KIND).flat_map(|(_, change)| change.before.iter().chain(&change.after));
     let own: HashSet<_> = stored.map(|install| install.text("install_id")).collect();
     let foreign =
         groups.iter().filter(|group| group.profile.strip_prefix(FROM_DISK).is_some_and(|id| !own.contains(id)));
@@ -61,7 +62,7 @@ async fn find_strangers(session: &Session, outlook: &Outlook<'_>, new: &[Step<'_
 }
 
 async fn check_images(outlook: &Outlook<'_>, new: &[Step<'_>]) {
-    let profiles = outlook.changes_of("matchbox_profile");
+    let profiles = outlook.changes_of_untyped("matchbox_profile");
     let profiles: HashMap<_, _> =
         profiles.filter_map(|(_, change)| Some((change.after.as_ref()?.attr("name").as_str()?, change))).collect();
     let mut asked = HashSet::new();

@@ -5,10 +5,11 @@ use std::sync::Arc;
 
 use anyhow::{Context as _, Result, bail};
 use async_trait::async_trait;
+use kprov_contract::dynamic::{Draft, Resource};
+use kprov_contract::{Attr, Context, Need, Observed, Schema};
+use kprov_contract::{Change, Plan};
 use kprov_kit::attrs::Attrs;
 use kprov_lang::{Diagnostic, Type, Value};
-use kprov_planner::provider::{Attr, Context, Draft, Need, Observed, Resource, Schema};
-use kprov_planner::{Change, Plan};
 
 use super::matching::{describe, normalize};
 use super::messages::{Group, Labels};
@@ -70,7 +71,7 @@ impl Session {
     }
 
     async fn find_foreign_groups(&self, ctx: &Context) -> Result<HashMap<Labels, Vec<String>>> {
-        let objects: Vec<_> = OWNERS.iter().flat_map(|kind| ctx.objects(kind)).collect();
+        let objects: Vec<_> = OWNERS.iter().flat_map(|kind| ctx.objects_untyped(kind)).collect();
         let managed: HashSet<_> = objects.iter().map(|object| object.attributes.text("name")).collect();
         let groups =
             self.store()?.groups().await.context("cannot tell whether another group selects these machines")?;

@@ -8,11 +8,12 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 use async_trait::async_trait;
+use kprov_contract::dynamic::{Draft, Resource};
+use kprov_contract::{Attr, Context, Observed, Poll, Refused, Schema};
 use kprov_kit::attrs::{Attrs, whole_number};
 use kprov_kit::codes::STATE_MISSING;
 use kprov_kit::duration;
 use kprov_lang::{Diagnostic, Type, Value};
-use kprov_planner::provider::{Attr, Context, Draft, Observed, Poll, Refused, Resource, Schema};
 use kprov_ssh::check_private_key;
 
 use super::group::selector_of;

@@ -18,11 +18,10 @@ use std::sync::{Arc, OnceLock};
 
 use anyhow::{Context as _, Result, bail};
 use async_trait::async_trait;
+use kprov_contract::Plan;
+use kprov_contract::dynamic::{DataSource, Draft, Resource};
+use kprov_contract::{Attr, Context, Fact, Observed, Outlook, Provider, Provision, Schema};
 use kprov_lang::{Diagnostic, Type, Value};
-use kprov_planner::Plan;
-use kprov_planner::provider::{
-    Attr, Context, DataSource, Draft, Fact, Observed, Outlook, Provider, Provision, Resource, Schema,
-};
 use tokio::sync::OnceCell;
 
 use install::Install;
@@ -50,7 +49,7 @@ impl Session {
     }
 
     fn fact(&self, kind: Kind, name: &Value) -> Option<Fact> {
-        Some(Fact::new(format!("matchbox {kind} {} in {}", name.as_str()?, self.store.get()?.location())))
+        Some(Fact::parse(format!("matchbox {kind} {} in {}", name.as_str()?, self.store.get()?.location())))
     }
 
     /// Checks the object's `name` and claims it. When a name moves to another resource, the old

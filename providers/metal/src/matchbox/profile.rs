@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use async_trait::async_trait;
+use kprov_contract::dynamic::{Draft, Resource};
+use kprov_contract::{Attr, Context, Observed, Schema};
 use kprov_ignition as ignition;
 use kprov_kit::attrs::Attrs;
 use kprov_lang::{Diagnostic, Severity, Type, Value};
-use kprov_planner::provider::{Attr, Context, Draft, Observed, Resource, Schema};
 
 use super::Session;
 use super::messages::{NetBoot, Profile};

@@ -3,12 +3,12 @@
 use std::collections::{HashMap, HashSet};
 
 use anyhow::{Context as _, Result, bail, ensure};
+use kprov_contract::Action;
+use kprov_contract::Outlook;
 use kprov_kit::attrs::Attrs;
 use kprov_kit::codes::{BAD_IMAGE, FIXED_SETTING};
 use kprov_kit::lost_state;
 use kprov_lang::{Diagnostic, Value};
-use kprov_planner::Action;
-use kprov_planner::provider::Outlook;
 
 use super::machine::{KIB_PER_GIB, MARK, Machine};
 use super::package::Package;
@@ -23,7 +23,7 @@ use crate::xml::Moref;
 type Step<'a> = (usize, &'a Value);
 
 pub(crate) async fn foresee(session: &Session, outlook: &Outlook<'_>) {
-    let changes = outlook.changes_of(KIND).filter(|(_, change)| change.puts());
+    let changes = outlook.changes_of_untyped(KIND).filter(|(_, change)| change.puts());
     let steps: Vec<Step> = changes.filter_map(|(at, change)| Some((at, change.after.as_ref()?))).collect();
     let new: Vec<_> =
         steps.iter().copied().filter(|(at, _)| outlook.plan.changes[*at].action != Action::Update).collect();
@@ -86,7 +86,7 @@ fn check_room(planned: &Value, unit: i64, kib: i64) -> Result<()> {
 
 /// Where each machine will be, as far as that is known and exists already.
 fn find_places(inventory: &Inventory, outlook: &Outlook, steps: &[Step]) -> HashMap<usize, Placement> {
-    let makes_folders = outlook.changes_of("vsphere_folder").any(|(_, change)| change.puts());
+    let makes_folders = outlook.changes_of_untyped("vsphere_folder").any(|(_, change)| change.puts());
     let datacenter =
         |machine: &Value| inventory.datacenter_of(inventory.get(POOL, machine.text("resource_pool_id")).ok()?).ok();
     let mut places = HashMap::new();
@@ -133,7 +133,7 @@ async fn check_names(
         .filter_map(|(at, planned)| Some(((&*places.get(at)?.folder.id, planned.attr("name").as_str()?), *at)))
         .collect();
     let Some(any) = wanted.values().next() else { return Ok(()) };
-    let stored = outlook.context(*any).objects(KIND);
+    let stored = outlook.context(*any).objects_untyped(KIND);
     let stored: HashSet<_> = stored.iter().map(|object| object.attributes.text("moid")).collect();
     for entity in client.list(MACHINE.1).await?.into_iter().map(Entity::from) {
         let Some(at) = wanted.get(&(&*entity.parent, &*entity.name)).copied() else { continue };

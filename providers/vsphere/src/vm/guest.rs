@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use anyhow::{Context as _, Result};
 use ipnet::IpNet;
+use kprov_contract::{Context, Interrupted, Poll};
 use kprov_kit::attrs::Attrs;
 use kprov_lang::Value;
-use kprov_planner::provider::{Context, Interrupted, Poll};
 
 use super::machine::Machine;
 use crate::client::{Client, Fault};

@@ -13,9 +13,10 @@ mod template;
 
 use anyhow::{Context as _, Result, anyhow, ensure};
 use async_trait::async_trait;
+use kprov_contract::dynamic::{Draft, Resource};
+use kprov_contract::{Context, Disruption, Harm, Observed, Poll, Schema};
 use kprov_kit::attrs::Attrs;
 use kprov_lang::{Diagnostic, Value};
-use kprov_planner::provider::{Context, Disruption, Draft, Harm, Observed, Poll, Resource, Schema};
 use uuid::Uuid;
 
 use super::Session;

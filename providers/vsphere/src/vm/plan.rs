@@ -4,13 +4,14 @@ use std::collections::{BTreeMap, HashSet};
 use std::path::Path;
 
 use base64::prelude::{BASE64_STANDARD, Engine as _};
+use kprov_contract::code::DATA_LOSS;
+use kprov_contract::dynamic::Draft;
+use kprov_contract::{Disruption, Harm, Need, Provision};
 use kprov_ignition as ignition;
 use kprov_kit::attrs::{Attrs, whole_number};
 use kprov_kit::facts;
 use kprov_kit::mac::normalize_mac;
 use kprov_lang::{Diagnostic, Type, Value};
-use kprov_planner::provider::code::DATA_LOSS;
-use kprov_planner::provider::{Disruption, Draft, Harm, Need, Provision};
 
 use super::{guest, package};
 use crate::inventory::{NAME_RULE, is_name, split};

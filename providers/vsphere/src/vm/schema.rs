@@ -1,7 +1,7 @@
 //! The arguments of `vsphere_virtual_machine`.
 
+use kprov_contract::{Attr, Role, Schema};
 use kprov_lang::Type;
-use kprov_planner::provider::{Attr, Role, Schema};
 
 pub fn schema() -> Schema {
     let text = |name, doc| Attr::optional(name, Type::String, doc);

@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use anyhow::{Context as _, Result, ensure};
+use kprov_contract::{Context, Poll};
 use kprov_kit::attrs::Attrs;
 use kprov_lang::Value;
-use kprov_planner::provider::{Context, Poll};
 
 use super::machine::{MARK, Machine};
 use super::plan::settings;

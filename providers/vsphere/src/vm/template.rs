@@ -2,9 +2,10 @@
 
 use anyhow::{Context as _, Result, bail};
 use async_trait::async_trait;
+use kprov_contract::dynamic::DataSource;
+use kprov_contract::{Attr, Context, Schema};
 use kprov_kit::attrs::Attrs;
 use kprov_lang::{Type, Value};
-use kprov_planner::provider::{Attr, Context, DataSource, Schema};
 
 use super::guest;
 use super::machine::Machine;

@@ -3,9 +3,9 @@
 use anyhow::{Result, bail};
 use aws_sdk_ec2::primitives::Blob;
 use aws_sdk_ec2::types::{AttributeBooleanValue, AttributeValue, InstanceStateName as State, SecureBlobAttributeValue};
+use kprov_contract::Poll;
 use kprov_kit::attrs::Attrs;
 use kprov_lang::Value;
-use kprov_planner::provider::Poll;
 
 use super::launch::profile;
 use super::schema::{needs_stop, user_data};

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use anyhow::{Context as _, Result};
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
-use kprov_planner::provider::Poll;
+use kprov_contract::Poll;
 use regex::Regex;
 
 use crate::api::{Api, unless};

@@ -4,12 +4,12 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 
 use anyhow::Result;
 use aws_sdk_ec2::types::{Image, ImageState, LocationType};
+use kprov_contract::Outlook;
+use kprov_contract::{Action, Change};
 use kprov_kit::attrs::Attrs;
 use kprov_kit::codes::BAD_IMAGE;
 use kprov_kit::lost_state;
 use kprov_lang::{Diagnostic, Value};
-use kprov_planner::provider::Outlook;
-use kprov_planner::{Action, Change};
 
 use super::{Instance, KIND};
 use crate::api::{Api, Link, unless};
@@ -27,7 +27,7 @@ pub async fn launches(link: &Link, outlook: &Outlook<'_>) {
         }
         _ => change.puts(),
     };
-    let changes = outlook.changes_of(KIND).filter(|(_, change)| matters(change));
+    let changes = outlook.changes_of_untyped(KIND).filter(|(_, change)| matters(change));
     let steps: Vec<Step> = changes.filter_map(|(at, change)| Some((at, change.after.as_ref()?))).collect();
     if steps.is_empty() || !outlook.is_live().await {
         return;
@@ -50,7 +50,7 @@ async fn find_strays(api: Api<'_>, outlook: &Outlook<'_>, steps: &[Step<'_>]) ->
         Some((planned.attr("tags_all").attr("Name").as_str()?.to_owned(), (*at, unit.cluster.clone())))
     };
     let new_nodes: HashMap<_, _> = steps.iter().filter_map(new_node).collect();
-    let stored = api.ctx.objects(KIND);
+    let stored = api.ctx.objects_untyped(KIND);
     let ids: HashSet<_> = stored.iter().map(|object| object.attributes.text("id")).collect();
     let clusters: HashSet<_> = stored.iter().filter_map(|object| Some(&object.unit.as_ref()?.cluster)).collect();
     let subnets: HashSet<_> = stored.iter().map(|object| object.attributes.text("subnet_id")).collect();
@@ -176,7 +176,7 @@ async fn check_fit(api: Api<'_>, outlook: &Outlook<'_>, steps: &[Step<'_>]) -> R
         change.before.as_ref().filter(|_| change.action == Action::Update)
     };
     // EC2 refuses a bad launch by itself, which costs nothing unless a machine goes for it or a cluster waits for it.
-    let mut changes = outlook.changes_of(KIND).map(|(_, change)| change);
+    let mut changes = outlook.changes_of_untyped(KIND).map(|(_, change)| change);
     if !changes.any(|change| change.unit.is_some() || change.removes() || change.action == Action::Update) {
         return Ok(());
     }

@@ -13,9 +13,10 @@ use async_trait::async_trait;
 use aws_sdk_ec2::types::{self, DeviceType, Filter, InstanceAttributeName, InstanceStateName as State, Volume};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
+use kprov_contract::dynamic::Draft;
+use kprov_contract::{Poll, Schema};
 use kprov_kit::attrs::Attrs;
 use kprov_lang::{Diagnostic, Value};
-use kprov_planner::provider::{Draft, Poll, Schema};
 
 use super::{by, tags_all};
 use crate::api::Api;

@@ -2,10 +2,11 @@
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
+use kprov_contract::dynamic::Draft;
+use kprov_contract::{Attr, Disruption, Harm, Provision, Role, Schema};
 use kprov_ignition as ignition;
 use kprov_kit::attrs::Attrs;
 use kprov_lang::{Diagnostic, Type, Value};
-use kprov_planner::provider::{Attr, Disruption, Draft, Harm, Provision, Role, Schema};
 
 use crate::managed::{block, fixed, optional, output, switch, tagged, text};
 

@@ -4,11 +4,11 @@ use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context as _, Result, bail};
+use kprov_contract::code::UNMET_NEED;
+use kprov_contract::{Context, Poll};
 use kprov_kit::attrs::Attrs;
 use kprov_kit::{digest, duration};
 use kprov_lang::Value;
-use kprov_planner::provider::code::UNMET_NEED;
-use kprov_planner::provider::{Context, Poll};
 use kprov_ssh::{Failure, Host, Pool, UnitState, quote, unit_name, with_log};
 
 use super::status::{Status, probe, variables};
@@ -131,7 +131,7 @@ impl<'a> Service<'a> {
     }
 
     async fn keep_running(&self, status: &Status<'_>) -> Result<()> {
-        let unfinished = self.ctx.triggers().iter().any(|trigger| **trigger == *kprov_planner::UNFINISHED);
+        let unfinished = self.ctx.triggers().iter().any(|trigger| *trigger == kprov_contract::Trigger::Unfinished);
         if unfinished || !status.state.is_well() {
             self.await_start(None, status.state.restarts).await?;
         }

@@ -8,14 +8,13 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use async_trait::async_trait;
+use kprov_contract::Trigger;
+use kprov_contract::dynamic::{Draft, Resource};
+use kprov_contract::{Attr, Context, Disruption, Fact, Harm, Need, Observed, Provision, Related, Schema};
 use kprov_kit::attrs::Attrs;
 use kprov_kit::facts;
 use kprov_kit::unit_file::{Named, named_files};
 use kprov_lang::{Diagnostic, Str, Type, Value};
-use kprov_planner::provider::{
-    Attr, Context, Disruption, Draft, Fact, Harm, Need, Observed, Provision, Related, Resource, Schema,
-};
-use kprov_planner::{FAILING, UNFINISHED};
 use kprov_ssh::{Pool, unit_name};
 
 pub use status::{interpret, probe};
@@ -116,7 +115,7 @@ impl Resource for HostService {
                 draft.note(format!("reloads {unit} on {host}"));
             }
         }
-        let repaired = draft.triggers.iter().any(|trigger| [FAILING, UNFINISHED].contains(&&**trigger));
+        let repaired = draft.triggers.iter().any(|trigger| trigger.is_repair());
         draft.provides(Provision::exclusive(facts::service(&host, &unit)).triggering(starts || repaired));
         link_facts(draft, starts || repaired)
     }
@@ -201,14 +200,14 @@ fn unlisted_files(service: &Value) -> Vec<Named> {
 }
 
 /// Whether the step calls for a restart, whatever the host has on record.
-fn is_outdated(prior: &Value, planned: &Value, host: &str, triggers: &[Str]) -> bool {
-    let restarts = |trigger: &Str| ![FAILING, UNFINISHED].contains(&&**trigger) && !is_reload(planned, host, trigger);
+fn is_outdated(prior: &Value, planned: &Value, host: &str, triggers: &[Trigger]) -> bool {
+    let restarts = |trigger: &Trigger| !trigger.is_repair() && !is_reload(planned, host, trigger);
     prior.attr("unit") != planned.attr("unit")
         || words(prior, "files") != words(planned, "files")
         || triggers.iter().any(restarts)
 }
 
-fn is_reload(service: &Value, host: &str, trigger: &str) -> bool {
-    let lists = |attribute| service.texts(attribute).any(|path| *facts::file(host, path).0 == *trigger);
+fn is_reload(service: &Value, host: &str, trigger: &Trigger) -> bool {
+    let lists = |attribute| service.texts(attribute).any(|path| Trigger::Changed(facts::file(host, path)) == *trigger);
     lists("reload_files") && !lists("files")
 }

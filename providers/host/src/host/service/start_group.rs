@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use anyhow::Result;
-use kprov_planner::provider::{Context, Poll};
+use kprov_contract::{Context, Poll};
 
 /// For each group, whether one of its services has started. The lock is held by the one that is trying.
 #[derive(Default)]

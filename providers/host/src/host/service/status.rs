@@ -6,9 +6,9 @@
 
 use anyhow::Result;
 use base64::Engine as _;
+use kprov_contract::Observed;
 use kprov_kit::attrs::Attrs;
 use kprov_lang::Value;
-use kprov_planner::provider::Observed;
 use kprov_ssh::{RECORDS, UnitState, quote, unit_name};
 
 use crate::host::arguments::words;

@@ -5,10 +5,11 @@ use std::sync::Arc;
 
 use anyhow::{Result, bail, ensure};
 use async_trait::async_trait;
+use kprov_contract::dynamic::{Draft, Resource};
+use kprov_contract::{Attr, Context, Fact, Interrupted, Need, Observed, Poll, Schema};
 use kprov_kit::attrs::{Attrs, exactly_one};
 use kprov_kit::duration;
 use kprov_lang::{Diagnostic, Type, Value};
-use kprov_planner::provider::{Attr, Context, Draft, Fact, Interrupted, Need, Observed, Poll, Resource, Schema};
 use tokio::sync::Mutex;
 
 use super::leaders::Evidence;
@@ -120,7 +121,7 @@ impl Resource for Health {
 impl Health {
     /// A rollout may have left no node for an add-on that had no step of its own.
     async fn confirm_add_ons(&self, ctx: &Context, gate: &Value) -> Result<()> {
-        let watched = gate.texts("watches").flat_map(|fact| ctx.providing(&Fact::new(fact)));
+        let watched = gate.texts("watches").flat_map(|fact| ctx.providing_untyped(&Fact::parse(fact)));
         for set in watched.filter(|set| set.flag("wait") && set.attr("yaml").as_str().is_some()).collect::<Vec<_>>() {
             let objects = Objects::of(&self.0, ctx, &set);
             for document in documents::parse(set.text("yaml"))?.iter().filter(|document| document.id.group() == "apps")

@@ -11,9 +11,9 @@ use std::time::Duration;
 
 use anyhow::{Context as _, Result, anyhow};
 use futures::{StreamExt, stream};
+use kprov_contract::Context;
 use kprov_kit::attrs::Attrs;
 use kprov_lang::Value;
-use kprov_planner::provider::Context;
 use serde_json::Value as Json;
 
 pub use gate::Health;
@@ -84,7 +84,7 @@ impl<'a> Examiner<'a> {
         evidence: Evidence,
     ) -> Examiner<'a> {
         let names: HashSet<_> = gate.texts("nodes").collect();
-        let nodes = ctx.objects(NODE).into_iter().map(|object| object.attributes.clone());
+        let nodes = ctx.objects_untyped(NODE).into_iter().map(|object| object.attributes.clone());
         let nodes =
             nodes.filter(|node| node.attr("cluster") == gate.attr("cluster") && names.contains(node.text("name")));
         let watched = |node: Value| {

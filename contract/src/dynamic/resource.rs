@@ -1,56 +1,31 @@
-//! The contract between the engine and providers.
-//!
-//! The engine validates configuration against a [`Schema`], proposes a [`Draft`], diffs it, orders
-//! the steps and journals them. A provider refines the draft, and reads and changes the world. The
-//! engine checks each answer: planned values that were known must hold, and no unknown may remain.
-
-pub mod code;
-mod context;
-mod disruption;
-mod draft;
-mod fact;
-mod outlook;
-mod provisioner;
-mod registry;
-mod review;
-mod schema;
-mod waivers;
-
-use std::sync::Arc;
+//! Resources and data sources over plain values.
 
 use anyhow::Result;
 use async_trait::async_trait;
-use futures::{StreamExt, stream};
 use kprov_lang::{Diagnostic, Value};
-use kprov_state::Unit;
 
-pub use code::Code;
-pub(crate) use context::Premises;
-pub use context::{Context, Interrupted, Poll, Refused, World};
-pub use disruption::{Consent, Disruption, Harm};
-pub use draft::{Draft, Effects, Related};
-pub use fact::{Fact, Need, Provision};
-pub(crate) use outlook::Remark;
-pub use outlook::{Outlook, Precedence};
-pub use provisioner::Provisioner;
-pub use registry::{ModuleLibrary, Registry};
-pub(crate) use review::Rules;
-pub use review::{Look, Planned, Review};
-pub use schema::{Attr, Nesting, Role, Schema};
-
-pub(crate) use waivers::how_to_consent;
-
-use crate::{Change, Plan, Turn};
+use super::Draft;
+use crate::{Claim, Context, Disruption, Fact, Poll, Related, Schema};
 
 /// What a read found.
 #[derive(Clone, Debug)]
-pub enum Observed {
+pub enum Observed<T = Value> {
     /// The object as it is now. Equivalent values keep the spelling that state has.
-    Present(Value),
+    Present(T),
     /// It exists but isn't doing its job, for the reason given. The engine plans an update.
-    Failing(Value, String),
+    Failing(T, String),
     /// Confirmed absent. A failure to look is an error, never `Gone`.
     Gone,
+}
+
+impl<T> Observed<T> {
+    pub fn map<U>(self, change: impl FnOnce(T) -> U) -> Observed<U> {
+        match self {
+            Observed::Present(object) => Observed::Present(change(object)),
+            Observed::Failing(object, why) => Observed::Failing(change(object), why),
+            Observed::Gone => Observed::Gone,
+        }
+    }
 }
 
 /// One kind of managed object.
@@ -66,6 +41,11 @@ pub trait Resource: Send + Sync {
     /// it runs once more with no prior object.
     fn plan(&self, _draft: &mut Draft) -> Result<(), Diagnostic> {
         Ok(())
+    }
+
+    /// What the checks across providers should know of a planned object.
+    fn claims(&self, _planned: &Value) -> Vec<Claim> {
+        Vec::new()
     }
 
     /// How deleting this object disrupts a cluster, such as "removes cp1 from etcd".
@@ -190,94 +170,4 @@ pub trait DataSource: Send + Sync {
     fn fetches_files(&self) -> bool {
         false
     }
-}
-
-/// One object to refresh.
-pub struct ReadRequest {
-    pub resource: Arc<dyn Resource>,
-    pub ctx: Context,
-    pub prior: Value,
-}
-
-/// A family of resources that share a client. There is one instance per provider configuration.
-#[async_trait]
-pub trait Provider: Send + Sync {
-    fn resources(&self) -> Vec<Arc<dyn Resource>>;
-
-    fn data_sources(&self) -> Vec<Arc<dyn DataSource>> {
-        Vec::new()
-    }
-
-    /// The arguments of its `provider` block.
-    fn config_schema(&self) -> Option<Schema> {
-        None
-    }
-
-    /// Called once, before any call that touches the world, and only if the provider is used.
-    /// With no `provider` block, `config` holds the defaults. `dir` is the root module's directory.
-    async fn configure(&self, _config: &Value, _dir: &std::path::Path) -> Result<()> {
-        Ok(())
-    }
-
-    /// How many of its steps may run at once. A step that is waiting doesn't count.
-    fn concurrency(&self) -> usize {
-        32
-    }
-
-    /// How long apply repeats a read of this object until it gives the answer that a step needs, if the
-    /// engine's few seconds are too short. A read that waits by itself needs none.
-    fn patience(&self, _object: &Value) -> Option<std::time::Duration> {
-        None
-    }
-
-    /// Refreshes many objects, answering in the same order. Override it to batch.
-    async fn read_all(&self, requests: &[ReadRequest]) -> Vec<Result<Observed>> {
-        let reads: Vec<_> = requests.iter().map(|r| r.resource.read(&r.ctx, &r.prior)).collect();
-        stream::iter(reads).buffered(256).collect().await
-    }
-
-    /// Orders between units that this plan calls for. It must be pure.
-    fn arrange(&self, _changes: &[Change]) -> Vec<Precedence> {
-        Vec::new()
-    }
-
-    /// Looks at what a finished plan will do to the live system, changing nothing. A saved plan keeps what it adds.
-    async fn foresee(&self, _outlook: &Outlook) {}
-
-    /// Marks what it manages with the state's edition, before an apply's first step. It fails if that
-    /// bears a later one.
-    async fn mark_edition(&self, _ctx: &Context, _edition: u64) -> Result<()> {
-        Ok(())
-    }
-
-    /// Judges a finished plan, changing nothing. An error refuses the plan. It runs in `validate`
-    /// too, with no state and no `configure`.
-    fn check(&self, _plan: &Plan) -> Vec<Diagnostic> {
-        Vec::new()
-    }
-
-    /// A line for the plan to show under one unit's turn in `plan.waves[wave]`, such as the quorum
-    /// that remains.
-    fn describe_turn(&self, _plan: &Plan, _wave: usize, _turn: &Turn) -> Option<String> {
-        None
-    }
-
-    /// The last word before a rollout's first disruptive step in `unit`. An error halts the rollout.
-    /// Both guards may be called before the provider is configured, as they are for a saved plan.
-    async fn guard(&self, _ctx: &Context, _unit: &Unit) -> Result<()> {
-        Ok(())
-    }
-
-    /// The last word before any provider's update or disruptive creation, which is that of [`Context::address`].
-    async fn guard_step(&self, _ctx: &Context) -> Result<()> {
-        Ok(())
-    }
-
-    /// What it learnt from reads and [`Provider::check`] that apply relies on, for a saved plan to keep.
-    fn memory(&self) -> Option<String> {
-        None
-    }
-
-    /// Takes up a [`Provider::memory`] again, since a saved plan makes no reads.
-    fn recall(&self, _memory: &str) {}
 }

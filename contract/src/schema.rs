@@ -195,10 +195,26 @@ impl Attr {
         Attr { refers_to: Some(kind), ..self }
     }
 
+    /// The object lives in the one that it refers to, and is replaced with it. If it refers to no type, any container
+    /// will do, and an ID that names none is just a string.
+    #[must_use]
+    pub fn containing(self) -> Attr {
+        Attr { container: true, refers_to: self.refers_to.or(Some("")), ..self.force_new() }
+    }
+
     /// Like [`Attr::refers_to`], and the object lives in that one and is replaced with it. With an
     /// empty `kind`, any container will do, and an ID that names none is just a string.
     #[must_use]
     pub fn lives_in(self, kind: &'static str) -> Attr {
         Attr { container: true, ..self.refers_to(kind).force_new() }
+    }
+}
+
+/// A path on the workstation, as an attribute that [reads locally](Attr::reads_locally) has it: relative to the root
+/// module or to `~/`.
+pub fn local_path(root: &std::path::Path, written: &str) -> std::path::PathBuf {
+    match written.strip_prefix("~/").zip(std::env::home_dir()) {
+        Some((inside, home)) => home.join(inside),
+        None => root.join(written),
     }
 }

@@ -11,7 +11,7 @@ pub const UNKNOWN_AT_PLAN: Code = Code::error("unknown-at-plan").binding();
 pub const DATA_LOSS: Code = Code::error("data-loss").named();
 
 /// The codes that the engine and the language raise.
-pub(super) const OWN: [Code; 6] =
+pub const OWN: [Code; 6] =
     [UNMET_NEED, DUPLICATE_OWNER, UNREACHABLE, UNKNOWN_AT_PLAN, DATA_LOSS, Code::error("limit").binding()];
 
 #[derive(Clone, Copy, Debug)]
@@ -53,7 +53,7 @@ impl Code {
         format!("{}:{}", self.name, words.join("/"))
     }
 
-    pub(crate) fn find<'a>(codes: &'a [Code], name: &str) -> Result<&'a Code, Diagnostic> {
+    pub fn find<'a>(codes: &'a [Code], name: &str) -> Result<&'a Code, Diagnostic> {
         codes.iter().find(|code| code.name == name).ok_or_else(|| {
             Diagnostic::error(format!("no check has the code `{name}`"))
                 .help("a finding shows its code in brackets, and docs/troubleshooting.md lists them all")
@@ -62,7 +62,7 @@ impl Code {
     }
 
     /// The code of a waiver that names a thing.
-    pub(crate) fn of_waiver<'a>(codes: &'a [Code], waiver: &str) -> Result<&'a Code, Diagnostic> {
+    pub fn of_waiver<'a>(codes: &'a [Code], waiver: &str) -> Result<&'a Code, Diagnostic> {
         let (code, name) = waiver.split_once(':').unwrap_or((waiver, ""));
         match Code::find(codes, code)? {
             code if code.named && !name.is_empty() => Ok(code),

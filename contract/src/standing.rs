@@ -4,11 +4,10 @@ use std::sync::Arc;
 
 use kprov_lang::{Diagnostic, Span, Str};
 
-use crate::config::Call;
-use crate::provider::Code;
+use crate::Code;
 
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Standing {
+pub struct Standing {
     pub codes: Arc<[Code]>,
     pub waived: Vec<&'static str>,
     /// Inside a built-in module, the user's own call and the names of its arguments.
@@ -20,13 +19,12 @@ impl Standing {
         Standing { codes, ..Standing::default() }
     }
 
-    /// The standing of what is inside a call that is written here.
-    pub fn inside(self: &Arc<Self>, call: &Call) -> Arc<Standing> {
-        if self.call.is_some() || !call.module.built_in {
-            return self.clone();
+    /// The standing of what is inside a call of a built-in module, given the names of its arguments.
+    pub fn inside(self: &Arc<Self>, call: &Span, arguments: impl Iterator<Item = (Str, Span)>) -> Arc<Standing> {
+        match self.call {
+            Some(_) => self.clone(),
+            None => Arc::new(Standing { call: Some((call.clone(), arguments.collect())), ..(**self).clone() }),
         }
-        let arguments = call.arguments.values().map(|argument| (argument.name.clone(), argument.name_span.clone()));
-        Arc::new(Standing { call: Some((call.span.clone(), arguments.collect())), ..(**self).clone() })
     }
 
     pub fn code(&self, name: &str) -> Result<&Code, Diagnostic> {
@@ -70,6 +68,6 @@ impl Standing {
     }
 }
 
-pub(crate) fn how_to_waive(code: &str) -> String {
+pub fn how_to_waive(code: &str) -> String {
     format!("to accept this, add `waive = [\"{code}\"]` to the resource or module block")
 }

@@ -8,8 +8,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use kprov_lang::{Diagnostic, Kind, Span, Str, Value};
 
-use crate::Change;
-use crate::instance::Instance;
+use crate::{Change, Claim};
 
 /// A resource that the configuration has.
 #[derive(Clone, Copy)]
@@ -31,7 +30,7 @@ impl<'a> Planned<'a> {
 
     /// The planned object that a reference attribute names, or else the null or unknown that it holds.
     pub fn related(&self, attribute: &str) -> &'a Value {
-        self.change.related.get(attribute).unwrap_or(self.object.attr(attribute))
+        self.change.related.named(attribute).unwrap_or(self.object.attr(attribute))
     }
 }
 
@@ -80,7 +79,7 @@ impl<'a> Look<'a> {
 
 type Verdict = dyn Fn(&Look) -> Vec<Diagnostic> + Send + Sync;
 
-pub(crate) struct Rule {
+pub struct Rule {
     span: Span,
     verdict: Box<Verdict>,
 }
@@ -97,30 +96,37 @@ impl Rule {
 }
 
 /// The rules that wait for apply, by change.
-pub(crate) type Rules = BTreeMap<usize, Vec<Rule>>;
+pub type Rules = BTreeMap<usize, Vec<Rule>>;
+
+/// What the engine knows of each change's block.
+pub trait Blocks {
+    fn locate(&self, at: usize, argument: &str) -> Option<Span>;
+
+    fn claims(&self, at: usize, planned: &Value) -> Vec<Claim>;
+}
 
 pub struct Review<'a> {
     /// The time of the plan.
     pub now: jiff::Timestamp,
     changes: &'a [Change],
-    instances: &'a [Instance],
+    blocks: &'a dyn Blocks,
     by_kind: HashMap<&'a str, Vec<Planned<'a>>>,
     findings: Vec<Diagnostic>,
     waiting: Rules,
 }
 
 impl<'a> Review<'a> {
-    pub(crate) fn run(
+    pub fn run(
         checks: &[fn(&mut Review)],
         changes: &'a [Change],
-        instances: &'a [Instance],
+        blocks: &'a dyn Blocks,
         now: jiff::Timestamp,
     ) -> (Vec<Diagnostic>, Rules) {
         let mut by_kind: HashMap<_, Vec<_>> = HashMap::new();
         for planned in (0..changes.len()).filter_map(|at| Planned::new(changes, at)) {
             by_kind.entry(planned.kind()).or_default().push(planned);
         }
-        let mut review = Review { now, changes, instances, by_kind, findings: Vec::new(), waiting: Rules::new() };
+        let mut review = Review { now, changes, blocks, by_kind, findings: Vec::new(), waiting: Rules::new() };
         checks.iter().for_each(|check| check(&mut review));
         (review.findings, review.waiting)
     }
@@ -130,6 +136,12 @@ impl<'a> Review<'a> {
         self.by_kind.get(kind).cloned().unwrap_or_default()
     }
 
+    /// What the resources say of themselves, whichever platform they belong to.
+    pub fn claims(&self) -> Vec<(Planned<'a>, Vec<Claim>)> {
+        let all = (0..self.changes.len()).filter_map(|at| Planned::new(self.changes, at));
+        all.map(|one| (one, self.blocks.claims(one.at, one.object))).filter(|(_, claims)| !claims.is_empty()).collect()
+    }
+
     /// States a rule. Its findings point at `argument`, or at the block's header if there is no such argument.
     pub fn judge<F: IntoIterator<Item = Diagnostic>>(
         &mut self,
@@ -137,9 +149,9 @@ impl<'a> Review<'a> {
         argument: &str,
         rule: impl Fn(&Look) -> F + Send + Sync + 'static,
     ) {
-        let Some(wanted) = &self.instances[subject.at].wanted else { return };
+        let Some(span) = self.blocks.locate(subject.at, argument) else { return };
         let verdict = Box::new(move |look: &Look| rule(look).into_iter().collect::<Vec<_>>());
-        let rule = Rule { span: wanted.block.locate(argument), verdict };
+        let rule = Rule { span, verdict };
         let (findings, undecided) = rule.run(self.changes, subject.at, false);
         self.findings.extend(findings.into_iter().map(|finding| subject.change.blame(finding)));
         if undecided {

@@ -1,23 +1,8 @@
-//! Facts: what resources provide and need. The planner links the two into semantic edges.
+//! What resources provide and need. The planner links the two into semantic edges.
 
 use kprov_lang::Str;
 
-/// Something that can be true, as a phrase that reads well after "needs": `file /etc/hosts on cp1`.
-/// It must be built from names that are known at plan time.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct Fact(pub Str);
-
-impl Fact {
-    pub fn new(phrase: impl Into<Str>) -> Fact {
-        Fact(phrase.into())
-    }
-}
-
-impl std::fmt::Display for Fact {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(&self.0)
-    }
-}
+use crate::Fact;
 
 #[derive(Clone, Debug)]
 pub struct Provision {

@@ -1,23 +1,19 @@
 //! What a provider may know and do during one call.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
-use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, OnceLock, RwLock};
+use std::path::Path;
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, bail};
+use anyhow::{Context as _, Result, bail};
+use async_trait::async_trait;
 use kprov_lang::{Diagnostic, Str, Value};
-use kprov_state::{Address, InstanceKey, ModulePath, Object, ObjectKey, State};
+use kprov_state::{Address, InstanceKey, ModulePath, ObjectKey};
 use tokio::sync::OwnedSemaphorePermit;
-use tokio_util::sync::CancellationToken;
 
-use super::waivers::{Waivers, how_to_consent};
-use super::{Code, Disruption, Fact, Role};
-use crate::catalog::Kind;
-use crate::config::{Module, Repeat, ResourceName};
-use crate::secrecy::{SecretNames, redact};
+use crate::secrecy::redact;
 use crate::standing::Standing;
-use crate::{Event, Events, Options};
+use crate::waivers::how_to_consent;
+use crate::{Code, Disruption, Event, Fact, Premises, Ref, Stored, Trigger, Typed, World};
 
 /// The error of a wait that the user stopped.
 #[derive(Debug)]
@@ -51,135 +47,10 @@ pub enum Poll<T> {
     Pending(String),
 }
 
-/// The objects that exist now, shared by all the calls of a run.
-pub struct World {
-    dir: PathBuf,
-    pub(crate) events: Events,
-    pub(crate) stop: CancellationToken,
-    pub(crate) waivers: Waivers,
-    pub(crate) secrets: SecretNames,
-    pub(crate) premises: OnceLock<Premises>,
-    index: RwLock<Index>,
-}
-
-/// What a plan starts from, which neither a refresh nor a step changes.
-#[derive(Default)]
-pub(crate) struct Premises {
-    pub objects: BTreeMap<ObjectKey, Arc<Object>>,
-    /// The stored answers of data blocks that the configuration no longer has.
-    pub orphans: Vec<ObjectKey>,
-    pub intended: HashSet<Address>,
-    pub edition: u64,
-    pub attachments: BTreeMap<String, Arc<[u8]>>,
-}
-
-impl Premises {
-    pub fn new(root: &Module, state: &State, options: &Options) -> Premises {
-        Premises {
-            objects: state.objects.clone(),
-            orphans: state
-                .objects
-                .keys()
-                .filter(|key| key.address.data && !may_declare(root, &key.address))
-                .cloned()
-                .collect(),
-            intended: state.intents.keys().cloned().collect(),
-            edition: state.edition,
-            attachments: options.request.attachments.clone(),
-        }
-    }
-}
-
-/// Whether the address has a block, which takes keys of its type.
-fn may_declare(root: &Module, address: &Address) -> bool {
-    let suits = |repeat: &Repeat, key: &InstanceKey| {
-        matches!(
-            (repeat, key),
-            (Repeat::Once | Repeat::Enabled(_), InstanceKey::None)
-                | (Repeat::Count(_), InstanceKey::Index(_))
-                | (Repeat::ForEach(_), InstanceKey::Name(_))
-        )
-    };
-    let module = address.module.0.iter().try_fold(root, |module, (name, key)| -> Option<&Module> {
-        Some(&module.calls.get(name).filter(|call| suits(&call.repeat, key))?.module)
-    });
-    let name = ResourceName { data: address.data, kind: address.kind.clone(), name: address.name.clone() };
-    module.and_then(|module| module.resources.get(&name)).is_some_and(|block| suits(&block.repeat, &address.key))
-}
-
-#[derive(Default)]
-struct Index {
-    by_id: HashMap<Str, Value>,
-    by_kind: HashMap<Str, BTreeMap<ObjectKey, Arc<Object>>>,
-    by_fact: HashMap<Str, BTreeMap<ObjectKey, Value>>,
-    /// What the refresh found failing, or could not read.
-    ailing: HashSet<Address>,
-}
-
-impl World {
-    pub fn new(dir: PathBuf, events: Events, stop: CancellationToken) -> Arc<World> {
-        Arc::new(World {
-            dir,
-            events,
-            stop,
-            waivers: Waivers::default(),
-            secrets: SecretNames::default(),
-            premises: OnceLock::new(),
-            index: RwLock::default(),
-        })
-    }
-
-    pub(crate) fn premises(&self) -> &Premises {
-        self.premises.get_or_init(Premises::default)
-    }
-
-    /// Adds or replaces an object. `named` says that others refer to it by its `id`.
-    pub fn put(&self, key: &ObjectKey, object: &Arc<Object>, named: bool) {
-        self.remove(key);
-        let mut index = self.index.write().expect("no writer panics");
-        if let Some(id) = object.attributes.attr("id").as_str().filter(|_| named) {
-            index.by_id.insert(id.into(), object.attributes.clone());
-        }
-        for fact in &object.provides {
-            index.by_fact.entry(fact.clone()).or_default().insert(key.clone(), object.attributes.clone());
-        }
-        index.by_kind.entry(key.address.kind.clone()).or_default().insert(key.clone(), object.clone());
-    }
-
-    /// Like [`World::put`], but leaves out objects that no provider can be looking for.
-    pub(crate) fn track(&self, key: &ObjectKey, object: &Arc<Object>, kind: &Kind) {
-        if kind.role() != Role::Logical || !object.provides.is_empty() {
-            self.put(key, object, kind.is_named());
-        }
-    }
-
-    pub(crate) fn note_ailing(&self, key: &ObjectKey) {
-        self.index.write().expect("no writer panics").ailing.insert(key.address.clone());
-    }
-
-    pub(crate) fn dir(&self) -> &Path {
-        &self.dir
-    }
-
-    pub fn remove(&self, key: &ObjectKey) {
-        let mut index = self.index.write().expect("no writer panics");
-        let Some(old) = index.by_kind.get_mut(&key.address.kind).and_then(|all| all.remove(key)) else {
-            return;
-        };
-        if let Some(id) = old.attributes.attr("id").as_str()
-            && index.by_id.get(id) == Some(&old.attributes)
-        {
-            index.by_id.remove(id);
-        }
-        for fact in &old.provides {
-            index.by_fact.get_mut(fact).map(|providers| providers.remove(key));
-        }
-    }
-
-    pub(crate) fn providers_of(&self, fact: &Fact) -> Vec<(ObjectKey, Value)> {
-        let index = self.index.read().expect("no writer panics");
-        index.by_fact.get(&fact.0).into_iter().flatten().map(|(k, v)| (k.clone(), v.clone())).collect()
-    }
+/// The platform of a machine, which knows the keys that it proves itself by.
+#[async_trait]
+pub trait Attester: Send + Sync {
+    async fn attest(&self, ctx: &Context, machine: &Value) -> Result<Poll<String>>;
 }
 
 #[derive(Clone)]
@@ -187,13 +58,13 @@ pub struct Context {
     world: Arc<World>,
     address: Address,
     key: Str,
-    triggers: Arc<[Str]>,
+    triggers: Arc<[Trigger]>,
     slots: Arc<Mutex<Vec<OwnedSemaphorePermit>>>,
     /// Values whose secrets are kept out of progress messages.
     hidden: Arc<[Value]>,
     standing: Option<Arc<Standing>>,
-    /// The type of what the object lives in.
-    container: Option<Arc<Kind>>,
+    /// The platform of the machine that the object lives in, if it attests.
+    container: Option<Arc<dyn Attester>>,
     applying: bool,
 }
 
@@ -218,35 +89,34 @@ impl Context {
     }
 
     #[must_use]
-    pub fn with_triggers(self, triggers: Arc<[Str]>) -> Context {
+    pub fn with_triggers(self, triggers: Arc<[Trigger]>) -> Context {
         Context { triggers, ..self }
     }
 
-    pub(crate) fn hiding(self, values: Vec<Value>) -> Context {
+    pub fn hiding(self, values: Vec<Value>) -> Context {
         Context { hidden: values.into(), ..self }
     }
 
-    pub(crate) fn with_standing(self, standing: Arc<Standing>) -> Context {
+    pub fn with_standing(self, standing: Arc<Standing>) -> Context {
         Context { standing: Some(standing), ..self }
     }
 
-    pub(crate) fn within(self, container: Option<Arc<Kind>>) -> Context {
+    pub fn within(self, container: Option<Arc<dyn Attester>>) -> Context {
         Context { container, ..self }
     }
 
     /// Whether the object lives in a machine that [`Context::attested`] can ask about.
     pub fn is_attested(&self) -> bool {
-        self.container.as_ref().is_some_and(|kind| kind.resource().attests())
+        self.container.is_some()
     }
 
-    /// What [`super::Resource::attest`] says of the machine that the object lives in, which has this ID.
+    /// What [`crate::Resource::attest`] says of the machine that the object lives in, which has this ID.
     pub async fn attested(&self, id: &str) -> Result<Poll<String>> {
-        let Some(kind) = &self.container else { bail!("it lives in no machine") };
-        kind.client.connect(self.dir()).await?;
-        kind.resource().attest(self, &self.object(id)?).await
+        let Some(platform) = &self.container else { bail!("it lives in no machine that can tell its keys") };
+        platform.attest(self, &self.named(id)?).await
     }
 
-    pub(crate) fn applying(self, applying: bool) -> Context {
+    pub fn applying(self, applying: bool) -> Context {
         Context { applying, ..self }
     }
 
@@ -331,7 +201,7 @@ impl Context {
         instances.map(|(key, object)| (&key.address, &object.attributes)).collect()
     }
 
-    pub(crate) fn hold(&self, slot: OwnedSemaphorePermit) {
+    pub fn hold(&self, slot: OwnedSemaphorePermit) {
         self.slots.lock().expect("no holder panics").push(slot);
     }
 
@@ -341,7 +211,7 @@ impl Context {
 
     /// The root module's directory, which relative paths start from.
     pub fn dir(&self) -> &Path {
-        &self.world.dir
+        self.world.dir()
     }
 
     /// In `create` and `recover`, 32 hex digits that name this creation and no other.
@@ -349,41 +219,79 @@ impl Context {
         &self.key
     }
 
-    /// In `update`, the watched facts that changed, and any [`crate::UNFINISHED`] or
-    /// [`crate::FAILING`].
-    pub fn triggers(&self) -> &[Str] {
+    /// In `update`, why it runs even if nothing is different.
+    pub fn triggers(&self) -> &[Trigger] {
         &self.triggers
     }
 
-    /// The live connection or container with this ID.
-    pub fn object(&self, id: &str) -> Result<Value> {
-        match self.world.index.read().expect("no writer panics").by_id.get(id) {
-            Some(object) => Ok(object.clone()),
-            None => bail!("nothing in state has the ID {id:?}"),
-        }
+    /// The live connection or container that a reference names.
+    pub fn object<T: Typed>(&self, id: &Ref<T>) -> Result<T> {
+        Ok(T::read(&self.named(id)?)?)
     }
 
-    /// The live objects that provide a fact.
-    pub fn providing(&self, fact: &Fact) -> Vec<Value> {
-        self.world.providers_of(fact).into_iter().map(|(_, value)| value).collect()
+    /// The live connection or container with this ID, whatever its type.
+    pub fn named(&self, id: &str) -> Result<Value> {
+        self.world.index().by_id.get(id).cloned().with_context(|| format!("nothing in state has the ID {id:?}"))
+    }
+
+    /// The live objects of a type that provide a fact.
+    pub fn providing<T: Typed>(&self, fact: &Fact) -> Result<Vec<T>> {
+        let all = self.providers_of(fact).into_iter().filter(|(key, _)| *key.address.kind == *T::TYPE_NAME);
+        all.map(|(_, value)| Ok(T::read(&value)?)).collect()
+    }
+
+    /// The live objects that provide a fact, whatever their types.
+    pub fn providers_of(&self, fact: &Fact) -> Vec<(ObjectKey, Value)> {
+        self.world.providers_of(fact)
     }
 
     /// Every live object of a type. It scans, so don't call it once for each of them.
-    pub fn objects(&self, kind: &str) -> Vec<Arc<Object>> {
-        let index = self.world.index.read().expect("no writer panics");
-        index.by_kind.get(kind).into_iter().flat_map(BTreeMap::values).cloned().collect()
+    pub fn objects<T: Typed>(&self) -> Vec<Stored<T>> {
+        self.objects_where(|_| true)
     }
 
     /// Like [`Context::objects`], but only those of the module instance that [`Context::address`] is in.
-    pub fn objects_beside(&self, kind: &str) -> Vec<Arc<Object>> {
-        let index = self.world.index.read().expect("no writer panics");
+    pub fn objects_beside<T: Typed>(&self) -> Vec<Stored<T>> {
+        self.objects_where(|address| address.module == self.address.module)
+    }
+
+    fn objects_where<T: Typed>(&self, wanted: impl Fn(&Address) -> bool) -> Vec<Stored<T>> {
+        let index = self.world.index();
+        let all = index.by_kind.get(T::TYPE_NAME).into_iter().flatten().filter(|(key, _)| wanted(&key.address));
+        all.filter_map(|(key, object)| Stored::new(key, object)).collect()
+    }
+
+    /// Whether the refresh found any of [`Context::objects_beside`] failing, or could not read it.
+    pub fn any_ailing_beside<T: Typed>(&self) -> bool {
+        let index = self.world.index();
+        index.ailing.iter().any(|address| *address.kind == *T::TYPE_NAME && address.module == self.address.module)
+    }
+
+    #[deprecated]
+    pub fn object_untyped(&self, id: &str) -> Result<Value> {
+        self.named(id)
+    }
+
+    #[deprecated]
+    pub fn providing_untyped(&self, fact: &Fact) -> Vec<Value> {
+        self.world.providers_of(fact).into_iter().map(|(_, value)| value).collect()
+    }
+
+    #[deprecated]
+    pub fn objects_untyped(&self, kind: &str) -> Vec<Arc<kprov_state::Object>> {
+        self.world.index().by_kind.get(kind).into_iter().flat_map(|all| all.values()).cloned().collect()
+    }
+
+    #[deprecated]
+    pub fn objects_beside_untyped(&self, kind: &str) -> Vec<Arc<kprov_state::Object>> {
+        let index = self.world.index();
         let all = index.by_kind.get(kind).into_iter().flatten();
         all.filter(|(key, _)| key.address.module == self.address.module).map(|(_, object)| object.clone()).collect()
     }
 
-    /// Whether the refresh found any of [`Context::objects_beside`] failing, or could not read it.
-    pub fn any_ailing_beside(&self, kind: &str) -> bool {
-        let index = self.world.index.read().expect("no writer panics");
+    #[deprecated]
+    pub fn any_ailing_beside_untyped(&self, kind: &str) -> bool {
+        let index = self.world.index();
         index.ailing.iter().any(|address| &*address.kind == kind && address.module == self.address.module)
     }
 

@@ -18,8 +18,7 @@ pub enum Harm {
 
 impl Harm {
     /// What a block's `disrupts` may say.
-    pub(crate) const DECLARABLE: [Harm; 4] =
-        [Harm::ServiceRestart, Harm::MachineDown, Harm::MembershipChange, Harm::DataLoss];
+    pub const DECLARABLE: [Harm; 4] = [Harm::ServiceRestart, Harm::MachineDown, Harm::MembershipChange, Harm::DataLoss];
 
     pub fn name(self) -> &'static str {
         match self {

@@ -78,7 +78,7 @@ impl Events {
         Events::new(|_| {})
     }
 
-    pub(crate) fn emit(&self, event: Event) {
+    pub fn emit(&self, event: Event) {
         (self.0)(event);
     }
 }

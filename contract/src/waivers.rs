@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use kprov_lang::{Diagnostic, Span};
 
 #[derive(Default)]
-pub(crate) struct Waivers {
+pub struct Waivers {
     /// A destroy of everything needs none.
     all: AtomicBool,
     /// Each with its place in the configuration, for as long as nothing has needed it.
@@ -39,6 +39,6 @@ impl Waivers {
     }
 }
 
-pub(crate) fn how_to_consent(waiver: &str) -> String {
+pub fn how_to_consent(waiver: &str) -> String {
     format!("to accept this, pass -waive={waiver}, or add `waive = [{waiver:?}]` to a resource or module block")
 }

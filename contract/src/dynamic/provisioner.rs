@@ -4,7 +4,7 @@ use anyhow::Result;
 use async_trait::async_trait;
 use kprov_lang::Value;
 
-use super::{Context, Schema};
+use crate::{Context, Schema};
 
 #[async_trait]
 pub trait Provisioner: Send + Sync {

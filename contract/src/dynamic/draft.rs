@@ -2,50 +2,9 @@
 
 use kprov_lang::{Diagnostic, Span, Str, Value};
 
-use super::code::UNKNOWN_AT_PLAN;
-use super::{Disruption, Fact, Need, Provision};
-
-/// The planned objects that a resource's reference attributes name, by attribute.
-#[derive(Clone, Debug, Default)]
-pub struct Related(pub Vec<(&'static str, Value)>);
-
-impl Related {
-    pub fn get(&self, attribute: &str) -> Option<&Value> {
-        self.0.iter().find(|(name, _)| *name == attribute).map(|(_, value)| value)
-    }
-}
-
-/// What a planned object means for others.
-#[derive(Clone, Debug, Default)]
-pub struct Effects {
-    pub provides: Vec<Provision>,
-    pub needs: Vec<Need>,
-    pub disruptions: Vec<Disruption>,
-    /// What it does first if its unit's machine goes down and comes back.
-    pub before_downtime: Option<Disruption>,
-    /// Facts that its update makes untrue.
-    pub ends: Vec<Fact>,
-    /// Its update changes only state.
-    pub idle: bool,
-    /// The cluster whose whole rollout its step follows.
-    pub follows_rollout: Option<Str>,
-    /// What the plan should tell the reader about its step.
-    pub notes: Vec<String>,
-    pub warnings: Vec<Diagnostic>,
-}
-
-impl Effects {
-    pub(crate) fn facts(&self) -> impl Iterator<Item = &str> {
-        let needed = self.needs.iter().map(|need| &need.fact);
-        self.provides.iter().map(|provision| &provision.fact).chain(needed).map(|fact| &*fact.0)
-    }
-
-    /// Its disruptions, on one line.
-    pub fn disruption(&self) -> Option<String> {
-        let texts: Vec<_> = self.disruptions.iter().map(|disruption| &*disruption.text).collect();
-        (!texts.is_empty()).then(|| texts.join("; "))
-    }
-}
+use crate::code::UNKNOWN_AT_PLAN;
+use crate::secrecy::SecretNames;
+use crate::{Disruption, Effects, Fact, Need, Provision, Related, Trigger};
 
 pub struct Draft<'a> {
     /// The refreshed object; `None` when it is to be created.
@@ -57,44 +16,51 @@ pub struct Draft<'a> {
     pub related: &'a Related,
     /// Watched facts that change, and reasons left pending by an earlier run. When there are any,
     /// the object is updated, and they must not alter a planned attribute.
-    pub triggers: &'a [Str],
+    pub triggers: &'a [Trigger],
     /// The time of the plan.
     pub now: jiff::Timestamp,
     /// The root module's directory, which relative paths start from.
     pub dir: &'a std::path::Path,
-    pub(crate) secrets: &'a crate::SecretNames,
-    pub(crate) locate: &'a dyn Fn(&str) -> Span,
-    pub(crate) planned: Value,
-    pub(crate) replace: Vec<String>,
-    pub(crate) effects: Effects,
+    pub secrets: &'a SecretNames,
+    pub locate: &'a dyn Fn(&str) -> Span,
+    pub planned: Value,
+    pub replace: Vec<String>,
+    pub effects: Effects,
 }
 
+#[allow(deprecated)]
 impl Draft<'_> {
     /// The object so far: the arguments, and computed attributes from the prior object or unknown.
+    #[deprecated]
     pub fn planned(&self) -> &Value {
         &self.planned
     }
 
+    #[deprecated]
     pub fn get(&self, attribute: &str) -> &Value {
         self.planned.attr(attribute)
     }
 
     /// Whether the attribute differs from the prior object's, or may. True when there is none.
+    #[deprecated]
     pub fn changes(&self, attribute: &str) -> bool {
         self.prior.is_none_or(|prior| prior.attr(attribute) != self.get(attribute))
     }
 
     /// Plans a computed attribute, or a nested block's computed attributes.
+    #[deprecated]
     pub fn set(&mut self, attribute: &str, value: impl Into<Value>) {
         self.planned = self.planned.with(attribute, value);
     }
 
     /// Says that the step will decide a computed attribute.
+    #[deprecated]
     pub fn set_unknown(&mut self, attribute: &str) {
         self.set(attribute, Value::unknown(kprov_lang::Type::Dynamic));
     }
 
     /// Says that the argument means the same as the prior one, so that there is no change.
+    #[deprecated]
     pub fn keep_prior(&mut self, attribute: &str) {
         if let Some(prior) = self.prior {
             self.set(attribute, prior.attr(attribute).clone());
@@ -107,6 +73,11 @@ impl Draft<'_> {
     }
 
     /// Forces a replacement. `because` is an attribute's name, or a reason in words.
+    pub fn replace_because(&mut self, because: impl Into<String>) {
+        self.replace.push(because.into());
+    }
+
+    #[deprecated]
     pub fn replace(&mut self, because: impl Into<String>) {
         self.replace.push(because.into());
     }
@@ -125,7 +96,7 @@ impl Draft<'_> {
         self.effects.disruptions.push(disruption);
     }
 
-    /// Says what [`super::Resource::prepare`] does. Only a gate may, since its update has to undo that.
+    /// Says what [`crate::Resource::prepare`] does. Only a gate may, since its update has to undo that.
     pub fn before_downtime(&mut self, preparation: Disruption) {
         self.effects.before_downtime = Some(preparation);
     }
@@ -155,22 +126,25 @@ impl Draft<'_> {
     }
 
     /// An error that points at an argument.
+    #[deprecated]
     pub fn invalid(&self, attribute: &str, message: impl Into<String>) -> Diagnostic {
         Diagnostic::error(message).at(&(self.locate)(attribute))
     }
 
     /// The error for an argument that leaves `what` unknown, when it is needed to plan.
+    #[deprecated]
     pub fn unknown(&self, attribute: &str, what: &str) -> Diagnostic {
         let error = UNKNOWN_AT_PLAN.finding(format!("{what} must be known at plan time"));
         error.at(&(self.locate)(attribute)).help("build it from names, not from values that are learnt during apply")
     }
 
     /// The facts listed in an attribute of type `list(string)`, which must be known at plan time.
+    #[deprecated]
     pub fn facts(&self, attribute: &str) -> Result<Vec<Fact>, Diagnostic> {
         let list = self.get(attribute);
         if !list.is_wholly_known() {
             return Err(self.unknown(attribute, &format!("`{attribute}`")));
         }
-        Ok(list.items().iter().filter_map(Value::as_str).map(Fact::new).collect())
+        Ok(list.items().iter().filter_map(Value::as_str).map(Fact::parse).collect())
     }
 }

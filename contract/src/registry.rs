@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::{Code, Provider, Provisioner, Review, code};
+use crate::dynamic::Provisioner;
+use crate::{Code, Provider, Review, code};
 
 /// The files of the built-in modules, by path: the module `kprov/local` is `local/*.tf`.
 pub type ModuleLibrary = BTreeMap<String, &'static [u8]>;
@@ -12,9 +13,9 @@ type Factory = Box<dyn Fn() -> Arc<dyn Provider> + Send + Sync>;
 
 #[derive(Default)]
 pub struct Registry {
-    pub(crate) providers: BTreeMap<&'static str, Factory>,
+    pub providers: BTreeMap<&'static str, Factory>,
     /// Providers that this build lacks, each with how to get it.
-    pub(crate) missing: BTreeMap<&'static str, &'static str>,
+    pub missing: BTreeMap<&'static str, &'static str>,
     pub modules: ModuleLibrary,
     pub provisioners: Vec<Arc<dyn Provisioner>>,
     /// The codes that providers, checks and modules raise.

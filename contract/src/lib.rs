@@ -1,0 +1,66 @@
+//! The contract between the engine and providers.
+//!
+//! The engine validates configuration against a [`Schema`], proposes a [`Draft`], diffs it, orders the steps and
+//! journals them. A provider refines the draft, and reads and changes the world. The engine checks each answer: planned
+//! values that were known must hold, and no unknown may remain.
+
+extern crate self as kprov_contract;
+
+mod change;
+mod claim;
+pub mod code;
+mod context;
+mod disruption;
+pub mod dynamic;
+mod effects;
+mod event;
+mod fact;
+pub mod facts;
+mod need;
+mod outlook;
+mod provider;
+mod registry;
+mod review;
+mod schema;
+pub mod secrecy;
+pub mod standing;
+mod typed;
+pub mod waivers;
+mod world;
+
+pub use change::{Action, Change, ChangeOf, Drift, Health, Plan, Remains, Turn, TurnKind, Wave};
+pub use claim::{Argument, Claim};
+pub use code::Code;
+pub use context::{Attester, Context, Interrupted, Poll, Refused};
+pub use disruption::{Consent, Disruption, Harm};
+pub use dynamic::Observed;
+pub use effects::{Effects, Related};
+pub use event::{Event, Events, Operation};
+pub use fact::{Fact, FactKind, Trigger};
+pub use kprov_derive::{Choice, Schema};
+pub use kprov_lang as lang;
+pub use need::{Need, Provision};
+pub use outlook::{Insight, Outlook, Precedence, Remark};
+pub use provider::{Offers, Provider, ReadRequest};
+pub use registry::{ModuleLibrary, Registry};
+pub use review::{Blocks, Look, Planned, Review, Rules};
+pub use schema::{Attr, Nesting, Role, Schema, local_path};
+pub use typed::*;
+pub use world::{Premises, World};
+
+/// What the file of a resource needs.
+pub mod prelude {
+    pub use std::collections::{BTreeMap, BTreeSet};
+    pub use std::sync::Arc;
+    pub use std::time::Duration;
+
+    pub use anyhow::{Context as _, Result, anyhow, bail, ensure};
+    pub use kprov_lang::{Diagnostic, Str, Value};
+
+    pub use crate::{
+        Action, Block, Change, ChangeOf, Choice, Claim, Computed, Context, DataSource, Disruption, Draft, Fact,
+        FactKind, Field, Harm, Health, Includes, Marked, Need, Observed, Offers, Outlook, Partial, Plan, Poll,
+        Provider, Provision, Ref, Refused, Related, Resource, Schema, Shape, Stored, Text, Trigger, Typed, facts,
+        offers,
+    };
+}

@@ -1,0 +1,110 @@
+//! The Rust types of lists, sets, maps and blocks. One that is null is empty, and a null element is as if left out.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use kprov_lang::{Diagnostic, Type, Value};
+
+use super::attribute::{Attribute, unexpected};
+
+/// A collection, whose elements a [`super::Partial`] can show one by one.
+pub trait Many {
+    type Item;
+}
+
+/// A nested block that may be written once.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Block<T>(pub Option<T>);
+
+impl<T> std::ops::Deref for Block<T> {
+    type Target = Option<T>;
+
+    fn deref(&self) -> &Option<T> {
+        &self.0
+    }
+}
+
+fn given(value: &Value) -> impl Iterator<Item = &Value> {
+    value.children().filter(|child| !child.is_null())
+}
+
+fn known<'a>(value: &'a Value, name: &str) -> Result<&'a Value, Diagnostic> {
+    if value.is_unknown() { Err(unexpected(value, name, "known")) } else { Ok(value) }
+}
+
+fn decode<T: Attribute, C: FromIterator<T>>(value: &Value, name: &str) -> Result<C, Diagnostic> {
+    given(known(value, name)?).map(|item| T::decode(item, name)).collect()
+}
+
+fn encode<'a, T: Attribute + 'a>(items: impl IntoIterator<Item = &'a T>, like: &Value) -> Vec<Value> {
+    let (mut likes, null) = (given(like), Value::null());
+    items.into_iter().map(|item| item.encode(likes.next().unwrap_or(&null))).collect()
+}
+
+fn are<'a, T: Attribute + 'a>(items: impl IntoIterator<Item = &'a T>, value: &Value) -> bool {
+    let mut values = given(value);
+    let same = items.into_iter().all(|item| values.next().is_some_and(|value| item.is(value)));
+    same && values.next().is_none() && !value.is_unknown()
+}
+
+macro_rules! sequence {
+    ($rust:ident, $ty:ident, $($bound:path)?; $own:ident => $items:expr, $wrap:expr) => {
+        impl<T> Many for $rust<T> {
+            type Item = T;
+        }
+
+        impl<T: Attribute $(+ $bound)?> Attribute for $rust<T> {
+            fn ty() -> Type {
+                Type::$ty(T::ty())
+            }
+
+            fn decode(value: &Value, name: &str) -> Result<Self, Diagnostic> {
+                decode::<T, _>(value, name).map($wrap)
+            }
+
+            fn encode(&$own, like: &Value) -> Value {
+                let items = encode($items, like);
+                if T::PRIMITIVE { Value::$ty(T::ty(), items) } else { Value::tuple(items) }
+            }
+
+            fn is(&$own, value: &Value) -> bool {
+                are($items, value)
+            }
+
+            fn check(value: &Value, name: &str) -> Result<(), Diagnostic> {
+                given(value).try_for_each(|item| T::check(item, name))
+            }
+        }
+    };
+}
+
+sequence!(Vec, list, ; self => self, |all: Self| all);
+sequence!(BTreeSet, set, Ord; self => self, |all: Self| all);
+sequence!(Block, list, ; self => &self.0, |mut all: Vec<T>| Block(all.pop()));
+
+impl<T> Many for BTreeMap<String, T> {
+    type Item = T;
+}
+
+impl<T: Attribute> Attribute for BTreeMap<String, T> {
+    fn ty() -> Type {
+        Type::map(T::ty())
+    }
+
+    fn decode(value: &Value, name: &str) -> Result<Self, Diagnostic> {
+        let entries = known(value, name)?.entries().iter().filter(|(_, item)| !item.is_null());
+        entries.map(|(key, item)| Ok((key.to_string(), T::decode(item, name)?))).collect()
+    }
+
+    fn encode(&self, like: &Value) -> Value {
+        let entries = self.iter().map(|(key, item)| (&**key, item.encode(like.attr(key))));
+        if T::PRIMITIVE { Value::map(T::ty(), entries) } else { Value::object(entries) }
+    }
+
+    fn is(&self, value: &Value) -> bool {
+        !value.is_unknown() && given(value).count() == self.len() && self.iter().all(|(key, it)| it.is(value.attr(key)))
+    }
+
+    fn check(value: &Value, name: &str) -> Result<(), Diagnostic> {
+        given(value).try_for_each(|item| T::check(item, name))
+    }
+}
