@@ -10,7 +10,7 @@ use kprov_state::InstanceKey;
 use serde_json::Value as Json;
 
 use super::finding::{Checked, Finding};
-use super::subject::{Item, Subject};
+use super::subject::{Entry, Subject};
 use super::{promptly, together};
 
 const PARALLEL_READS: usize = 8;
@@ -48,14 +48,14 @@ impl Part {
     }
 }
 
-pub fn name(set: &Item) -> String {
+pub fn name(set: &Entry) -> String {
     match &set.address.key {
         InstanceKey::Name(key) => key.to_string(),
         _ => set.address.name.to_string(),
     }
 }
 
-pub async fn parts(subject: &Subject, set: &Item) -> Result<Vec<Part>, String> {
+pub async fn parts(subject: &Subject, set: &Entry) -> Result<Vec<Part>, String> {
     let objects = &Objects::of(&subject.clients, &subject.ctx, set);
     let look = |Document { id, body }: Document| async move {
         let (id, live) = match objects.locate(&id).await? {
@@ -75,12 +75,12 @@ pub async fn parts(subject: &Subject, set: &Item) -> Result<Vec<Part>, String> {
 }
 
 pub async fn check(subject: &Subject) -> Checked {
-    let mut sets: Vec<_> = subject.all("kubernetes_manifests").iter().collect();
+    let mut sets: Vec<_> = subject.all_untyped("kubernetes_manifests").iter().collect();
     sets.sort_by_cached_key(|set| subject.upstream(set).len());
     together(sets.into_iter().map(|set| check_one(subject, set))).await.into_iter().collect()
 }
 
-pub async fn check_one(subject: &Subject, set: &Item) -> Checked {
+pub async fn check_one(subject: &Subject, set: &Entry) -> Checked {
     let parts = match parts(subject, set).await {
         Ok(parts) => parts,
         Err(why) => {

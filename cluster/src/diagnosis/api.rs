@@ -5,14 +5,14 @@ use kprov_lang::Value;
 
 use super::finding::{Checked, Finding};
 use super::hosts::{Hosts, log, unit_finding};
-use super::subject::{Item, Subject};
+use super::subject::{Entry, Subject};
 use super::{etcd, promptly, together};
 
 const POD_LOG: &str = r#"newest=$(ls -t /var/log/pods/kube-system_kube-apiserver-*/*/*.log | head -n 1)
 [ -n "$newest" ] && echo "last lines of $newest:" && tail -n 12 "$newest" | cut -d' ' -f4-"#;
 
-pub fn clusters(subject: &Subject) -> impl Iterator<Item = &Item> {
-    subject.all("kubernetes_cluster").iter().filter(|cluster| cluster.created)
+pub fn clusters(subject: &Subject) -> impl Iterator<Item = &Entry> {
+    subject.all_untyped("kubernetes_cluster").iter().filter(|cluster| cluster.created)
 }
 
 /// The version of the server behind a `kubernetes_api`, if it is ready.
@@ -27,7 +27,7 @@ pub async fn ask(subject: &Subject, cluster: &Value, gate: &Value) -> Result<Str
 
 pub async fn check_servers(subject: &Subject, hosts: &Hosts<'_>) -> Checked {
     let gates = clusters(subject).flat_map(|cluster| {
-        subject.within("kubernetes_api", "cluster", cluster).into_iter().map(move |gate| (cluster, gate))
+        subject.within_untyped("kubernetes_api", "cluster", cluster).into_iter().map(move |gate| (cluster, gate))
     });
     let looks = gates.map(|(cluster, gate)| async move {
         match ask(subject, cluster, gate).await {
@@ -38,13 +38,13 @@ pub async fn check_servers(subject: &Subject, hosts: &Hosts<'_>) -> Checked {
     together(looks).await.into_iter().collect()
 }
 
-async fn explain(subject: &Subject, hosts: &Hosts<'_>, gate: &Item, why: &str) -> Finding {
-    let (service, host) = (gate.text("service"), subject.host_name(gate));
-    let unit = promptly(async { subject.host(gate)?.unit(service).await }).await.unwrap_or_default();
+async fn explain(subject: &Subject, hosts: &Hosts<'_>, gate: &Entry, why: &str) -> Finding {
+    let (service, host) = (gate.text("service"), subject.host_name_untyped(gate));
+    let unit = promptly(async { subject.host_untyped(gate)?.unit(service).await }).await.unwrap_or_default();
     // A unit that ends once the server is up has left it to the kubelet, as a static pod.
     let is_pod = unit.kind == "oneshot";
     if is_pod {
-        let node = subject.all("kubernetes_node").iter().find(|node| node.attr("host") == gate.attr("host"));
+        let node = subject.all_untyped("kubernetes_node").iter().find(|node| node.attr("host") == gate.attr("host"));
         if let Some(finding) = hosts.stopped_beneath(gate, node.map_or("kubelet", |node| node.text("service"))).await {
             return finding.seen("the API server there is a static pod, which needs it");
         }
@@ -52,7 +52,8 @@ async fn explain(subject: &Subject, hosts: &Hosts<'_>, gate: &Item, why: &str) -
     if unit.has_crashed() || unit.frozen || unit.active == "inactive" {
         return unit_finding(subject, gate, service).await;
     }
-    let pod_log = if is_pod { promptly(async { subject.host(gate)?.check(POD_LOG).await }).await.ok() } else { None };
+    let pod_log =
+        if is_pod { promptly(async { subject.host_untyped(gate)?.check(POD_LOG).await }).await.ok() } else { None };
     let log = match pod_log {
         Some(log) => log,
         None => log(subject, gate, service).await,
@@ -69,16 +70,16 @@ pub async fn check_endpoints(subject: &Subject) -> Checked {
     together(clusters(subject).map(|cluster| check_endpoint(subject, cluster))).await.into_iter().collect()
 }
 
-async fn check_endpoint(subject: &Subject, cluster: &Item) -> Checked {
+async fn check_endpoint(subject: &Subject, cluster: &Entry) -> Checked {
     let through = |cluster: Value| {
         promptly(async move { subject.clients.endpoint_server(&subject.ctx, &cluster)?.confirm_ready().await })
     };
     let Err(why) = through(Value::clone(cluster)).await else { return Checked::of(1, []) };
-    let (url, servers) = (cluster.text("endpoint"), subject.within("kubernetes_api", "cluster", cluster));
+    let (url, servers) = (cluster.text("endpoint"), subject.within_untyped("kubernetes_api", "cluster", cluster));
     let name = etcd::place(url).map(|(name, _)| name).unwrap_or_default();
 
     if let Some(server) = servers.first().filter(|_| cluster.texts("via").next().is_none()) {
-        let host = subject.host_name(server);
+        let host = subject.host_name_untyped(server);
         if through(cluster.with("via", Value::strings([host.as_str()]))).await.is_ok() {
             let cause = format!("{url} answers from {host}, but not from this machine");
             let fix = format!("to use kubectl here, make {name} resolve and open the way to it");

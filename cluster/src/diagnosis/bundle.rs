@@ -12,7 +12,7 @@ use kprov_kubernetes::kubernetes::{holds, string, workloads};
 use kprov_ssh::{quote, unit_name};
 use serde_json::Value as Json;
 
-use super::subject::{Item, Subject};
+use super::subject::{Entry, Subject};
 use super::{Diagnosis, api, promptly, status, together};
 
 const LOG_LINES: usize = 1000;
@@ -31,7 +31,7 @@ done"#;
 pub async fn bundle(subject: &Subject, diagnosis: &Diagnosis) -> Result<Vec<u8>> {
     let (status, hosts, clusters) = tokio::join!(
         status(subject),
-        together(subject.all("ssh_host").iter().map(|host| host_files(subject, host))),
+        together(subject.all_untyped("ssh_host").iter().map(|host| host_files(subject, host))),
         together(api::clusters(subject).map(|cluster| cluster_files(subject, cluster))),
     );
     // These two are clean already, and hiding more could break their syntax.
@@ -59,7 +59,7 @@ fn segment(name: &str) -> String {
     if safe.trim_matches('.').is_empty() { format!("_{safe}") } else { safe }
 }
 
-async fn host_files(subject: &Subject, host: &Item) -> Vec<(String, String)> {
+async fn host_files(subject: &Subject, host: &Entry) -> Vec<(String, String)> {
     let path = |file: &str| format!("hosts/{}/{}", segment(host.text("name")), segment(file));
     let run = |script: String| {
         promptly(async move {
@@ -71,8 +71,9 @@ async fn host_files(subject: &Subject, host: &Item) -> Vec<(String, String)> {
         Ok(text) => vec![(path("system.txt"), text)],
         Err(why) => return vec![(path("unreachable.txt"), why)],
     };
-    let own = subject.within("host_service", "host", host).into_iter().map(|service| service.text("name"));
-    let watched = ["etcd_join", "kubernetes_api", "kubernetes_node"].map(|kind| subject.within(kind, "host", host));
+    let own = subject.within_untyped("host_service", "host", host).into_iter().map(|service| service.text("name"));
+    let watched =
+        ["etcd_join", "kubernetes_api", "kubernetes_node"].map(|kind| subject.within_untyped(kind, "host", host));
     let units: BTreeSet<_> =
         own.chain(watched.iter().flatten().map(|gate| gate.text("service"))).map(unit_name).collect();
     let journal = format!("journalctl --no-pager --quiet --utc --output short-iso --lines {LOG_LINES}");
@@ -84,7 +85,7 @@ async fn host_files(subject: &Subject, host: &Item) -> Vec<(String, String)> {
     files
 }
 
-async fn cluster_files(subject: &Subject, cluster: &Item) -> Vec<(String, String)> {
+async fn cluster_files(subject: &Subject, cluster: &Entry) -> Vec<(String, String)> {
     let api = &subject.api(cluster);
     let list = |file: &'static str, path: &'static str, line: fn(&Json) -> String| async move {
         let text = promptly(api.list(path)).await.map_or_else(

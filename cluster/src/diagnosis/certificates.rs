@@ -13,7 +13,7 @@ use serde::Serialize;
 
 use super::finding::{Checked, Finding};
 use super::hosts::Hosts;
-use super::subject::{Item, Subject};
+use super::subject::{Entry, Subject};
 use super::{promptly, together};
 
 /// Where state holds certificates. One that is in several places is listed under the first.
@@ -46,7 +46,7 @@ pub struct Certificate {
 
 impl Certificate {
     /// The one that decides whether PEM text is of use: a chain's leaf, or the last of a set of CAs to expire.
-    fn of(item: &Item, pem: &str) -> Option<Certificate> {
+    fn of(item: &Entry, pem: &str) -> Option<Certificate> {
         let all = X509::stack_from_pem(pem.as_bytes()).ok()?;
         let authority = all.first()?.issuer_name().try_cmp(all[0].subject_name()).ok()?.is_eq();
         let cert = if authority { all.iter().max_by_key(|cert| x509::timestamp(cert.not_after()))? } else { &all[0] };
@@ -75,10 +75,10 @@ impl Certificate {
 }
 
 /// Each certificate in state once, the first to expire first.
-pub fn inventory(subject: &Subject) -> Vec<(&Item, Certificate)> {
+pub fn inventory(subject: &Subject) -> Vec<(&Entry, Certificate)> {
     let (mut all, mut texts, mut signatures) = (Vec::new(), HashSet::new(), HashSet::new());
     for (kind, attribute) in HOLDERS {
-        for item in subject.all(kind) {
+        for item in subject.all_untyped(kind) {
             let pem = item.text(attribute);
             if pem.contains("BEGIN CERTIFICATE") && texts.insert(pem.trim()) {
                 let new = Certificate::of(item, pem).filter(|cert| signatures.insert(cert.signature.clone()));
@@ -92,26 +92,26 @@ pub fn inventory(subject: &Subject) -> Vec<(&Item, Certificate)> {
 
 /// The certificates that hosts have where kprov put one, and the time on those hosts.
 pub struct Delivered<'a> {
-    files: Vec<(&'a Item, Certificate, Timestamp)>,
+    files: Vec<(&'a Entry, Certificate, Timestamp)>,
     unread: Vec<Finding>,
 }
 
 impl<'a> Delivered<'a> {
     pub async fn read(subject: &'a Subject) -> Delivered<'a> {
         let mut by_host: BTreeMap<_, Vec<_>> = BTreeMap::new();
-        for file in subject.all("host_file") {
+        for file in subject.all_untyped("host_file") {
             let named = [".crt", ".pem", ".cer"].iter().any(|end| file.text("path").ends_with(end));
             if named || file.text("content").starts_with("-----BEGIN CERTIFICATE") {
                 by_host.entry(file.text("host")).or_default().push(file);
             }
         }
-        let read = |files: Vec<&'a Item>| async move {
+        let read = |files: Vec<&'a Entry>| async move {
             // Only certificates leave the host, though the file may hold a key too.
             let print = "sed -n '/^-----BEGIN CERTIFICATE-----/,/^-----END CERTIFICATE-----/p'";
             let prints = files.iter().map(|file| format!("echo {NEXT_FILE}; {print} {}\n", quote(file.text("path"))));
             let script = format!("date +%s\n{}:", prints.collect::<String>());
             let ask = async {
-                let printed = subject.host(files[0])?.check(&script).await?;
+                let printed = subject.host_untyped(files[0])?.check(&script).await?;
                 let mut parts = printed.split(NEXT_FILE);
                 let clock = Timestamp::from_second(parts.next().unwrap_or_default().trim().parse()?)?;
                 let found =
@@ -119,7 +119,7 @@ impl<'a> Delivered<'a> {
                 Ok(found.collect::<Vec<_>>())
             };
             promptly(ask).await.map_err(|why| {
-                let cause = format!("the certificates on {} cannot be read", subject.host_name(files[0]));
+                let cause = format!("the certificates on {} cannot be read", subject.host_name_untyped(files[0]));
                 Finding::new(files[0], cause, "check that `date` and `sed` work there").seen(why)
             })
         };
@@ -133,12 +133,12 @@ impl<'a> Delivered<'a> {
         delivered
     }
 
-    pub fn is_invalid(&self, file: &Item) -> bool {
+    pub fn is_invalid(&self, file: &Entry) -> bool {
         self.files.iter().any(|(item, cert, clock)| item.address == file.address && !cert.is_valid_at(*clock))
     }
 }
 
-fn renewal(item: &Item, cert: &Certificate) -> &'static str {
+fn renewal(item: &Entry, cert: &Certificate) -> &'static str {
     match &*item.address.kind {
         "tls_signer" => "run `kprov rotate ca`",
         "host_file" => "kprov did not issue it, so put a new one in the configuration and run `kprov apply`",
@@ -154,7 +154,7 @@ pub async fn check(subject: &Subject, hosts: &Hosts<'_>) -> Checked {
     let (mut authorities, mut leaves, mut named, mut skewed) = (Vec::new(), Vec::new(), HashSet::new(), HashSet::new());
 
     for (file, cert, clock) in &delivered.files {
-        let host = subject.host_name(file);
+        let host = subject.host_name_untyped(file);
         let wrong_clock = clock.duration_since(now).abs() > CLOCK_TOLERANCE;
         let clock_finding = || {
             let fix =

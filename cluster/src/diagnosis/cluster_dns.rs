@@ -11,7 +11,7 @@ use kprov_ssh::Host;
 use serde_json::Value as Json;
 
 use super::finding::{Checked, Finding};
-use super::subject::{Item, Subject};
+use super::subject::{Entry, Subject};
 use super::{addons, api, listed, promptly, together};
 
 const SERVICE: &str = "Service kube-system/kube-dns";
@@ -23,8 +23,8 @@ pub async fn check(subject: &Subject) -> Checked {
     together(api::clusters(subject).map(|cluster| check_cluster(subject, cluster))).await.into_iter().collect()
 }
 
-async fn check_cluster(subject: &Subject, cluster: &Item) -> Checked {
-    let sets = subject.within("kubernetes_manifests", "cluster", cluster);
+async fn check_cluster(subject: &Subject, cluster: &Entry) -> Checked {
+    let sets = subject.within_untyped("kubernetes_manifests", "cluster", cluster);
     let addon = sets.into_iter().find(|set| set.texts("objects").any(|object| object == SERVICE));
     // It isn't waited for where the pod network is left to someone else.
     if addon.is_some_and(|addon| !addon.flag("wait")) {
@@ -41,7 +41,7 @@ async fn check_cluster(subject: &Subject, cluster: &Item) -> Checked {
     }
     if let Some(fault) = checked.faults.first_mut()
         && let Some((_, Ok(Observed::Failing(_, drift)))) =
-            subject.read(&Kubernetes::new(subject.pool.clone()), addon).await.pop()
+            subject.read_untyped(Kubernetes::new(subject.pool.clone()), addon).await.pop()
         && drift.contains(" differs in ")
     {
         fault.evidence.insert(0, format!("it is not as kprov applied it: {drift}"));
@@ -53,13 +53,13 @@ async fn check_cluster(subject: &Subject, cluster: &Item) -> Checked {
 /// What all of a cluster's nodes should be told.
 struct Question<'a> {
     api: Api<'a>,
-    owner: &'a Item,
+    owner: &'a Entry,
     address: String,
     /// The addresses of the DNS pods that are ready.
     pods: Vec<String>,
 }
 
-async fn query_from_nodes(subject: &Subject, cluster: &Item, owner: &Item) -> Checked {
+async fn query_from_nodes(subject: &Subject, cluster: &Entry, owner: &Entry) -> Checked {
     let api = subject.api(cluster);
     let read = async { tokio::try_join!(api.get(SERVICE_PATH), api.get(KNOWN_SERVICE_PATH), dns_endpoints(&api)) };
     let (known, endpoints) = match promptly(read).await {
@@ -76,15 +76,16 @@ async fn query_from_nodes(subject: &Subject, cluster: &Item, owner: &Item) -> Ch
         return Checked::of(1, [Finding::new(owner, cause, "check that its selector matches pods that are ready")]);
     }
     let question = &Question { api, owner, address: string(&known, "/spec/clusterIP").to_owned(), pods };
-    let nodes = subject.within("kubernetes_node", "cluster", cluster);
+    let nodes = subject.within_untyped("kubernetes_node", "cluster", cluster);
     together(nodes.into_iter().map(|node| question.ask_from(subject, node))).await.into_iter().collect()
 }
 
 impl Question<'_> {
-    async fn ask_from(&self, subject: &Subject, node: &Item) -> Checked {
+    async fn ask_from(&self, subject: &Subject, node: &Entry) -> Checked {
         let name = node.text("name");
-        let settings =
-            async { Ok((subject.host(node)?, self.api.get(&format!("{}/proxy/configz", node_path(name))).await?)) };
+        let settings = async {
+            Ok((subject.host_untyped(node)?, self.api.get(&format!("{}/proxy/configz", node_path(name))).await?))
+        };
         let (host, settings): (Host, Json) = match promptly(settings).await {
             Ok((host, settings)) => (host, settings.unwrap_or_default()),
             Err(why) => {

@@ -96,6 +96,7 @@ pub async fn diagnose(subject: &Subject) -> Result<Diagnosis> {
         }
         diagnosis.warnings.extend(checked.warnings);
     }
+    subject.ensure_readable()?;
     diagnosis.healthy = diagnosis.broken_link.is_none();
     ensure!(
         !diagnosis.healthy || diagnosis.links.iter().any(|link| link.verdict == Verdict::Ok && link.name != "apply"),
@@ -111,7 +112,7 @@ pub async fn diagnose(subject: &Subject) -> Result<Diagnosis> {
 
 /// The addresses of all that etcd and the API servers waited for.
 fn vital(subject: &Subject) -> HashSet<String> {
-    let tops = subject.all("etcd_join").iter().chain(subject.all("kubernetes_api"));
+    let tops = subject.all_untyped("etcd_join").iter().chain(subject.all_untyped("kubernetes_api"));
     tops.flat_map(|top| subject.upstream(top)).map(ToString::to_string).collect()
 }
 

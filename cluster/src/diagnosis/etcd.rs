@@ -7,7 +7,7 @@ use kprov_lang::Value;
 
 use super::finding::{Checked, Finding};
 use super::hosts::{log, unit_finding};
-use super::subject::{Item, Subject};
+use super::subject::{Entry, Subject};
 use super::{listed, promptly, together};
 
 /// The host and port of a URL.
@@ -21,12 +21,12 @@ pub async fn survey(subject: &Subject, cluster: &Value) -> Result<Survey, String
 }
 
 pub async fn check(subject: &Subject) -> Checked {
-    let clusters = subject.all("etcd_cluster").iter().filter(|cluster| cluster.created);
+    let clusters = subject.all_untyped("etcd_cluster").iter().filter(|cluster| cluster.created);
     together(clusters.map(|cluster| check_cluster(subject, cluster))).await.into_iter().collect()
 }
 
-async fn check_cluster(subject: &Subject, cluster: &Item) -> Checked {
-    let mut joins = subject.within("etcd_join", "cluster", cluster);
+async fn check_cluster(subject: &Subject, cluster: &Entry) -> Checked {
+    let mut joins = subject.within_untyped("etcd_join", "cluster", cluster);
     joins.retain(|join| join.created);
     let blocks = together(joins.iter().map(|join| blocked_port(subject, &joins, join)));
     let (survey, blocks) = tokio::join!(survey(subject, cluster), blocks);
@@ -67,13 +67,13 @@ fn quorum(survey: &Survey) -> String {
     format!("etcd still has quorum, with {} of {} members", healthy.count(), voters.count())
 }
 
-async fn stopped(subject: &Subject, survey: &Survey, join: &Item) -> Option<Finding> {
+async fn stopped(subject: &Subject, survey: &Survey, join: &Entry) -> Option<Finding> {
     let (seat, name) = (survey.seat(join.text("id"))?, join.text("name"));
     if survey.is_void(join.text("id")) {
         let (state, evidence) = if seat.has_lost_its_data() {
             (
                 "has lost its data",
-                format!("{}/member/wal is missing on {}", join.text("data_dir"), subject.host_name(join)),
+                format!("{}/member/wal is missing on {}", join.text("data_dir"), subject.host_name_untyped(join)),
             )
         } else {
             ("has been removed from the cluster", "the other members do not list it".to_owned())
@@ -92,11 +92,11 @@ async fn stopped(subject: &Subject, survey: &Survey, join: &Item) -> Option<Find
 }
 
 /// The finding for a member that listens on its peer port, and that others cannot connect to.
-async fn blocked_port(subject: &Subject, joins: &[&Item], target: &Item) -> Option<Finding> {
+async fn blocked_port(subject: &Subject, joins: &[&Entry], target: &Entry) -> Option<Finding> {
     let (name, port) = &place(target.text("peer_url"))?;
     let others = joins.iter().filter(|join| join.address != target.address);
     let dials = others.map(|from| async move {
-        let why = promptly(async { subject.host(from)?.dialer().connect(name, *port).await }).await.err()?;
+        let why = promptly(async { subject.host_untyped(from)?.dialer().connect(name, *port).await }).await.err()?;
         Some((from.text("name"), why))
     });
     let failures: Vec<_> = together(dials).await.into_iter().flatten().collect();
@@ -104,9 +104,9 @@ async fn blocked_port(subject: &Subject, joins: &[&Item], target: &Item) -> Opti
         return None;
     }
     let listens = format!("cat /proc/net/tcp /proc/net/tcp6 2>/dev/null | grep -q ':{port:04X} 0*:0000 0A'");
-    promptly(async { subject.host(target)?.check(&listens).await }).await.ok()?;
+    promptly(async { subject.host_untyped(target)?.check(&listens).await }).await.ok()?;
 
-    let (host, sources) = (subject.host_name(target), listed(failures.iter().map(|(from, _)| from)));
+    let (host, sources) = (subject.host_name_untyped(target), listed(failures.iter().map(|(from, _)| from)));
     let mut finding = Finding::new(
         target,
         format!("etcd's peer port {port} on {host} is blocked for {sources}"),
@@ -117,7 +117,7 @@ async fn blocked_port(subject: &Subject, joins: &[&Item], target: &Item) -> Opti
     Some(finding)
 }
 
-async fn unhealthy(subject: &Subject, survey: &Survey, join: &Item) -> Option<Finding> {
+async fn unhealthy(subject: &Subject, survey: &Survey, join: &Entry) -> Option<Finding> {
     let name = join.text("name");
     let seat = survey.seat(join.text("id"))?;
     let why = seat.trouble()?;

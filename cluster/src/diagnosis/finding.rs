@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::subject::Item;
+use super::subject::Entry;
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Finding {
@@ -15,8 +15,13 @@ pub struct Finding {
 }
 
 impl Finding {
-    pub(super) fn new(item: &Item, cause: impl Into<String>, fix: impl Into<String>) -> Finding {
-        Finding { cause: cause.into(), resource: item.address.to_string(), evidence: Vec::new(), fix: fix.into() }
+    pub(super) fn new(item: &impl AsRef<Entry>, cause: impl Into<String>, fix: impl Into<String>) -> Finding {
+        Finding {
+            cause: cause.into(),
+            resource: item.as_ref().address.to_string(),
+            evidence: Vec::new(),
+            fix: fix.into(),
+        }
     }
 
     #[must_use]

@@ -5,14 +5,14 @@ use kprov_kubernetes::kubernetes::health::{Examiner, Fault, Part};
 use tokio::sync::OnceCell;
 
 use super::finding::{Checked, Finding};
-use super::subject::{Item, Subject};
+use super::subject::{Entry, Subject};
 use super::{promptly, together};
 
 const GATE: &str = "kubernetes_health";
 
 /// The faults that each gate finds. A cluster that cannot be examined is not known to work, which is one too.
-pub async fn faults(subject: &Subject) -> Vec<(&Item, Fault)> {
-    let looks = subject.all(GATE).iter().map(|gate| async move {
+pub async fn faults(subject: &Subject) -> Vec<(&Entry, Fault)> {
+    let looks = subject.all_untyped(GATE).iter().map(|gate| async move {
         let found = promptly(Examiner::new(&subject.clients, &subject.ctx, gate).faults()).await;
         let found =
             found.unwrap_or_else(|why| vec![Fault::new(Part::Leaders, None, format!("it cannot be examined: {why}"))]);
@@ -24,7 +24,7 @@ pub async fn faults(subject: &Subject) -> Vec<(&Item, Fault)> {
 /// One look serves all of the doctor's links.
 pub struct Health<'a> {
     subject: &'a Subject,
-    faults: OnceCell<Vec<(&'a Item, Fault)>>,
+    faults: OnceCell<Vec<(&'a Entry, Fault)>>,
 }
 
 impl<'a> Health<'a> {
@@ -44,7 +44,7 @@ impl<'a> Health<'a> {
             let place = fault.node.as_ref().map_or_else(|| "the cluster".to_owned(), |node| format!("node {node}"));
             Finding::new(gate, format!("{place} {state}"), fix).seen(&fault.why)
         });
-        let sending = self.subject.all(GATE).iter().filter(|gate| !gate.attr("dns_address").is_null());
+        let sending = self.subject.all_untyped(GATE).iter().filter(|gate| !gate.attr("dns_address").is_null());
         Checked::of(sending.flat_map(|gate| gate.texts("nodes")).count(), findings)
     }
 }

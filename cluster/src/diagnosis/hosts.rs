@@ -15,7 +15,7 @@ use tokio::sync::OnceCell;
 
 use super::certificates::Delivered;
 use super::finding::{Checked, Finding};
-use super::subject::{Item, Subject};
+use super::subject::{Entry, Subject};
 use super::{PATIENCE, listed, promptly, together};
 
 const LOG_LINES: usize = 12;
@@ -31,7 +31,7 @@ pub struct Unreachable {
 pub struct Hosts<'a> {
     subject: &'a Subject,
     unreachable: OnceCell<HashMap<&'a str, Unreachable>>,
-    contents: OnceCell<Vec<(&'a Item, Result<Observed>)>>,
+    contents: OnceCell<Vec<(&'a Entry, Result<Observed>)>>,
     certificates: OnceCell<Delivered<'a>>,
 }
 
@@ -43,7 +43,7 @@ impl<'a> Hosts<'a> {
     /// By the host's name.
     pub async fn unreachable(&self) -> &HashMap<&'a str, Unreachable> {
         let subject = self.subject;
-        let contact = |host: &'a Item| async move {
+        let contact = |host: &'a Entry| async move {
             let tried = promptly(async { Ok(subject.pool.host_of(host)?.check(":").await) }).await;
             let trouble = match tried {
                 Ok(Ok(_)) => return None,
@@ -55,17 +55,19 @@ impl<'a> Hosts<'a> {
             };
             Some((host.text("name"), trouble))
         };
-        let all =
-            || async { together(subject.all("ssh_host").iter().map(contact)).await.into_iter().flatten().collect() };
+        let all = || async {
+            together(subject.all_untyped("ssh_host").iter().map(contact)).await.into_iter().flatten().collect()
+        };
         self.unreachable.get_or_init(all).await
     }
 
-    async fn contents(&self, kind: &str) -> Vec<(&'a Item, &Result<Observed>)> {
+    async fn contents(&self, kind: &str) -> Vec<(&'a Entry, &Result<Observed>)> {
         let subject = self.subject;
         let read = || async {
-            let commands = subject.all("host_command").iter().filter(|command| is_groundwork(subject, command));
-            let items = subject.all("host_file").iter().chain(subject.all("host_service")).chain(commands);
-            subject.read(&HostProvider::new(subject.pool.clone()), items).await
+            let commands = subject.all_untyped("host_command").iter().filter(|command| is_groundwork(subject, command));
+            let items =
+                subject.all_untyped("host_file").iter().chain(subject.all_untyped("host_service")).chain(commands);
+            subject.read_untyped(HostProvider::new(subject.pool.clone()), items).await
         };
         let all = self.contents.get_or_init(read).await.iter();
         all.filter(|(item, _)| &*item.address.kind == kind).map(|(item, seen)| (*item, seen)).collect()
@@ -77,7 +79,7 @@ impl<'a> Hosts<'a> {
 
     pub async fn check_ssh(&self) -> Checked {
         let (subject, unreachable) = (self.subject, self.unreachable().await);
-        let hosts = subject.all("ssh_host").iter();
+        let hosts = subject.all_untyped("ssh_host").iter();
         let mut down: Vec<_> = hosts.filter_map(|host| Some((host, unreachable.get(host.text("name"))?))).collect();
         // A bastion comes before the hosts behind it.
         down.sort_by_key(|(host, _)| !host.attr("bastion").is_null());
@@ -96,7 +98,7 @@ impl<'a> Hosts<'a> {
             let verb = if trouble.refused { "cannot be logged in to" } else { "cannot be reached" };
             Finding::new(host, format!("{} {verb} over SSH", host.text("name")), fix).seen(&trouble.why)
         });
-        Checked { warnings: unwiped(subject), ..Checked::of(subject.all("ssh_host").len(), findings) }
+        Checked { warnings: unwiped(subject), ..Checked::of(subject.all_untyped("ssh_host").len(), findings) }
     }
 
     pub async fn check_files(&self) -> Checked {
@@ -110,7 +112,7 @@ impl<'a> Hosts<'a> {
             let updating = service.object.pending.iter().any(|reason| Trigger::parse(reason) == Trigger::Unfinished);
             if service.created && !updating && found.attr("unit") != service.attr("unit") {
                 let state = if found.text("unit").is_empty() { "is missing" } else { "has been changed" };
-                let (unit, host) = (unit_name(service.text("name")), self.subject.host_name(service));
+                let (unit, host) = (unit_name(service.text("name")), self.subject.host_name_untyped(service));
                 let cause = format!("the unit file of {unit} on {host} {state}");
                 checked.faults.push(Finding::new(service, cause, "run `kprov apply` to deliver it again"));
             }
@@ -119,7 +121,7 @@ impl<'a> Hosts<'a> {
             checked.absorb(judge_gate(self.subject, command, seen));
         }
         // Another machine may have applied the configuration, so these need not be here.
-        for file in ["local_file", "local_sensitive_file"].iter().flat_map(|kind| self.subject.all(kind)) {
+        for file in ["local_file", "local_sensitive_file"].iter().flat_map(|kind| self.subject.all_untyped(kind)) {
             if !self.subject.ctx.dir().join(file.text("filename")).exists() {
                 let cause = format!("{} is missing on this machine", file.text("filename"));
                 checked.warnings.push(Finding::new(file, cause, "run `kprov apply` to write it"));
@@ -128,8 +130,8 @@ impl<'a> Hosts<'a> {
         checked
     }
 
-    async fn judge_file(&self, file: &Item, seen: &Result<Observed>) -> Checked {
-        let place = format!("{} on {}", file.text("path"), self.subject.host_name(file));
+    async fn judge_file(&self, file: &Entry, seen: &Result<Observed>) -> Checked {
+        let place = format!("{} on {}", file.text("path"), self.subject.host_name_untyped(file));
         let fault = |state: &str, evidence: &str| {
             let fix = "run `kprov apply` to deliver it again";
             let finding = Finding::new(file, format!("{place} {state}"), fix).seen(evidence);
@@ -159,18 +161,20 @@ impl<'a> Hosts<'a> {
 
     /// Evidence of what needs a file, or nothing.
     pub fn readers(&self, file: &Value) -> String {
-        let reads = |service: &&Item| {
+        let reads = |service: &&Entry| {
             let mut paths = service.texts("files").chain(service.texts("reload_files"));
             service.attr("host") == file.attr("host") && paths.any(|path| path == file.text("path"))
         };
-        match listed(self.subject.all("host_service").iter().filter(reads).map(|unit| unit_name(unit.text("name")))) {
+        match listed(
+            self.subject.all_untyped("host_service").iter().filter(reads).map(|unit| unit_name(unit.text("name"))),
+        ) {
             units if units.is_empty() => units,
             units => format!("it is read by {units}"),
         }
     }
 
     /// The services that should run and don't, each after those that it waits for.
-    async fn stopped(&self) -> Vec<&'a Item> {
+    async fn stopped(&self) -> Vec<&'a Entry> {
         let runs = |seen: &Result<Observed>| matches!(seen, Ok(Observed::Present(found)) if found.flag("running"));
         let services = self.contents("host_service").await.into_iter();
         let mut stopped: Vec<_> =
@@ -201,8 +205,8 @@ impl<'a> Hosts<'a> {
 
     /// The first stopped service on the host of `gate` that is `unit`, or that `unit` waits for there.
     pub async fn stopped_beneath(&self, gate: &Value, unit: &str) -> Option<Finding> {
-        let here = |service: &&Item| service.attr("host") == gate.attr("host");
-        let mut services = self.subject.all("host_service").iter().filter(here);
+        let here = |service: &&Entry| service.attr("host") == gate.attr("host");
+        let mut services = self.subject.all_untyped("host_service").iter().filter(here);
         let top = services.find(|service| unit_name(service.text("name")) == unit_name(unit))?;
         let beneath = self.subject.upstream(top);
         let mut stopped = self.stopped().await.into_iter().filter(here);
@@ -213,7 +217,7 @@ impl<'a> Hosts<'a> {
     pub async fn check_services(&self) -> Checked {
         let stopped = self.stopped().await.into_iter();
         let faults = together(stopped.map(|service| unit_finding(self.subject, service, service.text("name")))).await;
-        let mut checked = Checked::of(self.subject.all("host_service").len(), faults);
+        let mut checked = Checked::of(self.subject.all_untyped("host_service").len(), faults);
         for (service, seen) in self.contents("host_service").await {
             let Ok(Observed::Present(found)) = seen else { continue };
             let state = match () {
@@ -221,7 +225,8 @@ impl<'a> Hosts<'a> {
                 () if service.flag("enabled") && !found.flag("enabled") => "will not start at boot",
                 () => continue,
             };
-            let cause = format!("{} on {} {state}", unit_name(service.text("name")), self.subject.host_name(service));
+            let cause =
+                format!("{} on {} {state}", unit_name(service.text("name")), self.subject.host_name_untyped(service));
             checked.warnings.push(Finding::new(service, cause, "run `kprov apply`"));
         }
         checked
@@ -230,14 +235,14 @@ impl<'a> Hosts<'a> {
 
 /// The last log lines of a unit on an object's host, as evidence.
 pub async fn log(subject: &Subject, object: &Value, unit: &str) -> String {
-    let Ok(host) = subject.host(object) else { return String::new() };
+    let Ok(host) = subject.host_untyped(object) else { return String::new() };
     format!("last log lines of {}:\n{}", unit_name(unit), host.journal(unit, LOG_LINES).await)
 }
 
 /// The finding for a unit on an item's host that doesn't run.
-pub async fn unit_finding(subject: &Subject, item: &Item, unit: &str) -> Finding {
-    let (unit, host) = (unit_name(unit), subject.host_name(item));
-    let state = promptly(async { subject.host(item)?.unit(&unit).await }).await;
+pub async fn unit_finding(subject: &Subject, item: &Entry, unit: &str) -> Finding {
+    let (unit, host) = (unit_name(unit), subject.host_name_untyped(item));
+    let state = promptly(async { subject.host_untyped(item)?.unit(&unit).await }).await;
     let mend = "mend what its log names; `kprov apply` then starts it and waits for it".to_owned();
     let (verb, fix) = match &state {
         Ok(state) if state.load == "not-found" => ("is not installed", "run `kprov apply` to install it".to_owned()),
@@ -254,29 +259,30 @@ pub async fn unit_finding(subject: &Subject, item: &Item, unit: &str) -> Finding
 }
 
 /// Whether a command's check stands on no service, so that its failure is no symptom of one.
-fn is_groundwork(subject: &Subject, command: &Item) -> bool {
+fn is_groundwork(subject: &Subject, command: &Entry) -> bool {
     !command.attr("check").is_null() && subject.upstream(command).iter().all(|earlier| &*earlier.kind != "host_service")
 }
 
 /// The gates and checks that may stand on anything else.
 pub async fn check_gates(subject: &Subject) -> Checked {
-    let commands = subject.all("host_command").iter();
+    let commands = subject.all_untyped("host_command").iter();
     let commands = commands.filter(|command| !command.attr("check").is_null() && !is_groundwork(subject, command));
-    let gates = subject.all("gate_tcp").iter().chain(subject.all("gate_http"));
+    let gates = subject.all_untyped("gate_tcp").iter().chain(subject.all_untyped("gate_http"));
     let providers = (HostProvider::new(subject.pool.clone()), Gates(subject.pool.clone()));
-    let (mut all, gates) = tokio::join!(subject.read(&providers.0, commands), subject.read(&providers.1, gates));
+    let (mut all, gates) =
+        tokio::join!(subject.read_untyped(providers.0, commands), subject.read_untyped(providers.1, gates));
     all.extend(gates);
     all.sort_by_cached_key(|(item, _)| subject.upstream(item).len());
     all.iter().map(|(item, seen)| judge_gate(subject, item, seen)).collect()
 }
 
-fn judge_gate(subject: &Subject, gate: &Item, seen: &Result<Observed>) -> Checked {
+fn judge_gate(subject: &Subject, gate: &Entry, seen: &Result<Observed>) -> Checked {
     let why = match seen {
         Ok(Observed::Failing(_, why)) => why.clone(),
         Ok(_) => return Checked::of(1, []),
         Err(error) => format!("{error:#}"),
     };
-    let place = if gate.attr("host").is_null() { "this machine".into() } else { subject.host_name(gate) };
+    let place = if gate.attr("host").is_null() { "this machine".into() } else { subject.host_name_untyped(gate) };
     let (what, fix) = match gate.attr("url").as_str().or(gate.attr("address").as_str()) {
         Some(target) => (format!("{target} does not answer as it should from"), "mend that server, or the way to it"),
         None => (format!("the check of {}.{} fails on", gate.address.kind, gate.address.name), "run `kprov apply`"),
@@ -288,8 +294,9 @@ fn judge_gate(subject: &Subject, gate: &Item, seen: &Result<Observed>) -> Checke
 
 /// The removed hosts that still hold what kprov put on them.
 pub fn unwiped(subject: &Subject) -> Vec<Finding> {
-    let findings = subject.all(remains::KIND).iter().map(|item| {
-        let (cause, fix) = remains::describe(&item.address, item, subject.all("tls_signer").iter().map(|it| &**it));
+    let findings = subject.all_untyped(remains::KIND).iter().map(|item| {
+        let (cause, fix) =
+            remains::describe(&item.address, item, subject.all_untyped("tls_signer").iter().map(|it| &**it));
         Finding::new(item, cause, fix.replace('\n', "; "))
     });
     findings.collect()

@@ -12,7 +12,7 @@ use kprov_lang::Value;
 
 use super::finding::{Checked, Finding};
 use super::hosts::Hosts;
-use super::subject::{Item, Subject};
+use super::subject::{Entry, Subject};
 use super::{etcd, listed, promptly, together};
 
 /// The values that the records in state give each set.
@@ -23,20 +23,21 @@ pub async fn check(subject: &Subject, hosts: &Hosts<'_>) -> Checked {
     if !checked.faults.is_empty() {
         return checked;
     }
-    let lost = subject.all("ssh_host").iter().filter(|host| unreachable.contains_key(host.text("name")));
+    let lost = subject.all_untyped("ssh_host").iter().filter(|host| unreachable.contains_key(host.text("name")));
     checked.faults.extend(together(lost.map(ssh_name)).await.into_iter().flatten());
 
-    let can_ask = |item: &&Item| item.attr("host").is_null() || !unreachable.contains_key(&*subject.host_name(item));
+    let can_ask =
+        |item: &&Entry| item.attr("host").is_null() || !unreachable.contains_key(&*subject.host_name_untyped(item));
     let declared = &declared(subject);
     let mut looks = Vec::new();
-    for cluster in subject.all("etcd_cluster") {
-        let joins = subject.within("etcd_join", "cluster", cluster).into_iter().filter(can_ask);
+    for cluster in subject.all_untyped("etcd_cluster") {
+        let joins = subject.within_untyped("etcd_join", "cluster", cluster).into_iter().filter(can_ask);
         looks.extend(joins.map(|join| etcd_names(subject, declared, cluster, join)));
     }
     checked.absorb(together(looks).await.into_iter().collect());
 
-    let gates = subject.all("gate_dns").iter().filter(can_ask).filter(|gate| !gate.flag("once"));
-    for (gate, seen) in subject.read(&Gates(subject.pool.clone()), gates).await {
+    let gates = subject.all_untyped("gate_dns").iter().filter(can_ask).filter(|gate| !gate.flag("once"));
+    for (gate, seen) in subject.read_untyped(Gates(subject.pool.clone()), gates).await {
         let key = set_key(gate.text("name"), gate.text("type"));
         let why = match seen {
             Ok(Observed::Failing(_, why)) => Some(why),
@@ -56,7 +57,7 @@ fn set_key(name: &str, kind: &str) -> SetKey {
 
 fn declared(subject: &Subject) -> Declared {
     let mut sets = Declared::new();
-    for record in subject.all("dns_record").iter().chain(subject.all("aws_route53_value")) {
+    for record in subject.all_untyped("dns_record").iter().chain(subject.all_untyped("aws_route53_value")) {
         let value = data::value(record.text("type"), record.text("value"));
         sets.entry(set_key(record.text("fqdn"), record.text("type"))).or_default().extend(value);
     }
@@ -64,9 +65,9 @@ fn declared(subject: &Subject) -> Declared {
 }
 
 async fn zones(subject: &Subject) -> Checked {
-    let records = subject.all("dns_record").iter().filter(|record| record.created);
+    let records = subject.all_untyped("dns_record").iter().filter(|record| record.created);
     let (mut checked, mut unread) = (Checked::default(), BTreeSet::new());
-    for (record, seen) in subject.read(&Dns::new(subject.pool.clone()), records).await {
+    for (record, seen) in subject.read_untyped(Dns::new(subject.pool.clone()), records).await {
         let (kind, name, value) = (record.text("type"), record.text("fqdn"), record.attr("value"));
         let fault = |state| {
             let cause = format!("the {kind} record of {name} {state}");
@@ -100,7 +101,7 @@ async fn zones(subject: &Subject) -> Checked {
 }
 
 /// Whether a host is out of reach because this machine cannot resolve it, or its bastion.
-async fn ssh_name(host: &Item) -> Option<Finding> {
+async fn ssh_name(host: &Entry) -> Option<Finding> {
     let name = [host.attr("bastion").attr("address"), host.attr("address"), host.attr("name")];
     let name = name.into_iter().find_map(Value::as_str)?.trim_matches(['[', ']']);
     let why = promptly(async { Ok(tokio::net::lookup_host((name, 0)).await?) }).await.err()?;
@@ -108,8 +109,8 @@ async fn ssh_name(host: &Item) -> Option<Finding> {
     Some(Finding::new(host, format!("{name} does not resolve on this machine"), fix).seen(why))
 }
 
-fn unresolved(subject: &Subject, declared: &Declared, item: &Item, key: &SetKey) -> Finding {
-    let place = if item.attr("host").is_null() { "this machine".into() } else { subject.host_name(item) };
+fn unresolved(subject: &Subject, declared: &Declared, item: &Entry, key: &SetKey) -> Finding {
+    let place = if item.attr("host").is_null() { "this machine".into() } else { subject.host_name_untyped(item) };
     let fix = if declared.contains_key(key) {
         format!("check /etc/resolv.conf and /etc/hosts on {place}, and its DNS server; `kprov drift` checks the zone")
     } else {
@@ -120,8 +121,8 @@ fn unresolved(subject: &Subject, declared: &Declared, item: &Item, key: &SetKey)
 }
 
 /// The names that one etcd member finds the others by.
-async fn etcd_names(subject: &Subject, declared: &Declared, cluster: &Value, join: &Item) -> Checked {
-    let Ok(host) = &subject.host(join) else { return Checked::default() };
+async fn etcd_names(subject: &Subject, declared: &Declared, cluster: &Value, join: &Entry) -> Checked {
+    let Ok(host) = &subject.host_untyped(join) else { return Checked::default() };
     let peers = cluster.attr("members").entries().iter().filter_map(|(_, url)| etcd::place(url.as_str()?));
     let peers: Vec<_> = peers.filter(|(name, _)| name.parse::<IpAddr>().is_err()).collect();
     let own = etcd::place(join.text("peer_url")).map(|(name, _)| name);

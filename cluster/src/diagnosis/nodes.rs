@@ -10,7 +10,7 @@ use serde_json::Value as Json;
 
 use super::finding::{Checked, Finding};
 use super::hosts::log;
-use super::subject::{Item, Subject};
+use super::subject::{Entry, Subject};
 use super::{addons, api, promptly, together};
 
 const CONTROL_PLANE_PODS: &str = "/api/v1/namespaces/kube-system/pods?labelSelector=tier%3Dcontrol-plane";
@@ -25,8 +25,8 @@ pub async fn check(subject: &Subject) -> Checked {
     together(api::clusters(subject).map(|cluster| check_cluster(subject, cluster))).await.into_iter().collect()
 }
 
-async fn check_cluster(subject: &Subject, cluster: &Item) -> Checked {
-    let gates = subject.within("kubernetes_node", "cluster", cluster);
+async fn check_cluster(subject: &Subject, cluster: &Entry) -> Checked {
+    let gates = subject.within_untyped("kubernetes_node", "cluster", cluster);
     if gates.is_empty() {
         return Checked::default();
     }
@@ -41,10 +41,10 @@ async fn check_cluster(subject: &Subject, cluster: &Item) -> Checked {
     let mut checked: Checked = together(looks).await.into_iter().collect();
 
     // Nodes wait for the add-on that is their network.
-    let unready = |gate: &&&Item| nodes.get(gate.text("name")).is_some_and(is_unready_by_its_own_word);
+    let unready = |gate: &&&Entry| nodes.get(gate.text("name")).is_some_and(is_unready_by_its_own_word);
     if let Some(gate) = gates.iter().find(unready).filter(|_| !checked.faults.is_empty()) {
         let earlier = subject.upstream(gate);
-        let networks = subject.all("kubernetes_manifests").iter().filter(|set| earlier.contains(&set.address));
+        let networks = subject.all_untyped("kubernetes_manifests").iter().filter(|set| earlier.contains(&set.address));
         let networks: Checked =
             together(networks.map(|set| addons::check_one(subject, set))).await.into_iter().collect();
         if !networks.faults.is_empty() {
@@ -61,8 +61,8 @@ fn is_unready_by_its_own_word(node: &Json) -> bool {
     condition(node, "Ready").is_some_and(|ready| ready["status"] == "False")
 }
 
-async fn check_node(subject: &Subject, gate: &Item, node: Option<&Json>) -> Checked {
-    let (name, host, service) = (gate.text("name"), subject.host_name(gate), gate.text("service"));
+async fn check_node(subject: &Subject, gate: &Entry, node: Option<&Json>) -> Checked {
+    let (name, host, service) = (gate.text("name"), subject.host_name_untyped(gate), gate.text("service"));
     let Some(node) = node else {
         let fix = "run `kprov apply`, which restarts its kubelet so that it registers again";
         let finding = Finding::new(gate, format!("node {name} is not registered"), fix);
@@ -91,7 +91,7 @@ async fn check_node(subject: &Subject, gate: &Item, node: Option<&Json>) -> Chec
 }
 
 /// With kubeadm, a component's unit stays active while its pod crashes.
-async fn static_pods(subject: &Subject, cluster: &Item) -> Checked {
+async fn static_pods(subject: &Subject, cluster: &Entry) -> Checked {
     let api = &subject.api(cluster);
     let pods = match promptly(api.list(CONTROL_PLANE_PODS)).await {
         Ok(pods) => pods,

@@ -15,7 +15,7 @@ use serde_json::Value as Json;
 use super::certificates::{self, Certificate};
 use super::finding::Finding;
 use super::hosts::{Hosts, unwiped};
-use super::subject::{Item, Subject};
+use super::subject::{Entry, Subject};
 use super::{addons, api, etcd, health, nodes, together};
 
 #[derive(Serialize)]
@@ -95,14 +95,14 @@ type Registered<'a> = HashMap<&'a str, HashMap<String, Json>>;
 
 pub async fn status(subject: &Subject) -> Result<Status> {
     let hosts = Hosts::new(subject);
-    let etcd_clusters = subject.all("etcd_cluster").iter().filter(|cluster| cluster.created);
+    let etcd_clusters = subject.all_untyped("etcd_cluster").iter().filter(|cluster| cluster.created);
     let (unreachable, units, faults, etcd, clusters, addons) = tokio::join!(
         hosts.unreachable(),
         hosts.unit_troubles(),
         health::faults(subject),
         together(etcd_clusters.map(|cluster| etcd_status(subject, cluster))),
         together(api::clusters(subject).map(|cluster| kubernetes_status(subject, cluster))),
-        together(subject.all("kubernetes_manifests").iter().map(|set| addon_status(subject, set))),
+        together(subject.all_untyped("kubernetes_manifests").iter().map(|set| addon_status(subject, set))),
     );
     let (mut kubernetes, registered): (Vec<_>, Vec<_>) = clusters.into_iter().unzip();
     let mut of_nodes = HashMap::new();
@@ -118,10 +118,11 @@ pub async fn status(subject: &Subject) -> Result<Status> {
         }
     }
     let registered: Registered = registered.into_iter().flatten().collect();
-    let by_host = |kind| subject.all(kind).iter().map(|item| (item.text("host"), item)).collect::<HashMap<_, _>>();
+    let by_host =
+        |kind| subject.all_untyped(kind).iter().map(|item| (item.text("host"), item)).collect::<HashMap<_, _>>();
     let roles =
         [("etcd", by_host("etcd_join")), ("api", by_host("kubernetes_api")), ("kubelet", by_host("kubernetes_node"))];
-    let nodes = subject.all("ssh_host").iter().map(|host| {
+    let nodes = subject.all_untyped("ssh_host").iter().map(|host| {
         let (id, name) = (host.text("id"), host.text("name"));
         let mut node = Node {
             name: name.into(),
@@ -150,6 +151,7 @@ pub async fn status(subject: &Subject) -> Result<Status> {
         addons,
         unwiped_hosts: unwiped(subject),
     };
+    subject.ensure_readable()?;
     ensure!(
         status.nodes.len() + status.kubernetes.len() + status.certificates.len() + status.unwiped_hosts.len() > 0,
         "the state has no host, cluster or certificate; `kprov show` prints what it has"
@@ -199,7 +201,7 @@ fn bare(version: &str) -> String {
     version.trim_start_matches('v').to_owned()
 }
 
-async fn etcd_status(subject: &Subject, cluster: &Item) -> Etcd {
+async fn etcd_status(subject: &Subject, cluster: &Entry) -> Etcd {
     let name = cluster.text("name").to_owned();
     let survey = match etcd::survey(subject, cluster).await {
         Ok(survey) => survey,
@@ -233,11 +235,15 @@ fn seat_status(survey: &Survey, seat: &Seat) -> Member {
 
 async fn kubernetes_status<'a>(
     subject: &Subject,
-    cluster: &'a Item,
+    cluster: &'a Entry,
 ) -> (Kubernetes, Option<(&'a str, HashMap<String, Json>)>) {
-    let servers = subject.within("kubernetes_api", "cluster", cluster).into_iter().map(|gate| async move {
+    let servers = subject.within_untyped("kubernetes_api", "cluster", cluster).into_iter().map(|gate| async move {
         let answer = api::ask(subject, cluster, gate).await;
-        Server { host: subject.host_name(gate), version: answer.as_deref().ok().map(bare), problem: answer.err() }
+        Server {
+            host: subject.host_name_untyped(gate),
+            version: answer.as_deref().ok().map(bare),
+            problem: answer.err(),
+        }
     });
     let (servers, nodes) = tokio::join!(together(servers), nodes::registered(subject, cluster));
     let (name, endpoint) = (cluster.text("name").into(), cluster.text("endpoint").into());
@@ -245,7 +251,7 @@ async fn kubernetes_status<'a>(
     (status, nodes.ok().map(|nodes| (cluster.text("id"), nodes)))
 }
 
-async fn addon_status(subject: &Subject, set: &Item) -> Addon {
+async fn addon_status(subject: &Subject, set: &Entry) -> Addon {
     let parts = addons::parts(subject, set).await;
     let pods = parts.iter().flatten().filter_map(addons::Part::pods).reduce(|a, b| (a.0 + b.0, a.1 + b.1));
     let problem = parts.map_or_else(Some, |parts| {

@@ -1,10 +1,11 @@
 //! What is examined: the objects in a state, and the connections to them.
 
+use std::any::Any;
 use std::collections::{BTreeMap, HashSet};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use anyhow::{Result, anyhow};
-use kprov_contract::{Context, Observed, Provider, ReadRequest, World};
+use kprov_contract::{Computed, Context, Observed, Partial, Provider, ReadRequest, Ref, Typed, World};
 use kprov_kit::attrs::Attrs;
 use kprov_kubernetes::kubernetes::client::{Api, Clients};
 use kprov_lang::{Diagnostic, Str, Value};
@@ -14,19 +15,56 @@ use kprov_state::{Address, Dependency, Object, ObjectKey, State};
 use super::secrets::Secrets;
 
 /// An object, or one whose creation did not finish. After a failed apply, those are the ones to look at.
-pub struct Item {
+#[derive(Clone)]
+pub struct Entry {
     pub address: Address,
     pub object: Arc<Object>,
     pub created: bool,
 }
 
-impl std::ops::Deref for Item {
+impl std::ops::Deref for Entry {
     type Target = Value;
 
     fn deref(&self) -> &Value {
         &self.object.attributes
     }
 }
+
+impl AsRef<Entry> for Entry {
+    fn as_ref(&self) -> &Entry {
+        self
+    }
+}
+
+/// An entry, decoded.
+pub struct Item<R> {
+    pub entry: Entry,
+    decoded: R,
+}
+
+impl<R> Item<R> {
+    /// For its marks, and to compare it with another.
+    pub fn view(&self) -> Partial<'_, R> {
+        Partial::of(&self.entry.object.attributes)
+    }
+}
+
+impl<R> std::ops::Deref for Item<R> {
+    type Target = R;
+
+    fn deref(&self) -> &R {
+        &self.decoded
+    }
+}
+
+impl<R> AsRef<Entry> for Item<R> {
+    fn as_ref(&self) -> &Entry {
+        &self.entry
+    }
+}
+
+/// The entries of one type, and their items once those are asked for.
+type Shelf = (Vec<Entry>, OnceLock<Box<dyn Any + Send + Sync>>);
 
 pub struct Subject {
     pub(super) ctx: Context,
@@ -35,7 +73,8 @@ pub struct Subject {
     pub(super) secrets: Secrets,
     world: Arc<World>,
     state: State,
-    by_kind: BTreeMap<Str, Vec<Item>>,
+    by_kind: BTreeMap<Str, Shelf>,
+    unreadable: OnceLock<String>,
 }
 
 impl Subject {
@@ -51,34 +90,51 @@ impl Subject {
                 .help("run `kprov apply` first, or use -chdir to go to the cluster's directory"));
         };
         let (ctx, pool) = (Context::new(world.clone(), first.clone()), Pool::new());
-        let mut by_kind: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        let mut by_kind: BTreeMap<_, Shelf> = BTreeMap::new();
         for (address, (object, created)) in items {
-            by_kind.entry(address.kind.clone()).or_default().push(Item { address: address.clone(), object, created });
+            by_kind.entry(address.kind.clone()).or_default().0.push(Entry {
+                address: address.clone(),
+                object,
+                created,
+            });
         }
         let secrets = Secrets::of(&state).map_err(|error| Diagnostic::error(format!("{error:#}")))?;
-        Ok(Subject { ctx, clients: Clients::new(pool.clone()), pool, secrets, world, state, by_kind })
+        Ok(Subject {
+            ctx,
+            clients: Clients::new(pool.clone()),
+            pool,
+            secrets,
+            world,
+            state,
+            by_kind,
+            unreadable: OnceLock::new(),
+        })
     }
 
-    pub(super) fn all(&self, kind: &str) -> &[Item] {
-        self.by_kind.get(kind).map_or(&[], Vec::as_slice)
+    #[deprecated]
+    pub(super) fn all_untyped(&self, kind: &str) -> &[Entry] {
+        self.by_kind.get(kind).map_or(&[], |shelf| &shelf.0)
     }
 
-    pub(super) fn everything(&self) -> impl Iterator<Item = &Item> {
-        self.by_kind.values().flatten()
+    pub(super) fn everything(&self) -> impl Iterator<Item = &Entry> {
+        self.by_kind.values().flat_map(|shelf| &shelf.0)
     }
 
     /// The objects of a kind whose `attribute` holds the ID of `owner`.
-    pub(super) fn within(&self, kind: &str, attribute: &str, owner: &Value) -> Vec<&Item> {
+    #[deprecated]
+    pub(super) fn within_untyped(&self, kind: &str, attribute: &str, owner: &Value) -> Vec<&Entry> {
         let id = owner.text("id");
-        self.all(kind).iter().filter(|item| !id.is_empty() && item.text(attribute) == id).collect()
+        self.all_untyped(kind).iter().filter(|item| !id.is_empty() && item.text(attribute) == id).collect()
     }
 
     /// The host that an object's `host` names.
-    pub(super) fn host(&self, object: &Value) -> Result<Host> {
+    #[deprecated]
+    pub(super) fn host_untyped(&self, object: &Value) -> Result<Host> {
         self.pool.host(&self.ctx, object.text("host"))
     }
 
-    pub(super) fn host_name(&self, object: &Value) -> String {
+    #[deprecated]
+    pub(super) fn host_name_untyped(&self, object: &Value) -> String {
         let host = self.ctx.object_untyped(object.text("host"));
         host.map_or_else(|_| "a host that has left the state".into(), |host| host.text("name").to_owned())
     }
@@ -88,27 +144,73 @@ impl Subject {
     }
 
     /// Reads objects as a refresh would.
-    pub(super) async fn read<'a>(
+    #[deprecated]
+    pub(super) async fn read_untyped<'a>(
         &self,
-        provider: &dyn Provider,
-        items: impl IntoIterator<Item = &'a Item>,
-    ) -> Vec<(&'a Item, Result<Observed>)> {
-        let resources: BTreeMap<_, _> = provider.resources().into_iter().map(|r| (r.schema().name, r)).collect();
+        provider: impl Provider + 'static,
+        items: impl IntoIterator<Item = &'a Entry>,
+    ) -> Vec<(&'a Entry, Result<Observed>)> {
         let items: Vec<_> = items.into_iter().collect();
-        let request = |item: &&Item| ReadRequest {
-            resource: resources[&*item.address.kind].clone(),
-            ctx: Context::new(self.world.clone(), item.address.clone()),
-            prior: item.object.attributes.clone(),
+        let answers = self.refresh(Arc::new(provider), items.iter().copied()).await;
+        items.into_iter().zip(answers).collect()
+    }
+
+    /// The objects of a type. One that cannot be decoded is left out, and [`Subject::ensure_readable`] then fails.
+    pub(super) fn all<R: Typed>(&self) -> &[Item<R>] {
+        let Some((entries, items)) = self.by_kind.get(R::TYPE_NAME) else { return &[] };
+        let decode = |entry: &Entry| match R::read(&entry.object.attributes) {
+            Ok(decoded) => Some(Item { entry: entry.clone(), decoded }),
+            Err(error) => {
+                self.unreadable.get_or_init(|| format!("cannot read {} from state: {}", entry.address, error.message));
+                None
+            }
         };
-        let answers = provider.read_all(&items.iter().map(request).collect::<Vec<_>>()).await;
-        let unanswered = std::iter::repeat_with(|| Err(anyhow!("the provider gave no answer")));
-        items.into_iter().zip(answers.into_iter().chain(unanswered)).collect()
+        let items = items.get_or_init(|| Box::new(entries.iter().filter_map(decode).collect::<Vec<_>>()));
+        items.downcast_ref::<Vec<Item<R>>>().expect("a type has one struct")
+    }
+
+    pub(super) fn ensure_readable(&self) -> Result<()> {
+        self.unreadable.get().map_or(Ok(()), |why| Err(anyhow!("{why}")))
+    }
+
+    /// The objects that refer to the one with this ID: `within(&cluster.id, |node: &Node| &node.cluster)`.
+    pub(super) fn within<R: Typed, T>(&self, id: &Computed<String>, owner: fn(&R) -> &Ref<T>) -> Vec<&Item<R>> {
+        self.all().iter().filter(|item| id.known().is_some_and(|id| **id == **owner(item))).collect()
+    }
+
+    /// Reads objects as a refresh would.
+    pub(super) async fn read<'a, R: Typed>(
+        &self,
+        provider: Arc<dyn Provider>,
+        items: impl IntoIterator<Item = &'a Item<R>>,
+    ) -> Vec<(&'a Item<R>, Result<Observed<R>>)> {
+        let items: Vec<_> = items.into_iter().collect();
+        let answers = self.refresh(provider, items.iter().map(|item| &item.entry)).await;
+        items.into_iter().zip(answers.into_iter().map(decoded)).collect()
+    }
+
+    /// Like [`Subject::read`], for objects of several types that are best read together.
+    pub(super) async fn refresh(
+        &self,
+        provider: Arc<dyn Provider>,
+        entries: impl IntoIterator<Item = &Entry>,
+    ) -> Vec<Result<Observed>> {
+        let resources: BTreeMap<_, _> = provider.clone().offers().resources.into_iter().collect();
+        let request = |entry: &Entry| ReadRequest {
+            resource: resources[&entry.address.kind].clone(),
+            ctx: Context::new(self.world.clone(), entry.address.clone()),
+            prior: entry.object.attributes.clone(),
+        };
+        let requests: Vec<_> = entries.into_iter().map(request).collect();
+        let mut answers = provider.read_all(&requests).await;
+        answers.resize_with(requests.len(), || Err(anyhow!("the provider gave no answer")));
+        answers
     }
 
     /// All that an item waited for, however indirectly. Of two in a chain, the earlier has less.
-    pub(super) fn upstream<'a>(&'a self, item: &'a Item) -> HashSet<&'a Address> {
+    pub(super) fn upstream<'a>(&'a self, item: &'a impl AsRef<Entry>) -> HashSet<&'a Address> {
         let (mut found, mut visited) = (HashSet::new(), HashSet::new());
-        let mut open: Vec<_> = item.object.dependencies.iter().collect();
+        let mut open: Vec<_> = item.as_ref().object.dependencies.iter().collect();
         while let Some(dependency) = open.pop() {
             match dependency {
                 _ if !visited.insert(dependency) => {}
@@ -124,4 +226,12 @@ impl Subject {
         }
         found
     }
+}
+
+pub(super) fn decoded<R: Typed>(seen: Result<Observed>) -> Result<Observed<R>> {
+    Ok(match seen? {
+        Observed::Present(found) => Observed::Present(R::read(&found)?),
+        Observed::Failing(found, why) => Observed::Failing(R::read(&found)?, why),
+        Observed::Gone => Observed::Gone,
+    })
 }
