@@ -26,7 +26,7 @@ pub fn run(arguments: &Arguments) -> Result<Exit> {
             terminal::print(if text.is_empty() { "> " } else { "… " });
         }
         let line = lines.next().transpose().context("cannot read standard input")?;
-        text.extend(line.iter().flat_map(|line| [line.trim_start_matches('\u{feff}'), "\n"]));
+        text.extend(line.iter().flat_map(|line| [kprov_lang::decode(line).text, "\n".into()]));
         if line.is_some() && is_unfinished(&text) {
             continue;
         }

@@ -1,6 +1,6 @@
 //! Reads version 4 of Terraform's state format.
 
-use kprov_lang::{Diagnostic, Path, Step, Str, Type, Value};
+use kprov_lang::{Decoded, Diagnostic, Path, Step, Str, Type, Value, decode};
 use kprov_state::{Address, InstanceKey, ObjectKey};
 
 pub(super) struct TerraformState(Value);
@@ -20,8 +20,7 @@ pub(super) fn damaged(what: &str) -> Diagnostic {
 
 impl TerraformState {
     pub fn parse(bytes: &[u8]) -> Result<TerraformState, Diagnostic> {
-        // This follows a byte order mark, since PowerShell's `>` writes UTF-16.
-        let (text, _, false) = encoding_rs::UTF_8.decode(bytes) else { return Err(damaged("it is not UTF-8")) };
+        let Decoded { text, damaged: false } = decode(bytes) else { return Err(damaged("it is not UTF-8")) };
         let json = Value::from_json_str(&text).map_err(|e| damaged(&e.to_string()))?;
         match json.attr("version").as_i64() {
             _ if json.get("encrypted_data").is_some() => Err(damaged("it is encrypted")),

@@ -105,7 +105,7 @@ impl<'a> Files<'a> {
 
     fn read_text(&self, local: &Json) -> Result<String> {
         let text = String::from_utf8(self.read(local)?).context("the local file is not UTF-8")?;
-        Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n"))
+        Ok(kprov_lang::decode(&text).text.replace("\r\n", "\n"))
     }
 }
 

@@ -124,7 +124,7 @@ pub fn is_the_systems(path: &str) -> bool {
 fn service_settings(unit: &str) -> Vec<(String, String)> {
     let mut settings: Vec<(String, String)> = Vec::new();
     let (mut in_service, mut line) = (false, String::new());
-    for part in unit.trim_start_matches('\u{feff}').lines().map(str::trim).filter(|l| !l.starts_with(['#', ';'])) {
+    for part in kprov_lang::decode(unit).text.lines().map(str::trim).filter(|l| !l.starts_with(['#', ';'])) {
         if let Some(start) = part.strip_suffix('\\') {
             line = format!("{line}{start} ");
             continue;

@@ -57,7 +57,7 @@ fn take_field<'a>(bytes: &mut &'a [u8]) -> Option<&'a [u8]> {
 
 /// Key text without a byte order mark, carriage returns or indentation.
 pub(super) fn tidy(text: &str) -> String {
-    text.trim_start_matches('\u{feff}').trim().lines().flat_map(|line| [line.trim(), "\n"]).collect()
+    kprov_lang::decode(text).text.trim().lines().flat_map(|line| [line.trim(), "\n"]).collect()
 }
 
 const ENCRYPTED: &str = "the private key has a passphrase: add it to ssh-agent and leave `private_key` out";

@@ -43,7 +43,7 @@ impl KnownHosts {
 
     /// As in OpenSSH, a line that cannot be used is skipped.
     fn read(&mut self, file: &Path, text: &str) {
-        for (line, words) in (1..).zip(text.trim_start_matches('\u{feff}').lines()) {
+        for (line, words) in (1..).zip(kprov_lang::decode(text).text.lines()) {
             let words: Vec<_> = words.split_whitespace().collect();
             let (is_revoked, hosts, data) = match words[..] {
                 ["@revoked", hosts, _, data, ..] => (true, hosts, data),

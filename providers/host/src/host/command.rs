@@ -162,7 +162,7 @@ fn invocation(object: &Value, attribute: &str, timeout: Duration) -> String {
     for (name, value) in object.attr("environment").entries() {
         own.extend(value.as_str().map(|value| format!("export {name}={}\n", quote(value))));
     }
-    own += &object.text(attribute).trim_start_matches('\u{feff}').replace("\r\n", "\n");
+    own += &kprov_lang::decode(object.text(attribute)).text.replace("\r\n", "\n");
     let (grace, limit) = (GRACE.as_secs(), timeout.as_secs_f64().max(0.001));
     format!(r#"printf %s {} | timeout -k {grace} {limit} sh -c 'eval "$(cat)"'"#, quote(&own))
 }

@@ -62,7 +62,7 @@ impl Release {
 
     /// The file's hash in `listing`, which is `sha256sum`'s output or just the hash.
     pub fn checksum_in(&self, listing: &str) -> Option<String> {
-        listing.trim_start_matches('\u{feff}').lines().find_map(|line| {
+        kprov_lang::decode(listing).text.lines().find_map(|line| {
             let mut words = line.split_whitespace();
             let hash = digest::parse(words.next()?).ok()?;
             words.next().is_none_or(|name| name.rsplit(['*', '/']).next() == Some(&self.file)).then_some(hash)

@@ -81,7 +81,7 @@ pub fn parse(text: &str) -> Result<Vec<Document>> {
         }
         // A directive stands alone, ahead of its document's separator.
         let is_bare = body.lines().all(|line| line.trim().is_empty() || line.starts_with(['#', '%']));
-        let bodies = reader.read(if is_bare { "" } else { body.trim_start_matches('\u{feff}') }).map_err(|fault| {
+        let bodies = reader.read(&kprov_lang::decode(if is_bare { "" } else { body }).text).map_err(|fault| {
             let (line, column) = (lines + fault.line, fault.column);
             anyhow!("{source}the YAML cannot be read at line {line}, column {column}: {}", fault.remedy)
         })?;
@@ -109,7 +109,8 @@ pub fn parts(text: &str) -> impl Iterator<Item = &str> {
 }
 
 fn is_separator(line: &str) -> bool {
-    let rest = line.trim_start_matches('\u{feff}').strip_prefix("---").map(str::trim);
+    let line = kprov_lang::decode(line).text;
+    let rest = line.strip_prefix("---").map(str::trim);
     rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('#'))
 }
 

@@ -160,8 +160,9 @@ impl Directory {
 
     fn read_json<T: DeserializeOwned>(&self, kind: Kind, id: &str) -> Result<Option<T>> {
         let Some(bytes) = self.read(kind, id)? else { return Ok(None) };
-        let json = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
-        Ok(Some(serde_json::from_slice(json).map_err(|error| Damaged(error.to_string()))?))
+        let json = kprov_lang::decode(&bytes);
+        anyhow::ensure!(!json.damaged, Damaged("it is not UTF-8".into()));
+        Ok(Some(serde_json::from_str(&json.text).map_err(|error| Damaged(error.to_string()))?))
     }
 
     pub fn read_profile(&self, id: &str) -> Result<Option<Profile>> {

@@ -42,7 +42,7 @@ impl Configs {
             if kind == Kind::Generic {
                 return render::template(text, variables);
             }
-            let text = text.trim_start_matches('\u{feff}').to_owned();
+            let text = kprov_lang::decode(&text).text.into_owned();
             if is_raw {
                 ignition::validate(&text).context("invalid Ignition config")?;
                 return Ok(text);

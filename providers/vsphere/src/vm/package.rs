@@ -31,7 +31,7 @@ impl Part {
         ensure!(self.size <= LARGEST_TEXT, "its {what} is over {} MiB", LARGEST_TEXT >> 20);
         let mut text = String::new();
         self.open()?.take(self.size).read_to_string(&mut text).with_context(|| format!("cannot read its {what}"))?;
-        Ok(text.trim_start_matches('\u{feff}').into())
+        Ok(kprov_lang::decode(&text).text.into())
     }
 
     fn digest(&self, algorithm: MessageDigest) -> Result<String> {

@@ -24,7 +24,8 @@ pub struct Entry {
 
 pub fn entries(text: &[u8], origin: &str) -> Result<Vec<Entry>> {
     let mut reader = Reader { text, origin: origin.into(), default_ttl: None, entries: Vec::new() };
-    let mut start = if text.starts_with("\u{feff}".as_bytes()) { 3 } else { 0 };
+    // The file is edited as bytes, so a byte order mark is only stepped over.
+    let mut start = text.get(..3).filter(|head| kprov_lang::decode(head).text.is_empty()).map_or(0, <[u8]>::len);
     while start < text.len() {
         let read = tokens(text, start).and_then(|(tokens, end)| reader.line(&tokens, start..end).map(|()| end));
         start = read.with_context(|| format!("line {}", text[..start].split(|b| *b == b'\n').count()))?;

@@ -79,8 +79,9 @@ pub fn is_number(version: &str) -> bool {
     WHOLE.is_match(version)
 }
 
-/// The version that the text of a [`VERSION_FILE`] gives.
-pub fn number_in(text: &str) -> Option<&str> {
-    let mut lines = text.trim_start_matches('\u{feff}').lines();
-    lines.find_map(|line| line.trim().strip_prefix("FLATCAR_VERSION=")).filter(|version| is_number(version))
+/// The version that a [`VERSION_FILE`] gives.
+pub fn number_in(file: &[u8]) -> Option<String> {
+    let text = kprov_lang::decode(file).text;
+    let version = text.lines().find_map(|line| line.trim().strip_prefix("FLATCAR_VERSION="))?;
+    is_number(version).then(|| version.into())
 }

@@ -35,7 +35,9 @@ impl Keyring {
     pub async fn new(dir: &Path, key: &[u8], trusted: &Fingerprint) -> Result<Keyring> {
         let home = tempfile::Builder::new().permissions(Permissions::from_mode(0o700)).tempdir_in(dir)?;
         let file = home.path().join("key");
-        std::fs::write(&file, key.strip_prefix("\u{feff}".as_bytes()).unwrap_or(key))?;
+        // A key that is not armoured is no text.
+        let armoured = kprov_lang::decode(key);
+        std::fs::write(&file, if armoured.damaged { key } else { armoured.text.as_bytes() })?;
         let keyring = Keyring { home, trusted: trusted.clone() };
         run(keyring.gpg().arg("--import").arg("--").arg(file)).await?;
         ensure!(

@@ -71,7 +71,7 @@ impl Upstream {
         let text = tempfile::NamedTempFile::new().context("cannot make a temporary file; check TMPDIR")?;
         self.get(alias, VERSION_FILE, text.path(), &|_| ()).await?;
         let text = std::fs::read(text.path())?;
-        let number = release::number_in(&String::from_utf8_lossy(&text)).map(|number| alias.at(number));
+        let number = release::number_in(&text).map(|number| alias.at(&number));
         number.with_context(|| format!("its {VERSION_FILE} gives no FLATCAR_VERSION; check the mirror and any proxy"))
     }
 
