@@ -5,7 +5,6 @@ use std::sync::LazyLock;
 
 use anyhow::{Context, Result};
 use kprov_cluster::diagnosis::Subject;
-use kprov_contract::Registry;
 use kprov_planner::{CancellationToken, Engine, Events, Options, Plan, SavedPlan};
 use kprov_state::{Condition, Keys, PlanFile, State, Store};
 use tokio::runtime::Runtime;
@@ -22,11 +21,7 @@ pub fn dir() -> Result<PathBuf> {
 }
 
 pub fn engine(events: Events, stop: &CancellationToken) -> Result<Engine> {
-    engine_with(kprov_cluster::registry(), events, stop)
-}
-
-pub fn engine_with(registry: Registry, events: Events, stop: &CancellationToken) -> Result<Engine> {
-    Ok(Engine::load(&dir()?, registry, RUNTIME.handle().clone(), events, stop.clone())?)
+    Ok(Engine::load(&dir()?, kprov_cluster::registry(), RUNTIME.handle().clone(), events, stop.clone())?)
 }
 
 pub fn read_plan(path: &Path) -> Result<PlanFile<SavedPlan>> {

@@ -13,7 +13,7 @@ use tokio::sync::OwnedSemaphorePermit;
 use crate::secrecy::redact;
 use crate::standing::Standing;
 use crate::waivers::how_to_consent;
-use crate::{Code, Disruption, Event, Fact, Premises, Ref, Stored, Trigger, Typed, World};
+use crate::{Code, Disruption, Event, Fact, Premises, Ref, Request, Stored, Trigger, Typed, World};
 
 /// The error of a wait that the user stopped.
 #[derive(Debug)]
@@ -183,9 +183,14 @@ impl Context {
         alike.into_iter().map(|key| &objects[key].attributes)
     }
 
-    /// Data that came with the request for this plan.
+    /// What an operation asks of this plan.
+    pub fn request(&self) -> &Request {
+        &self.world.premises().request
+    }
+
+    #[deprecated = "use `request().snapshot(digest)`"]
     pub fn attachment(&self, name: &str) -> Option<Arc<[u8]>> {
-        self.world.premises().attachments.get(name).cloned()
+        self.request().snapshot(name)
     }
 
     /// The instances of a block, as state had them before the refresh. `block` is relative to the module of

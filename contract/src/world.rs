@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::secrecy::SecretNames;
 use crate::waivers::Waivers;
-use crate::{Events, Fact};
+use crate::{Events, Fact, Request};
 
 /// The objects that exist now, shared by all the calls of a run.
 pub struct World {
@@ -31,7 +31,7 @@ pub struct Premises {
     pub orphans: Vec<ObjectKey>,
     pub intended: HashSet<Address>,
     pub edition: u64,
-    pub attachments: BTreeMap<String, Arc<[u8]>>,
+    pub request: Request,
 }
 
 #[derive(Default)]

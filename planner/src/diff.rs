@@ -53,6 +53,7 @@ impl Question<'_> {
             config: &config,
             related: self.related,
             triggers: self.triggers,
+            request: &self.world.premises().request,
             now: self.now,
             dir: self.world.dir(),
             secrets: &self.world.secrets,

@@ -17,7 +17,7 @@ use crate::limits::STACK_BYTES;
 use crate::refresh::Priors;
 use crate::saved::{self, Tape};
 use crate::{Events, GitSource, Journal, Migration, Mode, Plan, SavedPlan, Selector, apply, migrate, pins, planning};
-use kprov_contract::{ModuleLibrary, Registry, World};
+use kprov_contract::{ModuleLibrary, Registry, Request, World};
 
 /// A value for a root variable. Later ones win.
 #[derive(Clone, Serialize, Deserialize)]
@@ -54,17 +54,11 @@ pub struct Options {
     /// The plan is applied by the run that makes it, so it may wait for what its steps would.
     #[serde(skip)]
     pub applied_next: bool,
-    #[serde(skip)]
+    /// What an operation such as a rotation asks of the plan.
     pub request: Request,
-}
-
-/// What an operation such as a restore asks of a plan. A saved plan doesn't keep it.
-#[derive(Clone, Default)]
-pub struct Request {
     /// Changes to state that the plan takes as made. Apply stores them with its first commit.
+    #[serde(skip)]
     pub edits: Vec<Record>,
-    /// Data for providers, by name.
-    pub attachments: BTreeMap<String, Arc<[u8]>>,
 }
 
 #[derive(Debug, Default)]

@@ -27,7 +27,7 @@ mod target;
 
 pub use apply::Journal;
 pub use config::{Ejection, FileSet, GitSource, eject};
-pub use engine::{Engine, Input, Options, Outcome, Request, backend, git_sources};
+pub use engine::{Engine, Input, Options, Outcome, backend, git_sources};
 pub use graph::{Edge, EdgeKind, Graph, Node};
 pub use kprov_contract::{Action, Change, Drift, Event, Events, Health, Operation, Remains, Turn, TurnKind, Wave};
 pub use kprov_state::{Address, Object, ObjectKey, Unit};

@@ -17,7 +17,7 @@ pub(crate) fn premises(root: &Module, state: &State, options: &Options) -> Premi
             .collect(),
         intended: state.intents.keys().cloned().collect(),
         edition: state.edition,
-        attachments: options.request.attachments.clone(),
+        request: options.request.clone(),
     }
 }
 

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
+use kprov_contract::request::{Request, Restore};
 use kprov_kubernetes::etcd::Backup;
 use kprov_lang::Diagnostic;
 use kprov_planner::{Address, Options};
@@ -45,13 +46,16 @@ pub fn run(arguments: &Arguments) -> Result<Exit> {
     let (state, waivers) = Backup::starting_point(archived, store.state())
         .with_context(|| format!("cannot restore {} into {}", file.display(), store.describe()))?;
     options.waive.extend(waivers);
-    options.request = RUNTIME.block_on(backup.request(
+    let (edits, snapshots) = RUNTIME.block_on(backup.request(
         &engine.world(&state),
         store.state(),
         state,
         arguments.force,
         &options.waive,
     ))?;
+    options.edits = edits;
+    let source = file.display().to_string();
+    options.request = Request::Restore(Restore { source, force: arguments.force, snapshots });
     let plan = job.plan(&engine, store.state(), &options)?;
     Backup::check_hosts(&plan)?;
     let warning = format!("etcd is founded again from {}; what was written since is given up", file.display());

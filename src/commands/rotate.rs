@@ -3,8 +3,9 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Result, bail, ensure};
-use kprov_core::tls::{self, rotation};
-use kprov_planner::{CancellationToken, Engine, Events, Options};
+use kprov_contract::request::{self, Request, Rotate, Rotated};
+use kprov_core::tls::rotation;
+use kprov_planner::{CancellationToken, Options};
 use kprov_state::Store;
 
 use super::Exit;
@@ -123,8 +124,11 @@ impl Rotation<'_> {
 
     /// The generated keys of the signers that the configuration doesn't already change.
     fn keys_to_replace(&self, signers: &[rotation::Signer]) -> Result<Vec<kprov_state::Address>> {
-        let engine = self.engine(&ids(signers), Events::ignored())?;
-        let plan = engine.plan(self.store.state(), &Options { skip_refresh: true, ..self.options.clone() })?;
+        let engine = session::engine(kprov_planner::Events::ignored(), &self.stop)?;
+        let plan = engine.plan(
+            self.store.state(),
+            &Options { skip_refresh: true, request: self.request(ids(signers)), ..self.options.clone() },
+        )?;
         let (changing, unchanged): (Vec<_>, Vec<_>) = signers.iter().partition(|signer| signer.changes_in(&plan));
         if !changing.is_empty() && self.arguments.names.is_empty() {
             return Ok(Vec::new());
@@ -150,7 +154,8 @@ impl Rotation<'_> {
     /// Plans and applies. With `skip_empty`, a plan without changes gives `None` and is not shown.
     fn apply(&mut self, advancing: &BTreeSet<String>, options: &Options, skip_empty: bool) -> Result<Option<bool>> {
         let view = self.arguments.run.view();
-        let engine = self.engine(advancing, self.progress.events())?;
+        let engine = session::engine(self.progress.events(), &self.stop)?;
+        let options = &Options { request: self.request(advancing.clone()), ..options.clone() };
         let plan = self.progress.during(|| engine.plan(self.store.state(), options))?;
         ensure!(!self.stop.is_cancelled(), "the plan was interrupted");
         if skip_empty && !render::plan::has_changes(&plan) {
@@ -165,10 +170,15 @@ impl Rotation<'_> {
         Ok(Some(succeeded(&outcome)))
     }
 
-    fn engine(&self, advancing: &BTreeSet<String>, events: Events) -> Result<Engine> {
-        let mut registry = kprov_cluster::registry();
-        tls::register_advancing(&mut registry, advancing.clone());
-        session::engine_with(registry, events, &self.stop)
+    fn request(&self, signers: BTreeSet<String>) -> Request {
+        let Arguments { subject, module, names, .. } = self.arguments;
+        let subject = match subject {
+            Subject::Certificates => Rotated::Certificates,
+            Subject::Ca => Rotated::Ca,
+            Subject::ServiceAccountKey => Rotated::ServiceAccountKey,
+        };
+        let rotation = request::Rotation { subject, names: names.clone(), module: module.clone() };
+        Request::Rotate(Rotate { rotation, signers })
     }
 
     fn tell(&self, text: &str) {

@@ -4,7 +4,7 @@ use kprov_lang::{Diagnostic, Span, Str, Value};
 
 use crate::code::UNKNOWN_AT_PLAN;
 use crate::secrecy::SecretNames;
-use crate::{Disruption, Effects, Fact, Need, Provision, Related, Trigger};
+use crate::{Disruption, Effects, Fact, Need, Provision, Related, Request, Trigger};
 
 pub struct Draft<'a> {
     /// The refreshed object; `None` when it is to be created.
@@ -17,6 +17,8 @@ pub struct Draft<'a> {
     /// Watched facts that change, and reasons left pending by an earlier run. When there are any,
     /// the object is updated, and they must not alter a planned attribute.
     pub triggers: &'a [Trigger],
+    /// What an operation asks of the plan.
+    pub request: &'a Request,
     /// The time of the plan.
     pub now: jiff::Timestamp,
     /// The root module's directory, which relative paths start from.

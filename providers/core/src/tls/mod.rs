@@ -11,7 +11,6 @@ pub mod rotation;
 mod self_signed_cert;
 mod signer;
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 pub use issue::NOTICE;
@@ -22,16 +21,10 @@ use kprov_contract::{Provider, Registry};
 use kprov_lang::Diagnostic;
 
 pub fn register(registry: &mut Registry) {
-    register_advancing(registry, BTreeSet::new());
+    registry.add("tls", || Tls);
 }
 
-/// Registers the provider for a run in which the signers with these IDs go to their next stage.
-pub fn register_advancing(registry: &mut Registry, signers: BTreeSet<String>) {
-    let advancing = Arc::new(signers);
-    registry.add("tls", move || Tls(advancing.clone()));
-}
-
-struct Tls(Arc<BTreeSet<String>>);
+struct Tls;
 
 impl Provider for Tls {
     fn resources(&self) -> Vec<Arc<dyn Resource>> {
@@ -40,7 +33,7 @@ impl Provider for Tls {
             Arc::new(cert_request::CertRequest),
             Arc::new(self_signed_cert::SelfSignedCert),
             Arc::new(locally_signed_cert::LocallySignedCert::default()),
-            Arc::new(signer::Signer { advancing: self.0.clone() }),
+            Arc::new(signer::Signer),
         ]
     }
 

@@ -1,8 +1,5 @@
 //! `tls_signer`.
 
-use std::collections::BTreeSet;
-use std::sync::Arc;
-
 use anyhow::{Context as _, Result, ensure};
 use async_trait::async_trait;
 use kprov_contract::Plan;
@@ -44,10 +41,7 @@ impl Stage {
     }
 }
 
-pub struct Signer {
-    /// The IDs of the signers that go to their next stage in this run.
-    pub advancing: Arc<BTreeSet<String>>,
-}
+pub struct Signer;
 
 #[async_trait]
 impl Resource for Signer {
@@ -98,7 +92,7 @@ impl Resource for Signer {
         }
         let command = if is_authority(prior) { format!("ca {name}") } else { "service-account-key".into() };
 
-        match (Stage::of(prior), changed, self.advancing.contains(prior.text("id"))) {
+        match (Stage::of(prior), changed, draft.request.advances(prior.text("id"))) {
             (Stage::Stable, false, _) => set(draft, Stage::Stable, &new, None),
             (Stage::Trusting, false, false) => set(draft, Stage::Trusting, &signing, Some(&new)),
             (Stage::Reissuing, false, false) => {

@@ -6,13 +6,14 @@ use std::sync::Arc;
 
 use anyhow::{Context as _, Result, bail, ensure};
 use kprov_contract::Health;
+use kprov_contract::request::Snapshot;
 use kprov_contract::{Context, World};
 use kprov_kit::attrs::Attrs;
 use kprov_kit::digest;
 use kprov_lang::Value;
-use kprov_planner::{Plan, Request};
+use kprov_planner::Plan;
 use kprov_ssh::{Pool, unit_name};
-use kprov_state::{Object, ObjectKey, State};
+use kprov_state::{Object, ObjectKey, Record, State};
 
 use super::client::verify_snapshot;
 use super::survey::{Survey, recorded_id};
@@ -148,7 +149,7 @@ impl Backup {
         mut state: State,
         force: bool,
         waivers: &[String],
-    ) -> Result<Request> {
+    ) -> Result<(Vec<Record>, BTreeMap<String, Snapshot>)> {
         let (pool, clusters) = (Pool::new(), clusters(&state));
         ensure!(!clusters.is_empty(), "the state has no etcd cluster to restore");
         ensure!(
@@ -180,7 +181,7 @@ impl Backup {
                 state.objects.insert(key, Arc::new(Object { attributes, ..(*cluster).clone() }));
             }
             recheck(&mut state, id);
-            attachments.insert(digest, data.into());
+            attachments.insert(id.to_owned(), Snapshot { digest, data: data.into() });
         }
         ensure!(attachments.len() + serving.len() > 0, "the backup is of none of the etcd clusters in the state");
         ensure!(
@@ -189,7 +190,7 @@ impl Backup {
              everything written since the backup, pass -force",
             serving.join(", ")
         );
-        Ok(Request { edits: stored.records_towards(&state), attachments })
+        Ok((stored.records_towards(&state), attachments))
     }
 }
 
