@@ -63,7 +63,7 @@ async fn host_files(subject: &Subject, host: &Entry) -> Vec<(String, String)> {
     let path = |file: &str| format!("hosts/{}/{}", segment(host.text("name")), segment(file));
     let run = |script: String| {
         promptly(async move {
-            let output = subject.pool.host_of(host)?.run(&script).await?;
+            let output = subject.pool.host_of_untyped(host)?.run(&script).await?;
             Ok(output.stdout + &output.stderr)
         })
     };

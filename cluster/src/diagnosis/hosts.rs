@@ -44,7 +44,7 @@ impl<'a> Hosts<'a> {
     pub async fn unreachable(&self) -> &HashMap<&'a str, Unreachable> {
         let subject = self.subject;
         let contact = |host: &'a Entry| async move {
-            let tried = promptly(async { Ok(subject.pool.host_of(host)?.check(":").await) }).await;
+            let tried = promptly(async { Ok(subject.pool.host_of_untyped(host)?.check(":").await) }).await;
             let trouble = match tried {
                 Ok(Ok(_)) => return None,
                 Ok(Err(error)) => Unreachable {

@@ -130,7 +130,7 @@ impl Subject {
     /// The host that an object's `host` names.
     #[deprecated]
     pub(super) fn host_untyped(&self, object: &Value) -> Result<Host> {
-        self.pool.host(&self.ctx, object.text("host"))
+        self.pool.host_untyped(&self.ctx, object.text("host"))
     }
 
     #[deprecated]

@@ -15,13 +15,14 @@ mod native;
 mod pin;
 mod relay;
 mod shell;
+mod ssh_host;
 mod systemd;
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
 use anyhow::{Context as _, Result, bail};
-use kprov_contract::Context;
+use kprov_contract::{Context, Ref, Shape};
 use kprov_kit::{duration, facts};
 use kprov_lang::Value;
 use rustix::process::{Resource, getrlimit, setrlimit};
@@ -34,6 +35,7 @@ pub use known_hosts::KnownHosts;
 pub use link::Failure;
 pub use pin::Pin;
 pub use shell::shell;
+pub use ssh_host::{Bastion, SshHost};
 pub use systemd::{RECORDS, UnitState, unit_name, with_log};
 
 use endpoint::Endpoint;
@@ -63,13 +65,29 @@ impl Pool {
     }
 
     /// The live `ssh_host` with this ID.
-    pub fn host(&self, ctx: &Context, id: &str) -> Result<Host> {
-        let host = self.host_of(&ctx.object_untyped(id)?)?;
+    pub fn host(&self, ctx: &Context, id: &Ref<SshHost>) -> Result<Host> {
+        self.host_untyped(ctx, id)
+    }
+
+    /// The host that an `ssh_host` describes.
+    pub fn host_of(&self, host: &SshHost) -> Result<Host> {
+        self.host_of_untyped(&host.to_value())
+    }
+
+    /// Dials from the first of the live hosts named in `via` that answers, or directly if it is empty.
+    pub fn dialer(&self, ctx: &Context, via: &[String]) -> Result<Dialer> {
+        self.dialer_untyped(ctx, None, via)
+    }
+
+    #[deprecated]
+    pub fn host_untyped(&self, ctx: &Context, id: &str) -> Result<Host> {
+        let host = self.host_of_untyped(&ctx.object_untyped(id)?)?;
         Ok(if self.patient { host.patient(ctx) } else { host })
     }
 
     /// The host that an `ssh_host` object describes.
-    pub fn host_of(&self, object: &Value) -> Result<Host> {
+    #[deprecated]
+    pub fn host_of_untyped(&self, object: &Value) -> Result<Host> {
         let text = |attribute| object.attr(attribute).as_str();
         let timeout = duration::of(object, "timeout").unwrap_or_default();
         let route = |id: &str, name: Option<&str>, endpoint: Endpoint, pin: Option<&str>, bastion| -> Result<Route> {
@@ -94,12 +112,13 @@ impl Pool {
 
     /// Dials from the host with the ID `host`, else from the first of the hosts named in `via` that
     /// answers, else directly. Only hosts that are live now are considered.
-    pub fn dialer(&self, ctx: &Context, host: Option<&str>, via: &[String]) -> Result<Dialer> {
+    #[deprecated]
+    pub fn dialer_untyped(&self, ctx: &Context, host: Option<&str>, via: &[String]) -> Result<Dialer> {
         if let Some(id) = host {
-            return Ok(self.host(ctx, id)?.dialer());
+            return Ok(self.host_untyped(ctx, id)?.dialer());
         }
         let live = via.iter().flat_map(|name| ctx.providing_untyped(&facts::host(name)));
-        let hosts = live.map(|object| self.host_of(&object)).collect::<Result<Vec<_>>>()?;
+        let hosts = live.map(|object| self.host_of_untyped(&object)).collect::<Result<Vec<_>>>()?;
         if hosts.is_empty() && !via.is_empty() {
             bail!("no ssh_host named in `via` exists: {}", via.join(", "));
         }

@@ -19,7 +19,7 @@ use super::{Pool, host::converse};
 /// words of `command` are joined with spaces and read by the remote shell.
 pub async fn shell(ctx: &Context, node: &str, command: &[String]) -> Result<i32> {
     let hosts: Vec<_> = ctx.objects_untyped("ssh_host").iter().map(|object| object.attributes.clone()).collect();
-    let host = Pool::new().host_of(find(&hosts, node)?)?;
+    let host = Pool::new().host_of_untyped(find(&hosts, node)?)?;
 
     let command = (!command.is_empty()).then(|| command.join(" "));
     let interactive = std::io::stdin().is_terminal() && (command.is_none() || std::io::stdout().is_terminal());

@@ -39,7 +39,7 @@ impl Backend {
             Some(file) => Backend::File(ZoneFile { path: ctx.dir().join(file), origin }),
             None => {
                 let via: Vec<_> = zone.texts("via").map(String::from).collect();
-                Backend::Server(Box::new(Server::connect(&pool.dialer(ctx, None, &via)?, origin, zone).await?))
+                Backend::Server(Box::new(Server::connect(&pool.dialer_untyped(ctx, None, &via)?, origin, zone).await?))
             }
         })
     }

@@ -80,8 +80,8 @@ impl<C: Condition> Gate<C> {
     fn viewpoint(&self, ctx: &Context, gate: &Value, applying: bool) -> Result<Viewpoint> {
         let id = gate.attr("host").as_str();
         let via: Vec<_> = gate.texts("via").map(str::to_owned).collect();
-        let host = id.map(|id| self.pool.host(ctx, id)).transpose()?;
-        Ok(Viewpoint { host, dialer: self.pool.dialer(ctx, id, &via)?, applying })
+        let host = id.map(|id| self.pool.host_untyped(ctx, id)).transpose()?;
+        Ok(Viewpoint { host, dialer: self.pool.dialer_untyped(ctx, id, &via)?, applying })
     }
 }
 

@@ -105,7 +105,7 @@ pub fn is_described(host: &Value) -> bool {
 /// Which of the facts about files and services already hold on the resource's own host.
 pub async fn already_true(pool: &Pool, related: &Related, wanted: &[Fact]) -> Result<Vec<Fact>> {
     let Some(object) = related.named("host").filter(|host| is_described(host)) else { return Ok(Vec::new()) };
-    let host = pool.host_of(object)?;
+    let host = pool.host_of_untyped(object)?;
     let test = |fact: &Fact| match fact.phrase().strip_suffix(host.name())?.strip_suffix(" on ")?.split_once(' ')? {
         ("file", path) => Some(format!("test -e {}", quote(path))),
         ("service", unit) => Some(format!("systemctl is-active --quiet -- {}", quote(unit))),

@@ -141,14 +141,15 @@ impl HostCommand {
             status => format!("exit status {status}"),
         };
         let tail: String = output.tail().lines().flat_map(|line| ["\n  ", line]).collect();
-        let error = anyhow::anyhow!("{complaint} on {} ({how}){tail}", self.0.host(ctx, object.text("host"))?.name());
+        let error =
+            anyhow::anyhow!("{complaint} on {} ({how}){tail}", self.0.host_untyped(ctx, object.text("host"))?.name());
         Err(super::file::without_secrets(error, ctx, object.text("host")))
     }
 
     async fn run(&self, ctx: &Context, object: &Value, attribute: &str) -> Result<Output> {
         let timeout = duration::of(object, "timeout")?;
         let script = format!("invoke() {{\n{}\n}}\n{}", invocation(object, attribute, timeout), detached("invoke"));
-        let host = self.0.host(ctx, object.text("host"))?;
+        let host = self.0.host_untyped(ctx, object.text("host"))?;
         let run = || host.run_with(&script, tokio::io::empty(), timeout + GRACE * 3);
         // Only `check` is known to change nothing.
         if attribute == "check" { host.persist(run).await } else { run().await }

@@ -80,7 +80,7 @@ impl Resource for HostFile {
     }
 
     async fn create(&self, ctx: &Context, planned: &Value) -> Result<Value> {
-        let host = self.0.host(ctx, planned.text("host"))?;
+        let host = self.0.host_untyped(ctx, planned.text("host"))?;
         let [path, sha256, owner, group] = ["path", "sha256", "owner", "group"].map(|name| quote(planned.text(name)));
         let access = format!("{:04o} {owner} {group}", mode(planned)?);
         let settle = format!("if holds {path} {sha256}; then set_access {path} {access}; echo right; exit; fi");
@@ -111,7 +111,7 @@ impl Resource for HostFile {
         if !prior.flag("keep_on_destroy") {
             let path = quote(prior.text("path"));
             let remove = script(&format!("if exists {path}; then rm -f -- {path}; fi"));
-            let host = self.0.host(ctx, prior.text("host"))?;
+            let host = self.0.host_untyped(ctx, prior.text("host"))?;
             host.persist(|| host.check(&remove)).await?;
         }
         Ok(())

@@ -177,7 +177,7 @@ impl FirstContact {
         if !bastion.is_null() && !login.iter().all(|name| server.attr(name).is_wholly_known()) {
             return Ok(Poll::Pending("its bastion cannot be logged in to yet".into()));
         }
-        let host = self.pool.host_of(server)?;
+        let host = self.pool.host_of_untyped(server)?;
         let failure = match host.look(PATIENCE).await {
             Ok(key) => return Ok(Poll::Ready(key)),
             Err(failure) => failure,
@@ -195,7 +195,7 @@ impl FirstContact {
     }
 
     async fn wait_for_key(&self, ctx: &Context, server: &Value) -> Result<HostKey> {
-        let (host, timeout) = (self.pool.host_of(server)?, duration::of(server, "timeout")?);
+        let (host, timeout) = (self.pool.host_of_untyped(server)?, duration::of(server, "timeout")?);
         let look = || async {
             match host.look(timeout.max(PATIENCE)).await {
                 Ok(key) => Ok(Poll::Ready(key)),

@@ -28,7 +28,7 @@ pub async fn foresee(pool: &Pool, outlook: &Outlook<'_>) {
     let looks = new.filter_map(|(at, change)| {
         let wanted = change.after.as_ref().filter(|wanted| !wanted.attr("absent_paths").items().is_empty())?;
         let host = pool
-            .host_of(change.related.named("host").filter(|host| is_described(host) && has_credentials(host))?)
+            .host_of_untyped(change.related.named("host").filter(|host| is_described(host) && has_credentials(host))?)
             .ok()?
             .hurried();
         Some(async move {

@@ -82,7 +82,7 @@ impl Resource for HostPreflight {
             let done = ["disk_mib", "resolves", "absent_paths"].map(|name| (name, Value::null()));
             self.check(ctx, &planned.with_all(done).with("free_ports", Value::tuple(ports))).await?;
         } else if fitness::differs(prior, planned) {
-            let host = self.0.host(ctx, planned.text("host"))?;
+            let host = self.0.host_untyped(ctx, planned.text("host"))?;
             let printed = host.check(&script(&fitness::survey(planned))).await?;
             fitness::refuse(ctx, vec![(host.name(), fitness::judge(planned, &printed))])?;
         }
@@ -92,7 +92,7 @@ impl Resource for HostPreflight {
 
 impl HostPreflight {
     async fn check(&self, ctx: &Context, planned: &Value) -> Result<()> {
-        let host = self.0.host(ctx, planned.text("host"))?;
+        let host = self.0.host_untyped(ctx, planned.text("host"))?;
         let before = Timestamp::now();
         let printed = host.check(&survey(planned)).await?;
         let mut findings = judge(planned, &printed, (before, Timestamp::now()))?;

@@ -56,7 +56,7 @@ async fn read_host(pool: &Pool, id: &str, objects: &[(&Context, &Value)]) -> Res
     if id.is_empty() {
         return Ok(objects.iter().map(|(_, prior)| Ok(Observed::Present((*prior).clone()))).collect());
     }
-    let host = pool.host(objects[0].0, id)?;
+    let host = pool.host_untyped(objects[0].0, id)?;
     let boundary = uuid::Uuid::new_v4().to_string();
     let mut body = "set +e\n".to_owned();
     for (ctx, prior) in objects {

@@ -99,14 +99,14 @@ impl HostRemains {
         }
         // The secrets go in any case. The other files are what the next try needs, and goes by.
         files.retain(|path| outcome.is_ok() || is_secret(remains, path));
-        let host = self.0.host(ctx, remains.text("id"))?;
+        let host = self.0.host_untyped(ctx, remains.text("id"))?;
         let remove = script(&format!("rm -f -- {}", files.into_iter().map(quote).collect::<Vec<_>>().join(" ")));
         outcome.and(host.check(&remove).await.map(drop))
     }
 
     /// Fails unless it is certain that nothing else uses what it gives.
     async fn left<'a>(&self, ctx: &Context, remains: &'a Value) -> Result<Left<'a>> {
-        let host = self.0.host(ctx, remains.text("id"))?.hurried();
+        let host = self.0.host_untyped(ctx, remains.text("id"))?.hurried();
         let key = host.look(PATIENCE).await.with_context(|| format!("cannot reach {} over SSH", host.name()))?;
         let shows = |other: &Value| Pin::parse(other.text("host_key")).is_ok_and(|pin| pin.admits(&key));
         let hosts = ctx.objects_untyped("ssh_host");

@@ -6,10 +6,10 @@ use std::time::Instant;
 use anyhow::Result;
 use async_trait::async_trait;
 use kprov_contract::dynamic::{Draft, Resource};
-use kprov_contract::{Attr, Context, Interrupted, Observed, Poll, Provision, Role, Schema};
+use kprov_contract::{Context, Interrupted, Observed, Poll, Provision, Schema};
 use kprov_kit::attrs::{Attrs, whole_number};
 use kprov_kit::{duration, facts};
-use kprov_lang::{Diagnostic, Step, Type, Value};
+use kprov_lang::{Diagnostic, Step, Value};
 use kprov_ssh::{Failure, Pin, Pool, check_private_key};
 
 use super::first_contact::FirstContact;
@@ -23,35 +23,7 @@ pub struct SshHost {
 }
 
 pub(super) fn schema() -> Schema {
-    let text = |name, doc| Attr::optional(name, Type::String, doc);
-    let attributes = [
-        Attr::required("name", Type::String, "The name that facts and `kprov ssh` use, usually the FQDN."),
-        text("address", "The IP address or name to connect to. By default, `name`."),
-        Attr::optional("port", Type::Number, "The SSH port.").default(22),
-        text("user", "The user to log in as.").default("root"),
-        text("private_key", "An Ed25519, ECDSA or RSA key in OpenSSH or PEM format, with no passphrase.").sensitive(),
-        Attr::optional("agent", Type::Bool, "Try the SSH agent's keys. By default, only without `private_key`."),
-        Attr::optional("sudo", Type::Bool, "Make changes through `sudo -n`. By default, unless `user` is root."),
-        text(
-            "host_key",
-            "The host's public keys, as OpenSSH's tools print them, or a `SHA256:` fingerprint. By default, the key \
-                 from its machine's platform, from `known_hosts`, or that the plan shows.",
-        )
-        .or_computed(),
-        Attr::optional(
-            "bastion",
-            Type::map(Type::String),
-            "A jump host: `address`, and optionally `port`, `host_key`, and a `user` and `private_key` that \
-                 differ from the host's.",
-        ),
-        Attr::computed("bastion_host_key", Type::String, "The bastion's pinned public key."),
-        text("machine_id", "The `id` of its machine. When that is replaced, so are the pin and all on the host.")
-            .lives_in(""),
-        text("timeout", "How long a step waits for the host to come up, or for its sshd or systemd to answer.")
-            .default("5m"),
-        Attr::computed("id", Type::String, "Names this incarnation of the host."),
-    ];
-    Schema::new("ssh_host", "A Linux machine with systemd, reached over SSH.", attributes).role(Role::Connection)
+    <kprov_ssh::SshHost as kprov_contract::Typed>::schema()
 }
 
 #[async_trait]
@@ -107,7 +79,7 @@ impl Resource for SshHost {
 impl SshHost {
     /// Waits until commands run on the host, and pins the keys that weren't given.
     async fn connect(&self, ctx: &Context, mut object: Value, booting: bool) -> Result<Value> {
-        let host = self.pool.host_of(&self.first_contact.pin(ctx, object.clone()).await?)?;
+        let host = self.pool.host_of_untyped(&self.first_contact.pin(ctx, object.clone()).await?)?;
         let (timeout, start) = (duration::of(&object, "timeout")?, Instant::now());
         let look = || async {
             match host.clone().patient_for(ctx, timeout.saturating_sub(start.elapsed())).contact().await {

@@ -92,7 +92,7 @@ impl Resource for HostTrial {
 
     async fn create(&self, ctx: &Context, planned: &Value) -> Result<Value> {
         let waived = ctx.waives(REFUSED_SETTING.name);
-        let (host, script) = (self.0.host(ctx, planned.text("host"))?, script(&trial(planned, waived)));
+        let (host, script) = (self.0.host_untyped(ctx, planned.text("host"))?, script(&trial(planned, waived)));
         let timeout = duration::of(planned, "timeout")?.max(host.script_timeout());
         let printed = host.persist(|| host.run_with(&script, tokio::io::empty(), timeout)).await?.success()?;
         let said = printed.lines().skip(1).map(|line| format!("\n  {line:.LONGEST_LINE$}")).collect::<String>();

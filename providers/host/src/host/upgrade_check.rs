@@ -63,7 +63,7 @@ impl HostUpgradeCheck {
             return Ok((name, Vec::new()));
         };
         // A dead node must not block the plan that replaces it.
-        match async { self.0.host(ctx, preflight.text("host"))?.hurried().run(survey).await }.await {
+        match async { self.0.host_untyped(ctx, preflight.text("host"))?.hurried().run(survey).await }.await {
             Ok(output) => Ok((name, fitness::judge(wanted, &output.success().with_context(|| format!("on {name}"))?))),
             Err(error) => {
                 ctx.progress(format!("leaving {name} to its own preflight: {error:#}"));

@@ -65,7 +65,7 @@ pub async fn open(ctx: &Context, connection: &Value) -> Result<Host> {
     let bastion = given("bastion_host").map(|_| login("bastion_")).transpose()?.into();
     let host = login("")?.with_all([("agent", agent.into()), ("sudo", false.into()), ("bastion", bastion)]);
     let is_pinned = !host.attr("host_key").is_null();
-    let host = Pool::default().host_of(&host.with("timeout", connection.attr("timeout").clone()))?;
+    let host = Pool::default().host_of_untyped(&host.with("timeout", connection.attr("timeout").clone()))?;
 
     let start = Instant::now();
     let contact = || async {

@@ -32,7 +32,7 @@ pub struct Daemon {
 impl Daemon {
     /// From an object's `host`, `service` and `units`.
     pub fn of(pool: &Pool, ctx: &Context, object: &Value) -> Result<Daemon> {
-        let (host, unit) = (pool.host(ctx, object.text("host"))?, unit_name(object.text("service")));
+        let (host, unit) = (pool.host_untyped(ctx, object.text("host"))?, unit_name(object.text("service")));
         let mut units: Vec<_> = object.texts("units").map(unit_name).collect();
         if !units.contains(&unit) {
             units.push(unit.clone());

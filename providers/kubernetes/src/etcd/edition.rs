@@ -45,7 +45,9 @@ pub async fn mark(session: &Session, ctx: &Context, edition: u64) -> Result<()> 
             seen.is_none_or(|host| matches!(host, HostState::Inspected(found) if found.edition != Some(edition)))
         };
         let mark = async |join: Value| {
-            let Ok(host) = session.pool.host(ctx, join.text("host")).map(|host| host.hurried()) else { return Ok(()) };
+            let Ok(host) = session.pool.host_untyped(ctx, join.text("host")).map(|host| host.hurried()) else {
+                return Ok(());
+            };
             let Ok(found) = disk::inspect(&host, &join).await else { return Ok(()) };
             judge(ctx, cluster, join.text("name"), found.edition.unwrap_or_default(), edition)?;
             disk::mark_edition(&host, &join, edition).await.ok();

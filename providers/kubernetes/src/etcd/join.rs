@@ -79,7 +79,8 @@ impl Resource for Join {
 
     async fn create(&self, ctx: &Context, planned: &Value) -> Result<Value> {
         let id = planned.text("cluster");
-        let (cluster, host) = (&ctx.object_untyped(id)?, &self.0.pool.host(ctx, planned.text("host"))?.patient(ctx));
+        let (cluster, host) =
+            (&ctx.object_untyped(id)?, &self.0.pool.host_untyped(ctx, planned.text("host"))?.patient(ctx));
         let entry = if self.0.stage(id) == Stage::Empty && is_founder(cluster, planned) {
             Entry::Founder
         } else {

@@ -119,7 +119,7 @@ impl Member {
         while self.0.survey(ctx, gate.text("cluster")).await?.seat(gate.text("join")).is_some_and(Seat::hangs) {
             if start.elapsed() >= patience {
                 ctx.progress(format!("restarting {}, which does not answer", gate.text("name")));
-                let host = self.0.pool.host(ctx, gate.text("host"))?.patient(ctx);
+                let host = self.0.pool.host_untyped(ctx, gate.text("host"))?.patient(ctx);
                 return host.check(&Host::restart_command(gate.text("service"))).await.map(drop);
             }
             ctx.pause(Duration::from_secs(1)).await?;

@@ -144,7 +144,7 @@ impl Session {
 
         // Left alone, systemd would restart it for ever. A host that is dead runs nothing anyway.
         if let Some(seat) = live.join.as_deref().and_then(|join| survey.seat(join)).filter(|seat| seat.is_reachable())
-            && let Ok(host) = self.pool.host(ctx, seat.join.text("host"))
+            && let Ok(host) = self.pool.host_untyped(ctx, seat.join.text("host"))
             && let Err(error) = disk::stop(&host, &seat.join).await
         {
             ctx.progress(format!("the removed member could not be stopped: {error:#}"));

@@ -136,7 +136,7 @@ impl Survey {
         let visit = |join: Value| async move {
             let gate = gates.get(join.text("id"));
             let id = Id::from_hex(gate.map_or(&join, |gate| gate).text("member_id"));
-            let (host, answer) = match pool.host(ctx, join.text("host")) {
+            let (host, answer) = match pool.host_untyped(ctx, join.text("host")) {
                 Err(_) => (HostState::Vanished, Err(anyhow!("its machine is gone"))),
                 Ok(host) => {
                     let asked = ask(host.dialer(), join.text("client_url"), credentials, expected);

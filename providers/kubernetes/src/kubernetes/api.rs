@@ -41,7 +41,7 @@ impl Resource for ApiServer {
     }
 
     async fn read(&self, ctx: &Context, prior: &Value) -> Result<Observed> {
-        let Ok(host) = self.0.pool.host(ctx, prior.text("host")) else {
+        let Ok(host) = self.0.pool.host_untyped(ctx, prior.text("host")) else {
             return Ok(Observed::Failing(prior.clone(), "its machine is gone".into()));
         };
         let server = self.0.server(ctx, &ctx.object_untyped(prior.text("cluster"))?, prior)?;

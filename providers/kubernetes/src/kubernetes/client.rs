@@ -117,7 +117,7 @@ impl Clients {
 
     /// The server that a `kubernetes_api` stands for, verified under the name of the cluster's endpoint.
     pub fn server(&self, ctx: &Context, cluster: &Value, gate: &Value) -> Result<Server> {
-        let host = self.pool.host(ctx, gate.text("host"))?;
+        let host = self.pool.host_untyped(ctx, gate.text("host"))?;
         // The tunnel leads to the server's own port, whatever origin the requests name.
         let tunnel = host.dialer().http(&format!("https://{}:{}", gate.text("address"), gate.int("port")))?;
         let http = Credentials::of(cluster, &GROUPS)?.client(tunnel)?;
@@ -127,7 +127,7 @@ impl Clients {
     pub fn endpoint_server(&self, ctx: &Context, cluster: &Value) -> Result<Server> {
         let via: Vec<_> = cluster.texts("via").map(str::to_owned).collect();
         let url = endpoint(cluster);
-        let http = Credentials::of(cluster, &GROUPS)?.client(self.pool.dialer(ctx, None, &via)?.http(&url)?)?;
+        let http = Credentials::of(cluster, &GROUPS)?.client(self.pool.dialer_untyped(ctx, None, &via)?.http(&url)?)?;
         Ok(Server { http, place: url.clone(), url })
     }
 

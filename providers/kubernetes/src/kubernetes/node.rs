@@ -159,7 +159,7 @@ impl Resource for Node {
 
     async fn delete(&self, ctx: &Context, prior: &Value) -> Result<()> {
         let (api, name, timeout) = (self.0.api(ctx, prior), prior.text("name"), duration::of(prior, "timeout")?);
-        let purpose = match self.0.pool.host(ctx, prior.text("host")) {
+        let purpose = match self.0.pool.host_untyped(ctx, prior.text("host")) {
             Ok(host) if host.check(":").await.is_ok() => Purpose::Removal,
             Ok(_) => Purpose::RemovalUnseen,
             Err(_) => Purpose::Burial,

@@ -31,8 +31,8 @@ impl DataSource for BootDisk {
             .find(|install| install.attr("install_id") == config.attr("install_id") && install::is_installed(install));
         let ask = async {
             let install = install.context("it is not installed")?;
-            let host =
-                Pool::new().host_of(&stage::login(install).with("host_key", install.attr("host_key").clone()))?;
+            let host = Pool::new()
+                .host_of_untyped(&stage::login(install).with("host_key", install.attr("host_key").clone()))?;
             // The installer sees to it that no other disk has this partition.
             host.check(&format!("lsblk -nro PARTLABEL -- {} | grep -qx USR-A", quote(config.text("disk")))).await
         };

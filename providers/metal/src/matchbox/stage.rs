@@ -45,9 +45,9 @@ pub async fn probe(install: &Value) -> Stage {
     let login = login(install);
     let ask = async {
         let pool = Pool::new();
-        let (key, _) = pool.host_of(&login)?.contact().await?;
+        let (key, _) = pool.host_of_untyped(&login)?.contact().await?;
         // Pinned, so that the answer comes from the system that showed the key.
-        let pinned = pool.host_of(&login.with("host_key", key.to_string()))?;
+        let pinned = pool.host_of_untyped(&login.with("host_key", key.to_string()))?;
         let script =
             format!("for file in {INSTALL_ID_FILE} {STATUS_FILE}; do echo \"$(head -n 1 $file 2>/dev/null)\"; done");
         anyhow::Ok(interpret(&pinned.check(&script).await?, install.text("install_id"), key.to_string()))

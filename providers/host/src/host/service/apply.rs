@@ -33,7 +33,7 @@ pub struct Service<'a> {
 
 impl<'a> Service<'a> {
     pub fn new(pool: &Pool, ctx: &'a Context, object: &'a Value) -> Result<Service<'a>> {
-        let (host, timeout) = (pool.host(ctx, object.text("host"))?, duration::of(object, "timeout")?);
+        let (host, timeout) = (pool.host_untyped(ctx, object.text("host"))?, duration::of(object, "timeout")?);
         Ok(Service { ctx, host, object, unit: unit_name(object.text("name")), timeout })
     }
 

@@ -1,0 +1,84 @@
+//! `ssh_host`: the way to reach a machine, and the key that it must show.
+
+use kprov_contract::prelude::*;
+
+/// A Linux machine with systemd, reached over SSH.
+#[derive(Schema, Clone)]
+#[schema(resource = "ssh_host", role = Connection)]
+pub struct SshHost {
+    /// The name that facts and `kprov ssh` use, usually the FQDN.
+    pub name: String,
+    /// The IP address or name to connect to. By default, `name`.
+    pub address: Option<String>,
+    /// The SSH port.
+    #[schema(default = 22, range = 1..=65535)]
+    pub port: u16,
+    /// The user to log in as.
+    #[schema(default = "root")]
+    pub user: String,
+    /// An Ed25519, ECDSA or RSA key in OpenSSH or PEM format, with no passphrase.
+    #[schema(sensitive)]
+    pub private_key: Option<Str>,
+    /// Try the SSH agent's keys. By default, only without `private_key`.
+    pub agent: Option<bool>,
+    /// Make changes through `sudo -n`. By default, unless `user` is root.
+    pub sudo: Option<bool>,
+    /// The host's public keys, as OpenSSH's tools print them, or a `SHA256:` fingerprint. By default, the key from its
+    /// machine's platform, from `known_hosts`, or that the plan shows.
+    #[schema(optional)]
+    pub host_key: Computed<String>,
+    /// A jump host: `address`, and optionally `port`, `host_key`, and a `user` and `private_key` that differ from the
+    /// host's.
+    #[schema(ty = "map(string)")]
+    pub bastion: Option<Bastion>,
+    /// The bastion's pinned public key.
+    pub bastion_host_key: Computed<String>,
+    /// The `id` of its machine. When that is replaced, so are the pin and all on the host.
+    #[schema(lives_in)]
+    pub machine_id: Option<String>,
+    /// How long a step waits for the host to come up, or for its sshd or systemd to answer.
+    #[schema(default = "5m")]
+    pub timeout: Duration,
+    /// Names this incarnation of the host.
+    pub id: Computed<String>,
+}
+
+/// The entries of [`SshHost::bastion`], which is a map of strings.
+#[derive(Schema, Clone)]
+pub struct Bastion {
+    pub address: String,
+    pub port: Option<String>,
+    pub user: Option<String>,
+    pub private_key: Option<Str>,
+    pub host_key: Option<String>,
+}
+
+impl SshHost {
+    /// A host that no resource describes, with every default.
+    pub fn named(name: &str) -> SshHost {
+        SshHost::read(&Value::object([("name", name.into())])).expect("only `name` is required")
+    }
+
+    /// Whether a planned host is known well enough to be reached before it is applied.
+    pub fn is_described(host: Partial<SshHost>) -> bool {
+        let (place, login) = ([Self::ADDRESS.name, Self::PORT.name], [Self::USER.name, Self::PRIVATE_KEY.name]);
+        let all = [place, login, [Self::BASTION.name, Self::MACHINE_ID.name]];
+        all.as_flattened().iter().all(|name| host.whole().attr(name).is_wholly_known())
+    }
+
+    /// A planned host, if [`SshHost::is_described`].
+    pub fn described(host: Partial<SshHost>) -> Option<SshHost> {
+        SshHost::is_described(host).then(|| SshHost::so_far(host).ok())?
+    }
+
+    /// A planned host, with defaults in place of what is unknown.
+    pub fn so_far(host: Partial<SshHost>) -> Result<SshHost, Diagnostic> {
+        let known = host.whole().entries().iter().filter(|(_, value)| value.is_wholly_known());
+        SshHost::read(&Value::object(known.cloned()))
+    }
+
+    /// What is connected to.
+    pub fn address(&self) -> &str {
+        self.address.as_ref().unwrap_or(&self.name).trim_matches(['[', ']'])
+    }
+}
