@@ -12,7 +12,7 @@ use kprov_kit::Family;
 
 pub fn register(registry: &mut Registry) {
     basic::register(registry);
-    tls::register(registry);
+    registry.add("tls", tls::Tls::default);
     registry.add("ct", || Family(Vec::new(), vec![Arc::new(ct_config::CtConfig)]));
     registry.codes.extend(codes::ALL);
 }

@@ -2,84 +2,111 @@
 
 use std::net::IpAddr;
 
-use anyhow::{Context as _, Result};
-use kprov_contract::Attr;
-use kprov_contract::dynamic::Draft;
-use kprov_kit::attrs::Attrs;
-use kprov_kit::tls::x509;
-use kprov_lang::{Diagnostic, Type, Value};
+use kprov_contract::prelude::*;
+use kprov_kit::tls::{AltNames, distinguished_name, x509};
 use openssl::nid::Nid;
 use openssl::pkey::{PKey, Private};
+use openssl::x509::X509Name;
 
-/// A subject's fields, in the order that certificates list them.
-const FIELDS: [(&str, Nid, &str); 10] = [
-    ("country", Nid::COUNTRYNAME, "`C`."),
-    ("province", Nid::STATEORPROVINCENAME, "`ST`."),
-    ("locality", Nid::LOCALITYNAME, "`L`."),
-    ("street_address", Nid::STREETADDRESS, "`STREET`, once for each line."),
-    ("postal_code", Nid::POSTALCODE, "`postalCode`."),
-    ("organization", Nid::ORGANIZATIONNAME, "`O`, which Kubernetes reads as the group."),
-    ("organizational_unit", Nid::ORGANIZATIONALUNITNAME, "`OU`."),
-    ("common_name", Nid::COMMONNAME, "`CN`, which Kubernetes reads as the user."),
-    ("serial_number", Nid::SERIALNUMBER, "`serialNumber`."),
-    ("email_address", Nid::PKCS9_EMAILADDRESS, "`emailAddress`."),
-];
+use super::shared::keep_same_pem;
 
-/// The arguments that anyone can read in the request or certificate.
-pub const NAMES: &[&str] = &["subject", "dns_names", "ip_addresses", "uris"];
-
-pub fn attributes() -> [Attr; 6] {
-    let list = |name, doc| Attr::optional(name, Type::list(Type::String), doc).force_new();
-    let fields = FIELDS.map(|(name, nid, doc)| {
-        Attr::optional(name, if nid == Nid::STREETADDRESS { Type::list(Type::String) } else { Type::String }, doc)
-    });
-    [
-        Attr::required("private_key_pem", Type::String, "The subject's private key.").sensitive().force_new(),
-        Attr::blocks("subject", 0, 1, "The distinguished name. An empty field is the same as none.", fields)
-            .force_new(),
-        list("dns_names", "The DNS names that it is for."),
-        list("ip_addresses", "The IP addresses that it is for."),
-        list("uris", "The URIs that it is for."),
-        Attr::computed("key_algorithm", Type::String, "`RSA`, `ECDSA` or `ED25519`."),
-    ]
+#[derive(Schema)]
+pub struct Identity {
+    /// The subject's private key.
+    #[schema(sensitive, force_new)]
+    pub private_key_pem: Str,
+    /// The distinguished name. An empty field is the same as none.
+    #[schema(force_new)]
+    pub subject: Block<Subject>,
+    #[schema(flatten)]
+    pub names: AltNames,
+    /// `RSA`, `ECDSA` or `ED25519`.
+    pub key_algorithm: Computed<String>,
 }
 
-pub fn plan(draft: &mut Draft) -> Result<(), Diagnostic> {
-    type Rule = (&'static str, &'static str, fn(&str) -> bool);
-    let rules: [Rule; 3] = [
-        ("dns_names", "an ASCII DNS name", |name| !name.is_empty() && name.bytes().all(|b| b.is_ascii_graphic())),
-        ("ip_addresses", "an IP address", |address| address.parse::<IpAddr>().is_ok()),
-        ("uris", "an ASCII URI", |uri| !uri.is_empty() && uri.bytes().all(|b| b.is_ascii_graphic())),
-    ];
-    for (name, what, valid) in rules {
-        let list = draft.get(name);
-        if let Some(bad) = list.items().iter().find(|item| !item.is_unknown() && !item.as_str().is_some_and(valid)) {
-            return Err(draft.invalid(name, format!("{} is not {what}", bad.clone().marked(list.marks()))));
-        }
-        if !list.is_unknown() && draft.prior.is_some_and(|prior| prior.attr(name).items() == list.items()) {
-            draft.keep_prior(name);
-        }
-    }
-    if draft.get("subject").is_wholly_known()
-        && draft.prior.is_some_and(|prior| fields(prior) == fields(draft.planned()))
-    {
-        draft.keep_prior("subject");
-    }
-    x509::keep_same_pem(draft, "private_key_pem");
-    if let Some(text) = draft.get("private_key_pem").as_str().filter(|_| draft.changes("private_key_pem")) {
-        key(text).map_err(|error| draft.invalid("private_key_pem", format!("{error:#}")))?;
-    }
-    Ok(())
+#[derive(Schema)]
+pub struct Subject {
+    /// `C`.
+    pub country: Option<Str>,
+    /// `ST`.
+    pub province: Option<Str>,
+    /// `L`.
+    pub locality: Option<Str>,
+    /// `STREET`, once for each line.
+    #[schema(optional)]
+    pub street_address: Vec<Str>,
+    /// `postalCode`.
+    pub postal_code: Option<Str>,
+    /// `O`, which Kubernetes reads as the group.
+    pub organization: Option<Str>,
+    /// `OU`.
+    pub organizational_unit: Option<Str>,
+    /// `CN`, which Kubernetes reads as the user.
+    pub common_name: Option<Str>,
+    /// `serialNumber`.
+    pub serial_number: Option<Str>,
+    /// `emailAddress`.
+    pub email_address: Option<Str>,
 }
 
-pub fn key(text: &str) -> Result<PKey<Private>> {
+impl Subject {
+    /// Those that aren't empty, in the order that certificates list them.
+    pub fn fields(block: &Block<Subject>) -> Vec<(Nid, &str)> {
+        let Some(subject) = &block.0 else { return Vec::new() };
+        let all = [
+            (Nid::COUNTRYNAME, subject.country.as_slice()),
+            (Nid::STATEORPROVINCENAME, subject.province.as_slice()),
+            (Nid::LOCALITYNAME, subject.locality.as_slice()),
+            (Nid::STREETADDRESS, subject.street_address.as_slice()),
+            (Nid::POSTALCODE, subject.postal_code.as_slice()),
+            (Nid::ORGANIZATIONNAME, subject.organization.as_slice()),
+            (Nid::ORGANIZATIONALUNITNAME, subject.organizational_unit.as_slice()),
+            (Nid::COMMONNAME, subject.common_name.as_slice()),
+            (Nid::SERIALNUMBER, subject.serial_number.as_slice()),
+            (Nid::PKCS9_EMAILADDRESS, subject.email_address.as_slice()),
+        ];
+        let fields = all.into_iter().flat_map(|(nid, texts)| texts.iter().map(move |text| (nid, &**text)));
+        fields.filter(|(_, text)| !text.is_empty()).collect()
+    }
+}
+
+impl Identity {
+    pub(super) fn plan(draft: &mut Draft<Identity>) -> Result<(), Diagnostic> {
+        let is_ascii: fn(&str) -> bool = |text| !text.is_empty() && text.bytes().all(|b| b.is_ascii_graphic());
+        for (field, what, valid) in [
+            (AltNames::DNS, "an ASCII DNS name", is_ascii),
+            (AltNames::IPS, "an IP address", |address| address.parse::<IpAddr>().is_ok()),
+            (AltNames::URIS, "an ASCII URI", is_ascii),
+        ] {
+            let list = draft.value(field);
+            if let Some(bad) = list.items().iter().find(|it| !it.is_unknown() && !it.as_str().is_some_and(valid)) {
+                return Err(draft.invalid(field, format!("{} is not {what}", bad.clone().marked(list.marks()))));
+            }
+            if !list.is_unknown() && draft.prior().is_some_and(|prior| prior.value(field).items() == list.items()) {
+                draft.keep_prior(field);
+            }
+        }
+        if let Some(prior) = draft.prior()
+            && let (Ok(old), Ok(new)) = (Self::SUBJECT.read(prior.whole()), draft.require(Self::SUBJECT))
+            && Subject::fields(&old) == Subject::fields(&new)
+        {
+            draft.keep_prior(Self::SUBJECT);
+        }
+        keep_same_pem(draft, Self::PRIVATE_KEY_PEM);
+        if let Some(text) = draft.text(Self::PRIVATE_KEY_PEM).filter(|_| draft.changes(Self::PRIVATE_KEY_PEM)) {
+            key(text).map_err(|error| draft.invalid(Self::PRIVATE_KEY_PEM, format!("{error:#}")))?;
+        }
+        Ok(())
+    }
+
+    /// Its key and subject. It fills in `key_algorithm`.
+    pub(super) fn open(&mut self) -> Result<(PKey<Private>, X509Name)> {
+        let key = key(&self.private_key_pem)?;
+        self.key_algorithm.set(x509::algorithm(&key)?);
+        Ok((key, distinguished_name(Subject::fields(&self.subject))?))
+    }
+}
+
+fn key(text: &str) -> Result<PKey<Private>> {
     x509::private_key(text).context("cannot read `private_key_pem`")
-}
-
-/// The fields of an object's subject that aren't empty.
-pub fn fields(object: &Value) -> Vec<(Nid, &str)> {
-    let Some(subject) = object.attr("subject").items().first() else { return Vec::new() };
-    let texts = |name| subject.attr(name).as_str().into_iter().chain(subject.texts(name));
-    let fields = FIELDS.iter().flat_map(|(name, nid, _)| texts(name).map(|text| (*nid, text)));
-    fields.filter(|(_, text)| !text.is_empty()).collect()
 }

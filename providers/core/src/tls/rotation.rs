@@ -10,7 +10,7 @@ use kprov_lang::Diagnostic;
 use kprov_planner::Plan;
 use kprov_state::{Address, Object, State};
 
-use super::signer::Stage;
+use super::Stage;
 
 /// A `tls_signer` in state.
 pub struct Signer {

@@ -1,63 +1,62 @@
 //! `tls_self_signed_cert`.
 
-use anyhow::Result;
-use async_trait::async_trait;
-use kprov_contract::dynamic::{Draft, Resource};
-use kprov_contract::{Attr, Context, Role, Schema};
-use kprov_kit::attrs::Attrs;
-use kprov_kit::tls::{AltNames, distinguished_name, x509};
-use kprov_lang::{Diagnostic, Type, Value};
+use kprov_contract::prelude::*;
+use kprov_kit::tls::{AltNames, x509};
 use openssl::x509::extension::AuthorityKeyIdentifier;
 
-use super::identity;
-use super::{compute, issue};
+use super::identity::{Identity, Subject};
+use super::issue::Issuance;
+use super::shared::{Tls, compute};
 
-pub struct SelfSignedCert;
+/// A certificate signed by its own key, such as a CA's.
+#[derive(Schema)]
+#[schema(resource = "tls_self_signed_cert", role = Logical, refine = shows_its_names)]
+pub struct SelfSignedCert {
+    #[schema(flatten)]
+    pub identity: Identity,
+    /// Whether to include an authority key identifier.
+    #[schema(default = false, force_new)]
+    pub set_authority_key_id: bool,
+    #[schema(flatten)]
+    pub issuance: Issuance,
+}
 
-#[async_trait]
-impl Resource for SelfSignedCert {
-    fn schema(&self) -> Schema {
-        let own = Attr::optional("set_authority_key_id", Type::Bool, "Whether to include an authority key identifier.");
-        let attributes =
-            identity::attributes().into_iter().chain([own.default(false).force_new()]).chain(issue::attributes());
-        Schema::new("tls_self_signed_cert", "A certificate signed by its own key, such as a CA's.", attributes)
-            .deriving(&["cert_pem"], identity::NAMES)
-            .role(Role::Logical)
-    }
+fn shows_its_names(schema: Schema) -> Schema {
+    const NAMES: &[&str] = &[Identity::SUBJECT.name, AltNames::DNS.name, AltNames::IPS.name, AltNames::URIS.name];
+    schema.deriving(&[Issuance::CERT_PEM.name], NAMES)
+}
 
-    fn plan(&self, draft: &mut Draft) -> Result<(), Diagnostic> {
-        identity::plan(draft)?;
-        let planned = draft.planned();
-        if planned.flag("is_ca_certificate")
-            && draft.get("subject").is_wholly_known()
-            && identity::fields(planned).is_empty()
+impl Resource<SelfSignedCert> for Tls {
+    fn plan(&self, draft: &mut Draft<SelfSignedCert>) -> Result<(), Diagnostic> {
+        Identity::plan(&mut draft.part())?;
+        if draft.is(Issuance::IS_CA_CERTIFICATE)
+            && draft.require(Identity::SUBJECT).is_ok_and(|subject| Subject::fields(&subject).is_empty())
         {
-            return Err(draft.invalid("subject", "a CA's certificate needs a subject").help("give it a `common_name`"));
+            let error = draft.invalid(Identity::SUBJECT, "a CA's certificate needs a subject");
+            return Err(error.help("give it a `common_name`"));
         }
-        let off = |name| draft.get(name).as_bool() == Some(false);
-        if planned.flag("set_authority_key_id") && off("set_subject_key_id") && off("is_ca_certificate") {
-            return Err(draft.invalid("set_authority_key_id", "`set_authority_key_id` needs `set_subject_key_id`"));
+        let (own, off) = (SelfSignedCert::SET_AUTHORITY_KEY_ID, |flag| draft.known(flag) == Some(false));
+        if draft.is(own) && off(Issuance::SET_SUBJECT_KEY_ID) && off(Issuance::IS_CA_CERTIFICATE) {
+            return Err(draft.invalid(own, "`set_authority_key_id` needs `set_subject_key_id`"));
         }
-        issue::plan(draft)
+        Issuance::plan(&mut draft.part())
     }
 
-    async fn create(&self, _ctx: &Context, planned: &Value) -> Result<Value> {
-        let planned = planned.clone();
-        compute(move || sign(&planned)).await
+    async fn create(&self, _: &Context, planned: SelfSignedCert) -> Result<SelfSignedCert> {
+        compute(move || sign(planned)).await
     }
 }
 
-fn sign(planned: &Value) -> Result<Value> {
-    let key = identity::key(planned.text("private_key_pem"))?;
-    let subject = distinguished_name(identity::fields(planned))?;
-    let object = issue::issue(planned, &subject, &AltNames::of(planned), &key, |mut builder| {
+fn sign(mut planned: SelfSignedCert) -> Result<SelfSignedCert> {
+    let (key, subject) = planned.identity.open()?;
+    planned.issuance.issue(&subject, &planned.identity.names, &key, |mut builder| {
         builder.set_issuer_name(&subject)?;
-        if planned.flag("set_authority_key_id") {
+        if planned.set_authority_key_id {
             let id = AuthorityKeyIdentifier::new().keyid(true).build(&builder.x509v3_context(None, None))?;
             builder.append_extension(id)?;
         }
         builder.sign(&key, x509::digest(&key))?;
         Ok(builder.build())
     })?;
-    Ok(object.with("key_algorithm", x509::algorithm(&key)?))
+    Ok(planned)
 }

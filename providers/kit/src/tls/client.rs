@@ -1,8 +1,6 @@
 //! The certificates and keys that users give for kprov's own TLS connections.
 
-use anyhow::{Context as _, Result};
-use kprov_contract::dynamic::Draft;
-use kprov_lang::Diagnostic;
+use kprov_contract::prelude::*;
 use reqwest::{Certificate, Identity};
 
 use super::x509::{self, Authority};
@@ -25,8 +23,27 @@ pub fn identity(cert_pem: &str, key_pem: &str) -> Result<Identity> {
     Identity::from_pem((chain + &key).as_bytes()).context("cannot use the client's certificate and key")
 }
 
-/// Checks whichever of `ca_cert_pem`, `ca_key_pem`, `client_cert_pem` and `client_key_pem` a resource has.
-pub fn check(draft: &Draft) -> Result<(), Diagnostic> {
+/// Refuses a bundle of CAs' certificates that is given and cannot be read.
+pub fn check_roots<R, V>(draft: &Draft<R>, bundle: Field<R, V>) -> Result<(), Diagnostic> {
+    judge(draft, bundle, draft.text(bundle).map(roots))
+}
+
+/// Refuses a key that is given and is not that of a CA in the bundle.
+pub fn check_authority<R, V, W>(draft: &Draft<R>, bundle: Field<R, V>, key: Field<R, W>) -> Result<(), Diagnostic> {
+    judge(draft, key, draft.text(bundle).zip(draft.text(key)).map(|(bundle, key)| Authority::new(bundle, key)))
+}
+
+/// Refuses a client's certificate and key that are given and cannot be used together.
+pub fn check_identity<R, V, W>(draft: &Draft<R>, cert: Field<R, V>, key: Field<R, W>) -> Result<(), Diagnostic> {
+    judge(draft, cert, draft.text(cert).zip(draft.text(key)).map(|(cert, key)| identity(cert, key)))
+}
+
+fn judge<R, V, T>(draft: &Draft<R>, field: Field<R, V>, outcome: Option<Result<T>>) -> Result<(), Diagnostic> {
+    outcome.transpose().map(drop).map_err(|error| draft.invalid(field, format!("invalid `{field}`: {error:#}")))
+}
+
+#[deprecated = "use `check_roots`, `check_authority` and `check_identity`"]
+pub fn check(draft: &kprov_contract::dynamic::Draft) -> Result<(), Diagnostic> {
     let text = |name| draft.get(name).as_str();
     let judge = |name, outcome: Option<Result<()>>| match outcome {
         Some(Err(error)) => Err(draft.invalid(name, format!("invalid `{name}`: {error:#}"))),

@@ -2,11 +2,12 @@
 
 use std::collections::BTreeSet;
 
+use kprov_contract::Partial;
 use kprov_lang::Value;
 use openssl::pkey::{PKey, Public};
 
+use super::signer::Signer;
 use super::{pem, x509};
-use crate::attrs::Attrs;
 
 /// The public halves of the private keys among these texts, and the certificates for those keys.
 pub fn public_parts<'a>(texts: impl Iterator<Item = &'a str> + Clone) -> BTreeSet<String> {
@@ -17,8 +18,13 @@ pub fn public_parts<'a>(texts: impl Iterator<Item = &'a str> + Clone) -> BTreeSe
     public.chain(usable.filter_map(|certificate| x509::to_pem([&certificate]).ok())).collect()
 }
 
-/// The commands that end the `tls_signer` objects' trust in the holder of these [`public_parts`].
+#[deprecated = "use `remedies`"]
 pub fn rotations<'a>(parts: &[&str], signers: impl Iterator<Item = &'a Value>) -> Vec<String> {
+    remedies(parts, signers.map(Partial::of))
+}
+
+/// The commands that end the signers' trust in the holder of these [`public_parts`].
+pub fn remedies<'a>(parts: &[&str], signers: impl Iterator<Item = Partial<'a, Signer>>) -> Vec<String> {
     let keys: Vec<_> = parts.iter().filter_map(|part| public_key(part)).collect();
     let certificates: Vec<_> = parts.iter().filter_map(|part| x509::certificate(part).ok()).collect();
     let admits = |trusted: &str| {
@@ -26,9 +32,9 @@ pub fn rotations<'a>(parts: &[&str], signers: impl Iterator<Item = &'a Value>) -
         public_key(trusted).is_some_and(|own| keys.iter().any(|key| key.public_eq(&own)))
             || x509::certificate(trusted).is_ok_and(issued)
     };
-    let (authorities, bare): (Vec<_>, Vec<_>) =
-        signers.filter(|signer| signer.texts("trusted_pems").any(admits)).partition(|signer| is_authority(signer));
-    let names = Vec::from_iter(BTreeSet::from_iter(authorities.iter().map(|signer| signer.text("name"))));
+    let admitting = signers.filter(|signer| signer.texts(Signer::TRUSTED_PEMS).any(admits));
+    let (authorities, bare): (Vec<_>, Vec<_>) = admitting.partition(|signer| Signer::is_authority(*signer));
+    let names = Vec::from_iter(BTreeSet::from_iter(authorities.iter().filter_map(|signer| signer.text(Signer::NAME))));
     let ca = (!names.is_empty()).then(|| format!("kprov rotate ca {}", names.join(" ")));
     ca.into_iter().chain((!bare.is_empty()).then(|| "kprov rotate service-account-key".into())).collect()
 }
@@ -40,7 +46,7 @@ fn public_key(text: &str) -> Option<PKey<Public>> {
     }
 }
 
-/// Whether a `tls_signer` object is a CA, and not a bare key.
+#[deprecated = "use `Signer::is_authority`"]
 pub fn is_authority(signer: &Value) -> bool {
-    signer.text("signing_public_pem").contains("BEGIN CERTIFICATE")
+    Signer::is_authority(Partial::of(signer))
 }

@@ -2,14 +2,11 @@
 
 use std::net::IpAddr;
 
-use anyhow::Result;
-use kprov_lang::Value;
+use kprov_contract::prelude::*;
 use openssl::asn1::Asn1Type;
 use openssl::nid::Nid;
 use openssl::x509::extension::SubjectAlternativeName;
 use openssl::x509::{X509, X509Extension, X509Name, X509NameRef};
-
-use crate::attrs::Attrs;
 
 pub fn distinguished_name<'a>(fields: impl IntoIterator<Item = (Nid, &'a str)>) -> Result<X509Name> {
     let mut name = X509Name::builder()?;
@@ -28,17 +25,24 @@ pub fn distinguished_name<'a>(fields: impl IntoIterator<Item = (Nid, &'a str)>) 
 }
 
 /// Subject alternative names.
-#[derive(Default)]
+#[derive(Schema, Default)]
 pub struct AltNames {
+    /// The DNS names that it is for.
+    #[schema(rename = "dns_names", optional, force_new)]
     pub dns: Vec<String>,
+    /// The IP addresses that it is for.
+    #[schema(rename = "ip_addresses", optional, force_new)]
     pub ips: Vec<String>,
+    /// The URIs that it is for.
+    #[schema(optional, force_new)]
     pub uris: Vec<String>,
 }
 
 impl AltNames {
+    #[deprecated = "read `AltNames::DNS` and `AltNames::IPS` of a `Partial`"]
     pub fn of(object: &Value) -> AltNames {
-        let list = |name| object.texts(name).map(String::from).collect();
-        AltNames { dns: list("dns_names"), ips: list("ip_addresses"), uris: list("uris") }
+        let list = |field| Partial::<AltNames>::of(object).texts(field).map(String::from).collect();
+        AltNames { dns: list(AltNames::DNS), ips: list(AltNames::IPS), uris: list(AltNames::URIS) }
     }
 
     pub fn in_certificate(certificate: &X509) -> AltNames {

@@ -2,8 +2,6 @@
 
 use anyhow::{Context as _, Result, bail};
 use jiff::{SignedDuration, Timestamp};
-use kprov_contract::dynamic::Draft;
-use kprov_lang::Value;
 use openssl::asn1::{Asn1Time, Asn1TimeRef};
 use openssl::bn::{BigNum, MsbOption};
 use openssl::ec::EcKey;
@@ -140,18 +138,6 @@ impl Authority {
         }
         builder.sign(&self.key, digest(&self.key))?;
         Ok(builder.build())
-    }
-}
-
-/// Makes it no change when an argument holds the same PEM blocks as before, saved another way.
-pub fn keep_same_pem(draft: &mut Draft, name: &str) {
-    let blocks = |value: &Value| {
-        pem::blocks(value.as_str()?).ok()?.iter().map(|block| block.der().ok()).collect::<Option<Vec<_>>>()
-    };
-    if let Some(prior) = draft.prior.filter(|_| draft.changes(name))
-        && blocks(draft.get(name)).is_some_and(|now| Some(now) == blocks(prior.attr(name)))
-    {
-        draft.keep_prior(name);
     }
 }
 
