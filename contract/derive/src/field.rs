@@ -107,7 +107,8 @@ impl Field {
             let own = quote!(<#ty as c::Attribute>::ty());
             let written = self.written_type.as_ref().map_or(own, |text| quote!(c::lang::Type::of(#text)));
             let attr = quote!(c::Attr { required: #required, ..c::Attr::optional(#name, #written, #doc) });
-            quote!(<#ty as c::Attribute>::refine(#attr))
+            // What a type implies, such as its choices, is about what users may write.
+            if self.is_output() { attr } else { quote!(<#ty as c::Attribute>::refine(#attr)) }
         };
         let (configurable, quotable) = (!self.is_output(), self.quotable.is_present());
         let sources = self.derived_from.iter().flat_map(|all| all.iter());
