@@ -2,9 +2,10 @@
 
 mod binaries;
 mod codes;
-mod daemon;
+pub mod daemon;
 pub mod etcd;
 pub mod kubernetes;
+pub mod version;
 
 use std::sync::Arc;
 

@@ -3,6 +3,7 @@
 mod backend;
 mod check;
 mod foresee;
+mod objects;
 mod owners;
 mod record;
 mod refresh;
@@ -21,6 +22,8 @@ use kprov_contract::{Observed, Outlook, Provider, ReadRequest};
 use kprov_kit::dns::pruning;
 use kprov_lang::Diagnostic;
 use kprov_ssh::Pool;
+
+pub use objects::{Record, Tsig, Zone};
 
 pub struct Dns {
     pool: Arc<Pool>,

@@ -13,22 +13,30 @@ pub struct Credentials {
 }
 
 impl Credentials {
-    /// From a cluster's `ca_cert_pem`, with its `client_cert_pem` and `client_key_pem` or else a
-    /// certificate for `groups` that its `ca_key_pem` signs now.
+    /// With a certificate for `groups`, which the key of one of the CAs signs now.
+    pub fn signed(ca_cert_pem: &str, ca_key_pem: &str, groups: &[&str]) -> Result<Credentials> {
+        let (roots, minted) = (roots(ca_cert_pem)?, mint_client_cert(ca_cert_pem, ca_key_pem, "kprov", groups)?);
+        Ok(Credentials { roots, identity: client::identity(&minted.cert_pem, &minted.key_pem)? })
+    }
+
+    pub fn given(ca_cert_pem: &str, cert_pem: &str, key_pem: &str) -> Result<Credentials> {
+        Ok(Credentials { roots: roots(ca_cert_pem)?, identity: client::identity(cert_pem, key_pem)? })
+    }
+
+    #[deprecated = "use Credentials::signed or Credentials::given"]
     pub fn of(cluster: &Value, groups: &[&str]) -> Result<Credentials> {
         let bundle = cluster.text("ca_cert_pem");
-        let roots = client::roots(bundle).context("cannot read `ca_cert_pem`")?;
-        let identity = match cluster.attr("ca_key_pem").as_str() {
-            Some(key) => {
-                let minted = mint_client_cert(bundle, key, "kprov", groups)?;
-                client::identity(&minted.cert_pem, &minted.key_pem)?
-            }
-            None => client::identity(cluster.text("client_cert_pem"), cluster.text("client_key_pem"))?,
-        };
-        Ok(Credentials { roots, identity })
+        match cluster.attr("ca_key_pem").as_str() {
+            Some(key) => Credentials::signed(bundle, key, groups),
+            None => Credentials::given(bundle, cluster.text("client_cert_pem"), cluster.text("client_key_pem")),
+        }
     }
 
     pub fn client(&self, builder: ClientBuilder) -> Result<reqwest::Client> {
         Ok(builder.tls_certs_only(self.roots.clone()).identity(self.identity.clone()).http1_only().build()?)
     }
+}
+
+fn roots(bundle: &str) -> Result<Vec<Certificate>> {
+    client::roots(bundle).context("cannot read `ca_cert_pem`")
 }

@@ -2,6 +2,7 @@
 
 mod credentials;
 pub mod metrics;
+mod step;
 mod units;
 
 use anyhow::Result;
@@ -14,26 +15,32 @@ use kprov_lang::{Diagnostic, Type, Value};
 use kprov_ssh::unit_name;
 
 pub use credentials::Credentials;
+pub use step::Step;
 pub use units::Daemon;
 
 /// The `name` of the object that a reference attribute names, if it is known.
+#[deprecated = "use Draft::related"]
 pub fn related_name(draft: &Draft, attribute: &str) -> Option<String> {
     Some(draft.related.named(attribute)?.attr("name").as_str()?.to_owned())
 }
 
+#[deprecated = "declare it as etcd::Member does"]
 pub fn host_attribute() -> Attr {
     Attr::required("host", Type::String, "The `id` of the node's `ssh_host`.").refers_to("ssh_host").force_new()
 }
 
+#[deprecated = "declare it as etcd::Member does"]
 pub fn service_attribute(default: &'static str) -> Attr {
     Attr::optional("service", Type::String, "The systemd unit that runs it.").default(default)
 }
 
+#[deprecated = "declare it"]
 pub fn units_attribute() -> Attr {
     Attr::optional("units", Type::list(Type::String), "Units on the host that must run too, the lowest first.")
 }
 
 /// The arguments that [`plan_step`] reads.
+#[deprecated = "flatten Step"]
 pub fn step_attributes() -> [Attr; 3] {
     [
         Attr::optional("needs", Type::list(Type::String), "Facts that must be true first."),
@@ -42,6 +49,7 @@ pub fn step_attributes() -> [Attr; 3] {
     ]
 }
 
+#[deprecated = "use Step::plan"]
 pub fn plan_step(draft: &mut Draft) -> Result<(), Diagnostic> {
     duration::validate(draft, "timeout")?;
     for fact in draft.facts("needs")? {
@@ -54,6 +62,7 @@ pub fn plan_step(draft: &mut Draft) -> Result<(), Diagnostic> {
 }
 
 /// Plans a gate that runs again whenever one of its units is restarted or its machine is rebooted.
+#[deprecated = "use Step::plan_gate, and flatten crate::version::Pinned, which validates itself"]
 pub fn plan_gate(draft: &mut Draft) -> Result<(), Diagnostic> {
     plan_step(draft)?;
     version::validate(draft)?;
@@ -71,6 +80,7 @@ pub fn plan_gate(draft: &mut Draft) -> Result<(), Diagnostic> {
 }
 
 /// The fact that the object's `service` runs on `host`.
+#[deprecated = "use facts::service"]
 pub fn service_fact(host: &Value, object: &Value) -> Option<Fact> {
     Some(facts::service(host.attr("name").as_str()?, &unit_name(object.attr("service").as_str()?)))
 }

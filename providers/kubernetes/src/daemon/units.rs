@@ -30,15 +30,27 @@ pub struct Daemon {
 }
 
 impl Daemon {
-    /// From an object's `host`, `service` and `units`.
-    pub fn of(pool: &Pool, ctx: &Context, object: &Value) -> Result<Daemon> {
-        let (host, unit) = (pool.host_untyped(ctx, object.text("host"))?, unit_name(object.text("service")));
-        let mut units: Vec<_> = object.texts("units").map(unit_name).collect();
+    pub fn new(host: Host, service: &str, units: &[String]) -> Daemon {
+        let (unit, mut units) = (unit_name(service), Vec::from_iter(units.iter().map(|unit| unit_name(unit))));
         if !units.contains(&unit) {
             units.push(unit.clone());
         }
         let (restarts_at_first, suspect) = Default::default();
-        Ok(Daemon { host, unit, units, proof: Duration::ZERO, restarts_at_first, suspect })
+        Daemon { host, unit, units, proof: Duration::ZERO, restarts_at_first, suspect }
+    }
+
+    #[deprecated = "use Daemon::new"]
+    pub fn of(pool: &Pool, ctx: &Context, object: &Value) -> Result<Daemon> {
+        let units: Vec<_> = object.texts("units").map(str::to_owned).collect();
+        Ok(Daemon::new(pool.host(ctx, &kprov_contract::Ref::new(object.text("host")))?, object.text("service"), &units))
+    }
+
+    #[deprecated = "use Daemon::wait"]
+    pub async fn wait_for<T, F>(&self, ctx: &Context, what: &str, gate: &Value, look: impl Fn() -> F) -> Result<T>
+    where
+        F: Future<Output = Result<T>>,
+    {
+        self.wait(ctx, what, duration::of(gate, "timeout")?, look).await
     }
 
     /// Trusts no process until it has run for this long.
@@ -79,7 +91,7 @@ impl Daemon {
     }
 
     /// Waits until the units run and `look` is ready. An error from `look` means "not yet".
-    pub async fn wait_for<T, F>(&self, ctx: &Context, what: &str, gate: &Value, look: impl Fn() -> F) -> Result<T>
+    pub async fn wait<T, F>(&self, ctx: &Context, what: &str, timeout: Duration, look: impl Fn() -> F) -> Result<T>
     where
         F: Future<Output = Result<T>>,
     {
@@ -89,7 +101,7 @@ impl Daemon {
                 Poll::Pending(seen) => Poll::Pending(seen),
             })
         };
-        match ctx.wait_for(what, duration::of(gate, "timeout")?, poll).await {
+        match ctx.wait_for(what, timeout, poll).await {
             Err(error) => Err(self.with_log(error).await),
             outcome => outcome,
         }

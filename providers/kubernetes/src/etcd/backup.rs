@@ -171,7 +171,7 @@ impl Backup {
             // The plan cannot see this for itself, once the members are forgotten.
             if let Some((found, member)) = edition::latest(&survey).filter(|(found, _)| *found > state.edition) {
                 if !waivers.contains(&STALE_STATE.waiver(name)) {
-                    edition::judge(&ctx, &cluster.attributes, member, found, state.edition)?;
+                    edition::judge(&ctx, name, member, found, state.edition)?;
                 }
                 state.edition = found;
             }

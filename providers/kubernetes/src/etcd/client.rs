@@ -1,10 +1,8 @@
 //! One member's v3 API, through its JSON gateway.
 
-use std::time::Duration;
-
-use anyhow::{Context as _, Result, anyhow, bail, ensure};
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD as BASE64;
+use kprov_contract::prelude::*;
 use kprov_ssh::Dialer;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Deserializer};
@@ -31,6 +29,16 @@ impl Id {
 impl std::fmt::Display for Id {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "{:x}", self.0)
+    }
+}
+
+impl Text for Id {
+    fn parse(text: &str) -> Result<Id, Diagnostic> {
+        Id::from_hex(text).ok_or_else(|| Diagnostic::error(format!("{text:?} is not an etcd ID")))
+    }
+
+    fn text(&self) -> Str {
+        self.to_string().into()
     }
 }
 

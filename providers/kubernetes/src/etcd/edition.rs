@@ -20,12 +20,11 @@ pub fn latest(survey: &Survey) -> Option<(u64, &str)> {
     editions.max()
 }
 
-/// Fails if `member` has seen a later edition than the state's `own`.
-pub fn judge(ctx: &Context, cluster: &Value, member: &str, found: u64, own: u64) -> Result<(), Diagnostic> {
+/// Fails if `member` has seen a later edition of the cluster `name` than the state's `own`.
+pub fn judge(ctx: &Context, name: &str, member: &str, found: u64, own: u64) -> Result<(), Diagnostic> {
     if found <= own {
         return Ok(());
     }
-    let name = cluster.text("name");
     let message = format!(
         "this state is older than the cluster {name}: it knows of {own} applies, and {member} has seen {found}"
     );
@@ -35,7 +34,7 @@ pub fn judge(ctx: &Context, cluster: &Value, member: &str, found: u64, own: u64)
 }
 
 /// A host that cannot be reached keeps its older mark, which refuses no state that it should take.
-pub async fn mark(session: &Session, ctx: &Context, edition: u64) -> Result<()> {
+pub(super) async fn mark(session: &Session, ctx: &Context, edition: u64) -> Result<()> {
     session.memory().edition = edition;
     for cluster in ctx.objects_untyped(CLUSTER) {
         let cluster = &cluster.attributes;
@@ -49,7 +48,7 @@ pub async fn mark(session: &Session, ctx: &Context, edition: u64) -> Result<()> 
                 return Ok(());
             };
             let Ok(found) = disk::inspect(&host, &join).await else { return Ok(()) };
-            judge(ctx, cluster, join.text("name"), found.edition.unwrap_or_default(), edition)?;
+            judge(ctx, cluster.text("name"), join.text("name"), found.edition.unwrap_or_default(), edition)?;
             disk::mark_edition(&host, &join, edition).await.ok();
             Ok::<(), Diagnostic>(())
         };

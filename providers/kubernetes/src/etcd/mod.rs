@@ -4,10 +4,11 @@ mod backup;
 mod client;
 mod cluster;
 mod disk;
-mod edition;
+pub mod edition;
 mod join;
 mod member;
 mod membership;
+mod objects;
 mod outlook;
 mod quorum;
 mod rollout;
@@ -31,8 +32,11 @@ use kprov_state::Unit;
 
 pub use backup::Backup;
 pub use backup::RESTORED;
+pub use client::{Id, verify_snapshot};
 pub use membership::{describe as describe_alarm, is_alarmed, remedy as alarm_remedy};
+pub use objects::{Cluster, Join, Member, Membership, Snapshot};
 use session::Session;
+pub use snapshot::take as take_snapshot;
 use survey::Survey;
 
 const CLUSTER: &str = "etcd_cluster";

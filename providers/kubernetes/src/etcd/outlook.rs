@@ -23,7 +23,7 @@ pub fn foresee(session: &Session, outlook: &Outlook) {
         let Some(survey) = session.memory().surveys.get(id).cloned() else { continue };
         let ctx = outlook.context(at);
         if let Some((found, member)) = edition::latest(&survey).filter(|(found, _)| *found > ctx.edition()) {
-            if let Err(stale) = edition::judge(&ctx, cluster, member, found, ctx.edition()) {
+            if let Err(stale) = edition::judge(&ctx, cluster.text("name"), member, found, ctx.edition()) {
                 outlook.report(at, stale);
                 continue;
             }

@@ -24,7 +24,7 @@ pub(super) const UNFINISHED_RESTORE: &str =
     "a restore was left unfinished; run `kprov restore` again, with the same file";
 
 /// From a member that has caught up, so that it holds every write acknowledged so far.
-pub(super) async fn take(pool: &Pool, ctx: &Context, cluster: &str) -> Result<Vec<u8>> {
+pub async fn take(pool: &Pool, ctx: &Context, cluster: &str) -> Result<Vec<u8>> {
     Survey::take(pool, ctx, cluster).await?.healthy(None)?.client.snapshot().await
 }
 

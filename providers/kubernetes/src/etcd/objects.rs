@@ -1,0 +1,146 @@
+//! The resource types of the `etcd` provider, and how its objects find each other in state.
+
+use kprov_contract::prelude::*;
+use kprov_ssh::SshHost;
+
+use super::client::Id;
+use crate::daemon::Step;
+use crate::version::Pinned;
+
+/// An etcd cluster and its data. Replacing it founds a new, empty cluster.
+#[derive(Schema, Clone)]
+#[schema(resource = "etcd_cluster", role = Container)]
+pub struct Cluster {
+    /// Its name in facts and messages.
+    pub name: String,
+    /// The peer URL of each member, by name.
+    pub members: BTreeMap<String, String>,
+    /// The domain whose SRV records list the founders.
+    pub discovery_srv: Option<String>,
+    /// The suffix of the SRV service's name.
+    pub discovery_srv_name: Option<String>,
+    /// The CAs that members' certificates may come from.
+    pub ca_cert_pem: Str,
+    /// The key of one of them, to sign kprov's own certificate.
+    #[schema(sensitive)]
+    pub ca_key_pem: Str,
+    /// `members`, as it was when the first of them was set up.
+    #[schema(derived_from(members))]
+    pub founders: Computed<BTreeMap<String, String>>,
+    /// The digest of the snapshot it was last restored from.
+    pub restored_from: Computed<String>,
+    /// Names this cluster for its whole life.
+    pub id: Computed<String>,
+}
+
+/// A node's entry into an etcd cluster, as a founder or as a learner. Any member that ran there is removed and stopped,
+/// and its data moved aside.
+#[derive(Schema, Clone)]
+#[schema(resource = "etcd_join")]
+pub struct Join {
+    /// The `id` of the `etcd_cluster`.
+    #[schema(lives_in)]
+    pub cluster: Ref<Cluster>,
+    /// The `id` of the node's `ssh_host`.
+    #[schema(force_new)]
+    pub host: Ref<SshHost>,
+    /// The member's name.
+    #[schema(force_new)]
+    pub name: String,
+    /// Where other members reach it.
+    #[schema(force_new)]
+    pub peer_url: String,
+    /// Where kprov reaches it, from its own host.
+    pub client_url: String,
+    /// Its data directory.
+    #[schema(default = "/var/lib/etcd", force_new)]
+    pub data_dir: String,
+    /// The systemd unit that runs it.
+    #[schema(default = "etcd.service")]
+    pub service: String,
+    /// That program on the host, for restores.
+    #[schema(default = "etcdutl")]
+    pub etcdutl: String,
+    /// The text of the unit's `EnvironmentFile`.
+    #[schema(derived_from(name, peer_url))]
+    pub environment: Computed<String>,
+    /// Whether it founds the cluster, instead of joining it.
+    pub founder: Computed<bool>,
+    /// The ID that etcd gave it, unless it is a founder.
+    pub member_id: Computed<Id>,
+    /// Names this join.
+    pub id: Computed<String>,
+    #[schema(flatten)]
+    pub step: Step,
+}
+
+/// A healthy etcd voter. It waits for the member and promotes it; a learner that never starts is removed again, and a
+/// member that hangs is restarted. Deleting it moves leadership away and removes the member.
+#[derive(Schema, Clone)]
+#[schema(resource = "etcd_member", role = Gate { rank: 0 })]
+pub struct Member {
+    /// The `id` of the `etcd_cluster`.
+    #[schema(lives_in)]
+    pub cluster: Ref<Cluster>,
+    /// The `id` of the node's `ssh_host`.
+    #[schema(force_new)]
+    pub host: Ref<SshHost>,
+    /// The `id` of the member's `etcd_join`.
+    #[schema(force_new)]
+    pub join: String,
+    /// The member's name.
+    #[schema(force_new)]
+    pub name: String,
+    /// The systemd unit that runs it.
+    #[schema(default = "etcd.service")]
+    pub service: String,
+    /// How long its process must have run.
+    pub stay_up: Option<Duration>,
+    #[schema(flatten)]
+    pub pinned: Pinned,
+    /// True while its unit is active and it answers nothing.
+    pub hangs: Computed<bool>,
+    /// etcd's ID for the member, in hex.
+    pub member_id: Computed<Id>,
+    /// etcd's ID for the cluster, in hex.
+    pub cluster_id: Computed<Id>,
+    #[schema(flatten)]
+    pub step: Step,
+}
+
+/// Records that an etcd cluster was founded, so that empty disks never found it again even after every member is lost.
+/// It reports members that the configuration lacks, and removes them if quorum allows. It reports alarms, and clears
+/// `NOSPACE` once every member has room again.
+#[derive(Schema, Clone)]
+#[schema(resource = "etcd_membership")]
+pub struct Membership {
+    /// The `id` of the `etcd_cluster`.
+    #[schema(lives_in)]
+    pub cluster: Ref<Cluster>,
+    /// etcd's ID for the cluster, in hex.
+    pub cluster_id: Computed<Id>,
+    /// The alarm that keeps it from taking writes, if there is one.
+    pub alarm: Computed<String>,
+    #[schema(flatten)]
+    pub step: Step,
+}
+
+/// Saves etcd's data before a risky change, such as an upgrade. Creating it saves nothing, and deleting it keeps the
+/// files.
+#[derive(Schema, Clone)]
+#[schema(resource = "etcd_snapshot")]
+pub struct Snapshot {
+    /// The `id` of the `etcd_cluster`.
+    #[schema(lives_in)]
+    pub cluster: Ref<Cluster>,
+    /// A snapshot is taken whenever these change.
+    pub triggers: BTreeMap<String, String>,
+    /// Where snapshots go, on this machine.
+    #[schema(default = "snapshots")]
+    pub directory: String,
+    /// The last snapshot, which `kprov restore` accepts.
+    #[schema(derived_from(directory))]
+    pub path: Computed<String>,
+    #[schema(flatten)]
+    pub step: Step,
+}
