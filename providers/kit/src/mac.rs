@@ -1,8 +1,6 @@
 //! Hardware addresses.
 
-use anyhow::{Result, ensure};
-use kprov_contract::dynamic::Draft;
-use kprov_lang::Diagnostic;
+use kprov_contract::prelude::*;
 
 /// The lower-case colon form of an address written with colons, hyphens, dots or nothing.
 pub fn normalize_mac(text: &str) -> Result<String> {
@@ -17,14 +15,19 @@ pub fn normalize_mac(text: &str) -> Result<String> {
     Ok(bytes.iter().map(|byte| format!("{byte:02x}")).collect::<Vec<_>>().join(":"))
 }
 
-/// The argument `mac` in its usual form, if it is known. Spelling it another way is no change.
-pub fn plan_mac(draft: &mut Draft) -> Result<Option<String>, Diagnostic> {
-    let mac = draft.get("mac").as_str().map(normalize_mac).transpose();
-    let mac = mac.map_err(|error| draft.invalid("mac", error.to_string()))?;
-    if mac.is_some() && mac == draft.prior.and_then(|prior| normalize_mac(prior.attr("mac").as_str()?).ok()) {
-        draft.keep_prior("mac");
+/// An argument in its usual form, if it is known. Spelling it another way is no change.
+pub fn plan<R>(draft: &mut Draft<R>, field: Field<R, String>) -> Result<Option<String>, Diagnostic> {
+    let mac = draft.text(field).map(normalize_mac).transpose();
+    let mac = mac.map_err(|error| draft.invalid(field, error.to_string()))?;
+    if mac.is_some() && mac == draft.prior().and_then(|prior| normalize_mac(prior.text(field)?).ok()) {
+        draft.keep_prior(field);
     }
     Ok(mac)
+}
+
+#[deprecated = "use `mac::plan`"]
+pub fn plan_mac(draft: &mut kprov_contract::dynamic::Draft) -> Result<Option<String>, Diagnostic> {
+    plan(&mut Draft::<()>::of(draft), Field::new("mac", None))
 }
 
 #[cfg(test)]
