@@ -1,41 +1,11 @@
 //! Parses arguments as Terraform spells them.
 
-use std::collections::BTreeSet;
 use std::ffi::OsString;
-use std::path::PathBuf;
-
-use clap::{CommandFactory, Parser};
-
-use crate::commands::Command;
-
-#[derive(Parser)]
-#[command(name = "kprov", about, version, args_override_self = true)]
-#[command(after_help = "Long flags take one dash or two: -auto-approve is --auto-approve.")]
-pub struct Arguments {
-    /// Work in this directory
-    #[arg(long, global = true, value_name = "DIR")]
-    pub chdir: Option<PathBuf>,
-
-    /// Print no colours, as NO_COLOR also asks
-    #[arg(long, global = true)]
-    pub no_color: bool,
-
-    #[command(subcommand)]
-    pub command: Command,
-}
-
-impl Arguments {
-    pub fn from_process() -> Result<Arguments, clap::Error> {
-        Arguments::try_parse_from(normalise(std::env::args_os()))
-    }
-}
 
 /// Gives long flags two dashes, and reads `-switch=true` and `-switch=false` as Go programs do.
 /// A flag's separate value, and everything after `--`, stay as they are.
-fn normalise(arguments: impl IntoIterator<Item = OsString>) -> Vec<OsString> {
-    let root = Arguments::command();
-    let mut command = &root;
-    let mut arguments = arguments.into_iter();
+pub fn normalise(root: &clap::Command, mut arguments: impl Iterator<Item = OsString>) -> Vec<OsString> {
+    let mut command = root;
     let mut normal: Vec<OsString> = arguments.next().into_iter().collect();
     while let Some(argument) = arguments.next() {
         let text = argument.to_str().unwrap_or_default();
@@ -70,10 +40,4 @@ fn normalise(arguments: impl IntoIterator<Item = OsString>) -> Vec<OsString> {
 pub fn on_by_default(flag: clap::Arg) -> clap::Arg {
     let flag = flag.action(clap::ArgAction::Set).value_name("BOOL").hide_possible_values(true).required(false);
     flag.num_args(0..=1).require_equals(true).default_value("true").default_missing_value("true")
-}
-
-/// The names of the long flags of a command and of all its verbs.
-pub fn long_flags(command: &clap::Command) -> BTreeSet<&str> {
-    let own = command.get_arguments().filter_map(clap::Arg::get_long);
-    own.chain(command.get_subcommands().flat_map(long_flags)).collect()
 }

@@ -1,15 +1,13 @@
 //! Fetches the modules whose sources are git repositories.
 
-use std::collections::BTreeSet;
 use std::fs;
-use std::path::Path;
 use std::process::{Command, Stdio};
 
-use anyhow::{Context, Result, ensure};
 use kprov_kit::atomic::found;
 use kprov_planner::GitSource;
 
-use crate::{session, terminal, workdir};
+use crate::prelude::*;
+use crate::session;
 
 /// Fetches what is missing, or with `upgrade` everything. A fetched module may call for others.
 pub fn fetch_modules(upgrade: bool) -> Result<()> {
@@ -21,7 +19,7 @@ pub fn fetch_modules(upgrade: bool) -> Result<()> {
             return Ok(());
         }
         for source in sources {
-            say!("Fetching {}", terminal::one_line(&source.to_string()));
+            say!("Fetching {}", one_line(&source.to_string()));
             fetch(&source).with_context(|| format!("cannot fetch {source}"))?;
         }
     }
@@ -70,6 +68,6 @@ fn git(source: &GitSource, dir: &Path, arguments: &[&str]) -> Result<String> {
     let output = command.args(arguments).current_dir(dir).stdin(Stdio::null()).output();
     let output = output.context("cannot run git; install it")?;
     let complaint = String::from_utf8_lossy(&output.stderr).replace(source.credentials().unwrap_or_default(), "");
-    ensure!(output.status.success(), "{}", terminal::printable(complaint.trim()));
+    ensure!(output.status.success(), "{}", printable(complaint.trim()));
     Ok(String::from_utf8_lossy(&output.stdout).into_owned())
 }

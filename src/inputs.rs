@@ -2,12 +2,12 @@
 
 use std::fs;
 use std::io::Read;
-use std::path::PathBuf;
 
-use anyhow::{Context, Result};
 use clap::{Arg, ArgAction, ArgMatches, value_parser};
 use kprov_lang::limits::FILE_BYTES;
 use kprov_planner::Input;
+
+use crate::prelude::*;
 
 /// `-var` and `-var-file`, in the order that they were given.
 #[derive(Default)]
@@ -51,6 +51,10 @@ impl Variables {
         }
         Ok(inputs)
     }
+}
+
+pub fn is_source(path: &Path) -> bool {
+    [".tf", ".tofu", ".tfvars"].iter().any(|suffix| path.to_string_lossy().to_lowercase().ends_with(suffix))
 }
 
 /// Stops just past the size that the parser refuses.

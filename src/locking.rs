@@ -1,18 +1,15 @@
 //! Taking the state's lock.
 
-use std::path::Path;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, ensure};
 use jiff::SignedDuration;
-use kprov_lang::Diagnostic;
-use kprov_planner::CancellationToken;
-use kprov_state::{Condition, Keys, Location, Store};
+use kprov_state::workdir::traces;
+use kprov_state::{Location, Locked};
 
 use crate::arguments::on_by_default;
-use crate::backend::Choice;
+use crate::prelude::*;
 use crate::view::View;
-use crate::{plain_text, session, traces};
+use crate::{session, signals};
 
 #[derive(clap::Args)]
 #[command(mut_arg("lock", on_by_default))]
@@ -32,30 +29,30 @@ fn duration(text: &str) -> Result<Duration, &'static str> {
 }
 
 /// Who wants the lock, for showing and ending a wait.
-pub struct Asker<'a> {
-    pub operation: &'a str,
-    pub view: View,
-    pub stop: &'a CancellationToken,
+pub struct Asker {
+    operation: &'static str,
+    view: View,
+    pub stop: CancellationToken,
+}
+
+impl Asker {
+    /// From now on, a signal cancels `stop` in place of ending the process.
+    pub fn new(operation: &'static str, view: View) -> Result<Asker> {
+        Ok(Asker { operation, view, stop: signals::stop_on_signal()? })
+    }
 }
 
 impl Locking {
-    /// The working directory's state, to be changed.
-    pub fn open(&self, asker: &Asker) -> Result<Store> {
-        self.open_even(Condition::Whole, asker)
-    }
-
-    /// Like `open`, for a command that can deal with a state in a worse condition.
-    pub fn open_even(&self, worst: Condition, asker: &Asker) -> Result<Store> {
-        let choice = Choice::configured()?;
-        choice.check_unmoved()?;
-        let store = self.open_at(&choice.location(), worst, asker)?;
-        choice.remember()?;
-        Ok(store)
+    /// The working directory's state, to be changed by a command that can deal with the condition `worst`.
+    pub fn open(&self, worst: Condition, asker: &Asker) -> Result<Store> {
+        let choice = session::choice()?;
+        let store = self.open_at(&choice.location()?, worst, asker)?;
+        choice.remember().map(|()| store)
     }
 
     /// The working directory's state, to be compared with the world.
     pub fn open_to_read(&self, asker: &Asker) -> Result<Store> {
-        let store = if self.lock { self.open_even(Condition::Older, asker)? } else { session::unchecked()? };
+        let store = if self.lock { self.open(Condition::Older, asker)? } else { session::unchecked()? };
         session::check_readable(&store, &[Condition::Older], asker.view).map(|()| store)
     }
 
@@ -65,21 +62,20 @@ impl Locking {
             "kprov never changes state without its lock; remove -lock=false, or see `kprov force-unlock`"
         );
         let (start, mut told) = (Instant::now(), false);
-        let mut store =
-            Store::locked(Path::new("."), location, Keys::from_environment()?, worst, asker.operation, |locked| {
-                let waits = start.elapsed() < self.lock_timeout && !asker.stop.is_cancelled();
-                if waits && !std::mem::replace(&mut told, true) {
-                    let holder = locked.holder.as_ref().map_or("another run".into(), ToString::to_string);
-                    asker
-                        .view
-                        .diagnostics(&[Diagnostic::warning(format!("waiting for the state, locked by {holder}"))]);
-                }
-                waits
-            })?;
+        let keep_waiting = |locked: &Locked| {
+            let waits = start.elapsed() < self.lock_timeout && !asker.stop.is_cancelled();
+            if waits && !std::mem::replace(&mut told, true) {
+                let holder = locked.holder.as_ref().map_or("another run".into(), ToString::to_string);
+                asker.view.diagnostics(&[Diagnostic::warning(format!("waiting for the state, locked by {holder}"))]);
+            }
+            waits
+        };
+        let keys = Keys::from_environment()?;
+        let mut store = Store::locked(Path::new("."), location, keys, worst, asker.operation, keep_waiting)?;
         if worst == Condition::Whole {
             traces::check(&store)?;
             if store.gains_key() {
-                plain_text::warn(&mut store, asker.view)?;
+                asker.view.diagnostics(&workdir::plain_copies(&mut store)?);
             }
         }
         traces::note(&store);

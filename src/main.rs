@@ -4,30 +4,30 @@
 mod terminal;
 
 mod arguments;
-mod backend;
 mod commands;
+mod exit;
+mod flags;
 mod git;
 mod inputs;
+mod job;
 mod locking;
-mod migration;
 mod new_files;
-mod plain_text;
+mod prelude;
 mod progress;
 mod render;
 mod session;
 mod signals;
 mod starter;
 mod timeline;
-mod traces;
 mod view;
-mod workdir;
 
 use std::process::ExitCode;
 
 use anyhow::Context;
+use clap::{CommandFactory, Parser};
 
-use crate::arguments::Arguments;
-use crate::commands::Exit;
+use crate::commands::Arguments;
+use crate::exit::Exit;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -37,7 +37,7 @@ const STACK_BYTES: usize = 256 << 20;
 
 fn main() -> ExitCode {
     kprov_kit::init();
-    let exit = match Arguments::from_process() {
+    let exit = match Arguments::try_parse_from(arguments::normalise(&Arguments::command(), std::env::args_os())) {
         Ok(arguments) => {
             let worker = std::thread::Builder::new().name("kprov".into()).stack_size(STACK_BYTES);
             worker.spawn(|| run(arguments)).expect("a thread can start").join().unwrap_or(Exit::Failure)

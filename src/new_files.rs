@@ -2,10 +2,10 @@
 
 use std::fs::{self, File};
 use std::io::{self, Write};
-use std::path::Path;
 
-use anyhow::{Context, Result};
 use kprov_planner::FileSet;
+
+use crate::prelude::*;
 
 pub fn create(files: &FileSet) -> Result<()> {
     files

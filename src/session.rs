@@ -1,15 +1,14 @@
 //! What commands share: the async runtime, the engine and the state.
 
-use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
-use anyhow::{Context, Result};
 use kprov_cluster::diagnosis::Subject;
-use kprov_planner::{CancellationToken, Engine, Events, Options, Plan, SavedPlan};
-use kprov_state::{Condition, Keys, PlanFile, State, Store};
+use kprov_planner::{Events, SavedPlan};
+use kprov_state::workdir::Choice;
+use kprov_state::{Location, PlanFile};
 use tokio::runtime::Runtime;
 
-use crate::inputs::Variables;
+use crate::prelude::*;
 use crate::view::View;
 
 /// Never dropped, so that exiting doesn't wait for a call that is blocked on a dead host.
@@ -41,16 +40,19 @@ pub fn console_engine() -> Result<Engine> {
     Ok(Engine::for_expressions(dir()?, kprov_cluster::registry(), RUNTIME.handle().clone())?)
 }
 
-/// A plan from state alone, for commands that explain the graph.
-pub fn unrefreshed_plan(variables: &Variables, options: Options) -> Result<Plan> {
-    let options = Options { inputs: variables.gather()?, skip_refresh: true, ..options };
-    Ok(quiet_engine()?.plan(&read_state()?, &options)?)
-}
-
 /// The cluster that the state describes, read without the lock.
 pub fn subject() -> Result<Subject> {
     let state = read_state()?;
     Ok(Subject::new(quiet_engine()?.world(&state), state)?)
+}
+
+pub fn choice() -> Result<Choice> {
+    Choice::of(kprov_planner::backend(&dir()?)?)
+}
+
+/// Where the state is, for every command but `init`.
+pub fn location() -> Result<Location> {
+    choice()?.location()
 }
 
 pub fn read_state() -> Result<State> {
@@ -63,11 +65,11 @@ pub fn read_state() -> Result<State> {
 
 /// The working directory's state without its lock, for [`check_readable`] to judge.
 pub fn unchecked() -> Result<Store> {
-    Store::unlocked(Path::new("."), &crate::backend::location()?, Keys::from_environment()?, Condition::Swapped)
+    Store::unlocked(Path::new("."), &location()?, Keys::from_environment()?, Condition::Swapped)
 }
 
 /// Fails unless the state is whole, or in one of these conditions, which is then a warning.
 pub fn check_readable(store: &Store, conditions: &[Condition], view: View) -> Result<()> {
     view.diagnostics(store.tolerate(conditions)?.as_slice());
-    crate::traces::check(store)
+    workdir::traces::check(store)
 }

@@ -1,9 +1,8 @@
 //! Stopping in good order when asked to, or when the terminal goes away.
 
-use anyhow::Result;
-use kprov_planner::CancellationToken;
 use tokio::signal::unix::{SignalKind, signal};
 
+use crate::prelude::*;
 use crate::session::RUNTIME;
 use crate::terminal::complain;
 

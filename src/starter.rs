@@ -1,9 +1,9 @@
 //! Each platform's first configuration: its example, under the user's name for the cluster.
 
-use std::path::Path;
-
 use kprov_planner::FileSet;
 use kprov_templates::Platform;
+
+use crate::prelude::*;
 
 const IGNORED: [&str; 7] = [
     "# These hold the cluster's keys: state, saved plans, the kubeconfig, snapshots and backups.",

@@ -24,6 +24,10 @@ pub fn print(text: &str) {
     }
 }
 
+pub fn tell(line: &str) {
+    say!("{line}");
+}
+
 /// Writes a line to standard error.
 pub fn complain(text: &str) {
     let _ = io::stderr().write_all(format!("{text}\n").as_bytes());

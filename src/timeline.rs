@@ -1,19 +1,14 @@
 //! When each step of the last apply ran, and which chain of them decided how long it took.
 
-use std::collections::HashMap;
 use std::time::Instant;
 
-use kprov_planner::{Event, Node, ObjectKey, Operation, Plan};
-use petgraph::Direction::Incoming;
-use petgraph::algo::toposort;
-use petgraph::graph::NodeIndex;
-use petgraph::visit::{EdgeFiltered, EdgeRef};
+use kprov_planner::why::{change_of, critical_path};
+use kprov_planner::{Event, Node, Operation};
 use serde::{Deserialize, Serialize};
 
-use crate::progress::verbs;
-use crate::render::graph::{change_of, step_name, unit_name};
-use crate::terminal::one_line;
-use crate::workdir;
+use crate::prelude::*;
+use crate::render::graph::{step_name, unit_name};
+use crate::render::verbs;
 
 const FILE: &str = "timeline.json";
 
@@ -63,7 +58,7 @@ impl Recorder {
     }
 
     /// Keeps the timeline for `kprov graph`, unless no step ran.
-    pub fn save(&self, plan: &Plan) -> anyhow::Result<()> {
+    pub fn save(&self, plan: &Plan) -> Result<()> {
         let Some(zero) = self.0.values().map(|timing| timing.start).min() else { return Ok(()) };
         let (mut spans, mut span_at) = (Vec::new(), HashMap::new());
         for at in plan.graph.node_indices() {
@@ -81,40 +76,15 @@ impl Recorder {
                 failed: timing.failed,
             });
         }
-        let critical_path = critical_path(plan, &spans, &span_at);
+        let ends = span_at.iter().map(|(at, span)| (*at, spans[*span].end)).collect();
+        let path = critical_path(&plan.graph, &ends).into_iter();
+        let critical_path = path.map(|(at, reason)| (span_at[&at], one_line(reason))).collect();
         workdir::write(FILE, &Timeline { finished: jiff::Timestamp::now(), spans, critical_path })
     }
 }
 
 impl Timeline {
-    pub fn last() -> anyhow::Result<Option<Timeline>> {
+    pub fn last() -> Result<Option<Timeline>> {
         workdir::read(FILE)
     }
-}
-
-/// From the step that ended last, back through whichever step each one waited for longest.
-fn critical_path(plan: &Plan, spans: &[Span], span_at: &HashMap<NodeIndex, usize>) -> Vec<(usize, String)> {
-    let graph = &plan.graph;
-    let ordering = EdgeFiltered::from_fn(graph, |edge| edge.weight().orders);
-    // When each node was done. One that didn't run was done when the last that it waited for was.
-    let mut done = vec![f64::NEG_INFINITY; graph.node_count()];
-    let latest = |done: &[f64], at| {
-        let waits = graph.edges_directed(at, Incoming).filter(|edge| edge.weight().orders);
-        waits.max_by(|a, b| done[a.source().index()].total_cmp(&done[b.source().index()]))
-    };
-    for at in toposort(&ordering, None).unwrap_or_default() {
-        let inherited = || latest(&done, at).map_or(f64::NEG_INFINITY, |edge| done[edge.source().index()]);
-        done[at.index()] = span_at.get(&at).map_or_else(inherited, |span| spans[*span].end);
-    }
-
-    let mut path = Vec::new();
-    let mut next = span_at.keys().copied().max_by(|a, b| done[a.index()].total_cmp(&done[b.index()]));
-    while let Some(at) = next {
-        let edge = latest(&done, at).filter(|edge| done[edge.source().index()].is_finite());
-        let reason = || edge.map(|edge| one_line(&edge.weight().reason)).unwrap_or_default();
-        path.extend(span_at.get(&at).map(|span| (*span, reason())));
-        next = edge.map(|edge| edge.source());
-    }
-    path.reverse();
-    path
 }

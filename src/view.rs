@@ -1,13 +1,12 @@
 //! The two audiences of a run: people, and programs that read a stream of JSON lines.
 
-use std::collections::BTreeMap;
+use kprov_cluster::operations::Purpose;
+use kprov_contract::request::{Request, Rotate, Rotated};
+use kprov_lang::Diagnostics;
+use kprov_planner::Outcome;
 
-use console::style;
-use kprov_lang::{Diagnostic, Diagnostics, Severity, Str, Value};
-use kprov_planner::{Mode, Outcome, Plan};
-
+use crate::prelude::*;
 use crate::render::{self, stream};
-use crate::terminal::{self, printable};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum View {
@@ -29,7 +28,7 @@ impl View {
                 View::Human if number >= WITH_SOURCE => {
                     let level = if diagnostic.severity == Severity::Error { "error" } else { "warning" };
                     let code = diagnostic.code.map(|code| format!("[{code}]")).unwrap_or_default();
-                    terminal::complain(&format!("{level}{code}: {}", terminal::one_line(&diagnostic.to_string())));
+                    terminal::complain(&format!("{level}{code}: {}", one_line(&diagnostic.to_string())));
                 }
                 View::Human => {
                     let mut safe = diagnostic.clone();
@@ -53,6 +52,44 @@ impl View {
         self.diagnostics(&plan.warnings);
     }
 
+    /// A plan that is read apart from the command that made it, so it says which operation that was.
+    pub fn saved_plan(self, plan: &Plan) {
+        self.plan(plan);
+        let Some(purpose) = Purpose::of(plan) else { return };
+        match self {
+            View::Human => say!("\n{}", style(one_line(&purpose.description)).bold()),
+            View::Json => stream::emit("operation", &purpose.description, json!({ "operation": purpose })),
+        }
+    }
+
+    /// What is left to do after a stage of a rotation, which came from a saved plan or from this very command.
+    pub fn sequel(self, plan: &Plan, succeeded: bool, saved: bool) {
+        let Request::Rotate(Rotate { rotation, .. }) = plan.request() else { return };
+        let next = Purpose::of(plan).and_then(|purpose| purpose.next_command);
+        let (more, command) = match next.as_ref().filter(|_| saved) {
+            Some(command) => {
+                ("The rotation is not finished: more stages remain.\n", format!("`{}`", one_line(command)))
+            }
+            None => ("", "this command again".into()),
+        };
+        let text = match rotation.subject {
+            Rotated::Certificates => return,
+            _ if !succeeded => "Run `kprov apply` to finish this stage before going on.".into(),
+            _ if next.is_none() => "The rotation is complete.".into(),
+            Rotated::Ca => format!(
+                "{more}Hand out the new kubeconfig, and restart pods that read the cluster's CA only when they start.\n\
+                 Then run {command} for the next stage."
+            ),
+            Rotated::ServiceAccountKey => format!("{more}Run {command} for the next stage."),
+        };
+        let fields = json!({ "complete": succeeded && next.is_none(), "next_command": next });
+        match self {
+            View::Human => say!("\n{text}"),
+            View::Json if saved => stream::emit("rotation", &text, fields),
+            View::Json => {}
+        }
+    }
+
     pub fn outcome(self, plan: &Plan, outcome: &Outcome) {
         let mode = plan.mode;
         let Outcome { added, changed, destroyed, skipped, .. } = outcome;
@@ -61,13 +98,13 @@ impl View {
             _ => ("Apply", format!("{added} added, {changed} changed, {destroyed} destroyed")),
         };
         let imported = render::plan::counts(plan).import;
-        if imported > 0 && succeeded(outcome) {
+        if imported > 0 && outcome.succeeded() {
             counts = format!("{imported} imported, {counts}");
         }
         if *skipped > 0 {
             counts += &format!(", {skipped} not started");
         }
-        let summary = if succeeded(outcome) {
+        let summary = if outcome.succeeded() {
             format!("{verb} complete! Resources: {counts}.")
         } else {
             let how = if outcome.interrupted { "interrupted" } else { "failed" };
@@ -77,10 +114,10 @@ impl View {
         self.diagnostics(&outcome.errors);
         match self {
             View::Json => stream::outcome(mode, outcome, &summary),
-            View::Human if succeeded(outcome) => say!("\n{}", style(summary).green().bold()),
+            View::Human if outcome.succeeded() => say!("\n{}", style(summary).green().bold()),
             View::Human => say!("\n{}", style(summary).red().bold()),
         }
-        if succeeded(outcome) {
+        if outcome.succeeded() {
             self.outputs(&outcome.outputs);
         }
     }
@@ -92,10 +129,6 @@ impl View {
             View::Human => terminal::print(&format!("\nOutputs:\n\n{}", render::value::outputs(outputs))),
         }
     }
-}
-
-pub fn succeeded(outcome: &Outcome) -> bool {
-    outcome.errors.is_empty() && !outcome.interrupted && outcome.skipped == 0
 }
 
 pub fn diagnostics_of(error: anyhow::Error) -> Vec<Diagnostic> {

@@ -1,8 +1,9 @@
-//! What looks at a cluster as a whole: the checks of a plan, and the diagnosis of what runs.
+//! What looks at a cluster as a whole: the checks of a plan, the diagnosis of what runs, and operations.
 
 mod checks;
 mod codes;
 pub mod diagnosis;
+pub mod operations;
 
 use kprov_contract::Registry;
 

@@ -9,6 +9,9 @@ use kprov_state::{Address, Object, ObjectKey, Record, Unit};
 use crate::standing::Standing;
 use crate::{Effects, Field, Harm, Includes, Partial, Ref, Related, Trigger, Typed};
 
+/// The attributes that say which object a change is to, so that a plan shows them even if they stay the same.
+pub const IDENTIFYING: [&str; 4] = ["id", "name", "path", "filename"];
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Action {
     NoOp,
@@ -147,6 +150,13 @@ pub struct Drift {
     pub health: Health,
     /// The vanished container that took it along.
     pub gone_with: Option<ObjectKey>,
+}
+
+impl Drift {
+    /// Whether something was seen to be wrong, as opposed to not seen at all.
+    pub fn is_confirmed(&self) -> bool {
+        !matches!(self.health, Health::Unreachable(_))
+    }
 }
 
 /// An object of the role [`crate::Role::Remains`] that outlasts the plan, or that it leaves.

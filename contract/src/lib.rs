@@ -29,7 +29,7 @@ mod typed;
 pub mod waivers;
 mod world;
 
-pub use change::{Action, Change, ChangeOf, Drift, Health, Plan, Remains, Turn, TurnKind, Wave};
+pub use change::{Action, Change, ChangeOf, Drift, Health, IDENTIFYING, Plan, Remains, Turn, TurnKind, Wave};
 pub use claim::{Argument, Claim};
 pub use code::Code;
 pub use context::{Attester, Context, Interrupted, Poll, Refused};

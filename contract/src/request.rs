@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine as _};
+use kprov_state::{Condition, State};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 /// One of a plan's options, so a saved plan keeps it. A resource finds it in its draft and in its context.
@@ -50,6 +51,8 @@ pub struct Restore {
     pub source: String,
     /// Even a cluster that has quorum is given up.
     pub force: bool,
+    /// The backup's own state, if none is stored. It says where to look for the members.
+    pub archived: Option<Arc<State>>,
     /// By the ID of the cluster.
     pub snapshots: BTreeMap<String, Snapshot>,
 }
@@ -62,6 +65,15 @@ pub struct Snapshot {
 }
 
 impl Request {
+    pub fn is_operation(&self) -> bool {
+        !matches!(self, Request::Converge)
+    }
+
+    /// The worst condition of the stored state that its plan can be applied to.
+    pub fn worst_state(&self) -> Condition {
+        if matches!(self, Request::Restore(_)) { Condition::Lost } else { Condition::Whole }
+    }
+
     /// Whether the signer with this ID goes to the next stage of its rotation.
     pub fn advances(&self, signer: &str) -> bool {
         matches!(self, Request::Rotate(rotate) if rotate.signers.contains(signer))

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use kprov_lang::{Diagnostic, Diagnostics, Environment, Expr, Str, Value};
-use kprov_state::{Address, Record, State};
+use kprov_state::{Address, Location, State};
 use serde::{Deserialize, Serialize};
 use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
@@ -56,9 +56,8 @@ pub struct Options {
     pub applied_next: bool,
     /// What an operation such as a rotation asks of the plan.
     pub request: Request,
-    /// Changes to state that the plan takes as made. Apply stores them with its first commit.
-    #[serde(skip)]
-    pub edits: Vec<Record>,
+    /// What the plan takes the state to be. Apply stores the difference with its first commit.
+    pub edited: Option<Arc<State>>,
 }
 
 #[derive(Debug, Default)]
@@ -73,6 +72,12 @@ pub struct Outcome {
     /// From `check` blocks that could not be judged until now.
     pub warnings: Vec<Diagnostic>,
     pub outputs: BTreeMap<Str, Value>,
+}
+
+impl Outcome {
+    pub fn succeeded(&self) -> bool {
+        self.errors.is_empty() && !self.interrupted && self.skipped == 0
+    }
 }
 
 /// One loaded configuration. Its methods block, so call them from outside any async runtime.
@@ -264,15 +269,19 @@ impl Engine {
         world
     }
 
+    pub fn block_on<T>(&self, work: impl Future<Output = T>) -> T {
+        self.runtime.block_on(work)
+    }
+
     fn empty_world(&self) -> Arc<World> {
         World::new(self.dir.clone(), self.events.clone(), self.stop.child_token())
     }
 }
 
-/// The type and the arguments of the `backend` block in `dir`, if there is one.
-pub fn backend(dir: &Path) -> Result<Option<(String, Value)>, Diagnostics> {
+/// What the `backend` block in `dir` says, or else the default.
+pub fn backend(dir: &Path) -> Result<Location, Diagnostics> {
     let Some(block) = config::load_alone(&Tree::new(dir.to_owned(), ModuleLibrary::new()))?.backend else {
-        return Ok(None);
+        return Ok(Location::default());
     };
     if let Some(nested) = block.body.blocks.first() {
         return Err(Diagnostic::error("a `backend` block takes only arguments")
@@ -280,9 +289,9 @@ pub fn backend(dir: &Path) -> Result<Option<(String, Value)>, Diagnostics> {
             .help("write it with `=`")
             .into());
     }
-    let arguments: Result<Vec<_>, Diagnostic> =
-        block.body.attributes.iter().map(|a| Ok((a.name.clone(), a.expr.constant()?))).collect();
-    Ok(Some((block.labels[0].to_string(), Value::object(arguments?))))
+    let arguments: Result<_, Diagnostic> =
+        block.body.attributes.iter().map(|a| Ok((a.name.to_string(), a.expr.constant()?.to_json()))).collect();
+    Ok(Location { kind: block.labels[0].to_string(), arguments: arguments? })
 }
 
 /// The git repositories that the configuration in `dir` calls for. Fetching them may reveal more.

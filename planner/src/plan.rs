@@ -43,6 +43,15 @@ impl Plan {
         !self.outputs.is_empty() || self.changes.iter().any(Change::matters)
     }
 
+    /// Whether there is anything to approve.
+    pub fn matters(&self) -> bool {
+        self.has_changes() || (self.mode == Mode::RefreshOnly && self.drift.iter().any(Drift::is_confirmed))
+    }
+
+    pub fn request(&self) -> &kprov_contract::Request {
+        &self.inner.options.request
+    }
+
     /// A change's unit, without any secret in its names.
     pub fn shown_unit(&self, change: &Change) -> Option<Arc<Unit>> {
         change.unit.as_ref().map(|unit| self.inner.world.secrets.shown(unit))

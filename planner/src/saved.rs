@@ -36,6 +36,10 @@ pub struct SavedPlan {
 }
 
 impl SavedPlan {
+    pub fn options(&self) -> &Options {
+        &self.options
+    }
+
     /// Overrides the limit that the plan was made with. It changes no step.
     pub fn limit_parallelism(&mut self, limit: Option<usize>) {
         self.options.parallelism = limit.or(self.options.parallelism);

@@ -1,10 +1,6 @@
 //! `kprov completions`.
 
-use anyhow::Result;
-use clap::CommandFactory;
-
-use super::Exit;
-use crate::{arguments, terminal};
+use super::prelude::*;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -30,8 +26,7 @@ const BASH_WORDS: &str = r#"    prev="$3"
 const FISH_WORDS: &str = r"(commandline -opc | string replace -r -- '^-(\w[\w-])' '--$1')";
 
 /// clap_complete writes two dashes, so its scripts are amended to offer the one that Terraform's users type.
-pub fn run(Arguments { shell }: &Arguments) -> Result<Exit> {
-    let mut command = arguments::Arguments::command();
+pub fn run(Arguments { shell }: &Arguments, mut command: clap::Command) -> Result<Exit> {
     let mut generate = |shell: clap_complete::Shell| {
         let mut script = Vec::new();
         clap_complete::generate(shell, &mut command, "kprov", &mut script);
@@ -42,9 +37,15 @@ pub fn run(Arguments { shell }: &Arguments) -> Result<Exit> {
         Shell::Fish => generate(clap_complete::Shell::Fish)?.replace("(commandline -opc)", FISH_WORDS),
         Shell::Zsh => generate(clap_complete::Shell::Zsh)?,
     };
-    terminal::print(&arguments::long_flags(&command).iter().fold(script, |script, flag| match shell {
+    terminal::print(&long_flags(&command).iter().fold(script, |script, flag| match shell {
         Shell::Fish => script.replace(&format!(" -l {flag} "), &format!(" -o {flag} ")),
         Shell::Bash | Shell::Zsh => script.replace(&format!("--{flag}"), &format!("-{flag}")),
     }));
     Ok(Exit::Success)
+}
+
+/// The names of the long flags of a command and of all its verbs.
+fn long_flags(command: &clap::Command) -> BTreeSet<&str> {
+    let own = command.get_arguments().filter_map(clap::Arg::get_long);
+    own.chain(command.get_subcommands().flat_map(long_flags)).collect()
 }

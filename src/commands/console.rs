@@ -1,14 +1,9 @@
 //! `kprov console`.
 
-use anyhow::{Context, Result};
 use kprov_lang::{Diagnostics, parse_expression};
-use kprov_planner::{Engine, Input};
-use kprov_state::State;
+use kprov_planner::Input;
 
-use super::Exit;
-use crate::inputs::Variables;
-use crate::view::View;
-use crate::{session, terminal};
+use super::prelude::*;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -35,7 +30,7 @@ pub fn run(arguments: &Arguments) -> Result<Exit> {
             "" if line.is_none() => break,
             "" => {}
             text => match answer(&engine, &state, &inputs, text) {
-                Ok(answer) => say!("{}", terminal::printable(&answer)),
+                Ok(answer) => say!("{}", printable(&answer)),
                 Err(errors) if interactive => View::Human.diagnostics(&errors.0),
                 Err(errors) => return Err(errors.into()),
             },

@@ -1,14 +1,10 @@
 //! `kprov doctor`
 
-use std::path::PathBuf;
-
-use anyhow::{Result, ensure};
 use kprov_cluster::diagnosis;
 use kprov_kit::atomic::write_private;
 
-use super::Exit;
+use super::prelude::*;
 use crate::session::{self, RUNTIME};
-use crate::{render, terminal};
 
 #[derive(clap::Args)]
 pub struct Arguments {

@@ -1,16 +1,13 @@
 //! `kprov eject`.
 
 use std::fs;
-use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
 use kprov_kit::atomic;
-use kprov_lang::{Diagnostic, Files, LocalFiles};
+use kprov_lang::{Files, LocalFiles};
 use kprov_planner::FileSet;
 
-use super::Exit;
-use crate::terminal::one_line;
-use crate::{new_files, session};
+use super::prelude::*;
+use crate::new_files;
 
 #[derive(clap::Args)]
 pub struct Arguments {

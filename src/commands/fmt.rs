@@ -2,19 +2,12 @@
 
 use std::fs;
 use std::ops::Range;
-use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
 use kprov_kit::atomic;
 use similar::{Algorithm, DiffOp};
 
-use super::Exit;
-use crate::arguments::on_by_default;
-use crate::inputs::read_source;
-use crate::terminal;
-use crate::view::View;
-
-const SUFFIXES: [&str; 3] = [".tf", ".tofu", ".tfvars"];
+use super::prelude::*;
+use crate::inputs::{is_source, read_source};
 
 #[derive(clap::Args)]
 #[command(mut_arg("list", on_by_default), mut_arg("write", on_by_default))]
@@ -77,10 +70,6 @@ fn is_stdin(path: &Path) -> bool {
     path == Path::new("-")
 }
 
-pub fn is_source(path: &Path) -> bool {
-    SUFFIXES.iter().any(|suffix| path.to_string_lossy().to_lowercase().ends_with(suffix))
-}
-
 /// Skips what is hidden, and links to directories.
 fn find(dir: &Path, recursive: bool, files: &mut Vec<PathBuf>) -> std::io::Result<()> {
     let mut entries = fs::read_dir(dir)?.collect::<Result<Vec<_>, _>>()?;
@@ -113,7 +102,7 @@ fn format(arguments: &Arguments, path: &Path) -> Result<bool> {
         atomic::rewrite(path, after.as_bytes())?;
     }
     if differs && list {
-        say!("{}", terminal::one_line(&name));
+        say!("{}", one_line(&name));
     }
     if differs && arguments.diff {
         terminal::print(&format!(

@@ -1,11 +1,7 @@
 //! `kprov force-unlock`.
 
-use std::path::Path;
-
-use anyhow::{Result, ensure};
-
-use super::Exit;
-use crate::{backend, signals, terminal};
+use super::prelude::*;
+use crate::signals;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -18,7 +14,7 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: &Arguments) -> Result<Exit> {
-    let (location, stop) = (backend::location()?, signals::stop_on_signal()?);
+    let (location, stop) = (session::location()?, signals::stop_on_signal()?);
     if !arguments.force {
         ensure!(terminal::is_interactive(), "there is no terminal to ask for approval on; pass -force");
         let question = "Release the lock? If its holder is alive, it can record nothing more and will stop.";

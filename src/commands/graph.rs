@@ -1,13 +1,8 @@
 //! `kprov graph`.
 
-use anyhow::Result;
-use kprov_planner::{Address, Mode, Options};
-
-use super::Exit;
-use crate::inputs::Variables;
+use super::prelude::*;
 use crate::render::graph::{Drawing, dot, html, mermaid};
 use crate::timeline::Timeline;
-use crate::{render, session, terminal};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -44,10 +39,9 @@ pub struct Subject {
 impl Subject {
     pub fn plan(&self) -> Result<kprov_planner::Plan> {
         let mode = if self.destroy { Mode::Destroy } else { Mode::Normal };
-        session::unrefreshed_plan(
-            &self.variables,
-            Options { mode, replace: self.replace.clone(), ..Options::default() },
-        )
+        let (inputs, replace) = (self.variables.gather()?, self.replace.clone());
+        let options = Options { mode, inputs, replace, skip_refresh: true, ..Options::default() };
+        Ok(session::quiet_engine()?.plan(&session::read_state()?, &options)?)
     }
 }
 

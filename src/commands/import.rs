@@ -1,11 +1,6 @@
 //! `kprov import`.
 
-use anyhow::Result;
-use kprov_planner::{Address, Options};
-
-use super::Exit;
-use super::apply::Job;
-use super::plan::Run;
+use super::prelude::*;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -21,5 +16,5 @@ pub struct Arguments {
 
 pub fn run(arguments: &Arguments) -> Result<Exit> {
     let imports = vec![(arguments.address.clone(), arguments.id.clone())];
-    Job::start(&arguments.run)?.plan_and_apply("import", &Options { imports, ..arguments.run.options()? }, true)
+    Job::start(&arguments.run, "import")?.plan_and_apply(Options { imports, ..arguments.run.options()? }, true)
 }

@@ -1,20 +1,9 @@
 //! `kprov init`.
 
-use std::path::Path;
+use kprov_state::workdir::Moving;
+use serde_json::Map;
 
-use anyhow::{Context, Result, bail};
-use console::style;
-use kprov_lang::{Diagnostic, Severity};
-use kprov_state::{Condition, Keys, Location, Store};
-use serde_json::{Map, Value as Json};
-
-use super::Exit;
-use super::recovery::set_aside;
-use crate::arguments::on_by_default;
-use crate::backend::Choice;
-use crate::locking::{Asker, Locking};
-use crate::view::View;
-use crate::{render, session, signals, traces};
+use super::prelude::*;
 
 #[derive(clap::Args)]
 #[command(mut_arg("input", on_by_default))]
@@ -64,43 +53,21 @@ pub fn run(arguments: &Arguments) -> Result<Exit> {
 }
 
 fn choose_backend(arguments: &Arguments) -> Result<()> {
-    let mut choice = Choice::configured()?;
+    let mut choice = session::choice()?;
     if arguments.reconfigure || !arguments.backend_config.is_empty() {
         choice.additions = additions(&arguments.backend_config)?;
     }
-    match choice.moved_from()? {
-        Some(earlier) if arguments.migrate_state => migrate(arguments, &earlier, &choice.location())?,
-        None if arguments.migrate_state => say!("This directory has used no other backend, so nothing was copied."),
-        _ if arguments.reconfigure => {}
-        _ => choice.check_unmoved()?,
-    }
-    let store = Store::unlocked(Path::new("."), &choice.location(), Keys::from_environment()?, Condition::Damaged)?;
-    // Even if the state is lost or damaged, since the commands that mend it must find it.
-    choice.remember()?;
-    View::Human.diagnostics(store.tolerate(&[Condition::Older])?.as_slice());
-    traces::check_used(&store)?;
-    // A fresh folder with a backup in it is where a restore begins.
-    if let Some(mut missing) = traces::backup(&store)? {
-        missing.severity = Severity::Warning;
-        View::Human.diagnostics(&[missing]);
-    }
-    traces::note(&store);
+    let moving = match (arguments.migrate_state, arguments.reconfigure) {
+        (true, _) => Moving::Copy { force: arguments.force },
+        (_, true) => Moving::Leave,
+        _ => Moving::Refuse,
+    };
+    let asker = arguments.migrate_state.then(|| Asker::new("init -migrate-state", View::Human)).transpose()?;
+    let lock = |at: &_, worst| arguments.locking.open_at(at, worst, asker.as_ref().expect("only a copy takes a lock"));
+    let (store, warnings) = choice.adopt(moving, lock, terminal::tell)?;
+    View::Human.diagnostics(&warnings);
     say!("The state is at {}, with {}.", store.describe(), render::count(store.state().objects.len(), "object"));
     Ok(())
-}
-
-fn migrate(arguments: &Arguments, from: &Location, to: &Location) -> Result<()> {
-    let asker = Asker { operation: "init -migrate-state", view: View::Human, stop: &signals::stop_on_signal()? };
-    let mut source = arguments.locking.open_at(from, Condition::Whole, &asker)?;
-    if source.state().lineage.is_empty() {
-        say!("There is no state at {} to copy.", source.describe());
-        return source.close();
-    }
-    let mut target = arguments.locking.open_at(to, Condition::Swapped, &asker)?;
-    target.copy_from(&mut source, arguments.force, &set_aside)?;
-    let (from, to) = (source.describe(), target.describe());
-    say!("Copied the state from {from} to {to}.\nThe old copy and its history still hold secrets: delete them.");
-    target.close().and(source.close())
 }
 
 fn additions(given: &[String]) -> Result<Map<String, Json>> {

@@ -1,13 +1,10 @@
 //! `kprov man`.
 
-use anyhow::Result;
-use clap::{Command, CommandFactory};
+use clap::Command;
 use clap_mangen::Man;
 use clap_mangen::roff::{Roff, bold, roman};
 
-use super::Exit;
-use crate::arguments::Arguments;
-use crate::terminal;
+use super::prelude::*;
 
 const DESCRIPTION: &str = "kprov plans and applies Kubernetes clusters that are described in Terraform's language, in \
     the *.tf files of one directory. The plan shows every file, restart and etcd membership change, and apply does \
@@ -37,8 +34,7 @@ const FILES: &[(&str, &str)] = &[
 ];
 
 /// One page for all the verbs.
-pub fn run() -> Result<Exit> {
-    let command = Arguments::command();
+pub fn run(command: &Command) -> Result<Exit> {
     let man = Man::new(command.clone().long_about(DESCRIPTION).override_usage("kprov [-chdir=DIR] VERB [FLAGS]"));
     let mut page = Vec::new();
     man.render_title(&mut page)?;
@@ -47,7 +43,7 @@ pub fn run() -> Result<Exit> {
     man.render_description_section(&mut page)?;
     man.render_options_section(&mut page)?;
     Roff::new().control("SH", ["VERBS"]).to_writer(&mut page)?;
-    verbs(&command, "kprov", &mut page)?;
+    verbs(command, "kprov", &mut page)?;
     for (title, rows) in [("EXIT STATUS", EXIT_STATUS), ("ENVIRONMENT", ENVIRONMENT), ("FILES", FILES)] {
         let mut section = Roff::new();
         section.control("SH", [title]);

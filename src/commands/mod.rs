@@ -16,6 +16,7 @@ mod man;
 mod new;
 mod output;
 mod plan;
+mod prelude;
 mod recovery;
 mod restore;
 mod rotate;
@@ -28,11 +29,25 @@ mod validate;
 mod version;
 mod why;
 
-use std::process::ExitCode;
+use clap::CommandFactory;
 
-use anyhow::Result;
+use self::prelude::*;
 
-use crate::view::View;
+#[derive(clap::Parser)]
+#[command(name = "kprov", about, version, args_override_self = true)]
+#[command(after_help = "Long flags take one dash or two: -auto-approve is --auto-approve.")]
+pub struct Arguments {
+    /// Work in this directory
+    #[arg(long, global = true, value_name = "DIR")]
+    pub chdir: Option<PathBuf>,
+
+    /// Print no colours, as NO_COLOR also asks
+    #[arg(long, global = true)]
+    pub no_color: bool,
+
+    #[command(subcommand)]
+    pub command: Command,
+}
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -93,36 +108,12 @@ pub enum Command {
     Version(version::Arguments),
 }
 
-/// The exit status.
-#[derive(Clone, Copy)]
-pub enum Exit {
-    Success,
-    Failure,
-    Changes,
-    Unhealthy,
-    Unformatted,
-    /// That of a command on another machine.
-    Remote(u8),
-}
-
-impl From<Exit> for ExitCode {
-    fn from(exit: Exit) -> ExitCode {
-        ExitCode::from(match exit {
-            Exit::Success => 0,
-            Exit::Failure => 1,
-            Exit::Changes | Exit::Unhealthy => 2,
-            Exit::Unformatted => 3,
-            Exit::Remote(status) => status,
-        })
-    }
-}
-
 impl Command {
     pub fn run(self) -> Result<Exit> {
         match self {
             Command::New(arguments) => new::run(&arguments),
             Command::Plan(arguments) => plan::run(&arguments),
-            Command::Apply(arguments) => apply::run(&arguments),
+            Command::Apply(arguments) => apply::run(arguments),
             Command::Destroy(arguments) => apply::destroy(arguments),
             Command::Validate(arguments) => validate::run(&arguments),
             Command::Output(arguments) => output::run(&arguments),
@@ -144,8 +135,8 @@ impl Command {
             Command::Eject(arguments) => eject::run(&arguments),
             Command::Import(arguments) => import::run(&arguments),
             Command::Init(arguments) => init::run(&arguments),
-            Command::Completions(arguments) => completions::run(&arguments),
-            Command::Man => man::run(),
+            Command::Completions(arguments) => completions::run(&arguments, Arguments::command()),
+            Command::Man => man::run(&Arguments::command()),
             Command::Version(arguments) => version::run(&arguments),
         }
     }

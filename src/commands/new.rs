@@ -2,18 +2,14 @@
 
 use std::fs::{self, OpenOptions};
 use std::io::Write;
-use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use kprov_kit::atomic::found;
-use kprov_lang::Diagnostic;
 use kprov_templates::{PLATFORMS, Platform};
 
-use super::Exit;
+use super::prelude::*;
 use crate::new_files;
 use crate::starter::Starter;
-use crate::terminal::one_line;
 
 #[derive(clap::Args)]
 pub struct Arguments {

@@ -1,11 +1,8 @@
 //! `kprov output`.
 
-use anyhow::{Result, bail};
-use kprov_lang::{Diagnostic, Kind, Value};
+use kprov_lang::Kind;
 
-use super::Exit;
-use crate::view::View;
-use crate::{render, session, terminal};
+use super::prelude::*;
 
 #[derive(clap::Args)]
 pub struct Arguments {

@@ -1,27 +1,25 @@
 //! The `kprov state` commands that replace a state as a whole: `push`, `recover` and `new`.
 
-use std::path::Path;
-
-use anyhow::{Context, Result};
 use kprov_kit::atomic::found;
-use kprov_lang::Diagnostic;
-use kprov_state::Store;
 
-use crate::view::View;
-use crate::{plain_text, render, traces, workdir};
+use super::prelude::*;
 
 /// `bytes` are what `file` holds. A journal beside it is taken too.
 pub fn push(mut store: Store, file: &Path, bytes: &[u8], force: bool) -> Result<()> {
     let journal = file.with_added_extension("journal");
     let journal = found(std::fs::read(&journal)).with_context(|| format!("cannot read {}", journal.display()))?;
     let state = store.import(bytes, &journal.unwrap_or_default());
-    store.overwrite(state.with_context(|| format!("cannot read {}", file.display()))?, force, &set_aside)?;
+    store.overwrite(
+        state.with_context(|| format!("cannot read {}", file.display()))?,
+        force,
+        &workdir::set_aside(terminal::tell),
+    )?;
     say!("The state is now at serial {}.", store.state().serial);
     finish(store)
 }
 
 pub fn recover(mut store: Store) -> Result<()> {
-    let recovery = store.recover(&set_aside)?;
+    let recovery = store.recover(&workdir::set_aside(terminal::tell))?;
     let advice = "objects that were made then may be unknown to kprov; check `kprov plan`, and import any that exist";
     let losses: Vec<_> = recovery.losses.into_iter().map(|loss| Diagnostic::warning(loss).help(advice)).collect();
     View::Human.diagnostics(&losses);
@@ -37,26 +35,15 @@ pub fn recover(mut store: Store) -> Result<()> {
 }
 
 pub fn start_afresh(mut store: Store) -> Result<()> {
-    store.start_afresh(&set_aside)?;
+    store.start_afresh(&workdir::set_aside(terminal::tell))?;
     say!("The state at {} is now new and empty. Any history of the earlier one stays.", store.describe());
     finish(store)
 }
 
 fn finish(mut store: Store) -> Result<()> {
     if store.is_encrypted() {
-        plain_text::warn(&mut store, View::Human)?;
+        View::Human.diagnostics(&workdir::plain_copies(&mut store)?);
     }
-    traces::note(&store);
+    workdir::traces::note(&store);
     store.close()
-}
-
-pub fn set_aside(snapshot: &[u8], journal: &[u8]) -> Result<()> {
-    let name = format!("{}{}", plain_text::SET_ASIDE, jiff::Timestamp::now().as_millisecond());
-    for (name, bytes) in [(format!("{name}.journal"), journal), (name, snapshot)] {
-        if !bytes.is_empty() {
-            let path = workdir::write_bytes(&name, bytes).context("cannot keep what is to be replaced")?;
-            say!("What was stored is kept in {}. It may hold secrets.", path.display());
-        }
-    }
-    Ok(())
 }

@@ -1,18 +1,8 @@
 //! `kprov restore`
 
-use std::path::{Path, PathBuf};
+use kprov_cluster::operations::{Backup, restore};
 
-use anyhow::{Context, Result};
-use kprov_contract::request::{Request, Restore};
-use kprov_kubernetes::etcd::Backup;
-use kprov_lang::Diagnostic;
-use kprov_planner::{Address, Options};
-use kprov_state::{Condition, Keys};
-
-use super::Exit;
-use super::apply::Job;
-use super::plan::Run;
-use crate::session::RUNTIME;
+use super::prelude::*;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -33,40 +23,32 @@ pub struct Arguments {
     /// Don't ask for approval
     #[arg(long)]
     auto_approve: bool,
+
+    /// Change nothing, and save the plan with the snapshot, for `kprov apply FILE`
+    #[arg(long, value_name = "FILE", conflicts_with = "auto_approve")]
+    out: Option<PathBuf>,
 }
 
-pub fn run(arguments: &Arguments) -> Result<Exit> {
-    let (view, file) = (arguments.run.view(), &arguments.file);
-    let mut options = Options { replace: arguments.replace.clone(), ..arguments.run.options()? };
-    let backup = read(file).with_context(|| format!("cannot restore from {}", file.display()))?;
-    let job = Job::start(&arguments.run)?;
-    let (engine, mut store) = job.open("restore", Condition::Lost)?;
-
-    let archived = backup.state.as_ref().map(|bytes| store.import(bytes, &[])).transpose()?;
-    let (state, waivers) = Backup::starting_point(archived, store.state())
-        .with_context(|| format!("cannot restore {} into {}", file.display(), store.describe()))?;
-    options.waive.extend(waivers);
-    let (edits, snapshots) = RUNTIME.block_on(backup.request(
-        &engine.world(&state),
-        store.state(),
-        state,
-        arguments.force,
-        &options.waive,
-    ))?;
-    options.edits = edits;
-    let source = file.display().to_string();
-    options.request = Request::Restore(Restore { source, force: arguments.force, snapshots });
-    let plan = job.plan(&engine, store.state(), &options)?;
-    Backup::check_hosts(&plan)?;
-    let warning = format!("etcd is founded again from {}; what was written since is given up", file.display());
-    view.diagnostics(&[Diagnostic::warning(warning)]);
-    if !arguments.auto_approve {
-        job.approve(&plan)?;
+pub fn run(Arguments { file, run, replace, force, auto_approve, out }: &Arguments) -> Result<Exit> {
+    let options = Options { replace: replace.clone(), applied_next: out.is_none(), ..run.options()? };
+    let backup = Backup::read(file).with_context(|| format!("cannot restore from {}", file.display()))?;
+    if let Some(path) = out {
+        Job::check_out(run, path)?;
+        let is_backup = path.canonicalize().ok() == Some(file.canonicalize()?);
+        ensure!(!is_backup, "cannot write the plan to {}: that is the backup; give another name", path.display());
     }
-    job.apply(&engine, &plan, store)
-}
-
-fn read(file: &Path) -> Result<Backup> {
-    let bytes = std::fs::read(file)?;
-    Backup::unpack(if Keys::is_encrypted(&bytes) { Keys::from_environment()?.decrypt(&bytes)? } else { bytes })
+    let job = Job::start(run, "restore")?;
+    let (engine, mut store) = (job.engine()?, job.open(Condition::Lost)?);
+    let options = restore::request(&engine, &mut store, (file, backup), *force, options)?;
+    let plan = job.plan(|| engine.plan(store.state(), &options))?;
+    if out.is_some() {
+        restore::check_hosts(&plan)?;
+        return job.propose(&engine, &plan, store, out.as_deref());
+    }
+    job.view.plan(&plan);
+    restore::check_hosts(&plan)?;
+    let warning = format!("etcd is founded again from {}; what was written since is given up", file.display());
+    job.view.diagnostics(&[Diagnostic::warning(warning)]);
+    job.approve(&plan, *auto_approve)?;
+    Ok(job.apply(&engine, &plan, store, false).0)
 }

@@ -1,12 +1,8 @@
 //! `kprov serve`.
 
-use std::path::PathBuf;
-
-use anyhow::Result;
 use kprov_metal::serve::{self, FlatcarSource, Log, Options};
 
-use super::Exit;
-use crate::terminal;
+use super::prelude::*;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -80,7 +76,7 @@ pub fn run(arguments: Arguments) -> Result<Exit> {
             fingerprint: arguments.flatcar_fingerprint,
         }),
     };
-    let log = Log::new(|at, line| say!("{at:.0} {}", terminal::one_line(line)));
+    let log = Log::new(|at, line| say!("{at:.0} {}", one_line(line)));
     // Libraries may panic over a stranger's packet, and standard error could block.
     let panics = log.clone();
     std::panic::set_hook(Box::new(move |panic| panics.say(panic.to_string())));

@@ -1,13 +1,8 @@
 //! `kprov show`.
 
-use std::path::PathBuf;
+use kprov_planner::Events;
 
-use anyhow::Result;
-use kprov_planner::{CancellationToken, Events};
-
-use super::Exit;
-use crate::view::View;
-use crate::{render, session, terminal};
+use super::prelude::*;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -49,7 +44,7 @@ pub fn run(arguments: &Arguments) -> Result<Exit> {
     } else if arguments.markdown {
         terminal::print(&render::markdown::text(&plan));
     } else {
-        View::Human.plan(&plan);
+        View::Human.saved_plan(&plan);
     }
     Ok(Exit::Success)
 }

@@ -1,10 +1,6 @@
 //! `kprov ssh`.
 
-use anyhow::Result;
-use kprov_contract::Context;
-
-use super::Exit;
-use crate::session;
+use super::prelude::*;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -18,7 +14,7 @@ pub struct Arguments {
 
 pub fn run(arguments: &Arguments) -> Result<Exit> {
     let engine = session::quiet_engine()?;
-    let context = Context::new(engine.world(&session::read_state()?), "ssh_host.shell".parse()?);
-    let status = session::RUNTIME.block_on(kprov_ssh::shell(&context, &arguments.node, &arguments.command))?;
+    let status =
+        kprov_cluster::operations::shell(&engine, &session::read_state()?, &arguments.node, &arguments.command)?;
     Ok(Exit::Remote(u8::try_from(status).unwrap_or(u8::MAX)))
 }

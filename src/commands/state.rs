@@ -1,18 +1,11 @@
 //! `kprov state`.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::io::Read;
-use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
-use kprov_lang::Diagnostic;
-use kprov_planner::{Selector, move_records};
-use kprov_state::{Condition, Keys, ObjectKey, Record, State, Store};
+use kprov_planner::{Selector, edits, takeover};
 
-use super::{Exit, recovery};
-use crate::locking::{Asker, Locking};
-use crate::view::View;
-use crate::{backend, migration, plain_text, render, session, signals, terminal};
+use super::prelude::*;
+use super::recovery;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -87,53 +80,45 @@ pub enum Command {
 }
 
 pub fn run(command: &Command) -> Result<Exit> {
-    let open_even = |worst, locking: &Locking, operation| {
-        locking.open_even(worst, &Asker { operation, view: View::Human, stop: &signals::stop_on_signal()? })
-    };
+    let open_even = |worst, locking: &Locking, operation| locking.open(worst, &Asker::new(operation, View::Human)?);
     let open = |locking, operation| open_even(Condition::Whole, locking, operation);
     match command {
-        Command::List { within } => list(within)?,
+        Command::List { within } => {
+            let keys = edits::select(&session::read_state()?, within)?;
+            terminal::print(&keys.iter().map(|key| format!("{key}\n")).collect::<String>());
+        }
         Command::Show { address } => show(address)?,
-        Command::Mv { from, to, locking } => rename(open(locking, "state mv")?, from, to)?,
-        Command::Rm { within, locking } => forget(open(locking, "state rm")?, within)?,
+        Command::Mv { from, to, locking } => {
+            let mut store = open(locking, "state mv")?;
+            edits::rename(&mut store, from, to)?.iter().for_each(|(old, new)| say!("Moved {old} to {new}"));
+            store.close()?;
+        }
+        Command::Rm { within, locking } => {
+            let mut store = open(locking, "state rm")?;
+            edits::forget(&mut store, within)?.iter().for_each(|key| say!("Removed {key}"));
+            store.close()?;
+        }
         Command::History => history()?,
         Command::Pull { serial } => pull(*serial)?,
         Command::Push { file, force, replace_damaged, locking } => {
-            let bytes = read(file).with_context(|| format!("cannot read {}", file.display()))?;
+            let bytes = read(file)?;
             let worst = if *replace_damaged { Condition::Unopened } else { Condition::Swapped };
             recovery::push(open_even(worst, locking, "state push")?, file, &bytes, *force || *replace_damaged)?;
         }
         Command::Recover { locking } => recovery::recover(open_even(Condition::Damaged, locking, "state recover")?)?,
         Command::New { locking } => recovery::start_afresh(open_even(Condition::Damaged, locking, "state new")?)?,
         Command::ImportTerraform { file, locking } => {
-            let bytes = read(file).with_context(|| format!("cannot read {}", file.display()))?;
-            migration::import(&session::quiet_engine()?, open(locking, "state import-terraform")?, &bytes)?;
+            let bytes = read(file)?;
+            import(&session::quiet_engine()?, open(locking, "state import-terraform")?, &bytes)?;
         }
         Command::Rekey { decrypt, locking } => rekey(open(locking, "state rekey")?, !decrypt)?,
     }
     Ok(Exit::Success)
 }
 
-/// The objects and unfinished creations that any selector covers. Each must cover something.
-fn select(state: &State, selectors: &[Selector]) -> Result<BTreeSet<ObjectKey>> {
-    let all = || state.objects.keys().cloned().chain(state.intents.keys().cloned().map(ObjectKey::from));
-    if let Some(missing) = selectors.iter().find(|selector| !all().any(|key| selector.contains(&key.address))) {
-        let names: Vec<_> = all().map(|key| key.to_string()).collect();
-        let error =
-            Diagnostic::error(format!("the state has no {missing}")).help("`kprov state list` shows what it has");
-        bail!(error.suggesting(&missing.to_string(), names.iter().map(String::as_str)));
-    }
-    Ok(all().filter(|key| selectors.is_empty() || selectors.iter().any(|s| s.contains(&key.address))).collect())
-}
-
-fn list(within: &[Selector]) -> Result<()> {
-    terminal::print(&select(&session::read_state()?, within)?.iter().map(|key| format!("{key}\n")).collect::<String>());
-    Ok(())
-}
-
 fn show(within: &Selector) -> Result<()> {
     let mut state = session::read_state()?;
-    let keys = select(&state, std::slice::from_ref(within))?;
+    let keys = edits::select(&state, std::slice::from_ref(within))?;
     let names = kprov_contract::secrecy::SecretNames::of(&state);
     state.objects.retain(|key, _| keys.contains(key));
     state.intents.retain(|address, _| within.contains(address));
@@ -142,32 +127,22 @@ fn show(within: &Selector) -> Result<()> {
     Ok(())
 }
 
-fn rename(mut store: Store, from: &Selector, to: &Selector) -> Result<()> {
-    let state = store.state();
-    let taken: BTreeSet<_> = select(state, &[])?.into_iter().map(|key| key.address).collect();
-    let sources = select(state, std::slice::from_ref(from))?.into_iter().map(|key| key.address);
-    let moves: BTreeMap<_, _> = sources.filter_map(|old| from.moved(to, 0, &old).map(|new| (old, new))).collect();
-    ensure!(!moves.is_empty(), "{from} cannot become {to}: move an instance, a resource or a module to one like it");
-    for (old, new) in &moves {
-        ensure!((old.data, &old.kind) == (new.data, &new.kind), "{old} cannot become {new}, which has another type");
-        ensure!(!taken.contains(new), "the state already has {new}");
+fn import(engine: &Engine, mut store: Store, bytes: &[u8]) -> Result<()> {
+    let migration = takeover::import(engine, &mut store, bytes)?;
+    store.close()?;
+    say!("Adopted {}.", render::count(migration.adopted.len(), "object"));
+    if !migration.left.is_empty() {
+        say!("\nLeft out {}:", render::count(migration.left.len(), "object"));
+        migration.left.iter().for_each(|(key, why)| say!("  {}", one_line(&format!("{key}: {why}"))));
     }
-    let records = move_records(state, &moves);
-    store.commit(&records)?;
-    moves.iter().for_each(|(old, new)| say!("Moved {old} to {new}"));
-    store.close()
-}
-
-fn forget(mut store: Store, within: &[Selector]) -> Result<()> {
-    let keys = select(store.state(), within)?;
-    let records = keys.iter().flat_map(|key| [Record::Remove(key.clone()), Record::Abandon(key.address.clone())]);
-    store.commit(&records.collect::<Vec<_>>())?;
-    keys.iter().for_each(|key| say!("Removed {key}"));
-    store.close()
+    if !migration.adopted.is_empty() {
+        say!("\nCheck with `kprov plan`. From now on, Terraform must not manage what was adopted.");
+    }
+    Ok(())
 }
 
 fn unread() -> Result<Store> {
-    Store::for_history(Path::new("."), &backend::location()?, Keys::from_environment()?)
+    Store::for_history(Path::new("."), &session::location()?, Keys::from_environment()?)
 }
 
 fn history() -> Result<()> {
@@ -204,15 +179,17 @@ fn pull(serial: Option<u64>) -> Result<()> {
     Ok(())
 }
 
-fn read(file: &Path) -> std::io::Result<Vec<u8>> {
+fn read(file: &Path) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    if file == Path::new("-") { std::io::stdin().read_to_end(&mut bytes).map(|_| bytes) } else { std::fs::read(file) }
+    let piped = || std::io::stdin().read_to_end(&mut bytes).map(|_| bytes);
+    let bytes = if file == Path::new("-") { piped() } else { std::fs::read(file) };
+    bytes.with_context(|| format!("cannot read {}", file.display()))
 }
 
 fn rekey(mut store: Store, encrypt: bool) -> Result<()> {
     // Opening a state that is about to gain a key has named them already.
     if encrypt && store.is_encrypted() {
-        plain_text::warn(&mut store, View::Human)?;
+        View::Human.diagnostics(&workdir::plain_copies(&mut store)?);
     }
     let (named, left) = (store.plain_strangers()?, store.rekey(encrypt)?);
     let why = "stays as it is: it is another state's, or no key opens it";

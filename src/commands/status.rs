@@ -1,11 +1,9 @@
 //! `kprov status`
 
-use anyhow::Result;
 use kprov_cluster::diagnosis;
 
-use super::Exit;
+use super::prelude::*;
 use crate::session::{self, RUNTIME};
-use crate::{render, terminal};
 
 #[derive(clap::Args)]
 pub struct Arguments {

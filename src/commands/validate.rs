@@ -1,13 +1,7 @@
 //! `kprov validate`.
 
-use anyhow::Result;
-use kprov_lang::Severity;
-use serde_json::json;
-
-use super::Exit;
-use crate::inputs::Variables;
-use crate::view::{View, diagnostics_of};
-use crate::{render, session};
+use super::prelude::*;
+use crate::view::diagnostics_of;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -35,7 +29,7 @@ pub fn run(arguments: &Arguments) -> Result<Exit> {
     } else {
         View::Human.diagnostics(&diagnostics);
         if errors == 0 {
-            say!("{} The configuration is valid.", console::style("Success!").green().bold());
+            say!("{} The configuration is valid.", style("Success!").green().bold());
         }
     }
     Ok(if errors == 0 { Exit::Success } else { Exit::Failure })

@@ -1,8 +1,6 @@
 //! `kprov version`.
 
-use anyhow::Result;
-
-use super::Exit;
+use super::prelude::*;
 
 #[derive(clap::Args)]
 pub struct Arguments {

@@ -1,10 +1,11 @@
 //! Events as lines of the `-json` stream.
 
-use kprov_planner::{Event, ObjectKey, Operation};
-use serde_json::{Value as Json, json};
+use kprov_planner::{Event, Operation};
 
-use super::{Running, verbs};
+use super::running::Running;
+use crate::prelude::*;
 use crate::render::stream::{emit, emit_at, resource};
+use crate::render::verbs;
 
 pub fn event(event: &Event, message: &str) {
     match event {

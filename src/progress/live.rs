@@ -1,12 +1,12 @@
 //! On a terminal: finished steps scroll by above a bar and the steps that are running.
 
-use std::collections::BTreeMap;
-
-use console::{Term, style, truncate_str};
+use console::{Term, truncate_str};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
-use kprov_planner::{Event, ObjectKey};
+use kprov_planner::Event;
 
-use super::{Running, elapsed, verbs};
+use super::running::Running;
+use crate::prelude::*;
+use crate::render::{elapsed, verbs};
 
 pub struct Live {
     bar: ProgressBar,

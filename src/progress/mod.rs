@@ -2,18 +2,18 @@
 
 mod json;
 mod live;
+mod running;
 
-use std::collections::BTreeMap;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use console::style;
-use kprov_planner::{Address, Event, Events, ObjectKey, Operation, Plan};
+use kprov_planner::{Event, Events};
 
 use self::live::Live;
-use crate::render::{count, stream};
-use crate::terminal::one_line;
+use self::running::Running;
+use crate::prelude::*;
+use crate::render::{count, elapsed, stream, verbs};
 use crate::timeline::Recorder;
 use crate::view::View;
 
@@ -31,24 +31,13 @@ struct Board {
     recorder: Recorder,
 }
 
-struct Running {
-    operation: Operation,
-    started: Instant,
-    reminded: Instant,
-    status: String,
-}
-
 impl Progress {
     pub fn start(view: View) -> Progress {
         if view == View::Json {
             stream::version();
         }
-        Progress(Arc::new(Mutex::new(Board {
-            view,
-            live: None,
-            running: BTreeMap::new(),
-            recorder: Recorder::default(),
-        })))
+        let board = Board { view, live: None, running: BTreeMap::new(), recorder: Recorder::default() };
+        Progress(Arc::new(Mutex::new(board)))
     }
 
     pub fn events(&self) -> Events {
@@ -74,8 +63,8 @@ impl Progress {
         result
     }
 
-    pub fn save_timeline(&self, plan: &Plan) -> anyhow::Result<()> {
-        self.board().recorder.save(plan)
+    pub fn save_timeline(&self, plan: &Plan) -> Result<()> {
+        std::mem::take(&mut self.board().recorder).save(plan)
     }
 
     fn board(&self) -> MutexGuard<'_, Board> {
@@ -160,23 +149,4 @@ fn describe(event: &Event) -> Option<String> {
         }
         Event::Skipped { object, .. } => format!("{object}: Not started"),
     })
-}
-
-/// What a step is doing, what it has done, and its name in JSON.
-pub fn verbs(operation: Operation) -> (&'static str, &'static str, &'static str) {
-    match operation {
-        Operation::Create => ("Creating", "Creation", "create"),
-        Operation::Update => ("Modifying", "Modifications", "update"),
-        Operation::Delete => ("Destroying", "Destruction", "delete"),
-        Operation::Forget => ("Forgetting", "Removal from the state", "forget"),
-        Operation::Read => ("Reading", "Read", "read"),
-        Operation::Verify => ("Verifying", "Verification", "verify"),
-    }
-}
-
-fn elapsed(time: Duration) -> String {
-    match time.as_secs() {
-        seconds @ ..60 => format!("{seconds}s"),
-        seconds => format!("{}m{}s", seconds / 60, seconds % 60),
-    }
 }

@@ -1,23 +1,18 @@
 //! The difference between two values, laid out as Terraform does.
 
-use std::collections::{BTreeSet, HashMap};
-
-use console::style;
-use kprov_lang::{Kind, Path, SENSITIVE, Step, Str, Value};
+use kprov_contract::IDENTIFYING;
+use kprov_lang::{Kind, Path, SENSITIVE, Step};
 
 use super::count;
 use super::edits::edits;
 use super::value;
-use crate::terminal::printable;
+use crate::prelude::*;
 
 /// Unchanged lines or elements shown on each side of a change.
 const CONTEXT: usize = 2;
 
 /// A text of this many bytes is long enough to be printed only once.
 const LONG: usize = 256;
-
-/// Unchanged attributes that say which object this is.
-const IDENTIFYING: [&str; 4] = ["id", "name", "path", "filename"];
 
 #[derive(Clone, Copy, PartialEq)]
 enum Mark {

@@ -1,10 +1,10 @@
 //! The doctor's report.
 
-use console::{style, truncate_str};
+use console::truncate_str;
 use kprov_cluster::diagnosis::{Diagnosis, Finding, Verdict};
 
 use super::count;
-use crate::terminal::one_line;
+use crate::prelude::*;
 
 /// How many warnings, or further findings, are listed.
 const MOST_LISTED: usize = 8;

@@ -1,13 +1,11 @@
 //! JSON whose large parts are worked out as they are written, since a plan's can run to gigabytes.
 
-use std::collections::BTreeMap;
 use std::io;
 
-use kprov_lang::{Kind, Type, Value};
+use kprov_lang::{Kind, Type};
 use serde::{Serialize, Serializer};
-use serde_json::Value as Json;
 
-use crate::terminal;
+use crate::prelude::*;
 
 pub enum Document<'a> {
     Json(Json),

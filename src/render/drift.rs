@@ -1,17 +1,9 @@
 //! What has changed outside kprov.
 
-use std::collections::HashMap;
-
-use console::style;
 use kprov_planner::{Drift, Health};
 
 use super::{block_header, count, diff};
-use crate::terminal::one_line;
-
-/// Whether something was seen to be wrong, as opposed to not seen at all.
-pub fn is_confirmed(drift: &Drift) -> bool {
-    !matches!(drift.health, Health::Unreachable(_))
-}
+use crate::prelude::*;
 
 /// Completes a sentence about the object.
 pub fn verdict(drift: &Drift) -> String {

@@ -1,12 +1,10 @@
 //! State, plans and diagnostics in Terraform's JSON formats, so that policy tools can read them.
 
-use std::collections::BTreeMap;
-
-use kprov_lang::{Diagnostic, Severity, Span, Str, Value};
-use kprov_state::{Address, InstanceKey, ObjectKey, State};
-use serde_json::{Value as Json, json};
+use kprov_lang::Span;
+use kprov_state::InstanceKey;
 
 use super::document::Document;
+use crate::prelude::*;
 
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 

@@ -1,9 +1,9 @@
 //! A plan as a comment on a pull request, with what a reviewer must not miss at the top.
 
-use kprov_planner::{Action, Plan};
+use kprov_cluster::operations::Purpose;
 
 use super::{count, drift, plan};
-use crate::terminal::one_line;
+use crate::prelude::*;
 
 /// GitHub refuses a comment over 65,536 characters. Each list, and the diffs, get a share of them.
 const LIST_BYTES: usize = 6_000;
@@ -18,6 +18,7 @@ pub fn text(plan: &Plan) -> String {
     });
     let losses = steps.iter().filter(|change| matches!(change.action, Action::Delete | Action::Replace { .. }));
     let drifts = plan.drift.iter().filter(|drift| drift.gone_with.is_none());
+    out += &list("Operation", Purpose::of(plan).map(|purpose| purpose.description).into_iter());
     out += &list("Disruptions", plan::disruptions(plan).into_iter());
     out += &list("Rollout", waves);
     out += &list("Destroyed or replaced", losses.map(|c| format!("{} {}", c.object, plan::words(c).2)));

@@ -15,7 +15,9 @@ pub mod status;
 pub mod stream;
 pub mod value;
 
-use kprov_planner::Address;
+use std::time::Duration;
+
+use kprov_planner::{Address, Operation};
 
 /// `1 object`, `2 objects`.
 pub fn count(number: usize, noun: &str) -> String {
@@ -25,4 +27,23 @@ pub fn count(number: usize, noun: &str) -> String {
 /// `resource "kind" "name"`.
 fn block_header(address: &Address) -> String {
     format!("{} \"{}\" \"{}\"", if address.data { "data" } else { "resource" }, address.kind, address.name)
+}
+
+/// What a step is doing, what it has done, and its name in JSON.
+pub fn verbs(operation: Operation) -> (&'static str, &'static str, &'static str) {
+    match operation {
+        Operation::Create => ("Creating", "Creation", "create"),
+        Operation::Update => ("Modifying", "Modifications", "update"),
+        Operation::Delete => ("Destroying", "Destruction", "delete"),
+        Operation::Forget => ("Forgetting", "Removal from the state", "forget"),
+        Operation::Read => ("Reading", "Read", "read"),
+        Operation::Verify => ("Verifying", "Verification", "verify"),
+    }
+}
+
+pub fn elapsed(time: Duration) -> String {
+    match time.as_secs() {
+        seconds @ ..60 => format!("{seconds}s"),
+        seconds => format!("{}m{}s", seconds / 60, seconds % 60),
+    }
 }

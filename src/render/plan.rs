@@ -1,18 +1,10 @@
 //! A plan, for a person to approve.
 
-use std::collections::{BTreeMap, BTreeSet};
-
-use console::style;
-use kprov_planner::{Action, Change, Health, Mode, Plan, Turn, TurnKind};
+use kprov_planner::{Health, Turn, TurnKind};
 
 use super::diff::Printed;
 use super::{block_header, diff, drift};
-use crate::terminal::one_line;
-
-/// Whether there is anything to approve.
-pub fn has_changes(plan: &Plan) -> bool {
-    plan.has_changes() || (plan.mode == Mode::RefreshOnly && plan.drift.iter().any(drift::is_confirmed))
-}
+use crate::prelude::*;
 
 /// The changes that do something, by address.
 pub fn steps(plan: &Plan) -> Vec<&Change> {
@@ -29,7 +21,7 @@ pub fn text(plan: &Plan, write: impl Fn(&str)) {
             write(&format!("\n{}\n{body}", style(title).bold()));
         }
     };
-    section("Objects have changed outside kprov:", drift::text(plan.drift.iter().filter(|d| drift::is_confirmed(d))));
+    section("Objects have changed outside kprov:", drift::text(plan.drift.iter().filter(|d| d.is_confirmed())));
     let (mut printed, mut steps) = (Printed::default(), steps(plan).into_iter());
     let first = steps.next().map(|step| change(step, Some(&mut printed)));
     section("kprov will perform the following actions:", first.unwrap_or_default());
@@ -78,7 +70,7 @@ pub fn counts(plan: &Plan) -> Counts {
 }
 
 pub fn summary(plan: &Plan) -> String {
-    match (has_changes(plan), plan.mode) {
+    match (plan.matters(), plan.mode) {
         (false, Mode::Normal) => "No changes. Your infrastructure matches the configuration.".into(),
         (false, Mode::Destroy) => "No changes. No objects need to be destroyed.".into(),
         (false, Mode::RefreshOnly) => "No changes. The state already holds what was found.".into(),

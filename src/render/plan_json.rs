@@ -1,16 +1,15 @@
 //! A plan in Terraform's JSON format.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use kprov_lang::{Step, Value};
-use kprov_planner::{Action, Change, Drift, ObjectKey, Plan};
-use kprov_state::State;
-use serde_json::{Value as Json, json};
+use kprov_cluster::operations::Purpose;
+use kprov_lang::Step;
+use kprov_planner::Drift;
 
 use super::document::Document;
 use super::json::{VERSION, content, identity, module_address, secrets, values};
-use super::{drift, plan};
+use super::plan;
+use crate::prelude::*;
 
 pub fn document<'a>(plan: &'a Plan, prior: &State, reveal: bool) -> Document<'a> {
     let prior = &with_planned_secrets(prior, plan);
@@ -29,18 +28,21 @@ pub fn document<'a>(plan: &'a Plan, prior: &State, reveal: bool) -> Document<'a>
         planned_outputs.extend(after.map(|after| (output.name.clone(), after.clone())));
     }
 
-    let drifts = plan.drift.iter().filter(|drift| drift::is_confirmed(drift));
+    let drifts = plan.drift.iter().filter(|drift| drift.is_confirmed());
     let was_read = |change: &&&Change| change.object.address.data && change.action == Action::NoOp;
     let acting = changes.iter().filter(|change| !was_read(change));
-    let json = json!({
+    let mut json = json!({
         "format_version": "1.2",
         "kprov_version": VERSION,
-        "applyable": plan::has_changes(plan),
+        "applyable": plan.matters(),
         "complete": true,
         "errored": false,
         "disruptions": plan::disruptions(plan),
         "rollouts": plan::rollouts(plan),
     });
+    if let Some(purpose) = Purpose::of(plan) {
+        json["operation"] = json!(purpose);
+    }
     Document::from(json)
         .with("planned_values", values(planned, &planned_outputs, reveal))
         .with("resource_drift", Document::List(drifts.map(|drift| drifted(drift, prior, reveal)).collect()))

@@ -1,11 +1,10 @@
 //! State, for a person to read.
 
 use kprov_contract::secrecy::SecretNames;
-use kprov_lang::Value;
-use kprov_state::{Object, ObjectKey, State};
+use kprov_state::Object;
 
 use super::{block_header, value};
-use crate::terminal::one_line;
+use crate::prelude::*;
 
 pub fn text(state: &State, names: &SecretNames) -> String {
     let mut parts: Vec<_> = state.objects.iter().map(|(key, stored)| object(key, stored, names)).collect();

@@ -1,13 +1,11 @@
 //! A cluster on one screen.
 
-use std::collections::BTreeMap;
-
-use console::{Alignment, measure_text_width, pad_str, style, truncate_str};
+use console::{Alignment, measure_text_width, pad_str, truncate_str};
 use jiff::Timestamp;
 use kprov_cluster::diagnosis::Status;
 
 use super::count;
-use crate::terminal::one_line;
+use crate::prelude::*;
 
 /// With more nodes than this, those that are well are only counted.
 const MOST_NODES: usize = 20;

@@ -1,15 +1,10 @@
 //! `-json`: one JSON object a line, shaped like Terraform's machine-readable output.
 
-use std::collections::BTreeSet;
-
-use std::collections::BTreeMap;
-
-use kprov_lang::{Diagnostic, Severity, Str, Value};
-use kprov_planner::{Address, Drift, Mode, Outcome, Plan};
-use serde_json::{Value as Json, json};
+use kprov_planner::{Drift, Outcome};
 
 use super::json::{VERSION, instance_key, module_address};
 use super::{drift, plan};
+use crate::prelude::*;
 
 pub fn emit(kind: &str, message: &str, fields: Json) {
     emit_at("info", kind, message, fields);
@@ -71,7 +66,7 @@ pub fn plan(plan: &Plan) {
 
 fn drifted(drift: &Drift) {
     let (kind, action) = match &drift.found {
-        _ if !drift::is_confirmed(drift) => ("resource_unchecked", "noop"),
+        _ if !drift.is_confirmed() => ("resource_unchecked", "noop"),
         Some(_) => ("resource_drift", "update"),
         None => ("resource_drift", "delete"),
     };
@@ -94,7 +89,7 @@ pub fn outcome(mode: Mode, outcome: &Outcome, summary: &str) {
         "skipped": outcome.skipped,
         "operation": if mode == Mode::Destroy { "destroy" } else { "apply" },
     });
-    emit("change_summary", summary, json!({ "changes": changes, "complete": crate::view::succeeded(outcome) }));
+    emit("change_summary", summary, json!({ "changes": changes, "complete": outcome.succeeded() }));
 }
 
 pub fn outputs(outputs: &BTreeMap<Str, Value>) {

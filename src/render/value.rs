@@ -1,10 +1,6 @@
 //! Values as HCL.
 
-use std::collections::BTreeMap;
-
-use kprov_lang::{Str, Value};
-
-use crate::terminal::printable;
+use crate::prelude::*;
 
 /// `name = value` for each output.
 pub fn outputs(outputs: &BTreeMap<Str, Value>) -> String {

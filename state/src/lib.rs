@@ -12,10 +12,11 @@ mod lock;
 mod model;
 mod plan_file;
 mod store;
+pub mod workdir;
 
 pub use address::{Address, InstanceKey, ModulePath};
 pub use backend::{Location, write_private};
-pub use format::{TypedValue, shows_objects};
+pub use format::TypedValue;
 pub use gitignore::{Owner, keep_from_git};
 pub use keys::Keys;
 pub use lock::{Lease, LockInfo, Locked};

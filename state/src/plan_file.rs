@@ -4,16 +4,18 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::value::RawValue;
 use sha2::{Digest, Sha256};
 
 use crate::backend::{draft_of, write_private};
 use crate::format::sealed::{Keyring, seal};
-use crate::format::{Format, parse, snapshot};
+use crate::format::{Format, Intact, parse, snapshot};
 use crate::{Keys, Location, Owner, State, Store, keep_from_git};
 
 const FORMAT: Format = Format { name: "kprov-plan", version: 1, noun: "a saved plan" };
+/// A kprov that knows of no requests would take such a plan for an ordinary one, so it must not read it.
+const WITH_REQUEST: Format = Format { version: 2, ..FORMAT };
 const KPROV_VERSION: &str = env!("CARGO_PKG_VERSION");
 
 #[derive(Serialize, Deserialize)]
@@ -26,11 +28,19 @@ struct Stored {
     content: Box<RawValue>,
 }
 
-#[derive(Serialize, Deserialize)]
-struct Content<P> {
-    backend: Location,
-    state: Box<RawValue>,
-    plan: P,
+/// Within a plan, a state is its snapshot.
+impl Serialize for State {
+    fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+        let raw = || anyhow::Ok(RawValue::from_string(String::from_utf8(self.export()?)?)?);
+        raw().map_err(serde::ser::Error::custom)?.serialize(out)
+    }
+}
+
+impl<'de> Deserialize<'de> for State {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<State, D::Error> {
+        let raw = <&RawValue>::deserialize(from)?;
+        snapshot::decode(raw.get().as_bytes()).map(|(state, _)| state).map_err(serde::de::Error::custom)
+    }
 }
 
 fn is_snapshot(path: &Path) -> bool {
@@ -38,8 +48,10 @@ fn is_snapshot(path: &Path) -> bool {
 }
 
 /// `P` is the planner's own record of the plan.
+#[derive(Serialize, Deserialize)]
 pub struct PlanFile<P> {
     /// Where the state that it changes is kept.
+    #[serde(rename = "backend")]
     pub location: Location,
     /// The state that it was made from.
     pub state: State,
@@ -48,12 +60,12 @@ pub struct PlanFile<P> {
 
 impl<P: Serialize + DeserializeOwned> PlanFile<P> {
     /// Saves a plan made from the store's state, encrypted as that state is or will be.
-    pub fn write(path: &Path, store: &mut Store, plan: &P) -> Result<()> {
-        let state = RawValue::from_string(String::from_utf8(store.state().export()?)?)?;
-        let content = serde_json::value::to_raw_value(&Content { backend: store.location().clone(), state, plan })?;
+    pub fn write(path: &Path, store: &mut Store, plan: &P, has_request: bool) -> Result<()> {
+        let state = store.state().clone();
+        let content = serde_json::value::to_raw_value(&PlanFile { location: store.location().clone(), state, plan })?;
         let stored = Stored {
             format: FORMAT.name.into(),
-            version: FORMAT.version,
+            version: if has_request { WITH_REQUEST.version } else { FORMAT.version },
             kprov_version: KPROV_VERSION.into(),
             sha256: hex::encode(Sha256::digest(content.get())),
             content,
@@ -70,15 +82,16 @@ impl<P: Serialize + DeserializeOwned> PlanFile<P> {
     pub fn read(path: &Path, keys: &Keys) -> Result<PlanFile<P>> {
         let read = || {
             let bytes = std::fs::read(path)?;
-            let stored: Stored = FORMAT.parse(&Keyring::new(keys.clone()).open(&bytes)?.0)?;
+            let plain = Keyring::new(keys.clone()).open(&bytes)?.0;
+            let newer =
+                |error: anyhow::Error| if error.is::<Intact>() { WITH_REQUEST.parse(&plain) } else { Err(error) };
+            let stored: Stored = FORMAT.parse(&plain).or_else(newer)?;
             // Another version may have other built-in modules, and so would take other steps.
             let version = stored.kprov_version;
             ensure!(version == KPROV_VERSION, "kprov {version} made it, and this is {KPROV_VERSION}; plan again");
             let intact = stored.sha256 == hex::encode(Sha256::digest(stored.content.get()));
             ensure!(intact, "it is damaged: its checksum does not match");
-            let content: Content<P> = parse(stored.content.get().as_bytes())?;
-            let (state, _) = snapshot::decode(content.state.get().as_bytes())?;
-            Ok(PlanFile { location: content.backend, state, plan: content.plan })
+            parse(stored.content.get().as_bytes())
         };
         read().with_context(|| format!("cannot read the plan {}", path.display()))
     }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::fs;
 
-use kprov_kubernetes::etcd::Backup;
+use kprov_cluster::operations::Backup;
 use serde_json::{Value, json};
 
 use crate::support::backends::IDENTITY;

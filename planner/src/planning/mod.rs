@@ -41,7 +41,7 @@ fn make(run: Run, registry: &Registry, stored: &State) -> Result<Plan, Diagnosti
     let codes: Vec<_> = registry.all_codes().collect();
     grant_waivers(run, &codes, &mut problems);
     let mut state = std::borrow::Cow::Borrowed(stored);
-    let mut edits = run.options.edits.clone();
+    let mut edits = run.options.edited.as_ref().map_or_else(Vec::new, |edited| stored.records_towards(edited));
     edits.iter().for_each(|record| state.to_mut().apply(record));
     let moves = moves::find(run.root, &state, &mut problems);
     let renames = if moves.is_empty() { Vec::new() } else { moves::records(&state, &moves) };

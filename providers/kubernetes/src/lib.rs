@@ -9,6 +9,7 @@ pub mod version;
 
 use std::sync::Arc;
 
+pub use codes::STALE_STATE;
 use kprov_contract::Registry;
 use kprov_ssh::Pool;
 

@@ -1,9 +1,7 @@
 //! The graph as one page that needs nothing else.
 
-use anyhow::Result;
-use serde_json::json;
-
 use super::{COLORS, Drawing};
+use crate::prelude::*;
 use crate::timeline::Timeline;
 
 pub fn text(drawing: &Drawing, summary: &str, timeline: Option<&Timeline>) -> Result<String> {

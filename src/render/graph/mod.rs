@@ -4,15 +4,12 @@ pub mod dot;
 pub mod html;
 pub mod mermaid;
 
-use std::collections::BTreeMap;
-
-use kprov_planner::{Action, Change, EdgeKind, Node, Plan};
-use petgraph::graph::NodeIndex;
-use petgraph::visit::EdgeRef;
+use kprov_planner::why::change_of;
+use kprov_planner::{EdgeKind, Node, NodeIndex};
 use serde::Serialize;
 
 use super::plan::words;
-use crate::terminal::one_line;
+use crate::prelude::*;
 
 /// The fill of each action. `barrier` stands for a set of steps.
 const COLORS: [(&str, &str); 9] = [
@@ -64,12 +61,12 @@ impl Drawing {
                 disruption: acts.and_then(|change| change.effects.disruption()).as_deref().map(one_line),
             }
         };
-        let links = plan.graph.edge_references().map(|edge| Link {
+        let links = plan.graph.raw_edges().iter().map(|edge| Link {
             from: edge.source().index(),
             to: edge.target().index(),
-            kind: kind_name(edge.weight().kind),
-            reason: one_line(&edge.weight().reason),
-            orders: edge.weight().orders,
+            kind: kind_name(edge.weight.kind),
+            reason: one_line(&edge.weight.reason),
+            orders: edge.weight.orders,
         });
         Drawing { steps: plan.graph.node_indices().map(step).collect(), links: links.collect() }
     }
@@ -79,13 +76,6 @@ impl Drawing {
         let mut units = BTreeMap::<&str, Vec<_>>::new();
         self.steps.iter().enumerate().for_each(|(i, step)| units.entry(&step.unit).or_default().push((i, step)));
         units
-    }
-}
-
-pub fn change_of(plan: &Plan, at: NodeIndex) -> Option<&Change> {
-    match plan.graph[at] {
-        Node::Put(index) | Node::Delete(index) => Some(&plan.changes[index]),
-        Node::Barrier(_) => None,
     }
 }
 

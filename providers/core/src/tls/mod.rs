@@ -7,7 +7,6 @@ mod identity;
 mod issue;
 mod locally_signed_cert;
 mod private_key;
-pub mod rotation;
 mod self_signed_cert;
 mod shared;
 mod signer;

@@ -1,6 +1,5 @@
 //! etcd: founding, joining and leaving, one member at a time and never at the cost of quorum.
 
-mod backup;
 mod client;
 mod cluster;
 mod disk;
@@ -30,8 +29,6 @@ use kprov_lang::{Diagnostic, Type, Value};
 use kprov_ssh::Pool;
 use kprov_state::Unit;
 
-pub use backup::Backup;
-pub use backup::RESTORED;
 pub use client::{Id, verify_snapshot};
 pub use membership::{describe as describe_alarm, is_alarmed, remedy as alarm_remedy};
 pub use objects::{Cluster, Join, Member, Membership, Snapshot};

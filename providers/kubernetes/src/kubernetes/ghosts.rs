@@ -10,7 +10,6 @@ use reqwest::Method;
 
 use super::client::{Clients, node_path, pod_path};
 use super::{API, HEALTH, MANIFESTS, NODE, eviction, marks, string};
-use crate::etcd::RESTORED;
 
 /// For each cluster whose restore has yet to be finished, the nodes that the plan knows.
 pub type Rolls = HashMap<String, HashSet<String>>;
@@ -18,8 +17,7 @@ pub type Rolls = HashMap<String, HashSet<String>>;
 pub fn foresee(outlook: &Outlook) -> Rolls {
     let mut rolls = Rolls::new();
     for (at, change) in [HEALTH, API, MANIFESTS].into_iter().flat_map(|kind| outlook.changes_of_untyped(kind)) {
-        let restored =
-            change.before.as_ref().filter(|_| change.triggers.iter().any(|trigger| trigger.stored() == RESTORED));
+        let restored = change.before.as_ref().filter(|_| change.triggers.contains(&kprov_contract::Trigger::Restored));
         if restored.is_some_and(|object| rolls.insert(object.text("cluster").to_owned(), HashSet::new()).is_none()) {
             outlook.note(at, "removes the Nodes of kprov's that the backup has and the configuration lacks");
         }

@@ -1,4 +1,4 @@
-//! `.kprov/`: what one working directory remembers. Deleting it loses no state.
+//! The files in `.kprov/`. Deleting them loses no state.
 
 use std::fs;
 use std::io::ErrorKind;
@@ -24,7 +24,7 @@ pub fn read<T: DeserializeOwned>(name: &str) -> Result<Option<T>> {
 }
 
 /// The files whose names start so, in order.
-pub fn files(prefix: &str) -> Vec<PathBuf> {
+pub fn starting(prefix: &str) -> Vec<PathBuf> {
     let entries = fs::read_dir(DIR).into_iter().flatten().flatten();
     let named = entries.filter(|entry| entry.file_name().to_string_lossy().starts_with(prefix));
     let mut files: Vec<_> = named.map(|entry| entry.path()).collect();
@@ -45,7 +45,7 @@ pub fn write_bytes(name: &str, bytes: &[u8]) -> Result<PathBuf> {
     create()?;
     // Of several runs that start together, each may be writing.
     let own = path(&format!("{name}.{}", std::process::id()));
-    kprov_state::write_private(&own, bytes)?;
+    crate::write_private(&own, bytes)?;
     fs::rename(own, path(name))?;
     Ok(path(name))
 }

@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 
 use anyhow::{Result, bail};
 use kprov_lang::Diagnostic;
-use kprov_state::{Store, missing_state};
 
-use crate::workdir;
+use super::files;
+use crate::{Store, missing_state};
 
 /// The remote places where this directory last saw a state with objects.
 const FILE: &str = "states.json";
@@ -19,7 +19,7 @@ pub fn check(store: &Store) -> Result<()> {
 }
 
 /// Fails if there is no state where this directory has used one.
-pub fn check_used(store: &Store) -> Result<()> {
+pub(super) fn check_used(store: &Store) -> Result<()> {
     let place = store.describe();
     if store.state().lineage.is_empty() && places()?.contains(&place) {
         let remedy = "have its server put it back, give a copy to `kprov state push`, or `kprov restore` a backup";
@@ -29,7 +29,7 @@ pub fn check_used(store: &Store) -> Result<()> {
 }
 
 /// The error of there being no state, but a backup of one.
-pub fn backup(store: &Store) -> Result<Option<Diagnostic>> {
+pub(super) fn backup(store: &Store) -> Result<Option<Diagnostic>> {
     if !store.state().lineage.is_empty() {
         return Ok(None);
     }
@@ -49,10 +49,10 @@ pub fn note(store: &Store) {
     let (mut places, place) = (places().unwrap_or_default(), store.describe());
     let changed = if store.state().is_empty() { places.remove(&place) } else { places.insert(place) };
     if changed {
-        let _ = workdir::write(FILE, &places);
+        let _ = files::write(FILE, &places);
     }
 }
 
 fn places() -> Result<BTreeSet<String>> {
-    Ok(workdir::read(FILE)?.unwrap_or_default())
+    Ok(files::read(FILE)?.unwrap_or_default())
 }

@@ -1,0 +1,11 @@
+//! What is done to a cluster on request. Each operation that changes it is a plan whose options hold the request.
+
+mod backup;
+mod purpose;
+pub mod restore;
+pub mod rotate;
+mod shell;
+
+pub use backup::Backup;
+pub use purpose::Purpose;
+pub use shell::shell;

@@ -1,0 +1,43 @@
+//! What a plan is for, if an operation made it.
+
+use kprov_contract::Request;
+use kprov_contract::request::{Rotate, Rotated};
+use kprov_planner::Plan;
+
+use super::rotate;
+
+#[derive(serde::Serialize)]
+pub struct Purpose {
+    /// The verb that made the plan.
+    pub kind: &'static str,
+    pub description: String,
+    /// What plans the next stage, if the operation is not over once this plan is applied.
+    pub next_command: Option<String>,
+}
+
+impl Purpose {
+    pub fn of(plan: &Plan) -> Option<Purpose> {
+        let Rotate { rotation, signers } = match plan.request() {
+            Request::Converge => return None,
+            Request::Rotate(rotate) => rotate,
+            Request::Restore(restore) => {
+                let force = if restore.force { ", even if it has quorum" } else { "" };
+                let description = format!(
+                    "This plan is a restore: etcd is founded again from {}{force}, and what was written since is given up.",
+                    restore.source
+                );
+                return Some(Purpose { kind: "restore", description, next_command: None });
+            }
+        };
+        let (command, goes_on) = (rotate::command(rotation), rotate::goes_on(plan, rotation));
+        let what = match rotation.subject {
+            Rotated::Certificates => "renews every certificate that a CA has signed, for",
+            _ if signers.is_empty() => "only finishes the present stage of",
+            _ if goes_on => "is one stage of",
+            _ => "is the last stage of",
+        };
+        let more = format!(" More stages remain: once it is applied, `{command}` plans the next.");
+        let description = format!("This plan {what} `{command}`.{}", if goes_on { &more } else { "" });
+        Some(Purpose { kind: "rotate", description, next_command: goes_on.then_some(command) })
+    }
+}

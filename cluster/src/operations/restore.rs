@@ -1,0 +1,181 @@
+//! Restoring: the state from which a plan founds etcd again, and when it is safe to.
+
+use std::path::Path;
+
+use kprov_contract::Request;
+use kprov_contract::prelude::*;
+use kprov_contract::request::{Restore, Snapshot};
+use kprov_kubernetes::STALE_STATE;
+use kprov_kubernetes::etcd::survey::{Survey, recorded_id};
+use kprov_kubernetes::etcd::{Cluster, Join, Member, Membership, edition};
+use kprov_kubernetes::version::Pinned;
+use kprov_planner::{Engine, Options, Plan};
+use kprov_ssh::{Pool, SshHost, unit_name};
+use kprov_state::{Address, Object, ObjectKey, State, Store};
+
+use super::backup::Backup;
+
+/// These remember more than a watch corrects. The controller manager, for one, stops updating an EndpointSlice whose
+/// generation has gone back.
+const RESTARTED: [&str; 3] = ["kube-apiserver.service", "kube-controller-manager.service", "kube-scheduler.service"];
+
+/// Adds to `options` the request to found etcd again from the backup in `file`. A cluster that still has quorum is
+/// left alone unless `force` is given.
+pub fn request(
+    engine: &Engine,
+    store: &mut Store,
+    (file, mut backup): (&Path, Backup),
+    force: bool,
+    mut options: Options,
+) -> Result<Options> {
+    let (source, stored) = (file.display().to_string(), store.state().clone());
+    let archived = backup.state.as_ref().map(|bytes| store.import(bytes, &[])).transpose()?;
+    if let Some(archived) = archived.as_ref().filter(|_| !stored.is_empty()) {
+        check_kinship(archived, &stored)
+            .with_context(|| format!("cannot restore {source} into {}", store.describe()))?;
+    }
+    // The stored state comes first, since it knows of machines made since the backup.
+    let archived = archived.filter(|_| stored.is_empty()).map(Arc::new);
+    let clusters = clusters(archived.as_deref().unwrap_or(&stored))?;
+    ensure!(!clusters.is_empty(), "the state has no etcd cluster to restore");
+    ensure!(backup.state.is_some() || clusters.len() == 1, "a bare snapshot does not say which etcd cluster it is of");
+    let mut restore = Restore { source, force, archived, snapshots: BTreeMap::new() };
+    for (_, cluster) in clusters {
+        // The backup's state may well be older than the hosts that remain.
+        options.waive.extend(restore.archived.is_some().then(|| STALE_STATE.waiver(&cluster.name)));
+        if let Some(data) = backup.snapshots.remove(&cluster.name).or_else(|| backup.snapshots.remove("")) {
+            let digest = kprov_kit::digest::of_bytes(&data);
+            restore.snapshots.insert(cluster.id.get()?.clone(), Snapshot { digest, data: data.into() });
+        }
+    }
+    ensure!(!restore.snapshots.is_empty(), "the backup is of none of the etcd clusters in the state");
+    let edited = prepare(engine, &stored, &mut restore, &options.waive)?;
+    Ok(Options { edited: Some(Arc::new(edited)), request: Request::Restore(restore), ..options })
+}
+
+/// For a saved restore, looks at the cluster again, which may have recovered without the state knowing.
+pub fn confirm(engine: &Engine, stored: &State, options: &Options) -> Result<()> {
+    let (Request::Restore(saved), Some(edited)) = (&options.request, &options.edited) else { return Ok(()) };
+    let mut now = saved.clone();
+    let edition = prepare(engine, stored, &mut now, &options.waive)?.edition;
+    let stale = |why| format!("the saved restore is stale: {why} since it was made; plan again");
+    ensure!(now.snapshots.len() == saved.snapshots.len(), stale("one of its etcd clusters has regained quorum"));
+    ensure!(edition <= edited.edition, stale("etcd's hosts have seen another apply"));
+    check_hosts(&engine.plan(stored, options)?)
+}
+
+/// Fails if the plan that restores keeps a member's host that does not answer: out of reach is not lost.
+pub fn check_hosts(plan: &Plan) -> Result<()> {
+    let members: Vec<_> = plan.view().changes_of::<Join>().filter_map(|join| join.after()?.text(Join::HOST)).collect();
+    for host in plan.view().changes_of::<SshHost>().filter(|host| !host.removes()) {
+        if let Health::Unreachable(why) = &host.health {
+            ensure!(
+                !host.before().and_then(|host| host.text(SshHost::ID)).is_some_and(|id| members.contains(&id)),
+                "cannot reach {}, so etcd there may still be serving: {why}; if its machine is dead, name that \
+                 with -replace",
+                host.object
+            );
+        }
+    }
+    Ok(())
+}
+
+fn clusters(state: &State) -> Result<Vec<(Stored<Cluster>, Cluster)>> {
+    Stored::all(state).map(|stored| Ok((stored.clone(), stored.decode()?))).collect()
+}
+
+/// Fails unless the stored state can take the data that was backed up with the archived one.
+fn check_kinship(archived: &State, stored: &State) -> Result<()> {
+    let (then, now) = (clusters(archived)?, clusters(stored)?);
+    let shares_cluster = now.iter().any(|(_, now)| then.iter().any(|(_, then)| now.id == then.id));
+    ensure!(
+        shares_cluster || archived.lineage == stored.lineage,
+        "the backup was made from another state than this one"
+    );
+    for (Stored { key, .. }, then) in then {
+        ensure!(
+            now.iter().all(|(at, now)| at.key != key || now.id == then.id || now.ca_key_pem == then.ca_key_pem),
+            "{key} was made anew since the backup, and its keys cannot read the old data; run `kprov destroy` \
+             first, so that the backup's own state is used"
+        );
+    }
+    Ok(())
+}
+
+/// Surveys each cluster, and drops the snapshots of those to be left alone. Gives the state to plan from.
+fn prepare(engine: &Engine, stored: &State, restore: &mut Restore, waivers: &[String]) -> Result<State> {
+    let mut state = restore.archived.as_deref().unwrap_or(stored).clone();
+    let (world, pool, mut serving) = (engine.world(&state), Pool::new(), Vec::new());
+    for (Stored { key, object, .. }, Cluster { id, name, restored_from, .. }) in clusters(&state)? {
+        let (id, ctx) = (id.get()?, Context::new(world.clone(), key.address.clone()));
+        let Some(Snapshot { digest, .. }) = restore.snapshots.get(id) else { continue };
+        let unfinished = restored_from.known() == Some(digest) && recorded_id(&ctx, id).is_none();
+        let survey = engine.block_on(Survey::take(&pool, &ctx, id))?;
+        if !unfinished && !restore.force && survey.agreed {
+            restore.snapshots.remove(id);
+            serving.push(name);
+            continue;
+        }
+        // The plan cannot see this for itself, once the members are forgotten.
+        if let Some((found, member)) = edition::latest(&survey).filter(|(found, _)| *found > state.edition) {
+            if !waivers.contains(&STALE_STATE.waiver(&name)) {
+                edition::judge(&ctx, &name, member, found, state.edition)?;
+            }
+            state.edition = found;
+        }
+        if !unfinished {
+            // It is as if the cluster were about to be founded.
+            forget(&mut state, Join::CLUSTER, id);
+            forget(&mut state, Member::CLUSTER, id);
+            forget(&mut state, Membership::CLUSTER, id);
+            let attributes = object.attributes.with(Cluster::RESTORED_FROM.name, &**digest);
+            state.objects.insert(key, Arc::new(Object { attributes, ..(*object).clone() }));
+        }
+        recheck(&mut state, id);
+    }
+    ensure!(
+        !restore.snapshots.is_empty(),
+        "etcd {} has quorum, so `kprov apply` can replace lost members with no loss of data; to give up \
+         everything written since the backup, pass -force",
+        serving.join(", ")
+    );
+    Ok(state)
+}
+
+fn forget<R: Typed>(state: &mut State, cluster: Field<R, Ref<Cluster>>, id: &str) {
+    let is_ours = |address: &Address, object: &Object| {
+        *address.kind == *R::TYPE_NAME && Partial::<R>::of(&object.attributes).text(cluster) == Some(id)
+    };
+    state.objects.retain(|key, object| !is_ours(&key.address, object));
+    state.intents.retain(|address, intent| !is_ours(address, &intent.object));
+}
+
+/// Has the control plane restarted, and all that stands on the cluster checked again.
+fn recheck(state: &mut State, etcd: &str) {
+    const RECHECKED: [&str; 6] =
+        ["kubernetes_api", "kubernetes_node", "kubernetes_manifests", "kubernetes_health", "gate_http", "gate_tcp"];
+    let others = state.objects.values().map(|object| &object.attributes);
+    let others = others.filter(|object| object.attr("etcd_id").as_str().is_some_and(|id| id != etcd));
+    let others: Vec<_> = others.map(|object| object.attr("id").clone()).collect();
+    let is_ours = |object: &Object| !others.contains(object.attributes.attr("cluster"));
+    let servers =
+        state.objects.iter().filter(|(key, object)| &*key.address.kind == "kubernetes_api" && is_ours(object));
+    let controllers: Vec<_> = servers.map(|(_, server)| server.attributes.attr("host").clone()).collect();
+    let due = state.objects.iter().filter(|(key, object)| {
+        let (kind, attributes) = (&*key.address.kind, &object.attributes);
+        let restarts = kind == "host_service"
+            && controllers.contains(attributes.attr("host"))
+            && attributes.attr("name").as_str().is_some_and(|name| RESTARTED.contains(&&*unit_name(name)));
+        restarts || (RECHECKED.contains(&kind) && is_ours(object))
+    });
+    let keys: Vec<ObjectKey> = due.map(|(key, _)| key.clone()).collect();
+    for key in keys {
+        let Some(object) = state.objects.get_mut(&key).map(Arc::make_mut) else { continue };
+        object.pending.retain(|trigger| Trigger::parse(trigger) != Trigger::Restored);
+        object.pending.push(Trigger::Restored.stored().into());
+        // The data goes back in time, and so may the version that goes with it.
+        if object.attributes.get(Pinned::VERSION.name).is_some() {
+            object.attributes = object.attributes.with(Pinned::VERSION.name, Value::null());
+        }
+    }
+}

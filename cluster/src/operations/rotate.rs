@@ -1,0 +1,120 @@
+//! Rotation: what it acts on, and which stage comes next.
+
+use kprov_contract::Request;
+use kprov_contract::prelude::*;
+use kprov_contract::request::{Rotate, Rotated, Rotation};
+use kprov_core::tls::{CertRequest, Identity, Issuance, LocallySignedCert, PrivateKey, Signer, Stage};
+use kprov_planner::{Engine, Options, Plan};
+use kprov_state::{Address, State};
+
+/// Plans a rotation's next stage. With `caught_up`, this run has just applied the one before.
+pub fn plan(engine: &Engine, state: &State, rotation: &Rotation, options: &Options, caught_up: bool) -> Result<Plan> {
+    let ask = |advancing: &[Stored<Signer>], options: Options| {
+        let signers = advancing.iter().filter_map(|signer| signer.view().known(Signer::ID)).collect();
+        let request = Request::Rotate(Rotate { rotation: rotation.clone(), signers });
+        anyhow::Ok(engine.plan(state, &Options { request, ..options })?)
+    };
+    if rotation.subject == Rotated::Certificates {
+        return ask(&[], Options { replace: leaves(state, rotation)?, ..options.clone() });
+    }
+    let (rotating, stable): (Vec<_>, Vec<_>) =
+        signers(state, rotation)?.into_iter().partition(|signer| is_rotating(signer.view()));
+    if rotating.is_empty() {
+        let configured = ask(&stable, Options { skip_refresh: true, applied_next: false, ..options.clone() })?;
+        let replace = keys_to_replace(state, rotation, &stable, &configured)?;
+        return ask(&stable, Options { replace, ..options.clone() });
+    }
+    // A stage is safe only once the one before it has reached every node.
+    let unfinished = (!caught_up).then(|| ask(&[], options.clone())).transpose()?.filter(Plan::has_changes);
+    unfinished.map_or_else(|| ask(&rotating, options.clone()), Ok)
+}
+
+/// Whether the plan leaves the rotation with stages to go.
+pub(super) fn goes_on(plan: &Plan, rotation: &Rotation) -> bool {
+    plan.view().changes_of::<Signer>().any(|change| {
+        let is_ours = |signer| is_of(rotation, &change.object.address, signer) && is_named(rotation, signer);
+        change.before().is_some_and(is_ours) && change.after().is_some_and(is_rotating)
+    })
+}
+
+/// What the user types for it.
+pub(super) fn command(Rotation { subject, names, module }: &Rotation) -> String {
+    let subject = match subject {
+        Rotated::Certificates => "certificates",
+        Rotated::Ca => "ca",
+        Rotated::ServiceAccountKey => "service-account-key",
+    };
+    let module = module.iter().flat_map(|module| ["-module", module]);
+    let words = ["kprov", "rotate", subject].into_iter().chain(names.iter().map(String::as_str)).chain(module);
+    words.map(|word| shlex::try_quote(word).unwrap_or(word.into())).collect::<Vec<_>>().join(" ")
+}
+
+fn is_rotating(signer: Partial<Signer>) -> bool {
+    matches!(signer.known(Signer::STAGE), Some(Stage::Trusting | Stage::Reissuing))
+}
+
+fn is_within(rotation: &Rotation, address: &Address) -> bool {
+    rotation.module.as_ref().is_none_or(|module| address.module.to_string().starts_with(&format!("{module}.")))
+}
+
+/// Whether it is one of the CAs, or else of the bare keys, in the rotation's module.
+fn is_of(rotation: &Rotation, address: &Address, signer: Partial<Signer>) -> bool {
+    let subject = if Signer::is_authority(signer) { Rotated::Ca } else { Rotated::ServiceAccountKey };
+    rotation.subject == subject && is_within(rotation, address)
+}
+
+fn is_named(rotation: &Rotation, signer: Partial<Signer>) -> bool {
+    rotation.names.is_empty() || signer.known(Signer::NAME).is_some_and(|name| rotation.names.contains(&name))
+}
+
+fn signers(state: &State, rotation: &Rotation) -> Result<Vec<Stored<Signer>>> {
+    let mut found: Vec<_> = Stored::all(state).filter(|it| is_of(rotation, &it.key.address, it.view())).collect();
+    ensure!(!found.is_empty(), "state holds nothing of that kind to rotate; run `kprov apply` first");
+    let known: Vec<_> = found.iter().filter_map(|signer| signer.view().text(Signer::NAME)).collect();
+    if let Some(unknown) = rotation.names.iter().find(|name| !known.contains(&name.as_str())) {
+        let help = format!("the CAs are {}", known.join(", "));
+        bail!(Diagnostic::error(format!("there is no CA named `{unknown}`")).help(help).suggesting(unknown, known));
+    }
+    found.retain(|signer| is_named(rotation, signer.view()));
+    Ok(found)
+}
+
+/// The generated keys of the signers that the configuration doesn't already change.
+fn keys_to_replace(state: &State, rotation: &Rotation, all: &[Stored<Signer>], plan: &Plan) -> Result<Vec<Address>> {
+    let changes = |signer: &Stored<Signer>| {
+        plan.changes.iter().any(|change| change.object.address == signer.key.address && change.action != Action::NoOp)
+    };
+    if rotation.names.is_empty() && all.iter().any(changes) {
+        return Ok(Vec::new());
+    }
+    let key_of = |signer: &Stored<Signer>| {
+        let Signer { name, private_key_pem, .. } = signer.decode()?;
+        keys(state, &[&*private_key_pem].into()).next().with_context(|| {
+            format!(
+                "`{name}` is your own, so kprov cannot make its successor; put the new one in the configuration, \
+                 or name only the others"
+            )
+        })
+    };
+    all.iter().filter(|signer| !changes(signer)).map(key_of).collect()
+}
+
+/// Those of these keys that kprov made.
+fn keys(state: &State, pems: &BTreeSet<&str>) -> impl Iterator<Item = Address> {
+    let is_one =
+        |key: &Stored<PrivateKey>| key.view().text(PrivateKey::PRIVATE_KEY_PEM).is_some_and(|pem| pems.contains(pem));
+    Stored::all(state).filter(is_one).map(|key| key.key.address)
+}
+
+/// What to replace so that each CA-signed certificate is new, with a new key where kprov made the key.
+fn leaves(state: &State, rotation: &Rotation) -> Result<Vec<Address>> {
+    let leaves = Stored::<LocallySignedCert>::all(state).filter(|cert| !cert.view().is(Issuance::IS_CA_CERTIFICATE));
+    let leaves: Vec<_> = leaves.filter(|cert| is_within(rotation, &cert.key.address)).collect();
+    ensure!(!leaves.is_empty(), "state holds no certificates to rotate; run `kprov apply` first");
+    let signed: BTreeSet<_> = leaves.iter().map(|cert| cert.view().text(LocallySignedCert::CERT_REQUEST_PEM)).collect();
+    let requests: Vec<_> = Stored::<CertRequest>::all(state).collect();
+    let requests =
+        requests.iter().map(Stored::view).filter(|it| signed.contains(&it.text(CertRequest::CERT_REQUEST_PEM)));
+    let pems = requests.filter_map(|request| request.text(Identity::PRIVATE_KEY_PEM)).collect();
+    Ok(leaves.iter().map(|cert| cert.key.address.clone()).chain(keys(state, &pems)).collect())
+}

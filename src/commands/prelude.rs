@@ -1,0 +1,11 @@
+//! What the file of a verb needs.
+
+pub(super) use crate::arguments::on_by_default;
+pub(super) use crate::exit::Exit;
+pub(super) use crate::flags::{Planning, Run};
+pub(super) use crate::inputs::Variables;
+pub(super) use crate::job::Job;
+pub(super) use crate::locking::{Asker, Locking};
+pub(super) use crate::prelude::*;
+pub(super) use crate::view::View;
+pub(super) use crate::{render, session};
