@@ -2,17 +2,12 @@
 
 mod basic;
 mod codes;
-mod ct_config;
 pub mod tls;
 
-use std::sync::Arc;
+pub use basic::local_file::{File, LocalFile, LocalSensitiveFile};
 
-use kprov_contract::Registry;
-use kprov_kit::Family;
-
-pub fn register(registry: &mut Registry) {
+pub fn register(registry: &mut kprov_contract::Registry) {
     basic::register(registry);
     registry.add("tls", tls::Tls::default);
-    registry.add("ct", || Family(Vec::new(), vec![Arc::new(ct_config::CtConfig)]));
     registry.codes.extend(codes::ALL);
 }

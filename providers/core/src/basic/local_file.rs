@@ -4,135 +4,229 @@ use std::fs::{self, DirBuilder};
 use std::os::unix::fs::{DirBuilderExt as _, MetadataExt as _};
 use std::path::{Component, Path, PathBuf};
 
-use anyhow::{Context as _, Result};
-use async_trait::async_trait;
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
-use kprov_contract::dynamic::{DataSource, Draft, Resource};
-use kprov_contract::{Attr, Context, Observed, Provision, Schema};
+use kprov_contract::Attribute as _;
+use kprov_contract::prelude::*;
 use kprov_kit::atomic::{AtomicFile, found};
-use kprov_kit::attrs::{Attrs, exactly_one};
-use kprov_kit::facts;
-use kprov_lang::{Diagnostic, Type, Value};
+use kprov_kit::digest;
 use kprov_state::Owner;
 use openssl::hash::{MessageDigest, hash};
 use openssl::sha::{sha1, sha256, sha512};
 
+use super::provider::Basic;
+
+/// A local file, written atomically. If it is edited or removed, it is written again.
+#[derive(Schema)]
+#[schema(resource = "local_file", refine = digested)]
 pub struct LocalFile {
-    pub sensitive: bool,
+    #[schema(flatten)]
+    pub file: File,
+    /// Its text, hidden. Prefer `local_sensitive_file`.
+    #[schema(sensitive, force_new)]
+    pub sensitive_content: Option<Marked<Str>>,
+    #[schema(flatten)]
+    pub digests: Digests,
 }
 
-impl LocalFile {
-    /// A name that is itself secret must not be written into a `.gitignore`, which git does track.
-    fn is_kept_from_git(&self, object: &Value, dir: &Path) -> bool {
-        let is_marked = |name| !object.attr(name).is_null() && object.attr(name).marks().sensitive;
-        let is_secret = self.sensitive
-            || ["content", "content_base64", "sensitive_content"].into_iter().any(is_marked)
-            || object.attr("source").as_str().is_some_and(|source| kprov_kit::tls::is_key_file(&dir.join(source)));
-        is_secret && !is_marked("filename")
+/// A local file whose content is secret. It never has a wider mode than you give it.
+#[derive(Schema)]
+#[schema(resource = "local_sensitive_file", refine = secret)]
+pub struct LocalSensitiveFile {
+    #[schema(flatten)]
+    pub file: File,
+    #[schema(flatten)]
+    pub digests: Digests,
+}
+
+#[derive(Schema)]
+pub struct File {
+    /// Where to write it. Missing directories are made.
+    #[schema(force_new)]
+    pub filename: Marked<Str>,
+    /// Its text.
+    #[schema(force_new, sensitive_if = is_private)]
+    pub content: Option<Marked<Str>>,
+    /// Its bytes, in base64.
+    #[schema(force_new, sensitive_if = is_private)]
+    pub content_base64: Option<Marked<Str>>,
+    /// A file to copy.
+    #[schema(force_new, reads_locally)]
+    pub source: Option<Marked<Str>>,
+    /// Its mode in octal, before the umask.
+    #[schema(force_new, default = "0777")]
+    pub file_permission: Str,
+    /// The mode of new directories in octal, before the umask.
+    #[schema(force_new, default = "0777")]
+    pub directory_permission: Str,
+}
+
+#[derive(Schema)]
+pub struct Digests {
+    /// The same as `content_sha1`.
+    id: Computed<String>,
+    /// The content's MD5, in hexadecimal.
+    content_md5: Computed<String>,
+    /// The content's SHA-1, in hexadecimal.
+    content_sha1: Computed<String>,
+    /// The content's SHA-256, in hexadecimal.
+    content_sha256: Computed<String>,
+    /// The content's SHA-512, in hexadecimal.
+    content_sha512: Computed<String>,
+    /// The content's SHA-256, in base64.
+    content_base64sha256: Computed<String>,
+    /// The content's SHA-512, in base64.
+    content_base64sha512: Computed<String>,
+}
+
+/// Reads a local file.
+#[derive(Schema)]
+#[schema(data = "local_file", refine = digested)]
+pub struct ReadFile {
+    /// The file to read.
+    filename: Marked<Str>,
+    /// Its text. Bytes that aren't UTF-8 become U+FFFD.
+    #[schema(derived_from(filename))]
+    content: Computed<Str>,
+    /// Its bytes, in base64.
+    #[schema(derived_from(filename))]
+    content_base64: Computed<Str>,
+    #[schema(flatten)]
+    digests: Digests,
+}
+
+/// Reads a local file.
+#[derive(Schema)]
+#[schema(data = "local_sensitive_file", refine = secret)]
+pub struct ReadSensitiveFile {
+    #[schema(flatten)]
+    file: ReadFile,
+}
+
+/// Makes the digests as secret as the content.
+fn digested(mut schema: Schema) -> Schema {
+    for attr in schema.attributes.iter_mut().filter(|attr| attr.computed && attr.derived_from.is_empty()) {
+        attr.derived_from = &[File::CONTENT.name, File::CONTENT_BASE64.name, LocalFile::SENSITIVE_CONTENT.name];
+    }
+    schema
+}
+
+/// Hides the content, and makes both modes private by default.
+fn secret(mut schema: Schema) -> Schema {
+    for attr in &mut schema.attributes {
+        attr.sensitive = [File::CONTENT, File::CONTENT_BASE64].iter().any(|field| field.name == attr.name);
+        attr.default = attr.default.as_ref().map(|_| "0700".into());
+    }
+    digested(schema)
+}
+
+/// How the two resources differ.
+pub trait Written: Typed + Includes<File> {
+    const SENSITIVE: bool;
+
+    /// With its `sensitive_content`.
+    fn file(&self) -> (&File, &Option<Marked<Str>>);
+
+    fn digests(&mut self) -> &mut Digests;
+}
+
+impl Written for LocalFile {
+    const SENSITIVE: bool = false;
+
+    fn file(&self) -> (&File, &Option<Marked<Str>>) {
+        (&self.file, &self.sensitive_content)
+    }
+
+    fn digests(&mut self) -> &mut Digests {
+        &mut self.digests
     }
 }
 
-#[async_trait]
-impl Resource for LocalFile {
-    fn schema(&self) -> Schema {
-        let text = |name, doc| Attr::optional(name, Type::String, doc);
-        let mode = if self.sensitive { "0700" } else { "0777" };
-        let mut arguments = vec![
-            Attr::required("filename", Type::String, "Where to write it. Missing directories are made."),
-            Attr { sensitive: self.sensitive, ..text("content", "Its text.").sensitive_if(is_private) },
-            Attr {
-                sensitive: self.sensitive,
-                ..text("content_base64", "Its bytes, in base64.").sensitive_if(is_private)
-            },
-            text("source", "A file to copy.").reads_locally(),
-            text("file_permission", "Its mode in octal, before the umask.").default(mode),
-            text("directory_permission", "The mode of new directories in octal, before the umask.").default(mode),
-        ];
-        let (name, doc) = if self.sensitive {
-            (
-                "local_sensitive_file",
-                "A local file whose content is secret. It never has a wider mode than you give it.",
-            )
-        } else {
-            arguments.push(text("sensitive_content", "Its text, hidden. Prefer `local_sensitive_file`.").sensitive());
-            ("local_file", "A local file, written atomically. If it is edited or removed, it is written again.")
-        };
-        Schema::new(name, doc, arguments.into_iter().map(Attr::force_new).chain(digest_attributes()))
+impl Written for LocalSensitiveFile {
+    const SENSITIVE: bool = true;
+
+    fn file(&self) -> (&File, &Option<Marked<Str>>) {
+        (&self.file, &None)
     }
 
-    fn plan(&self, draft: &mut Draft) -> Result<(), Diagnostic> {
-        let sources = ["content", "content_base64", "source", "sensitive_content"];
-        exactly_one(draft, &sources[..if self.sensitive { 3 } else { 4 }])?;
-        for name in ["file_permission", "directory_permission"] {
-            if draft.get(name).as_str().is_some_and(|text| mode(text).is_none()) {
-                return Err(draft.invalid(name, format!("`{name}` must be three or four octal digits, up to \"0777\"")));
+    fn digests(&mut self) -> &mut Digests {
+        &mut self.digests
+    }
+}
+
+impl<F: Written> Resource<F> for Basic {
+    fn plan(&self, draft: &mut Draft<F>) -> Result<(), Diagnostic> {
+        let (mut draft, base64) = (draft.part::<File>(), File::CONTENT_BASE64);
+        let sources = [File::CONTENT.name, base64.name, File::SOURCE.name, LocalFile::SENSITIVE_CONTENT.name];
+        draft.exactly_one(&sources[..if F::SENSITIVE { 3 } else { 4 }])?;
+        for it in [File::FILE_PERMISSION, File::DIRECTORY_PERMISSION] {
+            if draft.text(it).is_some_and(|text| mode(text).is_none()) {
+                return Err(draft.invalid(it, format!("`{it}` must be three or four octal digits, up to \"0777\"")));
             }
         }
-        if draft.changes("content_base64") && decode(draft.planned().text("content_base64")).is_err() {
-            return Err(draft.invalid("content_base64", "`content_base64` is not valid base64"));
+        if let Some(Err(error)) = draft.text(base64).filter(|_| draft.changes(base64)).map(decode) {
+            return Err(draft.invalid(base64, error.to_string()));
         }
-        let filename = draft.get("filename");
+        let filename = draft.value(File::FILENAME);
         if let Some(name) = filename.as_str() {
             if name.ends_with('/') || Path::new(name).file_name().is_none() {
-                return Err(draft.invalid("filename", format!("{filename} does not name a file")));
+                return Err(draft.invalid(File::FILENAME, format!("{filename} does not name a file")));
             }
             let path = normalise(draft.dir, name).to_string_lossy().into_owned();
-            let path = if filename.marks().sensitive { hex::encode(sha256(path.as_bytes())) } else { path };
+            let path = if filename.marks().sensitive { digest::of_bytes(path.as_bytes()) } else { path };
             draft.provides(Provision::exclusive(facts::local_file(&path)));
         }
         Ok(())
     }
 
-    async fn read(&self, ctx: &Context, prior: &Value) -> Result<Observed> {
-        let (sensitive, hide) = (self.sensitive, self.is_kept_from_git(prior, ctx.dir()));
-        on_disk(ctx, prior, "read", move |file, prior, dir| {
+    async fn read(&self, ctx: &Context, mut prior: F) -> Result<Observed<F>> {
+        on_disk(ctx, "read", prior.file().0.filename.clone(), move |file, dir| {
             if file.staging().exists() {
-                return Ok(Observed::Failing(prior.clone(), "an earlier run was stopped while writing it".into()));
+                return Ok(Observed::Failing(prior, "an earlier run was stopped while writing it".into()));
             }
             // As in Terraform, a file with other content is no longer this object.
-            if !holds(file, prior)? {
+            if !prior.digests().are_of(file)? {
                 return Ok(Observed::Gone);
             }
-            if hide {
+            if is_kept_from_git(&prior, dir) {
                 // Its line may have been removed, or never written. That is no reason to fail a plan.
                 let _ = file.keep_from_git(dir, Owner::User);
             }
             let actual = fs::metadata(&file.path)?.mode() & 0o777;
-            if sensitive && actual & !mode(prior.text("file_permission")).unwrap_or(0o777) & 0o077 != 0 {
-                return Ok(Observed::Failing(prior.clone(), format!("its mode is {actual:04o}, which exposes it")));
+            if F::SENSITIVE && mode(&prior.file().0.file_permission).is_some_and(|own| actual & !own & 0o077 != 0) {
+                return Ok(Observed::Failing(prior, format!("its mode is {actual:04o}, which exposes it")));
             }
-            Ok(Observed::Present(prior.clone()))
+            Ok(Observed::Present(prior))
         })
         .await
     }
 
-    async fn create(&self, ctx: &Context, planned: &Value) -> Result<Value> {
-        let hide = self.is_kept_from_git(planned, ctx.dir());
-        on_disk(ctx, planned, "write", move |file, planned, dir| {
-            let content = content(planned, dir)?;
-            let mode_of = |name| mode(planned.text(name)).context("the mode is not valid");
+    async fn create(&self, ctx: &Context, mut planned: F) -> Result<F> {
+        on_disk(ctx, "write", planned.file().0.filename.clone(), move |file, dir| {
+            let (content, own) = (content(&planned, dir)?, planned.file().0);
+            let mode = |text: &str| mode(text).context("the mode is not valid");
             if let Some(parent) = file.path.parent() {
-                DirBuilder::new().recursive(true).mode(mode_of("directory_permission")?).create(parent)?;
+                DirBuilder::new().recursive(true).mode(mode(&own.directory_permission)?).create(parent)?;
             }
-            if hide {
+            if is_kept_from_git(&planned, dir) {
                 file.keep_from_git(dir, Owner::User)?;
             }
             // It isn't synced: if a power cut loses it, the next refresh finds that out.
-            file.write(&content, mode_of("file_permission")?, |_| Ok(()))?;
-            with_digests(planned, &content)
+            file.write(&content, mode(&own.file_permission)?, |_| Ok(()))?;
+            *planned.digests() = Digests::of(&content)?;
+            Ok(planned)
         })
         .await
     }
 
-    async fn update(&self, ctx: &Context, _prior: &Value, planned: &Value) -> Result<Value> {
+    async fn update(&self, ctx: &Context, _: F, planned: F) -> Result<F> {
         self.create(ctx, planned).await
     }
 
-    async fn delete(&self, ctx: &Context, prior: &Value) -> Result<()> {
-        on_disk(ctx, prior, "delete", |file, prior, _| {
+    async fn delete(&self, ctx: &Context, mut prior: F) -> Result<()> {
+        on_disk(ctx, "delete", prior.file().0.filename.clone(), move |file, _| {
             found(fs::remove_file(file.staging()))?;
-            if holds(file, prior)? {
+            if prior.digests().are_of(file)? {
                 found(fs::remove_file(&file.path))?;
             }
             Ok(())
@@ -140,84 +234,87 @@ impl Resource for LocalFile {
         .await
     }
 
-    async fn recover(&self, ctx: &Context, planned: &Value) -> Result<Option<Value>> {
-        on_disk(ctx, planned, "read", |file, planned, dir| {
-            let object = match content(planned, dir) {
-                Ok(content) => with_digests(planned, &content)?,
-                Err(_) => planned.clone(),
-            };
-            Ok((file.staging().exists() || holds(file, &object)?).then_some(object))
+    async fn recover(&self, ctx: &Context, mut planned: F) -> Result<Option<F>> {
+        on_disk(ctx, "read", planned.file().0.filename.clone(), move |file, dir| {
+            if let Ok(content) = content(&planned, dir) {
+                *planned.digests() = Digests::of(&content)?;
+            }
+            Ok((file.staging().exists() || planned.digests().are_of(file)?).then_some(planned))
         })
         .await
     }
 }
 
-/// The data sources of the same names.
-pub struct ReadFile {
-    pub sensitive: bool,
-}
-
-#[async_trait]
-impl DataSource for ReadFile {
-    fn schema(&self) -> Schema {
-        let content = |name, doc| Attr {
-            sensitive: self.sensitive,
-            derived_from: &["filename"],
-            ..Attr::computed(name, Type::String, doc)
-        };
-        let attributes = [
-            Attr::required("filename", Type::String, "The file to read."),
-            content("content", "Its text. Bytes that aren't UTF-8 become U+FFFD."),
-            content("content_base64", "Its bytes, in base64."),
-        ];
-        let name = if self.sensitive { "local_sensitive_file" } else { "local_file" };
-        Schema::new(name, "Reads a local file.", attributes.into_iter().chain(digest_attributes()))
-    }
-
-    async fn read(&self, ctx: &Context, config: &Value) -> Result<Value> {
-        on_disk(ctx, config, "read", |file, config, _| {
+impl DataSource<ReadFile> for Basic {
+    async fn read(&self, ctx: &Context, mut config: ReadFile) -> Result<ReadFile> {
+        on_disk(ctx, "read", config.filename.clone(), |file, _| {
             let bytes = kprov_lang::limits::read_file(fs::File::open(&file.path)?)
                 .map_err(|error| Diagnostic::limit_behind(&error).cloned().map_or(error.into(), anyhow::Error::from))?;
-            let text = String::from_utf8_lossy(&bytes).into_owned();
-            with_digests(
-                &config.with_all([("content", text.into()), ("content_base64", STANDARD.encode(&bytes).into())]),
-                &bytes,
-            )
+            config.content.set(&*String::from_utf8_lossy(&bytes));
+            config.content_base64.set(STANDARD.encode(&bytes));
+            Ok(ReadFile { digests: Digests::of(&bytes)?, ..config })
         })
         .await
     }
 }
 
-/// Runs `work` on the object's file, off the async threads.
+impl DataSource<ReadSensitiveFile> for Basic {
+    async fn read(&self, ctx: &Context, config: ReadSensitiveFile) -> Result<ReadSensitiveFile> {
+        Ok(ReadSensitiveFile { file: DataSource::read(self, ctx, config.file).await? })
+    }
+}
+
+impl Digests {
+    fn of(content: &[u8]) -> Result<Digests> {
+        let (sha1, sha256, sha512) = (hex::encode(sha1(content)), sha256(content), sha512(content));
+        Ok(Digests {
+            id: sha1.clone().into(),
+            content_md5: hex::encode(hash(MessageDigest::md5(), content)?).into(),
+            content_sha1: sha1.into(),
+            content_sha256: hex::encode(sha256).into(),
+            content_sha512: hex::encode(sha512).into(),
+            content_base64sha256: STANDARD.encode(sha256).into(),
+            content_base64sha512: STANDARD.encode(sha512).into(),
+        })
+    }
+
+    /// Whether the file is there with this content.
+    fn are_of(&self, file: &AtomicFile) -> Result<bool> {
+        let is_there = found(fs::metadata(&file.path))?.is_some_and(|metadata| metadata.is_file());
+        Ok(is_there && self.content_sha256.known() == Some(&digest::of_bytes(&fs::read(&file.path)?)))
+    }
+}
+
+/// Runs `work` on the file and the root module's directory, off the async threads.
 async fn on_disk<T: Send + 'static>(
     ctx: &Context,
-    object: &Value,
-    verb: &'static str,
-    work: impl FnOnce(&AtomicFile, &Value, &Path) -> Result<T> + Send + 'static,
+    verb: &str,
+    filename: Marked<Str>,
+    work: impl FnOnce(&AtomicFile, &Path) -> Result<T> + Send + 'static,
 ) -> Result<T> {
-    let (ctx, object) = (ctx.clone(), object.clone());
-    tokio::task::spawn_blocking(move || {
-        let file = AtomicFile::new(ctx.dir().join(object.text("filename")));
-        work(&file, &object, ctx.dir()).with_context(|| format!("cannot {verb} {}", object.attr("filename")))
-    })
-    .await?
+    let (ctx, path) = (ctx.clone(), ctx.dir().join(&**filename));
+    let done = tokio::task::spawn_blocking(move || work(&AtomicFile::new(path), ctx.dir())).await?;
+    done.with_context(|| format!("cannot {verb} {}", filename.encode(&Value::null())))
 }
 
-/// Whether the file is there with the object's content.
-fn holds(file: &AtomicFile, object: &Value) -> Result<bool> {
-    if !found(fs::metadata(&file.path))?.is_some_and(|metadata| metadata.is_file()) {
-        return Ok(false);
-    }
-    Ok(hex::encode(sha256(&fs::read(&file.path)?)) == object.text("content_sha256"))
+/// A name that is itself secret must not be written into a `.gitignore`, which git does track.
+fn is_kept_from_git<F: Written>(written: &F, dir: &Path) -> bool {
+    let (file, hidden) = written.file();
+    let is_secret = F::SENSITIVE
+        || [&file.content, &file.content_base64, hidden].into_iter().flatten().any(|content| content.sensitive)
+        || file.source.as_ref().is_some_and(|source| kprov_kit::tls::is_key_file(&dir.join(&*source.value)));
+    is_secret && !file.filename.sensitive
 }
 
-fn content(object: &Value, dir: &Path) -> Result<Vec<u8>> {
-    if let Some(source) = object.attr("source").as_str() {
-        return fs::read(dir.join(source)).with_context(|| format!("cannot read its source {}", object.attr("source")));
+fn content(written: &impl Written, dir: &Path) -> Result<Vec<u8>> {
+    let (file, hidden) = written.file();
+    if let Some(source) = &file.source {
+        let failure = || format!("cannot read its source {}", source.encode(&Value::null()));
+        return fs::read(dir.join(&*source.value)).with_context(failure);
     }
-    match ["content", "sensitive_content"].iter().find_map(|name| object.attr(name).as_str()) {
-        Some(text) => Ok(text.into()),
-        None => decode(object.text("content_base64")),
+    match file.content.as_ref().or(hidden.as_ref()) {
+        Some(text) => Ok(text.as_bytes().into()),
+        None => decode(file.content_base64.as_ref().context("it has no content")?),
     }
 }
 
@@ -225,8 +322,8 @@ fn decode(base64: &str) -> Result<Vec<u8>> {
     STANDARD.decode(base64.replace(['\r', '\n'], "")).ok().context("`content_base64` is not valid base64")
 }
 
-fn is_private(file: &Value) -> bool {
-    let given = file.attr("file_permission");
+fn is_private(file: Partial<File>) -> bool {
+    let given = file.value(File::FILE_PERMISSION);
     given.is_unknown() || given.as_str().and_then(mode).is_some_and(|mode| mode & 0o044 == 0)
 }
 
@@ -249,33 +346,4 @@ fn normalise(dir: &Path, filename: &str) -> PathBuf {
     };
     let path = clean(&dir.join(filename));
     path.strip_prefix(clean(dir)).map_or_else(|_| path.clone(), Path::to_path_buf)
-}
-
-fn digest_attributes() -> [Attr; 7] {
-    [
-        ("id", "The same as `content_sha1`."),
-        ("content_md5", "The content's MD5, in hexadecimal."),
-        ("content_sha1", "The content's SHA-1, in hexadecimal."),
-        ("content_sha256", "The content's SHA-256, in hexadecimal."),
-        ("content_sha512", "The content's SHA-512, in hexadecimal."),
-        ("content_base64sha256", "The content's SHA-256, in base64."),
-        ("content_base64sha512", "The content's SHA-512, in base64."),
-    ]
-    .map(|(name, doc)| Attr {
-        derived_from: &["content", "content_base64", "sensitive_content"],
-        ..Attr::computed(name, Type::String, doc)
-    })
-}
-
-fn with_digests(object: &Value, content: &[u8]) -> Result<Value> {
-    let (sha1, sha256, sha512) = (Value::from(hex::encode(sha1(content))), sha256(content), sha512(content));
-    Ok(object.with_all([
-        ("id", sha1.clone()),
-        ("content_md5", hex::encode(hash(MessageDigest::md5(), content)?).into()),
-        ("content_sha1", sha1),
-        ("content_sha256", hex::encode(sha256).into()),
-        ("content_sha512", hex::encode(sha512).into()),
-        ("content_base64sha256", STANDARD.encode(sha256).into()),
-        ("content_base64sha512", STANDARD.encode(sha512).into()),
-    ]))
 }

@@ -1,35 +1,27 @@
-//! The providers that need no service: `terraform`, `null`, `local` and `random`.
+//! The providers that are only a list of types: `terraform`, `null`, `local`, `random` and `ct`.
 
+mod ct_config;
 mod data;
 mod fixed_settings;
-mod local_file;
+pub mod local_file;
+mod provider;
 mod random_id;
 mod random_password;
 mod stable_index;
 mod stored_values;
 
-use std::sync::Arc;
-
 use kprov_contract::Registry;
-use kprov_kit::Family;
+use kprov_contract::prelude::*;
+use local_file::{LocalFile, LocalSensitiveFile, ReadFile, ReadSensitiveFile};
+use provider::Basic;
 
 pub fn register(registry: &mut Registry) {
-    use local_file::{LocalFile, ReadFile};
-
     registry.add("terraform", || {
-        Family(
-            vec![Arc::new(data::TerraformData), Arc::new(stable_index::StableIndex)],
-            vec![Arc::new(stored_values::StoredValues), Arc::new(fixed_settings::FixedSettings)],
-        )
+        offers!(Arc::new(Basic); data::TerraformData, stable_index::StableIndex;
+            stored_values::StoredValues, fixed_settings::FixedSettings)
     });
-    registry.add("null", || Family(vec![Arc::new(data::NullResource)], vec![]));
-    registry.add("local", || {
-        Family(
-            vec![Arc::new(LocalFile { sensitive: false }), Arc::new(LocalFile { sensitive: true })],
-            vec![Arc::new(ReadFile { sensitive: false }), Arc::new(ReadFile { sensitive: true })],
-        )
-    });
-    registry.add("random", || {
-        Family(vec![Arc::new(random_id::RandomId), Arc::new(random_password::RandomPassword)], vec![])
-    });
+    registry.add("null", || offers!(Arc::new(Basic); data::NullResource));
+    registry.add("local", || offers!(Arc::new(Basic); LocalFile, LocalSensitiveFile; ReadFile, ReadSensitiveFile));
+    registry.add("random", || offers!(Arc::new(Basic); random_id::RandomId, random_password::RandomPassword));
+    registry.add("ct", || offers!(Arc::new(Basic); ; ct_config::CtConfig));
 }

@@ -1,103 +1,117 @@
 //! `random_password`: a secret string drawn from classes of characters.
 
-use anyhow::Result;
-use async_trait::async_trait;
-use kprov_contract::dynamic::{Draft, Resource};
-use kprov_contract::{Attr, Context, Role, Schema};
-use kprov_kit::attrs::{Attrs, whole_number};
-use kprov_lang::{Diagnostic, Type, Value};
+use kprov_contract::prelude::*;
 use openssl::rand::rand_bytes;
+
+use super::provider::Basic;
 
 const LONGEST: i64 = 65_536;
 
-/// Each class's switch, minimum and characters.
-const CLASSES: [(&str, &str, &str); 4] = [
-    ("upper", "min_upper", "ABCDEFGHIJKLMNOPQRSTUVWXYZ"),
-    ("lower", "min_lower", "abcdefghijklmnopqrstuvwxyz"),
-    ("numeric", "min_numeric", "0123456789"),
-    ("special", "min_special", "!@#$%&*()-_=+[]{}<>:?"),
-];
+/// A random secret, drawn from a cryptographic generator.
+#[derive(Schema)]
+#[schema(resource = "random_password", role = Logical)]
+pub struct RandomPassword {
+    /// How many characters to draw, up to 65,536.
+    #[schema(force_new, range = 1..=LONGEST)]
+    length: usize,
+    /// Values whose change draws a new password.
+    #[schema(force_new, optional)]
+    keepers: BTreeMap<String, Str>,
+    /// Whether to use capital letters.
+    #[schema(force_new, default = true)]
+    upper: bool,
+    /// Whether to use small letters.
+    #[schema(force_new, default = true)]
+    lower: bool,
+    /// Whether to use digits. True by default.
+    #[schema(force_new, optional)]
+    numeric: Computed<bool>,
+    /// An older name for `numeric`.
+    #[schema(force_new, optional)]
+    number: Computed<bool>,
+    /// Whether to use `!@#$%&*()-_=+[]{}<>:?`.
+    #[schema(force_new, default = true)]
+    special: bool,
+    /// Other characters for `special` to use.
+    #[schema(force_new)]
+    override_special: Option<String>,
+    /// The fewest capital letters.
+    #[schema(force_new, default = 0, range = 0..=LONGEST)]
+    min_upper: usize,
+    /// The fewest small letters.
+    #[schema(force_new, default = 0, range = 0..=LONGEST)]
+    min_lower: usize,
+    /// The fewest digits.
+    #[schema(force_new, default = 0, range = 0..=LONGEST)]
+    min_numeric: usize,
+    /// The fewest special characters.
+    #[schema(force_new, default = 0, range = 0..=LONGEST)]
+    min_special: usize,
+    /// The password.
+    #[schema(sensitive)]
+    result: Computed<String>,
+    /// A bcrypt hash of its first 72 bytes.
+    #[schema(sensitive)]
+    bcrypt_hash: Computed<String>,
+    /// Always `none`.
+    id: Computed<String>,
+}
 
-pub struct RandomPassword;
+type Password = RandomPassword;
 
-#[async_trait]
-impl Resource for RandomPassword {
-    fn schema(&self) -> Schema {
-        let switch = |name, doc| Attr::optional(name, Type::Bool, doc).default(true);
-        let least = |name, doc| Attr::optional(name, Type::Number, doc).default(0);
-        let arguments = [
-            Attr::required("length", Type::Number, "How many characters to draw, up to 65,536."),
-            Attr::optional("keepers", Type::map(Type::String), "Values whose change draws a new password."),
-            switch("upper", "Whether to use capital letters."),
-            switch("lower", "Whether to use small letters."),
-            Attr::optional("numeric", Type::Bool, "Whether to use digits. True by default.").or_computed(),
-            Attr::optional("number", Type::Bool, "An older name for `numeric`.").or_computed(),
-            switch("special", "Whether to use `!@#$%&*()-_=+[]{}<>:?`."),
-            Attr::optional("override_special", Type::String, "Other characters for `special` to use."),
-            least("min_upper", "The fewest capital letters."),
-            least("min_lower", "The fewest small letters."),
-            least("min_numeric", "The fewest digits."),
-            least("min_special", "The fewest special characters."),
-        ];
-        let results = [
-            Attr::computed("result", Type::String, "The password.").sensitive(),
-            Attr::computed("bcrypt_hash", Type::String, "A bcrypt hash of its first 72 bytes.").sensitive(),
-            Attr::computed("id", Type::String, "Always `none`."),
-        ];
-        let doc = "A random secret, drawn from a cryptographic generator.";
-        Schema::new("random_password", doc, arguments.map(Attr::force_new).into_iter().chain(results))
-            .role(Role::Logical)
-    }
-
-    fn plan(&self, draft: &mut Draft) -> Result<(), Diagnostic> {
-        let (numeric, number) = (draft.config.attr("numeric"), draft.config.attr("number"));
+impl Resource<Password> for Basic {
+    fn plan(&self, draft: &mut Draft<Password>) -> Result<(), Diagnostic> {
+        let [numeric, number] = [Password::NUMERIC, Password::NUMBER].map(|field| draft.config().value(field));
         if numeric.as_bool().zip(number.as_bool()).is_some_and(|(a, b)| a != b) {
-            return Err(draft.invalid("number", "`number` and `numeric` disagree").help("set only `numeric`"));
+            return Err(draft.invalid(Password::NUMBER, "`number` and `numeric` disagree").help("set only `numeric`"));
         }
         let digits = [numeric, number].into_iter().find(|value| !value.is_null()).cloned().unwrap_or(true.into());
-        draft.set("numeric", digits.clone());
-        draft.set("number", digits);
+        draft.set_value(Password::NUMERIC, digits.clone());
+        draft.set_value(Password::NUMBER, digits);
 
-        let mut needed = 0;
-        for (_, minimum, _) in CLASSES {
-            needed += whole_number(draft, minimum, 0..=LONGEST)?.unwrap_or(0);
+        let minimums = [Password::MIN_UPPER, Password::MIN_LOWER, Password::MIN_NUMERIC, Password::MIN_SPECIAL];
+        let needed: usize = minimums.into_iter().filter_map(|field| draft.known(field)).sum();
+        if draft.known(Password::LENGTH).is_some_and(|length| length < needed) {
+            let message = format!("`length` is less than the {needed} that the minimums add up to");
+            return Err(draft.invalid(Password::LENGTH, message));
         }
-        if whole_number(draft, "length", 1..=LONGEST)?.is_some_and(|length| length < needed) {
-            return Err(
-                draft.invalid("length", format!("`length` is less than the {needed} that the minimums add up to"))
-            );
-        }
-        if CLASSES.iter().all(|(switch, ..)| draft.get(switch).as_bool() == Some(false)) {
-            return Err(draft.invalid("special", "one of `upper`, `lower`, `numeric` and `special` must be true"));
+        let switches = [Password::UPPER, Password::LOWER, Password::NUMERIC, Password::SPECIAL];
+        if switches.into_iter().all(|field| draft.known(field) == Some(false)) {
+            let message = "one of `upper`, `lower`, `numeric` and `special` must be true";
+            return Err(draft.invalid(Password::SPECIAL, message));
         }
         Ok(())
     }
 
-    async fn create(&self, _ctx: &Context, planned: &Value) -> Result<Value> {
-        let password = draw(planned)?;
+    async fn create(&self, _: &Context, planned: Password) -> Result<Password> {
+        let password = draw(&planned)?;
         let mut salt = [0; 16];
         rand_bytes(&mut salt)?;
         let secret = password.clone();
         let hash = tokio::task::spawn_blocking(move || bcrypt::hash_with_salt(secret, 10, salt)).await?;
-        let hash =
-            hash.map_err(|_| anyhow::anyhow!("cannot hash the password"))?.format_for_version(bcrypt::Version::TwoA);
-        Ok(planned.with_all([("result", password.into()), ("bcrypt_hash", hash.into()), ("id", "none".into())]))
+        let hash = hash.ok().context("cannot hash the password")?.format_for_version(bcrypt::Version::TwoA);
+        Ok(Password { result: password.into(), bcrypt_hash: hash.into(), id: "none".into(), ..planned })
     }
 }
 
-fn draw(planned: &Value) -> Result<String> {
+fn draw(planned: &Password) -> Result<String> {
+    let special = planned.override_special.as_deref().filter(|own| !own.is_empty());
     let (mut allowed, mut password) = (Vec::new(), Vec::new());
-    for (switch, minimum, usual) in CLASSES {
-        let own = if switch == "special" { planned.text("override_special") } else { "" };
-        let class: Vec<_> = if own.is_empty() { usual } else { own }.chars().collect();
-        for _ in 0..planned.int(minimum) {
+    for (is_allowed, minimum, class) in [
+        (planned.upper, planned.min_upper, "ABCDEFGHIJKLMNOPQRSTUVWXYZ"),
+        (planned.lower, planned.min_lower, "abcdefghijklmnopqrstuvwxyz"),
+        (*planned.numeric.get()?, planned.min_numeric, "0123456789"),
+        (planned.special, planned.min_special, special.unwrap_or("!@#$%&*()-_=+[]{}<>:?")),
+    ] {
+        let class: Vec<_> = class.chars().collect();
+        for _ in 0..minimum {
             password.push(class[below(class.len())?]);
         }
-        if planned.flag(switch) {
+        if is_allowed {
             allowed.extend(class);
         }
     }
-    while password.len() < usize::try_from(planned.int("length"))? {
+    while password.len() < planned.length {
         password.push(allowed[below(allowed.len())?]);
     }
     for last in 1..password.len() {

@@ -1,51 +1,45 @@
 //! `stable_index`: small numbers that don't move when other keys come and go.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::HashSet;
 
-use anyhow::Result;
-use async_trait::async_trait;
-use kprov_contract::dynamic::{Draft, Resource};
-use kprov_contract::{Attr, Context, Role, Schema};
-use kprov_kit::attrs::{Attrs, whole_number};
-use kprov_lang::{Diagnostic, Type, Value};
+use kprov_contract::prelude::*;
 
-pub struct StableIndex;
+use super::provider::Basic;
 
-#[async_trait]
-impl Resource for StableIndex {
-    fn schema(&self) -> Schema {
-        Schema::new(
-            "stable_index",
-            "Gives each key a number that it keeps for life, for deriving addresses and ranges. A number that a \
-             plan frees is reused in that plan only if no other is left.",
-            [
-                Attr::required("keys", Type::set(Type::String), "The names to number."),
-                Attr::required("size", Type::Number, "How many numbers there are, counting from 0."),
-                Attr::computed("indexes", Type::map(Type::Number), "Each key's number, known at plan time."),
-            ],
-        )
-        .role(Role::Logical)
-        .deriving(&["indexes"], &["keys"])
-    }
+/// Gives each key a number that it keeps for life, for deriving addresses and ranges. A number that a plan frees is
+/// reused in that plan only if no other is left.
+#[derive(Schema)]
+#[schema(resource = "stable_index", role = Logical)]
+pub struct StableIndex {
+    /// The names to number.
+    keys: BTreeSet<Str>,
+    /// How many numbers there are, counting from 0.
+    #[schema(range = 0..=i64::MAX)]
+    size: i64,
+    /// Each key's number, known at plan time.
+    #[schema(derived_from(keys))]
+    indexes: Computed<BTreeMap<String, i64>>,
+}
 
-    fn plan(&self, draft: &mut Draft) -> Result<(), Diagnostic> {
-        let size = whole_number(draft, "size", 0..=i64::MAX)?;
-        let Some(size) = size.filter(|_| draft.get("keys").is_wholly_known()) else {
-            draft.set("indexes", Value::unknown(Type::map(Type::Number)));
+impl Resource<StableIndex> for Basic {
+    fn plan(&self, draft: &mut Draft<StableIndex>) -> Result<(), Diagnostic> {
+        let Some(size) = draft.known(StableIndex::SIZE).filter(|_| draft.value(StableIndex::KEYS).is_wholly_known())
+        else {
+            draft.set_unknown(StableIndex::INDEXES);
             return Ok(());
         };
-        let held = draft.prior.iter().flat_map(|prior| prior.attr("indexes").entries());
+        let held = draft.prior().into_iter().flat_map(|prior| prior.value(StableIndex::INDEXES).entries());
         let held = held.filter_map(|(key, index)| Some((&**key, index.as_i64()?))).collect();
-        let keys: Vec<_> = draft.planned().texts("keys").collect();
+        let keys: Vec<_> = draft.planned().texts(StableIndex::KEYS).collect();
         let indexes =
-            assign(&held, &keys, size).map_err(|problem| draft.invalid("size", problem).help("raise `size`"))?;
-        let indexes = Value::map(Type::Number, indexes.into_iter().map(|(key, index)| (key, index.into())));
-        draft.set("indexes", indexes);
+            assign(&held, &keys, size).map_err(|why| draft.invalid(StableIndex::SIZE, why).help("raise `size`"))?;
+        let indexes = BTreeMap::from_iter(indexes.into_iter().map(|(key, index)| (key.to_owned(), index)));
+        draft.set(StableIndex::INDEXES, indexes);
         Ok(())
     }
 
-    async fn create(&self, _ctx: &Context, planned: &Value) -> Result<Value> {
-        Ok(planned.clone())
+    async fn create(&self, _: &Context, planned: StableIndex) -> Result<StableIndex> {
+        Ok(planned)
     }
 }
 

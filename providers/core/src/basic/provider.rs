@@ -1,0 +1,3 @@
+//! The provider of the types that share nothing.
+
+pub struct Basic;
