@@ -156,7 +156,7 @@ fn exported<'a>(first: &str, body: impl Iterator<Item = &'a str>) -> Option<Host
         "BEGIN RSA PUBLIC KEY" => Rsa::public_key_from_der_pkcs1(&bytes).and_then(PKey::from_rsa),
         _ => PKey::public_key_from_der(&bytes),
     };
-    openssh::public(&*key.ok()?).ok()?.map(|public| HostKey(public.wire()))
+    openssh::public(&*key.ok()?).ok()??.to_bytes().ok().map(HostKey)
 }
 
 /// Whether the first field of a line of `known_hosts` has this name: plain, by a pattern, or hashed.

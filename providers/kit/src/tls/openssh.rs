@@ -1,12 +1,13 @@
-//! Keys in OpenSSH's formats (RFC 4253, RFC 5656 and OpenSSH's `PROTOCOL.key`).
+//! OpenSSL's keys in OpenSSH's formats.
 
-use anyhow::Result;
-use base64::Engine as _;
-use base64::engine::general_purpose::{STANDARD, STANDARD_NO_PAD};
+use anyhow::{Context as _, Result};
 use openssl::bn::{BigNumContext, BigNumRef};
 use openssl::ec::PointConversionForm;
 use openssl::hash::{MessageDigest, hash};
 use openssl::pkey::{HasPublic, Id, PKeyRef, Private};
+use ssh_key::private::{EcdsaKeypair, Ed25519Keypair, RsaKeypair, RsaPrivateKey};
+use ssh_key::public::{EcdsaPublicKey, Ed25519PublicKey, KeyData, RsaPublicKey};
+use ssh_key::{HashAlg, Mpint, PrivateKey, PublicKey};
 
 use super::pem;
 
@@ -19,80 +20,49 @@ pub struct Forms {
     pub sha256: String,
 }
 
-pub struct Public {
-    kind: String,
-    fields: Vec<u8>,
-}
-
-impl Public {
-    pub fn wire(&self) -> Vec<u8> {
-        [&string(&self.kind)[..], &self.fields].concat()
-    }
-}
-
 /// `None` for a kind of key that SSH doesn't have.
-pub fn public<T: HasPublic>(key: &PKeyRef<T>) -> Result<Option<Public>> {
-    let (kind, fields) = match key.id() {
-        Id::RSA => {
-            let rsa = key.rsa()?;
-            ("ssh-rsa".into(), [mpint(rsa.e()), mpint(rsa.n())].concat())
-        }
+pub fn public<T: HasPublic>(key: &PKeyRef<T>) -> Result<Option<PublicKey>> {
+    Ok(Some(match key.id() {
+        Id::RSA => RsaPublicKey::new(mpint(key.rsa()?.e())?, mpint(key.rsa()?.n())?)?.into(),
         Id::EC if [256, 384, 521].contains(&key.bits()) => {
-            let (ec, curve) = (key.ec_key()?, format!("nistp{}", key.bits()));
-            let point =
-                ec.public_key().to_bytes(ec.group(), PointConversionForm::UNCOMPRESSED, &mut *BigNumContext::new()?)?;
-            (format!("ecdsa-sha2-{curve}"), [string(&curve), string(point)].concat())
+            let (ec, mut scratch) = (key.ec_key()?, BigNumContext::new()?);
+            let point = ec.public_key().to_bytes(ec.group(), PointConversionForm::UNCOMPRESSED, &mut scratch)?;
+            EcdsaPublicKey::from_sec1_bytes(&point)?.into()
         }
-        Id::ED25519 => ("ssh-ed25519".into(), string(key.raw_public_key()?)),
+        Id::ED25519 => Ed25519PublicKey::try_from(&key.raw_public_key()?[..])?.into(),
         _ => return Ok(None),
-    };
-    Ok(Some(Public { kind, fields }))
+    }))
 }
 
 pub fn forms(key: &PKeyRef<Private>) -> Result<Forms> {
     let Some(public) = public(key)? else { return Ok(Forms::default()) };
-    let private: Vec<u8> = match key.id() {
-        Id::RSA => {
+    let private: PrivateKey = match public.key_data().clone() {
+        KeyData::Rsa(public) => {
             let rsa = key.rsa()?;
-            let private = [Some(rsa.n()), Some(rsa.e()), Some(rsa.d()), rsa.iqmp(), rsa.p(), rsa.q()];
-            private.into_iter().flatten().flat_map(mpint).collect()
+            let ((iqmp, p), q) = rsa.iqmp().zip(rsa.p()).zip(rsa.q()).context("the RSA key lacks its factors")?;
+            let private = RsaPrivateKey::new(mpint(rsa.d())?, mpint(iqmp)?, mpint(p)?, mpint(q)?)?;
+            RsaKeypair::new(public, private)?.into()
         }
-        Id::EC => [public.fields.clone(), mpint(key.ec_key()?.private_key())].concat(),
-        _ => [public.fields.clone(), string([key.raw_private_key()?, key.raw_public_key()?].concat())].concat(),
+        KeyData::Ecdsa(public) => match public {
+            EcdsaPublicKey::NistP256(public) => EcdsaKeypair::NistP256 { public, private: scalar(key)?.into() }.into(),
+            EcdsaPublicKey::NistP384(public) => EcdsaKeypair::NistP384 { public, private: scalar(key)?.into() }.into(),
+            EcdsaPublicKey::NistP521(public) => EcdsaKeypair::NistP521 { public, private: scalar(key)?.into() }.into(),
+        },
+        _ => Ed25519Keypair::try_from(&[key.raw_private_key()?, key.raw_public_key()?].concat()[..])?.into(),
     };
-    let (public, kind) = (public.wire(), public.kind);
-    let sha256 = openssl::sha::sha256(&public);
-
-    // Any number will do for the check, which only tells whether decryption worked.
-    let (check, comment) = (&sha256[..4], string(""));
-    let mut secret = [check, check, &string(&kind), &private, &comment].concat();
-    let padding = secret.len().next_multiple_of(8) - secret.len();
-    secret.extend((1..=7).take(padding));
-    let unencrypted = [string("none"), string("none"), string("")].concat();
-    let file =
-        [b"openssh-key-v1\0".as_slice(), &unencrypted, &1u32.to_be_bytes(), &string(&public), &string(secret)].concat();
-
+    let md5 = hash(MessageDigest::md5(), &public.to_bytes()?)?;
     Ok(Forms {
-        private: pem::encode("OPENSSH PRIVATE KEY", &file),
-        public: format!("{kind} {}\n", STANDARD.encode(&public)),
-        md5: hash(MessageDigest::md5(), &public)?
-            .iter()
-            .map(|byte| format!("{byte:02x}"))
-            .collect::<Vec<_>>()
-            .join(":"),
-        sha256: format!("SHA256:{}", STANDARD_NO_PAD.encode(sha256)),
+        private: pem::encode("OPENSSH PRIVATE KEY", &private.to_bytes()?),
+        public: public.to_openssh()? + "\n",
+        md5: md5.chunks(1).map(hex::encode).collect::<Vec<_>>().join(":"),
+        sha256: public.fingerprint(HashAlg::Sha256).to_string(),
     })
 }
 
-fn string(bytes: impl AsRef<[u8]>) -> Vec<u8> {
-    let bytes = bytes.as_ref();
-    [&(bytes.len() as u32).to_be_bytes(), bytes].concat()
+fn scalar<const SIZE: usize>(key: &PKeyRef<Private>) -> Result<[u8; SIZE]> {
+    Ok(key.ec_key()?.private_key().to_vec_padded(SIZE.try_into()?)?[..].try_into()?)
 }
 
-fn mpint(number: &BigNumRef) -> Vec<u8> {
-    let mut bytes = number.to_vec();
-    if bytes.first().is_some_and(|first| first & 0x80 != 0) {
-        bytes.insert(0, 0);
-    }
-    string(bytes)
+fn mpint(number: &BigNumRef) -> Result<Mpint> {
+    Ok(Mpint::from_bytes(&number.to_vec())?)
 }
