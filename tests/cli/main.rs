@@ -34,6 +34,7 @@ mod provisioners;
 mod reference;
 mod release;
 mod released;
+mod restore;
 mod rotate;
 mod saved_plans;
 mod scale;

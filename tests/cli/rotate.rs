@@ -1,6 +1,10 @@
 //! `kprov rotate` and `tls_signer`, on a PKI with no cluster.
 
+use serde_json::json;
+
 use crate::support::Project;
+use crate::support::backends::IDENTITY;
+use crate::support::state_server::StateServer;
 
 const PKI: &str = r#"
 variable "ca_hours" { default = 1000 }
@@ -103,7 +107,7 @@ fn no_ordinary_plan_replaces_a_ca() {
 fn a_ca_of_ones_own_is_brought_in_by_the_same_stages() {
     let (project, other) = (applied(), applied());
     let own = other.run(&["output", "-json", "pair"]).ok().json();
-    project.write("own.auto.tfvars.json", serde_json::json!({ "own": own }).to_string());
+    project.write("own.auto.tfvars.json", json!({ "own": own }).to_string());
     project.run(&["plan"]).fails().says("kprov rotate ca root");
     project.run(&["rotate", "ca", "-auto-approve", "-all-stages"]).ok().says("stage 1").says("stage 3");
     assert_eq!(project.read("out/bundle.pem"), own["cert"]);
@@ -129,4 +133,68 @@ fn rotating_certificates_renews_their_keys_and_leaves_the_ca() {
     let after = outputs();
     assert!(before[0] == after[0] && before[1] != after[1] && before[2] != after[2]);
     project.assert_no_changes();
+}
+
+#[test]
+fn each_stage_can_be_saved_and_only_the_last_is_called_complete() {
+    let project = applied();
+    let more = "More stages remain: once it is applied, `kprov rotate ca root` plans the next.";
+    for (number, stage) in [(1, "trusting"), (2, "reissuing")] {
+        let (before, note) = (project.read("kprov.state"), format!("stage {number} of 3"));
+        project.run(&["rotate", "ca", "root", "-out=stage"]).ok().says(&note).says(more).never_says("complete");
+        assert!(project.read("kprov.state") == before, "saving a stage changed the state");
+        project.run(&["show", "stage"]).ok().says(&note).says(more).never_says("PRIVATE KEY");
+        project.run(&["show", "-markdown", "stage"]).ok().says("#### Operation").says(more);
+        let operation = &project.run(&["show", "-json", "stage"]).ok().json()["operation"];
+        assert_eq!([&operation["kind"], &operation["next_command"]], ["rotate", "kprov rotate ca root"]);
+
+        let applied = project.run(&["apply", "stage"]).ok().never_says("rotation is complete");
+        applied.says("more stages remain").says("run `kprov rotate ca root` for the next stage");
+        assert_eq!(project.output("stage"), stage);
+        project.run(&["apply", "stage"]).fails().says("stale");
+    }
+    project.run(&["rotate", "ca", "-out=stage"]).ok().says("the last stage").never_says("More stages");
+    project.run(&["apply", "stage"]).ok().says("The rotation is complete.");
+    assert_eq!(project.read("out/bundle.pem"), project.output("issuer"));
+    project.assert_no_changes();
+}
+
+#[test]
+fn a_saved_plan_that_only_finishes_a_stage_says_so() {
+    let project = applied();
+    project.run(&["rotate", "ca", "-auto-approve"]).ok();
+    std::fs::remove_file(project.path("out/bundle.pem")).unwrap();
+    project.run(&["rotate", "ca", "-out=stage"]).ok().says("only finishes the present stage").says("More stages");
+    let events = project.run(&["apply", "-json", "stage"]).ok().stdout;
+    let last: serde_json::Value = serde_json::from_str(events.lines().last().unwrap()).unwrap();
+    assert_eq!(
+        json!([last["type"], last["complete"], last["next_command"]]),
+        json!(["rotation", false, "kprov rotate ca"])
+    );
+    assert_eq!(project.output("stage"), "trusting");
+}
+
+#[test]
+fn a_saved_rotation_needs_only_its_file() {
+    let backend = StateServer::backend(StateServer::start().port);
+    let planner = Project::new(&format!("terraform {{\n{backend}\n}}\n{PKI}")).env("KPROV_STATE_IDENTITY", IDENTITY);
+    planner.apply();
+    let (issuer, leaf) = (planner.output("issuer"), planner.output("leaf"));
+    planner.run(&["rotate", "-out=renewal"]).ok().says("renews every certificate");
+
+    let applier = Project::new("").env("KPROV_STATE_IDENTITY", IDENTITY);
+    applier.write("renewal", planner.read("renewal"));
+    applier.run(&["apply", "renewal"]).ok();
+    assert!(planner.output("issuer") == issuer && planner.output("leaf") != leaf);
+}
+
+#[test]
+fn only_a_plan_with_a_request_has_the_format_that_older_versions_refuse() {
+    let project = applied();
+    for (command, version) in [("plan", 1), ("rotate", 2)] {
+        project.run(&[command, "-out=saved"]).ok();
+        assert_eq!(serde_json::from_str::<serde_json::Value>(&project.read("saved")).unwrap()["version"], version);
+    }
+    project.run(&["rotate", "ca", "-out=saved", "-all-stages"]).fails().says("cannot be used with");
+    project.run(&["rotate", "ca", "-out=main.tf"]).fails().says("give another name");
 }

@@ -47,7 +47,7 @@ fn a_plan_for_another_state_or_a_damaged_one_is_refused() {
 
     other.edit("saved", "note.txt", "nose.txt");
     other.run(&["apply", "saved"]).fails().says("checksum");
-    other.edit("saved", "\"kprov-plan\",\"version\":1", "\"kprov-plan\",\"version\":2");
+    other.edit("saved", "\"kprov-plan\",\"version\":1", "\"kprov-plan\",\"version\":3");
     other.run(&["apply", "saved"]).fails().says("upgrade kprov");
     other.run(&["apply", "kprov.state"]).fails().says("not a saved plan");
     assert!(other.path("note.txt").exists());

@@ -148,6 +148,11 @@ fn its_backup_opens_whole() {
     fs::remove_file(lab.path("kprov.state")).unwrap();
     let asked = lab.run(&["restore", "backup.tar.age"]).fails().says("-auto-approve");
     asked.says("etcd is founded again").says(r#"lab_machine.node["cp1"]"#).never_says("tls_private_key.ca[");
+    lab.run(&["restore", "-out=saved", "backup.tar.age"]).ok();
+    lab.run(&["show", "saved"])
+        .ok()
+        .says("This plan is a restore")
+        .says("puts the backup in place of etcd's data on cp1");
 
     lab.write("archived", backup.state.unwrap());
     lab.run(&["state", "push", "archived"]).ok();

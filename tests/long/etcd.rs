@@ -167,6 +167,15 @@ fn a_founding_carries_on_and_then_only_a_restore_founds_again() {
     let last = revision();
     with_key(&["restore", "-auto-approve", "cluster.age"]).fails().says("has quorum").says("-force");
 
+    // A restore that was saved during an outage is refused once that is over.
+    let two = |verb: &str| ["e1", "e2"].map(|member| etcd.on(member, &format!("systemctl {verb} etcd")).ok());
+    two("stop");
+    with_key(&["restore", "-out=outage", "cluster.age"]).ok().says("puts the backup in place of etcd's data on e1");
+    two("start");
+    [1, 2, 3].into_iter().for_each(|member| etcd.wait_for_quorum(member));
+    with_key(&["apply", "outage"]).fails().says("has quorum");
+    assert_eq!(etcd.ctl(3, "get key --print-value-only").ok().stdout, "after-the-backup\n");
+
     etcd.machines().iter().for_each(|machine| machine.destroy().unwrap());
     etcd.run(&APPLY).fails().says("kprov restore");
     etcd.run(&["apply", "-auto-approve", "-refresh-only"]).ok();

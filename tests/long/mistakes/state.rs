@@ -103,6 +103,11 @@ fn a_restore_is_one_plan_that_ends_with_every_gate_and_no_ghost() {
 
     // The backup's own state is older than the hosts, and is the current one once it has been restored.
     fs::remove_file(lab.path("kprov.state")).unwrap();
-    with_keys(&RESTORE).ok();
+    with_keys(&["restore", "-force", "-out=restore.plan", "backup.age"]).ok();
+    with_keys(&["apply", "restore.plan"]).ok().says("puts the backup in place of etcd's data on cp1");
     with_keys(&["plan", "-detailed-exitcode"]).ok();
+
+    // With the state lost again, only the hosts can tell that the saved restore has had its day.
+    fs::remove_file(lab.path("kprov.state")).unwrap();
+    with_keys(&["apply", "restore.plan"]).fails().says("the saved restore is stale");
 }
