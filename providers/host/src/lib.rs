@@ -16,14 +16,9 @@ pub fn register(registry: &mut Registry, pool: &Arc<Pool>) {
         let pool = pool.clone();
         move || dns::Dns::new(pool.clone())
     });
-    registry.add("host", {
-        let pool = pool.clone();
-        move || host::HostProvider::new(pool.clone())
-    });
-    registry.add("gate", {
-        let pool = pool.clone();
-        move || gates::Gates(pool.clone())
-    });
+    let (hosts, gates) = (pool.clone(), pool.clone());
+    registry.add("host", move || host::HostProvider::new(hosts.clone()));
+    registry.add("gate", move || gates::Gates(gates.clone()));
     provisioners::register(registry);
     registry.codes.extend(codes::ALL);
 }

@@ -1,26 +1,29 @@
 //! One effort to log in. It goes on whoever stops waiting for it, so that a slow host gets there
 //! even if each caller has little time.
 
+use std::os::fd::OwnedFd;
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures::StreamExt;
+use futures::future::BoxFuture;
 use futures::stream::FuturesUnordered;
 use tokio::sync::watch;
 use tokio::task::AbortHandle;
 use tokio::time::{Instant, sleep, timeout_at};
 
 use super::Failure;
-use super::connect::{Approach, RuledOut, Sign};
-use super::driver::{Connection, Purpose};
-use super::link::Route;
+use super::approach::{Approach, RuledOut};
+use super::connect::Sign;
+use super::driver::{AFTER_GREETING, Connection};
 
 /// How long callers wait for a server that has accepted the connection and says nothing.
 const UNTIL_GREETING: Duration = Duration::from_secs(20);
-/// How long they wait for one that is evidently alive.
-pub(super) const AFTER_GREETING: Duration = Duration::from_secs(60);
 /// The connection may be what is stuck, so after this long another is started beside it.
 const SECOND_OPINION: Duration = Duration::from_secs(30);
+
+/// Gives the socket to log in over, or none for a server that is dialled directly.
+pub(super) type Way = BoxFuture<'static, Result<Option<OwnedFd>, Failure>>;
 
 #[derive(Clone)]
 pub(super) enum Stage {
@@ -43,10 +46,10 @@ impl Drop for Attempt {
 }
 
 impl Attempt {
-    pub fn start(approach: Approach, bastion: Option<Arc<Route>>) -> Attempt {
+    pub fn start(approach: Approach, way: Box<dyn Fn() -> Way + Send + Sync>) -> Attempt {
         let (sender, stage) = watch::channel(Stage::Dialling);
         let task = tokio::spawn(async move {
-            let (effort, start) = (Effort { approach, bastion, stage: sender }, Instant::now());
+            let (effort, start) = (Effort { approach, way, stage: sender }, Instant::now());
             let result = effort.run().await;
             if matches!(result, Ok(_) | Err(Failure::Refused(_))) {
                 *effort.approach.ruled_out() = RuledOut::default();
@@ -94,7 +97,7 @@ impl Attempt {
 
 struct Effort {
     approach: Approach,
-    bastion: Option<Arc<Route>>,
+    way: Box<dyn Fn() -> Way + Send + Sync>,
     stage: watch::Sender<Stage>,
 }
 
@@ -132,15 +135,7 @@ impl Effort {
     }
 
     async fn connect(&self) -> Result<Connection, Failure> {
-        let Approach { endpoint, patience, .. } = &self.approach;
-        let socket = match &self.bastion {
-            Some(bastion) => {
-                // The connection inside decides when silence has lasted too long.
-                let tunnel = Purpose::Tunnel { host: endpoint.address.clone(), port: endpoint.port };
-                Some(bastion.open(tunnel, *patience).await.map_err(Failure::of_bastion)?.data.into())
-            }
-            None => None,
-        };
+        let socket = (self.way)().await?;
         let stage = self.stage.clone();
         let tell = move |sign| {
             stage.send_if_modified(|stage| {

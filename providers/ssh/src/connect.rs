@@ -3,15 +3,14 @@
 use std::io::ErrorKind;
 use std::net::{TcpStream, ToSocketAddrs};
 use std::os::fd::{AsRawFd, OwnedFd};
-use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags};
 use ssh2::{MethodType, Session};
 
+use super::approach::Approach;
 use super::endpoint::Endpoint;
 use super::key::KINDS;
-use super::login::{Credential, Favourites};
 use super::relay::{kind, wait};
 use super::{Failure, HostKey, Pin, native};
 
@@ -20,31 +19,6 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(8);
 /// AES first: libssh2 has OpenSSL do that, and does ChaCha20 itself, far more slowly.
 const CIPHERS: &str =
     "aes128-gcm@openssh.com,aes256-gcm@openssh.com,aes128-ctr,aes256-ctr,chacha20-poly1305@openssh.com";
-
-/// What a connection needs in order to start.
-#[derive(Clone)]
-pub(super) struct Approach {
-    pub endpoint: Endpoint,
-    pub pin: Option<Pin>,
-    /// How long the server gets for each reply.
-    pub patience: Duration,
-    pub ruled_out: Arc<Mutex<RuledOut>>,
-    pub favourites: Arc<Favourites>,
-}
-
-/// What earlier connections tried in vain. A server shows one key on each connection and hears only
-/// a few credentials, so one login may take several.
-#[derive(Default)]
-pub(super) struct RuledOut {
-    host_keys: Vec<HostKey>,
-    pub credentials: Vec<Credential>,
-}
-
-impl RuledOut {
-    pub fn count(&self) -> usize {
-        self.host_keys.len() + self.credentials.len()
-    }
-}
 
 /// How far a server has come.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -79,10 +53,6 @@ impl Approach {
         })?;
         let shown = HostKey(session.host_key().map(|(key, _)| key.to_vec()).unwrap_or_default());
         Ok((session, socket, shown))
-    }
-
-    pub fn ruled_out(&self) -> std::sync::MutexGuard<'_, RuledOut> {
-        self.ruled_out.lock().expect("no holder panics")
     }
 
     fn handshake(&self, socket: &OwnedFd, tell: impl Fn(Sign)) -> Result<Session, ssh2::Error> {

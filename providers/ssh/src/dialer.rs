@@ -11,6 +11,7 @@ use tokio_util::either::Either;
 use tower::{BoxError, Service, ServiceExt};
 
 use super::Host;
+use super::endpoint::authority;
 
 const DIRECT_TIMEOUT: Duration = Duration::from_secs(8);
 
@@ -22,8 +23,10 @@ pub struct Dialer {
     hosts: Arc<[Host]>,
 }
 
-pub(super) fn authority(host: &str, port: u16) -> String {
-    if host.contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") }
+impl Host {
+    pub fn dialer(&self) -> Dialer {
+        Dialer::through(vec![self.clone()])
+    }
 }
 
 impl Dialer {

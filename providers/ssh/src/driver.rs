@@ -5,17 +5,19 @@ use std::io::{self, ErrorKind, Read, Write};
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, mpsc};
+use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags};
 use tokio::sync::oneshot;
 
-use super::attempt::AFTER_GREETING;
-use super::connect::{Approach, Sign};
-use super::relay::{Relay, SILENCE_LIMIT, Wire, kind, socket_pair, wait};
+use super::approach::Approach;
+use super::connect::Sign;
+use super::relay::{Opened, Purpose, Relay, SILENCE_LIMIT, Wire, kind, socket_pair, wait};
 use super::{Failure, HostKey};
 
+/// How long callers wait for a server that is evidently alive.
+pub(super) const AFTER_GREETING: Duration = Duration::from_secs(60);
 /// sshd allows ten by default. The limit drops if the server turns one away.
 const MAX_SESSIONS: usize = 8;
 const KEEPALIVE: Duration = Duration::from_secs(4);
@@ -23,34 +25,6 @@ const KEEPALIVE: Duration = Duration::from_secs(4);
 /// opening. After this long they move to a new connection.
 const STALL_LIMIT: Duration = Duration::from_secs(4);
 const CHANNEL_FAILURE: ssh2::ErrorCode = ssh2::ErrorCode::Session(-21);
-
-#[derive(Clone)]
-pub(super) enum Purpose {
-    /// A command, or with none the user's shell.
-    Session {
-        command: Option<String>,
-        terminal: Option<Arc<Terminal>>,
-    },
-    Tunnel {
-        host: String,
-        port: u16,
-    },
-}
-
-pub(super) struct Terminal {
-    pub name: String,
-    /// Columns and rows. The server follows changes.
-    pub size: Mutex<(u32, u32)>,
-}
-
-/// Our ends of an open channel, not blocking. Dropping them closes it.
-pub(super) struct Opened {
-    pub data: UnixStream,
-    /// A session's standard error.
-    pub errors: Option<UnixStream>,
-    /// A session's exit status. The sender is dropped if the connection is lost first.
-    pub exit: oneshot::Receiver<i32>,
-}
 
 pub(super) enum OpenError {
     Refused(String),

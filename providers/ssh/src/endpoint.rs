@@ -1,7 +1,9 @@
 //! Where an SSH server is and how to log in to it.
 
-use anyhow::{Context as _, Result};
-use kprov_lang::Value;
+use anyhow::Result;
+
+use super::key::tidy;
+use super::{Bastion, SshHost};
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(super) struct Endpoint {
@@ -15,36 +17,35 @@ pub(super) struct Endpoint {
 }
 
 impl Endpoint {
-    /// Reads an `ssh_host`. Its bastion shares whatever credentials it doesn't set.
-    pub fn of_host(host: &Value) -> Result<Endpoint> {
-        let bastion = Some(host.attr("bastion")).filter(|bastion| !bastion.is_null());
-        let bastion = bastion.map(|bastion| Endpoint::read(bastion, host)).transpose()?.map(Box::new);
-        Ok(Endpoint { bastion, ..Endpoint::read(host, host)? })
+    /// The host itself, without its bastion.
+    pub fn of_host(host: &SshHost, password: Option<String>) -> Endpoint {
+        let (address, user) = (host.address().into(), host.user.clone());
+        let private_key = host.private_key.as_deref().map(tidy);
+        let agent = host.agent.unwrap_or(private_key.is_none());
+        Endpoint { address, port: host.port, user, private_key, password, agent, bastion: None }
     }
 
-    fn read(own: &Value, host: &Value) -> Result<Endpoint> {
-        let shared = |attribute| own.attr(attribute).as_str().or(host.attr(attribute).as_str());
-        let address = own.attr("address").as_str().or(own.attr("name").as_str()).context("there is no address")?;
-        let port = match (own.attr("port").as_i64(), own.attr("port").as_str()) {
-            (Some(number), _) => u16::try_from(number).ok(),
-            (_, Some(text)) => text.parse().ok(),
-            _ => Some(22),
-        };
-        let private_key = shared("private_key").map(super::key::tidy);
+    /// The host's bastion, which shares whatever credentials it doesn't set.
+    pub fn of_bastion(&self, host: &SshHost, bastion: &Bastion, password: Option<String>) -> Result<Endpoint> {
+        let private_key = bastion.private_key.as_deref().map(tidy).or_else(|| self.private_key.clone());
         Ok(Endpoint {
-            address: address.trim_matches(['[', ']']).to_owned(),
-            port: port.context("the SSH port must be from 1 to 65535")?,
-            user: shared("user").unwrap_or("root").to_owned(),
-            agent: host.attr("agent").as_bool().unwrap_or(private_key.is_none()),
+            address: bastion.address.trim_matches(['[', ']']).into(),
+            port: bastion.port()?,
+            user: bastion.user.as_ref().unwrap_or(&self.user).clone(),
+            agent: host.agent.unwrap_or(private_key.is_none()),
             private_key,
-            password: shared("password").map(str::to_owned),
+            password: password.or_else(|| self.password.clone()),
             bastion: None,
         })
     }
 }
 
+pub(super) fn authority(host: &str, port: u16) -> String {
+    if host.contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") }
+}
+
 impl std::fmt::Display for Endpoint {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(&super::dialer::authority(&self.address, self.port))
+        f.write_str(&authority(&self.address, self.port))
     }
 }

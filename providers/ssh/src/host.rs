@@ -11,9 +11,9 @@ use kprov_contract::Context;
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
 use tokio::net::UnixStream;
 
-use super::driver::{Opened, Purpose};
 use super::link::Route;
-use super::{Dialer, Failure, HostKey};
+use super::relay::{Opened, Purpose};
+use super::{Failure, HostKey};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(120);
 /// Printed first, to tell a script's output from a login's, and its failure from sudo's.
@@ -127,10 +127,6 @@ impl Host {
 
     pub fn name(&self) -> &str {
         &self.name
-    }
-
-    pub fn dialer(&self) -> Dialer {
-        Dialer::through(vec![self.clone()])
     }
 
     /// The key that it shows now, without logging in to it. It gets `patience` for each reply.

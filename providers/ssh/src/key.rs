@@ -2,33 +2,43 @@
 
 use anyhow::{Result, bail};
 use base64::Engine as _;
-use base64::engine::general_purpose::{STANDARD, STANDARD_NO_PAD};
+use base64::engine::general_purpose::STANDARD;
 use kprov_kit::tls::openssh;
 use openssl::pkey::PKey;
+use ssh_key::encoding::{Decode, Decoder};
+use ssh_key::{Fingerprint, PrivateKey};
 
 /// The kinds of key that kprov can use, the best first.
 pub(super) const KINDS: [&str; 5] =
     ["ssh-ed25519", "ecdsa-sha2-nistp256", "ecdsa-sha2-nistp384", "ecdsa-sha2-nistp521", "ssh-rsa"];
 
-/// A server's public key, in SSH's wire format.
+/// A server's public key, in SSH's wire format. It stays as it came, since it may be of a kind that kprov can't read.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct HostKey(pub(super) Vec<u8>);
 
 impl HostKey {
-    pub fn kind(&self) -> &str {
-        kind(&self.0)
+    pub(super) fn from_base64(data: &str) -> Option<HostKey> {
+        STANDARD.decode(data).ok().map(HostKey)
+    }
+
+    /// The kind that it says it is.
+    pub fn kind(&self) -> String {
+        Decoder::from_bytes(&self.0).and_then(|mut fields| String::decode(&mut fields)).unwrap_or_default()
+    }
+
+    pub(super) fn is_usable(&self) -> bool {
+        KINDS.contains(&&*self.kind())
     }
 
     /// Whether each of its fields is as long as it says, which a key that was cut short in pasting is not.
     pub(super) fn is_whole(&self) -> bool {
-        let mut rest = &self.0[..];
-        while take_field(&mut rest).is_some() {}
-        rest.is_empty()
+        let Ok(mut fields) = Decoder::from_bytes(&self.0) else { return false };
+        std::iter::from_fn(|| (!fields.is_finished()).then(|| fields.drain_prefixed())).all(|field| field.is_ok())
     }
 
     /// As `ssh-keygen -l` prints it.
     pub fn fingerprint(&self) -> String {
-        fingerprint(&openssl::sha::sha256(&self.0))
+        Fingerprint::Sha256(openssl::sha::sha256(&self.0)).to_string()
     }
 }
 
@@ -36,23 +46,6 @@ impl std::fmt::Display for HostKey {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "{} {}", self.kind(), STANDARD.encode(&self.0))
     }
-}
-
-pub(super) fn fingerprint(sha256: &[u8]) -> String {
-    format!("SHA256:{}", STANDARD_NO_PAD.encode(sha256))
-}
-
-/// The kind that a public key in wire format says it is.
-pub(super) fn kind(mut key: &[u8]) -> &str {
-    take_field(&mut key).and_then(|kind| str::from_utf8(kind).ok()).unwrap_or_default()
-}
-
-/// Takes the length-prefixed field that `bytes` starts with.
-fn take_field<'a>(bytes: &mut &'a [u8]) -> Option<&'a [u8]> {
-    let (length, rest) = bytes.split_first_chunk()?;
-    let (field, rest) = rest.split_at_checked(u32::from_be_bytes(*length) as usize)?;
-    *bytes = rest;
-    Some(field)
 }
 
 /// Key text without a byte order mark, carriage returns or indentation.
@@ -93,25 +86,18 @@ pub fn check_private_key(text: &str) -> Result<()> {
     )
 }
 
-/// Checks what follows the first line of a file in the format of OpenSSH's `PROTOCOL.key`.
+/// Checks what follows the first line of a file in OpenSSH's format. Unlike PEM, its lines may be of any lengths.
 fn check_openssh(rest: &str) -> Result<()> {
     let body = rest.split_once("-----END OPENSSH PRIVATE KEY-----").map_or("", |(body, _)| body);
     let bytes = STANDARD.decode(body.replace('\n', "")).unwrap_or_default();
-    let read = || {
-        let mut rest = bytes.strip_prefix(b"openssh-key-v1\0")?;
-        let (cipher, _kdf, _options) = (take_field(&mut rest)?, take_field(&mut rest)?, take_field(&mut rest)?);
-        let mut keys = rest.get(4..)?;
-        let (public, _private) = (take_field(&mut keys)?, take_field(&mut keys)?);
-        Some((cipher, kind(public)))
-    };
-    match read() {
-        None => bail!(DAMAGED),
-        Some((_, kind)) if kind.starts_with("sk-") => {
+    let Ok(key) = PrivateKey::from_bytes(&bytes) else { bail!(DAMAGED) };
+    match key.algorithm().as_str() {
+        kind if kind.starts_with("sk-") => {
             bail!("the private key is on a security key: add it to ssh-agent and leave `private_key` out")
         }
-        Some((_, kind)) if !KINDS.contains(&kind) => bail!(UNSUPPORTED),
-        Some((b"none", _)) => Ok(()),
-        Some(_) => bail!(ENCRYPTED),
+        kind if !KINDS.contains(&kind) => bail!(UNSUPPORTED),
+        _ if key.is_encrypted() => bail!(ENCRYPTED),
+        _ => Ok(()),
     }
 }
 

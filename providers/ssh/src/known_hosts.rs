@@ -4,12 +4,9 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result};
-use base64::Engine as _;
-use base64::engine::general_purpose::STANDARD;
 use kprov_kit::atomic::found;
 
 use super::HostKey;
-use super::key::KINDS;
 use super::pin::lists;
 
 #[derive(Default)]
@@ -50,8 +47,9 @@ impl KnownHosts {
                 [hosts, _, data, ..] if !hosts.starts_with(['#', '@']) => (false, hosts, data),
                 _ => continue,
             };
-            let key = STANDARD.decode(data).map(HostKey).ok();
-            let Some(key) = key.filter(|key| key.is_whole() && KINDS.contains(&key.kind())) else { continue };
+            let Some(key) = HostKey::from_base64(data).filter(|key| key.is_whole() && key.is_usable()) else {
+                continue;
+            };
             let known = Known { key, file: file.into(), line };
             if is_revoked {
                 self.revoked.push(known.key);

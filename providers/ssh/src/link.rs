@@ -6,38 +6,16 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::attempt::{Attempt, Stage};
-use super::connect::{Approach, RuledOut};
-use super::dialer::authority;
-use super::driver::{Connection, OpenError, Opened, Purpose};
-use super::endpoint::Endpoint;
-use super::login::Favourites;
-use super::{HostKey, Pin};
+use super::approach::{Approach, Favourites, RuledOut};
+use super::attempt::{Attempt, Stage, Way};
+use super::driver::{Connection, OpenError};
+use super::endpoint::{Endpoint, authority};
+use super::relay::{Opened, Purpose};
+use super::{Failure, HostKey, Pin};
 
 /// The least time that a server gets for one reply, which is how long sshd lets a login take.
 const LOGIN_GRACE: Duration = Duration::from_secs(120);
 const TUNNEL_TIMEOUT: Duration = Duration::from_secs(10);
-
-/// Why a host cannot be used.
-#[derive(Clone, Debug, thiserror::Error)]
-pub enum Failure {
-    #[error("{0}")]
-    Unreachable(String),
-    /// It hung up before the login, as sshd does past its `MaxStartups`.
-    #[error("{0}")]
-    Dropped(String),
-    /// It answers, but its key or our credentials are wrong, so waiting is unlikely to help.
-    #[error("{0}")]
-    Refused(String),
-}
-
-impl Failure {
-    pub(super) fn of_bastion(mut self) -> Failure {
-        let (Failure::Unreachable(why) | Failure::Dropped(why) | Failure::Refused(why)) = &mut self;
-        why.insert_str(0, "at the bastion: ");
-        self
-    }
-}
 
 pub(super) struct Link {
     endpoint: Endpoint,
@@ -101,7 +79,10 @@ impl Route {
             ruled_out: self.link.ruled_out.clone(),
             favourites: self.link.favourites.clone(),
         };
-        let attempt = Arc::new(Attempt::start(approach, self.bastion.clone()));
+        let (bastion, endpoint, patience) = (self.bastion.clone(), approach.endpoint.clone(), approach.patience);
+        // The connection inside the tunnel decides when silence has lasted too long.
+        let attempt =
+            Arc::new(Attempt::start(approach, Box::new(move || through(bastion.clone(), &endpoint, patience))));
         *latest = Some((attempt.clone(), pins));
         (attempt, true)
     }
@@ -109,13 +90,7 @@ impl Route {
     /// The key that the server shows, by preference one of the pinned kind. Only a bastion is logged in to.
     pub async fn look(&self, patience: Duration) -> Result<HostKey, Failure> {
         let endpoint = self.link.endpoint.clone();
-        let socket = match &self.bastion {
-            Some(bastion) => {
-                let tunnel = Purpose::Tunnel { host: endpoint.address.clone(), port: endpoint.port };
-                Some(bastion.open(tunnel, patience).await.map_err(Failure::of_bastion)?.data.into())
-            }
-            None => None,
-        };
+        let socket = through(self.bastion.clone(), &endpoint, patience).await?;
         let approach = Approach {
             endpoint,
             pin: self.pin.clone(),
@@ -180,4 +155,13 @@ impl Route {
     pub async fn tunnel(&self, host: &str, port: u16) -> Result<UnixStream, Failure> {
         Ok(self.open(Purpose::Tunnel { host: host.to_owned(), port }, Duration::ZERO).await?.data)
     }
+}
+
+/// A tunnel to the server, if it is behind a bastion.
+fn through(bastion: Option<Arc<Route>>, server: &Endpoint, patience: Duration) -> Way {
+    let tunnel = Purpose::Tunnel { host: server.address.clone(), port: server.port };
+    Box::pin(async move {
+        let Some(bastion) = bastion else { return Ok(None) };
+        Ok(Some(bastion.open(tunnel, patience).await.map_err(Failure::of_bastion)?.data.into()))
+    })
 }

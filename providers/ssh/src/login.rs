@@ -2,39 +2,14 @@
 
 use std::io::ErrorKind;
 use std::os::fd::OwnedFd;
-use std::sync::Mutex;
 
 use rustix::io::Errno;
 use rustix::net::{RecvFlags, recv};
 use ssh2::{Agent, PublicKey, Session};
 
-use super::connect::Approach;
+use super::approach::{Approach, Credential};
 use super::relay::kind;
-use super::{Failure, key, native};
-
-#[derive(Clone, PartialEq, Eq)]
-pub(super) enum Credential {
-    PrivateKey,
-    /// By its public half.
-    AgentKey(Vec<u8>),
-    Password,
-}
-
-/// The agent's keys that some server has accepted in this run. They are offered before its others.
-#[derive(Default)]
-pub(super) struct Favourites(Mutex<Vec<Vec<u8>>>);
-
-impl Favourites {
-    fn has(&self, key: &PublicKey) -> bool {
-        self.0.lock().expect("no holder panics").iter().any(|known| known == key.blob())
-    }
-
-    fn add(&self, key: &PublicKey) {
-        if !self.has(key) {
-            self.0.lock().expect("no holder panics").push(key.blob().to_vec());
-        }
-    }
-}
+use super::{Failure, HostKey, native};
 
 impl Approach {
     /// [`Failure::Dropped`] means that credentials remain, and that they need a new connection.
@@ -63,7 +38,7 @@ impl Approach {
                 }
                 tried.push(format!("none of the SSH agent's {} keys was accepted", keys.len()));
                 // libssh2 has the agent sign for these with SHA-1, which sshd refuses.
-                if keys.iter().any(|key| key::kind(key.blob()).starts_with("ssh-rsa-cert")) {
+                if keys.iter().any(|key| HostKey(key.blob().into()).kind().starts_with("ssh-rsa-cert")) {
                     tried.push("kprov needs a certificate for an Ed25519 or ECDSA key, not RSA".to_owned());
                 }
             }

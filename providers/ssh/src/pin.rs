@@ -8,8 +8,9 @@ use openssl::hash::MessageDigest;
 use openssl::pkey::PKey;
 use openssl::rsa::Rsa;
 use openssl::sign::Signer;
+use ssh_key::Fingerprint;
 
-use super::key::{HostKey, KINDS, fingerprint, tidy};
+use super::key::{HostKey, KINDS, tidy};
 
 const EXAMPLE: &str = "give a public key such as \"ssh-ed25519 AAAA…\" from /etc/ssh/ssh_host_ed25519_key.pub, what \
                        `ssh-keyscan` prints, or a `SHA256:` fingerprint";
@@ -29,7 +30,7 @@ struct Entry {
 
 impl Entry {
     fn of(key: &HostKey, hosts: Option<&str>) -> Entry {
-        Entry { hosts: hosts.map(str::to_owned), kind: Some(key.kind().to_owned()), fingerprint: key.fingerprint() }
+        Entry { hosts: hosts.map(str::to_owned), kind: Some(key.kind()), fingerprint: key.fingerprint() }
     }
 }
 
@@ -119,9 +120,9 @@ impl std::fmt::Display for Pin {
 fn entry(line: &str) -> Option<Entry> {
     let words: Vec<_> = line.split_whitespace().collect();
     for (at, pair) in words.windows(2).take(2).enumerate() {
-        if let Some(key) = STANDARD.decode(pair[1]).ok().map(HostKey).filter(|key| key.kind() == pair[0]) {
+        if let Some(key) = HostKey::from_base64(pair[1]).filter(|key| key.kind() == pair[0]) {
             // A certificate has fields of other kinds, and is refused by its name.
-            let whole = key.is_whole() || !KINDS.contains(&key.kind());
+            let whole = key.is_whole() || !key.is_usable();
             return whole.then(|| Entry::of(&key, (at == 1).then_some(words[0])));
         }
     }
@@ -135,11 +136,8 @@ fn entry(line: &str) -> Option<Entry> {
             (None, STANDARD_NO_PAD.decode(digest.trim_end_matches(['=', '.'])).ok()?)
         }
     };
-    (digest.len() == 32).then(|| Entry {
-        hosts: hosts.map(str::to_owned),
-        kind: None,
-        fingerprint: fingerprint(&digest),
-    })
+    let fingerprint = Fingerprint::Sha256(digest.try_into().ok()?).to_string();
+    Some(Entry { hosts: hosts.map(str::to_owned), kind: None, fingerprint })
 }
 
 /// What `ssh-keygen -e` prints: RFC 4716, or PEM of either sort.

@@ -4,6 +4,7 @@ use std::io::{self, ErrorKind, Read, Write};
 use std::net::Shutdown;
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use bytes::{Buf, Bytes};
@@ -11,12 +12,38 @@ use rustix::event::{PollFd, PollFlags, Timespec};
 use ssh2::{BlockDirections, Channel, Session};
 use tokio::sync::oneshot;
 
-use super::driver::{Opened, Purpose};
-
 /// A server that answers nothing for this long, keepalives included, is taken to be gone, except by
 /// channels that have more patience.
 pub(super) const SILENCE_LIMIT: Duration = Duration::from_secs(25);
 const CHUNK: usize = 128 * 1024;
+
+#[derive(Clone)]
+pub(super) enum Purpose {
+    /// A command, or with none the user's shell.
+    Session {
+        command: Option<String>,
+        terminal: Option<Arc<Terminal>>,
+    },
+    Tunnel {
+        host: String,
+        port: u16,
+    },
+}
+
+pub(super) struct Terminal {
+    pub name: String,
+    /// Columns and rows. The server follows changes.
+    pub size: Mutex<(u32, u32)>,
+}
+
+/// Our ends of an open channel, not blocking. Dropping them closes it.
+pub(super) struct Opened {
+    pub data: UnixStream,
+    /// A session's standard error.
+    pub errors: Option<UnixStream>,
+    /// A session's exit status. The sender is dropped if the connection is lost first.
+    pub exit: oneshot::Receiver<i32>,
+}
 
 /// A session that doesn't block, and its socket.
 pub(super) struct Wire {

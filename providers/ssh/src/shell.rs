@@ -1,25 +1,23 @@
 //! A person's own session on a host.
 
 use std::io::{IsTerminal, Read};
-use std::sync::{Arc, Mutex};
+use std::sync::Mutex;
 
-use anyhow::{Result, bail};
 use bytes::Bytes;
-use kprov_contract::Context;
-use kprov_lang::{Diagnostic, Value};
+use kprov_contract::prelude::*;
 use rustix::termios::{OptionalActions, Termios, tcgetattr, tcgetwinsize, tcsetattr};
 use tokio::io::AsyncRead;
 use tokio::signal::unix::{SignalKind, signal};
 
-use super::driver::{Purpose, Terminal};
-use super::{Pool, host::converse};
+use super::relay::{Purpose, Terminal};
+use super::{Pool, SshHost, host::converse};
 
 /// Runs `command`, or else a login shell, as the SSH user of the `ssh_host` whose name is or starts
 /// with `node`, on this process's standard streams. Returns its exit status. As with `ssh`, the
 /// words of `command` are joined with spaces and read by the remote shell.
 pub async fn shell(ctx: &Context, node: &str, command: &[String]) -> Result<i32> {
-    let hosts: Vec<_> = ctx.objects_untyped("ssh_host").iter().map(|object| object.attributes.clone()).collect();
-    let host = Pool::new().host_of_untyped(find(&hosts, node)?)?;
+    let hosts = ctx.objects::<SshHost>().iter().map(Stored::decode).collect::<Result<Vec<_>, _>>()?;
+    let host = Pool::new().host_of(find(&hosts, node)?)?;
 
     let command = (!command.is_empty()).then(|| command.join(" "));
     let interactive = std::io::stdin().is_terminal() && (command.is_none() || std::io::stdout().is_terminal());
@@ -44,25 +42,22 @@ pub async fn shell(ctx: &Context, node: &str, command: &[String]) -> Result<i32>
     }
 }
 
-fn find<'a>(hosts: &'a [Value], node: &str) -> Result<&'a Value> {
-    fn name(host: &Value) -> &str {
-        host.attr("name").as_str().unwrap_or_default()
-    }
+fn find<'a>(hosts: &'a [SshHost], node: &str) -> Result<&'a SshHost> {
     fn short(name: &str) -> &str {
         name.split('.').next().unwrap_or(name)
     }
     let node = node.trim_end_matches('.');
-    if let Some(exact) = hosts.iter().find(|host| name(host).eq_ignore_ascii_case(node)) {
+    if let Some(exact) = hosts.iter().find(|host| host.name.eq_ignore_ascii_case(node)) {
         return Ok(exact);
     }
-    let matches: Vec<_> = hosts.iter().filter(|host| short(name(host)).eq_ignore_ascii_case(node)).collect();
-    let list = |hosts: Vec<&Value>| hosts.into_iter().take(20).map(name).collect::<Vec<_>>().join(", ");
+    let matches: Vec<_> = hosts.iter().filter(|host| short(&host.name).eq_ignore_ascii_case(node)).collect();
+    let list = |hosts: Vec<&SshHost>| hosts.into_iter().take(20).map(|host| &*host.name).collect::<Vec<_>>().join(", ");
     bail!(match matches[..] {
         [only] => return Ok(only),
         [] if hosts.is_empty() => Diagnostic::error("state holds no hosts").help("run `kprov apply` first"),
         [] => Diagnostic::error(format!("there is no host named `{node}`"))
             .help(format!("the hosts include {}", list(hosts.iter().collect())))
-            .suggesting(node, hosts.iter().map(name).flat_map(|name| [name, short(name)])),
+            .suggesting(node, hosts.iter().flat_map(|host| [&*host.name, short(&host.name)])),
         _ =>
             Diagnostic::error(format!("several hosts are named `{node}`")).help(format!("use one of {}", list(matches))),
     })
@@ -112,10 +107,10 @@ mod tests {
 
     #[test]
     fn hosts_are_found_by_full_or_short_name() {
-        let hosts = ["cp1.a.test", "w1.a.test", "w1.b.test"].map(|name| Value::object([("name", name.into())]));
-        let error = |node| find(&hosts, node).unwrap_err().to_string();
-        assert_eq!(find(&hosts, "CP1").unwrap(), &hosts[0]);
-        assert_eq!(find(&hosts, "w1.b.test.").unwrap(), &hosts[2]);
+        let hosts = ["cp1.a.test", "w1.a.test", "w1.b.test"].map(SshHost::named);
+        let error = |node| find(&hosts, node).err().unwrap().to_string();
+        assert_eq!(find(&hosts, "CP1").unwrap().name, hosts[0].name);
+        assert_eq!(find(&hosts, "w1.b.test.").unwrap().name, hosts[2].name);
         assert!(error("w1").contains("w1.a.test, w1.b.test"));
         assert!(error("cp2").contains("did you mean `cp1`?"));
     }

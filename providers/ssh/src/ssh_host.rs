@@ -53,6 +53,12 @@ pub struct Bastion {
     pub host_key: Option<String>,
 }
 
+impl Bastion {
+    pub fn port(&self) -> Result<u16> {
+        self.port.as_ref().map_or(Some(22), |port| port.parse().ok()).context("the SSH port must be from 1 to 65535")
+    }
+}
+
 impl SshHost {
     /// A host that no resource describes, with every default.
     pub fn named(name: &str) -> SshHost {
@@ -73,8 +79,17 @@ impl SshHost {
 
     /// A planned host, with defaults in place of what is unknown.
     pub fn so_far(host: Partial<SshHost>) -> Result<SshHost, Diagnostic> {
-        let known = host.whole().entries().iter().filter(|(_, value)| value.is_wholly_known());
-        SshHost::read(&Value::object(known.cloned()))
+        fn known(value: &Value) -> Value {
+            let entries = value.entries().iter().map(|(name, value)| (name.clone(), known(value)));
+            if value.is_wholly_known() {
+                value.clone()
+            } else if value.is_unknown() {
+                Value::null()
+            } else {
+                Value::object(entries)
+            }
+        }
+        SshHost::read(&known(host.whole()))
     }
 
     /// What is connected to.

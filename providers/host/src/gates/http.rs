@@ -1,81 +1,87 @@
 //! `gate_http`: a URL gives the expected answer.
 
-use std::time::Duration;
-
-use anyhow::Result;
-use async_trait::async_trait;
-use kprov_contract::dynamic::Draft;
-use kprov_contract::{Attr, Poll, Schema};
-use kprov_kit::attrs::{Attrs, whole_number};
+use kprov_contract::prelude::*;
 use kprov_kit::tls::client;
-use kprov_lang::{Diagnostic, Type, Value};
 use reqwest::Url;
 
-use super::{CLOSES_A_TURN, Condition, Viewpoint, via_attribute};
+use super::gate::{CLOSES_A_TURN, Condition, Gate, Viewpoint, plan_via};
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(15);
 const BODY_LIMIT: usize = 1 << 20;
 const EXCERPT: usize = 200;
 
-pub struct Http;
+/// Waits until a URL gives the expected answer.
+#[derive(Schema, Clone)]
+#[schema(resource = "gate_http", role = Gate { rank: CLOSES_A_TURN })]
+pub struct GateHttp {
+    /// What to GET. Redirects are not followed.
+    pub url: String,
+    /// The only authorities to trust. By default, this machine's.
+    pub ca_cert_pem: Option<Str>,
+    /// A certificate to present.
+    pub client_cert_pem: Option<Str>,
+    /// That certificate's key.
+    #[schema(sensitive)]
+    pub client_key_pem: Option<Str>,
+    /// The status to expect. By default, any from 200 to 299.
+    #[schema(range = 100..=599)]
+    pub status: Option<u16>,
+    /// Text to expect in the first MiB of the body.
+    pub contains: Option<String>,
+    /// Names of hosts. It connects from the first that gets through.
+    #[schema(optional)]
+    pub via: Vec<String>,
+    #[schema(flatten)]
+    pub gate: Gate,
+}
 
-#[async_trait]
-impl Condition for Http {
-    fn schema(&self) -> Schema {
-        let text = |name, doc| Attr::optional(name, Type::String, doc);
-        let attributes = [
-            Attr::required("url", Type::String, "What to GET. Redirects are not followed."),
-            text("ca_cert_pem", "The only authorities to trust. By default, this machine's."),
-            text("client_cert_pem", "A certificate to present."),
-            text("client_key_pem", "That certificate's key.").sensitive(),
-            Attr::optional("status", Type::Number, "The status to expect. By default, any from 200 to 299."),
-            text("contains", "Text to expect in the first MiB of the body."),
-            via_attribute(),
-        ];
-        Schema::new("gate_http", "Waits until a URL gives the expected answer.", attributes).role(CLOSES_A_TURN)
-    }
-
-    fn plan(&self, draft: &mut Draft) -> Result<(), Diagnostic> {
-        whole_number(draft, "status", 100..=599)?;
-        if let Some(text) = draft.get("url").as_str() {
+impl Condition for GateHttp {
+    fn plan(draft: &mut Draft<Self>) -> Result<(), Diagnostic> {
+        plan_via(draft, Self::VIA)?;
+        if let Some(text) = draft.text(Self::URL) {
             match Url::parse(text).ok().filter(|url| ["http", "https"].contains(&url.scheme())) {
-                None => return Err(draft.invalid("url", "`url` must be a valid http:// or https:// URL")),
-                Some(url) if url.password().is_some() && !draft.get("url").marks().sensitive => {
-                    return Err(draft.invalid("url", "`url` holds a password").help("wrap it in `sensitive()`"));
+                None => return Err(draft.invalid(Self::URL, "`url` must be a valid http:// or https:// URL")),
+                Some(url) if url.password().is_some() && !draft.value(Self::URL).marks().sensitive => {
+                    return Err(draft.invalid(Self::URL, "`url` holds a password").help("wrap it in `sensitive()`"));
                 }
                 Some(_) => {}
             }
         }
-        if draft.get("client_cert_pem").is_null() != draft.get("client_key_pem").is_null() {
-            return Err(draft.invalid("client_cert_pem", "set both `client_cert_pem` and `client_key_pem`, or neither"));
+        if draft.value(Self::CLIENT_CERT_PEM).is_null() != draft.value(Self::CLIENT_KEY_PEM).is_null() {
+            return Err(
+                draft.invalid(Self::CLIENT_CERT_PEM, "set both `client_cert_pem` and `client_key_pem`, or neither")
+            );
         }
-        client::check(draft)
+        client::check_roots(draft, Self::CA_CERT_PEM)?;
+        client::check_identity(draft, Self::CLIENT_CERT_PEM, Self::CLIENT_KEY_PEM)
     }
 
-    fn describe(&self, gate: &Value) -> String {
-        gate.text("url").to_owned()
+    fn gate(&self) -> (&Gate, &[String]) {
+        (&self.gate, &self.via)
     }
 
-    async fn look(&self, gate: &Value, from: &Viewpoint) -> Result<Poll<()>> {
-        let url = gate.text("url");
+    fn describe(&self) -> String {
+        self.url.clone()
+    }
+
+    async fn look(&self, from: &Viewpoint) -> Result<Poll<()>> {
+        let url = &self.url;
         let mut builder = from.dialer.http(url)?.timeout(REQUEST_TIMEOUT);
         // Loading this machine's authorities is slow, and fails where there are none.
         let plain = Url::parse(url)?.scheme() == "http";
-        if let Some(authorities) =
-            gate.attr("ca_cert_pem").as_str().map(client::roots).transpose()?.or(plain.then(Vec::new))
+        if let Some(authorities) = self.ca_cert_pem.as_deref().map(client::roots).transpose()?.or(plain.then(Vec::new))
         {
             builder = builder.tls_certs_only(authorities);
         }
-        if let Some(key) = gate.attr("client_key_pem").as_str() {
-            builder = builder.identity(client::identity(gate.text("client_cert_pem"), key)?);
+        if let (Some(cert), Some(key)) = (&self.client_cert_pem, &self.client_key_pem) {
+            builder = builder.identity(client::identity(cert, key)?);
         }
         let (status, body) = match get(builder.build()?, url).await {
             Ok(answer) => answer,
             Err(error) => return Ok(Poll::Pending(anyhow::Error::from(error).root_cause().to_string())),
         };
-        let expected =
-            gate.attr("status").as_i64().map_or(status.is_success(), |code| code == i64::from(status.as_u16()));
-        if expected && body.contains(gate.text("contains")) {
+        let expected = self.status.map_or(status.is_success(), |code| code == status.as_u16());
+        if expected && self.contains.as_ref().is_none_or(|text| body.contains(text)) {
             return Ok(Poll::Ready(()));
         }
         let excerpt: String = body.trim().chars().take(EXCERPT).collect();

@@ -1,34 +1,34 @@
 //! Looking a name up the way that programs on a machine would.
 
-use std::collections::BTreeSet;
 use std::net::IpAddr;
-use std::time::Duration;
 
-use anyhow::{Context as _, Result, anyhow, ensure};
 use hickory_proto::op::{Message, ResponseCode};
 use hickory_proto::rr::RecordType;
+use kprov_contract::prelude::*;
 use kprov_kit::dns::data::SetKey;
-use kprov_ssh::quote;
+use kprov_ssh::{Host, quote};
 use tokio::io::{AsyncReadExt as _, AsyncWriteExt as _};
 
-use super::Viewpoint;
+use super::gate::Viewpoint;
 use crate::dns::server::{query, text};
-use crate::host::ADDRESSES_OF;
+use crate::host::script::ADDRESSES_OF;
 
 const QUERY_TIMEOUT: Duration = Duration::from_secs(12);
 /// The resolver library ignores any more `nameserver` lines than this.
 const MOST_SERVERS: usize = 3;
 
 pub struct Resolver<'a> {
-    from: &'a Viewpoint,
-    server: Option<(&'a str, u16)>,
+    pub from: &'a Viewpoint,
+    pub server: Option<(&'a str, u16)>,
 }
 
-impl<'a> Resolver<'a> {
-    pub fn new(from: &'a Viewpoint, server: Option<(&'a str, u16)>) -> Resolver<'a> {
-        Resolver { from, server }
-    }
+/// A record set as `host` sees it, from its own resolver or else from port 53 of `server`.
+pub async fn resolve(host: &Host, server: Option<&str>, key: &SetKey) -> Result<BTreeSet<String>> {
+    let from = &Viewpoint { host: Some(host.clone()), dialer: host.dialer(), applying: false };
+    Resolver { from, server: server.map(|server| (server, 53)) }.lookup(key).await
+}
 
+impl Resolver<'_> {
     /// The values of a record set, in canonical form.
     pub async fn lookup(&self, key: &SetKey) -> Result<BTreeSet<String>> {
         if let Some((server, port)) = self.server {
@@ -65,12 +65,8 @@ impl<'a> Resolver<'a> {
     /// Addresses come from the C library, so that /etc/hosts counts.
     async fn addresses(&self, name: &str) -> Result<Vec<IpAddr>> {
         let Some(host) = &self.from.host else {
-            return Ok(tokio::net::lookup_host((name, 0))
-                .await
-                .into_iter()
-                .flatten()
-                .map(|found| found.ip())
-                .collect());
+            let found = tokio::net::lookup_host((name, 0)).await;
+            return Ok(found.into_iter().flatten().map(|found| found.ip()).collect());
         };
         let printed = host.check(&format!("{ADDRESSES_OF}\naddresses_of {}", quote(name))).await?;
         Ok(printed.lines().filter_map(|line| line.split_whitespace().find_map(|word| word.parse().ok())).collect())

@@ -1,42 +1,47 @@
 //! `gate_tcp`: a port accepts connections.
 
-use anyhow::{Context as _, Result};
-use async_trait::async_trait;
-use kprov_contract::dynamic::Draft;
-use kprov_contract::{Attr, Poll, Schema};
-use kprov_kit::attrs::Attrs;
-use kprov_lang::{Diagnostic, Type, Value};
+use kprov_contract::prelude::*;
 
-use super::{CLOSES_A_TURN, Condition, Viewpoint, via_attribute};
+use super::gate::{CLOSES_A_TURN, Condition, Gate, Viewpoint, plan_via};
 
-pub struct Tcp;
+/// Waits until a TCP port accepts connections.
+#[derive(Schema, Clone)]
+#[schema(resource = "gate_tcp", role = Gate { rank: CLOSES_A_TURN })]
+pub struct GateTcp {
+    /// `HOST:PORT`, with an IPv6 address in brackets.
+    pub address: String,
+    /// Names of hosts. It connects from the first that gets through.
+    #[schema(optional)]
+    pub via: Vec<String>,
+    #[schema(flatten)]
+    pub gate: Gate,
+}
 
-#[async_trait]
-impl Condition for Tcp {
-    fn schema(&self) -> Schema {
-        let address = Attr::required("address", Type::String, "`HOST:PORT`, with an IPv6 address in brackets.");
-        Schema::new("gate_tcp", "Waits until a TCP port accepts connections.", [address, via_attribute()])
-            .role(CLOSES_A_TURN)
+impl Condition for GateTcp {
+    fn plan(draft: &mut Draft<Self>) -> Result<(), Diagnostic> {
+        plan_via(draft, Self::VIA)?;
+        check_address(draft, Self::ADDRESS)
     }
 
-    fn plan(&self, draft: &mut Draft) -> Result<(), Diagnostic> {
-        match draft.get("address").as_str().map(split) {
-            Some(Err(error)) => Err(draft.invalid("address", error.to_string())),
-            _ => Ok(()),
-        }
+    fn gate(&self) -> (&Gate, &[String]) {
+        (&self.gate, &self.via)
     }
 
-    fn describe(&self, gate: &Value) -> String {
-        format!("a connection to {}", gate.text("address"))
+    fn describe(&self) -> String {
+        format!("a connection to {}", self.address)
     }
 
-    async fn look(&self, gate: &Value, from: &Viewpoint) -> Result<Poll<()>> {
-        let (host, port) = split(gate.text("address"))?;
+    async fn look(&self, from: &Viewpoint) -> Result<Poll<()>> {
+        let (host, port) = split(&self.address)?;
         Ok(match from.dialer.connect(host, port).await {
             Ok(_) => Poll::Ready(()),
             Err(error) => Poll::Pending(format!("{error:#}")),
         })
     }
+}
+
+pub fn check_address<C>(draft: &Draft<C>, field: Field<C, String>) -> Result<(), Diagnostic> {
+    draft.text(field).map(split).transpose().map(drop).map_err(|error| draft.invalid(field, error.to_string()))
 }
 
 pub fn split(address: &str) -> Result<(&str, u16)> {

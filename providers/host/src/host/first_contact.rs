@@ -1,18 +1,12 @@
 //! The key that a new host must show. It is never simply the one that apply meets, since secrets follow on that connection.
 
-use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex};
-use std::time::Duration;
+use std::sync::Mutex;
 
-use anyhow::{Result, bail};
 use futures::{StreamExt, stream};
-use kprov_contract::{Context, Interrupted, Outlook, Poll};
-use kprov_kit::attrs::Attrs;
-use kprov_kit::duration;
-use kprov_lang::{Diagnostic, Value};
-use kprov_ssh::{Failure, HostKey, KnownHosts, Pool};
+use kprov_contract::Interrupted;
+use kprov_contract::prelude::*;
+use kprov_ssh::{Bastion, Failure, HostKey, KnownHosts, Pool, SshHost};
 
-use super::ssh_host::door;
 use crate::codes::{HOST_KEY_MISMATCH, UNVERIFIED_HOST_KEY};
 
 const LOOKS_AT_ONCE: usize = 256;
@@ -31,7 +25,8 @@ pub struct FirstContact {
 
 /// A server whose key the plan has to find, and the changes that need it.
 struct Stranger {
-    server: Value,
+    /// Its `bastion_host_key` is unknown until its bastion can be logged in to.
+    server: SshHost,
     changes: Vec<usize>,
 }
 
@@ -56,38 +51,49 @@ impl FirstContact {
         self.given_up.lock().expect("no holder panics")
     }
 
-    fn shown_for(&self, server: &Value) -> Option<String> {
-        self.shown().as_ref()?.get(&door(server)?).cloned()
+    fn shown_for(&self, server: &SshHost) -> Option<String> {
+        self.shown().as_ref()?.get(&door_of(server)).cloned()
     }
 
     /// Finds and shows the keys of the plan's new bastions, and then of the hosts behind them.
     pub async fn foresee(&self, outlook: &Outlook<'_>) {
         *self.shown() = Some(BTreeMap::new());
-        let changes = outlook.changes_of_untyped("ssh_host").filter(|(_, change)| change.puts());
-        let hosts: Vec<_> = changes.filter_map(|(at, change)| Some((at, change.after.as_ref()?))).collect();
+        let changes = outlook.changes_of::<SshHost>().filter(|(_, change)| change.puts());
+        let hosts: Vec<_> = changes.filter_map(|(at, change)| Some((at, change.after()?))).collect();
         let bastions = hosts.iter().filter(|(_, host)| {
-            host.attr("bastion_host_key").is_unknown() && host.attr("bastion").attr("host_key").is_null()
+            host.value(SshHost::BASTION_HOST_KEY).is_unknown()
+                && host.nested(SshHost::BASTION).value(Bastion::HOST_KEY).is_null()
         });
-        self.meet(outlook, "the bastion's host key", bastions.map(|(at, host)| (*at, bastion_of(host))).collect())
-            .await;
+        let bastions = bastions.map(|(at, host)| (*at, planned_bastion(*host))).collect();
+        self.meet(outlook, "the bastion's host key", bastions).await;
 
         let mut strangers = Vec::new();
         for (at, host) in hosts {
-            let (ctx, machine) = (outlook.context(at), outlook.plan.changes[at].related.named("machine_id"));
-            if !host.attr("host_key").is_unknown() || outlook.has_argument(at, "host_key") {
+            if !host.value(SshHost::HOST_KEY).is_unknown() || outlook.is_given(at, SshHost::HOST_KEY) {
                 continue;
             }
-            if is_attested(&ctx) || machine.is_some_and(|machine| machine.get("host_key").is_some()) {
+            let machine = outlook.plan.changes[at].related.named(SshHost::MACHINE_ID.name);
+            if is_attested(&outlook.context(at)) || machine.and_then(machine_key).is_some() {
                 outlook.note(at, "its host key will be read from its machine's platform");
-                continue;
+            } else {
+                strangers.push((at, self.stranger(host)));
             }
-            let bastion_key = self.shown_for(&bastion_of(host));
-            strangers.push((at, bastion_key.map_or_else(|| host.clone(), |key| host.with("bastion_host_key", key))));
         }
         self.meet(outlook, "its host key", strangers).await;
     }
 
-    async fn meet(&self, outlook: &Outlook<'_>, whose: &str, servers: Vec<(usize, Value)>) {
+    fn stranger(&self, host: Partial<SshHost>) -> Option<SshHost> {
+        let mut server = located(host)?;
+        let shown = planned_bastion(host).and_then(|bastion| self.shown_for(&bastion));
+        let login = [host.value(SshHost::BASTION), host.value(SshHost::USER), host.value(SshHost::PRIVATE_KEY)];
+        let key = shown.or(host.known(SshHost::BASTION_HOST_KEY));
+        let key = key.filter(|_| login.iter().all(|value| value.is_wholly_known()));
+        server.bastion_host_key = key.map_or(Computed::Unknown, Computed::Known);
+        Some(server)
+    }
+
+    /// A server is `None` if the plan doesn't know where it is.
+    async fn meet(&self, outlook: &Outlook<'_>, whose: &str, servers: Vec<(usize, Option<SshHost>)>) {
         let Some((first, _)) = servers.first() else { return };
         let known = &match KnownHosts::load() {
             Ok(known) => known,
@@ -97,10 +103,12 @@ impl FirstContact {
         };
         let mut strangers = BTreeMap::new();
         for (at, server) in servers {
-            match door(&server) {
-                Some(door) => {
-                    strangers.entry(door).or_insert(Stranger { server, changes: Vec::new() }).changes.push(at)
-                }
+            match server {
+                Some(server) => strangers
+                    .entry(door_of(&server))
+                    .or_insert(Stranger { server, changes: Vec::new() })
+                    .changes
+                    .push(at),
                 None => outlook.note(at, unseen(&outlook.context(at), whose, "the address is not known yet")),
             }
         }
@@ -130,16 +138,14 @@ impl FirstContact {
         &self,
         outlook: &Outlook<'_>,
         at: usize,
-        server: &Value,
+        server: &SshHost,
         known: &KnownHosts,
     ) -> Result<Poll<(String, String)>> {
-        let names = ["address", "name"].into_iter().filter_map(|name| server.attr(name).as_str());
-        let names: Vec<_> = names.map(|name| name.trim_matches(['[', ']'])).collect();
-        let port =
-            server.attr("port").as_i64().and_then(|port| port.try_into().ok()).or(server.text("port").parse().ok());
-        let listed = known.keys_of(&names, port.unwrap_or(22));
+        let names = Vec::from_iter(server.address.iter().chain([&server.name]).map(|it| it.trim_matches(['[', ']'])));
+        let listed = known.keys_of(&names, server.port);
         let keys = listed.iter().map(|known| known.key.to_string()).collect::<Vec<_>>().join("\n");
-        let server = server.with("host_key", (!keys.is_empty()).then_some(&*keys));
+        let mut server = server.clone();
+        server.host_key.put((!keys.is_empty()).then_some(&*keys));
         let seen = self.see(outlook, at, &server, listed.is_empty()).await?;
 
         let source = match (&seen, listed.first()) {
@@ -168,34 +174,29 @@ impl FirstContact {
 
     /// The key that a server shows. Where it is `needed` by an apply that follows, and no step will bring the server up, this
     /// waits as the step would have.
-    async fn see(&self, outlook: &Outlook<'_>, at: usize, server: &Value, needed: bool) -> Result<Poll<HostKey>> {
-        let (ctx, bastion) = (outlook.context(at), server.attr("bastion"));
+    async fn see(&self, outlook: &Outlook<'_>, at: usize, server: &SshHost, needed: bool) -> Result<Poll<HostKey>> {
+        let ctx = outlook.context(at);
         if !outlook.is_applied_next() && !outlook.is_live().await {
             return Ok(Poll::Pending("this plan contacts no host".into()));
         }
-        let login = ["bastion", "bastion_host_key", "user", "private_key"];
-        if !bastion.is_null() && !login.iter().all(|name| server.attr(name).is_wholly_known()) {
+        if server.bastion.is_some() && server.bastion_host_key.is_unknown() {
             return Ok(Poll::Pending("its bastion cannot be logged in to yet".into()));
         }
-        let host = self.pool.host_of_untyped(server)?;
-        let failure = match host.look(PATIENCE).await {
+        let failure = match self.pool.host_of(server)?.look(PATIENCE).await {
             Ok(key) => return Ok(Poll::Ready(key)),
             Err(failure) => failure,
         };
         if !needed || !outlook.is_applied_next() || ctx.waives(UNVERIFIED_HOST_KEY.name) || outlook.follows_a_step(at) {
             return Ok(Poll::Pending(failure.to_string()));
         }
-        Ok(self.wait_for_key(&ctx, server).await.map_or_else(
-            |error| {
-                self.given_up().extend(door(server).map(|door| (door, error.to_string())));
-                Poll::Pending(error.to_string())
-            },
-            Poll::Ready,
-        ))
+        Ok(self.wait_for_key(&ctx, server).await.map(Poll::Ready).unwrap_or_else(|error| {
+            self.given_up().insert(door_of(server), error.to_string());
+            Poll::Pending(error.to_string())
+        }))
     }
 
-    async fn wait_for_key(&self, ctx: &Context, server: &Value) -> Result<HostKey> {
-        let (host, timeout) = (self.pool.host_of_untyped(server)?, duration::of(server, "timeout")?);
+    async fn wait_for_key(&self, ctx: &Context, server: &SshHost) -> Result<HostKey> {
+        let (host, timeout) = (self.pool.host_of(server)?, server.timeout);
         let look = || async {
             match host.look(timeout.max(PATIENCE)).await {
                 Ok(key) => Ok(Poll::Ready(key)),
@@ -207,50 +208,50 @@ impl FirstContact {
     }
 
     /// A planned `ssh_host` with the keys that it and its bastion must show. One stays unknown only if the user accepts any.
-    pub async fn pin(&self, ctx: &Context, mut host: Value) -> Result<Value> {
-        if host.attr("bastion_host_key").is_unknown() {
-            host = host.with("bastion_host_key", self.require(ctx, &bastion_of(&host)).await?);
+    pub async fn pin(&self, ctx: &Context, mut host: SshHost) -> Result<SshHost> {
+        if let Some(bastion) = host.bastion.as_ref().filter(|_| host.bastion_host_key.is_unknown()) {
+            let key = self.require(ctx, &as_host(bastion, host.timeout)?).await?;
+            host.bastion_host_key.put(key);
         }
-        if host.attr("host_key").as_str().is_some() {
+        if host.host_key.known().is_some() {
             return Ok(host);
         }
-        let machine = ctx.object_untyped(host.text("machine_id")).ok();
-        let key = match machine.as_ref().and_then(|machine| machine.attr("host_key").as_str()) {
-            Some(key) => key.into(),
-            None if is_attested(ctx) => ask_platform(ctx, &host).await?.into(),
-            None => self.require(ctx, &host).await?,
+        let machine = host.machine_id.as_ref().and_then(|id| ctx.named(id).ok());
+        let key = match (machine.as_ref().and_then(machine_key).and_then(Value::as_str), &host.machine_id) {
+            (Some(key), _) => Some(key.into()),
+            (None, Some(id)) if is_attested(ctx) => Some(ask_platform(ctx, &host, id).await?),
+            (None, _) => self.require(ctx, &host).await?,
         };
-        Ok(host.with("host_key", key))
+        host.host_key.put(key);
+        Ok(host)
     }
 
-    async fn require(&self, ctx: &Context, server: &Value) -> Result<Value> {
-        if let Some(keys) = self.shown_for(server) {
-            return Ok(keys.into());
+    async fn require(&self, ctx: &Context, server: &SshHost) -> Result<Option<String>> {
+        let keys = self.shown_for(server);
+        if keys.is_some() || ctx.waives(UNVERIFIED_HOST_KEY.name) || self.shown().is_none() {
+            return Ok(keys);
         }
-        if ctx.waives(UNVERIFIED_HOST_KEY.name) || self.shown().is_none() {
-            return Ok(Value::null());
-        }
-        if let Some(why) = door(server).and_then(|door| self.given_up().get(&door).cloned()) {
+        if let Some(why) = self.given_up().get(&door_of(server)).cloned() {
             bail!(why);
         }
         let shown = self.wait_for_key(ctx, server).await?.fingerprint();
-        let message = format!("{} shows the host key {shown}, which the plan could not see", server.text("name"));
+        let message = format!("{} shows the host key {shown}, which the plan could not see", server.name);
         let help =
             format!("apply again, and check the key that the plan then shows, or set `host_key`\n{}", how_to_trust());
         bail!(UNVERIFIED_HOST_KEY.finding(message).help(help))
     }
 }
 
-async fn ask_platform(ctx: &Context, host: &Value) -> Result<String> {
+async fn ask_platform(ctx: &Context, host: &SshHost, machine: &str) -> Result<String> {
     let ask = || async {
-        let answer = ctx.attested(host.text("machine_id")).await?;
+        let answer = ctx.attested(machine).await?;
         if matches!(answer, Poll::Pending(_)) {
             ctx.pause(ASKING_INTERVAL).await?;
         }
         Ok(answer)
     };
-    let what = format!("the host key of {}", host.text("name"));
-    ctx.wait_for(&what, duration::of(host, "timeout")?, ask).await.map_err(|error| match error.is::<Interrupted>() {
+    let what = format!("the host key of {}", host.name);
+    ctx.wait_for(&what, host.timeout, ask).await.map_err(|error| match error.is::<Interrupted>() {
         true => error,
         false => {
             let help = format!("mend that and apply again, or set `host_key`\n{}", how_to_trust());
@@ -263,11 +264,39 @@ fn is_attested(ctx: &Context) -> bool {
     ctx.is_attested() && !ctx.waives(UNVERIFIED_HOST_KEY.name)
 }
 
-/// A host's bastion, as a host that is not logged in to.
-fn bastion_of(host: &Value) -> Value {
-    let bastion = host.attr("bastion");
-    let own = |name| if bastion.is_unknown() { bastion.clone() } else { bastion.attr(name).clone() };
-    Value::object([("name", own("address")), ("port", own("port")), ("timeout", host.attr("timeout").clone())])
+/// A machine of any platform may tell its key in an attribute that is named like the host's.
+fn machine_key(machine: &Value) -> Option<&Value> {
+    machine.get(SshHost::HOST_KEY.name)
+}
+
+/// Where a host answers, if that is known: its address and port, after its bastion's.
+pub fn door(host: Partial<SshHost>) -> Option<String> {
+    located(host).as_ref().map(door_of)
+}
+
+fn door_of(host: &SshHost) -> String {
+    let bastion = host.bastion.as_ref().and_then(|bastion| as_host(bastion, host.timeout).ok());
+    let place = |it: &SshHost| format!("{} {}", it.address().to_ascii_lowercase(), it.port);
+    bastion.iter().chain([host]).map(place).collect::<Vec<_>>().join(" ")
+}
+
+/// What is known of a planned host, if that includes where it is.
+fn located(host: Partial<SshHost>) -> Option<SshHost> {
+    let is_unknown = host.value(SshHost::ADDRESS).is_unknown() || host.value(SshHost::PORT).is_unknown();
+    let has_way = host.value(SshHost::BASTION).is_null() || planned_bastion(host).is_some();
+    SshHost::so_far(host).ok().filter(|_| has_way && !is_unknown)
+}
+
+/// A planned host's bastion, if it is known where that is.
+fn planned_bastion(host: Partial<SshHost>) -> Option<SshHost> {
+    let is_unknown = host.nested(SshHost::BASTION).value(Bastion::PORT).is_unknown();
+    let host = SshHost::so_far(host).ok().filter(|_| !is_unknown)?;
+    as_host(&host.bastion?, host.timeout).ok()
+}
+
+/// A bastion, as a host that is not logged in to.
+fn as_host(bastion: &Bastion, timeout: Duration) -> Result<SshHost> {
+    Ok(SshHost { port: bastion.port()?, timeout, ..SshHost::named(&bastion.address) })
 }
 
 fn unseen(ctx: &Context, whose: &str, why: &str) -> String {

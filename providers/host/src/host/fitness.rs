@@ -1,14 +1,9 @@
 //! What kprov cannot mend on a host. Unlike its ports and free space, these can be judged again while it is in service.
 
-use anyhow::Result;
-use kprov_contract::dynamic::Draft;
-use kprov_contract::{Attr, Context};
-use kprov_kit::attrs::Attrs;
-use kprov_lang::{Diagnostic, Type, Value};
+use kprov_contract::prelude::*;
 use kprov_ssh::quote;
 
-use super::arguments::{paths, strings, words};
-use super::{field, fields};
+use super::script::{field, fields, words};
 
 /// A kernel module, and its option in the kernel's configuration.
 type Module = (&'static str, &'static str);
@@ -39,37 +34,29 @@ fn modules(feature: &str) -> &'static [&'static [Module]] {
     }
 }
 
-pub fn attributes() -> [Attr; 7] {
-    [
-        Attr::optional("cgroup_v2", Type::Bool, "Whether it must use cgroup v2 (`host-cgroup`)."),
-        strings("kernel_features", "What its kernel must have, built in or as a module (`host-kernel`).")
-            .one_of(FEATURES),
-        strings("programs", "Programs that it must have, unless it has apt or dnf to install them (`host-programs`)."),
-        Attr::optional("cni_config", Type::String, "The path of a CNI file that no other may precede (`host-cni`)."),
-        Attr::optional(
-            "cni_config_is_late",
-            Type::Bool,
-            "A pod writes that file, so until it is there any other would win.",
-        ),
-        strings("units", "Full names of units whose command no drop-in may replace (`host-drop-in`)."),
-        Attr::optional(
-            "triggers",
-            Type::map(Type::String),
-            "When these values change, the ones above are checked again.",
-        ),
-    ]
+#[derive(Schema, Clone, PartialEq)]
+pub struct Fitness {
+    /// Whether it must use cgroup v2 (`host-cgroup`).
+    pub cgroup_v2: Option<bool>,
+    /// What its kernel must have, built in or as a module (`host-kernel`).
+    #[schema(optional, one_of = FEATURES)]
+    pub kernel_features: Vec<String>,
+    /// Programs that it must have, unless it has apt or dnf to install them (`host-programs`).
+    #[schema(optional)]
+    pub programs: Vec<String>,
+    /// The path of a CNI file that no other may precede (`host-cni`).
+    pub cni_config: Option<String>,
+    /// A pod writes that file, so until it is there any other would win.
+    pub cni_config_is_late: Option<bool>,
+    /// Full names of units whose command no drop-in may replace (`host-drop-in`).
+    #[schema(optional)]
+    pub units: Vec<String>,
+    /// When these values change, the ones above are checked again.
+    pub triggers: Option<BTreeMap<String, String>>,
 }
 
-pub fn validate(draft: &Draft) -> Result<(), Diagnostic> {
-    paths(draft, "cni_config").map(drop)
-}
-
-pub fn differs(prior: &Value, planned: &Value) -> bool {
-    attributes().iter().any(|attribute| prior.attr(attribute.name) != planned.attr(attribute.name))
-}
-
-pub fn survey(wanted: &Value) -> String {
-    let modules = wanted.texts("kernel_features").flat_map(modules).copied().flatten();
+pub fn survey(wanted: &Fitness) -> String {
+    let modules = wanted.kernel_features.iter().flat_map(|it| modules(it)).copied().flatten();
     let modules: Vec<_> = modules.map(|(module, option)| format!("{module}={option}")).collect();
     let mut script = format!(
         "{}
@@ -80,12 +67,11 @@ pub fn survey(wanted: &Value) -> String {
         look_for_drop_ins {}\n",
         include_str!("fitness.sh"),
         modules.join(" "),
-        words(wanted, "programs"),
-        words(wanted, "units"),
+        words(&wanted.programs),
+        words(&wanted.units),
     );
-    let late = wanted.flag("cni_config_is_late");
-    script
-        .extend(wanted.attr("cni_config").as_str().map(|path| format!("look_for_cni_files {} {late}\n", quote(path))));
+    let late = wanted.cni_config_is_late == Some(true);
+    script.extend(wanted.cni_config.iter().map(|path| format!("look_for_cni_files {} {late}\n", quote(path))));
     script
 }
 
@@ -96,16 +82,16 @@ pub struct Finding {
 }
 
 /// `text` is what [`survey`] printed.
-pub fn judge(wanted: &Value, text: &str) -> Vec<Finding> {
+pub fn judge(wanted: &Fitness, text: &str) -> Vec<Finding> {
     let mut findings = Vec::new();
     let mut find = |code, problem, remedy| findings.push(Finding { code, problem, remedy });
 
-    if wanted.flag("cgroup_v2") && field(text, "cgroup") == "1" {
+    if wanted.cgroup_v2 == Some(true) && field(text, "cgroup") == "1" {
         let remedy = "boot it with `systemd.unified_cgroup_hierarchy=1`";
         find("host-cgroup", "it uses cgroup v1, on which this kubelet will not start".into(), remedy);
     }
     let is_absent = |(module, _): &Module| fields(text, "module").any(|absent| absent == *module);
-    let groups = wanted.texts("kernel_features").flat_map(modules).filter(|group| group.iter().all(is_absent));
+    let groups = wanted.kernel_features.iter().flat_map(|it| modules(it)).filter(|group| group.iter().all(is_absent));
     let lacking: Vec<_> = groups.map(|group| group[0].0).collect();
     if !lacking.is_empty() {
         let problem = format!("its kernel, {}, lacks or cannot load {}", field(text, "kernel"), lacking.join(", "));
@@ -118,8 +104,8 @@ pub fn judge(wanted: &Value, text: &str) -> Vec<Finding> {
         let problem = format!("it lacks {}, and has no apt or dnf that could install them", programs.join(", "));
         find("host-programs", problem, "install them, or add them to its image");
     }
-    for path in fields(text, "cni") {
-        let problem = format!("pods would get their network from {path}, not from {}", wanted.text("cni_config"));
+    for (path, own) in fields(text, "cni").zip(wanted.cni_config.iter().cycle()) {
+        let problem = format!("pods would get their network from {path}, not from {own}");
         find("host-cni", problem, "remove that file, or set `pod_network = \"none\"` if it is the network you want");
     }
     for path in fields(text, "drop_in") {

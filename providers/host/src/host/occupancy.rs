@@ -1,38 +1,36 @@
 //! Finds, in the plan, a host that already runs the cluster that a lost state would found again.
 
 use futures::future::join_all;
-use kprov_contract::Action;
-use kprov_contract::Outlook;
+use kprov_contract::prelude::*;
 use kprov_kit::codes::{STATE_MISSING, STATE_MISSING_REMEDY};
-use kprov_lang::Value;
-use kprov_ssh::{Pool, RECORDS};
+use kprov_ssh::{Pool, RECORDS, SshHost};
 
-use super::arguments::is_described;
-use super::ssh_host::door;
-use super::{fields, preflight, remains, script};
+use super::arguments::OnHost;
+use super::first_contact::door;
+use super::preflight::{HostPreflight, find_remains};
+use super::remains::HostRemains;
+use super::script::{fields, script};
 
 /// A cluster shows on any of its hosts, so a few are enough.
 const HOSTS_ASKED: usize = 16;
 
 /// Where state knows some of the hosts already, a new one is left to its own preflight.
 pub async fn foresee(pool: &Pool, outlook: &Outlook<'_>) {
-    let preflights = || outlook.changes_of_untyped("host_preflight");
+    let preflights = || outlook.changes_of::<HostPreflight>();
     if preflights().any(|(_, change)| change.before.is_some()) || !outlook.is_live().await {
         return;
     }
     let wiped: Vec<_> =
-        outlook.changes_of_untyped(remains::KIND).filter_map(|(_, change)| door(change.before.as_ref()?)).collect();
+        outlook.changes_of::<HostRemains>().filter_map(|(_, change)| door(change.before()?.part())).collect();
     let new = preflights()
-        .filter(|(_, change)| change.related.named("host").and_then(door).is_none_or(|door| !wiped.contains(&door)))
+        .filter(|(_, change)| change.related(OnHost::HOST).and_then(door).is_none_or(|door| !wiped.contains(&door)))
         .filter(|(at, change)| change.action == Action::Create && !outlook.context(*at).waives("host-remains"));
     let looks = new.filter_map(|(at, change)| {
-        let wanted = change.after.as_ref().filter(|wanted| !wanted.attr("absent_paths").items().is_empty())?;
-        let host = pool
-            .host_of_untyped(change.related.named("host").filter(|host| is_described(host) && has_credentials(host))?)
-            .ok()?
-            .hurried();
+        let paths = change.after()?.known(HostPreflight::ABSENT_PATHS).filter(|paths| !paths.is_empty())?;
+        let host = SshHost::described(change.related(OnHost::HOST)?).filter(has_credentials)?;
+        let host = pool.host_of(&host).ok()?.hurried();
         Some(async move {
-            let look = format!("[ -n \"$(ls {RECORDS} 2>/dev/null)\" ] || exit 0\n{}", preflight::find_remains(wanted));
+            let look = format!("[ -n \"$(ls {RECORDS} 2>/dev/null)\" ] || exit 0\n{}", find_remains(&paths));
             let printed = host.check(&script(&look)).await.ok()?;
             let path = fields(&printed, "present").next()?;
             Some((at, format!("{} has {path} and services that kprov installed", host.name())))
@@ -46,7 +44,6 @@ pub async fn foresee(pool: &Pool, outlook: &Outlook<'_>) {
 }
 
 /// A plan for review is often made without any.
-fn has_credentials(host: &Value) -> bool {
-    ["private_key", "password"].iter().any(|name| !host.attr(name).is_null())
-        || std::env::var_os("SSH_AUTH_SOCK").is_some()
+fn has_credentials(host: &SshHost) -> bool {
+    host.private_key.is_some() || std::env::var_os("SSH_AUTH_SOCK").is_some()
 }

@@ -3,71 +3,57 @@
 //! A host's own preflight waits for its turn, by when earlier nodes have moved. This belongs to no
 //! rollout unit and finds the hosts by name, so it can come before every turn.
 
-use std::sync::Arc;
-
-use anyhow::{Context as _, Result};
-use async_trait::async_trait;
 use futures::{StreamExt, TryStreamExt, stream};
-use kprov_contract::dynamic::{Draft, Resource};
-use kprov_contract::{Attr, Context, Schema};
-use kprov_kit::attrs::Attrs;
-use kprov_kit::facts;
-use kprov_lang::{Diagnostic, Type, Value};
-use kprov_ssh::Pool;
+use kprov_contract::prelude::*;
 
-use super::{fitness, script};
+use super::arguments::paths;
+use super::fitness::{self, Finding, Fitness};
+use super::preflight::HostPreflight;
+use super::provider::HostProvider;
+use super::script::script;
 
 const HOSTS_AT_ONCE: usize = 128;
 
-pub struct HostUpgradeCheck(pub Arc<Pool>);
+/// Checks hosts that are in service, all at once, when it is created and when what it asks of them changes.
+#[derive(Schema, Clone)]
+#[schema(resource = "host_upgrade_check")]
+pub struct HostUpgradeCheck {
+    /// Names of hosts. One that has yet to pass its `host_preflight`, or cannot be reached, is left to that.
+    pub hosts: Vec<String>,
+    #[schema(flatten)]
+    pub fitness: Fitness,
+}
 
-#[async_trait]
-impl Resource for HostUpgradeCheck {
-    fn schema(&self) -> Schema {
-        let hosts =
-            "Names of hosts. One that has yet to pass its `host_preflight`, or cannot be reached, is left to that.";
-        let hosts = Attr::required("hosts", Type::list(Type::String), hosts);
-        let doc =
-            "Checks hosts that are in service, all at once, when it is created and when what it asks of them changes.";
-        Schema::new("host_upgrade_check", doc, [hosts].into_iter().chain(fitness::attributes()))
-    }
-
-    fn plan(&self, draft: &mut Draft) -> Result<(), Diagnostic> {
-        if draft.prior.is_some_and(|prior| !fitness::differs(prior, draft.planned())) {
-            draft.keep_prior("hosts");
+impl Resource<HostUpgradeCheck> for HostProvider {
+    fn plan(&self, draft: &mut Draft<HostUpgradeCheck>) -> Result<(), Diagnostic> {
+        let is_kept = |prior: &Value, name| prior.attr(name) == draft.planned().whole().attr(name);
+        if draft.prior().is_some_and(|prior| Fitness::attributes().iter().all(|it| is_kept(prior.whole(), it.name))) {
+            draft.keep_prior(HostUpgradeCheck::HOSTS);
         }
-        fitness::validate(draft)
+        paths(draft, Fitness::CNI_CONFIG).map(drop)
     }
 
-    async fn create(&self, ctx: &Context, planned: &Value) -> Result<Value> {
-        let survey = script(&fitness::survey(planned));
-        let looks: Vec<_> = planned.texts("hosts").map(|name| self.look(ctx, planned, name, &survey)).collect();
-        let findings = stream::iter(looks).buffered(HOSTS_AT_ONCE).try_collect().await?;
-        fitness::refuse(ctx, findings).map(|()| planned.clone())
+    async fn create(&self, ctx: &Context, planned: HostUpgradeCheck) -> Result<HostUpgradeCheck> {
+        let (wanted, survey) = (&planned.fitness, script(&fitness::survey(&planned.fitness)));
+        let looks: Vec<_> = planned.hosts.iter().map(|name| self.look(ctx, wanted, name, &survey)).collect();
+        let findings: Vec<_> = stream::iter(looks).buffered(HOSTS_AT_ONCE).try_collect().await?;
+        fitness::refuse(ctx, planned.hosts.iter().map(String::as_str).zip(findings).collect()).map(|()| planned)
     }
 
-    async fn update(&self, ctx: &Context, _prior: &Value, planned: &Value) -> Result<Value> {
+    async fn update(&self, ctx: &Context, _: HostUpgradeCheck, planned: HostUpgradeCheck) -> Result<HostUpgradeCheck> {
         self.create(ctx, planned).await
     }
 }
 
-impl HostUpgradeCheck {
-    async fn look<'a>(
-        &self,
-        ctx: &Context,
-        wanted: &Value,
-        name: &'a str,
-        survey: &str,
-    ) -> Result<(&'a str, Vec<fitness::Finding>)> {
-        let Some(preflight) = ctx.providing_untyped(&facts::preflight(name)).pop() else {
-            return Ok((name, Vec::new()));
-        };
+impl HostProvider {
+    async fn look(&self, ctx: &Context, wanted: &Fitness, name: &str, survey: &str) -> Result<Vec<Finding>> {
+        let Some(preflight) = ctx.providing::<HostPreflight>(&facts::preflight(name))?.pop() else { return Ok(vec![]) };
         // A dead node must not block the plan that replaces it.
-        match async { self.0.host_untyped(ctx, preflight.text("host"))?.hurried().run(survey).await }.await {
-            Ok(output) => Ok((name, fitness::judge(wanted, &output.success().with_context(|| format!("on {name}"))?))),
+        match async { self.host(ctx, &preflight.on)?.hurried().run(survey).await }.await {
+            Ok(output) => Ok(fitness::judge(wanted, &output.success().with_context(|| format!("on {name}"))?)),
             Err(error) => {
                 ctx.progress(format!("leaving {name} to its own preflight: {error:#}"));
-                Ok((name, Vec::new()))
+                Ok(Vec::new())
             }
         }
     }

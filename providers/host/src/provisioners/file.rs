@@ -1,58 +1,58 @@
 //! The `file` provisioner.
 
-use std::io::Seek;
+use std::io::{Cursor, Seek};
 use std::path::Path;
 
-use anyhow::{Context as _, Result, ensure};
-use async_trait::async_trait;
 use kprov_contract::dynamic::Provisioner;
-use kprov_contract::{Attr, Context, Schema};
-use kprov_kit::attrs::Attrs;
-use kprov_lang::{Type, Value};
+use kprov_contract::prelude::*;
 use kprov_ssh::quote;
 use tokio::io::AsyncRead;
 
-use super::connection::{self, UNLIMITED, remote_path};
+use super::connection::{self, Connection, UNLIMITED, exactly_one, remote_path};
 
 pub struct File;
 
 type Upload = (String, Box<dyn AsyncRead + Send + Unpin>);
 
-#[async_trait]
+/// Copies text, a file or a directory to a machine.
+#[derive(Schema)]
+#[schema(settings = "file")]
+struct Arguments {
+    /// A local file or directory. With a final `/`, only the directory's contents are copied.
+    #[schema(reads_locally)]
+    source: Option<String>,
+    /// The text to write.
+    content: Option<String>,
+    /// The path on the machine.
+    destination: String,
+}
+
+#[async_trait::async_trait]
 impl Provisioner for File {
     fn schema(&self) -> Schema {
-        let source = "A local file or directory. With a final `/`, only the directory's contents are copied.";
-        Schema::new(
-            "file",
-            "Copies text, a file or a directory to a machine.",
-            [
-                Attr::optional("source", Type::String, source).reads_locally(),
-                Attr::optional("content", Type::String, "The text to write."),
-                Attr::required("destination", Type::String, "The path on the machine."),
-            ],
-        )
+        Arguments::schema()
     }
 
     fn connection_schema(&self) -> Option<Schema> {
-        Some(connection::schema())
+        Some(Connection::schema())
     }
 
     fn check(&self, config: &Value) -> Result<()> {
-        for name in ["source", "destination"] {
-            ensure!(config.attr(name).as_str() != Some(""), "`{name}` is empty");
+        for field in [Arguments::SOURCE, Arguments::DESTINATION] {
+            ensure!(Partial::<Arguments>::of(config).text(field) != Some(""), "`{field}` is empty");
         }
-        super::exactly_one(config, &["source", "content"])
+        exactly_one(config, &[Arguments::SOURCE.name, Arguments::CONTENT.name])
     }
 
     async fn run(&self, ctx: &Context, config: &Value, connection: &Value) -> Result<()> {
         self.check(config)?;
-        let destination = config.text("destination");
-        let (script, input): Upload = match config.attr("source").as_str() {
+        let Arguments { source, content, destination } = Arguments::read(config)?;
+        let (script, input): Upload = match &source {
             Some(source) => upload(ctx, source).await.with_context(|| format!("cannot read {source}"))?,
-            None => ("cat >\"$to\"".into(), Box::new(std::io::Cursor::new(config.text("content").to_owned()))),
+            None => ("cat >\"$to\"".into(), Box::new(Cursor::new(content.context("there is no `content`")?))),
         };
         let host = connection::open(ctx, connection).await?;
-        let output = host.run_with(&format!("to={}\n{script}", remote_path(destination)), input, UNLIMITED).await?;
+        let output = host.run_with(&format!("to={}\n{script}", remote_path(&destination)), input, UNLIMITED).await?;
         output.success().map(drop).with_context(|| format!("cannot write {destination} on {}", host.name()))
     }
 }

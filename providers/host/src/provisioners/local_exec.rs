@@ -2,14 +2,9 @@
 
 use std::os::unix::process::ExitStatusExt;
 use std::process::Stdio;
-use std::time::Duration;
 
-use anyhow::{Context as _, Result, bail, ensure};
-use async_trait::async_trait;
 use kprov_contract::dynamic::Provisioner;
-use kprov_contract::{Attr, Context, Schema};
-use kprov_kit::attrs::Attrs;
-use kprov_lang::{Diagnostic, Type, Value};
+use kprov_contract::prelude::*;
 use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt, BufReader};
 use tokio::net::unix::pipe::Receiver;
 use tokio::process::Command;
@@ -23,26 +18,34 @@ const LAST_WORDS: Duration = Duration::from_secs(1);
 
 pub struct LocalExec;
 
-#[async_trait]
+/// Runs a command on the workstation.
+#[derive(Schema)]
+#[schema(settings = "local-exec")]
+struct Arguments {
+    /// The command.
+    command: Marked<String>,
+    /// The program and the arguments before the command. By default, `/bin/sh -c`.
+    #[schema(optional)]
+    interpreter: Marked<Vec<String>>,
+    /// Where to run it. By default, in the root module.
+    working_dir: Option<String>,
+    /// Variables to add to kprov's own.
+    #[schema(optional)]
+    environment: BTreeMap<String, String>,
+    /// Whether to show only the output, and not the command.
+    quiet: Option<bool>,
+}
+
+#[async_trait::async_trait]
 impl Provisioner for LocalExec {
     fn schema(&self) -> Schema {
-        let interpreter = "The program and the arguments before the command. By default, `/bin/sh -c`.";
-        Schema::new(
-            "local-exec",
-            "Runs a command on the workstation.",
-            [
-                Attr::required("command", Type::String, "The command."),
-                Attr::optional("interpreter", Type::list(Type::String), interpreter),
-                Attr::optional("working_dir", Type::String, "Where to run it. By default, in the root module."),
-                Attr::optional("environment", Type::map(Type::String), "Variables to add to kprov's own."),
-                Attr::optional("quiet", Type::Bool, "Whether to show only the output, and not the command."),
-            ],
-        )
+        Arguments::schema()
     }
 
     fn check(&self, config: &Value) -> Result<()> {
-        ensure!(config.attr("command").as_str() != Some(""), "`command` is empty");
-        for (name, _) in config.attr("environment").entries() {
+        let config = Partial::<Arguments>::of(config);
+        ensure!(config.text(Arguments::COMMAND) != Some(""), "`command` is empty");
+        for (name, _) in config.value(Arguments::ENVIRONMENT).entries() {
             ensure!(!name.is_empty() && !name.contains('='), "a name in `environment` is empty or holds `=`");
         }
         Ok(())
@@ -50,11 +53,16 @@ impl Provisioner for LocalExec {
 
     async fn run(&self, ctx: &Context, config: &Value, _connection: &Value) -> Result<()> {
         self.check(config)?;
-        let mut command = command(ctx, config)?;
+        let given = Arguments::read(config)?;
+        let dir = kprov_contract::local_path(ctx.dir(), given.working_dir.as_deref().unwrap_or(""));
+        ensure!(dir.is_dir(), "`working_dir` is not a directory: {}", config.attr(Arguments::WORKING_DIR.name));
+        let mut command = command(&given)?;
         let mut transcript = Transcript::new(ctx, config);
-        transcript.announce(config.text("command"));
+        if given.quiet != Some(true) {
+            transcript.announce(&given.command);
+        }
         let (reader, writer) = std::io::pipe()?;
-        command.stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer).kill_on_drop(true);
+        command.current_dir(dir).stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer).kill_on_drop(true);
         let program = command.as_std().get_program().to_owned();
         let (mut child, mut minder) =
             job::spawn(&mut command).with_context(|| format!("cannot start {}", program.display()))?;
@@ -97,27 +105,19 @@ fn discard(output: Receiver) -> Result<()> {
     Ok(())
 }
 
-fn command(ctx: &Context, config: &Value) -> Result<Command> {
-    let text = config.text("command");
-    let mut interpreter: Vec<_> = config.texts("interpreter").collect();
+fn command(given: &Arguments) -> Result<Command> {
+    let (text, mut interpreter) = (&given.command.value, Vec::from_iter(given.interpreter.iter().map(String::as_str)));
     if interpreter.is_empty() {
         interpreter = vec!["/bin/sh", "-c"];
     }
-    let dir = kprov_contract::local_path(ctx.dir(), config.text("working_dir"));
-    ensure!(dir.is_dir(), "`working_dir` is not a directory: {}", config.attr("working_dir"));
-
     let mut command = Command::new(interpreter[0]);
-    command.args(&interpreter[1..]).current_dir(dir);
-    for (name, value) in config.attr("environment").entries() {
-        command.envs(value.as_str().map(|value| (&**name, value)));
-    }
-    let is_secret = |name| config.attr(name).deep_marks().sensitive;
+    command.args(&interpreter[1..]).envs(&given.environment);
     let takes_code = |flag: &&str| flag.starts_with('-') && !flag.starts_with("--") && flag.contains('c');
     let evaluates = interpreter.iter().any(|word| is_shell(word)) && interpreter.iter().any(takes_code);
-    if is_secret("interpreter") || (is_secret("command") && !evaluates) {
+    if given.interpreter.sensitive || (given.command.sensitive && !evaluates) {
         let error = Diagnostic::error("a sensitive value would be among the arguments of a process, for all to see");
         bail!(error.help("pass it in `environment`"));
-    } else if is_secret("command") {
+    } else if given.command.sensitive {
         command
             .env("KPROV_COMMAND", text)
             .arg("eval \"unset KPROV_COMMAND; ${KPROV_COMMAND:?the interpreter must pass it on}\"");

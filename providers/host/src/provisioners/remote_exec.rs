@@ -1,43 +1,43 @@
 //! The `remote-exec` provisioner.
 
-use anyhow::{Context as _, Result, ensure};
-use async_trait::async_trait;
 use kprov_contract::dynamic::Provisioner;
-use kprov_contract::{Attr, Context, Schema};
-use kprov_kit::attrs::Attrs;
-use kprov_lang::{Type, Value};
+use kprov_contract::prelude::*;
 use kprov_ssh::detached;
 use uuid::Uuid;
 
-use super::connection::{self, UNLIMITED, remote_path};
-use super::exactly_one;
+use super::connection::{self, Connection, UNLIMITED, exactly_one, remote_path};
 use super::local_exec::is_shell;
 use super::transcript::Transcript;
 
 pub struct RemoteExec;
 
-#[async_trait]
+/// Runs commands on a machine.
+#[derive(Schema)]
+#[schema(settings = "remote-exec")]
+struct Arguments {
+    /// Lines for one shell, which stops at the first that fails.
+    inline: Option<Vec<String>>,
+    /// A local script to copy and run.
+    #[schema(reads_locally)]
+    script: Option<String>,
+    /// Several local scripts, run in order.
+    #[schema(optional, reads_locally)]
+    scripts: Vec<String>,
+}
+
+#[async_trait::async_trait]
 impl Provisioner for RemoteExec {
     fn schema(&self) -> Schema {
-        let list = |name, doc| Attr::optional(name, Type::list(Type::String), doc);
-        Schema::new(
-            "remote-exec",
-            "Runs commands on a machine.",
-            [
-                list("inline", "Lines for one shell, which stops at the first that fails."),
-                Attr::optional("script", Type::String, "A local script to copy and run.").reads_locally(),
-                list("scripts", "Several local scripts, run in order.").reads_locally(),
-            ],
-        )
+        Arguments::schema()
     }
 
     fn connection_schema(&self) -> Option<Schema> {
-        Some(connection::schema())
+        Some(Connection::schema())
     }
 
     fn check(&self, config: &Value) -> Result<()> {
-        exactly_one(config, &["inline", "script", "scripts"])?;
-        for name in ["inline", "scripts"] {
+        exactly_one(config, &[Arguments::INLINE.name, Arguments::SCRIPT.name, Arguments::SCRIPTS.name])?;
+        for name in [Arguments::INLINE.name, Arguments::SCRIPTS.name] {
             ensure!(!config.attr(name).items().iter().any(Value::is_null), "`{name}` holds a null");
         }
         Ok(())
@@ -45,11 +45,12 @@ impl Provisioner for RemoteExec {
 
     async fn run(&self, ctx: &Context, config: &Value, connection: &Value) -> Result<()> {
         self.check(config)?;
-        let scripts = scripts(ctx, config).await?;
+        let scripts = scripts(ctx, Arguments::read(config)?).await?;
+        let script_path: String = Connection::SCRIPT_PATH.read(connection)?;
         let host = connection::open(ctx, connection).await?;
         for (name, script) in scripts {
             let random = Uuid::new_v4().as_u64_pair().1.to_string();
-            let path = remote_path(&connection.text("script_path").replace("%RAND%", &random));
+            let path = remote_path(&script_path.replace("%RAND%", &random));
             // The script may hold secrets: only its user can read it, and only while it runs.
             let launcher = format!(
                 "script={path}\n\
@@ -69,14 +70,12 @@ impl Provisioner for RemoteExec {
 }
 
 /// Each script, with what errors call it.
-async fn scripts(ctx: &Context, config: &Value) -> Result<Vec<(String, Vec<u8>)>> {
-    if !config.attr("inline").is_null() {
-        let lines: Vec<_> = config.texts("inline").collect();
+async fn scripts(ctx: &Context, given: Arguments) -> Result<Vec<(String, Vec<u8>)>> {
+    if let Some(lines) = given.inline {
         return Ok(vec![("`inline`".into(), inline(&lines.join("\n")).into_bytes())]);
     }
     let mut scripts = Vec::new();
-    let paths: Vec<_> = config.attr("script").as_str().into_iter().chain(config.texts("scripts")).collect();
-    for path in paths {
+    for path in given.script.iter().chain(&given.scripts) {
         let script = tokio::fs::read(kprov_contract::local_path(ctx.dir(), path)).await;
         scripts.push((path.to_owned(), script.with_context(|| format!("cannot read {path}"))?));
     }

@@ -4,7 +4,6 @@ use std::collections::VecDeque;
 
 use anyhow::{Result, bail};
 use kprov_contract::Context;
-use kprov_kit::attrs::Attrs;
 use kprov_lang::{SENSITIVE, Value, holds_private_key};
 
 const KEPT_LINES: usize = 20;
@@ -13,7 +12,6 @@ pub struct Transcript<'a> {
     ctx: &'a Context,
     /// A command can print any encoding of a secret that it was given, so none of its output is safe.
     secret: bool,
-    quiet: bool,
     /// The last line began a private key, or was part of one.
     in_key: bool,
     tail: VecDeque<String>,
@@ -25,11 +23,11 @@ impl<'a> Transcript<'a> {
         if secret {
             ctx.progress("(output suppressed, because the provisioner is given a sensitive value)");
         }
-        Transcript { ctx, secret, quiet: config.flag("quiet"), in_key: false, tail: VecDeque::new() }
+        Transcript { ctx, secret, in_key: false, tail: VecDeque::new() }
     }
 
     pub fn announce(&self, command: &str) {
-        if !self.secret && !self.quiet {
+        if !self.secret {
             self.ctx.progress(format!("running {command}"));
         }
     }

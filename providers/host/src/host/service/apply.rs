@@ -1,20 +1,17 @@
 //! Installing, starting and removing a service.
 
 use std::sync::Mutex;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use anyhow::{Context as _, Result, bail};
 use kprov_contract::code::UNMET_NEED;
-use kprov_contract::{Context, Poll};
-use kprov_kit::attrs::Attrs;
-use kprov_kit::{digest, duration};
-use kprov_lang::Value;
-use kprov_ssh::{Failure, Host, Pool, UnitState, quote, unit_name, with_log};
+use kprov_contract::prelude::*;
+use kprov_kit::digest;
+use kprov_ssh::{Failure, Host, UnitState, quote, unit_name, with_log};
 
+use super::arguments::{HostService, Inputs};
 use super::status::{Status, probe, variables};
-use super::{is_outdated, is_reload};
-use crate::host::arguments::words;
-use crate::host::script;
+use crate::host::provider::HostProvider;
+use crate::host::script::{script, words};
 
 /// systemd calls a simple service active as soon as it is forked, so it has to be seen to last.
 const STEADY: Duration = Duration::from_secs(1);
@@ -26,15 +23,13 @@ const UNLINK: &str = r#"(doubts=1; systemctl --no-reload disable -- "$unit") >/d
 pub struct Service<'a> {
     ctx: &'a Context,
     host: Host,
-    object: &'a Value,
+    object: &'a HostService,
     unit: String,
-    timeout: Duration,
 }
 
 impl<'a> Service<'a> {
-    pub fn new(pool: &Pool, ctx: &'a Context, object: &'a Value) -> Result<Service<'a>> {
-        let (host, timeout) = (pool.host_untyped(ctx, object.text("host"))?, duration::of(object, "timeout")?);
-        Ok(Service { ctx, host, object, unit: unit_name(object.text("name")), timeout })
+    pub fn new(provider: &HostProvider, ctx: &'a Context, object: &'a HostService) -> Result<Service<'a>> {
+        Ok(Service { ctx, host: provider.host(ctx, &object.on)?, object, unit: unit_name(&object.name) })
     }
 
     /// Whether a creation got as far as changing the host.
@@ -42,15 +37,15 @@ impl<'a> Service<'a> {
         Ok(!self.run("look for", r#"if [ -d "$records" ]; then echo yes; fi"#, "").await?.is_empty())
     }
 
-    pub async fn converge(&self, prior: Option<&Value>) -> Result<()> {
+    pub async fn converge(&self, prior: Option<&Inputs>) -> Result<()> {
         self.confirm_files().await?;
         let printed = self.install(prior).await?;
         let status = Status::new(&printed);
-        if !self.object.flag("running") {
+        if !self.object.running {
             return self.run("stop", r#"systemctl stop -- "$unit""#, "").await.map(drop);
         }
         let outdated =
-            prior.is_some_and(|prior| is_outdated(prior, self.object, self.host.name(), self.ctx.triggers()));
+            prior.is_some_and(|prior| self.object.inputs.outdate(prior, self.host.name(), self.ctx.triggers()));
         let result = if outdated || status.needs_restart() || !status.is_running() {
             self.start(&status).await
         } else {
@@ -66,9 +61,9 @@ impl<'a> Service<'a> {
 
     /// The plan could not look for the files of a unit whose text was unknown.
     async fn confirm_files(&self) -> Result<()> {
-        let required = super::unlisted_files(self.object).into_iter().filter(|named| named.required);
+        let required = self.object.inputs.unlisted_files().into_iter().filter(|named| named.required);
         let paths: Vec<_> = required.map(|named| quote(&named.path)).collect();
-        if paths.is_empty() || !self.object.flag("running") || self.ctx.waives(UNMET_NEED.name) {
+        if paths.is_empty() || !self.object.running || self.ctx.waives(UNMET_NEED.name) {
             return Ok(());
         }
         let look = format!(r#"for path in {}; do exists "$path" || printf '%s\n' "$path"; done"#, paths.join(" "));
@@ -80,18 +75,18 @@ impl<'a> Service<'a> {
     }
 
     /// Puts the unit file in place, enables or disables it, and returns what [`probe`] prints.
-    async fn install(&self, prior: Option<&Value>) -> Result<String> {
-        let enable = if self.object.flag("enabled") { "enable" } else { "disable" };
+    async fn install(&self, prior: Option<&Inputs>) -> Result<String> {
+        let enable = if self.object.enabled { "enable" } else { "disable" };
         // The old text's [Install] section may have made links that the new one doesn't.
-        let write = match self.object.attr("unit").as_str() {
+        let write = match &self.object.inputs.unit {
             Some(text) => {
                 let sha256 = digest::of_bytes(text.as_bytes());
-                let mode = if self.object.attr("unit").marks().sensitive { "0600" } else { "0644" };
+                let mode = if text.sensitive { "0600" } else { "0644" };
                 format!(
                     r#"if ! holds "$unit_file" {sha256}; then {UNLINK}; put "$unit_file" {sha256} {mode} '' ''; fi"#
                 )
             }
-            None if prior.is_some_and(|prior| !prior.attr("unit").is_null()) => {
+            None if prior.is_some_and(|prior| prior.unit.is_some()) => {
                 format!(r#"{UNLINK}; rm -f "$unit_file""#)
             }
             None => String::new(),
@@ -110,7 +105,7 @@ impl<'a> Service<'a> {
             {}"#,
             probe(self.object)
         );
-        self.run("install", &body, self.object.text("unit")).await
+        self.run("install", &body, self.object.inputs.text().unwrap_or("")).await
     }
 
     /// The digests are recorded only once systemd has taken the job, so a crash can cost a second
@@ -131,11 +126,11 @@ impl<'a> Service<'a> {
     }
 
     async fn keep_running(&self, status: &Status<'_>) -> Result<()> {
-        let unfinished = self.ctx.triggers().iter().any(|trigger| *trigger == kprov_contract::Trigger::Unfinished);
-        if unfinished || !status.state.is_well() {
+        if self.ctx.triggers().contains(&Trigger::Unfinished) || !status.state.is_well() {
             self.await_start(None, status.state.restarts).await?;
         }
-        let triggered = self.ctx.triggers().iter().any(|trigger| is_reload(self.object, self.host.name(), trigger));
+        let triggered =
+            self.ctx.triggers().iter().any(|trigger| self.object.inputs.is_reload(self.host.name(), trigger));
         if triggered || status.needs_reload() {
             let body =
                 format!(r#"systemctl reload -- "$unit"; echo {} >"$records/loaded""#, quote(status.get("to_load")));
@@ -165,33 +160,29 @@ impl<'a> Service<'a> {
                 _ => Duration::ZERO,
             };
             let stopped = !state.busy && matches!(&*state.active, "failed" | "inactive");
-            if state.has_finished() {
-                Ok(Poll::Ready(()))
+            let is_up = if state.has_finished() {
+                true
             } else if stopped {
                 bail!("{} did not start on {}: it is {state}", self.unit, self.host.name())
             } else if old && state.busy {
-                Ok(Poll::Pending(state.to_string()))
-            } else if !self.object.flag("wait") {
-                Ok(if state.busy && state.active != "activating" {
-                    Poll::Pending(state.to_string())
-                } else {
-                    Poll::Ready(())
-                })
+                false
+            } else if !self.object.wait {
+                !state.busy || state.active == "activating"
             } else if restarts >= CRASH_LOOP && state.has_crashed() || restarts > CRASH_LOOP {
                 bail!("{} keeps crashing on {}: it is {state}", self.unit, self.host.name())
-            } else if state.is_well() && age(&state) >= steady {
-                Ok(Poll::Ready(()))
             } else {
-                Ok(Poll::Pending(state.to_string()))
-            }
+                state.is_well() && age(&state) >= steady
+            };
+            Ok(if is_up { Poll::Ready(()) } else { Poll::Pending(state.to_string()) })
         };
-        self.ctx.wait_for(&format!("{} on {}", self.unit, self.host.name()), self.timeout, look).await
+        let what = format!("{} on {}", self.unit, self.host.name());
+        self.ctx.wait_for(&what, self.object.ordering.timeout.limit, look).await
     }
 
     /// A unit that the OS ships is left as it was found, unless its data is to be wiped.
     pub async fn remove(&self) -> Result<()> {
-        let wiped = words(self.object, "wipe_on_destroy");
-        let ours = !self.object.attr("unit").is_null();
+        let wiped = words(&self.object.wipe_on_destroy);
+        let ours = self.object.inputs.unit.is_some();
         let body = format!(
             r#"started_here() {{ [ -d "$records" ] && [ ! -e "$records/$1" ]; }}
             if {stop} || started_here was-active; then
@@ -220,8 +211,8 @@ impl<'a> Service<'a> {
     async fn run_once(&self, verb: &str, body: &str, input: &str) -> Result<String> {
         let script = script(&format!("{}\n{body}", variables(self.object)));
         // A short `timeout` is meant for the service's start, not for systemd's own work.
-        let output =
-            self.host.run_with(&script, input.as_bytes(), self.timeout.max(self.host.script_timeout())).await?;
+        let timeout = self.object.ordering.timeout.limit.max(self.host.script_timeout());
+        let output = self.host.run_with(&script, input.as_bytes(), timeout).await?;
         output.success().with_context(|| format!("cannot {verb} {} on {}", self.unit, self.host.name()))
     }
 }

@@ -4,24 +4,22 @@
 //! `started` with, that of the files it last `loaded`, and whether it `was-active` and `was-enabled`
 //! before kprov came.
 
-use anyhow::Result;
 use base64::Engine as _;
-use kprov_contract::Observed;
-use kprov_kit::attrs::Attrs;
-use kprov_lang::Value;
+use kprov_contract::prelude::*;
 use kprov_ssh::{RECORDS, UnitState, quote, unit_name};
 
-use crate::host::arguments::words;
-use crate::host::field;
+use super::arguments::HostService;
+use crate::host::probe::Probed;
+use crate::host::script::{field, words};
 
 /// Sets the shell variables that scripts about a service use.
-pub fn variables(service: &Value) -> String {
-    let unit = quote(&unit_name(service.text("name")));
+pub fn variables(service: &HostService) -> String {
+    let unit = quote(&unit_name(&service.name));
     format!("unit={unit}; unit_file=/etc/systemd/system/$unit; records={RECORDS}/$unit")
 }
 
-pub fn probe(service: &Value) -> String {
-    let own_unit = if service.attr("unit").is_null() { "" } else { "\"$unit_file\"" };
+pub fn probe(service: &HostService) -> String {
+    let own_unit = if service.inputs.unit.is_none() { "" } else { "\"$unit_file\"" };
     format!(
         r#"{variables}
         {query}
@@ -34,9 +32,9 @@ pub fn probe(service: &Value) -> String {
             if [ -f "$records/$record" ]; then echo "$record=$(cat "$records/$record")"; echo recorded=yes; fi
         done"#,
         variables = variables(service),
-        query = UnitState::query(service.text("name")),
-        files = words(service, "files"),
-        reload_files = words(service, "reload_files"),
+        query = UnitState::query(&service.name),
+        files = words(&service.inputs.files),
+        reload_files = words(&service.inputs.reload_files),
     )
 }
 
@@ -72,28 +70,31 @@ impl<'a> Status<'a> {
     }
 }
 
-pub fn interpret(prior: &Value, text: &str) -> Result<Observed> {
-    let status = Status::new(text);
-    let (state, running) = (&status.state, status.is_running());
-    let mut found = prior.with_all([
-        ("running", running.into()),
-        ("needs_restart", (running && status.needs_restart()).into()),
-        ("needs_reload", (running && status.needs_reload()).into()),
-    ]);
-    if !prior.attr("unit").is_null() {
-        let unit = base64::engine::general_purpose::STANDARD.decode(status.get("text"))?;
-        found = found.with("unit", Value::from(&*String::from_utf8_lossy(&unit)).marked(prior.attr("unit").marks()));
+impl Probed for HostService {
+    fn probe(&self, _: &Context) -> String {
+        probe(self)
     }
-    match status.get("enabled") {
-        "enabled" => found = found.with("enabled", true),
-        // Such a unit can be neither enabled nor disabled.
-        "static" | "indirect" | "generated" | "alias" | "transient" => {}
-        _ => found = found.with("enabled", false),
+
+    fn interpret(mut self, text: &str) -> Result<Observed<HostService>> {
+        let status = Status::new(text);
+        let (state, was_running) = (&status.state, self.running);
+        self.running = status.is_running();
+        self.needs_restart.set(self.running && status.needs_restart());
+        self.needs_reload.set(self.running && status.needs_reload());
+        if let Some(unit) = &mut self.inputs.unit {
+            let bytes = base64::engine::general_purpose::STANDARD.decode(status.get("text"))?;
+            unit.value = Str::from(&*String::from_utf8_lossy(&bytes));
+        }
+        match status.get("enabled") {
+            // Such a unit can be neither enabled nor disabled.
+            "static" | "indirect" | "generated" | "alias" | "transient" => {}
+            other => self.enabled = other == "enabled",
+        }
+        let stuck = state.is_crashing() || state.frozen || (state.active == "activating" && self.wait);
+        if stuck && (was_running || state.active != "failed") {
+            let why = format!("{} is {state}", unit_name(&self.name));
+            return Ok(Observed::Failing(self, why));
+        }
+        Ok(Observed::Present(self))
     }
-    let stuck = state.is_crashing() || state.frozen || (state.active == "activating" && prior.flag("wait"));
-    Ok(if stuck && (prior.flag("running") || state.active != "failed") {
-        Observed::Failing(found, format!("{} is {state}", unit_name(prior.text("name"))))
-    } else {
-        Observed::Present(found)
-    })
 }
