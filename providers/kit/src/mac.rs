@@ -25,11 +25,6 @@ pub fn plan<R>(draft: &mut Draft<R>, field: Field<R, String>) -> Result<Option<S
     Ok(mac)
 }
 
-#[deprecated = "use `mac::plan`"]
-pub fn plan_mac(draft: &mut kprov_contract::dynamic::Draft) -> Result<Option<String>, Diagnostic> {
-    plan(&mut Draft::<()>::of(draft), Field::new("mac", None))
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;

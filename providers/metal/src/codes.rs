@@ -2,4 +2,6 @@
 
 use kprov_contract::Code;
 
-pub const ALL: &[Code] = &[Code::error("matchbox-group-tie").binding()];
+pub const GROUP_TIE: Code = Code::error("matchbox-group-tie").binding();
+
+pub const ALL: &[Code] = &[GROUP_TIE];

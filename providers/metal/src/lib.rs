@@ -5,13 +5,10 @@ mod matchbox;
 mod metal;
 pub mod serve;
 
-use std::sync::Arc;
+use kprov_contract::prelude::*;
 
-use kprov_contract::Registry;
-use kprov_kit::Family;
-
-pub fn register(registry: &mut Registry) {
+pub fn register(registry: &mut kprov_contract::Registry) {
     registry.add("matchbox", matchbox::Matchbox::default);
-    registry.add("metal", || Family(vec![Arc::new(metal::Machine)], Vec::new()));
+    registry.add("metal", || offers!(Arc::new(metal::Metal); metal::Machine));
     registry.codes.extend(codes::ALL);
 }

@@ -45,8 +45,3 @@ fn public_key(text: &str) -> Option<PKey<Public>> {
         Err(_) => PKey::public_key_from_der(&pem::first(text, "PUBLIC KEY").ok()?.1).ok(),
     }
 }
-
-#[deprecated = "use `Signer::is_authority`"]
-pub fn is_authority(signer: &Value) -> bool {
-    Signer::is_authority(Partial::of(signer))
-}

@@ -51,10 +51,3 @@ impl Signer {
         matches!(signer.known(Signer::STAGE), Some(Stage::Trusting | Stage::Reissuing))
     }
 }
-
-impl Stage {
-    #[deprecated = "use `Signer::is_rotating`"]
-    pub fn of(signer: &Value) -> Stage {
-        Partial::<Signer>::of(signer).known(Signer::STAGE).unwrap_or(Stage::Stable)
-    }
-}

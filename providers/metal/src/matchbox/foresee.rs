@@ -1,20 +1,17 @@
 //! Asks the boot server about each planned installation, before any node is taken out of service for one.
 
 use std::collections::{HashMap, HashSet};
-use std::time::Duration;
 
-use kprov_contract::Outlook;
-use kprov_contract::{Action, Change};
-use kprov_kit::attrs::Attrs;
+use kprov_contract::prelude::*;
 use kprov_kit::codes::BAD_IMAGE;
 use kprov_kit::lost_state;
-use kprov_lang::{Diagnostic, Value};
 use kprov_ssh::Dialer;
 use reqwest::StatusCode;
 
-use super::Session;
-use super::group::selector_of;
-use super::install::{FROM_DISK, KIND};
+use super::install::FROM_DISK;
+use super::owners::{Install, selector_of};
+use super::profile::MatchboxProfile as Profile;
+use super::session::Matchbox;
 
 const KERNEL: &str = "flatcar_production_pxe.vmlinuz";
 /// What the installer fetches from the kernel's directory.
@@ -22,12 +19,12 @@ const DISK_IMAGE: [&str; 2] = ["flatcar_production_image.bin.bz2", "flatcar_prod
 const PATIENCE: Duration = Duration::from_secs(3);
 
 /// A change's index, and its planned installation.
-type Step<'a> = (usize, &'a Value);
+type Step<'a> = (usize, Partial<'a, Install>);
 
-pub async fn installations(session: &Session, outlook: &Outlook<'_>) {
+pub async fn installations(session: &Matchbox, outlook: &Outlook<'_>) {
     let changes =
-        outlook.changes_of_untyped(KIND).filter(|(_, change)| change.puts() && change.action != Action::Update);
-    let new: Vec<Step> = changes.filter_map(|(at, change)| Some((at, change.after.as_ref()?))).collect();
+        outlook.changes_of::<Install>().filter(|(_, change)| change.puts() && change.action != Action::Update);
+    let new: Vec<Step> = changes.filter_map(|(at, change)| Some((at, change.after()?))).collect();
     if !new.is_empty() && outlook.is_live().await {
         find_strangers(session, outlook, &new).await;
         check_images(outlook, &new).await;
@@ -35,7 +32,7 @@ pub async fn installations(session: &Session, outlook: &Outlook<'_>) {
 }
 
 /// Machines that the boot server has as installed, under an install ID that state doesn't have.
-async fn find_strangers(session: &Session, outlook: &Outlook<'_>, new: &[Step<'_>]) {
+async fn find_strangers(session: &Matchbox, outlook: &Outlook<'_>, new: &[Step<'_>]) {
     let groups = match async { session.store()?.groups().await }.await {
         Ok(groups) => groups,
         // Apply looks again, and fails if it still can't. It may be this plan that repairs the group.
@@ -45,16 +42,19 @@ async fn find_strangers(session: &Session, outlook: &Outlook<'_>, new: &[Step<'_
             return outlook.report(new[0].0, Diagnostic::warning(message).help(help));
         }
     };
-    let stored = outlook.changes_of_untyped(KIND).flat_map(|(_, change)| change.before.iter().chain(&change.after));
-    let own: HashSet<_> = stored.map(|install| install.text("install_id")).collect();
+    let stored =
+        outlook.changes_of::<Install>().flat_map(|(_, change)| change.before().into_iter().chain(change.after()));
+    let own: HashSet<_> = stored.filter_map(|install| install.text(Install::INSTALL_ID)).collect();
     let foreign =
         groups.iter().filter(|group| group.profile.strip_prefix(FROM_DISK).is_some_and(|id| !own.contains(id)));
     let (by_name, by_selector): (HashMap<_, _>, HashMap<_, _>) =
         foreign.map(|group| ((&*group.id, group), (&group.selector, group))).unzip();
     for (at, install) in new.iter().filter(|(at, _)| !outlook.is_resumed(*at)) {
-        let selector = selector_of(install).unwrap_or_default();
-        if let Some(group) = by_name.get(install.text("name")).or(by_selector.get(&selector)) {
-            let evidence = format!("the boot server has {} as installed from another state", install.text("address"));
+        let named = install.text(Install::NAME).and_then(|name| by_name.get(name));
+        let selector = selector_of(*install).ok();
+        if let Some(group) = named.or(selector.as_ref().and_then(|selector| by_selector.get(&selector))) {
+            let address = install.text(Install::ADDRESS).unwrap_or("this machine");
+            let evidence = format!("the boot server has {address} as installed from another state");
             let afresh = format!("delete the boot server's group {:?}, and the machine will be erased", group.id);
             outlook.report(*at, lost_state::finding(&evidence, &afresh));
         }
@@ -62,14 +62,14 @@ async fn find_strangers(session: &Session, outlook: &Outlook<'_>, new: &[Step<'_
 }
 
 async fn check_images(outlook: &Outlook<'_>, new: &[Step<'_>]) {
-    let profiles = outlook.changes_of_untyped("matchbox_profile");
+    let profiles = outlook.changes_of::<Profile>();
     let profiles: HashMap<_, _> =
-        profiles.filter_map(|(_, change)| Some((change.after.as_ref()?.attr("name").as_str()?, change))).collect();
+        profiles.filter_map(|(_, change)| Some((change.after()?.text(Profile::NAME)?, change))).collect();
     let mut asked = HashSet::new();
     for (at, install) in new {
-        let Some(profile) = profiles.get(install.text("profile")) else { continue };
-        let Some(kernel) = profile.after.as_ref().and_then(|after| after.attr("kernel").as_str()) else { continue };
-        let server = install.attr("http_endpoint").as_str().map(|url| url.trim_end_matches('/'));
+        let Some(&profile) = install.text(Install::PROFILE).and_then(|name| profiles.get(name)) else { continue };
+        let Some(kernel) = profile.after().and_then(|after| after.text(Profile::KERNEL)) else { continue };
+        let server = install.text(Install::HTTP_ENDPOINT).map(|url| url.trim_end_matches('/'));
         let finding = match release_path(kernel) {
             // A first installation loses nothing by waiting for the server, which says why it waits.
             Some(_) if outlook.plan.changes[*at].action == Action::Create => None,
@@ -91,7 +91,7 @@ fn release_path(url: &str) -> Option<String> {
 }
 
 /// `kprov serve` fetches a release once a profile names it, and says if it can't.
-async fn check_cache(url: &str, profile: &Change) -> Option<Diagnostic> {
+async fn check_cache(url: &str, profile: ChangeOf<'_, Profile>) -> Option<Diagnostic> {
     let (status, text) = ask(url).await?;
     if status == StatusCode::SERVICE_UNAVAILABLE && text.starts_with("cannot fetch") {
         let why = text.trim().replace(char::is_control, " ");
@@ -99,8 +99,8 @@ async fn check_cache(url: &str, profile: &Change) -> Option<Diagnostic> {
             BAD_IMAGE.finding(format!("the boot server {why}")).help("correct `os`, or the server's way to it"),
         );
     }
-    let (before, after) = profile.before.as_ref().zip(profile.after.as_ref())?;
-    (!status.is_success() && before.attr("kernel") != after.attr("kernel")).then(|| {
+    let (before, after) = profile.before().zip(profile.after())?;
+    (!status.is_success() && before.value(Profile::KERNEL) != after.value(Profile::KERNEL)).then(|| {
         BAD_IMAGE
             .finding("this plan reinstalls a node from a release that the boot server has not fetched yet")
             .help("apply the new `os` by itself first, so that `kprov serve` finds out whether it exists")
@@ -108,9 +108,9 @@ async fn check_cache(url: &str, profile: &Change) -> Option<Diagnostic> {
 }
 
 /// Files among the server's assets or on a mirror. A server that can't be reached from here proves nothing.
-async fn check_files(kernel: &str, profile: &Change) -> Option<Diagnostic> {
-    let mut urls: Vec<_> = profile.after.iter().flat_map(|after| after.texts("initrd")).map(str::to_owned).collect();
-    urls.insert(0, kernel.to_owned());
+async fn check_files(kernel: &str, profile: ChangeOf<'_, Profile>) -> Option<Diagnostic> {
+    let mut urls: Vec<_> =
+        [kernel].into_iter().chain(profile.after()?.texts(Profile::INITRD)).map(String::from).collect();
     urls.extend(
         kernel.strip_suffix(KERNEL).into_iter().flat_map(|folder| DISK_IMAGE.map(|file| format!("{folder}{file}"))),
     );

@@ -3,25 +3,20 @@
 //! Withdrawing points the machine's group at a profile that doesn't exist. matchbox then answers 404
 //! without trying any other group, iPXE gives up, and the firmware goes on to the disk.
 
-use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant};
+use std::sync::Mutex;
+use std::time::Instant;
 
-use anyhow::{Result, bail};
-use async_trait::async_trait;
-use kprov_contract::dynamic::{Draft, Resource};
-use kprov_contract::{Attr, Context, Observed, Poll, Refused, Schema};
-use kprov_kit::attrs::{Attrs, whole_number};
+use kprov_contract::prelude::*;
 use kprov_kit::codes::STATE_MISSING;
-use kprov_kit::duration;
-use kprov_lang::{Diagnostic, Type, Value};
+use kprov_kit::mac;
 use kprov_ssh::check_private_key;
 
-use super::group::selector_of;
-use super::messages::Group;
+use super::messages::{Group, Labels};
+use super::owners::Install;
+use super::session::Matchbox;
 use super::stage::{self, Fetched, Stage};
-use super::{Damaged, Kind, Session};
+use super::store::{Damaged, Kind};
 
-pub const KIND: &str = "matchbox_install";
 /// The least time between two logins.
 const PROBE_INTERVAL: Duration = Duration::from_millis(500);
 /// A new system that is still booting may refuse logins, but not for this long.
@@ -29,151 +24,109 @@ const LOCKED_PATIENCE: Duration = Duration::from_secs(45);
 /// Starts the name of the profile that doesn't exist.
 pub const FROM_DISK: &str = "boot-from-disk.";
 
-pub struct Install(pub Arc<Session>);
-
 #[derive(Clone, Copy)]
 enum Boot {
     Installer,
     Disk,
 }
 
-fn group(install: &Value, boot: Boot) -> Result<Group> {
+fn group(install: &Install, boot: Boot) -> Result<Group> {
     let profile = match boot {
-        Boot::Installer => install.text("profile").to_owned(),
-        Boot::Disk => format!("{FROM_DISK}{}", install.text("install_id")),
+        Boot::Installer => install.profile.clone(),
+        Boot::Disk => format!("{FROM_DISK}{}", install.install_id),
     };
-    Ok(Group { id: install.text("name").to_owned(), profile, selector: selector_of(install)?, ..Group::default() })
+    Ok(Group { id: install.name.clone(), profile, selector: install.selector.get()?.clone(), ..Group::default() })
 }
 
-#[async_trait]
-impl Resource for Install {
-    fn schema(&self) -> Schema {
-        let text = |name, doc| Attr::optional(name, Type::String, doc);
-        let attributes = [
-            Attr::required("name", Type::String, "The ID of the group that this keeps."),
-            Attr::required("mac", Type::String, "The MAC address that the machine network-boots from.").force_new(),
-            Attr::required("profile", Type::String, "The installer's profile."),
-            Attr::required("install_id", Type::String, "The `id` of the `metal_machine`.").force_new(),
-            Attr::required("address", Type::String, "Where the installer and the installed OS answer SSH."),
-            Attr::optional("port", Type::Number, "The SSH port.").default(22),
-            text("user", "The user to log in as.").default("core"),
-            text("private_key", "As on `ssh_host`.").sensitive(),
-            Attr::optional("agent", Type::Bool, "As on `ssh_host`."),
-            Attr::optional("bastion", Type::map(Type::String), "As on `ssh_host`.").sensitive(),
-            text(
-                "http_endpoint",
-                "The boot server's URL. `kprov serve` tells whether the machine has fetched anything.",
-            ),
-            text("config_digest", "A digest of the OS's config. Plans warn while it differs from the one installed."),
-            text("timeout", "How long to wait for the installed OS.").default("30m"),
-            Attr::computed("selector", Type::map(Type::String), "The group's selector."),
-            Attr::computed("host_key", Type::String, "The SSH key of the system that showed the install ID."),
-            Attr::computed("installed_digest", Type::String, "`config_digest` when the OS was installed."),
-            Attr::computed("id", Type::String, "The install ID."),
-        ];
-        let doc = "Has a machine network-boot an installer, waits until it runs an OS with the right install ID, and \
-                   from then on has its network boots fall through to the disk.";
-        Schema::new(KIND, doc, attributes)
-            .deriving(&["selector"], &["mac"])
-            .deriving(&["id"], &["install_id"])
-            .deriving(&["installed_digest"], &["config_digest"])
-    }
-
-    fn plan(&self, draft: &mut Draft) -> Result<(), Diagnostic> {
-        match kprov_kit::mac::plan_mac(draft)? {
-            Some(mac) => draft.set("selector", Value::map(Type::String, [("mac", mac.into())])),
-            None => draft.set_unknown("selector"),
+impl Resource<Install> for Matchbox {
+    fn plan(&self, draft: &mut Draft<Install>) -> Result<(), Diagnostic> {
+        let mac = mac::plan(draft, Install::MAC)?;
+        draft.foresee(Install::SELECTOR, mac.map(|mac| Labels::from([("mac".into(), mac)])));
+        if let Some(Err(error)) = draft.text(Install::PRIVATE_KEY).map(check_private_key) {
+            return Err(draft.invalid(Install::PRIVATE_KEY, error.to_string()));
         }
-        duration::validate(draft, "timeout")?;
-        whole_number(draft, "port", 1..=65535)?;
-        if let Some(Err(error)) = draft.get("private_key").as_str().map(check_private_key) {
-            return Err(draft.invalid("private_key", error.to_string()));
-        }
-        draft.set("id", draft.get("install_id").clone());
-        if let Some(prior) = draft.prior.filter(|prior| is_installed(prior)) {
-            let digest = draft.get("config_digest");
-            if !draft.changes("install_id") && !digest.is_unknown() && digest != prior.attr("installed_digest") {
-                let message = format!("the OS config of {} has changed since it was installed", prior.text("address"));
+        draft.set_value(Install::ID, draft.value(Install::INSTALL_ID).clone());
+        let (prior, digest) = (draft.prior().map(Partial::decode).transpose()?, draft.value(Install::CONFIG_DIGEST));
+        if let Some(prior) = prior.as_ref().filter(|prior| prior.is_installed()) {
+            let is_same = digest.is_unknown() || digest.as_str() == prior.installed_digest.known().map(String::as_str);
+            if !draft.changes(Install::INSTALL_ID) && !is_same {
+                let message = format!("the OS config of {} has changed since it was installed", prior.address);
                 let help =
                     "Ignition runs only once; to reinstall, apply with -replace and the address of its metal_machine";
                 draft.warn(Diagnostic::warning(message).help(help));
             }
         } else {
-            if draft.prior.is_some() && draft.changes("name") {
-                draft.replace("name");
+            match prior {
+                // An earlier run may have written the disk from the config as it was then.
+                Some(_) => draft.set_unknown(Install::INSTALLED_DIGEST),
+                None => draft.set_value(Install::INSTALLED_DIGEST, digest.clone()),
             }
-            // An earlier run may have written the disk from the config as it was then.
-            if draft.prior.is_some() {
-                draft.set_unknown("installed_digest");
-            } else {
-                draft.set("installed_digest", draft.get("config_digest").clone());
+            if prior.is_some() && draft.changes(Install::NAME) {
+                draft.replace(Install::NAME);
             }
-            draft.set_unknown("host_key");
+            draft.set_unknown(Install::HOST_KEY);
             draft.note(
                 "waits for the machine to be network-booted, and trusts the host key that comes with its install ID",
             );
         }
-        self.0.plan_group(draft)
+        self.plan_group(draft)
     }
 
     /// A group that is lost is written again as withdrawn. Were it `Gone`, the installer would be
     /// offered to a machine in service.
-    async fn read(&self, _ctx: &Context, prior: &Value) -> Result<Observed> {
-        if is_installed(prior) && !self.is_withdrawn(prior).await? {
+    async fn read(&self, _: &Context, prior: Install) -> Result<Observed<Install>> {
+        if prior.is_installed() && !self.is_withdrawn(&prior).await? {
             let why = "its group no longer keeps the machine from network-booting an installer";
-            return Ok(Observed::Failing(prior.clone(), why.into()));
+            return Ok(Observed::Failing(prior, why.into()));
         }
-        Ok(Observed::Present(prior.clone()))
+        Ok(Observed::Present(prior))
     }
 
-    async fn create(&self, ctx: &Context, planned: &Value) -> Result<Value> {
+    async fn create(&self, ctx: &Context, planned: Install) -> Result<Install> {
         if !ctx.waives(STATE_MISSING.name) {
-            self.refuse_foreign_installation(planned).await?;
+            self.refuse_foreign_installation(&planned).await?;
         }
-        let first = stage::probe(planned).await;
-        let withdrawn = self.is_withdrawn(planned).await?;
+        let first = stage::probe(&planned).await;
+        let withdrawn = self.is_withdrawn(&planned).await?;
         if !withdrawn && !matches!(first, Stage::Written | Stage::Up(_)) {
-            self.0.put_group(ctx, group(planned, Boot::Installer)?).await?;
+            self.put_group(ctx, group(&planned, Boot::Installer)?).await?;
         }
         let seen = Seen { withdrawn, stale_failure: matches!(first, Stage::Failed(_)), ..Seen::default() };
-        let watch = Watch { session: &self.0, ctx, install: planned, start: Instant::now(), seen: Mutex::new(seen) };
-        let what = format!("the installation of {}", planned.text("address"));
-        let key = ctx.wait_for(&what, duration::of(planned, "timeout")?, || watch.look()).await?;
+        let watch = Watch { session: self, ctx, install: &planned, start: Instant::now(), seen: Mutex::new(seen) };
+        let what = format!("the installation of {}", planned.address);
+        let key = ctx.wait_for(&what, planned.timeout, || watch.look()).await?;
         ctx.progress("SSH up, with the right install ID");
-        Ok(planned.with("host_key", key))
+        Ok(Install { host_key: key.into(), ..planned })
     }
 
-    async fn update(&self, ctx: &Context, prior: &Value, planned: &Value) -> Result<Value> {
-        if !is_installed(prior) {
-            let written = self.is_withdrawn(planned).await?;
-            let digest = if written { prior.attr("installed_digest") } else { planned.attr("config_digest") };
-            return self.create(ctx, &planned.with("installed_digest", digest.clone())).await;
+    async fn update(&self, ctx: &Context, prior: Install, mut planned: Install) -> Result<Install> {
+        if !prior.is_installed() {
+            let written = self.is_withdrawn(&planned).await?;
+            let digest = if written { prior.installed_digest.known() } else { planned.config_digest.as_ref() };
+            planned.installed_digest.put(digest);
+            return self.create(ctx, planned).await;
         }
-        self.0.put_group(ctx, group(planned, Boot::Disk)?).await?;
-        if prior.text("name") != planned.text("name") {
+        self.put_group(ctx, group(&planned, Boot::Disk)?).await?;
+        if prior.name != planned.name {
             self.delete(ctx, prior).await?;
         }
-        Ok(planned.clone())
+        Ok(planned)
     }
 
-    async fn delete(&self, _ctx: &Context, prior: &Value) -> Result<()> {
-        self.0.store()?.delete(Kind::Group, prior.text("name")).await
+    async fn delete(&self, _: &Context, prior: Install) -> Result<()> {
+        self.store()?.delete(Kind::Group, &prior.name).await
     }
 
-    async fn recover(&self, _ctx: &Context, planned: &Value) -> Result<Option<Value>> {
-        Ok(self.0.store()?.group(planned.text("name")).await?.map(|_| planned.clone()))
+    async fn recover(&self, _: &Context, planned: Install) -> Result<Option<Install>> {
+        Ok(self.store()?.group(&planned.name).await?.map(|_| planned))
     }
 }
 
-pub fn is_installed(install: &Value) -> bool {
-    install.attr("host_key").as_str().is_some()
-}
-
-impl Install {
+impl Matchbox {
     /// A replacement has deleted its own earlier group by now, so such a one belongs to another state.
-    async fn refuse_foreign_installation(&self, install: &Value) -> Result<()> {
-        let name = install.text("name");
-        let found = match self.0.store()?.group(name).await {
+    async fn refuse_foreign_installation(&self, install: &Install) -> Result<()> {
+        let name = &install.name;
+        let found = match self.store()?.group(name).await {
             Err(error) if error.is::<Damaged>() => bail!(Refused(format!(
                 "the group {name} may say that this machine is installed, but {error}; mend it, or to erase the \
                  machine, delete the group and apply again"
@@ -181,7 +134,7 @@ impl Install {
             other => other?,
         };
         let installed = found.as_ref().and_then(|found| found.profile.strip_prefix(FROM_DISK));
-        if installed.is_some_and(|id| id != install.text("install_id")) {
+        if installed.is_some_and(|id| id != install.install_id) {
             bail!(Refused(format!(
                 "the group {name} says that this machine was installed from another state; use that state, or to \
                  erase the machine, delete the group and apply again"
@@ -190,9 +143,9 @@ impl Install {
         Ok(())
     }
 
-    async fn is_withdrawn(&self, install: &Value) -> Result<bool> {
+    async fn is_withdrawn(&self, install: &Install) -> Result<bool> {
         let wanted = group(install, Boot::Disk)?;
-        match self.0.store()?.group(&wanted.id).await {
+        match self.store()?.group(&wanted.id).await {
             Ok(found) => {
                 Ok(found.is_some_and(|found| found.profile == wanted.profile && found.selector == wanted.selector))
             }
@@ -204,9 +157,9 @@ impl Install {
 
 /// One wait for an installation.
 struct Watch<'a> {
-    session: &'a Session,
+    session: &'a Matchbox,
     ctx: &'a Context,
-    install: &'a Value,
+    install: &'a Install,
     start: Instant,
     seen: Mutex<Seen>,
 }
@@ -224,7 +177,7 @@ struct Seen {
 impl Watch<'_> {
     /// Ready with the host key. Until then it says the machine's stage, and what to do if it stays there.
     async fn look(&self) -> Result<Poll<String>> {
-        let (mut stage, address) = (stage::probe(self.install).await, self.install.text("address"));
+        let (mut stage, address) = (stage::probe(self.install).await, &self.install.address);
         let mut seen = *self.seen.lock().expect("no holder panics");
         seen.installer |= matches!(stage, Stage::Installing | Stage::Written);
         seen.stale_failure &= matches!(stage, Stage::Failed(_));
@@ -238,7 +191,7 @@ impl Watch<'_> {
         }
         *self.seen.lock().expect("no holder panics") = seen;
 
-        let boot_it = format!("network-boot the machine with MAC {}", self.install.attr("selector").text("mac"));
+        let boot_it = format!("network-boot the machine with MAC {}", mac::normalize_mac(&self.install.mac)?);
         let words = match stage {
             Stage::Up(key) => return Ok(Poll::Ready(key)),
             Stage::Failed(why) if seen.stale_failure => format!("the installer has failed: {why}; {boot_it} again"),

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use anyhow::Result;
+use kprov_kit::mac::normalize_mac;
 
 use super::messages::{Group, Labels};
-use super::normalize_mac;
 
 pub fn is_mac_key(key: &str) -> bool {
     key.eq_ignore_ascii_case("mac")

@@ -1,11 +1,11 @@
 //! How far a machine has got, as far as SSH and the boot server can tell.
 
-use std::time::Duration;
-
-use kprov_kit::attrs::Attrs;
+use kprov_contract::Attribute;
+use kprov_contract::prelude::*;
 use kprov_kit::mac::normalize_mac;
-use kprov_lang::Value;
-use kprov_ssh::{Dialer, Failure, Pool};
+use kprov_ssh::{Dialer, Failure, Pool, SshHost};
+
+use super::owners::Install;
 
 /// Written by Ignition on the installed OS.
 pub const INSTALL_ID_FILE: &str = "/etc/kprov-install-id";
@@ -33,24 +33,30 @@ pub enum Stage {
     Up(String),
 }
 
-/// The `ssh_host` that an installation's machine would be, with no host key.
-pub fn login(install: &Value) -> Value {
-    let login =
-        ["address", "port", "user", "private_key", "agent", "bastion"].map(|name| (name, install.attr(name).clone()));
-    Value::object(login).with_all([("name", install.attr("address").clone()), ("sudo", false.into())])
+/// The `ssh_host` that an installation's machine would be.
+pub fn login(install: &Install, host_key: Computed<String>) -> Result<SshHost> {
+    Ok(SshHost {
+        port: install.port,
+        user: install.user.clone(),
+        private_key: install.private_key.clone(),
+        agent: install.agent,
+        sudo: Some(false),
+        host_key,
+        bastion: Attribute::decode(&install.bastion, Install::BASTION.name)?,
+        ..SshHost::named(&install.address)
+    })
 }
 
 /// Looks afresh. No host key is trusted yet, so nothing is sent but the question.
-pub async fn probe(install: &Value) -> Stage {
-    let login = login(install);
+pub async fn probe(install: &Install) -> Stage {
     let ask = async {
         let pool = Pool::new();
-        let (key, _) = pool.host_of_untyped(&login)?.contact().await?;
+        let (key, _) = pool.host_of(&login(install, Computed::Null)?)?.contact().await?;
         // Pinned, so that the answer comes from the system that showed the key.
-        let pinned = pool.host_of_untyped(&login.with("host_key", key.to_string()))?;
+        let pinned = pool.host_of(&login(install, key.to_string().into())?)?;
         let script =
             format!("for file in {INSTALL_ID_FILE} {STATUS_FILE}; do echo \"$(head -n 1 $file 2>/dev/null)\"; done");
-        anyhow::Ok(interpret(&pinned.check(&script).await?, install.text("install_id"), key.to_string()))
+        anyhow::Ok(interpret(&pinned.check(&script).await?, &install.install_id, key.to_string()))
     };
     match tokio::time::timeout(PROBE_TIMEOUT, ask).await {
         Ok(Ok(stage)) => stage,
@@ -85,9 +91,9 @@ pub enum Fetched {
 
 /// What the machine last fetched from `kprov serve`, if that was within `window`.
 /// matchbox doesn't say, and neither does a server that cannot be reached from here.
-pub async fn last_fetch(install: &Value, window: Duration) -> Option<Fetched> {
-    let base = install.attr("http_endpoint").as_str()?.trim_end_matches('/');
-    let url = format!("{base}{LAST_FETCH_PATH}?mac={}", normalize_mac(install.text("mac")).ok()?);
+pub async fn last_fetch(install: &Install, window: Duration) -> Option<Fetched> {
+    let base = install.http_endpoint.as_ref()?.trim_end_matches('/');
+    let url = format!("{base}{LAST_FETCH_PATH}?mac={}", normalize_mac(&install.mac).ok()?);
     let client = Dialer::direct().http(&url).ok()?.timeout(Duration::from_secs(2)).build().ok()?;
     let answer = client.get(&url).send().await.ok()?.error_for_status().ok()?.text().await.ok()?;
     let mut lines = answer.lines();

@@ -16,6 +16,7 @@ use futures::FutureExt as _;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
+use kprov_kit::mac::normalize_mac;
 use tokio::net::TcpListener;
 
 use super::configs::Configs;
@@ -26,7 +27,7 @@ use super::mirror::{Groups, Incomplete};
 use super::outbox::NoRoom;
 use super::{Log, assets, render};
 use crate::matchbox::messages::{Group, Labels, NetBoot, Profile};
-use crate::matchbox::{Directory, Kind, LAST_FETCH_PATH, Store, Unreadable, matching, normalize_mac};
+use crate::matchbox::{Directory, Kind, LAST_FETCH_PATH, Store, Unreadable, matching};
 
 /// How many machines' last fetches are remembered.
 const REMEMBERED: usize = 10_000;

@@ -11,12 +11,13 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use anyhow::{Result, bail};
+use kprov_kit::mac::normalize_mac;
 use tokio::sync::Mutex;
 
 use super::Log;
 use crate::matchbox::matching::Selectors;
 use crate::matchbox::messages::{Group, Labels};
-use crate::matchbox::{Directory, Kind, normalize_mac};
+use crate::matchbox::{Directory, Kind};
 use watch::Watch;
 
 /// How often to look again at a folder whose files keep vanishing.
