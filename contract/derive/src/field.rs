@@ -27,6 +27,7 @@ pub struct Field {
     lives_in: Flag,
     one_of: Option<Expr>,
     range: Option<Expr>,
+    unchecked: Flag,
     derived_from: Option<PathList>,
     #[darling(rename = "ty")]
     written_type: Option<String>,
@@ -142,6 +143,6 @@ impl Field {
             Some(range) => quote!(c::whole_number(object.attr(#name), #name, #range)),
             None => quote!(<#ty as c::Attribute>::check(object.attr(#name), #name)),
         };
-        (!self.is_output()).then(|| quote!(#check.map_err(|error| (#name, error))?;))
+        (!self.is_output() && !self.unchecked.is_present()).then(|| quote!(#check.map_err(|error| (#name, error))?;))
     }
 }

@@ -25,7 +25,8 @@ use proc_macro::TokenStream;
 /// | `T` with `flatten` | The attributes of `T` |
 ///
 /// A field also takes `rename = "type"`, `force_new`, `sensitive`, `sensitive_if = f`, `quotable`, `reads_locally`,
-/// `one_of = LIST`, `range = 1..=65535`, `derived_from(a, b)` and `ty = "map(any)"`.
+/// `one_of = LIST`, `range = 1..=65535`, `derived_from(a, b)` and `ty = "map(any)"`. With `unchecked`, it is for
+/// `plan` to refuse what the type cannot hold, in words of its own.
 #[proc_macro_derive(Schema, attributes(schema))]
 pub fn schema(input: TokenStream) -> TokenStream {
     derive(input, schema::Struct::expand)

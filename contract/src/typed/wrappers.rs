@@ -125,6 +125,13 @@ pub struct Marked<T> {
     pub sensitive: bool,
 }
 
+impl<T: Attribute> Marked<T> {
+    /// As a message shows it: quoted, or hidden if it is secret.
+    pub fn shown(&self) -> Value {
+        self.encode(&Value::null())
+    }
+}
+
 impl<T> std::ops::Deref for Marked<T> {
     type Target = T;
 
