@@ -45,6 +45,19 @@ struct Record {
     address: Ipv4Addr,
 }
 
+impl Network {
+    pub fn machines(&self) -> Result<Vec<Machine>> {
+        let mut machines = Vec::new();
+        for dir in system::children(&self.dir.join("machines"))? {
+            if let Some(Record { id, name, address }) = system::read_json(&dir.join("machine.json"))? {
+                machines.push(Machine::new(self, &id, &name, address)?);
+            }
+        }
+        machines.sort_by(|a, b| a.name.cmp(&b.name));
+        Ok(machines)
+    }
+}
+
 impl Machine {
     /// Makes a machine and boots it. It returns once sshd answers, and leaves nothing if it fails.
     pub fn create(network: &Network, spec: &MachineSpec) -> Result<Machine> {
@@ -71,17 +84,6 @@ impl Machine {
             .with_context(|| format!("{name:?} is not a host name"))?;
         let container = Container { name: network.container_prefix() + &id[..12], dir };
         Ok(Machine { id: id.into(), name, address, network: network.clone(), container })
-    }
-
-    pub(super) fn all(network: &Network) -> Result<Vec<Machine>> {
-        let mut machines = Vec::new();
-        for dir in system::children(&network.dir.join("machines"))? {
-            if let Some(Record { id, name, address }) = system::read_json(&dir.join("machine.json"))? {
-                machines.push(Machine::new(network, &id, &name, address)?);
-            }
-        }
-        machines.sort_by(|a, b| a.name.cmp(&b.name));
-        Ok(machines)
     }
 
     /// Holds its disk and its console log.

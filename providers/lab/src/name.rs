@@ -1,7 +1,6 @@
 //! Names that go into the lab's configuration files.
 
-use kprov_contract::dynamic::Draft;
-use kprov_lang::Diagnostic;
+use kprov_contract::prelude::*;
 
 /// Lower case with no final dot, or `None` if it isn't a host name.
 pub fn canonical(name: &str) -> Option<String> {
@@ -16,15 +15,14 @@ pub fn canonical(name: &str) -> Option<String> {
 }
 
 /// Checks an argument that is a host name, and returns it if it is known. A new spelling is no change.
-pub fn plan(draft: &mut Draft, attribute: &str) -> Result<Option<String>, Diagnostic> {
-    let Some(text) = draft.get(attribute).as_str() else { return Ok(None) };
+pub fn plan<R>(draft: &mut Draft<R>, field: Field<R, String>) -> Result<Option<String>, Diagnostic> {
+    let Some(text) = draft.text(field) else { return Ok(None) };
     let Some(name) = canonical(text) else {
-        return Err(draft
-            .invalid(attribute, format!("{} is not a DNS name", draft.get(attribute)))
-            .help("use letters, digits and inner hyphens, with dots between the labels"));
+        let error = draft.invalid(field, format!("{} is not a DNS name", draft.value(field)));
+        return Err(error.help("use letters, digits and inner hyphens, with dots between the labels"));
     };
-    if draft.prior.and_then(|prior| canonical(prior.attr(attribute).as_str()?)).as_ref() == Some(&name) {
-        draft.keep_prior(attribute);
+    if draft.prior().and_then(|prior| canonical(prior.text(field)?)).as_ref() == Some(&name) {
+        draft.keep_prior(field);
     }
     Ok(Some(name))
 }

@@ -3,14 +3,13 @@
 use std::net::Ipv4Addr;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context as _, Result, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use ipnet::Ipv4Net;
+use kprov_contract::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use super::container::Container;
-use super::system::{self, Link, ip};
-use super::{Health, Image, Machine, cgroup, daemons, firewall, name, subnet};
+use crate::container::Container;
+use crate::{name, subnet, system};
 
 /// Where labs keep their disks and settings.
 pub fn data_dir() -> PathBuf {
@@ -36,7 +35,7 @@ impl NetworkSpec {
 }
 
 /// The key that may update and transfer the zone.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Schema, Serialize, Deserialize)]
 pub struct Tsig {
     pub name: String,
     pub algorithm: String,
@@ -44,7 +43,7 @@ pub struct Tsig {
 }
 
 impl Tsig {
-    fn generate() -> Result<Tsig> {
+    pub(super) fn generate() -> Result<Tsig> {
         let mut secret = [0; 32];
         openssl::rand::rand_bytes(&mut secret)?;
         Ok(Tsig { name: "kprov-lab".into(), algorithm: "hmac-sha256".into(), secret: BASE64_STANDARD.encode(secret) })
@@ -79,31 +78,6 @@ struct Record {
 }
 
 impl Network {
-    /// Makes and starts a network, in a directory of its own under `parent`.
-    pub fn create(parent: &Path, spec: &NetworkSpec) -> Result<Network> {
-        Network::create_as(parent, &uuid::Uuid::new_v4().simple().to_string(), spec)
-    }
-
-    pub(super) fn create_as(parent: &Path, id: &str, spec: &NetworkSpec) -> Result<Network> {
-        Image::find()?;
-        if spec.nat {
-            firewall::check_nat()?;
-        }
-        system::make_dir(parent)?;
-        let parent = parent.canonicalize()?;
-        // Labs choose their ranges one at a time, and one that is stopped keeps its own.
-        let choosing = system::lock(&parent)?;
-        let others = Network::all(&parent)?.into_iter().filter(|other| other.id != id);
-        let mut taken: Vec<_> =
-            others.map(|other| (other.cidr, format!("the lab {:?} in {}", other.name, other.dir.display()))).collect();
-        taken.extend(subnet::routes(&bridge_of(id))?);
-        let network = Network::new(id, parent.join(id), subnet::choose(spec.cidr, &taken)?, Tsig::generate()?, spec)?;
-        network.save()?;
-        drop(choosing);
-        network.start()?;
-        Ok(network)
-    }
-
     /// Describes a network without touching it.
     pub(super) fn new(id: &str, dir: PathBuf, cidr: Ipv4Net, tsig: Tsig, spec: &NetworkSpec) -> Result<Network> {
         check_id(id, &dir)?;
@@ -115,11 +89,8 @@ impl Network {
     }
 
     pub fn open(dir: &Path) -> Result<Option<Network>> {
-        let Some(Record { id, name, domain, cidr, nat, api_name, api_port, tsig }) =
-            system::read_json(&dir.join("network.json"))?
-        else {
-            return Ok(None);
-        };
+        let Some(record) = system::read_json(&dir.join("network.json"))? else { return Ok(None) };
+        let Record { id, name, domain, cidr, nat, api_name, api_port, tsig } = record;
         let spec = NetworkSpec { name, domain, cidr: None, nat, api_name: Some(api_name), api_port };
         Network::new(&id, dir.canonicalize()?, subnet::parse(&cidr)?, tsig, &spec).map(Some)
     }
@@ -129,10 +100,6 @@ impl Network {
         system::children(parent)?.iter().filter_map(|dir| Network::open(dir).transpose()).collect()
     }
 
-    pub fn machines(&self) -> Result<Vec<Machine>> {
-        Machine::all(self)
-    }
-
     /// The host's address on the bridge, where BIND and HAProxy listen.
     pub fn gateway(&self) -> Ipv4Addr {
         subnet::gateway(self.cidr)
@@ -140,75 +107,6 @@ impl Network {
 
     pub fn bridge(&self) -> String {
         bridge_of(&self.id)
-    }
-
-    pub fn health(&self) -> Result<Health> {
-        let bridge = self.bridge();
-        let broken = |why: &str| Ok(Health::Broken(why.into()));
-        if !self.is_saved()? {
-            let runs = Link::find(&bridge)?.is_some() || !cgroup::find(&self.container_prefix()).is_empty();
-            return if runs { broken("its directory is missing") } else { Ok(Health::Gone) };
-        }
-        if !self.bridge_is_up()? {
-            return broken("its bridge is missing or down");
-        }
-        if !firewall::is_installed(&bridge)? {
-            return broken("its firewall rules are missing");
-        }
-        if self.dns().pid()?.is_none() {
-            return broken("its DNS server is not running");
-        }
-        if self.proxy().pid()?.is_none() {
-            return broken("its load balancer is not running");
-        }
-        Ok(Health::Running)
-    }
-
-    /// Starts whatever isn't running with these settings, and leaves the rest alone.
-    pub fn start(&self) -> Result<()> {
-        if self.nat {
-            firewall::check_nat()?;
-        }
-        if !self.is_saved()? {
-            // Whatever still runs has lost its disk.
-            self.destroy()?;
-        }
-        self.save()?;
-        firewall::install(&self.bridge(), self.cidr, self.nat)?;
-        self.connect()?;
-        daemons::ensure_dns(self)?;
-        daemons::ensure_proxy(self)
-    }
-
-    /// Removes the network and its machines, in whatever state they are.
-    pub fn destroy(&self) -> Result<()> {
-        for machine in self.machines()? {
-            machine.destroy()?;
-        }
-        self.proxy().remove()?;
-        self.dns().remove()?;
-        cgroup::remove(&self.container_prefix())?;
-        for link in Link::all()? {
-            if link.name == self.bridge() || link.name.starts_with(&self.link_prefix()) {
-                Link::delete(&link.name)?;
-            }
-        }
-        firewall::remove(&self.bridge())?;
-        system::remove_dir(&self.dir)
-    }
-
-    /// Changes the zone with `nsupdate`'s commands, such as `add www.lab.test 5 A 10.77.0.9`, one to a line.
-    pub fn update_dns(&self, commands: &str) -> Result<()> {
-        let script = format!("server {}\nzone {}\n{}\nsend\n", self.gateway(), self.domain, commands.trim());
-        system::feed(self.dns().exec("nsupdate").args(["-k", "/mnt/key"]), &script).map(drop)
-    }
-
-    /// Kills BIND and HAProxy and removes the bridge, as a reboot would. The zone stays.
-    pub fn stop(&self) -> Result<()> {
-        self.proxy().remove()?;
-        self.dns().remove()?;
-        Link::delete(&self.bridge())?;
-        firewall::remove(&self.bridge())
     }
 
     pub(super) fn dns(&self) -> Container {
@@ -228,34 +126,11 @@ impl Network {
         format!("k{}", &self.id[..7])
     }
 
-    fn bridge_is_up(&self) -> Result<bool> {
-        let bridge = self.bridge();
-        Ok(Link::find(&bridge)?.is_some_and(|link| link.is_up())
-            && ip(&format!("-4 -oneline address show dev {bridge}"))?.contains(&format!(" {}/", self.gateway())))
-    }
-
-    fn connect(&self) -> Result<()> {
-        let (bridge, gateway) = (self.bridge(), self.gateway());
-        let links = Link::all()?;
-        if !links.iter().any(|link| link.name == bridge) {
-            subnet::choose(Some(self.cidr), &subnet::routes(&bridge)?)?;
-            ip(&format!("link add {bridge} address {} type bridge", subnet::mac(gateway)))?;
-        }
-        ip(&format!("address replace {gateway}/{} dev {bridge}", self.cidr.prefix_len()))?;
-        ip(&format!("link set {bridge} up"))?;
-        for link in links.iter().filter(|link| link.name.starts_with(&self.link_prefix())) {
-            if link.master.as_ref() != Some(&bridge) {
-                ip(&format!("link set {} master {bridge}", link.name))?;
-            }
-        }
-        Ok(())
-    }
-
-    fn is_saved(&self) -> Result<bool> {
+    pub(super) fn is_saved(&self) -> Result<bool> {
         Ok(self.dir.join("network.json").try_exists()?)
     }
 
-    fn save(&self) -> Result<()> {
+    pub(super) fn save(&self) -> Result<()> {
         let Network { id, dir, name, domain, cidr, nat, api_name, api_port, tsig } = self.clone();
         system::make_dir(&dir)?;
         let record = Record { id, name, domain, cidr: cidr.to_string(), nat, api_name, api_port, tsig };
@@ -263,7 +138,7 @@ impl Network {
     }
 }
 
-fn bridge_of(id: &str) -> String {
+pub(super) fn bridge_of(id: &str) -> String {
     format!("kprov{id:.10}")
 }
 

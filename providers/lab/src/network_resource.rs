@@ -1,191 +1,160 @@
 //! The resource `lab_network`.
 
-use std::path::PathBuf;
-
-use anyhow::{Context as _, Result};
-use async_trait::async_trait;
-use ipnet::Ipv4Net;
-use kprov_contract::Action;
-use kprov_contract::dynamic::{Draft, Resource};
-use kprov_contract::{Attr, Context, Fact, Observed, Outlook, Provision, Role, Schema};
-use kprov_kit::attrs::Attrs;
+use kprov_contract::prelude::*;
 use kprov_kit::codes::{STATE_MISSING, STATE_MISSING_REMEDY};
-use kprov_lang::{Diagnostic, Type, Value};
-use serde::Deserialize;
 
-use super::{Network, NetworkSpec, Readiness, Tsig, blocking, data_dir, name, subnet};
+use crate::lab::{Lab, blocking};
+use crate::network::{Network, NetworkSpec, Tsig, data_dir};
+use crate::{name, subnet};
 
 /// The file in a lab's directory that names the root module that made it.
 const MAKER: &str = "maker";
+const DNS_PORT: u16 = 53;
 
-pub struct LabNetwork(pub(super) Readiness);
+/// A bridge on this machine for lab machines, with BIND for their zone and HAProxy for the Kubernetes API. It needs root.
+#[derive(Schema)]
+#[schema(resource = "lab_network", role = Container)]
+pub struct LabNetwork {
+    /// What messages call the lab. It need not be unique.
+    pub name: String,
+    /// The zone that its DNS server holds.
+    #[schema(force_new)]
+    pub domain: String,
+    /// Its IPv4 range, whose first host is the gateway. By default, a free /24 of 10.77.0.0/16.
+    #[schema(optional, force_new)]
+    pub cidr: Computed<String>,
+    /// Give machines a route out and the host's resolvers. The host must have `net.ipv4.ip_forward` on.
+    #[schema(default = false)]
+    pub nat: bool,
+    /// The name in the zone whose A records the load balancer follows. By default, `api.DOMAIN`.
+    pub api_name: Option<String>,
+    /// The port of the load balancer and of the servers behind it.
+    #[schema(default = 6443, unchecked)]
+    pub api_port: u16,
+    /// Names this network and no other.
+    pub id: Computed<String>,
+    /// This machine's address on the network.
+    #[schema(derived_from(cidr))]
+    pub gateway: Computed<String>,
+    /// The DNS server's address.
+    #[schema(derived_from(cidr))]
+    pub dns_server: Computed<String>,
+    /// The DNS server's port.
+    pub dns_port: Computed<u16>,
+    /// The key that may update and transfer the zone.
+    #[schema(sensitive)]
+    pub tsig: Computed<Tsig>,
+    /// The load balancer's address, for servers' certificates.
+    #[schema(derived_from(cidr))]
+    pub api_address: Computed<String>,
+    /// The load balancer's URL, from this machine or from the lab.
+    #[schema(derived_from(cidr))]
+    pub api_endpoint: Computed<String>,
+    /// The bridge's name.
+    pub bridge: Computed<String>,
+    /// Where its zone, logs and machines' disks are.
+    #[schema(derived_from(name))]
+    pub directory: Computed<String>,
+}
 
-#[async_trait]
-impl Resource for LabNetwork {
-    fn schema(&self) -> Schema {
-        let tsig = Type::object(["name", "algorithm", "secret"].map(|field| (field, Type::String)));
-        let attributes = [
-            Attr::required("name", Type::String, "What messages call the lab. It need not be unique."),
-            Attr::required("domain", Type::String, "The zone that its DNS server holds.").force_new(),
-            Attr::optional(
-                "cidr",
-                Type::String,
-                "Its IPv4 range, whose first host is the gateway. By default, a free /24 of 10.77.0.0/16.",
-            )
-            .or_computed()
-            .force_new(),
-            Attr::optional(
-                "nat",
-                Type::Bool,
-                "Give machines a route out and the host's resolvers. The host must have `net.ipv4.ip_forward` on.",
-            )
-            .default(false),
-            Attr::optional(
-                "api_name",
-                Type::String,
-                "The name in the zone whose A records the load balancer follows. By default, `api.DOMAIN`.",
-            ),
-            Attr::optional("api_port", Type::Number, "The port of the load balancer and of the servers behind it.")
-                .default(6443),
-            Attr::computed("id", Type::String, "Names this network and no other."),
-            Attr::computed("gateway", Type::String, "This machine's address on the network."),
-            Attr::computed("dns_server", Type::String, "The DNS server's address."),
-            Attr::computed("dns_port", Type::Number, "The DNS server's port."),
-            Attr::computed("tsig", tsig, "The key that may update and transfer the zone.").sensitive(),
-            Attr::computed("api_address", Type::String, "The load balancer's address, for servers' certificates."),
-            Attr::computed("api_endpoint", Type::String, "The load balancer's URL, from this machine or from the lab."),
-            Attr::computed("bridge", Type::String, "The bridge's name."),
-            Attr::computed("directory", Type::String, "Where its zone, logs and machines' disks are."),
-        ];
-        Schema::new(
-            "lab_network",
-            "A bridge on this machine for lab machines, with BIND for their zone and HAProxy for the Kubernetes API. \
-             It needs root.",
-            attributes,
-        )
-        .role(Role::Container)
-        .deriving(&["gateway", "dns_server", "api_address", "api_endpoint"], &["cidr"])
-        .deriving(&["directory"], &["name"])
-    }
-
-    fn plan(&self, draft: &mut Draft) -> Result<(), Diagnostic> {
-        if let (Some(domain), Some(api)) = (name::plan(draft, "domain")?, name::plan(draft, "api_name")?)
-            && !format!(".{api}").ends_with(&format!(".{domain}"))
-        {
-            return Err(draft
-                .invalid("api_name", format!("{api} is outside the lab's zone"))
-                .help(format!("use a name that ends in .{domain}")));
+impl Resource<LabNetwork> for Lab {
+    fn plan(&self, draft: &mut Draft<LabNetwork>) -> Result<(), Diagnostic> {
+        let names = name::plan(draft, LabNetwork::DOMAIN)?.zip(name::plan(draft, LabNetwork::API_NAME)?);
+        if let Some((domain, api)) = names.filter(|(domain, api)| !format!(".{api}").ends_with(&format!(".{domain}"))) {
+            let error = draft.invalid(LabNetwork::API_NAME, format!("{api} is outside the lab's zone"));
+            return Err(error.help(format!("use a name that ends in .{domain}")));
         }
-        let port = draft.get("api_port").as_i64().and_then(|port| u16::try_from(port).ok());
-        if !draft.get("api_port").is_unknown() && matches!(port, None | Some(0 | 53)) {
-            return Err(draft.invalid("api_port", "`api_port` must be from 1 to 65535, and not the DNS server's 53"));
+        let port = draft.known(LabNetwork::API_PORT);
+        if !draft.value(LabNetwork::API_PORT).is_unknown() && matches!(port, None | Some(0 | DNS_PORT)) {
+            let message = "`api_port` must be from 1 to 65535, and not the DNS server's 53";
+            return Err(draft.invalid(LabNetwork::API_PORT, message));
         }
-        let cidr = draft.get("cidr").as_str().map(subnet::parse).transpose();
-        let cidr = cidr.map_err(|error| draft.invalid("cidr", error.to_string()))?;
+        let cidr = draft.text(LabNetwork::CIDR).map(subnet::parse).transpose();
+        let cidr = cidr.map_err(|error| draft.invalid(LabNetwork::CIDR, error.to_string()))?;
         if let Some(cidr) = cidr {
-            draft.provides(Provision::exclusive(Fact::parse(format!("lab range {cidr}"))));
+            draft.provides(Provision::exclusive(facts::lab_range(&cidr.to_string())));
         }
-        match (cidr, port) {
-            (Some(cidr), Some(port)) => addresses(cidr, port).into_iter().for_each(|(name, to)| draft.set(name, to)),
-            _ => draft.set_unknown("api_endpoint"),
+        draft.set_unknown(LabNetwork::API_ENDPOINT);
+        if let Some((cidr, port)) = cidr.zip(port) {
+            let gateway = subnet::gateway(cidr).to_string();
+            draft.set(LabNetwork::CIDR, cidr.to_string());
+            draft.set(LabNetwork::API_ENDPOINT, format!("https://{gateway}:{port}"));
+            draft.set(LabNetwork::DNS_PORT, DNS_PORT);
+            for field in [LabNetwork::GATEWAY, LabNetwork::DNS_SERVER, LabNetwork::API_ADDRESS] {
+                draft.set(field, &gateway);
+            }
         }
-        self.0.check(draft)
+        self.check_ready(draft)
     }
 
-    async fn read(&self, _ctx: &Context, prior: &Value) -> Result<Observed> {
-        let network = network(prior)?;
+    async fn read(&self, _: &Context, prior: LabNetwork) -> Result<Observed<LabNetwork>> {
+        let network = prior.network()?;
         Ok(blocking(move || network.health()).await?.observed(prior))
     }
 
-    async fn create(&self, ctx: &Context, planned: &Value) -> Result<Value> {
-        let (spec, id) = (spec(planned)?, ctx.key().to_owned());
+    async fn create(&self, ctx: &Context, planned: LabNetwork) -> Result<LabNetwork> {
+        let (spec, id) = (planned.spec()?, ctx.key().to_owned());
         let network = blocking(move || Network::create_as(&data_dir(), &id, &spec)).await?;
         std::fs::write(network.dir.join(MAKER), ctx.dir().as_os_str().as_encoded_bytes())?;
-        attributes(planned, &network)
+        planned.made(network)
     }
 
-    async fn update(&self, _ctx: &Context, _prior: &Value, planned: &Value) -> Result<Value> {
-        let network = network(planned)?;
-        attributes(planned, &blocking(move || network.start().map(|()| network)).await?)
+    async fn update(&self, _: &Context, _: LabNetwork, planned: LabNetwork) -> Result<LabNetwork> {
+        let network = planned.network()?;
+        planned.made(blocking(move || network.start().map(|()| network)).await?)
     }
 
-    async fn delete(&self, _ctx: &Context, prior: &Value) -> Result<()> {
-        let network = network(prior)?;
+    async fn delete(&self, _: &Context, prior: LabNetwork) -> Result<()> {
+        let network = prior.network()?;
         blocking(move || network.destroy()).await
     }
 
-    async fn recover(&self, ctx: &Context, planned: &Value) -> Result<Option<Value>> {
-        Network::open(&data_dir().join(ctx.key()))?.map(|network| attributes(planned, &network)).transpose()
+    async fn recover(&self, ctx: &Context, planned: LabNetwork) -> Result<Option<LabNetwork>> {
+        Network::open(&data_dir().join(ctx.key()))?.map(|network| planned.made(network)).transpose()
+    }
+}
+
+impl LabNetwork {
+    fn spec(&self) -> Result<NetworkSpec> {
+        let cidr = self.cidr.known().map(|text| subnet::parse(text)).transpose()?;
+        let (name, domain, api_name) = (self.name.clone(), self.domain.clone(), self.api_name.clone());
+        Ok(NetworkSpec { name, domain, cidr, nat: self.nat, api_name, api_port: self.api_port })
+    }
+
+    /// The network that an object in state describes.
+    pub(crate) fn network(&self) -> Result<Network> {
+        let (cidr, tsig) = (subnet::parse(self.cidr.get()?)?, self.tsig.get()?.clone());
+        Network::new(self.id.get()?, self.directory.get()?.into(), cidr, tsig, &self.spec()?)
+    }
+
+    fn made(mut self, network: Network) -> Result<LabNetwork> {
+        let gateway = network.gateway().to_string();
+        self.cidr.set(network.cidr.to_string());
+        self.api_endpoint.set(format!("https://{gateway}:{}", network.api_port));
+        self.dns_port.set(DNS_PORT);
+        for address in [&mut self.gateway, &mut self.dns_server, &mut self.api_address] {
+            address.set(&gateway);
+        }
+        self.bridge.set(network.bridge());
+        self.directory.set(network.dir.to_str().context("the lab's directory is not UTF-8")?);
+        Ok(LabNetwork { id: network.id.into(), tsig: network.tsig.into(), ..self })
     }
 }
 
 /// Labs may share a name. One that was made from this very folder, and that state lacks, has lost its state.
 pub fn find_orphans(outlook: &Outlook) {
-    let networks = || outlook.changes_of_untyped("lab_network");
-    let is_known = |lab: &Network| networks().any(|(_, change)| change.before.iter().any(|it| it.text("id") == lab.id));
+    let networks = || outlook.changes_of::<LabNetwork>();
+    let known: Vec<_> = networks().filter_map(|(_, change)| change.before()?.text(LabNetwork::ID)).collect();
     for (at, change) in networks().filter(|(at, change)| change.action == Action::Create && !outlook.is_resumed(*at)) {
-        let (Some(planned), ctx) = (&change.after, outlook.context(at)) else { continue };
-        let is_ours = |lab: &Network| {
-            let maker = std::fs::read(lab.dir.join(MAKER));
-            lab.name == planned.text("name")
-                && maker.is_ok_and(|maker| maker == ctx.dir().as_os_str().as_encoded_bytes())
-        };
+        let (name, ctx) = (change.after().and_then(|planned| planned.text(LabNetwork::NAME)), outlook.context(at));
+        let here = ctx.dir().as_os_str().as_encoded_bytes();
+        let is_ours = |lab: &Network| std::fs::read(lab.dir.join(MAKER)).is_ok_and(|maker| maker == here);
         let mut labs = Network::all(&data_dir()).unwrap_or_default().into_iter();
-        if let Some(lab) = labs.find(|lab| is_ours(lab) && !is_known(lab)) {
-            let message = format!(
-                "the lab {:?} in {} was made from this folder, and this state does not know it",
-                lab.name,
-                lab.dir.display()
-            );
+        if let Some(lab) = labs.find(|lab| name == Some(&lab.name) && is_ours(lab) && !known.contains(&&*lab.id)) {
+            let (name, dir) = (lab.name, lab.dir.display());
+            let message =
+                format!("the lab {name:?} in {dir} was made from this folder, and this state does not know it");
             outlook.report(at, STATE_MISSING.finding(message).help(STATE_MISSING_REMEDY));
         }
     }
-}
-
-fn spec(object: &Value) -> Result<NetworkSpec> {
-    #[derive(Deserialize)]
-    struct Arguments {
-        name: String,
-        domain: String,
-        cidr: Option<String>,
-        nat: bool,
-        api_name: Option<String>,
-        api_port: u16,
-    }
-    let Arguments { name, domain, cidr, nat, api_name, api_port } = object.decode()?;
-    Ok(NetworkSpec { name, domain, cidr: cidr.as_deref().map(subnet::parse).transpose()?, nat, api_name, api_port })
-}
-
-/// The network that an object in state describes.
-pub fn network(object: &Value) -> Result<Network> {
-    #[derive(Deserialize)]
-    struct Identity {
-        id: String,
-        directory: PathBuf,
-        tsig: Tsig,
-    }
-    let (Identity { id, directory, tsig }, spec) = (object.decode()?, spec(object)?);
-    Network::new(&id, directory, spec.cidr.context("the lab network has no range")?, tsig, &spec)
-}
-
-fn addresses(cidr: Ipv4Net, api_port: u16) -> [(&'static str, Value); 6] {
-    let gateway = subnet::gateway(cidr).to_string();
-    [
-        ("cidr", cidr.to_string().into()),
-        ("api_endpoint", format!("https://{gateway}:{api_port}").into()),
-        ("api_address", gateway.as_str().into()),
-        ("dns_server", gateway.as_str().into()),
-        ("dns_port", 53.into()),
-        ("gateway", gateway.into()),
-    ]
-}
-
-fn attributes(planned: &Value, network: &Network) -> Result<Value> {
-    let addresses = addresses(network.cidr, network.api_port).into_iter();
-    Ok(addresses
-        .fold(planned.clone(), |object, (name, value)| object.with(name, value))
-        .with("id", network.id.as_str())
-        .with("tsig", Value::encode(&network.tsig)?)
-        .with("bridge", network.bridge())
-        .with("directory", network.dir.to_str().context("the lab's directory is not UTF-8")?))
 }

@@ -1,20 +1,27 @@
 //! SOAP calls, their faults, and the login that they need.
 
-use std::sync::Arc;
-use std::time::Duration;
-
-use anyhow::{Context as _, Result, anyhow, bail, ensure};
+use kprov_contract::prelude::*;
 use reqwest::Url;
 use reqwest::header::{CONTENT_TYPE, COOKIE, SET_COOKIE};
 use tokio::sync::Mutex;
 
-use super::inventory::Inventory;
-use super::trust::Trust;
-use super::xml::{Moref, Node};
+use crate::inventory::Inventory;
+use crate::trust::Trust;
+use crate::xml::{Moref, Node};
 
 const ENVELOPE: &str = r#"<?xml version="1.0" encoding="UTF-8"?><s:Envelope xmlns:s="http://schemas.xmlsoap.org/soap/envelope/" xmlns:xsd="http://www.w3.org/2001/XMLSchema" xmlns:xsi="http://www.w3.org/2001/XMLSchema-instance"><s:Body>"#;
 
-pub struct Settings {
+/// One provider configuration, with its client once that has logged in.
+#[derive(Default)]
+pub struct Vsphere(pub std::sync::OnceLock<Client>);
+
+impl Vsphere {
+    pub fn client(&self) -> Result<&Client> {
+        self.0.get().context("the vsphere provider is not configured")
+    }
+}
+
+pub struct Login {
     pub server: String,
     pub user: String,
     pub password: String,
@@ -67,34 +74,29 @@ impl std::error::Error for Fault {}
 pub struct Client {
     pub http: reqwest::Client,
     pub url: Url,
-    settings: Settings,
+    login: Login,
     content: Node,
     /// The session's cookie, or why the server refused the login. Trying again could lock the account.
     cookie: Mutex<Result<String, String>>,
-    pub(super) inventory: Mutex<Option<Arc<Inventory>>>,
+    pub inventory: Mutex<Option<Arc<Inventory>>>,
 }
 
 impl Client {
-    pub async fn connect(settings: Settings) -> Result<Client> {
-        let server = settings.server.trim();
+    pub async fn connect(login: Login) -> Result<Client> {
+        let server = login.server.trim();
         let url = Url::parse(&if server.contains("://") { server.into() } else { format!("https://{server}") });
         let url =
             url.ok().filter(|url| url.scheme() == "https" && url.username().is_empty() && url.password().is_none());
         let url = url
             .context("`vsphere_server` must be a name or an address, with a port if that isn't 443")?
             .join("/sdk")?;
-        let (http, cookie) = (settings.trust.client()?, Mutex::new(Ok(String::new())));
-        let mut client = Client { http, url, settings, content: Node::default(), cookie, inventory: Mutex::default() };
+        let (http, cookie) = (login.trust.client()?, Mutex::new(Ok(String::new())));
+        let mut client = Client { http, url, login, content: Node::default(), cookie, inventory: Mutex::default() };
 
-        let hello = Client::request("RetrieveServiceContent", &Moref::new("ServiceInstance", "ServiceInstance"));
+        let hello = Moref::new("ServiceInstance", "ServiceInstance").request("RetrieveServiceContent");
         client.content = client.post(&hello, "").await?.0.get("returnval").clone();
         client.log_in("").await?;
         Ok(client)
-    }
-
-    /// The start of a call of `method` on `this`.
-    pub fn request(method: &str, this: &Moref) -> Node {
-        Node::new(method).reference("_this", this)
     }
 
     /// One of the server's fixed objects, such as `searchIndex`.
@@ -133,10 +135,9 @@ impl Client {
     async fn log_in(&self, expired: &str) -> Result<String> {
         let mut cookie = self.cookie.lock().await;
         if cookie.as_deref() == Ok(expired) {
-            let Settings { user, password, .. } = &self.settings;
-            let login = Client::request("Login", &self.service("sessionManager"))
-                .field("userName", user)
-                .field("password", password);
+            let Login { user, password, .. } = &self.login;
+            let login = self.service("sessionManager").request("Login");
+            let login = login.field("userName", user).field("password", password);
             *cookie = match self.post(&login, "").await {
                 Err(error) if Fault::is(&error, "InvalidLogin") => Err(format!(
                     "{} refused the login of {user:?}: the user name or password is wrong",
@@ -186,7 +187,7 @@ impl Client {
     }
 
     async fn send(&self, body: &str, cookie: &str) -> reqwest::Result<(reqwest::StatusCode, Option<String>, String)> {
-        let mut request = self.http.post(self.url.clone()).timeout(self.settings.timeout);
+        let mut request = self.http.post(self.url.clone()).timeout(self.login.timeout);
         if !cookie.is_empty() {
             request = request.header(COOKIE, cookie);
         }

@@ -1,14 +1,8 @@
 //! The tree of datacenters, folders, clusters, pools, hosts, datastores and networks.
 
-use std::collections::BTreeMap;
-use std::sync::Arc;
+use kprov_contract::prelude::*;
 
-use anyhow::{Context as _, Result, bail};
-use kprov_lang::Diagnostic;
-
-use super::client::Client;
-use super::properties::Object;
-use super::xml::Moref;
+use crate::xml::{Moref, Object};
 
 /// What users call a kind of entity, and the API's types for it.
 #[derive(Clone, Copy)]
@@ -46,6 +40,13 @@ pub fn split(path: &str) -> Vec<String> {
     path.split('/').filter(|name| !name.is_empty()).map(unescape).collect()
 }
 
+/// Makes a path, as users write it, mean these names. It stays as it is if it does.
+pub fn respell(path: &mut Option<String>, names: &[String]) {
+    if path.as_deref().map_or(Vec::new(), split) != names {
+        *path = Some(names.iter().map(|name| escape(name)).collect::<Vec<_>>().join("/"));
+    }
+}
+
 #[derive(Clone)]
 pub struct Entity {
     pub moref: Moref,
@@ -60,24 +61,7 @@ impl From<Object> for Entity {
 }
 
 /// Entities by ID. Virtual machines aren't in it, since there can be very many.
-pub struct Inventory(BTreeMap<String, Entity>);
-
-impl Client {
-    pub async fn inventory(&self) -> Result<Arc<Inventory>> {
-        let mut cached = self.inventory.lock().await;
-        if let Some(inventory) = &*cached {
-            return Ok(inventory.clone());
-        }
-        let kinds = [DATACENTER, FOLDER, CLUSTER, POOL, HOST, DATASTORE, NETWORK].map(|kind| kind.1).concat();
-        let objects = self.list(&[&kinds[..], &["ComputeResource"]].concat()).await?;
-        let entities = objects.into_iter().map(|object| (object.moref.id.clone(), object.into()));
-        Ok(cached.insert(Arc::new(Inventory(entities.collect()))).clone())
-    }
-
-    pub async fn forget_inventory(&self) {
-        *self.inventory.lock().await = None;
-    }
-}
+pub struct Inventory(pub BTreeMap<String, Entity>);
 
 impl Inventory {
     pub fn get(&self, Kind(noun, types): Kind, id: &str) -> Result<&Entity> {
@@ -101,9 +85,8 @@ impl Inventory {
 
     pub fn datacenter_of<'a>(&'a self, entity: &'a Entity) -> Result<&'a Entity> {
         let found = self.ancestry(entity).find(|entity| entity.moref.kind == "Datacenter");
-        found.with_context(|| {
-            format!("cannot see the datacenter of {:?}; the user needs read access to it", entity.name)
-        })
+        let name = &entity.name;
+        found.with_context(|| format!("cannot see the datacenter of {name:?}; the user needs read access to it"))
     }
 
     pub fn child(&self, Kind(_, types): Kind, parent: &str, name: Option<&str>) -> Option<&Entity> {
@@ -116,13 +99,9 @@ impl Inventory {
     pub fn folder(&self, datacenter: &Entity, root: &str, path: &[String]) -> Result<&Entity> {
         let root = self.child(FOLDER, &datacenter.moref.id, Some(root));
         let found = path.iter().fold(root, |folder, name| self.child(FOLDER, &folder?.moref.id, Some(name)));
-        found.with_context(|| {
-            format!(
-                "the datacenter {:?} has no folder {:?}; make it with a `vsphere_folder`",
-                datacenter.name,
-                path.join("/")
-            )
-        })
+        let (name, path) = (&datacenter.name, path.join("/"));
+        found
+            .with_context(|| format!("the datacenter {name:?} has no folder {path:?}; make it with a `vsphere_folder`"))
     }
 
     /// The names of the folders from the datacenter, or from the top if there is none, down to this one.

@@ -1,100 +1,162 @@
 //! The data sources that turn names into IDs.
 
-use std::sync::Arc;
+use kprov_contract::prelude::*;
 
-use anyhow::Result;
-use async_trait::async_trait;
-use kprov_contract::dynamic::DataSource;
-use kprov_contract::{Attr, Context, Schema};
-use kprov_lang::{Type, Value};
+use crate::client::Vsphere;
+use crate::inventory::{CLUSTER, DATACENTER, DATASTORE, Entity, HOST, Inventory, Kind, NETWORK, POOL};
 
-use super::Session;
-use super::client::Client;
-use super::inventory::{CLUSTER, DATACENTER, DATASTORE, Entity, HOST, Kind, NETWORK, POOL};
-use super::xml::Moref;
-
-const SWITCH: &str = "distributed_virtual_switch_uuid";
-
-struct Lookup {
-    session: Session,
-    name: &'static str,
-    doc: &'static str,
-    kind: Kind,
+#[derive(Schema)]
+struct Named {
+    /// Its name, or the end of its path. It may be left out where there is only one.
+    #[schema(optional)]
+    name: Computed<String>,
+    /// Its managed object ID.
+    id: Computed<String>,
 }
 
-pub fn all(session: &Session) -> Vec<Arc<dyn DataSource>> {
-    let lookups = [
-        ("vsphere_datacenter", "Finds a datacenter. A standalone host has one, so it needs no name.", DATACENTER),
-        ("vsphere_datastore", "Finds a datastore.", DATASTORE),
-        ("vsphere_compute_cluster", "Finds a cluster of hosts.", CLUSTER),
-        ("vsphere_resource_pool", "Finds a resource pool. A cluster's own is `CLUSTER/Resources`.", POOL),
-        ("vsphere_host", "Finds an ESXi host.", HOST),
-        ("vsphere_network", "Finds a standard or distributed port group.", NETWORK),
-    ];
-    lookups.map(|(name, doc, kind)| Arc::new(Lookup { session: session.clone(), name, doc, kind }) as _).into()
+#[derive(Schema)]
+struct Search {
+    #[schema(flatten)]
+    named: Named,
+    /// The datacenter to look in.
+    datacenter_id: Option<String>,
 }
 
-#[async_trait]
-impl DataSource for Lookup {
-    fn schema(&self) -> Schema {
-        let (text, result) =
-            (|name, doc| Attr::optional(name, Type::String, doc), |name, doc| Attr::computed(name, Type::String, doc));
-        let mut attributes = vec![
-            text("name", "Its name, or the end of its path. It may be left out where there is only one.").or_computed(),
-            result("id", "Its managed object ID."),
-        ];
-        if self.name != "vsphere_datacenter" {
-            attributes.push(text("datacenter_id", "The datacenter to look in."));
-        }
-        attributes.extend(match self.name {
-            "vsphere_compute_cluster" | "vsphere_host" => {
-                vec![result("resource_pool_id", "The ID of its root resource pool.")]
+impl Named {
+    /// Finds the one entity that is `eligible`, and takes its name and ID.
+    fn find<'a>(
+        &mut self,
+        all: &'a Inventory,
+        kind: Kind,
+        within: Option<&str>,
+        eligible: impl Fn(&Entity) -> bool,
+    ) -> Result<&'a Entity> {
+        within.map(|id| all.get(DATACENTER, id)).transpose()?;
+        let name = self.name.known().cloned();
+        let found = all.choose(kind, all.all().filter(|entity| eligible(entity)), within, name.as_deref())?;
+        self.name.set(name.unwrap_or_else(|| found.name.clone()));
+        self.id.set(&found.moref.id);
+        Ok(found)
+    }
+}
+
+impl Search {
+    fn find<'a>(&mut self, all: &'a Inventory, kind: Kind, eligible: impl Fn(&Entity) -> bool) -> Result<&'a Entity> {
+        self.named.find(all, kind, self.datacenter_id.as_deref(), eligible)
+    }
+}
+
+/// Finds a datacenter. A standalone host has one, so it needs no name.
+#[derive(Schema)]
+#[schema(data = "vsphere_datacenter")]
+pub struct Datacenter {
+    #[schema(flatten)]
+    named: Named,
+}
+
+impl DataSource<Datacenter> for Vsphere {
+    async fn read(&self, _: &Context, mut datacenter: Datacenter) -> Result<Datacenter> {
+        datacenter.named.find(&*self.client()?.inventory().await?, DATACENTER, None, |_| true)?;
+        Ok(datacenter)
+    }
+}
+
+/// Finds a datastore.
+#[derive(Schema)]
+#[schema(data = "vsphere_datastore")]
+pub struct Datastore {
+    #[schema(flatten)]
+    search: Search,
+}
+
+impl DataSource<Datastore> for Vsphere {
+    async fn read(&self, _: &Context, mut datastore: Datastore) -> Result<Datastore> {
+        datastore.search.find(&*self.client()?.inventory().await?, DATASTORE, |_| true)?;
+        Ok(datastore)
+    }
+}
+
+/// Finds a cluster of hosts.
+#[derive(Schema)]
+#[schema(data = "vsphere_compute_cluster")]
+pub struct Cluster {
+    #[schema(flatten)]
+    search: Search,
+    /// The ID of its root resource pool.
+    resource_pool_id: Computed<String>,
+}
+
+impl DataSource<Cluster> for Vsphere {
+    async fn read(&self, _: &Context, mut cluster: Cluster) -> Result<Cluster> {
+        let all = self.client()?.inventory().await?;
+        let owner = &cluster.search.find(&all, CLUSTER, |_| true)?.moref.id;
+        cluster.resource_pool_id.put(all.child(POOL, owner, None).map(|pool| &pool.moref.id));
+        Ok(cluster)
+    }
+}
+
+/// Finds an ESXi host.
+#[derive(Schema)]
+#[schema(data = "vsphere_host")]
+pub struct Host {
+    #[schema(flatten)]
+    search: Search,
+    /// The ID of its root resource pool.
+    resource_pool_id: Computed<String>,
+}
+
+impl DataSource<Host> for Vsphere {
+    async fn read(&self, _: &Context, mut host: Host) -> Result<Host> {
+        let all = self.client()?.inventory().await?;
+        let owner = &host.search.find(&all, HOST, |_| true)?.parent;
+        host.resource_pool_id.put(all.child(POOL, owner, None).map(|pool| &pool.moref.id));
+        Ok(host)
+    }
+}
+
+/// Finds a resource pool. A cluster's own is `CLUSTER/Resources`.
+#[derive(Schema)]
+#[schema(data = "vsphere_resource_pool")]
+pub struct Pool {
+    #[schema(flatten)]
+    search: Search,
+    /// The pool that it is directly in.
+    parent_resource_pool_id: Option<String>,
+}
+
+impl DataSource<Pool> for Vsphere {
+    async fn read(&self, _: &Context, mut pool: Pool) -> Result<Pool> {
+        let is_child = |entity: &Entity| pool.parent_resource_pool_id.as_ref().is_none_or(|id| entity.parent == *id);
+        pool.search.find(&*self.client()?.inventory().await?, POOL, is_child)?;
+        Ok(pool)
+    }
+}
+
+/// Finds a standard or distributed port group.
+#[derive(Schema)]
+#[schema(data = "vsphere_network")]
+pub struct Network {
+    #[schema(flatten)]
+    search: Search,
+    /// The distributed switch that it is on, where port groups share a name.
+    distributed_virtual_switch_uuid: Option<String>,
+    /// `Network` or `DistributedVirtualPortgroup`.
+    #[schema(rename = "type")]
+    kind: Computed<String>,
+}
+
+impl DataSource<Network> for Vsphere {
+    async fn read(&self, _: &Context, mut network: Network) -> Result<Network> {
+        let (client, switch) = (self.client()?, &network.distributed_virtual_switch_uuid);
+        let (all, mut on_switch) = (client.inventory().await?, Vec::new());
+        for entity in all.all().filter(|_| switch.is_some()) {
+            let named = network.search.named.name.known().is_none_or(|name| name.ends_with(&entity.name));
+            if named && client.switch_of(&entity.moref).await? == *switch {
+                on_switch.push(&entity.moref);
             }
-            "vsphere_resource_pool" => vec![text("parent_resource_pool_id", "The pool that it is directly in.")],
-            "vsphere_network" => vec![
-                text(SWITCH, "The distributed switch that it is on, where port groups share a name."),
-                result("type", "`Network` or `DistributedVirtualPortgroup`."),
-            ],
-            _ => vec![],
-        });
-        Schema::new(self.name, self.doc, attributes)
-    }
-
-    async fn read(&self, _ctx: &Context, config: &Value) -> Result<Value> {
-        let client = self.session.client()?;
-        let inventory = client.inventory().await?;
-        let [name, datacenter, parent, switch] =
-            ["name", "datacenter_id", "parent_resource_pool_id", SWITCH].map(|name| config.attr(name).as_str());
-        datacenter.map(|id| inventory.get(DATACENTER, id)).transpose()?;
-
-        let mut candidates: Vec<&Entity> = Vec::new();
-        for entity in inventory.all().filter(|entity| parent.is_none_or(|parent| entity.parent == parent)) {
-            let named = name.is_none_or(|name| name.ends_with(&entity.name));
-            if switch.is_none() || (named && switch_of(client, &entity.moref).await?.as_deref() == switch) {
-                candidates.push(entity);
-            }
         }
-        let found = inventory.choose(self.kind, candidates.into_iter(), datacenter, name)?;
-
-        let object = config.with("id", found.moref.id.as_str()).with("name", name.unwrap_or(&found.name));
-        let pool = |owner| inventory.child(POOL, owner, None).map(|pool| pool.moref.id.as_str());
-        Ok(match self.name {
-            "vsphere_compute_cluster" => object.with("resource_pool_id", pool(&found.moref.id)),
-            "vsphere_host" => object.with("resource_pool_id", pool(&found.parent)),
-            "vsphere_network" => object.with("type", found.moref.kind.as_str()),
-            _ => object,
-        })
+        let found = network.search.find(&all, NETWORK, |it| switch.is_none() || on_switch.contains(&&it.moref))?;
+        network.kind.set(&found.moref.kind);
+        Ok(network)
     }
-}
-
-/// The UUID of the switch that a network is on, if it is a distributed port group.
-pub async fn switch_of(client: &Client, network: &Moref) -> Result<Option<String>> {
-    if network.kind != "DistributedVirtualPortgroup" {
-        return Ok(None);
-    }
-    let group = client.properties(network, &["config"]).await?;
-    let Some(switch) = group.and_then(|group| group.props.get("config/distributedVirtualSwitch").moref()) else {
-        return Ok(None);
-    };
-    Ok(client.properties(&switch, &["uuid"]).await?.map(|switch| switch.props.str("uuid").into()))
 }

@@ -1,17 +1,14 @@
 //! Which certificates a vSphere server may present.
 
 use std::path::PathBuf;
-use std::sync::Arc;
-use std::time::Duration;
 
-use anyhow::{Context as _, Result};
+use kprov_contract::prelude::*;
 use openssl::sha::{sha1, sha256};
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::crypto::{CryptoProvider, WebPkiSupportedAlgorithms, verify_tls12_signature, verify_tls13_signature};
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::{ClientConfig, DigitallySignedStruct, Error, SignatureScheme};
 
-#[derive(Clone)]
 pub enum Trust {
     System,
     CaFile(PathBuf),

@@ -20,6 +20,17 @@ impl Moref {
     pub fn new(kind: &str, id: &str) -> Moref {
         Moref { kind: kind.into(), id: id.into() }
     }
+
+    /// The start of a call of `method` on this object.
+    pub fn request(&self, method: &str) -> Node {
+        Node::new(method).reference("_this", self)
+    }
+}
+
+pub struct Object {
+    pub moref: Moref,
+    /// One child for each property that is set.
+    pub props: Node,
 }
 
 #[derive(Clone, Default)]

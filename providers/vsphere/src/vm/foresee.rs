@@ -2,29 +2,26 @@
 
 use std::collections::{HashMap, HashSet};
 
-use anyhow::{Context as _, Result, bail, ensure};
-use kprov_contract::Action;
-use kprov_contract::Outlook;
-use kprov_kit::attrs::Attrs;
+use kprov_contract::prelude::*;
 use kprov_kit::codes::{BAD_IMAGE, FIXED_SETTING};
 use kprov_kit::lost_state;
-use kprov_lang::{Diagnostic, Value};
 
-use super::machine::{KIB_PER_GIB, MARK, Machine};
+use super::machine::{MARK, Machine, gib};
 use super::package::Package;
+use super::schema::{Cloning, Disk, Interface, Ovf, Vm};
 use super::source::Placement;
-use super::{KIND, ova};
-use crate::Session;
-use crate::client::{Client, Fault};
-use crate::inventory::{Entity, Inventory, MACHINE, POOL};
-use crate::xml::Moref;
+use super::{ova, plan};
+use crate::client::{Client, Fault, Vsphere};
+use crate::folder::Folder;
+use crate::inventory::{Inventory, MACHINE, POOL};
 
 /// A change's index, and its planned machine.
-type Step<'a> = (usize, &'a Value);
+type Step<'a> = (usize, Partial<'a, Vm>);
+type Places = HashMap<usize, Placement>;
 
-pub(crate) async fn foresee(session: &Session, outlook: &Outlook<'_>) {
-    let changes = outlook.changes_of_untyped(KIND).filter(|(_, change)| change.puts());
-    let steps: Vec<Step> = changes.filter_map(|(at, change)| Some((at, change.after.as_ref()?))).collect();
+pub async fn foresee(vsphere: &Vsphere, outlook: &Outlook<'_>) {
+    let changes = outlook.changes_of::<Vm>().filter(|(_, change)| change.puts());
+    let steps: Vec<Step> = changes.filter_map(|(at, change)| Some((at, change.after()?))).collect();
     let new: Vec<_> =
         steps.iter().copied().filter(|(at, _)| outlook.plan.changes[*at].action != Action::Update).collect();
     let packages = check_packages(outlook, &new).await;
@@ -32,7 +29,7 @@ pub(crate) async fn foresee(session: &Session, outlook: &Outlook<'_>) {
         return;
     }
     let ask = async {
-        let client = session.client()?;
+        let client = vsphere.client()?;
         let places = find_places(&*client.inventory().await?, outlook, &steps);
         check_names(client, outlook, &new, &places).await?;
         check_sources(client, outlook, &new, &places, &packages).await
@@ -43,61 +40,55 @@ pub(crate) async fn foresee(session: &Session, outlook: &Outlook<'_>) {
     }
 }
 
-fn source<'a>(machine: &'a Value, block: &str) -> Option<&'a Value> {
-    machine.attr(block).items().first().filter(|how| how.is_wholly_known())
-}
-
 /// The sound packages, by their paths as written.
 async fn check_packages<'a>(outlook: &Outlook<'_>, new: &[Step<'a>]) -> HashMap<&'a str, Package> {
     let (mut sound, mut seen) = (HashMap::new(), HashSet::new());
     for (at, planned) in new {
-        let Some(how) = planned.attr("ovf_deploy").items().first() else { continue };
-        let Some(written) = how.attr("local_ovf_path").as_str() else { continue };
-        let unusable = |why: String, help| {
-            BAD_IMAGE.finding(format!("cannot use the OVA {}: {why}", how.attr("local_ovf_path"))).help(help)
+        let Some(how) = planned.items(Vm::OVF_DEPLOY).pop() else { continue };
+        let Some(written) = how.text(Ovf::LOCAL_OVF_PATH) else { continue };
+        let refuse = |why: anyhow::Error, help: &str| {
+            let message = format!("cannot use the OVA {}: {why:#}", how.value(Ovf::LOCAL_OVF_PATH));
+            outlook.report(*at, BAD_IMAGE.finding(message).help(help));
         };
         if seen.insert(written) {
             let path = outlook.context(*at).dir().join(written);
             let read = move || Package::read(&path).and_then(|package| package.verify().map(|()| package));
             match async { tokio::task::spawn_blocking(read).await? }.await {
                 Ok(package) => drop(sound.insert(written, package)),
-                Err(error) => {
-                    outlook.report(*at, unusable(format!("{error:#}"), "check the path, or download it again"))
-                }
+                Err(error) => refuse(error, "check the path, or download it again"),
             }
         }
         let capacity = sound.get(written).and_then(Package::first_capacity);
-        if let Some(Err(error)) = capacity.map(|bytes| check_room(planned, 0, bytes / 1024)) {
-            outlook.report(*at, unusable(error.to_string(), "raise the disk's size"));
+        if let Some(Err(error)) = capacity.map(|bytes| check_room(*planned, 0, bytes / 1024)) {
+            refuse(error, "raise the disk's size");
         }
     }
     sound
 }
 
 /// A disk cannot be smaller than the one that it is a copy of.
-fn check_room(planned: &Value, unit: i64, kib: i64) -> Result<()> {
-    let disk = planned.attr("disk").items().iter().find(|disk| disk.attr("unit_number").as_i64() == Some(unit));
-    if let Some(size) = disk.and_then(|disk| disk.attr("size").as_i64()) {
-        let least = (kib + KIB_PER_GIB - 1) / KIB_PER_GIB;
+fn check_room(planned: Partial<Vm>, unit: i64, kib: i64) -> Result<()> {
+    let disk = planned.items(Vm::DISK).into_iter().find(|disk| disk.known(Disk::UNIT_NUMBER) == Some(unit));
+    if let Some(size) = disk.and_then(|disk| disk.known(Disk::SIZE)) {
+        let least = gib(kib);
         ensure!(least <= size, "its disk has {least} GiB, and the machine's would have {size}");
     }
     Ok(())
 }
 
 /// Where each machine will be, as far as that is known and exists already.
-fn find_places(inventory: &Inventory, outlook: &Outlook, steps: &[Step]) -> HashMap<usize, Placement> {
-    let makes_folders = outlook.changes_of_untyped("vsphere_folder").any(|(_, change)| change.puts());
+fn find_places(inventory: &Inventory, outlook: &Outlook, steps: &[Step]) -> Places {
+    let makes_folders = outlook.changes_of::<Folder>().any(|(_, change)| change.puts());
     let datacenter =
-        |machine: &Value| inventory.datacenter_of(inventory.get(POOL, machine.text("resource_pool_id")).ok()?).ok();
+        |vm: Partial<Vm>| inventory.datacenter_of(inventory.get(POOL, vm.text(Vm::RESOURCE_POOL_ID)?).ok()?).ok();
     let mut places = HashMap::new();
     for (at, planned) in steps {
-        let change = &outlook.plan.changes[*at];
+        let (change, name) = (&outlook.plan.changes[*at], planned.value(Vm::NAME));
         let refuse = |finding| outlook.report(*at, outlook.context(*at).at_input("placement", finding));
-        if let Some((old, new)) = change.before.as_ref().and_then(datacenter).zip(datacenter(planned))
+        if let Some((old, new)) = change.before.as_ref().map(Partial::of).and_then(datacenter).zip(datacenter(*planned))
             && old.moref.id != new.moref.id
         {
-            let message =
-                format!("{} cannot move from the datacenter {:?} to {:?}", planned.attr("name"), old.name, new.name);
+            let message = format!("{name} cannot move from the datacenter {:?} to {:?}", old.name, new.name);
             let remedy = "set it back, or migrate the machine in vCenter first";
             if change.action == Action::Update {
                 refuse(Diagnostic::error(message).help(remedy));
@@ -108,39 +99,34 @@ fn find_places(inventory: &Inventory, outlook: &Outlook, steps: &[Step]) -> Hash
                 outlook.context(*at).require_consent(FIXED_SETTING, &name, message, remedy).unwrap_or_else(refuse);
             }
         }
-        let networks = planned.attr("network_interface").items().iter().map(|card| card.attr("network_id"));
-        if networks.chain(["resource_pool_id", "folder"].map(|name| planned.attr(name))).any(Value::is_unknown) {
+        let networks = planned.items(Vm::NETWORK_INTERFACE).into_iter().map(|card| card.value(Interface::NETWORK_ID));
+        if networks.chain([Vm::RESOURCE_POOL_ID, Vm::FOLDER].map(|field| planned.value(field))).any(Value::is_unknown) {
             continue;
         }
-        match Placement::of(inventory, planned) {
+        match Placement::planned(inventory, *planned) {
             Ok(place) => drop(places.insert(*at, place)),
             Err(_) if makes_folders => {}
-            Err(error) => refuse(Diagnostic::error(format!("cannot place {}: {error:#}", planned.attr("name")))),
+            Err(error) => refuse(Diagnostic::error(format!("cannot place {name}: {error:#}"))),
         }
     }
     places
 }
 
 /// A machine that has a new one's name and folder, and that state doesn't have, stays in its way.
-async fn check_names(
-    client: &Client,
-    outlook: &Outlook<'_>,
-    new: &[Step<'_>],
-    places: &HashMap<usize, Placement>,
-) -> Result<()> {
+async fn check_names(client: &Client, outlook: &Outlook<'_>, new: &[Step<'_>], places: &Places) -> Result<()> {
     let unbegun = new.iter().filter(|(at, _)| !outlook.is_resumed(*at));
     let wanted: HashMap<_, _> = unbegun
-        .filter_map(|(at, planned)| Some(((&*places.get(at)?.folder.id, planned.attr("name").as_str()?), *at)))
+        .filter_map(|(at, planned)| Some(((&*places.get(at)?.folder.id, planned.text(Vm::NAME)?), *at)))
         .collect();
     let Some(any) = wanted.values().next() else { return Ok(()) };
-    let stored = outlook.context(*any).objects_untyped(KIND);
-    let stored: HashSet<_> = stored.iter().map(|object| object.attributes.text("moid")).collect();
-    for entity in client.list(MACHINE.1).await?.into_iter().map(Entity::from) {
+    let stored = outlook.context(*any).objects::<Vm>();
+    let stored: HashSet<_> = stored.iter().filter_map(|vm| vm.view().text(Vm::MOID)).collect();
+    for entity in client.list(MACHINE.1).await? {
         let Some(at) = wanted.get(&(&*entity.parent, &*entity.name)).copied() else { continue };
         if stored.contains(&*entity.moref.id) {
             continue;
         }
-        let Some(machine) = Machine::load(client, &Moref::new("VirtualMachine", &entity.moref.id)).await? else {
+        let Some(machine) = Machine::load(client, &entity.moref).await? else {
             continue;
         };
         let (maker, afresh) = match machine.setting(MARK) {
@@ -157,65 +143,56 @@ async fn check_sources(
     client: &Client,
     outlook: &Outlook<'_>,
     new: &[Step<'_>],
-    places: &HashMap<usize, Placement>,
+    places: &Places,
     packages: &HashMap<&str, Package>,
 ) -> Result<()> {
     let (mut templates, mut tried) = (HashMap::new(), HashSet::new());
     for (at, planned) in new {
-        if let Some(how) = source(planned, "clone") {
-            let uuid = how.text("template_uuid");
+        let refuse = |why| outlook.report(*at, BAD_IMAGE.finding(why).help("correct that, or name another image"));
+        if let Some(Block(Some(how))) = planned.known(Vm::CLONE) {
+            let uuid = &*how.template_uuid;
             if !templates.contains_key(uuid) {
-                templates.insert(uuid, Template::find(client, uuid).await?);
+                templates.insert(uuid.clone(), find_template(client, uuid).await?);
             }
-            if let Err(error) = check_clone(client, templates[uuid].as_ref(), planned, how) {
-                let finding = BAD_IMAGE.finding(format!("cannot clone the template: {error}"));
-                outlook.report(*at, finding.help("correct that, or name another image"));
+            if let Err(error) = check_clone(client, templates[uuid].as_ref(), *planned, &how) {
+                refuse(format!("cannot clone the template: {error}"));
             }
         }
+        let network = planned.items(Vm::NETWORK_INTERFACE).first().and_then(|card| card.text(Interface::NETWORK_ID));
         // The server's verdict on a descriptor is the same for every machine in one pool.
-        if let Some(how) = source(planned, "ovf_deploy")
-            && let Some((package, place)) = packages.get(how.text("local_ovf_path")).zip(places.get(at))
+        if let Some(Block(Some(how))) = planned.known(Vm::OVF_DEPLOY)
+            && let Some((package, place)) = packages.get(how.local_ovf_path.as_str()).zip(places.get(at))
             && place.datastore.is_some()
-            && planned.attr("name").as_str().is_some()
-            && tried.insert((how.to_json().to_string(), &place.pool.id))
-            && let Err(error) = ova::import_spec(client, place, planned, how, package).await
+            && let Some(name) = planned.text(Vm::NAME)
+            && tried.insert((planned.value(Vm::OVF_DEPLOY).to_json().to_string(), &place.pool.id))
+            && let Err(error) = ova::import_spec(client, place, name, network, &how, package).await
         {
             if !error.is::<ova::Unusable>() && !error.is::<Fault>() {
                 return Err(error);
             }
-            let finding = BAD_IMAGE.finding(format!("cannot use the OVA {}: {error:#}", how.attr("local_ovf_path")));
-            outlook.report(*at, finding.help("correct that, or name another image"));
+            refuse(format!("cannot use the OVA {}: {error:#}", how.local_ovf_path.shown()));
         }
     }
     Ok(())
 }
 
-struct Template {
-    machine: Machine,
-    has_snapshot: bool,
+/// The template, and whether it has a snapshot.
+async fn find_template(client: &Client, uuid: &str) -> Result<Option<(Machine, bool)>> {
+    let Some(machine) = Machine::by_uuid(client, uuid).await? else { return Ok(None) };
+    let snapshot = client.link(&machine.moref, "snapshot/currentSnapshot").await?;
+    Ok(Some((machine, snapshot.is_some())))
 }
 
-impl Template {
-    async fn find(client: &Client, uuid: &str) -> Result<Option<Template>> {
-        let Some(machine) = Machine::by_uuid(client, uuid).await? else { return Ok(None) };
-        let snapshots = client.properties(&machine.moref, &["snapshot"]).await?;
-        let has_snapshot = snapshots.is_some_and(|found| found.props.has("snapshot/currentSnapshot"));
-        Ok(Some(Template { machine, has_snapshot }))
-    }
-}
-
-fn check_clone(client: &Client, template: Option<&Template>, planned: &Value, how: &Value) -> Result<()> {
+fn check_clone(client: &Client, template: Option<&(Machine, bool)>, planned: Partial<Vm>, how: &Cloning) -> Result<()> {
     ensure!(client.is_vcenter(), "a standalone ESXi host cannot clone, so it needs the OVA");
-    let Template { machine, has_snapshot } =
-        template.with_context(|| format!("vSphere has none with the UUID {}", how.attr("template_uuid")))?;
-    let state = machine.props.str("runtime/connectionState");
-    ensure!(state == "connected", "it is {state}");
-    ensure!(*has_snapshot || !how.flag("linked_clone"), "a linked clone needs a template with a snapshot");
-    if machine.power() != "off" && !how.flag("linked_clone") && !super::plan::settings(planned, true).is_empty() {
+    let (machine, has_snapshot) =
+        template.with_context(|| format!("vSphere has none with the UUID {}", how.template_uuid.shown()))?;
+    ensure!(machine.connection() == "connected", "it is {}", machine.connection());
+    ensure!(*has_snapshot || !how.linked_clone, "a linked clone needs a template with a snapshot");
+    if machine.power() != "off" && !how.linked_clone && !plan::settings(planned, true).is_empty() {
         bail!("it has been booted, so a copy would ignore its Ignition config");
     }
-    let hardware = machine.hardware(&Value::null());
-    if let Some((wanted, actual)) = planned.attr("scsi_type").as_str().zip(hardware.attr("scsi_type").as_str()) {
+    if let Some((wanted, actual)) = planned.text(Vm::SCSI_TYPE).zip(machine.scsi_type()) {
         ensure!(wanted == actual, "it has a {actual} controller, and `scsi_type` is {wanted}");
     }
     machine.disks().into_iter().try_for_each(|(unit, disk)| check_room(planned, unit, disk.int("capacityInKB")))

@@ -1,15 +1,14 @@
 //! A machine as vSphere reports it, and the attributes that this amounts to.
 
-use anyhow::{Context as _, Result, ensure};
-use kprov_kit::attrs::Attrs;
-use kprov_lang::Value;
+use std::net::IpAddr;
 
-use super::{guest, plan};
+use ipnet::IpNet;
+use kprov_contract::prelude::*;
+
+use super::schema::{Disk, Interface, Vm, is_first_boot, mac};
 use crate::client::Client;
-use crate::folder;
-use crate::inventory::{DATASTORE, Entity, FOLDER, Inventory, unescape};
-use crate::properties::Object;
-use crate::xml::{Moref, Node};
+use crate::inventory::{DATASTORE, Entity, FOLDER, Inventory, MACHINE, respell, unescape};
+use crate::xml::{Moref, Node, Object};
 
 pub const PROPERTIES: &[&str] = &["name", "parent", "resourcePool", "datastore", "config", "runtime", "guest"];
 
@@ -36,20 +35,6 @@ pub const CONTROLLERS: [(&str, &str); 4] = [
     ("buslogic", "VirtualBusLogicController"),
 ];
 
-/// Arguments, and where `config` has them.
-const NUMBERS: [(&str, &str); 3] = [
-    ("num_cpus", "hardware/numCPU"),
-    ("num_cores_per_socket", "hardware/numCoresPerSocket"),
-    ("memory", "hardware/memoryMB"),
-];
-const SWITCHES: [(&str, &str); 4] = [
-    ("cpu_hot_add_enabled", "cpuHotAddEnabled"),
-    ("memory_hot_add_enabled", "memoryHotAddEnabled"),
-    ("nested_hv_enabled", "nestedHVEnabled"),
-    ("enable_disk_uuid", "flags/diskUuidEnabled"),
-];
-const TEXTS: [(&str, &str); 3] = [("guest_id", "guestId"), ("firmware", "firmware"), ("annotation", "annotation")];
-
 pub struct Machine {
     pub moref: Moref,
     pub props: Node,
@@ -59,6 +44,15 @@ impl From<Object> for Machine {
     fn from(Object { moref, props }: Object) -> Machine {
         Machine { moref, props }
     }
+}
+
+pub fn range(text: &str) -> Option<IpNet> {
+    text.parse().ok().or_else(|| text.parse::<IpAddr>().ok().map(IpNet::from))
+}
+
+/// Rounded up.
+pub fn gib(kib: i64) -> i64 {
+    (kib + KIB_PER_GIB - 1) / KIB_PER_GIB
 }
 
 fn name_of(table: &[(&'static str, &str)], device: &Node) -> Option<&'static str> {
@@ -83,17 +77,31 @@ impl Machine {
     }
 
     pub async fn by_uuid(client: &Client, uuid: &str) -> Result<Option<Machine>> {
-        Machine::search(
-            client,
-            Client::request("FindByUuid", &client.service("searchIndex")).field("uuid", uuid).field("vmSearch", true),
-        )
-        .await
+        let search = client.service("searchIndex").request("FindByUuid");
+        Machine::search(client, search.field("uuid", uuid).field("vmSearch", true)).await
     }
 
-    /// Whether this can be the object's machine. One whose host is lost may show no configuration.
-    pub fn is(&self, object: &Value) -> bool {
-        let id = object.text("id");
+    pub async fn with_uuid(client: &Client, uuid: &str) -> Result<Machine> {
+        Machine::by_uuid(client, uuid).await?.with_context(|| format!("no machine has the UUID {uuid:?}"))
+    }
+
+    pub async fn by_name(client: &Client, datacenter: Option<&str>, name: &str) -> Result<Machine> {
+        let machines = client.list(MACHINE.1).await?;
+        let found = client.inventory().await?.choose(MACHINE, machines.iter(), datacenter, Some(name))?;
+        Machine::load(client, &found.moref).await?.with_context(|| format!("{name:?} has just been deleted"))
+    }
+
+    /// Whether this can be the machine with that `id`. One whose host is lost may show no configuration.
+    pub fn is(&self, id: &str) -> bool {
         !self.props.has("config") || self.uuid() == id || self.setting(MARK).is_some_and(|mark| mark.starts_with(id))
+    }
+
+    pub fn is_uploading(&self) -> bool {
+        self.setting(MARK).is_some_and(|mark| mark.ends_with(UPLOADING))
+    }
+
+    pub fn connection(&self) -> &str {
+        self.props.str("runtime/connectionState")
     }
 
     pub fn uuid(&self) -> &str {
@@ -123,19 +131,23 @@ impl Machine {
         self.devices().find(|device| name_of(&CONTROLLERS, device).is_some() && device.int("busNumber") == 0)
     }
 
+    pub fn scsi_type(&self) -> Option<&'static str> {
+        name_of(&CONTROLLERS, self.controller()?)
+    }
+
     /// The disks on that bus by `unit_number`, which skips the controller's own place, 7.
-    pub fn disks(&self) -> std::collections::BTreeMap<i64, &Node> {
+    pub fn disks(&self) -> BTreeMap<i64, &Node> {
         let bus = self.controller().map(|controller| controller.int("key"));
         let disks =
             self.devices().filter(|device| device.class == "VirtualDisk" && Some(device.int("controllerKey")) == bus);
         disks.map(|disk| (disk.int("unitNumber") - i64::from(disk.int("unitNumber") > 7), disk)).collect()
     }
 
-    /// Persistent volumes, and disks from outside its directory that `object` doesn't list.
-    pub fn borrowed_disks(&self, object: &Value) -> Vec<&Node> {
+    /// Persistent volumes, and disks from outside its directory that `vm` doesn't list.
+    pub fn borrowed_disks(&self, vm: &Vm) -> Vec<&Node> {
         let home = self.props.str("config/files/vmPathName").rsplit_once('/').map_or("", |(directory, _)| directory);
-        let (disks, listed) = (self.disks(), object.attr("disk").items().iter());
-        let own: Vec<_> = listed.filter_map(|disk| Some(disks.get(&disk.int("unit_number"))?.int("key"))).collect();
+        let (disks, listed) = (self.disks(), vm.disks().iter());
+        let own: Vec<_> = listed.filter_map(|disk| Some(disks.get(&disk.unit_number)?.int("key"))).collect();
         let is_borrowed = |disk: &&Node| {
             let elsewhere =
                 !disk.str("backing/fileName").starts_with(&format!("{home}/")) && !own.contains(&disk.int("key"));
@@ -150,85 +162,77 @@ impl Machine {
         cards
     }
 
-    /// The attributes that a template has too. The disks are those that `object` has, or all if it has none yet.
-    pub fn hardware(&self, object: &Value) -> Value {
-        let config = self.props.get("config");
-        let numbers = NUMBERS.map(|(name, path)| (name, config.int(path).max(1).into()));
-        let texts = TEXTS.map(|(name, path)| (name, config.str(path).into()));
-        let known = object.attr("network_interface").items();
-        let cards = self.cards().into_iter().enumerate().map(|(at, card)| interface(card, known.get(at)));
-        let known = object.attr("disk");
-        let disks = self.disks().into_iter().filter_map(|(unit, device)| {
-            let size = ((device.int("capacityInKB") + KIB_PER_GIB - 1) / KIB_PER_GIB).into();
-            if !known.is_null() && !known.is_unknown() {
-                return Some(known.items().iter().find(|disk| disk.int("unit_number") == unit)?.with("size", size));
-            }
-            // Persistent volumes come and go, and aren't the machine's own.
-            (!device.has("vDiskId")).then(|| {
-                Value::object([
-                    ("label", format!("disk{unit}").into()),
-                    ("size", size),
-                    ("unit_number", unit.into()),
-                    ("thin_provisioned", device.flag("backing/thinProvisioned").into()),
-                    ("eagerly_scrub", device.flag("backing/eagerlyScrub").into()),
-                ])
-            })
-        });
-        let mut disks: Vec<Value> = disks.collect();
-        disks.sort_by_key(|disk| {
-            known.items().iter().position(|other| other.attr("unit_number") == disk.attr("unit_number"))
-        });
-        object.with_all(numbers.into_iter().chain(texts).chain([
-            ("scsi_type", self.controller().and_then(|controller| name_of(&CONTROLLERS, controller)).into()),
-            ("network_interface", Value::tuple(cards)),
-            ("disk", Value::tuple(disks)),
-        ]))
+    /// The addresses of its own interfaces, IPv4 first. Bridges and pods inside it don't count.
+    pub fn addresses(&self, vm: &Vm) -> Vec<String> {
+        let guest = self.props.get("guest");
+        let cards = guest.each("net").filter(|card| card.int("deviceConfigId") >= 0);
+        let mut reported: Vec<_> = cards.flat_map(|card| card.each("ipAddress")).collect();
+        if reported.is_empty() {
+            reported.extend(guest.each("ipAddress"));
+        }
+        let unusable = ["0.0.0.0/8", "127.0.0.0/8", "169.254.0.0/16", "fe80::/10", "::/127"];
+        let ignored: Vec<_> = vm.ignored_guest_ips.iter().map(|it| &**it).chain(unusable).filter_map(range).collect();
+        let mut addresses: Vec<IpAddr> = reported.iter().filter_map(|address| address.text.parse().ok()).collect();
+        addresses.retain(|address| self.power() == "on" && !ignored.iter().any(|range| range.contains(address)));
+        addresses.sort_by_key(IpAddr::is_ipv6);
+        addresses.iter().map(IpAddr::to_string).collect()
     }
 
-    /// `object` as the machine is now, in the object's own spelling wherever that means the same.
-    pub fn observe(&self, inventory: &Inventory, object: &Value) -> Result<Value> {
-        let (props, state) = (&self.props, self.props.str("runtime/connectionState"));
-        ensure!(props.has("config") && state == "connected", "vSphere cannot read the machine, which is {state}");
+    /// Fills in the attributes that a template has too. The disks are those that `vm` has, or all if it has none yet.
+    pub fn hardware(&self, mut vm: Vm) -> Vm {
+        let (config, devices) = (self.props.get("config"), self.disks());
+        vm.moid.set(&self.moref.id);
+        vm.num_cpus = config.int("hardware/numCPU").max(1);
+        vm.num_cores_per_socket = config.int("hardware/numCoresPerSocket").max(1);
+        vm.memory = config.int("hardware/memoryMB").max(1);
+        vm.guest_id.set(config.str("guestId"));
+        vm.firmware.set(config.str("firmware"));
+        vm.annotation.set(config.str("annotation"));
+        vm.scsi_type.put(self.scsi_type());
+        let cards = self.cards().into_iter().enumerate().map(|(at, card)| interface(card, vm.cards().get(at)));
+        vm.network_interface = Computed::Known(cards.collect());
 
-        let switches = SWITCHES.map(|(name, path)| (name, props.get("config").flag(path).into()));
-        let settings = object.attr("extra_config").map_children(|key, wanted| match (key, wanted.as_str()) {
-            (kprov_lang::Step::Key(key), Some(text)) if !plan::is_first_boot(&key) => {
-                match self.setting(&key).unwrap_or_default() {
-                    actual if actual == text => wanted.clone(),
-                    actual @ ("TRUE" | "FALSE") if actual.eq_ignore_ascii_case(text) => wanted.clone(),
-                    actual => Value::from(actual).marked(wanted.marks()),
-                }
-            }
-            _ => wanted.clone(),
+        let resized = |it: Disk| Some(Disk { size: gib(devices.get(&it.unit_number)?.int("capacityInKB")), ..it });
+        vm.disk = Computed::Known(match vm.disk {
+            Computed::Known(listed) => listed.into_iter().filter_map(resized).collect(),
+            // Persistent volumes come and go, and aren't the machine's own.
+            _ => devices.iter().filter(|(_, it)| !it.has("vDiskId")).map(|(unit, it)| disk(*unit, it)).collect(),
         });
-        let folder = match inventory.get(FOLDER, props.str("parent")) {
-            Ok(parent) => {
-                folder::spell(inventory.folder_names(parent).get(1..).unwrap_or_default(), object.attr("folder"))
-            }
-            Err(_) => object.attr("folder").clone(),
-        };
-        let host = object.attr("host_system_id").as_str().map(|_| props.str("runtime/host"));
-        let mut seen = self.hardware(object).with_all(switches.into_iter().chain([
-            ("moid", self.moref.id.as_str().into()),
-            ("name", unescape(props.str("name")).into()),
-            ("folder", folder),
-            ("resource_pool_id", props.str("resourcePool").into()),
-            ("host_system_id", host.into()),
-            ("datastore_id", self.datastore(inventory).map(|datastore| datastore.moref.id.as_str()).into()),
-            ("extra_config", settings),
-            ("power_state", self.power().into()),
-            ("upload_unfinished", self.setting(MARK).is_some_and(|mark| mark.ends_with(UPLOADING)).into()),
-        ]));
 
         // Floating addresses come and go, so only the loss of the main one is a change.
-        let (addresses, known) = (guest::addresses(self, object), object.attr("default_ip_address"));
-        if known.as_str().is_none_or(|known| !addresses.is_empty() && !addresses.iter().any(|address| address == known))
-        {
-            seen = seen
-                .with("default_ip_address", addresses.first().cloned())
-                .with("guest_ip_addresses", Value::strings(addresses));
+        let addresses = self.addresses(&vm);
+        if vm.default_ip_address.known().is_none_or(|known| !addresses.is_empty() && !addresses.contains(known)) {
+            vm.default_ip_address.put(addresses.first());
+            vm.guest_ip_addresses.set(addresses);
         }
-        Ok(seen)
+        vm
+    }
+
+    /// `vm` as the machine is now, in its own spelling wherever that means the same.
+    pub fn observe(&self, inventory: &Inventory, mut vm: Vm) -> Result<Vm> {
+        let (props, state) = (&self.props, self.connection());
+        ensure!(props.has("config") && state == "connected", "vSphere cannot read the machine, which is {state}");
+
+        for (key, wanted) in vm.extra_config.iter_mut().filter(|(key, _)| !is_first_boot(key)) {
+            match self.setting(key).unwrap_or_default() {
+                actual @ ("TRUE" | "FALSE") if actual.eq_ignore_ascii_case(wanted) => {}
+                actual => *wanted = actual.into(),
+            }
+        }
+        if let Ok(parent) = inventory.get(FOLDER, props.str("parent")) {
+            respell(&mut vm.folder, inventory.folder_names(parent).get(1..).unwrap_or_default());
+        }
+        vm.name.value = unescape(props.str("name"));
+        vm.resource_pool_id = props.str("resourcePool").into();
+        vm.host_system_id = vm.host_system_id.map(|_| props.str("runtime/host").into());
+        vm.datastore_id.put(self.datastore(inventory).map(|datastore| &datastore.moref.id));
+        vm.cpu_hot_add_enabled = props.flag("config/cpuHotAddEnabled");
+        vm.memory_hot_add_enabled = props.flag("config/memoryHotAddEnabled");
+        vm.nested_hv_enabled = props.flag("config/nestedHVEnabled");
+        vm.enable_disk_uuid = props.flag("config/flags/diskUuidEnabled");
+        vm.power_state = self.power().into();
+        vm.upload_unfinished.set(self.is_uploading());
+        Ok(self.hardware(vm))
     }
 
     /// The datastore that holds its configuration.
@@ -239,15 +243,25 @@ impl Machine {
     }
 }
 
-pub fn interface(card: &Node, known: Option<&Value>) -> Value {
+fn disk(unit_number: i64, device: &Node) -> Disk {
+    Disk {
+        label: Marked { value: format!("disk{unit_number}"), sensitive: false },
+        size: gib(device.int("capacityInKB")),
+        unit_number,
+        thin_provisioned: device.flag("backing/thinProvisioned"),
+        eagerly_scrub: device.flag("backing/eagerlyScrub"),
+    }
+}
+
+pub fn interface(card: &Node, known: Option<&Interface>) -> Interface {
     let network =
         if card.has("backing/port") { card.str("backing/port/portgroupKey") } else { card.str("backing/network") };
     let actual = card.str("macAddress");
-    let spelt = known.map(|known| known.text("mac_address")).filter(|spelt| plan::mac(spelt) == plan::mac(actual));
-    Value::object([
-        ("network_id", network.into()),
-        ("adapter_type", name_of(&ADAPTERS, card).into()),
-        ("use_static_mac", card.str("addressType").eq_ignore_ascii_case("manual").into()),
-        ("mac_address", spelt.unwrap_or(actual).into()),
-    ])
+    let spelt = known.and_then(|known| known.mac_address.known()).filter(|spelt| mac(spelt) == mac(actual));
+    Interface {
+        network_id: network.into(),
+        adapter_type: name_of(&ADAPTERS, card).unwrap_or(&card.class).into(),
+        use_static_mac: card.str("addressType").eq_ignore_ascii_case("manual"),
+        mac_address: spelt.map_or(actual, String::as_str).into(),
+    }
 }

@@ -6,263 +6,245 @@ mod machine;
 mod ova;
 mod package;
 mod plan;
-mod schema;
+pub mod schema;
 mod source;
 mod spec;
 mod template;
 
-use anyhow::{Context as _, Result, anyhow, ensure};
-use async_trait::async_trait;
-use kprov_contract::dynamic::{Draft, Resource};
-use kprov_contract::{Context, Disruption, Harm, Observed, Poll, Schema};
-use kprov_kit::attrs::Attrs;
-use kprov_lang::{Diagnostic, Value};
+use kprov_contract::Argument;
+use kprov_contract::prelude::*;
 use uuid::Uuid;
 
-use super::Session;
-use super::client::{Client, Fault};
-use super::properties::TASK_TIMEOUT;
-use super::xml::{Moref, Node};
-pub(super) use foresee::foresee;
-use machine::{MARK, Machine, PROPERTIES, UPLOADING};
+use crate::client::{Client, Fault, Vsphere};
+use crate::xml::{Moref, Node};
+pub use foresee::foresee;
+use machine::{Machine, PROPERTIES};
+use schema::{Interface, Vm};
 use source::Placement;
 pub use template::Template;
 
-pub const KIND: &str = "vsphere_virtual_machine";
+impl Resource<Vm> for Vsphere {
+    const ATTESTS: bool = true;
 
-pub struct VirtualMachine(pub(super) Session);
-
-#[async_trait]
-impl Resource for VirtualMachine {
-    fn schema(&self) -> Schema {
-        schema::schema()
-    }
-
-    fn plan(&self, draft: &mut Draft) -> Result<(), Diagnostic> {
+    fn plan(&self, draft: &mut Draft<Vm>) -> Result<(), Diagnostic> {
         plan::plan(draft)
     }
 
-    fn deletion_disrupts(&self, prior: &Value) -> Vec<Disruption> {
-        vec![Disruption::new(Harm::MachineDown, format!("destroys the machine {} and its disks", prior.attr("name")))]
+    fn claims(&self, vm: Partial<Vm>) -> Vec<Claim> {
+        let fixed = vm.items(Vm::NETWORK_INTERFACE).into_iter().filter(|card| card.is(Interface::USE_STATIC_MAC));
+        let macs =
+            fixed.map(|card| Argument { name: Vm::NETWORK_INTERFACE.name, ..card.argument(Interface::MAC_ADDRESS) });
+        macs.map(Claim::Mac).chain([Claim::BootData(vm.argument(Vm::EXTRA_CONFIG))]).collect()
     }
 
-    fn attests(&self) -> bool {
-        true
+    fn deletion_disrupts(&self, vm: Partial<Vm>) -> Vec<Disruption> {
+        vec![Disruption::new(Harm::MachineDown, format!("destroys the machine {} and its disks", vm.value(Vm::NAME)))]
     }
 
-    async fn attest(&self, _ctx: &Context, machine: &Value) -> Result<Poll<String>> {
-        Ok(guest::host_keys(&find(self.0.client()?, machine).await?.context("the machine has been deleted")?))
+    async fn attest(&self, _: &Context, vm: Vm) -> Result<Poll<String>> {
+        Ok(guest::host_keys(&find(self.client()?, &vm).await?.context("the machine has been deleted")?))
     }
 
-    async fn read(&self, _ctx: &Context, prior: &Value) -> Result<Observed> {
-        read_all(&self.0, &[prior]).await.remove(0)
+    async fn read(&self, _: &Context, prior: Vm) -> Result<Observed<Vm>> {
+        read_all(self, &[Partial::of(&prior.to_value())]).await.remove(0)
     }
 
-    async fn create(&self, ctx: &Context, planned: &Value) -> Result<Value> {
-        let (client, planned) = (self.0.client()?, with_ova_digest(ctx, &identified(ctx, planned)?).await?);
-        let place = Placement::of(&*client.inventory().await?, &planned)?.with_a_host(client, &planned).await?;
-        let machine = match make(client, ctx, &place, &planned).await {
+    async fn create(&self, ctx: &Context, planned: Vm) -> Result<Vm> {
+        let (client, vm) = (self.client()?, with_ova_digest(ctx, identified(ctx, planned)?).await?);
+        let place = Placement::of(&*client.inventory().await?, &vm)?.with_a_host(client, vm.id.get()?).await?;
+        let machine = match make(client, ctx, &place, &vm).await {
             // A task that an earlier run started may have got there first.
-            Err(error) if Fault::is(&error, "DuplicateName") => make(client, ctx, &place, &planned).await,
+            Err(error) if Fault::is(&error, "DuplicateName") => make(client, ctx, &place, &vm).await,
             outcome => outcome,
         }?;
-        converge(client, ctx, machine, &Value::null(), &planned).await
+        converge(client, ctx, machine, None, vm).await
     }
 
-    async fn update(&self, ctx: &Context, prior: &Value, planned: &Value) -> Result<Value> {
-        let client = self.0.client()?;
-        let machine = find(client, prior).await?.context("the machine has been deleted since the plan; apply again")?;
-        converge(client, ctx, machine, prior, &with_ova_digest(ctx, planned).await?).await
+    async fn update(&self, ctx: &Context, prior: Vm, planned: Vm) -> Result<Vm> {
+        let client = self.client()?;
+        let machine =
+            find(client, &prior).await?.context("the machine has been deleted since the plan; apply again")?;
+        converge(client, ctx, machine, Some(&prior), with_ova_digest(ctx, planned).await?).await
     }
 
-    async fn delete(&self, ctx: &Context, prior: &Value) -> Result<()> {
-        let client = self.0.client()?;
-        match find(client, prior).await? {
-            Some(machine) => destroy(client, ctx, &machine, prior).await,
-            None => Ok(()),
-        }
+    async fn delete(&self, ctx: &Context, prior: Vm) -> Result<()> {
+        let Some(machine) = find(self.client()?, &prior).await? else { return Ok(()) };
+        destroy(self.client()?, ctx, &machine, &prior).await
     }
 
-    async fn recover(&self, ctx: &Context, planned: &Value) -> Result<Option<Value>> {
-        let (client, planned) = (self.0.client()?, identified(ctx, planned)?);
-        if let Some(how) = planned.attr("clone").items().first() {
+    async fn recover(&self, ctx: &Context, planned: Vm) -> Result<Option<Vm>> {
+        let (client, vm) = (self.client()?, identified(ctx, planned)?);
+        if let Some(how) = &*vm.clone {
             source::settle(client, ctx, how).await?;
         }
-        let inventory = client.inventory().await?;
-        let found = match (Machine::by_uuid(client, planned.text("id")).await?, Placement::of(&inventory, &planned)) {
-            (None, Ok(place)) => place.occupant(client, ctx, &planned).await?,
+        let (inventory, id) = (client.inventory().await?, vm.id.get()?);
+        let found = match (Machine::by_uuid(client, id).await?, Placement::of(&inventory, &vm)) {
+            (None, Ok(place)) => place.occupant(client, ctx, &vm).await?,
             (found, _) => found,
         };
-        let Some(machine) = found.filter(|machine| !machine.uuid().is_empty() && machine.is(&planned)) else {
-            return Ok(None);
-        };
+        let Some(machine) = found.filter(|it| !it.uuid().is_empty() && it.is(id)) else { return Ok(None) };
+        let seen = machine.observe(&inventory, vm.clone())?;
         // A controller that is yet to be added is no reason to replace it.
-        let seen = machine.observe(&inventory, &planned)?;
-        Ok(Some(if machine.controller().is_none() {
-            seen.with("scsi_type", planned.attr("scsi_type").clone())
-        } else {
-            seen
-        }))
+        Ok(Some(if machine.controller().is_none() { Vm { scsi_type: vm.scsi_type, ..seen } } else { seen }))
     }
 
-    async fn import(&self, _ctx: &Context, id: &str) -> Result<Value> {
-        let client = self.0.client()?;
+    async fn import(&self, _: &Context, id: &str) -> Result<Vm> {
+        let client = self.client()?;
         let machine = match Uuid::parse_str(id) {
-            Ok(_) => Machine::by_uuid(client, id).await?.with_context(|| format!("no machine has the UUID {id:?}"))?,
-            Err(_) => template::by_name(client, None, id).await?,
+            Ok(_) => Machine::with_uuid(client, id).await?,
+            Err(_) => Machine::by_name(client, None, id).await?,
         };
         ensure!(!machine.props.flag("config/template"), "{id:?} is a template; find it with the data source instead");
-        let defaults = schema::schema().attributes.into_iter().filter_map(|attr| Some((attr.name, attr.default?)));
-        let object = Value::object(defaults).with_all([
-            ("id", machine.uuid().into()),
-            ("uuid", machine.uuid().into()),
-            ("imported", true.into()),
-            // Only the disks that the configuration goes on to list become kprov's to delete.
-            ("disk", Value::tuple([])),
-            ("clone", Value::tuple([])),
-            ("ovf_deploy", Value::tuple([])),
-        ]);
-        machine.observe(&*client.inventory().await?, &object)
+        // Only the disks that the configuration goes on to list become kprov's to delete.
+        let (disk, uuid) = (Computed::Known(Vec::new()), machine.uuid());
+        let vm = Vm { id: uuid.into(), uuid: uuid.into(), imported: true.into(), disk, ..Vm::blank()? };
+        machine.observe(&*client.inventory().await?, vm)
     }
 }
 
 /// The planned object with its UUID, which comes from the key so that every retry has the same one.
-fn identified(ctx: &Context, planned: &Value) -> Result<Value> {
-    let id = Value::from(Uuid::parse_str(ctx.key())?.to_string());
-    Ok(planned.with_all([("id", id.clone()), ("uuid", id)]))
+fn identified(ctx: &Context, planned: Vm) -> Result<Vm> {
+    let id = Uuid::parse_str(ctx.key())?.to_string();
+    Ok(Vm { uuid: id.clone().into(), id: id.into(), ..planned })
 }
 
 /// The planned object with the digest of its OVA as that is now, since an earlier step may have written it.
-async fn with_ova_digest(ctx: &Context, planned: &Value) -> Result<Value> {
-    if !planned.attr("ova_digest").is_unknown() {
-        return Ok(planned.clone());
+async fn with_ova_digest(ctx: &Context, mut vm: Vm) -> Result<Vm> {
+    if vm.ova_digest.is_unknown() {
+        let path = vm.ovf_deploy.as_ref().map(|how| ctx.dir().join(&*how.local_ovf_path));
+        vm.ova_digest.put(tokio::task::spawn_blocking(move || package::content_digest(&path?)).await?);
     }
-    let (dir, machine) = (ctx.dir().to_owned(), planned.clone());
-    Ok(planned.with("ova_digest", tokio::task::spawn_blocking(move || plan::ova_digest(&dir, &machine)).await?))
+    Ok(vm)
 }
 
-pub(super) async fn read_all(session: &Session, priors: &[&Value]) -> Vec<Result<Observed>> {
+pub async fn read_all(vsphere: &Vsphere, priors: &[Partial<'_, Vm>]) -> Vec<Result<Observed<Vm>>> {
     let read = async {
-        let client = session.client()?;
+        let client = vsphere.client()?;
         client.forget_inventory().await;
         let inventory = client.inventory().await?;
-        let ids: Vec<_> = priors.iter().map(|prior| prior.text("moid")).collect();
-        let mut listed = client.properties_of("VirtualMachine", &ids, PROPERTIES).await?;
-        let mut seen = Vec::new();
+        let ids: Vec<_> = priors.iter().filter_map(|prior| prior.text(Vm::MOID)).collect();
+        let (mut listed, mut seen) = (client.properties_of("VirtualMachine", &ids, PROPERTIES).await?, Vec::new());
         for prior in priors {
-            seen.push(match confirm(client, listed.remove(prior.text("moid")).map(Machine::from), prior).await? {
-                Some(machine) => machine.observe(&inventory, prior).map(Observed::Present),
-                None => Ok(Observed::Gone),
-            });
+            let candidate = prior.text(Vm::MOID).and_then(|moid| listed.remove(moid)).map(Machine::from);
+            let found =
+                confirm(client, candidate, prior.text(Vm::ID).context("a machine in state has no `id`")?).await?;
+            let observe = |machine: Machine| machine.observe(&inventory, prior.decode()?).map(Observed::Present);
+            seen.push(found.map_or(Ok(Observed::Gone), observe));
         }
         anyhow::Ok(seen)
     };
     read.await.unwrap_or_else(|error| priors.iter().map(|_| Err(anyhow!("{error:#}"))).collect())
 }
 
-async fn find(client: &Client, object: &Value) -> Result<Option<Machine>> {
-    confirm(client, Machine::load(client, &Moref::new("VirtualMachine", object.text("moid"))).await?, object).await
+async fn find(client: &Client, vm: &Vm) -> Result<Option<Machine>> {
+    let Some(moid) = vm.moid.known() else { return Machine::by_uuid(client, vm.id.get()?).await };
+    confirm(client, Machine::load(client, &Moref::new("VirtualMachine", moid)).await?, vm.id.get()?).await
 }
 
 /// A machine that is registered anew gets another managed object ID, and hosts reuse those IDs.
-async fn confirm(client: &Client, candidate: Option<Machine>, object: &Value) -> Result<Option<Machine>> {
-    match candidate.filter(|machine| machine.is(object)) {
+async fn confirm(client: &Client, candidate: Option<Machine>, id: &str) -> Result<Option<Machine>> {
+    match candidate.filter(|machine| machine.is(id)) {
         Some(machine) => Ok(Some(machine)),
-        None => Machine::by_uuid(client, object.text("id")).await,
+        None => Machine::by_uuid(client, id).await,
     }
 }
 
-async fn make(client: &Client, ctx: &Context, place: &Placement, planned: &Value) -> Result<Machine> {
-    if let Some(machine) = place.occupant(client, ctx, planned).await? {
-        let name = planned.attr("name");
-        let ours = !machine.uuid().is_empty() && machine.is(planned);
+async fn make(client: &Client, ctx: &Context, place: &Placement, vm: &Vm) -> Result<Machine> {
+    if let Some(machine) = place.occupant(client, ctx, vm).await? {
+        let (name, ours) = (vm.name.shown(), !machine.uuid().is_empty() && machine.is(vm.id.get()?));
         ensure!(ours, "there is already a machine called {name} in that folder; choose another name, or import it");
-        if !machine.setting(MARK).is_some_and(|mark| mark.ends_with(UPLOADING)) {
+        if !machine.is_uploading() {
             return Ok(machine);
         }
-        destroy(client, ctx, &machine, planned).await?;
+        destroy(client, ctx, &machine, vm).await?;
     }
-    let made = match ["clone", "ovf_deploy"].map(|name| planned.attr(name).items().first()) {
-        [Some(how), _] => source::clone(client, ctx, place, planned, how).await?,
-        [_, Some(how)] => ova::deploy(client, ctx, place, planned, how).await?,
-        _ => source::empty(client, ctx, place, planned).await?,
+    let made = match (&*vm.clone, &*vm.ovf_deploy) {
+        (Some(how), _) => source::clone(client, ctx, place, vm, how).await?,
+        (_, Some(how)) => ova::deploy(client, ctx, place, vm, how).await?,
+        _ => source::empty(client, ctx, place, vm).await?,
     };
     Machine::load(client, &made).await?.context("the new machine has vanished")
 }
 
-/// Brings the machine to `planned` from wherever it is. `prior` is null for a new one.
-async fn converge(
-    client: &Client,
-    ctx: &Context,
-    mut machine: Machine,
-    prior: &Value,
-    planned: &Value,
-) -> Result<Value> {
+fn cold_changes(old: &Vm, new: &Vm) -> Vec<&'static str> {
+    plan::cold_changes(Partial::of(&old.to_value()), Partial::of(&new.to_value()))
+}
+
+/// What was planned, unless that was left to vSphere to decide.
+fn decided<T: Clone>(planned: &Computed<T>, seen: &Computed<T>) -> Computed<T> {
+    if planned.is_unknown() { seen.clone() } else { planned.clone() }
+}
+
+/// Brings the machine to `planned` from wherever it is. A new one has no `prior`.
+async fn converge(client: &Client, ctx: &Context, mut machine: Machine, prior: Option<&Vm>, planned: Vm) -> Result<Vm> {
     let inventory = client.inventory().await?;
-    let place = Placement::of(&inventory, planned)?;
-    let seen = machine.observe(&inventory, planned)?;
-    let (was_running, wanted) = (machine.power() != "off", planned.text("power_state") == "on");
-    // What is left to vSphere to decide is no change.
-    let decided = planned.map_children(|step, value| match step {
-        kprov_lang::Step::Key(name) if value.is_unknown() => seen.attr(&name).clone(),
-        _ => value.clone(),
-    });
-    let cold = plan::cold_changes(&seen.with("extra_config", actual_settings(&machine, prior, &seen)), &decided);
-    let announced = prior.text("power_state") != "on" || !plan::cold_changes(prior, planned).is_empty();
-    ensure!(
-        !was_running || !wanted || cold.is_empty() || announced,
-        "its {} changed since the plan, and that needs a reboot; apply again",
-        cold.join(", ")
-    );
+    let place = Placement::of(&inventory, &planned)?;
+    let mut seen = machine.observe(&inventory, planned.clone())?;
+    // The settings that it should lose count too.
+    for (key, _) in prior.into_iter().flat_map(|prior| prior.settings(false)) {
+        seen.extra_config.entry(key.into()).or_insert_with(|| machine.setting(key).unwrap_or_default().into());
+    }
+    let target = Vm {
+        guest_id: decided(&planned.guest_id, &seen.guest_id),
+        firmware: decided(&planned.firmware, &seen.firmware),
+        network_interface: decided(&planned.network_interface, &seen.network_interface),
+        datastore_id: decided(&planned.datastore_id, &seen.datastore_id),
+        ..planned.clone()
+    };
+    let (was_running, wanted, cold) =
+        (machine.power() != "off", planned.power_state == "on", cold_changes(&seen, &target));
+    let announced = prior.is_none_or(|prior| prior.power_state != "on" || !cold_changes(prior, &planned).is_empty());
+    if was_running && wanted && !cold.is_empty() && !announced {
+        bail!("its {} changed since the plan, and that needs a reboot; apply again", cold.join(", "));
+    }
 
     // The spec is checked first, so that a mistake in it costs no downtime.
-    spec::reconfigure(client, &inventory, &machine, prior, &seen, planned).await?;
+    spec::reconfigure(client, &inventory, &machine, prior, &seen, &planned).await?;
     let stop = was_running && (!wanted || !cold.is_empty());
     if stop {
-        guest::shut_down(client, ctx, &machine, planned).await?;
+        guest::shut_down(client, ctx, &machine, &planned).await?;
         machine = machine.reload(client).await?;
     }
     let changed = async {
-        if let Some(spec) = spec::reconfigure(client, &inventory, &machine, prior, &seen, planned).await? {
-            let request = Client::request("ReconfigVM_Task", &machine.moref).child(spec);
-            client.task(ctx, "the reconfiguration", TASK_TIMEOUT, request).await?;
+        if let Some(spec) = spec::reconfigure(client, &inventory, &machine, prior, &seen, &planned).await? {
+            client.task(ctx, "the reconfiguration", machine.moref.request("ReconfigVM_Task").child(spec)).await?;
         }
         if machine.props.str("parent") != place.folder.id {
-            let request = Client::request("MoveIntoFolder_Task", &place.folder).reference("list", &machine.moref);
-            client.task(ctx, "the move", TASK_TIMEOUT, request).await?;
+            let request = place.folder.request("MoveIntoFolder_Task").reference("list", &machine.moref);
+            client.task(ctx, "the move", request).await?;
         }
-        if ["resource_pool_id", "host_system_id", "datastore_id"]
-            .iter()
-            .any(|name| decided.attr(name) != seen.attr(name))
+        if (&target.resource_pool_id, &target.host_system_id, &target.datastore_id)
+            != (&seen.resource_pool_id, &seen.host_system_id, &seen.datastore_id)
         {
-            let spec = migration(&place, &machine, &seen, planned);
-            let request = Client::request("RelocateVM_Task", &machine.moref).child(spec);
-            client.task(ctx, "the migration", TASK_TIMEOUT, request).await?;
+            let spec = migration(&place, &machine, &seen, &planned);
+            client.task(ctx, "the migration", machine.moref.request("RelocateVM_Task").child(spec)).await?;
         }
         anyhow::Ok(())
     };
-    let changed = changed.await;
+    let mut changed = changed.await;
     // A machine that was running is started again even if its change was refused.
     if wanted && machine.power() != "on" && (changed.is_ok() || stop) {
-        let started = guest::set_power(client, ctx, &machine, true).await;
-        changed.and(started)?;
-    } else {
-        changed?;
+        changed = changed.and(guest::set_power(client, ctx, &machine, true).await);
     }
-    if wanted && (machine.power() != "on" || planned.attr("default_ip_address").is_unknown()) {
-        guest::wait_for_address(client, ctx, &machine, planned).await?;
+    changed?;
+    if wanted && (machine.power() != "on" || planned.default_ip_address.is_unknown()) {
+        guest::wait_for_address(client, ctx, &machine, &planned).await?;
     }
 
     // An address that changed in a reboot is drift for the next plan; this one promised the old address.
-    let seen = machine.reload(client).await?.observe(&inventory, planned)?;
-    let promised = ["default_ip_address", "guest_ip_addresses", "moid"].map(|name| (name, planned.attr(name).clone()));
-    Ok(seen.with_all(promised.into_iter().filter(|(_, value)| !value.is_unknown())))
+    let seen = machine.reload(client).await?.observe(&inventory, planned.clone())?;
+    Ok(Vm {
+        default_ip_address: decided(&planned.default_ip_address, &seen.default_ip_address),
+        guest_ip_addresses: decided(&planned.guest_ip_addresses, &seen.guest_ip_addresses),
+        moid: decided(&planned.moid, &seen.moid),
+        ..seen
+    })
 }
 
 /// A datastore in the spec would move every attached disk there, so those of others are held in place.
-fn migration(place: &Placement, machine: &Machine, seen: &Value, planned: &Value) -> Node {
+fn migration(place: &Placement, machine: &Machine, seen: &Vm, planned: &Vm) -> Node {
     let mut spec = place.relocation("spec");
-    if spec.str("datastore") == seen.text("datastore_id") {
+    if place.datastore.as_ref().map(|own| &own.moref.id) == seen.datastore_id.known() {
         spec.children.retain(|field| field.name != "datastore");
         return spec;
     }
@@ -271,35 +253,29 @@ fn migration(place: &Placement, machine: &Machine, seen: &Value, planned: &Value
     spec.all(machine.borrowed_disks(planned).into_iter().map(hold))
 }
 
-/// The machine's values for the settings that it should have, and for those that it should lose.
-fn actual_settings(machine: &Machine, prior: &Value, seen: &Value) -> Value {
-    let old = plan::settings(prior, false).into_keys().map(|key| (key, machine.setting(key).into()));
-    Value::object(old.chain(seen.attr("extra_config").entries().iter().map(|(key, value)| (&**key, value.clone()))))
-}
-
-async fn destroy(client: &Client, ctx: &Context, machine: &Machine, object: &Value) -> Result<()> {
+async fn destroy(client: &Client, ctx: &Context, machine: &Machine, vm: &Vm) -> Result<()> {
     // vSphere deletes every attached disk, so persistent volumes and disks from elsewhere are detached first.
     let detach: Vec<_> =
-        machine.borrowed_disks(object).into_iter().map(|disk| spec::change("remove", None, disk.clone())).collect();
+        machine.borrowed_disks(vm).into_iter().map(|disk| spec::change("remove", None, disk.clone())).collect();
     ensure!(
-        machine.props.str("runtime/connectionState") != "disconnected",
+        machine.connection() != "disconnected",
         "its ESXi host is disconnected, so it may still be running and cannot be deleted; reconnect the host, or \
          remove the host from vCenter's inventory and apply again"
     );
 
-    if machine.power() != "off" && machine.props.str("runtime/connectionState") == "connected" {
+    if machine.power() != "off" && machine.connection() == "connected" {
         if detach.is_empty() {
             guest::set_power(client, ctx, machine, false).await?;
         } else {
-            guest::shut_down(client, ctx, machine, object).await?;
+            guest::shut_down(client, ctx, machine, vm).await?;
         }
     }
     if !detach.is_empty() {
-        let request = Client::request("ReconfigVM_Task", &machine.moref).child(Node::new("spec").all(detach));
-        client.task(ctx, "the detaching of other disks", TASK_TIMEOUT, request).await?;
+        let request = machine.moref.request("ReconfigVM_Task").child(Node::new("spec").all(detach));
+        client.task(ctx, "the detaching of other disks", request).await?;
     }
-    match client.task(ctx, "the deletion", TASK_TIMEOUT, Client::request("Destroy_Task", &machine.moref)).await {
-        Err(error) if Fault::is(&error, "ManagedObjectNotFound") && find(client, object).await?.is_none() => Ok(()),
+    match client.task(ctx, "the deletion", machine.moref.request("Destroy_Task")).await {
+        Err(error) if Fault::is(&error, "ManagedObjectNotFound") && find(client, vm).await?.is_none() => Ok(()),
         outcome => outcome.map(drop),
     }
 }

@@ -1,14 +1,9 @@
 //! Deploying a local OVA: the server reads its descriptor, and then takes its disks through a lease.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::Duration;
 
-use anyhow::{Context as _, Result, bail, ensure};
 use futures::TryStreamExt as _;
-use kprov_contract::{Context, Poll};
-use kprov_kit::attrs::Attrs;
-use kprov_lang::Value;
+use kprov_contract::prelude::*;
 use reqwest::header::{CONTENT_LENGTH, CONTENT_TYPE};
 use reqwest::{Body, Url};
 use tokio::io::AsyncReadExt as _;
@@ -16,6 +11,7 @@ use tokio_util::io::ReaderStream;
 
 use super::machine::UPLOADING;
 use super::package::{Package, Part};
+use super::schema::{Ovf, Vm};
 use super::source::{Placement, birth_settings};
 use crate::client::{Client, Fault};
 use crate::inventory::{NETWORK, escape};
@@ -25,17 +21,21 @@ use crate::xml::{Moref, Node};
 
 /// How long an upload may go without sending anything.
 const STALL: Duration = Duration::from_mins(5);
+/// The elements of a configuration spec that its advanced settings must follow.
+const UP_TO_SETTINGS: &str = "memoryMB deviceChange cpuAllocation memoryAllocation latencySensitivity cpuAffinity \
+    memoryAffinity networkShaper cpuFeatureMask extraConfig";
 
 /// The OVA doesn't suit the machine's arguments.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct Unusable(String);
 
-pub async fn deploy(client: &Client, ctx: &Context, place: &Placement, object: &Value, how: &Value) -> Result<Moref> {
-    let path = ctx.dir().join(how.text("local_ovf_path"));
+pub async fn deploy(client: &Client, ctx: &Context, place: &Placement, vm: &Vm, how: &Ovf) -> Result<Moref> {
+    let path = ctx.dir().join(&*how.local_ovf_path);
     let package = tokio::task::spawn_blocking(move || Package::read(&path)).await?;
-    let package = package.with_context(|| format!("cannot read {}", how.attr("local_ovf_path")))?;
-    let result = import_spec(client, place, object, how, &package).await?;
+    let package = package.with_context(|| format!("cannot read {}", how.local_ovf_path.shown()))?;
+    let network = vm.cards().first().map(|card| &*card.network_id);
+    let result = import_spec(client, place, &vm.name, network, how, &package).await?;
     let mut files = Vec::new();
     for item in result.each("fileItem") {
         let name = item.str("path");
@@ -45,78 +45,53 @@ pub async fn deploy(client: &Client, ctx: &Context, place: &Placement, object: &
     }
 
     let mut spec = result.get("importSpec").clone().named("spec");
-    let config = spec
-        .children
-        .iter_mut()
-        .find(|part| part.name == "configSpec")
-        .context("the OVA is not one virtual machine")?;
-    let earlier = [
-        "memoryMB",
-        "deviceChange",
-        "cpuAllocation",
-        "memoryAllocation",
-        "latencySensitivity",
-        "cpuAffinity",
-        "memoryAffinity",
-        "networkShaper",
-        "cpuFeatureMask",
-        "extraConfig",
-    ];
-    let at = config
-        .children
-        .iter()
-        .rposition(|field| earlier.contains(&field.name.as_str()))
-        .map_or(config.children.len(), |at| at + 1);
-    config.children.splice(at..at, birth_settings(object, &format!("{}{UPLOADING}", object.text("id"))));
-    let import = Client::request("ImportVApp", &place.pool).child(spec).reference("folder", &place.folder);
+    let config = spec.children.iter_mut().find(|part| part.name == "configSpec");
+    let fields = &mut config.context("the OVA is not one virtual machine")?.children;
+    let last = fields.iter().rposition(|field| UP_TO_SETTINGS.split(' ').any(|name| name == field.name));
+    let at = last.map_or(fields.len(), |last| last + 1);
+    fields.splice(at..at, birth_settings(vm, &format!("{}{UPLOADING}", vm.id.get()?)));
+    let import = place.pool.request("ImportVApp").child(spec).reference("folder", &place.folder);
     let lease = client.call_for_object(import.reference("host", place.host.as_ref())).await?;
 
     let uploaded = upload_all(client, ctx, &lease, &files).await;
     if uploaded.is_err() {
         // This deletes the machine. If it fails too, the next run finds the machine by its mark.
-        let _ = client.call(Client::request("HttpNfcLeaseAbort", &lease)).await;
+        let _ = client.call(lease.request("HttpNfcLeaseAbort")).await;
     }
     uploaded
 }
 
-/// Changes nothing.
+/// Changes nothing. `network` is for those that `how` doesn't map.
 pub async fn import_spec(
     client: &Client,
     place: &Placement,
-    object: &Value,
-    how: &Value,
+    name: &str,
+    network: Option<&str>,
+    how: &Ovf,
     package: &Package,
 ) -> Result<Node> {
     let inventory = client.inventory().await?;
-    let names: Vec<_> = package
-        .envelope
-        .get("NetworkSection")
-        .each("Network")
-        .filter_map(|network| network.attribute("name"))
-        .collect();
-    let map = how.attr("ovf_network_map");
-    if let Some((stranger, _)) = map.entries().iter().find(|(name, _)| !names.contains(&&**name)) {
+    let networks = package.envelope.get("NetworkSection").each("Network");
+    let names: Vec<_> = networks.filter_map(|network| network.attribute("name")).collect();
+    if let Some(stranger) = how.ovf_network_map.keys().find(|name| !names.contains(&name.as_str())) {
         bail!(Unusable(format!("the OVA has no network {stranger:?}; it has {names:?}")));
     }
-    let first = object.attr("network_interface").items().first().map(|card| card.text("network_id"));
     let mut mappings = Vec::new();
     for name in names {
-        if let Some(id) = map.attr(name).as_str().or(first) {
-            mappings.push(
-                Node::new("networkMapping")
-                    .field("name", name)
-                    .reference("network", &inventory.get(NETWORK, id)?.moref),
-            );
-        }
+        let Some(id) = how.ovf_network_map.get(name).map(String::as_str).or(network) else { continue };
+        let target = &inventory.get(NETWORK, id)?.moref;
+        mappings.push(Node::new("networkMapping").field("name", name).reference("network", target));
     }
     let parameters = Node::new("cisp")
         .field("locale", "US")
-        .field("deploymentOption", how.text("deployment_option"))
-        .field("entityName", escape(object.text("name")))
+        .field("deploymentOption", how.deployment_option.as_deref().unwrap_or(""))
+        .field("entityName", escape(name))
         .reference("hostSystem", place.host.as_ref())
         .all(mappings)
-        .field("diskProvisioning", how.text("disk_provisioning"));
-    let request = Client::request("CreateImportSpec", &client.service("ovfManager"))
+        .field("diskProvisioning", &how.disk_provisioning);
+    let request = client
+        .service("ovfManager")
+        .request("CreateImportSpec")
         .field("ovfDescriptor", &package.descriptor)
         .reference("resourcePool", &place.pool)
         .reference("datastore", &place.datastore()?.moref)
@@ -155,7 +130,7 @@ async fn upload_all(client: &Client, ctx: &Context, lease: &Moref, files: &[(&No
         outcome = report(client, ctx, lease, &sent, total) => outcome,
     }?;
     ctx.transferred(total, total);
-    client.call(Client::request("HttpNfcLeaseComplete", lease)).await?;
+    client.call(lease.request("HttpNfcLeaseComplete")).await?;
     info.get("entity").moref().context("vSphere made no machine")
 }
 
@@ -170,9 +145,7 @@ async fn report(client: &Client, ctx: &Context, lease: &Moref, sent: &AtomicU64,
         }
         ensure!(moved.1.elapsed() < STALL, "the upload has stalled at {done} of {total} bytes");
         if tick % 25 == 24 {
-            client
-                .call(Client::request("HttpNfcLeaseProgress", lease).field("percent", done * 100 / total.max(1)))
-                .await?;
+            client.call(lease.request("HttpNfcLeaseProgress").field("percent", done * 100 / total.max(1))).await?;
         }
         ctx.pause(Duration::from_millis(200)).await?;
     }
@@ -198,10 +171,8 @@ async fn upload(client: &Client, target: &Node, create: bool, part: &Part, sent:
     };
     let response = request.header(CONTENT_LENGTH, part.size).body(Body::wrap_stream(bytes)).send().await;
     // The URL is a ticket, so it stays out of messages.
-    let status = response
-        .map_err(reqwest::Error::without_url)
-        .with_context(|| format!("cannot reach the host {host}"))?
-        .status();
+    let response = response.map_err(reqwest::Error::without_url);
+    let status = response.with_context(|| format!("cannot reach the host {host}"))?.status();
     ensure!(status.is_success(), "{host} answered {status}");
     Ok(())
 }

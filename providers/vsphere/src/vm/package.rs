@@ -1,11 +1,10 @@
 //! A local OVA, or an OVF with its files beside it: its contents, whether they are sound, and what identifies them.
 
-use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, Read as _, Seek as _, SeekFrom};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context as _, Result, bail, ensure};
+use kprov_contract::prelude::*;
 use kprov_kit::digest;
 use openssl::hash::{Hasher, MessageDigest};
 
