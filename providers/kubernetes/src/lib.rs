@@ -1,6 +1,6 @@
 //! The providers `etcd`, `kubernetes`, `helm` and `release`.
 
-mod binaries;
+pub mod binaries;
 mod codes;
 pub mod daemon;
 pub mod etcd;

@@ -4,10 +4,8 @@ use std::fs::{self, File, Permissions};
 use std::io;
 use std::os::unix::fs::PermissionsExt as _;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
-use anyhow::{Context as _, Result, anyhow, ensure};
-use kprov_contract::Context;
+use kprov_contract::prelude::*;
 use kprov_kit::digest;
 use tempfile::NamedTempFile;
 use tokio::io::AsyncWriteExt as _;

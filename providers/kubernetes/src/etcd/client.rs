@@ -106,6 +106,36 @@ pub struct Added {
     pub members: Vec<Member>,
 }
 
+#[derive(Deserialize)]
+struct Alarms {
+    alarms: Option<Vec<Alarm>>,
+}
+
+#[derive(Deserialize)]
+struct Alarm {
+    #[serde(rename = "memberID")]
+    member: Option<String>,
+    alarm: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Streamed {
+    result: Option<Chunk>,
+    #[serde(default)]
+    error: Json,
+}
+
+#[derive(Deserialize)]
+struct Chunk {
+    blob: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Failure {
+    message: Option<String>,
+    error: Option<String>,
+}
+
 /// The error of a member that neither answers nor refuses.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}: no answer in time")]
@@ -166,9 +196,9 @@ impl Client {
 
     /// Clears every member's `NOSPACE` alarm.
     pub async fn clear_space_alarms(&self) -> Result<()> {
-        let raised: Json = self.call("maintenance/alarm", json!({ "action": "GET" }), CHANGE_TIMEOUT).await?;
-        for alarm in raised["alarms"].as_array().into_iter().flatten().filter(|alarm| alarm["alarm"] == NO_SPACE) {
-            let clear = json!({ "action": "DEACTIVATE", "memberID": alarm["memberID"], "alarm": NO_SPACE });
+        let raised: Alarms = self.call("maintenance/alarm", json!({ "action": "GET" }), CHANGE_TIMEOUT).await?;
+        for alarm in raised.alarms.iter().flatten().filter(|alarm| alarm.alarm.as_deref() == Some(NO_SPACE)) {
+            let clear = json!({ "action": "DEACTIVATE", "memberID": alarm.member, "alarm": NO_SPACE });
             self.change("maintenance/alarm", clear).await?;
         }
         Ok(())
@@ -188,10 +218,12 @@ impl Client {
         while let Some(chunk) = tokio::time::timeout(SNAPSHOT_SILENCE, response.chunk()).await.context(stalled)?? {
             unread.extend_from_slice(&chunk);
             let whole = unread.iter().rposition(|byte| *byte == b'\n').map_or(0, |at| at + 1);
-            for message in serde_json::Deserializer::from_slice(&unread[..whole]).into_iter::<Json>() {
-                let message = message?;
-                ensure!(message["error"].is_null(), "etcd could not finish the snapshot: {}", message["error"]);
-                BASE64.decode_vec(message["result"]["blob"].as_str().unwrap_or_default(), &mut snapshot)?;
+            for message in serde_json::Deserializer::from_slice(&unread[..whole]).into_iter() {
+                let Streamed { result, error } = message?;
+                ensure!(error.is_null(), "etcd could not finish the snapshot: {error}");
+                if let Some(Chunk { blob: Some(blob) }) = result {
+                    BASE64.decode_vec(blob, &mut snapshot)?;
+                }
             }
             unread.drain(..whole);
         }
@@ -217,8 +249,7 @@ impl Client {
         if status.is_success() {
             return Ok(response);
         }
-        let body: Json = response.json().await.unwrap_or_default();
-        match body["message"].as_str().or(body["error"].as_str()) {
+        match response.json::<Failure>().await.ok().and_then(|body| body.message.or(body.error)) {
             // The gateway calls the member's own gRPC port, showing the server's certificate.
             Some(why) if why.contains("certificate") => {
                 bail!("{}: {why} (etcd's server certificate must also allow `client_auth`)", self.url)

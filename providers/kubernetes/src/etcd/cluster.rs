@@ -1,119 +1,74 @@
 //! `etcd_cluster`
 
-use std::sync::Arc;
+use kprov_contract::prelude::*;
 
-use anyhow::Result;
-use async_trait::async_trait;
-use kprov_contract::dynamic::{Draft, Resource};
-use kprov_contract::{Attr, Context, Disruption, Harm, Observed, Role, Schema};
-use kprov_kit::attrs::Attrs;
-use kprov_lang::{Diagnostic, Type, Value};
-
-use super::session::{Session, Stage};
-use super::survey::recorded_id;
-use super::{CLUSTER, JOIN, objects_of};
+use super::objects::{Cluster, Join, UNNAMED, recorded_id, stored};
+use super::session::{Etcd, Stage};
 use crate::codes::{ETCD_DATA_LOSS, NO_ETCD};
 
-pub struct Cluster(pub Arc<Session>);
-
-#[async_trait]
-impl Resource for Cluster {
-    fn schema(&self) -> Schema {
-        let urls = || Type::map(Type::String);
-        Schema::new(
-            CLUSTER,
-            "An etcd cluster and its data. Replacing it founds a new, empty cluster.",
-            [
-                Attr::required("name", Type::String, "Its name in facts and messages."),
-                Attr::required("members", urls(), "The peer URL of each member, by name."),
-                Attr::optional("discovery_srv", Type::String, "The domain whose SRV records list the founders."),
-                Attr::optional("discovery_srv_name", Type::String, "The suffix of the SRV service's name."),
-                Attr::required("ca_cert_pem", Type::String, "The CAs that members' certificates may come from."),
-                Attr::required("ca_key_pem", Type::String, "The key of one of them, to sign kprov's own certificate.")
-                    .sensitive(),
-                Attr::computed("founders", urls(), "`members`, as it was when the first of them was set up."),
-                Attr::computed("restored_from", Type::String, "The digest of the snapshot it was last restored from."),
-                Attr::computed("id", Type::String, "Names this cluster for its whole life."),
-            ],
-        )
-        .deriving(&["founders"], &["members"])
-        .role(Role::Container)
-    }
-
-    fn plan(&self, draft: &mut Draft) -> Result<(), Diagnostic> {
+impl Resource<Cluster> for Etcd {
+    fn plan(&self, draft: &mut Draft<Cluster>) -> Result<(), Diagnostic> {
         kprov_kit::tls::client::check(draft)?;
-        let members = draft.get("members").clone();
+        let members = draft.value(Cluster::MEMBERS).clone();
         if !members.is_unknown() && members.entries().is_empty() {
-            return Err(draft
-                .invalid("members", "an etcd cluster needs at least one member")
-                .code(NO_ETCD.name)
-                .help("list one, or three"));
+            let error = draft.invalid(Cluster::MEMBERS, "an etcd cluster needs at least one member");
+            return Err(error.code(NO_ETCD.name).help("list one, or three"));
         }
         for (name, url) in members.entries() {
-            validate_name(draft, "members", Some(name))?;
-            validate_url(draft, "members", url.as_str())?;
+            check_name(Some(name)).and(check_url(url.as_str())).map_err(|error| draft.at(Cluster::MEMBERS, error))?;
         }
-        for attribute in ["discovery_srv", "discovery_srv_name"] {
-            validate_name(draft, attribute, draft.get(attribute).as_str())?;
+        for field in [Cluster::DISCOVERY_SRV, Cluster::DISCOVERY_SRV_NAME] {
+            check_name(draft.text(field)).map_err(|error| draft.at(field, error))?;
         }
         if draft.prior.is_none() {
-            draft.set("restored_from", Value::null());
+            draft.set_value(Cluster::RESTORED_FROM, Value::null());
         }
-        if draft.prior.is_none_or(|prior| self.0.stage(prior.text("id")) == Stage::Empty) {
-            draft.set("founders", members);
+        if draft.prior().is_none_or(|prior| self.stage_of(prior) == Stage::Empty) {
+            draft.set_value(Cluster::FOUNDERS, members);
         }
         Ok(())
     }
 
-    fn deletion_disrupts(&self, prior: &Value) -> Vec<Disruption> {
-        let name = prior.text("name");
-        let loss =
-            Disruption::new(Harm::DataLoss, format!("deletes etcd {name}, and with it all that the cluster holds"));
+    fn deletion_disrupts(&self, prior: Partial<Cluster>) -> Vec<Disruption> {
+        let name = prior.text(Cluster::NAME).unwrap_or(UNNAMED);
+        let text = format!("deletes etcd {name}, and with it all that the cluster holds");
         let remedy = "to remove the cluster for good, run `kprov backup` and then `kprov destroy`";
-        let has_data = self.0.stage(prior.text("id")) == Stage::Founded;
-        Vec::from_iter(has_data.then(|| loss.needing_consent(ETCD_DATA_LOSS, name, remedy)))
+        let loss = Disruption::new(Harm::DataLoss, text).needing_consent(ETCD_DATA_LOSS, name, remedy);
+        Vec::from_iter((self.stage_of(prior) == Stage::Founded).then_some(loss))
     }
 
-    async fn read(&self, ctx: &Context, prior: &Value) -> Result<Observed> {
-        let id = prior.text("id");
+    async fn read(&self, ctx: &Context, cluster: Cluster) -> Result<Observed<Cluster>> {
+        let id = cluster.id.get()?;
         let stage = match recorded_id(ctx, id) {
             Some(_) => Stage::Founded,
-            None if objects_of(ctx, JOIN, id).is_empty() => Stage::Empty,
+            None if stored(ctx, Join::CLUSTER, id).next().is_none() => Stage::Empty,
             None => Stage::Founding,
         };
-        self.0.memory().stages.insert(id.to_owned(), stage);
-        Ok(Observed::Present(prior.clone()))
+        self.memory().stages.insert(id.clone(), stage);
+        Ok(Observed::Present(cluster))
     }
 
-    async fn create(&self, ctx: &Context, planned: &Value) -> Result<Value> {
-        self.0.memory().stages.insert(ctx.key().to_owned(), Stage::Empty);
-        Ok(planned.with("id", ctx.key()))
+    async fn create(&self, ctx: &Context, cluster: Cluster) -> Result<Cluster> {
+        self.memory().stages.insert(ctx.key().to_owned(), Stage::Empty);
+        Ok(Cluster { id: ctx.key().into(), ..cluster })
     }
 }
 
 /// Names go into etcd's member lists and an environment file, neither of which can quote them.
-pub fn validate_name(draft: &Draft, attribute: &str, name: Option<&str>) -> Result<(), Diagnostic> {
-    match name {
-        Some(name) if name.is_empty() || !name.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c)) => {
-            Err(draft
-                .invalid(attribute, format!("etcd cannot use the name {name:?}"))
-                .help("use letters, digits and `._-`"))
-        }
-        _ => Ok(()),
-    }
+pub fn is_plain(name: &str) -> bool {
+    !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c))
 }
 
-pub fn validate_url(draft: &Draft, attribute: &str, url: Option<&str>) -> Result<(), Diagnostic> {
-    let plain =
-        |host: &str| !host.is_empty() && host.chars().all(|c| c.is_ascii_alphanumeric() || "._-:[]".contains(c));
+pub fn check_name(name: Option<&str>) -> Result<(), Diagnostic> {
+    let Some(name) = name.filter(|name| !is_plain(name)) else { return Ok(()) };
+    Err(Diagnostic::error(format!("etcd cannot use the name {name:?}")).help("use letters, digits and `._-`"))
+}
+
+pub fn check_url(url: Option<&str>) -> Result<(), Diagnostic> {
     let valid = |url: &str| {
         let address = url.strip_prefix("https://").and_then(|address| address.rsplit_once(':'));
-        address.is_some_and(|(host, port)| plain(host) && port.parse::<u16>().is_ok())
+        address.is_some_and(|(host, port)| is_plain(&host.replace([':', '[', ']'], "-")) && port.parse::<u16>().is_ok())
     };
-    match url {
-        Some(url) if !valid(url) => {
-            Err(draft.invalid(attribute, format!("{url:?} is not an etcd URL")).help("write https://HOST:PORT"))
-        }
-        _ => Ok(()),
-    }
+    let Some(url) = url.filter(|url| !valid(url)) else { return Ok(()) };
+    Err(Diagnostic::error(format!("{url:?} is not an etcd URL")).help("write https://HOST:PORT"))
 }

@@ -1,11 +1,9 @@
-//! A member's data directory and unit, over SSH. Each function takes the member's `etcd_join`.
+//! A member's data directory and unit, over SSH.
 
-use std::time::Duration;
-
-use anyhow::{Context as _, Result};
-use kprov_kit::attrs::Attrs;
-use kprov_lang::Value;
+use kprov_contract::prelude::*;
 use kprov_ssh::{Host, RECORDS, UnitState, quote, unit_name};
+
+use super::objects::Join;
 
 /// Past any revision that the lost cluster can have reached, so that no watcher sees time go back.
 const REVISION_BUMP: u64 = 1_000_000_000;
@@ -25,50 +23,47 @@ impl Inspection {
     }
 }
 
-fn variables(join: &Value) -> String {
-    format!("set -e\ndata={} unit={}", quote(join.text("data_dir")), quote(&unit_name(join.text("service"))))
+fn variables(join: &Join) -> String {
+    format!("set -e\ndata={} unit={}", quote(&join.data_dir), quote(&unit_name(&join.service)))
 }
 
 const STOP: &str =
     r#"[ "$(systemctl show -p ActiveState --value -- "$unit")" = inactive ] || systemctl stop -- "$unit""#;
 
-pub async fn inspect(host: &Host, join: &Value) -> Result<Inspection> {
-    let query = UnitState::query(join.text("service"));
+pub async fn inspect(host: &Host, join: &Join) -> Result<Inspection> {
+    let query = UnitState::query(&join.service);
     let look =
         format!(r#"[ ! -d "$data/member/wal" ] || echo HasData; cat "{RECORDS}/$unit/edition" 2>/dev/null || :"#);
     let printed = host.check(&format!("{}\n{query}\n{look}", variables(join))).await?;
-    let edition = printed.lines().find_map(|line| line.strip_prefix(join.text("cluster"))?.trim().parse().ok());
-    Ok(Inspection {
-        has_data: printed.lines().any(|line| line == "HasData"),
-        unit: UnitState::parse(&printed),
-        edition,
-    })
+    let edition = printed.lines().find_map(|line| line.strip_prefix(&*join.cluster)?.trim().parse().ok());
+    let has_data = printed.lines().any(|line| line == "HasData");
+    Ok(Inspection { has_data, unit: UnitState::parse(&printed), edition })
 }
 
 /// The mark goes with the service's other records, where it has any.
-pub async fn mark_edition(host: &Host, join: &Value, edition: u64) -> Result<()> {
-    let mark = quote(&format!("{} {edition}", join.text("cluster")));
+pub async fn mark_edition(host: &Host, join: &Join, edition: u64) -> Result<()> {
+    let mark = quote(&format!("{} {edition}", &*join.cluster));
     let write = format!(r#"cd "{RECORDS}/$unit"; echo {mark} >edition.new; mv edition.new edition"#);
     host.check(&format!("{}\n{write}", variables(join))).await.map(drop)
 }
 
-pub async fn stop(host: &Host, join: &Value) -> Result<()> {
+pub async fn stop(host: &Host, join: &Join) -> Result<()> {
     host.check(&format!("{}\n{STOP}", variables(join))).await.map(drop)
 }
 
 /// Stops whatever member ran here and moves its data aside, within the data directory.
-pub async fn clear(host: &Host, join: &Value) -> Result<()> {
+pub async fn clear(host: &Host, join: &Join) -> Result<()> {
     let aside = r#"[ ! -e "$data/member" ] || mv "$data/member" "$(mktemp -d "$data/retired-$(date -u +%Y%m%dT%H%M%SZ)-XXXX")""#;
     host.check(&format!("{}\n{STOP}\n{aside}", variables(join))).await.map(drop).context("cannot move old data aside")
 }
 
 /// Keeps this join's member from ever starting without its data. Its environment may still say
 /// `new`, and it would found an empty cluster or vote with no memory. A later join is not bound.
-pub async fn forbid_empty_start(host: &Host, join: &Value) -> Result<()> {
-    let wal = format!("{}/member/wal", join.text("data_dir"));
+pub async fn forbid_empty_start(host: &Host, join: &Join) -> Result<()> {
+    let wal = format!("{}/member/wal", join.data_dir);
     let wal = wal.replace('\\', r"\\").replace('"', "\\\"").replace('%', "%%").replace('$', "$$");
     let refusal = "The data of this etcd member is gone. Run kprov apply to rejoin it, or kprov restore.";
-    let test = format!(r#"[ "$$KPROV_ETCD_JOIN" != {} ] || [ -d "$$0" ]"#, join.text("id"));
+    let test = format!(r#"[ "$$KPROV_ETCD_JOIN" != {} ] || [ -d "$$0" ]"#, join.id.get()?);
     let drop_in = format!("[Service]\nExecStartPre=/bin/sh -c '{test} || ! echo \"{refusal}\"' \"{wal}\"");
     let install = r#"dir=/etc/systemd/system/$unit.d
 file=$dir/50-kprov-member.conf
@@ -84,7 +79,7 @@ fi"#;
 }
 
 /// Makes a founder's data from a snapshot. The directory must be clear.
-pub async fn restore(host: &Host, join: &Value, founders: &str, token: &str, snapshot: &[u8]) -> Result<()> {
+pub async fn restore(host: &Host, join: &Join, founders: &str, token: &str, snapshot: &[u8]) -> Result<()> {
     let script = format!(
         r#"{variables}
 umask 077
@@ -100,9 +95,9 @@ cat >"$work/snapshot"
 chown -R "$(stat -Lc %u:%g "$data")" "$work/data/member"
 mv "$work/data/member" "$data/member""#,
         variables = variables(join),
-        etcdutl = quote(join.text("etcdutl")),
-        name = quote(join.text("name")),
-        peer_url = quote(join.text("peer_url")),
+        etcdutl = quote(&join.etcdutl),
+        name = quote(&join.name),
+        peer_url = quote(&join.peer_url),
         founders = quote(founders),
         token = quote(token),
     );

@@ -1,23 +1,17 @@
 //! Members' hosts bear the edition of the last state that was applied to them, which gives an older copy away.
 
-use anyhow::Result;
 use futures::future::try_join_all;
-use kprov_contract::Context;
-use kprov_kit::attrs::Attrs;
-use kprov_lang::{Diagnostic, Value};
+use kprov_contract::prelude::*;
 
-use super::session::Session;
-use super::survey::{HostState, Survey};
-use super::{CLUSTER, JOIN, disk, objects_of};
+use super::disk;
+use super::objects::{Cluster, Join, decoded};
+use super::session::Etcd;
+use super::survey::Survey;
 use crate::codes::STALE_STATE;
 
 /// The latest edition that a member's host has seen, and that member.
 pub fn latest(survey: &Survey) -> Option<(u64, &str)> {
-    let editions = survey.seats.iter().filter_map(|seat| match &seat.host {
-        HostState::Inspected(found) => Some((found.edition?, seat.name())),
-        _ => None,
-    });
-    editions.max()
+    survey.seats.iter().filter_map(|seat| Some((seat.inspection()?.edition?, &*seat.join.name))).max()
 }
 
 /// Fails if `member` has seen a later edition of the cluster `name` than the state's `own`.
@@ -34,26 +28,24 @@ pub fn judge(ctx: &Context, name: &str, member: &str, found: u64, own: u64) -> R
 }
 
 /// A host that cannot be reached keeps its older mark, which refuses no state that it should take.
-pub(super) async fn mark(session: &Session, ctx: &Context, edition: u64) -> Result<()> {
-    session.memory().edition = edition;
-    for cluster in ctx.objects_untyped(CLUSTER) {
-        let cluster = &cluster.attributes;
-        let survey = session.memory().surveys.get(cluster.text("id")).cloned();
-        let is_due = |join: &Value| {
-            let seen = survey.as_ref().and_then(|survey| survey.seat(join.text("id"))).map(|seat| &seat.host);
-            seen.is_none_or(|host| matches!(host, HostState::Inspected(found) if found.edition != Some(edition)))
+pub(super) async fn mark(etcd: &Etcd, ctx: &Context, edition: u64) -> Result<()> {
+    etcd.memory().edition = edition;
+    for cluster in ctx.objects::<Cluster>() {
+        let cluster = cluster.decode()?;
+        let survey = etcd.memory().surveys.get(cluster.id.get()?).cloned();
+        let is_due = |join: &Join| {
+            let seat = survey.as_ref().and_then(|survey| survey.seat(join.id.known()?));
+            seat.is_none_or(|seat| seat.inspection().is_some_and(|found| found.edition != Some(edition)))
         };
-        let mark = async |join: Value| {
-            let Ok(host) = session.pool.host_untyped(ctx, join.text("host")).map(|host| host.hurried()) else {
-                return Ok(());
-            };
+        let mark = async |join: Join| {
+            let Ok(host) = etcd.pool.host(ctx, &join.host).map(|host| host.hurried()) else { return Ok(()) };
             let Ok(found) = disk::inspect(&host, &join).await else { return Ok(()) };
-            judge(ctx, cluster.text("name"), join.text("name"), found.edition.unwrap_or_default(), edition)?;
+            judge(ctx, &cluster.name, &join.name, found.edition.unwrap_or_default(), edition)?;
             disk::mark_edition(&host, &join, edition).await.ok();
             Ok::<(), Diagnostic>(())
         };
-        let marks: Vec<_> = objects_of(ctx, JOIN, cluster.text("id")).into_iter().filter(is_due).map(&mark).collect();
-        try_join_all(marks).await?;
+        let joins = decoded(ctx, Join::CLUSTER, cluster.id.get()?)?;
+        try_join_all(joins.into_iter().filter(is_due).map(&mark).collect::<Vec<_>>()).await?;
     }
     Ok(())
 }

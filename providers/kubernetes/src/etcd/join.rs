@@ -1,25 +1,16 @@
 //! `etcd_join`
 
-use std::sync::Arc;
-
-use anyhow::{Context as _, Result, bail};
-use async_trait::async_trait;
-use kprov_contract::dynamic::{Draft, Resource};
-use kprov_contract::{Attr, Context, Disruption, Harm, Observed, Schema};
-use kprov_kit::attrs::Attrs;
-use kprov_kit::duration;
-use kprov_lang::{Diagnostic, Type, Value};
+use kprov_contract::prelude::*;
 use kprov_ssh::Host;
 
 use super::client::{Id, Member};
-use super::cluster::{validate_name, validate_url};
+use super::cluster::{check_name, check_url, is_plain};
+use super::objects::{Cluster, Join, recorded_id};
 use super::quorum::{Move, Refusal};
-use super::session::{Session, Stage};
-use super::survey::{Live, Survey, recorded_id};
-use super::{JOIN, cluster_attribute, disk, snapshot};
-use crate::daemon::{self};
-
-pub struct Join(pub Arc<Session>);
+use super::session::{Etcd, Stage};
+use super::survey::{Live, Survey};
+use super::{disk, snapshot};
+use crate::daemon::Step;
 
 enum Entry {
     Founder,
@@ -27,104 +18,72 @@ enum Entry {
     Joiner(Id, Vec<Member>),
 }
 
-#[async_trait]
-impl Resource for Join {
-    fn schema(&self) -> Schema {
-        let own = [
-            cluster_attribute(),
-            daemon::host_attribute(),
-            Attr::required("name", Type::String, "The member's name.").force_new(),
-            Attr::required("peer_url", Type::String, "Where other members reach it.").force_new(),
-            Attr::required("client_url", Type::String, "Where kprov reaches it, from its own host."),
-            Attr::optional("data_dir", Type::String, "Its data directory.").default("/var/lib/etcd").force_new(),
-            daemon::service_attribute("etcd.service"),
-            Attr::optional("etcdutl", Type::String, "That program on the host, for restores.").default("etcdutl"),
-            Attr::computed("environment", Type::String, "The text of the unit's `EnvironmentFile`."),
-            Attr::computed("founder", Type::Bool, "Whether it founds the cluster, instead of joining it."),
-            Attr::computed("member_id", Type::String, "The ID that etcd gave it, unless it is a founder."),
-            Attr::computed("id", Type::String, "Names this join."),
-        ];
-        let doc = "A node's entry into an etcd cluster, as a founder or as a learner. Any member that ran there is \
-                   removed and stopped, and its data moved aside.";
-        Schema::new(JOIN, doc, own.into_iter().chain(daemon::step_attributes()))
-            .deriving(&["environment"], &["name", "peer_url"])
-    }
-
-    fn plan(&self, draft: &mut Draft) -> Result<(), Diagnostic> {
-        daemon::plan_step(draft)?;
-        let name = draft.get("name").as_str().map(str::to_owned);
-        validate_name(draft, "name", name.as_deref())?;
-        for attribute in ["peer_url", "client_url"] {
-            validate_url(draft, attribute, draft.get(attribute).as_str())?;
+impl Resource<Join> for Etcd {
+    fn plan(&self, draft: &mut Draft<Join>) -> Result<(), Diagnostic> {
+        Step::plan(draft)?;
+        check_name(draft.text(Join::NAME)).map_err(|error| draft.at(Join::NAME, error))?;
+        for field in [Join::PEER_URL, Join::CLIENT_URL] {
+            check_url(draft.text(field)).map_err(|error| draft.at(field, error))?;
         }
-        if draft.get("data_dir").as_str().is_some_and(|dir| !dir.starts_with('/') || dir.contains(char::is_control)) {
-            return Err(draft.invalid("data_dir", "`data_dir` must be an absolute path"));
+        if draft.text(Join::DATA_DIR).is_some_and(|dir| !dir.starts_with('/') || dir.contains(char::is_control)) {
+            return Err(draft.invalid(Join::DATA_DIR, "`data_dir` must be an absolute path"));
         }
-        let (Some(cluster), Some(name)) = (draft.related.named("cluster"), name) else { return Ok(()) };
-        let (members, peer_url) = (cluster.attr("members"), draft.get("peer_url"));
+        let Some((cluster, name)) = draft.related(Join::CLUSTER).zip(draft.known(Join::NAME)) else { return Ok(()) };
+        let (members, peer_url) = (cluster.value(Cluster::MEMBERS), draft.value(Join::PEER_URL));
         if members.is_wholly_known() && !peer_url.is_unknown() && members.attr(&name) != peer_url {
             let message = format!("the etcd_cluster's `members` does not give {name} the peer URL {peer_url}");
-            return Err(draft.invalid("peer_url", message));
+            return Err(draft.invalid(Join::PEER_URL, message));
         }
-        let live = cluster.attr("id").as_str().is_some_and(|id| self.0.stage(id) == Stage::Founded);
-        if draft.prior.is_none() && live {
+        if draft.prior.is_none() && cluster.text(Cluster::ID).is_some_and(|id| self.stage(id) == Stage::Founded) {
             draft.disrupts(Disruption::new(Harm::MembershipChange, format!("adds {name} to etcd")));
         }
         Ok(())
     }
 
-    async fn read(&self, ctx: &Context, prior: &Value) -> Result<Observed> {
-        observe(&self.0.survey(ctx, prior.text("cluster")).await?, prior)
+    async fn read(&self, ctx: &Context, join: Join) -> Result<Observed<Join>> {
+        observe(&self.survey(ctx, &join.cluster).await?, join)
     }
 
-    async fn create(&self, ctx: &Context, planned: &Value) -> Result<Value> {
-        let id = planned.text("cluster");
-        let (cluster, host) =
-            (&ctx.object_untyped(id)?, &self.0.pool.host_untyped(ctx, planned.text("host"))?.patient(ctx));
-        let entry = if self.0.stage(id) == Stage::Empty && is_founder(cluster, planned) {
+    async fn create(&self, ctx: &Context, mut join: Join) -> Result<Join> {
+        let (cluster, host) = (&ctx.object(&join.cluster)?, &self.pool.host(ctx, &join.host)?.patient(ctx));
+        let entry = if self.stage(&join.cluster) == Stage::Empty && is_founder(cluster, &join) {
             Entry::Founder
         } else {
-            let what = format!("etcd to admit {}", planned.text("name"));
-            let enter = |survey| self.enter(ctx, survey, cluster, host, planned);
-            self.0.change(ctx, id, &what, duration::of(planned, "timeout")?, enter).await?
+            let enter = |survey| self.enter(ctx, survey, cluster, host, &join);
+            self.change(ctx, &join.cluster, &format!("etcd to admit {}", join.name), join.step.timeout, enter).await?
         };
         let (settings, member_id) = match entry {
-            Entry::Founder => (found(ctx, cluster, host, planned).await?, None),
-            Entry::Joiner(id, members) => (existing(id, &members, planned.text("name")), Some(id.to_string())),
+            Entry::Founder => (found(ctx, cluster, host, &join).await?, None),
+            Entry::Joiner(id, members) => (existing(id, &members, &join.name), Some(id)),
         };
-        Ok(planned
-            .with("environment", format!("KPROV_ETCD_JOIN={}\n{settings}", ctx.key()))
-            .with("founder", member_id.is_none())
-            .with("member_id", member_id)
-            .with("id", ctx.key()))
+        join.environment.set(format!("KPROV_ETCD_JOIN={}\n{settings}", ctx.key()));
+        join.member_id.put(member_id);
+        Ok(Join { founder: member_id.is_none().into(), id: ctx.key().into(), ..join })
     }
 
     /// The member's gate has usually removed it by now, but a join that never got that far has none.
-    async fn delete(&self, ctx: &Context, prior: &Value) -> Result<()> {
-        let cluster = prior.text("cluster");
-        if recorded_id(ctx, cluster).is_none() && !self.0.survey(ctx, cluster).await?.agreed {
+    async fn delete(&self, ctx: &Context, join: Join) -> Result<()> {
+        if recorded_id(ctx, &join.cluster).is_none() && !self.survey(ctx, &join.cluster).await?.agreed {
             return Ok(());
         }
-        self.0.dismiss(ctx, cluster, prior.text("id"), duration::of(prior, "timeout")?).await
+        self.dismiss(ctx, &join.cluster, join.id.get()?, join.step.timeout).await
     }
 }
 
-pub fn observe(survey: &Survey, prior: &Value) -> Result<Observed> {
-    Ok(if survey.is_void(prior.text("id")) { Observed::Gone } else { Observed::Present(prior.clone()) })
+pub fn observe(survey: &Survey, join: Join) -> Result<Observed<Join>> {
+    Ok(if survey.is_void(join.id.get()?) { Observed::Gone } else { Observed::Present(join) })
 }
 
-impl Join {
+impl Etcd {
     /// One attempt at entering. It makes at most one change to the member list.
-    async fn enter(&self, ctx: &Context, survey: Survey, cluster: &Value, host: &Host, join: &Value) -> Result<Entry> {
-        let (name, peer_url) = (join.text("name"), join.text("peer_url"));
-        if !survey.agreed && recorded_id(ctx, cluster.text("id")).is_none() {
+    async fn enter(&self, ctx: &Context, survey: Survey, cluster: &Cluster, host: &Host, join: &Join) -> Result<Entry> {
+        let (Join { name, peer_url, .. }, founders) = (join, cluster.founders.get()?);
+        if !survey.agreed && recorded_id(ctx, &join.cluster).is_none() {
             if is_founder(cluster, join) {
                 return Ok(Entry::Founder);
             }
-            bail!(
-                "the founders ({}) have no quorum yet; if they never will, `-replace` the etcd_cluster",
-                member_list(cluster.attr("founders"))
-            );
+            let founders = member_list(founders);
+            bail!("the founders ({founders}) have no quorum yet; if they never will, `-replace` the etcd_cluster");
         }
         if survey.seats.is_empty() {
             survey.roster().make(&[Move::Add(name.to_owned())])?;
@@ -132,21 +91,17 @@ impl Join {
         let leader = survey.healthy(None)?;
 
         let awaited = survey.members.iter().find(|live| live.member.is_awaited() && live.member.listens_at(peer_url));
-        if let Some(awaited) = awaited.filter(|_| cluster.attr("restored_from").is_null()) {
-            let founders = cluster.attr("founders").entries();
-            let listed =
-                |url: &Value| survey.members.iter().any(|live| live.member.listens_at(url.as_str().unwrap_or("")));
-            if founders.len() == survey.members.len() && founders.iter().all(|(_, url)| listed(url)) {
+        if let Some(awaited) = awaited.filter(|_| cluster.restored_from.known().is_none()) {
+            let members: Vec<_> = survey.members.iter().map(|live| live.member.clone()).collect();
+            let listed = |url: &String| members.iter().any(|member| member.listens_at(url));
+            if founders.len() == members.len() && founders.values().all(listed) {
                 return Ok(Entry::Founder);
             }
             disk::clear(host, join).await?;
-            return Ok(Entry::Joiner(
-                awaited.member.id,
-                survey.members.iter().map(|live| live.member.clone()).collect(),
-            ));
+            return Ok(Entry::Joiner(awaited.member.id, members));
         }
         if let Some(obstacle) = survey.members.iter().find(|live| self.is_in_the_way(&survey, live, join)) {
-            self.0.remove(ctx, &survey, obstacle).await?;
+            self.remove(ctx, &survey, obstacle).await?;
             bail!("the stale member {} has just been removed", obstacle.name);
         }
         if let Some(learner) = survey.members.iter().find(|live| live.member.learner) {
@@ -161,40 +116,35 @@ impl Join {
             lasting: true,
         })?;
         let added = leader.client.add_learner(peer_url).await?;
-        self.0.memory().learners.insert(added.member.id);
+        self.memory().learners.insert(added.member.id);
         ctx.progress(format!("added {name} to etcd as learner {}", added.member.id));
         Ok(Entry::Joiner(added.member.id, added.members))
     }
 
     /// An earlier self, a learner that an interrupted run left, or a dead stranger: etcd admits
     /// nobody while it has any of these.
-    fn is_in_the_way(&self, survey: &Survey, live: &Live, join: &Value) -> bool {
-        let seat = live.join.as_deref().and_then(|id| survey.seat(id));
-        let same_unit =
-            seat.is_some_and(|seat| ["host", "service"].iter().all(|key| seat.join.attr(key) == join.attr(key)));
-        let same_name = [&live.name, &live.member.name].iter().any(|name| *name == join.text("name"));
-        let abandoned = live.member.learner && seat.is_none() && !self.0.memory().learners.contains(&live.member.id);
-        same_unit
-            || same_name
-            || live.member.listens_at(join.text("peer_url"))
-            || abandoned
-            || (live.stranger && live.healthy().is_none())
+    fn is_in_the_way(&self, survey: &Survey, live: &Live, join: &Join) -> bool {
+        let seat = survey.seat_of(live);
+        let same_unit = seat.is_some_and(|seat| seat.join.host == join.host && seat.join.service == join.service);
+        let same_name = live.name == join.name || live.member.name == join.name;
+        let abandoned = live.member.learner && seat.is_none() && !self.memory().learners.contains(&live.member.id);
+        let is_dead_stranger = live.stranger && live.healthy().is_none();
+        same_unit || same_name || live.member.listens_at(&join.peer_url) || abandoned || is_dead_stranger
     }
 }
 
-fn is_founder(cluster: &Value, join: &Value) -> bool {
-    cluster.attr("founders").attr(join.text("name")) == join.attr("peer_url")
+fn is_founder(cluster: &Cluster, join: &Join) -> bool {
+    cluster.founders.known().and_then(|founders| founders.get(&join.name)) == Some(&join.peer_url)
 }
 
-fn member_list(urls: &Value) -> String {
-    let pairs = urls.entries().iter().map(|(name, url)| format!("{name}={}", url.as_str().unwrap_or_default()));
-    pairs.collect::<Vec<_>>().join(",")
+fn member_list(urls: &BTreeMap<String, String>) -> String {
+    urls.iter().map(|(name, url)| format!("{name}={url}")).collect::<Vec<_>>().join(",")
 }
 
 /// Prepares a founder's disk and returns its settings.
-async fn found(ctx: &Context, cluster: &Value, host: &Host, join: &Value) -> Result<String> {
-    let (founders, id) = (member_list(cluster.attr("founders")), cluster.text("id"));
-    if let Some(digest) = cluster.attr("restored_from").as_str() {
+async fn found(ctx: &Context, cluster: &Cluster, host: &Host, join: &Join) -> Result<String> {
+    let (founders, id) = (member_list(cluster.founders.get()?), cluster.id.get()?);
+    if let Some(digest) = cluster.restored_from.known() {
         let snapshot = ctx.attachment(digest).context(snapshot::UNFINISHED_RESTORE)?;
         disk::clear(host, join).await?;
         ctx.progress("restoring the snapshot");
@@ -203,7 +153,7 @@ async fn found(ctx: &Context, cluster: &Value, host: &Host, join: &Value) -> Res
         return Ok(format!("ETCD_INITIAL_CLUSTER={founders}\nETCD_INITIAL_CLUSTER_STATE=existing\n"));
     }
     disk::clear(host, join).await?;
-    let discovery = match (cluster.attr("discovery_srv").as_str(), cluster.attr("discovery_srv_name").as_str()) {
+    let discovery = match (&cluster.discovery_srv, &cluster.discovery_srv_name) {
         (Some(domain), Some(name)) => format!("ETCD_DISCOVERY_SRV={domain}\nETCD_DISCOVERY_SRV_NAME={name}"),
         (Some(domain), None) => format!("ETCD_DISCOVERY_SRV={domain}"),
         (None, _) => format!("ETCD_INITIAL_CLUSTER={founders}"),
@@ -215,9 +165,7 @@ async fn found(ctx: &Context, cluster: &Value, host: &Host, join: &Value) -> Res
 /// vouch for, so any that is not plain goes by its ID.
 fn existing(own: Id, members: &[Member], name: &str) -> String {
     let entries = members.iter().flat_map(|member| {
-        let plain =
-            !member.name.is_empty() && member.name.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c));
-        let name = match (member.id == own, plain) {
+        let name = match (member.id == own, is_plain(&member.name)) {
             (true, _) => name.to_owned(),
             (false, true) => member.name.clone(),
             (false, false) => member.id.to_string(),

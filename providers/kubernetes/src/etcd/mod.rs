@@ -15,126 +15,100 @@ mod session;
 mod snapshot;
 pub mod survey;
 
-use std::collections::HashMap;
-use std::sync::Arc;
-
-use anyhow::{Result, anyhow};
 use async_trait::async_trait;
-use kprov_contract::dynamic::Resource;
-use kprov_contract::{Attr, Context, Observed, Outlook, Provider, ReadRequest};
-use kprov_contract::{Plan, Turn};
-use kprov_kit::attrs::Attrs;
-use kprov_kit::version;
-use kprov_lang::{Diagnostic, Type, Value};
-use kprov_ssh::Pool;
+use kprov_contract::prelude::*;
+use kprov_contract::{ReadRequest, Turn};
 use kprov_state::Unit;
 
+use crate::daemon::Step;
+use crate::version;
 pub use client::{Id, verify_snapshot};
-pub use membership::{describe as describe_alarm, is_alarmed, remedy as alarm_remedy};
-pub use objects::{Cluster, Join, Member, Membership, Snapshot};
-use session::Session;
+pub use membership::{describe as describe_alarm, remedy as alarm_remedy};
+pub use objects::{Cluster, Join, Member, Membership, Snapshot, is_alarmed, recorded_id};
+pub use session::Etcd;
 pub use snapshot::take as take_snapshot;
 use survey::Survey;
 
-const CLUSTER: &str = "etcd_cluster";
-const JOIN: &str = "etcd_join";
-const MEMBER: &str = "etcd_member";
-const MEMBERSHIP: &str = "etcd_membership";
-
-pub struct Etcd(Arc<Session>);
+/// By cluster ID.
+type Surveys = BTreeMap<String, Result<Arc<Survey>>>;
 
 impl Etcd {
-    pub fn new(pool: Arc<Pool>) -> Etcd {
-        Etcd(Arc::new(Session::new(pool)))
+    /// One survey of a cluster answers for all of its objects, and is kept for [`Etcd::check`].
+    async fn observe<R: Typed>(
+        &self,
+        surveys: &mut Surveys,
+        request: &ReadRequest,
+        owner: Field<R, Ref<Cluster>>,
+        observe: fn(&Survey, R) -> Result<Observed<R>>,
+    ) -> Result<Observed> {
+        let cluster: String = owner.read(&request.prior)?;
+        if !surveys.contains_key(&cluster) {
+            let survey = self.survey(&request.ctx, &cluster).await.map(Arc::new);
+            self.memory().surveys.extend(survey.iter().map(|survey| (cluster.clone(), survey.clone())));
+            surveys.insert(cluster.clone(), survey);
+        }
+        let survey = surveys[&cluster].as_ref().map_err(|error| anyhow!("{error:#}"))?;
+        Ok(request.answer(observe(survey, R::read(&request.prior)?)?))
     }
 }
 
 #[async_trait]
 impl Provider for Etcd {
-    fn patience(&self, object: &Value) -> Option<std::time::Duration> {
-        kprov_kit::duration::of(object, "timeout").ok()
+    fn offers(self: Arc<Self>) -> Offers {
+        offers!(self; Cluster, Join, Member, Membership, Snapshot)
     }
 
-    fn resources(&self) -> Vec<Arc<dyn Resource>> {
-        vec![
-            Arc::new(cluster::Cluster(self.0.clone())),
-            Arc::new(join::Join(self.0.clone())),
-            Arc::new(member::Member(self.0.clone())),
-            Arc::new(membership::Membership(self.0.clone())),
-            Arc::new(snapshot::Snapshot(self.0.clone())),
-        ]
+    fn patience(&self, object: &Value) -> Option<Duration> {
+        Text::parse(Partial::<Step>::of(object).text(Step::TIMEOUT)?).ok()
     }
 
-    /// One survey of a cluster answers for all of its objects, and is kept for [`Etcd::check`].
     async fn read_all(&self, requests: &[ReadRequest]) -> Vec<Result<Observed>> {
-        let mut surveys: HashMap<&str, Result<Arc<Survey>>> = HashMap::new();
-        let mut found = Vec::new();
-        for ReadRequest { resource, ctx, prior } in requests {
-            let observe = match &*ctx.address().kind {
-                JOIN => join::observe,
-                MEMBER => member::observe,
-                MEMBERSHIP => membership::observe,
-                _ => {
-                    found.push(resource.read(ctx, prior).await);
-                    continue;
-                }
-            };
-            let cluster = prior.text("cluster");
-            if !surveys.contains_key(cluster) {
-                surveys.insert(cluster, self.0.survey_for_plan(ctx, cluster).await);
-            }
-            found.push(match &surveys[cluster] {
-                Ok(survey) => observe(survey, prior),
-                Err(error) => Err(anyhow!("{error:#}")),
+        let (seen, mut found) = (&mut Surveys::new(), Vec::new());
+        for request in requests {
+            found.push(match &*request.ctx.address().kind {
+                Join::TYPE_NAME => self.observe(seen, request, Join::CLUSTER, join::observe).await,
+                Member::TYPE_NAME => self.observe(seen, request, Member::CLUSTER, member::observe).await,
+                Membership::TYPE_NAME => self.observe(seen, request, Membership::CLUSTER, membership::observe).await,
+                _ => request.resource.read(&request.ctx, &request.prior).await,
             });
         }
         found
     }
 
     async fn foresee(&self, outlook: &Outlook) {
-        outlook::foresee(&self.0, outlook);
+        outlook::foresee(self, outlook);
     }
 
     async fn mark_edition(&self, ctx: &Context, edition: u64) -> Result<()> {
-        edition::mark(&self.0, ctx, edition).await
+        edition::mark(self, ctx, edition).await
     }
 
     fn check(&self, plan: &Plan) -> Vec<Diagnostic> {
-        let mut findings = rollout::check(&self.0, plan);
-        findings.extend(version::check(plan, MEMBER, "etcd"));
+        let mut findings = rollout::check(self, plan);
+        findings.extend(version::check(plan, Member::CLUSTER, "etcd"));
         findings
     }
 
     fn describe_turn(&self, _plan: &Plan, _wave: usize, turn: &Turn) -> Option<String> {
-        let memory = self.0.memory();
+        let memory = self.memory();
         let turns = memory.turns.get(&rollout::turn_key(&turn.unit))?;
         let summaries: Vec<_> = turns.iter().filter_map(|turn| turn.summary.as_deref()).collect();
         (!summaries.is_empty()).then(|| summaries.join("; "))
     }
 
     async fn guard(&self, ctx: &Context, unit: &Unit) -> Result<()> {
-        rollout::guard(&self.0, ctx, unit).await
+        rollout::guard(self, ctx, unit).await
     }
 
     async fn guard_step(&self, ctx: &Context) -> Result<()> {
-        rollout::guard_step(&self.0, ctx).await
+        rollout::guard_step(self, ctx).await
     }
 
     fn memory(&self) -> Option<String> {
-        serde_json::to_string(&*self.0.memory()).ok()
+        serde_json::to_string(&*self.memory()).ok()
     }
 
     fn recall(&self, memory: &str) {
-        *self.0.memory() = serde_json::from_str(memory).unwrap_or_default();
+        *self.memory() = serde_json::from_str(memory).unwrap_or_default();
     }
-}
-
-fn cluster_attribute() -> Attr {
-    Attr::required("cluster", Type::String, "The `id` of the `etcd_cluster`.").lives_in(CLUSTER)
-}
-
-/// The live objects of one type that belong to a cluster.
-fn objects_of(ctx: &Context, kind: &str, cluster: &str) -> Vec<Value> {
-    let all = ctx.objects_untyped(kind).into_iter().map(|object| object.attributes.clone());
-    all.filter(|object| object.text("cluster") == cluster).collect()
 }

@@ -4,8 +4,13 @@ use kprov_contract::prelude::*;
 use kprov_ssh::SshHost;
 
 use super::client::Id;
-use crate::daemon::Step;
+use crate::daemon::{Credentials, Step};
 use crate::version::Pinned;
+
+/// Stands for a name that the plan doesn't know yet. What happens to its object counts all the same.
+pub const UNNAMED: &str = "";
+/// Long enough for an election, and for a member that was just restarted to catch up.
+const LEAST_PATIENCE: Duration = Duration::from_secs(60);
 
 /// An etcd cluster and its data. Replacing it founds a new, empty cluster.
 #[derive(Schema, Clone)]
@@ -31,6 +36,12 @@ pub struct Cluster {
     pub restored_from: Computed<String>,
     /// Names this cluster for its whole life.
     pub id: Computed<String>,
+}
+
+impl Cluster {
+    pub(super) fn credentials(&self) -> Result<Credentials> {
+        Credentials::signed(&self.ca_cert_pem, &self.ca_key_pem, &[])
+    }
 }
 
 /// A node's entry into an etcd cluster, as a founder or as a learner. Any member that ran there is removed and stopped,
@@ -143,4 +154,34 @@ pub struct Snapshot {
     pub path: Computed<String>,
     #[schema(flatten)]
     pub step: Step,
+}
+
+/// The live objects of one type whose `owner` is this cluster.
+pub fn stored<R: Typed>(
+    ctx: &Context,
+    owner: Field<R, Ref<Cluster>>,
+    cluster: &str,
+) -> impl Iterator<Item = Stored<R>> {
+    ctx.objects::<R>().into_iter().filter(move |object| object.view().text(owner) == Some(cluster))
+}
+
+pub fn decoded<R: Typed>(ctx: &Context, owner: Field<R, Ref<Cluster>>, cluster: &str) -> Result<Vec<R>, Diagnostic> {
+    stored(ctx, owner, cluster).map(|object| object.decode()).collect()
+}
+
+/// The cluster's ID, once anything in state has recorded it.
+pub fn recorded_id(ctx: &Context, cluster: &str) -> Option<Id> {
+    let record = stored(ctx, Membership::CLUSTER, cluster).find_map(|it| it.view().known(Membership::CLUSTER_ID));
+    record.or_else(|| stored(ctx, Member::CLUSTER, cluster).find_map(|it| it.view().known(Member::CLUSTER_ID)))
+}
+
+/// How long to wait for a cluster where no step's own `timeout` applies.
+pub fn patience(ctx: &Context, cluster: &str) -> Duration {
+    let timeouts = stored(ctx, Membership::CLUSTER, cluster).filter_map(|record| record.view().known(Step::TIMEOUT));
+    timeouts.fold(LEAST_PATIENCE, Duration::max)
+}
+
+/// Whether the last look at a cluster found an alarm.
+pub fn is_alarmed(ctx: &Context, cluster: &str) -> bool {
+    stored(ctx, Membership::CLUSTER, cluster).any(|record| record.view().text(Membership::ALARM).is_some())
 }

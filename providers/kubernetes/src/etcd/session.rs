@@ -1,20 +1,16 @@
 //! What one run knows of its etcd clusters, and the one way that a member leaves.
 
 use std::collections::{HashMap, HashSet};
-use std::sync::{Arc, Mutex, MutexGuard};
-use std::time::Duration;
+use std::sync::{Mutex, MutexGuard};
 
-use anyhow::{Context as _, Result, anyhow, bail};
-use kprov_contract::{Context, Poll};
-use kprov_kit::attrs::Attrs;
+use kprov_contract::prelude::*;
 use kprov_ssh::Pool;
 use serde::{Deserialize, Serialize};
 
 use super::client::Id;
 use super::disk;
-use super::outlook::{describe_removal, waiver_name};
+use super::objects::Cluster;
 use super::quorum::{Move, Refusal};
-use super::rollout::PlannedTurn;
 use super::survey::{Live, Survey};
 use crate::codes::UNKNOWN_MEMBER;
 use crate::daemon::ready_unless_failed;
@@ -29,6 +25,20 @@ pub enum Stage {
     Founded,
 }
 
+/// What one unit's turn does to one etcd cluster.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct PlannedTurn {
+    pub cluster: String,
+    /// The moves that take a serving member away, which the guard judges again.
+    pub guarded: Vec<Move>,
+    /// The restarts, this unit's and others', that may run at once because their members seemed to be down.
+    pub repairs: Vec<Move>,
+    /// The plan warned that the cluster stops serving.
+    pub downtime: bool,
+    /// The quorum at each step.
+    pub summary: Option<String>,
+}
+
 /// What is not skipped goes into a saved plan.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Memory {
@@ -37,7 +47,7 @@ pub struct Memory {
     /// What the refresh saw, by cluster ID.
     #[serde(skip)]
     pub surveys: HashMap<String, Arc<Survey>>,
-    /// What the plan does to etcd in a unit's turn, by [`super::rollout::turn_key`].
+    /// What the plan does to etcd in a unit's turn, by the cluster and name of the unit.
     pub turns: HashMap<String, Vec<PlannedTurn>>,
     /// The turn of each step that restarts a member, by the step's address.
     pub restarts: HashMap<String, String>,
@@ -52,40 +62,38 @@ pub struct Memory {
     pub learners: HashSet<Id>,
 }
 
-pub struct Session {
-    pub pool: Arc<Pool>,
+pub struct Etcd {
+    pub(super) pool: Arc<Pool>,
     memory: Mutex<Memory>,
     /// Held from a survey to the membership change that relies on it.
     changing: tokio::sync::Mutex<()>,
 }
 
-impl Session {
-    pub fn new(pool: Arc<Pool>) -> Session {
-        Session { pool, memory: Mutex::default(), changing: tokio::sync::Mutex::default() }
+impl Etcd {
+    pub fn new(pool: Arc<Pool>) -> Etcd {
+        Etcd { pool, memory: Mutex::default(), changing: tokio::sync::Mutex::default() }
     }
 
-    pub fn memory(&self) -> MutexGuard<'_, Memory> {
+    pub(super) fn memory(&self) -> MutexGuard<'_, Memory> {
         self.memory.lock().expect("no holder panics")
     }
 
     /// Without a refresh nothing is known, and the careful guess is that there is data to lose.
-    pub fn stage(&self, cluster: &str) -> Stage {
+    pub(super) fn stage(&self, cluster: &str) -> Stage {
         self.memory().stages.get(cluster).copied().unwrap_or(Stage::Founded)
     }
 
-    pub async fn survey(&self, ctx: &Context, cluster: &str) -> Result<Survey> {
-        Survey::take(&self.pool, ctx, cluster).await
+    pub(super) fn stage_of(&self, stored: Partial<Cluster>) -> Stage {
+        stored.text(Cluster::ID).map_or(Stage::Founded, |id| self.stage(id))
     }
 
-    pub async fn survey_for_plan(&self, ctx: &Context, cluster: &str) -> Result<Arc<Survey>> {
-        let survey = Arc::new(self.survey(ctx, cluster).await?);
-        self.memory().surveys.insert(cluster.to_owned(), survey.clone());
-        Ok(survey)
+    pub(super) async fn survey(&self, ctx: &Context, cluster: &str) -> Result<Survey> {
+        Survey::take(&self.pool, ctx, cluster).await
     }
 
     /// Tries `change` on fresh surveys until it succeeds, never alongside another change. Only a
     /// lasting [`Refusal`] ends the wait early, since etcd refuses much for a few seconds.
-    pub async fn change<T, F>(
+    pub(super) async fn change<T, F>(
         &self,
         ctx: &Context,
         cluster: &str,
@@ -109,26 +117,21 @@ impl Session {
     }
 
     /// Removes the member of a join, if it still has one.
-    pub async fn dismiss(&self, ctx: &Context, cluster: &str, join: &str, timeout: Duration) -> Result<()> {
+    pub(super) async fn dismiss(&self, ctx: &Context, cluster: &str, join: &str, timeout: Duration) -> Result<()> {
         let dismiss = |survey: Survey| async move {
             survey.healthy(None)?;
-            match survey.member_of(join) {
-                Some(live) => self.remove(ctx, &survey, live).await,
-                None => Ok(()),
-            }
+            let Some(live) = survey.member_of(join) else { return Ok(()) };
+            self.remove(ctx, &survey, live).await
         };
         self.change(ctx, cluster, "etcd to remove the member", timeout, dismiss).await
     }
 
-    /// Removes a member if quorum allows it. Call it within [`Session::change`].
-    pub async fn remove(&self, ctx: &Context, survey: &Survey, live: &Live) -> Result<()> {
+    /// Removes a member if quorum allows it. Call it within [`Etcd::change`].
+    pub(super) async fn remove(&self, ctx: &Context, survey: &Survey, live: &Live) -> Result<()> {
         let id = live.member.id;
-        if live.is_unknown_voter() {
-            let cluster = ctx.object_untyped(survey.seats.first().map_or("", |seat| seat.join.text("cluster")))?;
-            if !ctx.consents(UNKNOWN_MEMBER, &waiver_name(&cluster, live)) {
-                let reason = format!("this step {}, which the plan did not show", describe_removal(live));
-                bail!(Refusal { reason, remedy: "plan again", lasting: true });
-            }
+        if live.is_unknown_voter() && !ctx.consents(UNKNOWN_MEMBER, &survey.waiver_name(live)) {
+            let reason = format!("this step {}, which the plan did not show", live.describe_removal());
+            bail!(Refusal { reason, remedy: "plan again", lasting: true });
         }
         if !live.member.learner {
             survey.roster().make(&[Move::Remove(live.name.clone())])?;
@@ -143,8 +146,8 @@ impl Session {
         ctx.progress(format!("removed {} from etcd", live.name));
 
         // Left alone, systemd would restart it for ever. A host that is dead runs nothing anyway.
-        if let Some(seat) = live.join.as_deref().and_then(|join| survey.seat(join)).filter(|seat| seat.is_reachable())
-            && let Ok(host) = self.pool.host_untyped(ctx, seat.join.text("host"))
+        if let Some(seat) = survey.seat_of(live).filter(|seat| seat.inspection().is_some())
+            && let Ok(host) = self.pool.host(ctx, &seat.join.host)
             && let Err(error) = disk::stop(&host, &seat.join).await
         {
             ctx.progress(format!("the removed member could not be stopped: {error:#}"));

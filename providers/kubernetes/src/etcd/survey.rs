@@ -1,23 +1,19 @@
 //! A look at a whole cluster: its live member list, matched with the joins in state.
 
-use std::collections::HashMap;
-
-use anyhow::{Result, anyhow, bail};
-use futures::future::join_all;
-use kprov_contract::Context;
-use kprov_kit::attrs::Attrs;
-use kprov_lang::Value;
+use futures::future::{join_all, try_join_all};
+use kprov_contract::prelude::*;
 use kprov_ssh::{Dialer, Pool};
 
 use super::client::{Client, Id, Member, Silent, Status};
 use super::disk::{self, Inspection};
+use super::objects::{self, Cluster, Join, decoded, recorded_id};
 use super::quorum::Roster;
-use super::{JOIN, MEMBER, MEMBERSHIP, objects_of};
 use crate::daemon::Credentials;
 
 /// A node that state has an `etcd_join` for.
 pub struct Seat {
-    pub join: Value,
+    pub join: Join,
+    pub join_id: String,
     /// Its member's ID, where state has it.
     id: Option<Id>,
     /// Its gate has passed, so it has had data.
@@ -56,6 +52,8 @@ pub struct Live {
 }
 
 pub struct Survey {
+    /// The cluster's.
+    name: String,
     pub seats: Vec<Seat>,
     /// Empty if no member answered.
     pub members: Vec<Live>,
@@ -73,19 +71,22 @@ impl Live {
     pub fn is_unknown_voter(&self) -> bool {
         self.join.is_none() && !self.member.learner && self.healthy().is_some()
     }
+
+    /// For one that has no join.
+    pub(super) fn describe_removal(&self) -> String {
+        let what = if self.is_unknown_voter() { "a healthy voter" } else { "a member" };
+        format!("removes {} from etcd, {what} that state does not know", self.name)
+    }
 }
 
 impl Seat {
-    pub fn name(&self) -> &str {
-        self.join.text("name")
-    }
-
-    pub fn is_reachable(&self) -> bool {
-        matches!(self.host, HostState::Inspected(_))
+    /// What its host says, if that can be reached.
+    pub fn inspection(&self) -> Option<&Inspection> {
+        if let HostState::Inspected(found) = &self.host { Some(found) } else { None }
     }
 
     pub fn has_lost_its_data(&self) -> bool {
-        self.established && matches!(&self.host, HostState::Inspected(found) if !found.has_data)
+        self.established && self.inspection().is_some_and(|found| !found.has_data)
     }
 
     /// Why it isn't a healthy voter.
@@ -100,18 +101,12 @@ impl Seat {
 
     /// It has finished starting, yet says nothing. One that merely lacks a leader still answers.
     pub fn hangs(&self) -> bool {
-        self.silent && matches!(&self.host, HostState::Inspected(found) if found.unit.is_well())
+        self.silent && self.inspection().is_some_and(|found| found.unit.is_well())
     }
 
     fn runs(&self) -> bool {
-        matches!(&self.host, HostState::Inspected(found) if found.has_data && found.runs()) && !self.hangs()
+        self.inspection().is_some_and(|found| found.has_data && found.runs()) && !self.hangs()
     }
-}
-
-/// The cluster's ID, once anything in state has recorded it.
-pub fn recorded_id(ctx: &Context, cluster: &str) -> Option<Id> {
-    let mut records = [MEMBERSHIP, MEMBER].into_iter().flat_map(|kind| objects_of(ctx, kind, cluster));
-    records.find_map(|record| Id::from_hex(record.text("cluster_id")))
 }
 
 /// Asks one member how it is. One that belongs to another cluster than `expected` is an error.
@@ -127,30 +122,31 @@ pub async fn ask(dialer: Dialer, url: &str, credentials: &Credentials, expected:
 
 impl Survey {
     pub async fn take(pool: &Pool, ctx: &Context, cluster_id: &str) -> Result<Survey> {
-        let cluster = ctx.object_untyped(cluster_id)?;
-        let credentials = &Credentials::of(&cluster, &[])?;
-        let expected = recorded_id(ctx, cluster_id);
-        let gates = objects_of(ctx, MEMBER, cluster_id);
-        let gates: &HashMap<_, _> = &gates.iter().map(|gate| (gate.text("join"), gate)).collect();
+        let cluster: Cluster = ctx.object(&Ref::new(cluster_id))?;
+        let (credentials, expected) = (&cluster.credentials()?, recorded_id(ctx, cluster_id));
+        let gates = decoded(ctx, objects::Member::CLUSTER, cluster_id)?;
+        let gates: &BTreeMap<_, _> = &gates.iter().map(|gate| (&gate.join, gate)).collect();
 
-        let visit = |join: Value| async move {
-            let gate = gates.get(join.text("id"));
-            let id = Id::from_hex(gate.map_or(&join, |gate| gate).text("member_id"));
-            let (host, answer) = match pool.host_untyped(ctx, join.text("host")) {
+        let visit = |join: Join| async move {
+            let join_id = join.id.get()?.clone();
+            let gate = gates.get(&join_id);
+            let id = gate.map_or(&join.member_id, |gate| &gate.member_id).known().copied();
+            let (host, answer) = match pool.host(ctx, &join.host) {
                 Err(_) => (HostState::Vanished, Err(anyhow!("its machine is gone"))),
                 Ok(host) => {
-                    let asked = ask(host.dialer(), join.text("client_url"), credentials, expected);
+                    let asked = ask(host.dialer(), &join.client_url, credentials, expected);
                     let (found, answer) = tokio::join!(disk::inspect(&host, &join), asked);
                     let unreachable = |error| HostState::Unreachable(format!("{error:#}"));
                     (found.map(Box::new).map_or_else(unreachable, HostState::Inspected), answer)
                 }
             };
             let silent = answer.as_ref().is_err_and(|error| error.is::<Silent>());
-            Seat { id, established: gate.is_some(), join, host, answer: answer.map_err(|e| format!("{e:#}")), silent }
+            let answer = answer.map_err(|error| format!("{error:#}"));
+            anyhow::Ok(Seat { join, join_id, id, established: gate.is_some(), host, answer, silent })
         };
-        let seats = join_all(objects_of(ctx, JOIN, cluster_id).into_iter().map(visit)).await;
+        let seats = try_join_all(decoded(ctx, Join::CLUSTER, cluster_id)?.into_iter().map(visit)).await?;
 
-        let mut survey = Survey { seats, members: Vec::new(), agreed: false };
+        let mut survey = Survey { name: cluster.name.clone(), seats, members: Vec::new(), agreed: false };
         if let Some((source, list)) = survey.member_list().await {
             survey.agreed = source.trouble.is_none();
             let identify = |member| survey.identify(member, &cluster, &source, credentials);
@@ -170,14 +166,13 @@ impl Survey {
         None
     }
 
-    async fn identify(&self, member: Member, cluster: &Value, source: &Answer, credentials: &Credentials) -> Live {
-        let by_url = |seat: &&Seat| seat.id.is_none() && member.listens_at(seat.join.text("peer_url"));
+    async fn identify(&self, member: Member, cluster: &Cluster, source: &Answer, credentials: &Credentials) -> Live {
+        let by_url = |seat: &&Seat| seat.id.is_none() && member.listens_at(&seat.join.peer_url);
         let seat = self.seats.iter().find(|seat| seat.id == Some(member.id)).or_else(|| self.seats.iter().find(by_url));
-        let mut declared = cluster.attr("members").entries().iter();
-        let declared = declared.find(|(_, url)| member.listens_at(url.as_str().unwrap_or_default()));
+        let declared = cluster.members.iter().find(|(_, url)| member.listens_at(url));
         let name = match (seat, declared) {
-            (Some(seat), _) => seat.name().to_owned(),
-            (None, Some((name, _))) => name.to_string(),
+            (Some(seat), _) => seat.join.name.clone(),
+            (None, Some((name, _))) => name.clone(),
             (None, None) => format!("{} ({})", member.name, member.id).trim_start().to_owned(),
         };
         // A member with no host of its own in state is asked from another member's.
@@ -190,7 +185,7 @@ impl Survey {
         };
         Live {
             answer: answer.filter(|answer| answer.status.header.member_id == member.id),
-            join: seat.map(|seat| seat.join.text("id").to_owned()),
+            join: seat.map(|seat| seat.join_id.clone()),
             stranger: seat.is_none() && declared.is_none(),
             name,
             member,
@@ -198,7 +193,16 @@ impl Survey {
     }
 
     pub fn seat(&self, join: &str) -> Option<&Seat> {
-        self.seats.iter().find(|seat| seat.join.text("id") == join)
+        self.seats.iter().find(|seat| seat.join_id == join)
+    }
+
+    pub fn seat_of(&self, live: &Live) -> Option<&Seat> {
+        self.seat(live.join.as_ref()?)
+    }
+
+    /// What a waiver calls the member.
+    pub(super) fn waiver_name(&self, live: &Live) -> String {
+        format!("{}/{}", self.name, live.member.name)
     }
 
     pub fn member_of(&self, join: &str) -> Option<&Live> {
@@ -219,7 +223,7 @@ impl Survey {
         }
         let troubles = self.seats.iter().filter_map(|seat| {
             let trouble = seat.answer.as_ref().map_or_else(Some, |answer| answer.trouble.as_ref())?;
-            Some(format!("; {}: {trouble}", seat.name()))
+            Some(format!("; {}: {trouble}", seat.join.name))
         });
         bail!("no member is healthy{}", troubles.collect::<String>())
     }
@@ -230,12 +234,12 @@ impl Survey {
 
     pub fn roster(&self) -> Roster {
         let voters = self.members.iter().filter(|live| !live.member.learner);
-        let runs = |live: &Live| live.join.as_deref().and_then(|join| self.seat(join)).is_some_and(Seat::runs);
+        let runs = |live: &Live| self.seat_of(live).is_some_and(Seat::runs);
         let up = if self.agreed {
             voters.map(|live| (live.name.clone(), live.healthy().is_some())).collect()
         } else if self.members.is_empty() {
             let established = self.seats.iter().filter(|seat| seat.established);
-            established.map(|seat| (seat.name().to_owned(), seat.runs())).collect()
+            established.map(|seat| (seat.join.name.clone(), seat.runs())).collect()
         } else {
             voters.map(|live| (live.name.clone(), runs(live))).collect()
         };
