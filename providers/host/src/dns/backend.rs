@@ -1,31 +1,15 @@
 //! Where a zone's records are kept.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 
-use anyhow::Result;
-use kprov_contract::Context;
-use kprov_kit::attrs::Attrs;
+use kprov_contract::prelude::*;
 use kprov_kit::dns::data::{self, SetKey};
-use kprov_lang::Value;
 use kprov_ssh::Pool;
 
+use super::edit::{Edit, Set};
+use super::objects::Zone;
 use super::server::Server;
 use super::zone_file::ZoneFile;
-
-/// What a zone holds for one name and type.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Set {
-    pub ttl: u32,
-    /// Canonical.
-    pub values: BTreeSet<String>,
-}
-
-#[derive(Clone, Debug)]
-pub enum Edit {
-    /// Adds the value if it is missing, and gives the whole set the TTL.
-    Add(SetKey, String, u32),
-    Remove(SetKey, String),
-}
 
 pub enum Backend {
     Server(Box<Server>),
@@ -33,14 +17,11 @@ pub enum Backend {
 }
 
 impl Backend {
-    pub async fn open(pool: &Pool, ctx: &Context, zone: &Value) -> Result<Backend> {
-        let origin = data::name(zone.text("name"))?;
-        Ok(match zone.attr("file").as_str() {
+    pub async fn open(pool: &Pool, ctx: &Context, zone: &Zone) -> Result<Backend> {
+        let origin = data::name(&zone.name)?;
+        Ok(match &zone.file {
             Some(file) => Backend::File(ZoneFile { path: ctx.dir().join(file), origin }),
-            None => {
-                let via: Vec<_> = zone.texts("via").map(String::from).collect();
-                Backend::Server(Box::new(Server::connect(&pool.dialer_untyped(ctx, None, &via)?, origin, zone).await?))
-            }
+            None => Backend::Server(Box::new(Server::connect(&pool.dialer(ctx, &zone.via)?, origin, zone).await?)),
         })
     }
 
@@ -66,21 +47,4 @@ impl Backend {
             }
         }
     }
-}
-
-/// One record can't be in the zone, though the others of its update could.
-#[derive(Debug)]
-pub struct Conflict(pub String);
-
-impl std::fmt::Display for Conflict {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(&self.0)
-    }
-}
-
-impl std::error::Error for Conflict {}
-
-pub fn alias_conflict<T>(key: &SetKey) -> Result<T> {
-    let advice = "a name with a CNAME can have no other record; remove the one that is in the way";
-    Err(Conflict(format!("cannot add {key}: {advice}")).into())
 }

@@ -2,6 +2,7 @@
 
 mod backend;
 mod check;
+mod edit;
 mod foresee;
 mod objects;
 mod owners;
@@ -12,36 +13,17 @@ mod writer;
 mod zone;
 mod zone_file;
 
-use std::sync::Arc;
-
-use anyhow::Result;
 use async_trait::async_trait;
-use kprov_contract::Plan;
-use kprov_contract::dynamic::Resource;
-use kprov_contract::{Observed, Outlook, Provider, ReadRequest};
-use kprov_kit::dns::pruning;
-use kprov_lang::Diagnostic;
-use kprov_ssh::Pool;
+use kprov_contract::ReadRequest;
+use kprov_contract::prelude::*;
 
 pub use objects::{Record, Tsig, Zone};
-
-pub struct Dns {
-    pool: Arc<Pool>,
-    record: Arc<record::DnsRecord>,
-    pruning: Arc<pruning::Pruning>,
-}
-
-impl Dns {
-    pub fn new(pool: Arc<Pool>) -> Dns {
-        let pruning = Arc::<pruning::Pruning>::default();
-        Dns { record: Arc::new(record::DnsRecord::new(pool.clone(), pruning.clone())), pool, pruning }
-    }
-}
+pub use writer::Dns;
 
 #[async_trait]
 impl Provider for Dns {
-    fn resources(&self) -> Vec<Arc<dyn Resource>> {
-        vec![Arc::new(zone::DnsZone), self.record.clone()]
+    fn offers(self: Arc<Self>) -> Offers {
+        offers!(self; Zone, Record)
     }
 
     fn concurrency(&self) -> usize {
@@ -49,13 +31,7 @@ impl Provider for Dns {
     }
 
     async fn read_all(&self, requests: &[ReadRequest]) -> Vec<Result<Observed>> {
-        let is_record = |request: &ReadRequest| &*request.ctx.address().kind == record::KIND;
-        let records: Vec<_> = requests.iter().filter(|r| is_record(r)).map(|r| (&r.ctx, &r.prior)).collect();
-        let mut seen = refresh::read(&self.pool, &records).await.into_iter();
-        let answer = |r: &ReadRequest| {
-            is_record(r).then(|| seen.next()).flatten().unwrap_or_else(|| Ok(Observed::Present(r.prior.clone())))
-        };
-        requests.iter().map(answer).collect()
+        refresh::read_all(&self.pool, requests).await
     }
 
     fn check(&self, plan: &Plan) -> Vec<Diagnostic> {

@@ -1,7 +1,7 @@
 //! The resource types of the `dns` provider.
 
 use kprov_contract::prelude::*;
-use kprov_kit::dns::data;
+use kprov_kit::dns::data::{self, SetKey};
 
 /// An existing zone, and how to change it. Deleting this deletes its `dns_record`s and leaves the zone.
 #[derive(Schema, Clone)]
@@ -33,9 +33,26 @@ pub struct Zone {
 
 #[derive(Schema, Clone)]
 pub struct Tsig {
-    pub name: String,
+    #[schema(required)]
+    pub name: Option<String>,
     pub algorithm: Option<String>,
-    pub secret: String,
+    #[schema(required)]
+    pub secret: Option<String>,
+}
+
+impl Zone {
+    pub(super) fn place(&self) -> String {
+        place(Partial::of(&self.to_value()))
+    }
+}
+
+/// Tells apart zones of the same name, as far as is known: " at 10.0.0.1:53".
+pub fn place(zone: Partial<Zone>) -> String {
+    match (zone.text(Zone::FILE), zone.text(Zone::SERVER), zone.known(Zone::PORT)) {
+        (Some(file), ..) => format!(" in {file}"),
+        (_, Some(server), Some(port)) => format!(" at {server}:{port}"),
+        _ => String::new(),
+    }
 }
 
 /// One value of a record set. Records with the same name and type make up one set.
@@ -68,4 +85,46 @@ pub struct Record {
     pub foreign_values: Computed<Marked<Vec<String>>>,
     /// Names this record in state.
     pub id: Computed<String>,
+}
+
+impl Record {
+    pub(super) fn owns(&self) -> Result<SetValue, Diagnostic> {
+        Ok(SetValue::new(set_key(self.fqdn.get()?, &self.kind), &self.value))
+    }
+
+    /// Whether it removes the values of its set that no record owns.
+    pub(super) fn prunes(&self) -> bool {
+        self.prune || self.exclusive
+    }
+}
+
+/// [`Record::prunes`], as far as is known.
+pub fn prunes(record: Partial<Record>) -> bool {
+    record.is(Record::PRUNE) || record.is(Record::EXCLUSIVE)
+}
+
+fn set_key(fqdn: &str, kind: &str) -> SetKey {
+    SetKey { name: format!("{fqdn}."), kind: kind.into() }
+}
+
+pub fn set_of(record: Partial<Record>) -> Option<SetKey> {
+    Some(set_key(record.text(Record::FQDN)?, record.text(Record::KIND)?))
+}
+
+/// A set, and one of its values in canonical form.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct SetValue {
+    pub key: SetKey,
+    pub value: String,
+}
+
+impl SetValue {
+    fn new(key: SetKey, value: &str) -> SetValue {
+        // A value that was edited by hand need not be one that kprov would write.
+        SetValue { value: data::value(&key.kind, value).unwrap_or_else(|_| value.into()), key }
+    }
+
+    pub fn of(record: Partial<Record>) -> Option<SetValue> {
+        Some(SetValue::new(set_of(record)?, record.text(Record::VALUE)?))
+    }
 }

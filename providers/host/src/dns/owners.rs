@@ -2,48 +2,45 @@
 
 use std::collections::HashMap;
 
-use kprov_contract::Context;
-use kprov_kit::attrs::Attrs;
-use kprov_lang::Value;
+use kprov_contract::prelude::*;
 
-use super::record::{Claim, KIND};
-use super::zone;
+use super::objects::{Record, SetValue, Zone, place};
 
 #[derive(Default)]
 pub struct Owners {
     /// By the record's ID.
-    claims: HashMap<String, Claim>,
+    claims: HashMap<String, SetValue>,
     /// By the zone's ID: how many records own each value.
-    counts: HashMap<String, HashMap<Claim, usize>>,
+    counts: HashMap<String, HashMap<SetValue, usize>>,
 }
 
 impl Owners {
     pub fn in_state(ctx: &Context) -> Owners {
         let mut owners = Owners::default();
-        for record in ctx.objects_untyped(KIND) {
-            owners.set(&record.attributes, Some(Claim::of(&record.attributes)));
+        for stored in ctx.objects::<Record>() {
+            let record = stored.view();
+            if let Some((zone, id)) = record.text(Record::ZONE).zip(record.text(Record::ID)) {
+                owners.set(zone, id, SetValue::of(record));
+            }
         }
         owners
     }
 
-    /// Gives back what the record owned before.
-    pub fn set(&mut self, record: &Value, claim: Option<Claim>) -> Option<Claim> {
-        let counts = self.counts.entry(record.text("zone").into()).or_default();
-        let old = self.claims.remove(record.text("id"));
+    /// Gives back what the record `id` owned before.
+    pub fn set(&mut self, zone: &str, id: &str, claim: Option<SetValue>) -> Option<SetValue> {
+        let (counts, old) = (self.counts.entry(zone.into()).or_default(), self.claims.remove(id));
         if let Some(count) = old.as_ref().and_then(|old| counts.get_mut(old)) {
             *count -= 1;
         }
         if let Some(claim) = claim {
             *counts.entry(claim.clone()).or_default() += 1;
-            self.claims.insert(record.text("id").into(), claim);
+            self.claims.insert(id.into(), claim);
         }
         old
     }
 
-    pub fn owns(&self, zones: &[String], claim: &Claim) -> bool {
-        zones
-            .iter()
-            .any(|zone| self.counts.get(zone).and_then(|counts| counts.get(claim)).is_some_and(|count| *count > 0))
+    pub fn owns(&self, zones: &[String], claim: &SetValue) -> bool {
+        zones.iter().filter_map(|zone| self.counts.get(zone)?.get(claim)).any(|count| *count > 0)
     }
 }
 
@@ -54,18 +51,20 @@ pub struct Places(HashMap<String, Vec<String>>);
 impl Places {
     pub fn in_state(ctx: &Context) -> Places {
         let mut places = Places::default();
-        ctx.objects_untyped("dns_zone").iter().for_each(|zone| places.add(&zone.attributes));
+        for zone in ctx.objects::<Zone>() {
+            places.0.entry(place(zone.view())).or_default().extend(zone.view().known(Zone::ID));
+        }
         places
     }
 
-    pub fn add(&mut self, zone: &Value) {
-        let (ids, id) = (self.0.entry(zone::place(zone)).or_default(), zone.text("id").to_owned());
-        if !ids.contains(&id) {
-            ids.push(id);
+    pub fn add(&mut self, place: &str, id: &str) {
+        let ids = self.0.entry(place.into()).or_default();
+        if !ids.iter().any(|known| known == id) {
+            ids.push(id.into());
         }
     }
 
-    pub fn of(&self, zone: &Value) -> &[String] {
-        self.0.get(&zone::place(zone)).map_or(&[], Vec::as_slice)
+    pub fn of(&self, place: &str) -> &[String] {
+        self.0.get(place).map_or(&[], Vec::as_slice)
     }
 }

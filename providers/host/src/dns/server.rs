@@ -1,22 +1,20 @@
 //! A zone's primary server: queries and RFC 2136 updates over TCP, signed and verified with TSIG.
 
-use std::collections::{BTreeSet, HashMap};
-use std::time::Duration;
+use std::collections::HashMap;
 
-use anyhow::{Context as _, Result, anyhow, bail, ensure};
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
 use hickory_proto::op::{Message, MessageType, OpCode, Query, ResponseCode};
 use hickory_proto::rr::rdata::tsig::{TsigAlgorithm, TsigError};
 use hickory_proto::rr::rdata::{CNAME, PTR, SRV, TXT};
 use hickory_proto::rr::{DNSClass, Name, RData, Record, RecordType, TSigner};
-use kprov_kit::attrs::Attrs;
+use kprov_contract::prelude::*;
 use kprov_kit::dns::data::{self, SetKey};
-use kprov_lang::Value;
 use kprov_ssh::{Dialer, Stream};
 use tokio::io::{AsyncReadExt as _, AsyncWriteExt as _};
 
-use super::backend::{Edit, Set};
+use super::edit::{Edit, Set};
+use super::objects::{Tsig, Zone};
 
 /// How many queries are in flight at once. BIND serves 23 per connection.
 const WINDOW: usize = 20;
@@ -38,24 +36,24 @@ pub struct Server {
 }
 
 /// The signer for a zone's `tsig` argument.
-pub fn signer(tsig: &Value) -> Result<TSigner> {
-    let algorithm = match tsig.text("algorithm").trim_end_matches('.').to_ascii_lowercase().as_str() {
-        "" | "hmac-sha256" => TsigAlgorithm::HmacSha256,
-        "hmac-sha384" => TsigAlgorithm::HmacSha384,
-        "hmac-sha512" => TsigAlgorithm::HmacSha512,
+pub fn signer(tsig: &Tsig) -> Result<TSigner> {
+    let algorithm = match tsig.algorithm.as_deref().map(data::fold).as_deref() {
+        None | Some("" | "hmac-sha256") => TsigAlgorithm::HmacSha256,
+        Some("hmac-sha384") => TsigAlgorithm::HmacSha384,
+        Some("hmac-sha512") => TsigAlgorithm::HmacSha512,
         _ => bail!("the TSIG algorithm must be hmac-sha256, hmac-sha384 or hmac-sha512"),
     };
-    let secret = STANDARD.decode(tsig.text("secret").trim()).ok().filter(|secret| !secret.is_empty());
+    let secret = tsig.secret.as_ref().and_then(|text| STANDARD.decode(text.trim()).ok()).filter(|it| !it.is_empty());
     let secret = secret.context("the TSIG secret must be base64, as `tsig-keygen` prints it")?;
-    let name = data::name(tsig.text("name")).context("the TSIG key's name is not valid")?;
+    let name = data::name(tsig.name.as_deref().unwrap_or("")).context("the TSIG key's name is not valid")?;
     Ok(TSigner::new(secret, algorithm, wire_name(&name)?, FUDGE)?)
 }
 
 impl Server {
-    pub async fn connect(dialer: &Dialer, origin: String, zone: &Value) -> Result<Server> {
-        let (host, port) = (zone.text("server"), u16::try_from(zone.int("port"))?);
+    pub async fn connect(dialer: &Dialer, origin: String, zone: &Zone) -> Result<Server> {
+        let (host, port) = (zone.server.as_ref().context("the zone has no `server`")?, zone.port);
         let label = format!("the DNS server {host} (port {port})");
-        let signer = Some(zone.attr("tsig")).filter(|tsig| !tsig.is_null()).map(signer).transpose()?;
+        let signer = zone.tsig.as_ref().map(signer).transpose()?;
         let stream = dialer.connect(host, port).await.with_context(|| format!("cannot reach {label}"))?;
         Ok(Server { stream, label, origin, signer, last_id: 0, owed: false, seen: HashMap::new() })
     }

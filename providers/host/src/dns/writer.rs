@@ -1,33 +1,29 @@
 //! Changing records. All the steps that are waiting share one update of their zone, which is read back.
 
-use std::collections::{BTreeSet, HashMap};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
-use std::time::Duration;
+use std::collections::HashMap;
+use std::sync::{Mutex, MutexGuard, OnceLock};
 
-use anyhow::{Context as _, Result, anyhow, bail, ensure};
-use kprov_contract::Context;
-use kprov_kit::attrs::Attrs;
+use kprov_contract::prelude::*;
 use kprov_kit::dns::data::SetKey;
 use kprov_kit::dns::pruning::Pruning;
-use kprov_lang::Value;
 use kprov_ssh::Pool;
 use tokio::sync::oneshot;
 
-use super::backend::{Backend, Conflict, Edit, Set, alias_conflict};
+use super::backend::Backend;
+use super::edit::{Conflict, Edit, Set, alias_conflict};
+use super::objects::{Record, SetValue, Zone};
 use super::owners::{Owners, Places};
-use super::record::{Claim, prunes};
-use super::zone;
 
-/// One record's step. It has at least one side.
-pub struct Write {
-    pub before: Option<Value>,
-    pub after: Option<Value>,
-}
-
-impl Write {
-    fn record(&self) -> &Value {
-        self.after.as_ref().or(self.before.as_ref()).expect("a write has a side")
-    }
+/// One record's step.
+struct Write {
+    id: String,
+    key: SetKey,
+    before: Option<SetValue>,
+    /// With its TTL.
+    after: Option<(SetValue, u32)>,
+    prunes: bool,
+    /// For one that prunes, the record whose diff showed what it removes.
+    prior: Option<Value>,
 }
 
 /// The most records in one message to a server. A file takes any number, since each update rewrites all of it.
@@ -35,9 +31,10 @@ const PER_MESSAGE: usize = 128;
 /// A file is rewritten once no record has arrived for this long.
 const LULL: Duration = Duration::from_millis(20);
 
-pub struct Writer {
-    pool: Arc<Pool>,
-    pruning: Arc<Pruning>,
+#[derive(Default)]
+pub struct Dns {
+    pub(super) pool: Arc<Pool>,
+    pub(super) pruning: Pruning,
     /// From state before the first write, and then from the writes, which state shows only later.
     owners: OnceLock<Mutex<Owners>>,
     /// Those in state before the first write, and those written to since.
@@ -54,42 +51,43 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().expect("no holder panics")
 }
 
-impl Writer {
-    pub fn new(pool: Arc<Pool>, pruning: Arc<Pruning>) -> Writer {
-        Writer {
-            pool,
-            pruning,
-            owners: OnceLock::new(),
-            places: OnceLock::new(),
-            turns: Mutex::default(),
-            waiting: Mutex::default(),
-        }
+impl Dns {
+    pub fn new(pool: Arc<Pool>) -> Dns {
+        Dns { pool, ..Dns::default() }
     }
 
-    pub async fn write(&self, ctx: &Context, write: Write) -> Result<()> {
-        let id = write.record().text("zone").to_owned();
-        let zone = ctx.object_untyped(&id)?;
+    pub(super) async fn write(&self, ctx: &Context, before: Option<&Record>, after: Option<&Record>) -> Result<()> {
+        let (record, prunes) = (after.or(before).expect("a write has a side"), after.is_some_and(Record::prunes));
+        let (id, zone, own) = (&*record.zone, ctx.object(&record.zone)?, record.owns()?);
+        let write = Write {
+            id: record.id.get()?.clone(),
+            key: own.key.clone(),
+            before: before.map(Record::owns).transpose()?,
+            after: after.map(|record| (own, record.ttl)),
+            prunes,
+            prior: before.filter(|_| prunes).map(Shape::to_value),
+        };
         let owners = self.owners.get_or_init(|| Mutex::new(Owners::in_state(ctx)));
         let (sender, outcome) = oneshot::channel();
         let first = {
             let mut waiting = lock(&self.waiting);
-            let queue = waiting.entry(id.clone()).or_default();
+            let queue = waiting.entry(id.to_owned()).or_default();
             queue.push((write, sender));
             queue.len() == 1
         };
         // The first in a queue writes for all who have joined it by its turn. The others hold no slot meanwhile.
         if first {
-            let place = zone::place(&zone);
+            let place = zone.place();
             let turn = lock(&self.turns).entry(place.clone()).or_default().clone();
             let _held = turn.lock().await;
-            if !zone.attr("file").is_null() {
-                self.gather(&id).await;
+            if zone.file.is_some() {
+                self.gather(id).await;
             }
-            let (writes, senders): (Vec<_>, Vec<_>) = lock(&self.waiting).remove(&id).into_iter().flatten().unzip();
+            let (writes, senders): (Vec<_>, Vec<_>) = lock(&self.waiting).remove(id).into_iter().flatten().unzip();
             let outcomes = match Backend::open(&self.pool, ctx, &zone).await {
                 Ok(backend) => {
-                    let zones = self.zones_at(ctx, &zone);
-                    Update { backend, owners, zones, pruning: &self.pruning, place }.write_all(&writes).await
+                    let (zones, pruning) = (self.zones_at(ctx, &zone, id), &self.pruning);
+                    Update { backend, owners, zone: id, zones, pruning, place }.write_all(&writes).await
                 }
                 Err(error) => failed(&writes, &error),
             };
@@ -101,13 +99,14 @@ impl Writer {
     }
 
     /// A zone's server can change during apply. Its file can't.
-    fn zones_at(&self, ctx: &Context, zone: &Value) -> Vec<String> {
+    fn zones_at(&self, ctx: &Context, zone: &Zone, id: &str) -> Vec<String> {
         let mut places = lock(self.places.get_or_init(|| Mutex::new(Places::in_state(ctx))));
-        if zone.attr("file").is_null() {
+        if zone.file.is_none() {
             *places = Places::in_state(ctx);
         }
-        places.add(zone);
-        places.of(zone).to_vec()
+        let place = zone.place();
+        places.add(&place, id);
+        places.of(&place).to_vec()
     }
 
     /// Waits while steps are still joining a queue.
@@ -128,6 +127,8 @@ fn failed(writes: &[Write], error: &anyhow::Error) -> Vec<Result<()>> {
 struct Update<'a> {
     backend: Backend,
     owners: &'a Mutex<Owners>,
+    /// The ID of the `dns_zone` that the writes name.
+    zone: &'a str,
     /// The IDs of every `dns_zone` at the place.
     zones: Vec<String>,
     pruning: &'a Pruning,
@@ -140,14 +141,14 @@ impl Update<'_> {
         let mut open: Vec<_> = writes.chunks(if is_file { usize::MAX } else { PER_MESSAGE }).rev().collect();
         let mut outcomes = Vec::new();
         while let Some(writes) = open.pop() {
-            let set = |write: &Write, claim| lock(self.owners).set(write.record(), claim);
-            let before: Vec<_> = writes.iter().map(|write| set(write, write.after.as_ref().map(Claim::of))).collect();
+            let set = |write: &Write, claim| lock(self.owners).set(self.zone, &write.id, claim);
+            let before: Vec<_> = writes.iter().map(|write| set(write, write.after.clone().map(|it| it.0))).collect();
             let Err(error) = self.commit(writes).await else {
                 outcomes.extend(writes.iter().map(|_| Ok(())));
                 continue;
             };
             for (write, claim) in writes.iter().zip(before).rev() {
-                lock(self.owners).set(write.record(), claim);
+                lock(self.owners).set(self.zone, &write.id, claim);
             }
             match writes.split_at(writes.len() / 2) {
                 ([], _) => outcomes.push(Err(error)),
@@ -160,7 +161,7 @@ impl Update<'_> {
     }
 
     async fn commit(&mut self, writes: &[Write]) -> Result<()> {
-        let keys: BTreeSet<_> = writes.iter().map(|write| Claim::of(write.record()).key).collect();
+        let keys: BTreeSet<_> = writes.iter().map(|write| write.key.clone()).collect();
         let sets = self.backend.lookup(keys.clone()).await?;
         let edits = self.edits(writes, &sets)?;
         self.backend.apply(edits.clone()).await?;
@@ -170,16 +171,13 @@ impl Update<'_> {
             match edit {
                 // Servers accept a record that conflicts with a CNAME, and drop it.
                 Edit::Add(key, value, _) if !sets[key].values.contains(value) => return alias_conflict(key),
-                Edit::Add(key, _, ttl) => {
-                    ensure!(
-                        sets[key].ttl == *ttl,
-                        "{key} has the TTL {} instead of {ttl} after its update",
-                        sets[key].ttl
-                    );
+                Edit::Add(key, _, ttl) if sets[key].ttl != *ttl => {
+                    bail!("{key} has the TTL {} instead of {ttl} after its update", sets[key].ttl)
                 }
-                Edit::Remove(key, value) => {
-                    ensure!(!sets[key].values.contains(value), "the server kept a deleted value of {key}")
+                Edit::Remove(key, value) if sets[key].values.contains(value) => {
+                    bail!("the server kept a deleted value of {key}")
                 }
+                _ => {}
             }
         }
         Ok(())
@@ -188,9 +186,8 @@ impl Update<'_> {
     /// Removals, then additions.
     fn edits(&self, writes: &[Write], sets: &HashMap<SetKey, Set>) -> Result<Vec<Edit>> {
         let (removals, mut additions) = (self.removals(writes, sets), Vec::new());
-        for record in writes.iter().filter_map(|write| write.after.as_ref()) {
-            let Claim { key, value } = Claim::of(record);
-            let (set, ttl) = (&sets[&key], u32::try_from(record.int("ttl"))?);
+        for (SetValue { key, value }, ttl) in writes.iter().filter_map(|write| write.after.clone()) {
+            let set = &sets[&key];
             let in_the_way = |other: &&String| **other != value && !removals.contains(&(key.clone(), (*other).clone()));
             if let Some(other) = set.values.iter().take_while(|_| key.kind == "CNAME").find(in_the_way) {
                 let advice = "remove that record, or set `exclusive = true` to take it over";
@@ -207,17 +204,16 @@ impl Update<'_> {
     fn removals(&self, writes: &[Write], sets: &HashMap<SetKey, Set>) -> BTreeSet<(SetKey, String)> {
         let (owners, mut removals) = (lock(self.owners), BTreeSet::new());
         let unowned = |(key, set): (&SetKey, &Set)| -> BTreeSet<String> {
-            let owned = |value: &String| owners.owns(&self.zones, &Claim { key: key.clone(), value: value.clone() });
+            let owned = |value: &String| owners.owns(&self.zones, &SetValue { key: key.clone(), value: value.clone() });
             set.values.iter().filter(|value| !owned(value)).cloned().collect()
         };
         let mut unowned: HashMap<_, _> = sets.iter().map(|(key, set)| (key, unowned((key, set)))).collect();
-        for Claim { key, value } in writes.iter().filter_map(|write| write.before.as_ref()).map(Claim::of) {
-            removals.extend(unowned.get_mut(&key).and_then(|values| values.take(&value)).map(|value| (key, value)));
+        for SetValue { key, value } in writes.iter().filter_map(|write| write.before.as_ref()) {
+            removals.extend(unowned.get_mut(key).and_then(|values| values.take(value)).map(|it| (key.clone(), it)));
         }
-        for write in writes.iter().filter(|write| write.after.as_ref().is_some_and(prunes)) {
-            let key = Claim::of(write.record()).key;
-            let Some(values) = unowned.get_mut(&key) else { continue };
-            let allowed = |value: &String| self.pruning.allows(&self.place, &key, value, write.before.as_ref());
+        for Write { key, prior, .. } in writes.iter().filter(|write| write.prunes) {
+            let Some(values) = unowned.get_mut(key) else { continue };
+            let allowed = |value: &String| self.pruning.allows(&self.place, key, value, prior.as_ref());
             removals.extend(values.extract_if(.., allowed).map(|value| (key.clone(), value)));
         }
         removals

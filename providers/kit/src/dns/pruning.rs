@@ -1,13 +1,17 @@
 //! The values that a plan shows it will prune. Apply prunes no others.
 
-use std::collections::BTreeSet;
 use std::sync::Mutex;
 
-use kprov_contract::{Disruption, Harm, Outlook};
-use kprov_lang::Value;
+use kprov_contract::prelude::*;
 
 use super::data::SetKey;
-use crate::attrs::Attrs;
+
+/// What every provider's record of one value has.
+#[derive(Schema)]
+struct Record {
+    value: String,
+    foreign_values: Vec<String>,
+}
 
 /// Each is the place of a zone, a name, a type and a canonical value.
 #[derive(Default)]
@@ -24,18 +28,18 @@ impl Pruning {
             return;
         }
         let change = &outlook.plan.changes[at];
-        let secret = change.before.iter().chain(&change.after).any(|record| record.attr("value").marks().sensitive);
+        let mut sides = change.before.iter().chain(&change.after).map(Partial::<Record>::of);
+        let secret = sides.any(|record| record.value(Record::VALUE).marks().sensitive);
         let shown = if secret { "a sensitive value".to_owned() } else { Value::from(value).to_string() };
-        outlook.disrupts(
-            at,
-            Disruption::new(Harm::DataLoss, format!("removes {shown}, which no record owns, from {key}")),
-        );
+        let text = format!("removes {shown}, which no record owns, from {key}");
+        outlook.disrupts(at, Disruption::new(Harm::DataLoss, text));
     }
 
     /// Whether the plan showed the value's removal, by itself or in the diff of the `prior` record.
     pub fn allows(&self, place: &str, key: &SetKey, value: &str, prior: Option<&Value>) -> bool {
-        prior.is_some_and(|prior| prior.texts("foreign_values").any(|listed| listed == value))
-            || self.0.lock().expect("no holder panics").contains(&entry(place, key, value))
+        prior.is_some_and(|prior| {
+            Partial::<Record>::of(prior).texts(Record::FOREIGN_VALUES).any(|listed| listed == value)
+        }) || self.0.lock().expect("no holder panics").contains(&entry(place, key, value))
     }
 
     pub fn memory(&self) -> Option<String> {

@@ -1,6 +1,7 @@
 //! `etcd_cluster`
 
 use kprov_contract::prelude::*;
+use kprov_kit::tls::client;
 
 use super::objects::{Cluster, Join, UNNAMED, recorded_id, stored};
 use super::session::{Etcd, Stage};
@@ -8,7 +9,8 @@ use crate::codes::{ETCD_DATA_LOSS, NO_ETCD};
 
 impl Resource<Cluster> for Etcd {
     fn plan(&self, draft: &mut Draft<Cluster>) -> Result<(), Diagnostic> {
-        kprov_kit::tls::client::check(draft)?;
+        client::check_roots(draft, Cluster::CA_CERT_PEM)?;
+        client::check_authority(draft, Cluster::CA_CERT_PEM, Cluster::CA_KEY_PEM)?;
         let members = draft.value(Cluster::MEMBERS).clone();
         if !members.is_unknown() && members.entries().is_empty() {
             let error = draft.invalid(Cluster::MEMBERS, "an etcd cluster needs at least one member");

@@ -12,7 +12,7 @@ use anyhow::{Context as _, Result};
 use kprov_kit::atomic::{AtomicFile, found};
 use kprov_kit::dns::data::{self, SetKey};
 
-use super::backend::{Edit, Set, alias_conflict};
+use super::edit::{Edit, Set, alias_conflict};
 
 #[derive(Clone)]
 pub struct ZoneFile {
