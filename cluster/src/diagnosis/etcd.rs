@@ -1,13 +1,11 @@
 //! The etcd link: each member's unit, then the ways between members, then what they say of themselves.
 
-use kprov_kit::attrs::Attrs;
-use kprov_kubernetes::etcd::survey::{HostState, Survey};
-use kprov_kubernetes::etcd::{alarm_remedy, describe_alarm};
-use kprov_lang::Value;
+use kprov_kubernetes::etcd::survey::Survey;
+use kprov_kubernetes::etcd::{Cluster, Join, alarm_remedy, describe_alarm};
 
 use super::finding::{Checked, Finding};
 use super::hosts::{log, unit_finding};
-use super::subject::{Entry, Subject};
+use super::subject::{Item, Subject};
 use super::{listed, promptly, together};
 
 /// The host and port of a URL.
@@ -16,36 +14,38 @@ pub fn place(url: &str) -> Option<(String, u16)> {
     Some((url.host_str()?.trim_matches(['[', ']']).to_owned(), url.port_or_known_default()?))
 }
 
-pub async fn survey(subject: &Subject, cluster: &Value) -> Result<Survey, String> {
-    promptly(Survey::take(&subject.pool, &subject.ctx, cluster.text("id"))).await
+pub async fn survey(subject: &Subject, cluster_id: &str) -> Result<Survey, String> {
+    promptly(Survey::take(&subject.pool, &subject.ctx, cluster_id)).await
 }
 
 pub async fn check(subject: &Subject) -> Checked {
-    let clusters = subject.all_untyped("etcd_cluster").iter().filter(|cluster| cluster.created);
+    let clusters = subject.all::<Cluster>().iter().filter(|cluster| cluster.entry.created);
     together(clusters.map(|cluster| check_cluster(subject, cluster))).await.into_iter().collect()
 }
 
-async fn check_cluster(subject: &Subject, cluster: &Entry) -> Checked {
-    let mut joins = subject.within_untyped("etcd_join", "cluster", cluster);
-    joins.retain(|join| join.created);
+async fn check_cluster(subject: &Subject, cluster: &Item<Cluster>) -> Checked {
+    let mut joins = subject.within(&cluster.id, |join: &Join| &join.cluster);
+    joins.retain(|join| join.entry.created);
     let blocks = together(joins.iter().map(|join| blocked_port(subject, &joins, join)));
-    let (survey, blocks) = tokio::join!(survey(subject, cluster), blocks);
+    let survey = async { survey(subject, cluster.id.get().map_err(|error| error.to_string())?).await };
+    let (survey, blocks) = tokio::join!(survey, blocks);
     let survey = match survey {
         Ok(survey) => survey,
         Err(why) => {
-            let cause = format!("etcd {} cannot be asked", cluster.text("name"));
+            let cause = format!("etcd {} cannot be asked", cluster.name);
             return Checked::of(1, [Finding::new(cluster, cause, "check its CA, and the load on its hosts").seen(why)]);
         }
     };
-    let mut faults =
-        Vec::from_iter(together(joins.iter().map(|join| stopped(subject, &survey, join))).await.into_iter().flatten());
+    let stopped = together(joins.iter().map(|join| stopped(subject, &survey, join))).await;
+    let mut faults = Vec::from_iter(stopped.into_iter().flatten());
     if faults.is_empty() {
         faults.extend(blocks.into_iter().flatten());
     }
     if faults.is_empty() {
         faults.extend(survey.alarm().map(|alarm| Finding::new(cluster, describe_alarm(alarm), alarm_remedy(alarm))));
         // A member that doesn't answer at all is more likely the cause than one that misses it.
-        joins.sort_by_key(|join| survey.seat(join.text("id")).is_some_and(|seat| seat.answer.is_ok()));
+        joins
+            .sort_by_key(|join| join.id.known().and_then(|id| survey.seat(id)).is_some_and(|seat| seat.answer.is_ok()));
         faults.extend(together(joins.iter().map(|join| unhealthy(subject, &survey, join))).await.into_iter().flatten());
         faults.extend(survey.members.iter().filter(|live| live.join.is_none()).map(|live| {
             let state = if live.stranger { "is not in the configuration" } else { "has no machine in state" };
@@ -67,14 +67,12 @@ fn quorum(survey: &Survey) -> String {
     format!("etcd still has quorum, with {} of {} members", healthy.count(), voters.count())
 }
 
-async fn stopped(subject: &Subject, survey: &Survey, join: &Entry) -> Option<Finding> {
-    let (seat, name) = (survey.seat(join.text("id"))?, join.text("name"));
-    if survey.is_void(join.text("id")) {
+async fn stopped(subject: &Subject, survey: &Survey, join: &Item<Join>) -> Option<Finding> {
+    let (seat, name) = (survey.seat(join.id.known()?)?, &join.name);
+    if survey.is_void(&seat.join_id) {
         let (state, evidence) = if seat.has_lost_its_data() {
-            (
-                "has lost its data",
-                format!("{}/member/wal is missing on {}", join.text("data_dir"), subject.host_name_untyped(join)),
-            )
+            let host = subject.host_name(&join.host);
+            ("has lost its data", format!("{}/member/wal is missing on {host}", join.data_dir))
         } else {
             ("has been removed from the cluster", "the other members do not list it".to_owned())
         };
@@ -85,28 +83,26 @@ async fn stopped(subject: &Subject, survey: &Survey, join: &Entry) -> Option<Fin
         };
         return Some(Finding::new(join, format!("etcd member {name} {state}"), fix).seen(evidence));
     }
-    match &seat.host {
-        HostState::Inspected(found) if !found.runs() => Some(unit_finding(subject, join, join.text("service")).await),
-        _ => None,
-    }
+    seat.inspection().filter(|found| !found.runs())?;
+    Some(unit_finding(subject, &join.entry, &join.service).await)
 }
 
 /// The finding for a member that listens on its peer port, and that others cannot connect to.
-async fn blocked_port(subject: &Subject, joins: &[&Entry], target: &Entry) -> Option<Finding> {
-    let (name, port) = &place(target.text("peer_url"))?;
-    let others = joins.iter().filter(|join| join.address != target.address);
+async fn blocked_port(subject: &Subject, joins: &[&Item<Join>], target: &Item<Join>) -> Option<Finding> {
+    let (name, port) = &place(&target.peer_url)?;
+    let others = joins.iter().filter(|join| join.entry.address != target.entry.address);
     let dials = others.map(|from| async move {
-        let why = promptly(async { subject.host_untyped(from)?.dialer().connect(name, *port).await }).await.err()?;
-        Some((from.text("name"), why))
+        let why = promptly(async { subject.host(&from.host)?.dialer().connect(name, *port).await }).await.err()?;
+        Some((&from.name, why))
     });
     let failures: Vec<_> = together(dials).await.into_iter().flatten().collect();
     if failures.is_empty() {
         return None;
     }
     let listens = format!("cat /proc/net/tcp /proc/net/tcp6 2>/dev/null | grep -q ':{port:04X} 0*:0000 0A'");
-    promptly(async { subject.host_untyped(target)?.check(&listens).await }).await.ok()?;
+    promptly(async { subject.host(&target.host)?.check(&listens).await }).await.ok()?;
 
-    let (host, sources) = (subject.host_name_untyped(target), listed(failures.iter().map(|(from, _)| from)));
+    let (host, sources) = (subject.host_name(&target.host), listed(failures.iter().map(|(from, _)| from)));
     let mut finding = Finding::new(
         target,
         format!("etcd's peer port {port} on {host} is blocked for {sources}"),
@@ -117,9 +113,8 @@ async fn blocked_port(subject: &Subject, joins: &[&Entry], target: &Entry) -> Op
     Some(finding)
 }
 
-async fn unhealthy(subject: &Subject, survey: &Survey, join: &Entry) -> Option<Finding> {
-    let name = join.text("name");
-    let seat = survey.seat(join.text("id"))?;
+async fn unhealthy(subject: &Subject, survey: &Survey, join: &Item<Join>) -> Option<Finding> {
+    let (seat, name) = (survey.seat(join.id.known()?)?, &join.name);
     let why = seat.trouble()?;
     let fix = match seat.hangs() {
         true => "run `kprov apply`, which restarts it",
@@ -128,5 +123,5 @@ async fn unhealthy(subject: &Subject, survey: &Survey, join: &Entry) -> Option<F
         }
     };
     let finding = Finding::new(join, format!("etcd member {name} runs but is not healthy"), fix).seen(why);
-    Some(finding.seen(log(subject, join, join.text("service")).await))
+    Some(finding.seen(log(subject, &join.entry, &join.service).await))
 }

@@ -203,7 +203,7 @@ fn bare(version: &str) -> String {
 
 async fn etcd_status(subject: &Subject, cluster: &Entry) -> Etcd {
     let name = cluster.text("name").to_owned();
-    let survey = match etcd::survey(subject, cluster).await {
+    let survey = match etcd::survey(subject, cluster.text("id")).await {
         Ok(survey) => survey,
         Err(why) => return Etcd { name, quorum: false, leader: None, members: Vec::new(), problem: Some(why) },
     };
@@ -230,7 +230,7 @@ fn member(name: &str, live: Option<&Live>) -> Member {
 
 fn seat_status(survey: &Survey, seat: &Seat) -> Member {
     let problem = seat.trouble().or_else(|| seat.answer.as_ref().ok()?.status.alarm().map(describe_alarm));
-    Member { problem, ..member(seat.name(), survey.member_of(seat.join.text("id"))) }
+    Member { problem, ..member(&seat.join.name, survey.member_of(&seat.join_id)) }
 }
 
 async fn kubernetes_status<'a>(

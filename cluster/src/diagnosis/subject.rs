@@ -9,7 +9,7 @@ use kprov_contract::{Computed, Context, Observed, Partial, Provider, ReadRequest
 use kprov_kit::attrs::Attrs;
 use kprov_kubernetes::kubernetes::client::{Api, Clients};
 use kprov_lang::{Diagnostic, Str, Value};
-use kprov_ssh::{Host, Pool};
+use kprov_ssh::{Host, Pool, SshHost};
 use kprov_state::{Address, Dependency, Object, ObjectKey, State};
 
 use super::secrets::Secrets;
@@ -125,6 +125,14 @@ impl Subject {
     pub(super) fn within_untyped(&self, kind: &str, attribute: &str, owner: &Value) -> Vec<&Entry> {
         let id = owner.text("id");
         self.all_untyped(kind).iter().filter(|item| !id.is_empty() && item.text(attribute) == id).collect()
+    }
+
+    pub(super) fn host(&self, id: &Ref<SshHost>) -> Result<Host> {
+        self.pool.host(&self.ctx, id)
+    }
+
+    pub(super) fn host_name(&self, id: &Ref<SshHost>) -> String {
+        self.ctx.object(id).map_or_else(|_| "a host that has left the state".into(), |host| host.name)
     }
 
     /// The host that an object's `host` names.
