@@ -2,15 +2,14 @@
 
 use anyhow::Result;
 use futures::{StreamExt, TryStreamExt, stream};
-use kprov_kit::attrs::Attrs;
+use kprov_kubernetes::kubernetes::Manifests;
 use kprov_kubernetes::kubernetes::documents::{self, Document, Identity};
 use kprov_kubernetes::kubernetes::objects::Objects;
-use kprov_kubernetes::kubernetes::{holds, workloads};
+use kprov_kubernetes::kubernetes::workloads::Workload;
 use kprov_state::InstanceKey;
-use serde_json::Value as Json;
 
 use super::finding::{Checked, Finding};
-use super::subject::{Entry, Subject};
+use super::subject::{Item, Subject};
 use super::{promptly, together};
 
 const PARALLEL_READS: usize = 8;
@@ -19,7 +18,7 @@ const PARALLEL_READS: usize = 8;
 pub struct Part {
     pub id: Identity,
     /// `None` if it is missing.
-    pub live: Option<Json>,
+    pub live: Option<Workload>,
     /// Whether the add-on asks for pods of it.
     wants_pods: bool,
 }
@@ -27,16 +26,16 @@ pub struct Part {
 impl Part {
     /// How many pods are available, and how many are wanted.
     pub fn pods(&self) -> Option<(u64, u64)> {
-        workloads::pod_counts(&self.id, self.live.as_ref()?).map(|[wanted, _, available, _]| (available, wanted))
+        self.live.as_ref()?.pod_counts().map(|[wanted, _, available, _]| (available, wanted))
     }
 
     /// Why it does nothing at all.
     pub fn fault(&self) -> Option<String> {
         let state = match &self.live {
             None => "is missing",
-            Some(live) if workloads::is_down(&self.id, live) => "has no pod available",
-            Some(live) if self.id.is("batch", "Job") && holds(live, "Failed") => "has failed",
-            Some(live) if self.wants_pods && live["spec"]["replicas"] == 0 => "is scaled to zero",
+            Some(live) if live.is_down() => "has no pod available",
+            Some(live) if self.id.is("batch", "Job") && live.object.status.conditions.holds("Failed") => "has failed",
+            Some(live) if self.wants_pods && live.object.spec.replicas == Some(0) => "is scaled to zero",
             Some(_) => return None,
         };
         Some(format!("{} {state}", self.id))
@@ -44,43 +43,42 @@ impl Part {
 
     /// What it lacks, though it may be doing its job.
     pub fn lack(&self) -> Option<String> {
-        Some(format!("{}: {}", self.id, workloads::unfinished(&self.id, self.live.as_ref()?)?))
+        Some(format!("{}: {}", self.id, self.live.as_ref()?.unfinished()?))
     }
 }
 
-pub fn name(set: &Entry) -> String {
-    match &set.address.key {
+pub fn name(set: &Item<Manifests>) -> String {
+    match &set.entry.address.key {
         InstanceKey::Name(key) => key.to_string(),
-        _ => set.address.name.to_string(),
+        _ => set.entry.address.name.to_string(),
     }
 }
 
-pub async fn parts(subject: &Subject, set: &Entry) -> Result<Vec<Part>, String> {
+pub async fn parts(subject: &Subject, set: &Item<Manifests>) -> Result<Vec<Part>, String> {
     let objects = &Objects::of(&subject.clients, &subject.ctx, set);
-    let look = |Document { id, body }: Document| async move {
-        let (id, live) = match objects.locate(&id).await? {
+    let look = |document: Document| async move {
+        let (id, live) = match objects.locate(&document.id).await? {
             Some(place) => (place.id, objects.api.get(&place.path).await?),
-            None => (id, None),
+            None => (document.id.clone(), None),
         };
-        // A finished Job may have asked to be cleaned up.
-        let cleaned_up = live.is_none() && !body["spec"]["ttlSecondsAfterFinished"].is_null();
-        let wants_pods = body["spec"]["replicas"].as_u64().is_some_and(|count| count > 0);
-        anyhow::Ok((!cleaned_up).then_some(Part { id, live, wants_pods }))
+        let live = live.map(|live| Workload::new(&id, &live));
+        let wants_pods = document.body["spec"]["replicas"].as_u64() > Some(0);
+        anyhow::Ok((live.is_some() || !document.may_expire()).then_some(Part { id, live, wants_pods }))
     };
     promptly(async {
-        let looks = stream::iter(documents::parse(set.text("yaml"))?).map(look).buffered(PARALLEL_READS);
+        let looks = stream::iter(documents::parse(&set.yaml)?).map(look).buffered(PARALLEL_READS);
         Ok(looks.try_collect::<Vec<_>>().await?.into_iter().flatten().collect())
     })
     .await
 }
 
 pub async fn check(subject: &Subject) -> Checked {
-    let mut sets: Vec<_> = subject.all_untyped("kubernetes_manifests").iter().collect();
-    sets.sort_by_cached_key(|set| subject.upstream(set).len());
+    let mut sets: Vec<_> = subject.all::<Manifests>().iter().collect();
+    sets.sort_by_cached_key(|set| subject.upstream(*set).len());
     together(sets.into_iter().map(|set| check_one(subject, set))).await.into_iter().collect()
 }
 
-pub async fn check_one(subject: &Subject, set: &Entry) -> Checked {
+pub async fn check_one(subject: &Subject, set: &Item<Manifests>) -> Checked {
     let parts = match parts(subject, set).await {
         Ok(parts) => parts,
         Err(why) => {
@@ -96,9 +94,9 @@ pub async fn check_one(subject: &Subject, set: &Entry) -> Checked {
             continue;
         };
         let finding = match &part.live {
-            Some(live) if live["spec"]["replicas"] != 0 => {
-                let api = subject.clients.api(&subject.ctx, set);
-                let evidence = promptly(workloads::diagnose(&api, &part.id, live)).await.unwrap_or_else(|why| why);
+            Some(live) if live.object.spec.replicas != Some(0) => {
+                let api = subject.clients.api(&subject.ctx, &set.cluster);
+                let evidence = promptly(live.diagnose(&api)).await.unwrap_or_else(|why| why);
                 let fix = "mend what the pod's events or log name; `kprov apply` puts back any field that was edited";
                 Finding::new(set, fault, fix).seen(evidence)
             }
@@ -106,7 +104,7 @@ pub async fn check_one(subject: &Subject, set: &Entry) -> Checked {
                 .seen(format!("the add-on {} declares otherwise", name(set))),
         };
         // An add-on that is not waited for is not expected to run yet.
-        if set.flag("wait") || part.live.is_none() { &mut checked.faults } else { &mut checked.warnings }.push(finding);
+        if set.wait || part.live.is_none() { &mut checked.faults } else { &mut checked.warnings }.push(finding);
     }
     checked
 }

@@ -1,16 +1,14 @@
 //! An archive of reports and logs to hand to someone else. It holds no state and no delivered file.
 
 use std::collections::BTreeSet;
-use std::fmt::Write as _;
 
 use anyhow::Result;
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use kprov_kit::attrs::Attrs;
-use kprov_kubernetes::kubernetes::client::pod_name;
-use kprov_kubernetes::kubernetes::{holds, string, workloads};
+use kprov_kubernetes::kubernetes::replies::{Event, Pod};
+use kprov_kubernetes::kubernetes::{Cluster, workloads};
 use kprov_ssh::{quote, unit_name};
-use serde_json::Value as Json;
 
 use super::subject::{Entry, Subject};
 use super::{Diagnosis, api, promptly, status, together};
@@ -85,39 +83,23 @@ async fn host_files(subject: &Subject, host: &Entry) -> Vec<(String, String)> {
     files
 }
 
-async fn cluster_files(subject: &Subject, cluster: &Entry) -> Vec<(String, String)> {
+async fn cluster_files(subject: &Subject, cluster: &Cluster) -> Vec<(String, String)> {
     let api = &subject.api(cluster);
-    let list = |file: &'static str, path: &'static str, line: fn(&Json) -> String| async move {
-        let text = promptly(api.list(path)).await.map_or_else(
-            |why| why,
-            |items| {
-                items.iter().fold(String::new(), |mut text, item| {
-                    let _ = writeln!(text, "{}", line(item));
-                    text
-                })
-            },
-        );
-        (format!("kubernetes/{}/{file}", segment(cluster.text("name"))), text)
+    let pods = promptly(async { Ok(api.list("/api/v1/pods").await?.iter().map(pod_line).collect()) });
+    let events = promptly(async { Ok(api.list("/api/v1/events?limit=2000").await?.iter().map(event_line).collect()) });
+    let (pods, events) = tokio::join!(pods, events);
+    let file = |name, text: Result<String, String>| {
+        (format!("kubernetes/{}/{name}", segment(&cluster.name)), text.unwrap_or_else(|why| why))
     };
-    together([list("pods.txt", "/api/v1/pods", pod_line), list("events.txt", "/api/v1/events?limit=2000", event_line)])
-        .await
+    vec![file("pods.txt", pods), file("events.txt", events)]
 }
 
 /// Not the pod itself, whose environment may hold secrets.
-fn pod_line(pod: &Json) -> String {
-    let state = if holds(pod, "Ready") { format!("pod {}: Ready", pod_name(pod)) } else { workloads::pod_state(pod) };
-    format!("{state} (node {})", string(pod, "/spec/nodeName"))
+fn pod_line(pod: &Pod) -> String {
+    let state = if pod.is_ready() { format!("pod {pod}: Ready") } else { workloads::pod_state(pod) };
+    format!("{state} (node {})\n", pod.spec.node_name)
 }
 
-fn event_line(event: &Json) -> String {
-    let fields = [
-        "/lastTimestamp",
-        "/type",
-        "/reason",
-        "/involvedObject/kind",
-        "/metadata/namespace",
-        "/involvedObject/name",
-        "/message",
-    ];
-    fields.map(|field| string(event, field)).join(" ")
+fn event_line(Event { metadata, involved_object: about, last_timestamp, r#type, reason, message }: &Event) -> String {
+    format!("{last_timestamp} {type} {reason} {} {} {} {message}\n", about.kind, metadata.namespace, about.name)
 }

@@ -1,33 +1,31 @@
 //! The cluster DNS link: from each node, a real query to the address that its kubelet gives pods.
 
+use std::sync::Arc;
+
 use kprov_contract::Observed;
 use kprov_host::gates;
-use kprov_kit::attrs::Attrs;
 use kprov_kit::dns::data::{self, SetKey};
 use kprov_kubernetes::kubernetes::client::{Api, node_path};
-use kprov_kubernetes::kubernetes::health::dns_endpoints;
-use kprov_kubernetes::kubernetes::{Kubernetes, string};
+use kprov_kubernetes::kubernetes::health::ClusterDns;
+use kprov_kubernetes::kubernetes::replies::Configz;
+use kprov_kubernetes::kubernetes::{Cluster, Kubernetes, Manifests, NodeGate};
 use kprov_ssh::Host;
-use serde_json::Value as Json;
 
 use super::finding::{Checked, Finding};
-use super::subject::{Entry, Subject};
+use super::subject::{Entry, Item, Subject};
 use super::{addons, api, listed, promptly, together};
 
 const SERVICE: &str = "Service kube-system/kube-dns";
-const SERVICE_PATH: &str = "/api/v1/namespaces/kube-system/services/kube-dns";
-/// Every cluster has this Service, so every cluster's DNS must know it.
-const KNOWN_SERVICE_PATH: &str = "/api/v1/namespaces/default/services/kubernetes";
 
 pub async fn check(subject: &Subject) -> Checked {
     together(api::clusters(subject).map(|cluster| check_cluster(subject, cluster))).await.into_iter().collect()
 }
 
-async fn check_cluster(subject: &Subject, cluster: &Entry) -> Checked {
-    let sets = subject.within_untyped("kubernetes_manifests", "cluster", cluster);
-    let addon = sets.into_iter().find(|set| set.texts("objects").any(|object| object == SERVICE));
+async fn check_cluster(subject: &Subject, cluster: &Item<Cluster>) -> Checked {
+    let sets = subject.within(&cluster.id, |set: &Manifests| &set.cluster);
+    let addon = sets.into_iter().find(|set| set.view().texts(Manifests::OBJECTS).any(|object| object == SERVICE));
     // It isn't waited for where the pod network is left to someone else.
-    if addon.is_some_and(|addon| !addon.flag("wait")) {
+    if addon.is_some_and(|addon| !addon.wait) {
         return Checked::default();
     }
     let mut faults = match addon {
@@ -37,11 +35,11 @@ async fn check_cluster(subject: &Subject, cluster: &Entry) -> Checked {
     faults.iter_mut().for_each(|fault| fault.cause.insert_str(0, "cluster DNS is down: "));
     let mut checked = Checked::of(0, faults);
     if checked.faults.is_empty() {
-        checked = query_from_nodes(subject, cluster, addon.unwrap_or(cluster)).await;
+        checked = query_from_nodes(subject, cluster, addon.map_or(&cluster.entry, |addon| &addon.entry)).await;
     }
     if let Some(fault) = checked.faults.first_mut()
         && let Some((_, Ok(Observed::Failing(_, drift)))) =
-            subject.read_untyped(Kubernetes::new(subject.pool.clone()), addon).await.pop()
+            subject.read(Arc::new(Kubernetes::new(subject.pool.clone())), addon).await.pop()
         && drift.contains(" differs in ")
     {
         fault.evidence.insert(0, format!("it is not as kprov applied it: {drift}"));
@@ -59,11 +57,10 @@ struct Question<'a> {
     pods: Vec<String>,
 }
 
-async fn query_from_nodes(subject: &Subject, cluster: &Entry, owner: &Entry) -> Checked {
+async fn query_from_nodes(subject: &Subject, cluster: &Item<Cluster>, owner: &Entry) -> Checked {
     let api = subject.api(cluster);
-    let read = async { tokio::try_join!(api.get(SERVICE_PATH), api.get(KNOWN_SERVICE_PATH), dns_endpoints(&api)) };
-    let (known, endpoints) = match promptly(read).await {
-        Ok((Some(_), Some(known), endpoints)) => (known, endpoints),
+    let (address, endpoints) = match promptly(ClusterDns::find(&api)).await {
+        Ok(ClusterDns { address: Some(_), api_address: Some(address), pods }) => (address, pods),
         Ok(_) => return Checked::default(),
         Err(why) => {
             let finding = Finding::new(owner, format!("{SERVICE} cannot be read"), "mend what the API's answer names");
@@ -75,19 +72,17 @@ async fn query_from_nodes(subject: &Subject, cluster: &Entry, owner: &Entry) -> 
         let cause = format!("cluster DNS is down: {SERVICE} has no ready endpoint");
         return Checked::of(1, [Finding::new(owner, cause, "check that its selector matches pods that are ready")]);
     }
-    let question = &Question { api, owner, address: string(&known, "/spec/clusterIP").to_owned(), pods };
-    let nodes = subject.within_untyped("kubernetes_node", "cluster", cluster);
+    let question = &Question { api, owner, address, pods };
+    let nodes = subject.within(&cluster.id, |gate: &NodeGate| &gate.cluster);
     together(nodes.into_iter().map(|node| question.ask_from(subject, node))).await.into_iter().collect()
 }
 
 impl Question<'_> {
-    async fn ask_from(&self, subject: &Subject, node: &Entry) -> Checked {
-        let name = node.text("name");
-        let settings = async {
-            Ok((subject.host_untyped(node)?, self.api.get(&format!("{}/proxy/configz", node_path(name))).await?))
-        };
-        let (host, settings): (Host, Json) = match promptly(settings).await {
-            Ok((host, settings)) => (host, settings.unwrap_or_default()),
+    async fn ask_from(&self, subject: &Subject, node: &Item<NodeGate>) -> Checked {
+        let (name, path) = (&node.name, node_path(&node.name) + "/proxy/configz");
+        let settings = async { Ok((subject.host(&node.host)?, self.api.get::<Configz>(&path).await?)) };
+        let (host, settings) = match promptly(settings).await {
+            Ok((host, settings)) => (host, settings.unwrap_or_default().kubeletconfig),
             Err(why) => {
                 let cause =
                     format!("the API cannot reach the kubelet of {name}, so cluster DNS was not tried from there");
@@ -95,16 +90,11 @@ impl Question<'_> {
                 return Checked::warning(Finding::new(node, cause, fix).seen(why));
             }
         };
-        let server = string(&settings, "/kubeletconfig/clusterDNS/0");
-        let whole =
-            data::name(&format!("kubernetes.default.svc.{}", string(&settings, "/kubeletconfig/clusterDomain")));
-        let (false, Ok(whole)) = (server.is_empty(), whole) else {
+        let whole = data::name(&format!("kubernetes.default.svc.{}", settings.cluster_domain));
+        let (Some(server), Ok(whole)) = (settings.cluster_dns.first().filter(|it| !it.is_empty()), whole) else {
             let cause = format!("the kubelet of {name} names no cluster DNS server or domain");
-            return Checked::warning(Finding::new(
-                node,
-                cause,
-                "set clusterDNS and clusterDomain in its configuration",
-            ));
+            let fix = "set clusterDNS and clusterDomain in its configuration";
+            return Checked::warning(Finding::new(node, cause, fix));
         };
         let key = SetKey { name: whole, kind: if self.address.contains(':') { "AAAA" } else { "A" }.into() };
         let Err(through_service) = self.ask(&host, server, &key).await else { return Checked::of(1, []) };
@@ -113,21 +103,13 @@ impl Question<'_> {
         let failures: Vec<_> = direct.into_iter().filter_map(Result::err).collect();
         let mut finding = if through_service.answered || failures.iter().any(|failure| failure.answered) {
             let cause = format!("cluster DNS gives {name} the wrong answer for {}", key.name.trim_end_matches('.'));
-            Finding::new(
-                self.owner,
-                cause,
-                "check the DNS server's configuration, such as the ConfigMap coredns, and its log",
-            )
+            let fix = "check the DNS server's configuration, such as the ConfigMap coredns, and its log";
+            Finding::new(self.owner, cause, fix)
         } else if failures.is_empty() {
             let cause = format!("cluster DNS's pods answer {name}, but their Service address {server} does not");
-            Finding::new(
-                node,
-                cause,
-                format!(
-                    "check the Service's ports and the firewall; if rules were flushed, run `kprov ssh {} -- sudo systemctl restart kube-proxy`",
-                    host.name()
-                ),
-            )
+            let restart = format!("kprov ssh {} -- sudo systemctl restart kube-proxy", host.name());
+            let fix = format!("check the Service's ports and the firewall; if rules were flushed, run `{restart}`");
+            Finding::new(node, cause, fix)
         } else {
             let fix = "check the pod network's routes, and any firewall between the nodes";
             Finding::new(node, format!("cluster DNS's pods cannot be reached from {name}"), fix)

@@ -1,19 +1,17 @@
 //! What each cluster's last gate would find now.
 
-use kprov_kit::attrs::Attrs;
+use kprov_kubernetes::kubernetes::HealthGate;
 use kprov_kubernetes::kubernetes::health::{Examiner, Fault, Part};
 use tokio::sync::OnceCell;
 
 use super::finding::{Checked, Finding};
-use super::subject::{Entry, Subject};
+use super::subject::{Item, Subject};
 use super::{promptly, together};
 
-const GATE: &str = "kubernetes_health";
-
 /// The faults that each gate finds. A cluster that cannot be examined is not known to work, which is one too.
-pub async fn faults(subject: &Subject) -> Vec<(&Entry, Fault)> {
-    let looks = subject.all_untyped(GATE).iter().map(|gate| async move {
-        let found = promptly(Examiner::new(&subject.clients, &subject.ctx, gate).faults()).await;
+pub async fn faults(subject: &Subject) -> Vec<(&Item<HealthGate>, Fault)> {
+    let looks = subject.all::<HealthGate>().iter().map(|gate| async move {
+        let found = promptly(async { Examiner::new(&subject.clients, &subject.ctx, gate)?.faults().await }).await;
         let found =
             found.unwrap_or_else(|why| vec![Fault::new(Part::Leaders, None, format!("it cannot be examined: {why}"))]);
         found.into_iter().map(move |fault| (gate, fault))
@@ -24,7 +22,7 @@ pub async fn faults(subject: &Subject) -> Vec<(&Entry, Fault)> {
 /// One look serves all of the doctor's links.
 pub struct Health<'a> {
     subject: &'a Subject,
-    faults: OnceCell<Vec<(&'a Entry, Fault)>>,
+    faults: OnceCell<Vec<(&'a Item<HealthGate>, Fault)>>,
 }
 
 impl<'a> Health<'a> {
@@ -44,7 +42,7 @@ impl<'a> Health<'a> {
             let place = fault.node.as_ref().map_or_else(|| "the cluster".to_owned(), |node| format!("node {node}"));
             Finding::new(gate, format!("{place} {state}"), fix).seen(&fault.why)
         });
-        let sending = self.subject.all_untyped(GATE).iter().filter(|gate| !gate.attr("dns_address").is_null());
-        Checked::of(sending.flat_map(|gate| gate.texts("nodes")).count(), findings)
+        let sending = self.subject.all::<HealthGate>().iter().filter(|gate| gate.dns_address.is_some());
+        Checked::of(sending.map(|gate| gate.nodes.len()).sum(), findings)
     }
 }

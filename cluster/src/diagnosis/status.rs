@@ -1,22 +1,21 @@
 //! The overview. Its parts are asked side by side, and one that is down says why in its place.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use anyhow::{Result, ensure};
 use kprov_kit::attrs::Attrs;
-use kprov_kubernetes::etcd::describe_alarm;
 use kprov_kubernetes::etcd::survey::{Live, Seat, Survey};
+use kprov_kubernetes::etcd::{Join, describe_alarm};
 use kprov_kubernetes::kubernetes::health::{Fault, Part};
-use kprov_kubernetes::kubernetes::{condition, string};
-use kprov_lang::Value;
+use kprov_kubernetes::kubernetes::replies::{self, Truth};
+use kprov_kubernetes::kubernetes::{ApiGate, Cluster, Manifests, NodeGate};
 use serde::Serialize;
-use serde_json::Value as Json;
 
 use super::certificates::{self, Certificate};
 use super::finding::Finding;
 use super::hosts::{Hosts, unwiped};
-use super::subject::{Entry, Subject};
-use super::{addons, api, etcd, health, nodes, together};
+use super::subject::{Entry, Item, Subject};
+use super::{addons, api, etcd, health, promptly, together};
 
 #[derive(Serialize)]
 pub struct Status {
@@ -90,8 +89,8 @@ pub struct Addon {
     pub problem: Option<String>,
 }
 
-/// A cluster's Node objects by name, by the ID of the cluster.
-type Registered<'a> = HashMap<&'a str, HashMap<String, Json>>;
+/// A cluster's Node objects, by name.
+type Registered = BTreeMap<String, replies::Node>;
 
 pub async fn status(subject: &Subject) -> Result<Status> {
     let hosts = Hosts::new(subject);
@@ -102,42 +101,42 @@ pub async fn status(subject: &Subject) -> Result<Status> {
         health::faults(subject),
         together(etcd_clusters.map(|cluster| etcd_status(subject, cluster))),
         together(api::clusters(subject).map(|cluster| kubernetes_status(subject, cluster))),
-        together(subject.all_untyped("kubernetes_manifests").iter().map(|set| addon_status(subject, set))),
+        together(subject.all::<Manifests>().iter().map(|set| addon_status(subject, set))),
     );
     let (mut kubernetes, registered): (Vec<_>, Vec<_>) = clusters.into_iter().unzip();
     let mut of_nodes = HashMap::new();
     for (gate, Fault { part, node, why, .. }) in faults {
-        let cluster = subject.ctx.object_untyped(gate.text("cluster"))?;
+        let cluster = subject.ctx.object(&gate.cluster)?;
         match node {
             _ if part == Part::Host => {}
-            Some(node) => drop(of_nodes.insert((gate.text("cluster"), node), why)),
+            Some(node) => drop(of_nodes.insert((&*gate.cluster, node), why)),
             None => {
-                let mut all = kubernetes.iter_mut().filter(|status| status.name == cluster.text("name"));
+                let mut all = kubernetes.iter_mut().filter(|status| status.name == cluster.name);
                 all.next().map(|status| status.problem.get_or_insert(why));
             }
         }
     }
-    let registered: Registered = registered.into_iter().flatten().collect();
-    let by_host =
-        |kind| subject.all_untyped(kind).iter().map(|item| (item.text("host"), item)).collect::<HashMap<_, _>>();
-    let roles =
-        [("etcd", by_host("etcd_join")), ("api", by_host("kubernetes_api")), ("kubelet", by_host("kubernetes_node"))];
+    let registered: HashMap<_, _> = registered.into_iter().flatten().collect();
+    let joins: HashSet<_> = subject.all::<Join>().iter().map(|join| &*join.host).collect();
+    let servers: HashSet<_> = subject.all::<ApiGate>().iter().map(|gate| &*gate.host).collect();
+    let kubelets: HashMap<_, _> = subject.all::<NodeGate>().iter().map(|gate| (&*gate.host, gate)).collect();
     let nodes = subject.all_untyped("ssh_host").iter().map(|host| {
         let (id, name) = (host.text("id"), host.text("name"));
+        let roles =
+            [("etcd", joins.contains(id)), ("api", servers.contains(id)), ("kubelet", kubelets.contains_key(id))];
         let mut node = Node {
             name: name.into(),
             address: host.attr("address").as_str().unwrap_or(name).into(),
-            runs: roles.iter().filter(|(_, hosts)| hosts.contains_key(id)).map(|(role, _)| *role).collect(),
+            runs: roles.into_iter().filter_map(|(role, runs)| runs.then_some(role)).collect(),
             reachable: !unreachable.contains_key(name),
             kubernetes: None,
             cordoned: false,
             kubelet_version: None,
             problem: unreachable.get(name).map(|trouble| &trouble.why).or(units.get(id)).cloned(),
         };
-        if let Some(gate) = roles[2].1.get(id) {
-            node.add_kubelet(gate, &registered);
-            node.problem =
-                node.problem.or_else(|| of_nodes.get(&(gate.text("cluster"), gate.text("name").into())).cloned());
+        if let Some(gate) = kubelets.get(id) {
+            node.add_kubelet(&gate.name, registered.get(&*gate.cluster));
+            node.problem = node.problem.or_else(|| of_nodes.get(&(&*gate.cluster, gate.name.clone())).cloned());
         }
         node
     });
@@ -175,24 +174,23 @@ impl Status {
 }
 
 impl Node {
-    fn add_kubelet(&mut self, gate: &Value, registered: &Registered) {
+    fn add_kubelet(&mut self, name: &str, registered: Option<&Registered>) {
         self.kubernetes = Some("Unknown");
-        let Some(nodes) = registered.get(gate.text("cluster")) else { return };
-        let Some(node) = nodes.get(gate.text("name")) else {
+        let Some(nodes) = registered else { return };
+        let Some(node) = nodes.get(name) else {
             self.kubernetes = Some("Unregistered");
-            self.problem.get_or_insert_with(|| format!("the API has no node {}", gate.text("name")));
+            self.problem.get_or_insert_with(|| format!("the API has no node {name}"));
             return;
         };
-        let ready = condition(node, "Ready").unwrap_or(&Json::Null);
-        self.kubernetes = Some(match string(ready, "/status") {
-            "True" => "Ready",
-            "False" => "NotReady",
-            _ => "Unknown",
+        self.kubernetes = Some(match node.readiness() {
+            Truth::True => "Ready",
+            Truth::False => "NotReady",
+            Truth::Unknown => "Unknown",
         });
-        self.cordoned = node["spec"]["unschedulable"] == true;
-        self.kubelet_version = Some(bare(string(node, "/status/nodeInfo/kubeletVersion")));
-        if ready["status"] != "True" {
-            self.problem.get_or_insert_with(|| string(ready, "/message").to_owned());
+        self.cordoned = node.spec.unschedulable;
+        self.kubelet_version = Some(bare(&node.status.node_info.kubelet_version));
+        if node.readiness() != Truth::True {
+            self.problem.get_or_insert_with(|| node.status.conditions.message("Ready").to_owned());
         }
     }
 }
@@ -233,25 +231,19 @@ fn seat_status(survey: &Survey, seat: &Seat) -> Member {
     Member { problem, ..member(&seat.join.name, survey.member_of(&seat.join_id)) }
 }
 
-async fn kubernetes_status<'a>(
-    subject: &Subject,
-    cluster: &'a Entry,
-) -> (Kubernetes, Option<(&'a str, HashMap<String, Json>)>) {
-    let servers = subject.within_untyped("kubernetes_api", "cluster", cluster).into_iter().map(|gate| async move {
+async fn kubernetes_status(subject: &Subject, cluster: &Cluster) -> (Kubernetes, Option<(String, Registered)>) {
+    let servers = subject.within(&cluster.id, |gate: &ApiGate| &gate.cluster).into_iter().map(|gate| async move {
         let answer = api::ask(subject, cluster, gate).await;
-        Server {
-            host: subject.host_name_untyped(gate),
-            version: answer.as_deref().ok().map(bare),
-            problem: answer.err(),
-        }
+        Server { host: subject.host_name(&gate.host), version: answer.as_deref().ok().map(bare), problem: answer.err() }
     });
-    let (servers, nodes) = tokio::join!(together(servers), nodes::registered(subject, cluster));
-    let (name, endpoint) = (cluster.text("name").into(), cluster.text("endpoint").into());
+    let api = subject.api(cluster);
+    let (servers, nodes) = tokio::join!(together(servers), promptly(api.nodes_by_name()));
+    let (name, endpoint) = (cluster.name.clone(), cluster.endpoint.clone());
     let status = Kubernetes { name, endpoint, servers, problem: nodes.as_ref().err().cloned() };
-    (status, nodes.ok().map(|nodes| (cluster.text("id"), nodes)))
+    (status, cluster.id.known().cloned().zip(nodes.ok()))
 }
 
-async fn addon_status(subject: &Subject, set: &Entry) -> Addon {
+async fn addon_status(subject: &Subject, set: &Item<Manifests>) -> Addon {
     let parts = addons::parts(subject, set).await;
     let pods = parts.iter().flatten().filter_map(addons::Part::pods).reduce(|a, b| (a.0 + b.0, a.1 + b.1));
     let problem = parts.map_or_else(Some, |parts| {
@@ -259,8 +251,8 @@ async fn addon_status(subject: &Subject, set: &Entry) -> Addon {
     });
     Addon {
         name: addons::name(set),
-        resource: set.address.to_string(),
-        objects: set.texts("objects").count(),
+        resource: set.entry.address.to_string(),
+        objects: set.objects.known().map_or(0, Vec::len),
         pods_available: pods.map(|(available, _)| available),
         pods_wanted: pods.map(|(_, wanted)| wanted),
         problem,

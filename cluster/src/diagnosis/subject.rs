@@ -7,6 +7,7 @@ use std::sync::{Arc, OnceLock};
 use anyhow::{Result, anyhow};
 use kprov_contract::{Computed, Context, Observed, Partial, Provider, ReadRequest, Ref, Typed, World};
 use kprov_kit::attrs::Attrs;
+use kprov_kubernetes::kubernetes::Cluster;
 use kprov_kubernetes::kubernetes::client::{Api, Clients};
 use kprov_lang::{Diagnostic, Str, Value};
 use kprov_ssh::{Host, Pool, SshHost};
@@ -147,8 +148,17 @@ impl Subject {
         host.map_or_else(|_| "a host that has left the state".into(), |host| host.text("name").to_owned())
     }
 
-    pub(super) fn api(&self, cluster: &Value) -> Api<'_> {
-        self.clients.api(&self.ctx, &Value::object([("cluster", cluster.attr("id").clone())]))
+    pub(super) fn host(&self, id: &Ref<SshHost>) -> Result<Host> {
+        self.pool.host(&self.ctx, id)
+    }
+
+    pub(super) fn host_name(&self, id: &Ref<SshHost>) -> String {
+        self.ctx.object(id).map_or_else(|_| "a host that has left the state".into(), |host| host.name)
+    }
+
+    /// Every request fails if the cluster was never created, and so has no ID.
+    pub(super) fn api(&self, cluster: &Cluster) -> Api<'_> {
+        self.clients.api(&self.ctx, &Ref::new(cluster.id.known().map_or("", String::as_str)))
     }
 
     /// Reads objects as a refresh would.

@@ -14,14 +14,9 @@ use kprov_contract::Registry;
 use kprov_ssh::Pool;
 
 pub fn register(registry: &mut Registry, pool: &Arc<Pool>) {
-    registry.add("etcd", {
-        let pool = pool.clone();
-        move || etcd::Etcd::new(pool.clone())
-    });
-    registry.add("kubernetes", {
-        let pool = pool.clone();
-        move || kubernetes::Kubernetes::new(pool.clone())
-    });
+    let (for_etcd, for_kubernetes) = (pool.clone(), pool.clone());
+    registry.add("etcd", move || etcd::Etcd::new(for_etcd.clone()));
+    registry.add("kubernetes", move || kubernetes::Kubernetes::new(for_kubernetes.clone()));
     registry.add("helm", || kubernetes::Helm);
     registry.add("release", binaries::Releases::default);
     registry.codes.extend(codes::ALL);

@@ -2,54 +2,54 @@
 
 use std::collections::{HashMap, HashSet};
 
-use anyhow::Result;
 use futures::{StreamExt, stream};
-use kprov_contract::Change;
-use kprov_contract::{Disruption, Harm, Outlook};
-use kprov_kit::attrs::Attrs;
-use serde_json::Value as Json;
+use kprov_contract::prelude::*;
 
-use super::client::{Api, Clients, pod_name};
-use super::eviction::{self, owner};
-use super::{DRAIN, NODE, array, marks, string};
+use super::client::{Api, Clients};
+use super::eviction;
+use super::marks::{self, Marks};
+use super::replies::{Node, Taint};
+use super::resources::{Cluster, Drain, NodeGate};
 
 const NODES_AT_ONCE: usize = 16;
 
 /// What a step does to the pods of one node.
-struct Drain<'a> {
+struct Clearing<'a> {
+    at: usize,
+    change: &'a Change,
+    cluster: &'a str,
     node: &'a str,
-    removes: bool,
-    reboots: bool,
-    /// New taints that evict whatever the drain leaves, unless it tolerates them.
-    taints: Vec<Json>,
+}
+
+fn clearings<'a, R: Typed>(
+    outlook: &Outlook<'a>,
+    cluster: Field<R, Ref<Cluster>>,
+    node: Field<R, String>,
+) -> impl Iterator<Item = Clearing<'a>> {
+    outlook.changes_of::<R>().filter(|(_, change)| change.causes(Harm::Drain)).filter_map(move |(at, change)| {
+        let before = change.before()?;
+        Some(Clearing { at, change: change.0, cluster: before.text(cluster)?, node: before.text(node)? })
+    })
 }
 
 pub async fn foresee(clients: &Clients, outlook: &Outlook<'_>) {
-    let steps = outlook
-        .changes_of_untyped(NODE)
-        .chain(outlook.changes_of_untyped(DRAIN))
-        .filter(|(_, change)| change.causes(Harm::Drain));
-    let drains: Vec<_> = steps.filter_map(|(at, change)| Some((at, change, change.before.as_ref()?))).collect();
-    let Some((first, ..)) = drains.first() else { return };
-    let (live, ctx) = (outlook.is_live().await, outlook.context(*first));
+    let of_nodes = clearings(outlook, NodeGate::CLUSTER, NodeGate::NAME);
+    let steps: Vec<_> = of_nodes.chain(clearings(outlook, Drain::CLUSTER, Drain::NAME)).collect();
+    let Some(first) = steps.first() else { return };
+    let (live, ctx) = (outlook.is_live().await, outlook.context(first.at));
     let mut nodes = HashMap::new();
-    for (_, _, node) in drains.iter().filter(|_| live) {
-        if !nodes.contains_key(node.text("cluster")) {
-            nodes.insert(node.text("cluster"), eviction::nodes(&clients.api(&ctx, node)).await.ok());
+    for step in &steps {
+        if live && !nodes.contains_key(step.cluster) {
+            nodes.insert(step.cluster, eviction::nodes(&clients.api(&ctx, &Ref::new(step.cluster))).await.ok());
         }
     }
     let unit = |change: &Change| change.unit.as_ref().map(|unit| (unit.cluster.clone(), unit.name.clone()));
     let going_down: HashSet<_> =
         outlook.plan.changes.iter().filter(|it| it.causes(Harm::MachineDown)).filter_map(unit).collect();
-    let looks = drains.iter().map(|(at, change, node)| {
-        let (api, nodes) = (clients.api(&ctx, node), nodes.get(node.text("cluster")).and_then(Option::as_deref));
-        let drain = Drain {
-            node: node.text("name"),
-            removes: change.removes(),
-            reboots: unit(change).is_some_and(|unit| going_down.contains(&unit)),
-            taints: change.after.iter().flat_map(|after| marks::new_evicting_taints(node, after)).collect(),
-        };
-        async move { (*at, async { drain.losses(&api, nodes?).await.ok() }.await) }
+    let looks = steps.iter().map(|step| {
+        let (api, nodes) = (clients.api(&ctx, &Ref::new(step.cluster)), nodes.get(step.cluster));
+        let reboots = unit(step.change).is_some_and(|unit| going_down.contains(&unit));
+        async move { (step.at, async { step.losses(&api, nodes?.as_ref()?, reboots).await.ok() }.await) }
     });
     let found: Vec<_> = stream::iter(looks.collect::<Vec<_>>()).buffered(NODES_AT_ONCE).collect().await;
     for (at, losses) in found {
@@ -62,19 +62,25 @@ pub async fn foresee(clients: &Clients, outlook: &Outlook<'_>) {
     }
 }
 
-impl Drain<'_> {
-    async fn losses(&self, api: &Api<'_>, nodes: &[Json]) -> Result<Vec<String>> {
-        let (mut emptied, mut ended) = (Vec::new(), Vec::new());
-        for pod in eviction::pods_on(api, self.node).await?.iter().filter(|pod| !eviction::has_finished(pod)) {
-            let goes = self.removes
+impl Clearing<'_> {
+    /// They evict whatever the drain leaves, unless it tolerates them.
+    fn new_taints(&self) -> Option<Vec<Taint>> {
+        let change = self.change.of::<NodeGate>()?;
+        Some(marks::new_evicting_taints(change.before()?.texts(Marks::TAINTS), change.after()?.texts(Marks::TAINTS)))
+    }
+
+    async fn losses(&self, api: &Api<'_>, nodes: &[Node], reboots: bool) -> Result<Vec<String>> {
+        let (mut emptied, mut ended, taints) = (Vec::new(), Vec::new(), self.new_taints());
+        for pod in api.pods_on(self.node).await?.iter().filter(|pod| !pod.has_finished()) {
+            let goes = self.change.removes()
                 || (eviction::must_move(pod) && eviction::can_move(pod, self.node, nodes))
-                || self.taints.iter().any(|taint| !eviction::tolerates(pod, taint));
-            let mut scratch = array(pod, "/spec/volumes").iter().filter_map(|volume| volume.get("emptyDir"));
-            if scratch.any(|volume| goes || (self.reboots && volume["medium"] == "Memory")) {
-                emptied.push(pod_name(pod));
+                || taints.iter().flatten().any(|taint| !eviction::tolerates(pod, taint));
+            let mut scratch = pod.spec.volumes.iter().flat_map(|volume| &volume.empty_dir);
+            if scratch.any(|volume| goes || (reboots && volume.medium == "Memory")) {
+                emptied.push(pod.to_string());
             }
-            if owner(pod).is_none() && (goes || (self.reboots && string(pod, "/spec/restartPolicy") == "Never")) {
-                ended.push(pod_name(pod));
+            if pod.owner().is_none() && (goes || (reboots && pod.spec.restart_policy == "Never")) {
+                ended.push(pod.to_string());
             }
         }
         let lines = [(emptied, "loses the emptyDir data of"), (ended, "ends pods that nothing will recreate:")];

@@ -1,55 +1,91 @@
-//! The user's own `helm`, run on the chart of a `helm_template`.
+//! The arguments of a `helm_template`, and the user's own `helm` run on them.
 
-use std::collections::BTreeMap;
 use std::fs;
 use std::io::{Read, Write};
 use std::path::Path;
 use std::process::Stdio;
 
-use anyhow::{Context as _, Result, ensure};
 use flate2::read::GzDecoder;
-use kprov_kit::attrs::Attrs;
-use kprov_lang::Value;
+use kprov_contract::Attribute;
+use kprov_contract::prelude::*;
 use openssl::sha::sha256;
 
-pub struct Chart<'a> {
-    pub config: &'a Value,
-    /// The root module's directory.
-    pub dir: &'a Path,
+/// Renders a chart with the `helm` on the PATH, for `kubernetes_manifests`. It contacts no cluster.
+/// Apply stores the result, which then stays until the chart or an argument changes.
+#[derive(Schema)]
+#[schema(data = "helm_template")]
+pub struct Template {
+    /// The release's name.
+    pub name: String,
+    /// A folder, an archive, a URL, or a chart in `repository`.
+    pub chart: Marked<String>,
+    /// The URL of the chart's repository or OCI registry.
+    pub repository: Option<String>,
+    /// The chart's version.
+    pub version: Option<String>,
+    /// The release's namespace.
+    #[schema(default = "default")]
+    pub namespace: String,
+    /// Values as YAML documents. Later ones win.
+    #[schema(optional, ty = "list(string)")]
+    pub values: Value,
+    /// Whether to include the chart's CRDs.
+    #[schema(default = false)]
+    pub include_crds: bool,
+    /// The Kubernetes version that the chart is told of.
+    pub kube_version: Option<String>,
+    /// More APIs that the chart is told of.
+    #[schema(optional, ty = "list(string)")]
+    pub api_versions: Value,
+    /// The objects, without tests and hooks for deletion or rollback. Sensitive if it has a Secret, if `values` is, or if `generated`.
+    pub manifest: Computed<Marked<String>>,
+    /// Whether the chart makes up values, such as passwords, other than in labels and annotations.
+    pub generated: Computed<bool>,
+    /// A SHA-256 of the chart's files and of the arguments.
+    pub id: Computed<Marked<String>>,
 }
 
-impl Chart<'_> {
+/// In each method, `dir` is the root module's directory.
+impl Template {
     /// All that `helm template` prints.
-    pub async fn render(&self) -> Result<String> {
-        let config = self.config;
+    pub async fn render(&self, dir: &Path) -> Result<String> {
         // Values may be secret, so they go in private files and not among the arguments.
         let mut files = Vec::new();
-        for values in config.texts("values") {
+        for values in self.values.children().filter_map(Value::as_str) {
             let mut file = tempfile::NamedTempFile::new()?;
             file.write_all(values.as_bytes())?;
             files.push(file);
         }
-        let mut arguments = vec!["--skip-tests".to_owned(), format!("--include-crds={}", config.flag("include_crds"))];
+        let mut arguments = vec!["--skip-tests".to_owned(), format!("--include-crds={}", self.include_crds)];
         arguments.extend(files.iter().map(|file| format!("--values={}", file.path().display())));
+        arguments.push(format!("--namespace={}", self.namespace));
+        arguments.extend(self.kube_version.iter().map(|version| format!("--kube-version={version}")));
         arguments
-            .extend(self.flag("namespace", "namespace").into_iter().chain(self.flag("kube-version", "kube_version")));
-        arguments.extend(config.texts("api_versions").map(|api| format!("--api-versions={api}")));
+            .extend(self.api_versions.children().filter_map(|it| Some(format!("--api-versions={}", it.as_str()?))));
         let (flags, chart) = self.source();
-        arguments.extend(flags.into_iter().chain(["--".into(), config.text("name").into(), chart]));
-        String::from_utf8(self.helm("template", arguments).await?).context("helm printed something that is not UTF-8")
+        arguments.extend(flags.into_iter().chain(["--".into(), self.name.clone(), chart]));
+        let printed = self.helm(dir, "template", arguments).await?;
+        String::from_utf8(printed).context("helm printed something that is not UTF-8")
+    }
+
+    /// The value of `id`. A list that is left out differs from an empty one here, so both lists are kept as written.
+    pub async fn digest(&self, dir: &Path) -> Result<String> {
+        let (values, apis) = (self.values.to_json(), self.api_versions.to_json());
+        let arguments = (&self.name, &self.namespace, values, self.include_crds, &self.kube_version, apis);
+        Ok(hex::encode(sha256(&serde_json::to_vec(&(self.files(dir).await?, arguments))?)))
     }
 
     /// The SHA-256 of each of the chart's files, by its name. Those that `.helmignore` names are not among them.
-    pub async fn files(&self) -> Result<BTreeMap<String, String>> {
+    async fn files(&self, dir: &Path) -> Result<BTreeMap<String, String>> {
         let (flags, chart) = self.source();
-        let (local, folder) = (self.dir.join(&chart), tempfile::tempdir()?);
-        let is_local = self.config.attr("repository").is_null() && local.exists();
+        let (local, folder) = (dir.join(&chart), tempfile::tempdir()?);
+        let is_local = self.repository.is_none() && local.exists();
         if is_local && local.is_file() {
             return contents(&local);
         }
         let (command, mut arguments) = if is_local { ("package", Vec::new()) } else { ("pull", flags) };
         arguments.extend([format!("--destination={}", folder.path().display()), "--".into(), chart]);
-        self.helm(command, arguments).await?;
+        self.helm(dir, command, arguments).await?;
         let mut files = BTreeMap::new();
         for archive in fs::read_dir(&folder)? {
             files.append(&mut contents(&archive?.path())?);
@@ -57,29 +93,25 @@ impl Chart<'_> {
         Ok(files)
     }
 
-    fn flag(&self, flag: &str, attribute: &str) -> Option<String> {
-        Some(format!("--{flag}={}", self.config.attr(attribute).as_str()?))
-    }
-
     /// The flags that say where the chart is, and its name there.
     fn source(&self) -> (Vec<String>, String) {
-        let (version, chart) = (self.flag("version", "version").into_iter(), self.config.text("chart"));
-        match self.config.text("repository") {
-            registry if registry.starts_with("oci://") => {
-                (version.collect(), format!("{}/{chart}", registry.trim_end_matches('/')))
+        let (version, chart) = (self.version.iter().map(|version| format!("--version={version}")), &self.chart.value);
+        match &self.repository {
+            Some(url) if url.starts_with("oci://") => {
+                (version.collect(), format!("{}/{chart}", url.trim_end_matches('/')))
             }
-            _ => (version.chain(self.flag("repo", "repository")).collect(), chart.to_owned()),
+            url => (version.chain(url.iter().map(|url| format!("--repo={url}"))).collect(), chart.clone()),
         }
     }
 
-    async fn helm(&self, command: &str, arguments: Vec<String>) -> Result<Vec<u8>> {
+    async fn helm(&self, dir: &Path, command: &str, arguments: Vec<String>) -> Result<Vec<u8>> {
         let mut helm = tokio::process::Command::new("helm");
-        helm.arg(command).args(arguments).current_dir(self.dir).stdin(Stdio::null()).kill_on_drop(true);
+        helm.arg(command).args(arguments).current_dir(dir).stdin(Stdio::null()).kill_on_drop(true);
         let output = helm.output().await.context("cannot run `helm`; install it, and put it on the PATH")?;
         let why = String::from_utf8_lossy(&output.stderr);
-        let secret = command == "template" && self.config.attr("values").deep_marks().sensitive;
+        let secret = command == "template" && self.values.deep_marks().sensitive;
         let why = if secret { "its message is hidden, because `values` is sensitive" } else { why.trim() };
-        ensure!(output.status.success(), "helm cannot render {}: {why}", self.config.attr("chart"));
+        ensure!(output.status.success(), "helm cannot render {}: {why}", self.chart.encode(&Value::null()));
         Ok(output.stdout)
     }
 }

@@ -1,20 +1,18 @@
 //! The Kubernetes API, through whichever controller answers.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard};
-use std::time::{Duration, Instant};
+use std::sync::Mutex;
+use std::time::Instant;
 
-use anyhow::{Context as _, Result, anyhow, bail};
 use futures::future::select_ok;
-use kprov_contract::Context;
-use kprov_kit::attrs::Attrs;
-use kprov_kit::facts;
-use kprov_lang::Value;
+use kprov_contract::prelude::*;
 use kprov_ssh::Pool;
 use reqwest::{Method, StatusCode};
+use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::Value as Json;
 
-use super::{Memory, array, string};
+use super::replies::{Cause, Event, Lease, LeaseSpec, List, Metadata, Node, Pod, ServerVersion, Status};
+use super::resources::{ApiGate, Cluster};
 use crate::daemon::{Credentials, no_answer};
 
 const PROBE_TIMEOUT: Duration = Duration::from_secs(10);
@@ -22,14 +20,15 @@ const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
 /// How long a failed search for a server answers for all who ask, so that they don't queue to fail.
 const FAILURE_MEMORY: Duration = Duration::from_secs(1);
 const GROUPS: [&str; 1] = ["system:masters"];
+pub(super) const KEYS_RULE: &str = "set either `ca_key_pem`, or `client_cert_pem` and `client_key_pem`";
 
 /// The API's answer to a request that it did not carry out.
 #[derive(Debug, thiserror::Error)]
-#[error("{}", string(.body, "/message"))]
+#[error("{message}")]
 pub struct Rejection {
     pub status: StatusCode,
-    /// A `Status` object.
-    pub body: Json,
+    pub message: String,
+    pub causes: Vec<Cause>,
 }
 
 impl Rejection {
@@ -39,11 +38,7 @@ impl Rejection {
 
     /// A field that is misspelt or has the wrong type comes back as an internal error.
     pub fn is_malformed(&self) -> bool {
-        self.status == StatusCode::BAD_REQUEST || self.to_string().contains("typed patch object")
-    }
-
-    pub fn causes(&self) -> &[Json] {
-        array(&self.body, "/details/causes")
+        self.status == StatusCode::BAD_REQUEST || self.message.contains("typed patch object")
     }
 }
 
@@ -57,6 +52,15 @@ pub struct Server {
 }
 
 impl Server {
+    fn new(cluster: &Cluster, route: reqwest::ClientBuilder, place: String) -> Result<Server> {
+        let credentials = match (&cluster.ca_key_pem, &cluster.client_cert_pem, &cluster.client_key_pem) {
+            (Some(key), ..) => Credentials::signed(&cluster.ca_cert_pem, key, &GROUPS)?,
+            (None, Some(cert), Some(key)) => Credentials::given(&cluster.ca_cert_pem, cert, key)?,
+            _ => bail!(KEYS_RULE),
+        };
+        Ok(Server { http: credentials.client(route)?, url: cluster.endpoint.trim_end_matches('/').to_owned(), place })
+    }
+
     /// Fails unless the server is ready, naming the checks that it fails.
     pub async fn confirm_ready(&self) -> Result<()> {
         let (status, body) = self.send(self.request(Method::GET, "/readyz").timeout(PROBE_TIMEOUT)).await?;
@@ -70,7 +74,7 @@ impl Server {
 
     pub async fn version(&self) -> Result<String> {
         let (_, body) = self.send(self.request(Method::GET, "/version").timeout(PROBE_TIMEOUT)).await?;
-        Ok(string(&serde_json::from_str(&body)?, "/gitVersion").to_owned())
+        Ok(serde_json::from_str::<ServerVersion>(&body)?.git_version)
     }
 
     fn request(&self, method: Method, path: &str) -> reqwest::RequestBuilder {
@@ -87,7 +91,7 @@ impl Server {
 }
 
 /// The server that a cluster's requests go to, for as long as it answers.
-struct Choice {
+struct Chosen {
     cluster: Value,
     server: Result<Server, (Instant, String)>,
 }
@@ -95,47 +99,37 @@ struct Choice {
 /// The connections of one run.
 pub struct Clients {
     pub pool: Arc<Pool>,
-    choices: Mutex<HashMap<String, Arc<tokio::sync::Mutex<Option<Choice>>>>>,
-    memory: Mutex<Memory>,
+    choices: Mutex<HashMap<String, Arc<tokio::sync::Mutex<Option<Chosen>>>>>,
 }
 
 impl Clients {
     pub fn new(pool: Arc<Pool>) -> Clients {
-        Clients { pool, choices: Mutex::default(), memory: Mutex::default() }
+        Clients { pool, choices: Mutex::default() }
     }
 
-    pub fn memory(&self) -> MutexGuard<'_, Memory> {
-        self.memory.lock().expect("no holder panics")
-    }
-
-    /// The API of the cluster that `object` lives in.
-    pub fn api<'a>(&'a self, ctx: &'a Context, object: &Value) -> Api<'a> {
-        let cluster = object.text("cluster").to_owned();
-        let choice = self.choices.lock().expect("no holder panics").entry(cluster.clone()).or_default().clone();
-        Api { clients: self, ctx, cluster, choice }
+    pub fn api<'a>(&'a self, ctx: &'a Context, cluster: &Ref<Cluster>) -> Api<'a> {
+        let choice = self.choices.lock().expect("no holder panics").entry(cluster.to_string()).or_default().clone();
+        Api { clients: self, ctx, cluster: cluster.clone(), choice }
     }
 
     /// The server that a `kubernetes_api` stands for, verified under the name of the cluster's endpoint.
-    pub fn server(&self, ctx: &Context, cluster: &Value, gate: &Value) -> Result<Server> {
-        let host = self.pool.host_untyped(ctx, gate.text("host"))?;
+    pub fn server(&self, ctx: &Context, cluster: &Cluster, gate: &ApiGate) -> Result<Server> {
+        let host = self.pool.host(ctx, &gate.host)?;
         // The tunnel leads to the server's own port, whatever origin the requests name.
-        let tunnel = host.dialer().http(&format!("https://{}:{}", gate.text("address"), gate.int("port")))?;
-        let http = Credentials::of(cluster, &GROUPS)?.client(tunnel)?;
-        Ok(Server { http, url: endpoint(cluster), place: format!("the API server on {}", host.name()) })
+        let tunnel = host.dialer().http(&format!("https://{}:{}", gate.address, gate.port))?;
+        Server::new(cluster, tunnel, format!("the API server on {}", host.name()))
     }
 
-    pub fn endpoint_server(&self, ctx: &Context, cluster: &Value) -> Result<Server> {
-        let via: Vec<_> = cluster.texts("via").map(str::to_owned).collect();
-        let url = endpoint(cluster);
-        let http = Credentials::of(cluster, &GROUPS)?.client(self.pool.dialer_untyped(ctx, None, &via)?.http(&url)?)?;
-        Ok(Server { http, place: url.clone(), url })
+    pub fn endpoint_server(&self, ctx: &Context, cluster: &Cluster) -> Result<Server> {
+        let url = cluster.endpoint.trim_end_matches('/');
+        Server::new(cluster, self.pool.dialer(ctx, &cluster.via)?.http(url)?, url.to_owned())
     }
 
     /// The first controller to say that it is ready; the endpoint if kprov knows of no controller.
-    async fn find(&self, ctx: &Context, cluster: &Value) -> Result<Server> {
-        let mut gates = ctx.providing_untyped(&facts::kubernetes_api(cluster.text("name")));
-        gates
-            .retain(|gate| gate.attr("cluster") == cluster.attr("id") && ctx.object_untyped(gate.text("host")).is_ok());
+    async fn find(&self, ctx: &Context, id: &Ref<Cluster>) -> Result<Server> {
+        let cluster = &ctx.object(id)?;
+        let mut gates = ctx.providing::<ApiGate>(&facts::kubernetes_api(&cluster.name))?;
+        gates.retain(|gate| gate.cluster == *id && ctx.named(&gate.host).is_ok());
         let mut servers = gates.iter().map(|gate| self.server(ctx, cluster, gate)).collect::<Result<Vec<_>>>()?;
         if servers.is_empty() {
             servers.push(self.endpoint_server(ctx, cluster)?);
@@ -146,35 +140,50 @@ impl Clients {
     }
 }
 
-fn endpoint(cluster: &Value) -> String {
-    cluster.text("endpoint").trim_end_matches('/').to_owned()
-}
-
 pub struct Api<'a> {
     clients: &'a Clients,
     ctx: &'a Context,
-    cluster: String,
-    choice: Arc<tokio::sync::Mutex<Option<Choice>>>,
+    cluster: Ref<Cluster>,
+    choice: Arc<tokio::sync::Mutex<Option<Chosen>>>,
 }
 
 impl Api<'_> {
     /// `None` only if the API says that there is no such thing.
-    pub async fn get(&self, path: &str) -> Result<Option<Json>> {
+    pub async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<Option<T>> {
         absent_if_not_found(self.call(Method::GET, path, None).await)
     }
 
-    pub async fn list(&self, path: &str) -> Result<Vec<Json>> {
-        match self.call(Method::GET, path, None).await?["items"].take() {
-            Json::Array(items) => Ok(items),
-            _ => Ok(Vec::new()),
-        }
+    pub async fn list<T: DeserializeOwned>(&self, path: &str) -> Result<Vec<T>> {
+        Ok(self.call::<List<T>>(Method::GET, path, None).await?.items.unwrap_or_default())
     }
 
-    pub async fn post(&self, path: &str, body: &Json) -> Result<Option<Json>> {
+    pub async fn node(&self, name: &str) -> Result<Option<Node>> {
+        self.get(&node_path(name)).await
+    }
+
+    pub async fn nodes_by_name(&self) -> Result<BTreeMap<String, Node>> {
+        Ok(self.list("/api/v1/nodes").await?.into_iter().map(|node: Node| (node.metadata.name.clone(), node)).collect())
+    }
+
+    pub async fn pods_on(&self, node: &str) -> Result<Vec<Pod>> {
+        self.list(&format!("/api/v1/pods?fieldSelector=spec.nodeName%3D{}", escape(node))).await
+    }
+
+    pub async fn events(&self, about: &Metadata) -> Result<Vec<Event>> {
+        self.list(&format!("/api/v1/events?fieldSelector=involvedObject.uid%3D{}", about.uid)).await
+    }
+
+    /// One that is missing is as one that nobody has held.
+    pub async fn lease(&self, namespace: &str, name: &str) -> Result<LeaseSpec> {
+        let path = format!("/apis/coordination.k8s.io/v1/namespaces/{}/leases/{}", escape(namespace), escape(name));
+        Ok(self.get::<Lease>(&path).await?.unwrap_or_default().spec)
+    }
+
+    pub async fn post<T: DeserializeOwned>(&self, path: &str, body: &Json) -> Result<Option<T>> {
         absent_if_not_found(self.call(Method::POST, path, Some(("application/json", body))).await)
     }
 
-    pub async fn merge(&self, path: &str, patch: &Json) -> Result<Option<Json>> {
+    pub async fn merge(&self, path: &str, patch: &Json) -> Result<Option<IgnoredAny>> {
         absent_if_not_found(self.call(Method::PATCH, path, Some(("application/merge-patch+json", patch))).await)
     }
 
@@ -187,10 +196,10 @@ impl Api<'_> {
 
     pub async fn delete(&self, path: &str) -> Result<()> {
         let path = format!("{path}?propagationPolicy=Background");
-        absent_if_not_found(self.call(Method::DELETE, &path, None).await).map(drop)
+        absent_if_not_found::<IgnoredAny>(self.call(Method::DELETE, &path, None).await).map(drop)
     }
 
-    async fn call(&self, method: Method, path: &str, body: Option<(&str, &Json)>) -> Result<Json> {
+    async fn call<T: DeserializeOwned>(&self, method: Method, path: &str, body: Option<(&str, &Json)>) -> Result<T> {
         serde_json::from_str(&self.text(method, path, body).await?).context("the Kubernetes API did not answer in JSON")
     }
 
@@ -206,11 +215,11 @@ impl Api<'_> {
             let failure = match server.send(request).await {
                 Ok((status, text)) if status.is_success() => return Ok(text),
                 Ok((status, text)) => {
-                    let body = serde_json::from_str::<Json>(&text).ok().filter(|body| body["kind"] == "Status");
+                    let body = serde_json::from_str::<Status>(&text).ok().filter(|body| body.kind == "Status");
                     // A server that is shutting down turns requests away in plain text.
                     let leaving = body.is_none() && status == StatusCode::TOO_MANY_REQUESTS;
-                    let body = body.unwrap_or_else(|| serde_json::json!({ "message": status.to_string() }));
-                    let rejection = anyhow!(Rejection { status, body });
+                    let body = body.unwrap_or_else(|| Status { message: status.to_string(), ..Status::default() });
+                    let rejection = anyhow!(Rejection { status, message: body.message, causes: body.details.causes });
                     if !status.is_server_error() && !leaving {
                         return Err(rejection);
                     }
@@ -227,16 +236,16 @@ impl Api<'_> {
     }
 
     async fn server(&self) -> Result<Server> {
-        let cluster = self.ctx.object_untyped(&self.cluster)?;
+        let cluster = self.ctx.named(&self.cluster)?;
         let mut choice = self.choice.lock().await;
-        let holds = |choice: &Choice| {
+        let holds = |choice: &Chosen| {
             choice.cluster == cluster && !matches!(&choice.server, Err((at, _)) if at.elapsed() > FAILURE_MEMORY)
         };
         let kept = match choice.take().filter(holds) {
             Some(kept) => kept,
             None => {
-                let server = self.clients.find(self.ctx, &cluster).await;
-                Choice { server: server.map_err(|error| (Instant::now(), format!("{error:#}"))), cluster }
+                let server = self.clients.find(self.ctx, &self.cluster).await;
+                Chosen { server: server.map_err(|error| (Instant::now(), format!("{error:#}"))), cluster }
             }
         };
         choice.insert(kept).server.clone().map_err(|(_, why)| anyhow!(Unavailable(why)))
@@ -247,7 +256,7 @@ impl Api<'_> {
 #[error("the Kubernetes API is not available: {0}")]
 pub struct Unavailable(String);
 
-fn absent_if_not_found(answer: Result<Json>) -> Result<Option<Json>> {
+fn absent_if_not_found<T>(answer: Result<T>) -> Result<Option<T>> {
     match answer {
         Err(error) if Rejection::of(&error, StatusCode::NOT_FOUND).is_some() => Ok(None),
         answer => answer.map(Some),
@@ -262,13 +271,4 @@ pub fn escape(text: &str) -> String {
 
 pub fn node_path(name: &str) -> String {
     format!("/api/v1/nodes/{}", escape(name))
-}
-
-/// The path of a pod that the API returned.
-pub fn pod_path(pod: &Json) -> String {
-    format!("/api/v1/namespaces/{}/pods/{}", string(pod, "/metadata/namespace"), string(pod, "/metadata/name"))
-}
-
-pub fn pod_name(pod: &Json) -> String {
-    format!("{}/{}", string(pod, "/metadata/namespace"), string(pod, "/metadata/name"))
 }

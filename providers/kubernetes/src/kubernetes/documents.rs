@@ -1,6 +1,6 @@
 //! Kubernetes objects as users write them.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use anyhow::{Result, anyhow, ensure};
 use base64::Engine as _;
@@ -10,7 +10,7 @@ use kprov_lang::SENSITIVE;
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
-use super::{string, yaml};
+use super::yaml;
 
 /// How Helm and the built-in modules say which file the next documents came from.
 const SOURCE: &str = "# Source: ";
@@ -64,6 +64,23 @@ impl std::fmt::Display for Identity {
 pub struct Document {
     pub id: Identity,
     pub body: Json,
+}
+
+impl Document {
+    pub fn is_secret(&self) -> bool {
+        self.id.is("", "Secret")
+    }
+
+    /// A Job may ask to be cleaned up once it has finished.
+    pub fn may_expire(&self) -> bool {
+        !self.body["spec"]["ttlSecondsAfterFinished"].is_null()
+    }
+}
+
+/// The API groups that the CRDs among `documents` define.
+pub fn defined_groups<'a>(documents: impl IntoIterator<Item = &'a Document>) -> HashSet<&'a str> {
+    let definitions = documents.into_iter().filter(|it| it.id.is("apiextensions.k8s.io", "CustomResourceDefinition"));
+    definitions.filter_map(|definition| definition.body["spec"]["group"].as_str()).collect()
 }
 
 /// Reads a stream of YAML or JSON documents, in the order that they are to be applied. No error
@@ -145,7 +162,7 @@ pub fn check_twins(documents: &[Document], default: &str) -> Result<()> {
 fn collect(mut body: Json, documents: &mut Vec<Document>) -> Result<()> {
     ensure!(body.is_object(), "is not a Kubernetes object");
     let is_nameless = body["metadata"]["name"].is_null();
-    if let Some(kind) = string(&body, "/kind").strip_suffix("List").map(str::to_owned)
+    if let Some(kind) = body["kind"].as_str().and_then(|kind| kind.strip_suffix("List")).map(str::to_owned)
         && (body["items"].is_array() || (body["items"].is_null() && is_nameless && body["spec"].is_null()))
     {
         let Json::Array(items) = body["items"].take() else { return Ok(()) };
@@ -163,15 +180,15 @@ fn collect(mut body: Json, documents: &mut Vec<Document>) -> Result<()> {
         "has a `generateName`, which cannot be applied; give it a `metadata.name`"
     );
     ensure!(is_nameless || body["metadata"]["name"].is_string(), "has a name that is not text; put it in quotes");
-    let field = |pointer: &str| match string(&body, pointer) {
-        "" => Err(anyhow!("has no `{}`", pointer[1..].replace('/', "."))),
-        text => Ok(text.to_owned()),
+    let field = |value: &Json, name: &str| match value.as_str() {
+        None | Some("") => Err(anyhow!("has no `{name}`")),
+        Some(text) => Ok(text.to_owned()),
     };
     let id = Identity {
-        api_version: field("/apiVersion")?,
-        kind: field("/kind")?,
-        name: field("/metadata/name")?,
-        namespace: string(&body, "/metadata/namespace").to_owned(),
+        api_version: field(&body["apiVersion"], "apiVersion")?,
+        kind: field(&body["kind"], "kind")?,
+        name: field(&body["metadata"]["name"], "metadata.name")?,
+        namespace: body["metadata"]["namespace"].as_str().unwrap_or_default().to_owned(),
     };
     let word = |word: &str| {
         word.starts_with(char::is_alphanumeric) && word.chars().all(|c| c.is_ascii_alphanumeric() || ".-".contains(c))
@@ -185,7 +202,7 @@ fn collect(mut body: Json, documents: &mut Vec<Document>) -> Result<()> {
 
 /// The values of any Secret among `documents`, plain and encoded, longest first.
 pub fn secret_forms(documents: &[Document]) -> Vec<String> {
-    let secrets = documents.iter().filter(|document| document.id.is("", "Secret"));
+    let secrets = documents.iter().filter(|document| document.is_secret());
     let values =
         secrets.flat_map(|secret| ["data", "stringData"].map(|field| secret.body[field].as_object())).flatten();
     let mut forms = Vec::new();

@@ -1,16 +1,16 @@
 //! Draining a node: cordon it, then evict its pods within their disruption budgets.
 
-use std::collections::BTreeSet;
 use std::sync::Mutex;
-use std::time::Duration;
 
-use anyhow::{Result, bail, ensure};
-use kprov_contract::{Context, Interrupted, Poll};
+use kprov_contract::Interrupted;
+use kprov_contract::prelude::*;
 use reqwest::StatusCode;
-use serde_json::{Value as Json, json};
+use serde::de::IgnoredAny;
+use serde_json::json;
 
-use super::client::{Api, Rejection, escape, node_path, pod_name, pod_path};
-use super::{array, condition, holds, marks, string};
+use super::client::{Api, Rejection, node_path};
+use super::marks;
+use super::replies::{Node, Object, Pod, Taint, Truth};
 use crate::daemon::ready_unless_failed;
 
 /// How long evicted workloads get to come back elsewhere. Whether they can is not the drain's affair.
@@ -55,9 +55,8 @@ pub async fn drain(ctx: &Context, api: &Api<'_>, name: &str, purpose: Purpose, t
 
 async fn confirm_serving(api: &Api<'_>, workloads: &BTreeSet<String>) -> Result<()> {
     for path in workloads {
-        let Some(workload) = api.get(path).await? else { continue };
-        let serves = workload["spec"]["replicas"] == 0 || workload["status"]["availableReplicas"].as_u64() > Some(0);
-        ensure!(serves, "{} has no pod available", string(&workload, "/metadata/name"));
+        let Some(Object { metadata, spec, status }) = api.get(path).await? else { continue };
+        ensure!(spec.replicas == Some(0) || status.available_replicas > 0, "{} has no pod available", metadata.name);
     }
     Ok(())
 }
@@ -65,17 +64,16 @@ async fn confirm_serving(api: &Api<'_>, workloads: &BTreeSet<String>) -> Result<
 /// One round of evictions. It succeeds once there is nothing left to wait for, and adds the paths of
 /// the workloads that it sends elsewhere to `moved`.
 async fn evict_all(api: &Api<'_>, name: &str, purpose: Purpose, moved: &Mutex<BTreeSet<String>>) -> Result<()> {
-    let Some(node) = api.get(&node_path(name)).await? else { return Ok(()) };
+    let Some(node) = api.node(name).await? else { return Ok(()) };
     // A cordon that someone else set is theirs to lift.
-    if node["spec"]["unschedulable"] != true {
+    if !node.spec.unschedulable {
         api.merge(&node_path(name), &marks::cordon(true)).await?;
     }
     // Only a kubelet confirms that a pod has stopped. Those of a dead node go with the Node object.
-    let silent = condition(&node, "Ready").is_none_or(|ready| ready["status"] == "Unknown");
-    if silent || purpose == Purpose::Burial {
+    if node.readiness() == Truth::Unknown || purpose == Purpose::Burial {
         return Ok(());
     }
-    let mut pods = pods_on(api, name).await?;
+    let mut pods = api.pods_on(name).await?;
     pods.retain(must_move);
     if pods.is_empty() {
         return Ok(());
@@ -89,9 +87,9 @@ async fn evict_all(api: &Api<'_>, name: &str, purpose: Purpose, moved: &Mutex<BT
             moved.lock().expect("no holder panics").extend(workload_path(pod));
         }
         match evict(api, pod).await? {
-            None => leaving.push(format!("pod {} is stopping", pod_name(pod))),
-            Some(why) if has_refuge => blocked.push(format!("pod {} cannot be evicted: {why}", pod_name(pod))),
-            Some(why) => bail!(Stranded(pod_name(pod), why)),
+            None => leaving.push(format!("pod {pod} is stopping")),
+            Some(why) if has_refuge => blocked.push(format!("pod {pod} cannot be evicted: {why}")),
+            Some(why) => bail!(Stranded(pod.to_string(), why)),
         }
     }
     blocked.append(&mut leaving);
@@ -102,83 +100,66 @@ async fn evict_all(api: &Api<'_>, name: &str, purpose: Purpose, moved: &Mutex<BT
     }
 }
 
-pub async fn pods_on(api: &Api<'_>, node: &str) -> Result<Vec<Json>> {
-    api.list(&format!("/api/v1/pods?fieldSelector=spec.nodeName%3D{}", escape(node))).await
-}
-
-pub async fn nodes(api: &Api<'_>) -> Result<Vec<Json>> {
+pub async fn nodes(api: &Api<'_>) -> Result<Vec<Node>> {
     api.list("/api/v1/nodes?resourceVersion=0").await
 }
 
 /// Whether the pod would come back on another node than `own`.
-pub fn can_move(pod: &Json, own: &str, nodes: &[Json]) -> bool {
-    owner(pod).is_some() && has_refuge(pod, own, nodes)
+pub fn can_move(pod: &Pod, own: &str, nodes: &[Node]) -> bool {
+    pod.owner().is_some() && has_refuge(pod, own, nodes)
 }
 
-fn has_refuge(pod: &Json, own: &str, nodes: &[Json]) -> bool {
-    let is_open =
-        |node: &&Json| node["metadata"]["name"] != own && node["spec"]["unschedulable"] != true && holds(node, "Ready");
+fn has_refuge(pod: &Pod, own: &str, nodes: &[Node]) -> bool {
+    let is_open = |it: &&Node| it.metadata.name != own && !it.spec.unschedulable && it.readiness() == Truth::True;
     nodes.iter().filter(is_open).any(|node| could_take(node, pod))
 }
 
 /// Asks for an eviction, and returns what stands against it.
-async fn evict(api: &Api<'_>, pod: &Json) -> Result<Option<String>> {
-    let metadata = &pod["metadata"];
-    if !metadata["deletionTimestamp"].is_null() {
+async fn evict(api: &Api<'_>, pod: &Pod) -> Result<Option<String>> {
+    if pod.metadata.deletion_timestamp.is_some() {
         return Ok(None);
     }
     let eviction = json!({
         "apiVersion": "policy/v1",
         "kind": "Eviction",
-        "metadata": { "name": metadata["name"], "namespace": metadata["namespace"] },
-        "deleteOptions": { "preconditions": { "uid": metadata["uid"] } },
+        "metadata": { "name": pod.metadata.name, "namespace": pod.metadata.namespace },
+        "deleteOptions": { "preconditions": { "uid": pod.metadata.uid } },
     });
-    let Err(error) = api.post(&format!("{}/eviction", pod_path(pod)), &eviction).await else { return Ok(None) };
-    let causes = Rejection::of(&error, StatusCode::TOO_MANY_REQUESTS).map_or(&[][..], Rejection::causes);
-    match causes.iter().find(|cause| cause["reason"] == "DisruptionBudget") {
-        Some(budget) => Ok(Some(string(budget, "/message").to_owned())),
-        None => Err(error.context(format!("pod {} cannot be evicted", pod_name(pod)))),
+    let Err(error) = api.post::<IgnoredAny>(&(pod.path() + "/eviction"), &eviction).await else { return Ok(None) };
+    let causes = Rejection::of(&error, StatusCode::TOO_MANY_REQUESTS).map_or(&[][..], |it| &it.causes);
+    match causes.iter().find(|cause| cause.reason == "DisruptionBudget") {
+        Some(budget) => Ok(Some(budget.message.clone())),
+        None => Err(error.context(format!("pod {pod} cannot be evicted"))),
     }
 }
 
-pub fn owner(pod: &Json) -> Option<&Json> {
-    array(pod, "/metadata/ownerReferences").iter().find(|owner| owner["controller"] == true)
-}
-
-fn workload_path(pod: &Json) -> Option<String> {
-    let owner = owner(pod).filter(|owner| owner["apiVersion"] == "apps/v1")?;
-    let (kind, name) = (string(owner, "/kind").to_lowercase(), string(owner, "/name"));
-    Some(format!("/apis/apps/v1/namespaces/{}/{kind}s/{name}", string(pod, "/metadata/namespace")))
+fn workload_path(pod: &Pod) -> Option<String> {
+    let owner = pod.owner().filter(|owner| owner.api_version == "apps/v1")?;
+    Some(format!("/apis/apps/v1/namespaces/{}/{}s/{}", pod.metadata.namespace, owner.kind.to_lowercase(), owner.name))
 }
 
 /// Pods of daemon sets and static pods belong to the node, and finished ones disturb nothing.
-pub fn must_move(pod: &Json) -> bool {
-    !matches!(owner(pod).map(|owner| string(owner, "/kind")), Some("DaemonSet" | "Node")) && !has_finished(pod)
-}
-
-pub fn has_finished(pod: &Json) -> bool {
-    matches!(string(pod, "/status/phase"), "Succeeded" | "Failed")
+pub fn must_move(pod: &Pod) -> bool {
+    !matches!(pod.owner().map(|owner| &*owner.kind), Some("DaemonSet" | "Node")) && !pod.has_finished()
 }
 
 /// Judges a Ready node with no cordon by taints and `nodeSelector` alone, so it may say yes where the scheduler won't.
-fn could_take(node: &Json, pod: &Json) -> bool {
-    let mut selector = pod["spec"]["nodeSelector"].as_object().into_iter().flatten();
-    let harmless =
-        |taint: &Json| taint["effect"] == "PreferNoSchedule" || LEFTOVER_TAINTS.contains(&string(taint, "/key"));
-    selector.all(|(key, value)| node["metadata"]["labels"][key] == *value)
-        && array(node, "/spec/taints").iter().all(|taint| harmless(taint) || tolerates(pod, taint))
+fn could_take(node: &Node, pod: &Pod) -> bool {
+    let harmless = |taint: &Taint| taint.effect == "PreferNoSchedule" || LEFTOVER_TAINTS.contains(&&*taint.key);
+    pod.spec.node_selector.iter().all(|(key, value)| node.metadata.labels.get(key) == Some(value))
+        && node.spec.taints.iter().all(|taint| harmless(taint) || tolerates(pod, taint))
 }
 
-pub fn tolerates(pod: &Json, taint: &Json) -> bool {
-    array(pod, "/spec/tolerations").iter().any(|toleration| {
-        let covers = |field| ["", string(taint, field)].contains(&string(toleration, field));
-        let value = toleration["operator"] == "Exists" || string(toleration, "/value") == string(taint, "/value");
-        covers("/key") && covers("/effect") && value
-    })
+pub fn tolerates(pod: &Pod, taint: &Taint) -> bool {
+    let covers = |own: &str, theirs: &str| own.is_empty() || own == theirs;
+    let mut covering = pod.spec.tolerations.iter().filter(|it| covers(&it.key, &taint.key));
+    covering.any(|it| covers(&it.effect, &taint.effect) && (it.operator == "Exists" || it.value == taint.value))
 }
 
 #[cfg(test)]
 mod tests {
+    use serde_json::from_value;
+
     use super::*;
 
     #[test]
@@ -195,7 +176,8 @@ mod tests {
             (json!({ "tolerations": [{ "key": "role", "operator": "Exists", "effect": "NoExecute" }] }), false),
             (json!({ "tolerations": [{ "operator": "Exists" }], "nodeSelector": { "disk": "hdd" } }), false),
         ] {
-            assert_eq!(could_take(&node, &json!({ "spec": spec })), takes, "{spec}");
+            let pod = from_value(json!({ "spec": spec })).unwrap();
+            assert_eq!(could_take(&from_value(node.clone()).unwrap(), &pod), takes, "{spec}");
         }
     }
 
@@ -205,7 +187,8 @@ mod tests {
             [("not-ready", true), ("unreachable", true), ("unschedulable", true), ("disk-pressure", false)]
         {
             let taint = json!({ "key": format!("node.kubernetes.io/{key}"), "effect": "NoSchedule" });
-            assert_eq!(could_take(&json!({ "spec": { "taints": [taint] } }), &json!({})), takes, "{key}");
+            let node = from_value(json!({ "spec": { "taints": [taint] } })).unwrap();
+            assert_eq!(could_take(&node, &Pod::default()), takes, "{key}");
         }
     }
 }

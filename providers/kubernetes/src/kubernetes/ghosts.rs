@@ -1,47 +1,46 @@
 //! A restore brings back the Nodes of machines that have gone since the backup, Ready and with their pods.
 
-use std::collections::{HashMap, HashSet};
-
-use anyhow::Result;
-use kprov_contract::{Context, Outlook};
-use kprov_kit::attrs::Attrs;
-use kprov_lang::Value;
+use kprov_contract::prelude::*;
 use reqwest::Method;
 
-use super::client::{Clients, node_path, pod_path};
-use super::{API, HEALTH, MANIFESTS, NODE, eviction, marks, string};
-
-/// For each cluster whose restore has yet to be finished, the nodes that the plan knows.
-pub type Rolls = HashMap<String, HashSet<String>>;
+use super::client::node_path;
+use super::marks;
+use super::provider::{Kubernetes, Rolls};
+use super::resources::{ApiGate, Cluster, HealthGate, Manifests, NodeGate};
 
 pub fn foresee(outlook: &Outlook) -> Rolls {
     let mut rolls = Rolls::new();
-    for (at, change) in [HEALTH, API, MANIFESTS].into_iter().flat_map(|kind| outlook.changes_of_untyped(kind)) {
-        let restored = change.before.as_ref().filter(|_| change.triggers.contains(&kprov_contract::Trigger::Restored));
-        if restored.is_some_and(|object| rolls.insert(object.text("cluster").to_owned(), HashSet::new()).is_none()) {
-            outlook.note(at, "removes the Nodes of kprov's that the backup has and the configuration lacks");
-        }
-    }
-    for node in outlook.changes_of_untyped(NODE).flat_map(|(_, change)| change.before.iter().chain(&change.after)) {
-        rolls.get_mut(node.text("cluster")).map(|names| names.insert(node.text("name").to_owned()));
+    open_rolls(outlook, HealthGate::CLUSTER, &mut rolls);
+    open_rolls(outlook, ApiGate::CLUSTER, &mut rolls);
+    open_rolls(outlook, Manifests::CLUSTER, &mut rolls);
+    let nodes = outlook.changes_of::<NodeGate>().flat_map(|(_, change)| [change.before(), change.after()]).flatten();
+    for (cluster, name) in nodes.filter_map(|node| node.text(NodeGate::CLUSTER).zip(node.text(NodeGate::NAME))) {
+        rolls.get_mut(cluster).map(|names| names.insert(name.to_owned()));
     }
     rolls
 }
 
-/// Removes them from the cluster that `gate` lives in. Their pods go at once, since no kubelet will confirm it.
-pub async fn remove(clients: &Clients, ctx: &Context, gate: &Value) -> Result<()> {
-    let Some(known) = clients.memory().rolls.get(gate.text("cluster")).cloned() else { return Ok(()) };
-    let api = clients.api(ctx, gate);
-    for node in api.list("/api/v1/nodes").await?.iter().filter(|node| marks::is_owned(node)) {
-        let name = string(node, "/metadata/name");
-        if known.contains(name) {
-            continue;
+/// Adds the clusters in which an object of type `R` has yet to follow a restore.
+fn open_rolls<R: Typed>(outlook: &Outlook, cluster: Field<R, Ref<Cluster>>, rolls: &mut Rolls) {
+    for (at, change) in outlook.changes_of::<R>().filter(|(_, change)| change.triggers.contains(&Trigger::Restored)) {
+        let restored = change.before().and_then(|object| object.text(cluster));
+        if restored.is_some_and(|id| rolls.insert(id.to_owned(), Default::default()).is_none()) {
+            outlook.note(at, "removes the Nodes of kprov's that the backup has and the configuration lacks");
         }
+    }
+}
+
+/// Their pods go at once, since no kubelet will confirm it.
+pub async fn remove(provider: &Kubernetes, ctx: &Context, cluster: &Ref<Cluster>) -> Result<()> {
+    let Some(known) = provider.remembered().rolls.get(&**cluster).cloned() else { return Ok(()) };
+    let api = provider.clients.api(ctx, cluster);
+    let nodes = api.nodes_by_name().await?;
+    for (name, _) in nodes.iter().filter(|(name, it)| marks::is_owned(it) && !known.contains(*name)) {
         ctx.progress(format!("removing node {name}, which has gone since the backup"));
         api.delete(&node_path(name)).await?;
-        for pod in eviction::pods_on(&api, name).await? {
+        for pod in api.pods_on(name).await? {
             // One that is missed here is collected by the controller manager within a minute.
-            api.text(Method::DELETE, &format!("{}?gracePeriodSeconds=0", pod_path(&pod)), None).await.ok();
+            api.text(Method::DELETE, &format!("{}?gracePeriodSeconds=0", pod.path()), None).await.ok();
         }
     }
     Ok(())

@@ -1,27 +1,29 @@
 //! `kubernetes_manifests`
 
 use std::collections::{HashMap, HashSet};
-use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant};
+use std::sync::Mutex;
+use std::time::Instant;
 
-use anyhow::{Context as _, Result, anyhow, bail};
-use async_trait::async_trait;
 use futures::{StreamExt, TryStreamExt, stream};
+use kprov_contract::Interrupted;
 use kprov_contract::code::DATA_LOSS;
-use kprov_contract::dynamic::{Draft, Resource};
-use kprov_contract::{Attr, Context, Interrupted, Observed, Poll, Schema};
-use kprov_kit::attrs::Attrs;
-use kprov_kit::duration;
-use kprov_lang::{Diagnostic, Type, Value};
+use kprov_contract::prelude::*;
+use kprov_lang::Type;
 use reqwest::StatusCode;
+use serde_json::Value as Json;
 
-use super::client::{Clients, Rejection};
+use super::client::Rejection;
 use super::documents::{self, Document, Identity};
 use super::health::admission;
+use super::health::node::daemon_of;
 use super::objects::{MANAGER_PREFIX, Objects, Place};
+use super::provider::Kubernetes;
 use super::pruning::{self, Fate};
-use super::{MANIFESTS, NODE, cluster_attribute, names, needs_api, rehearsal, string, workloads};
-use crate::daemon::{self, Daemon, ready_unless_failed};
+use super::replies::Object;
+use super::resources::{Manifests, NodeGate, needs_api};
+use super::workloads::{self, Workload};
+use super::{names, rehearsal};
+use crate::daemon::{Step, ready_unless_failed};
 
 const PARALLEL_READS: usize = 8;
 /// How long a kind or namespace that was just made may take to be served.
@@ -31,97 +33,64 @@ const USUAL_START: Duration = Duration::from_secs(10);
 /// How long API servers may take to notice a new webhook.
 const WEBHOOK_DELAY: Duration = Duration::from_secs(2);
 
-pub struct Manifests(pub Arc<Clients>);
-
-#[async_trait]
-impl Resource for Manifests {
-    fn schema(&self) -> Schema {
-        let own = [
-            cluster_attribute(),
-            Attr::required("yaml", Type::String, "Any number of YAML documents. It is sensitive if one is a Secret."),
-            Attr::optional("namespace", Type::String, "For objects that name none.").default("default"),
-            Attr::optional("wait", Type::Bool, "Whether to wait until its workloads are available.").default(true),
-            Attr {
-                quotable: true,
-                ..Attr::computed(
-                    "objects",
-                    Type::list(Type::String),
-                    "The objects, in the order that they are applied.",
-                )
-            },
-            Attr::computed("field_manager", Type::String, "The name that it applies them under."),
-        ];
-        let doc = "Kubernetes objects, by server-side apply. Namespaces and CRDs go first, objects that leave `yaml` are \
-                   deleted unless another set takes them over, and a change to a field that it sets is drift.";
-        Schema::new(MANIFESTS, doc, own.into_iter().chain(daemon::step_attributes()))
-    }
-
-    fn plan(&self, draft: &mut Draft) -> Result<(), Diagnostic> {
-        needs_api(draft);
-        let namespace = names::check_namespace(draft.planned().text("namespace"));
-        namespace.map_err(|error| draft.invalid("namespace", error.to_string()))?;
-        let yaml = draft.get("yaml").clone();
-        match yaml.as_str().map(documents::parse) {
-            Some(Ok(documents)) => {
-                if draft.changes("yaml") {
-                    names::check(&documents).map_err(|error| draft.invalid("yaml", error.to_string()))?;
-                }
-                if draft.changes("yaml") || draft.changes("namespace") {
-                    let twins = documents::check_twins(&documents, draft.planned().text("namespace"));
-                    twins.map_err(|error| draft.invalid("yaml", error.to_string()))?;
-                }
-                // A Secret among them is reason enough for the YAML to be sensitive, and the plan must show what it can.
-                let has_secret = documents.iter().any(|document| document.id.is("", "Secret"));
-                let objects = Value::list(Type::String, documents.iter().map(|it| draft.screened(it.id.to_string())));
-                draft.set("objects", if has_secret { objects } else { objects.marked(yaml.marks()) });
-                if has_secret {
-                    draft.set("yaml", yaml.sensitive());
-                }
-            }
-            Some(Err(error)) => return Err(draft.invalid("yaml", error.to_string())),
-            None => draft.set_unknown("objects"),
+impl Resource<Manifests> for Kubernetes {
+    fn plan(&self, draft: &mut Draft<Manifests>) -> Result<(), Diagnostic> {
+        needs_api(draft, Manifests::CLUSTER);
+        let (yaml, namespace) = (draft.value(Manifests::YAML).clone(), draft.text(Manifests::NAMESPACE));
+        let checked = namespace.map_or(Ok(()), names::check_namespace);
+        checked.map_err(|error| draft.invalid(Manifests::NAMESPACE, error.to_string()))?;
+        let Some(text) = yaml.as_str() else {
+            draft.set_unknown(Manifests::OBJECTS);
+            return Step::plan(draft);
+        };
+        let invalid = |error: anyhow::Error| draft.invalid(Manifests::YAML, error.to_string());
+        let documents = documents::parse(text).map_err(invalid)?;
+        if draft.changes(Manifests::YAML) {
+            names::check(&documents).map_err(invalid)?;
         }
-        daemon::plan_step(draft)
-    }
-
-    async fn read(&self, ctx: &Context, prior: &Value) -> Result<Observed> {
-        let (objects, documents) = (Objects::of(&self.0, ctx, prior), documents::parse(prior.text("yaml"))?);
-        let waits = prior.attr("wait").as_bool() == Some(true);
-        let looks: Vec<_> = documents.iter().map(|document| drift(&objects, document, waits)).collect();
-        let found: Vec<_> = stream::iter(looks)
-            .buffered(PARALLEL_READS)
-            .try_collect()
-            .await
-            .map_err(|error| redact(error, &documents))?;
-        let found: Vec<String> = found.into_iter().flatten().collect();
-        Ok(if found.is_empty() {
-            Observed::Present(prior.clone())
+        if draft.changes(Manifests::YAML) || draft.changes(Manifests::NAMESPACE) {
+            namespace.map_or(Ok(()), |namespace| documents::check_twins(&documents, namespace)).map_err(invalid)?;
+        }
+        let objects = Value::list(Type::String, documents.iter().map(|it| draft.screened(it.id.to_string())));
+        // A Secret among them is reason enough for the YAML to be sensitive, and the plan must show what it can.
+        if documents.iter().any(Document::is_secret) {
+            draft.set_value(Manifests::OBJECTS, objects);
+            draft.set_value(Manifests::YAML, yaml.sensitive());
         } else {
-            Observed::Failing(prior.clone(), found.join("; "))
-        })
+            draft.set_value(Manifests::OBJECTS, objects.marked(yaml.marks()));
+        }
+        Step::plan(draft)
     }
 
-    async fn create(&self, ctx: &Context, planned: &Value) -> Result<Value> {
-        self.update(ctx, planned, &with_manager(ctx, planned)).await
+    async fn read(&self, ctx: &Context, set: Manifests) -> Result<Observed<Manifests>> {
+        let (objects, documents) = (Objects::of(&self.clients, ctx, &set), documents::parse(&set.yaml)?);
+        let looks: Vec<_> = documents.iter().map(|document| drift(&objects, document, set.wait)).collect();
+        let found = stream::iter(looks).buffered(PARALLEL_READS).try_collect::<Vec<_>>().await;
+        let found: Vec<_> = found.map_err(|error| redact(error, &documents))?.into_iter().flatten().collect();
+        Ok(if found.is_empty() { Observed::Present(set) } else { Observed::Failing(set, found.join("; ")) })
     }
 
-    async fn update(&self, ctx: &Context, _prior: &Value, planned: &Value) -> Result<Value> {
-        self.converge(ctx, planned, &documents::parse(planned.text("yaml"))?).await?;
-        Ok(planned.clone())
+    async fn create(&self, ctx: &Context, set: Manifests) -> Result<Manifests> {
+        let set = with_manager(ctx, set);
+        self.converge(ctx, &set, &documents::parse(&set.yaml)?).await.map(|()| set)
     }
 
-    async fn delete(&self, ctx: &Context, prior: &Value) -> Result<()> {
-        self.converge(ctx, prior, &[]).await
+    async fn update(&self, ctx: &Context, _prior: Manifests, set: Manifests) -> Result<Manifests> {
+        self.converge(ctx, &set, &documents::parse(&set.yaml)?).await.map(|()| set)
+    }
+
+    async fn delete(&self, ctx: &Context, set: Manifests) -> Result<()> {
+        self.converge(ctx, &set, &[]).await
     }
 
     /// The inventory in the cluster says what was made, so there is nothing to look for.
-    async fn recover(&self, ctx: &Context, planned: &Value) -> Result<Option<Value>> {
-        Ok(Some(with_manager(ctx, planned)))
+    async fn recover(&self, ctx: &Context, set: Manifests) -> Result<Option<Manifests>> {
+        Ok(Some(with_manager(ctx, set)))
     }
 }
 
-fn with_manager(ctx: &Context, planned: &Value) -> Value {
-    planned.with("field_manager", format!("{MANAGER_PREFIX}{}", ctx.key()))
+fn with_manager(ctx: &Context, set: Manifests) -> Manifests {
+    Manifests { field_manager: format!("{MANAGER_PREFIX}{}", ctx.key()).into(), ..set }
 }
 
 fn redact(error: anyhow::Error, documents: &[Document]) -> anyhow::Error {
@@ -139,28 +108,21 @@ async fn drift(objects: &Objects<'_>, document: &Document, waits: bool) -> Resul
     };
     let id = &place.id;
     Ok(match objects.compare(&place, document).await? {
-        // A finished Job may have asked to be cleaned up.
-        None if id.is("batch", "Job") && !document.body["spec"]["ttlSecondsAfterFinished"].is_null() => None,
+        None if id.is("batch", "Job") && document.may_expire() => None,
         None => Some(format!("{id} is missing")),
         Some((_, fields)) if !fields.is_empty() => Some(format!("{id} differs in {}", fields.join(", "))),
-        Some((live, _)) if waits && workloads::is_down(id, &live) => Some(format!("{id} has no pod available")),
+        Some((live, _)) if waits && Workload::new(id, &live).is_down() => Some(format!("{id} has no pod available")),
         Some(_) => None,
     })
 }
 
-impl Manifests {
-    async fn converge(&self, ctx: &Context, set: &Value, documents: &[Document]) -> Result<()> {
-        let run = Run {
-            ctx,
-            clients: &self.0,
-            set,
-            objects: Objects::of(&self.0, ctx, set),
-            timeout: duration::of(set, "timeout")?,
-        };
-        run.converge(documents, set.attr("wait").as_bool() == Some(true)).await.map_err(|error| {
+impl Kubernetes {
+    async fn converge(&self, ctx: &Context, set: &Manifests, documents: &[Document]) -> Result<()> {
+        let run = Run { ctx, provider: self, set, objects: Objects::of(&self.clients, ctx, set) };
+        run.converge(documents).await.map_err(|error| {
             // A pod may log the Secret of another add-on.
-            let sets = ctx.objects_untyped(MANIFESTS);
-            let others = sets.iter().filter_map(|set| documents::parse(set.attributes.text("yaml")).ok());
+            let sets = ctx.objects::<Manifests>();
+            let others = sets.iter().filter_map(|set| documents::parse(set.view().text(Manifests::YAML)?).ok());
             others.fold(redact(error, documents), |error, documents| redact(error, &documents))
         })
     }
@@ -168,14 +130,13 @@ impl Manifests {
 
 struct Run<'a> {
     ctx: &'a Context,
-    clients: &'a Clients,
-    set: &'a Value,
+    provider: &'a Kubernetes,
+    set: &'a Manifests,
     objects: Objects<'a>,
-    timeout: Duration,
 }
 
 impl Run<'_> {
-    async fn converge(&self, documents: &[Document], waits: bool) -> Result<()> {
+    async fn converge(&self, documents: &[Document]) -> Result<()> {
         let objects = &self.objects;
         let mut listed = self.retry("the Kubernetes API", || objects.inventory()).await?;
         rehearsal::rehearse(objects, &Vec::from_iter(documents)).await?;
@@ -211,14 +172,14 @@ impl Run<'_> {
         self.prune(&listed).await?;
         let ids: Vec<_> = applied.iter().map(|place| place.id.clone()).collect();
         self.retry("the Kubernetes API", || objects.store_inventory(&ids)).await?;
-        if !waits {
+        if !self.set.wait {
             return Ok(());
         }
         self.wait_until_available(&applied).await?;
         if ids.iter().any(admission::is_webhook) {
             self.ctx.pause(WEBHOOK_DELAY).await?;
             let look = || async { Ok(ready_unless_failed(admission::confirm(&objects.api).await)) };
-            self.ctx.wait_for("the webhooks to answer", self.timeout, look).await?;
+            self.ctx.wait_for("the webhooks to answer", self.set.step.timeout, look).await?;
         }
         Ok(())
     }
@@ -230,7 +191,7 @@ impl Run<'_> {
             let Some((place, live)) = self.retry("the Kubernetes API", || self.objects.find(id)).await? else {
                 continue;
             };
-            let fate = self.clients.memory().claims.fate(self.ctx, self.set, id, &live);
+            let fate = self.provider.remembered().claims.fate(self.ctx, self.set, id, &Object::of(&live));
             if fate == Fate::Lost {
                 self.ctx.admit(DATA_LOSS, &pruning::loss(self.ctx, self.set, id))?;
             }
@@ -254,12 +215,9 @@ impl Run<'_> {
             if let Some(place) = self.retry("the Kubernetes API", || self.objects.locate(id)).await? {
                 return Ok(place);
             }
-            if start.elapsed() > DISCOVERY_PATIENCE.min(self.timeout) {
-                bail!(
-                    "cannot apply {id}: the cluster has no kind {} in {}; is its CRD missing?",
-                    id.kind,
-                    id.api_version
-                );
+            if start.elapsed() > DISCOVERY_PATIENCE.min(self.set.step.timeout) {
+                let Identity { kind, api_version, .. } = id;
+                bail!("cannot apply {id}: the cluster has no kind {kind} in {api_version}; is its CRD missing?");
             }
             self.ctx.pause(Duration::from_millis(500)).await?;
         }
@@ -283,60 +241,59 @@ impl Run<'_> {
                 outcome => Ok(ready_unless_failed(outcome)),
             }
         };
-        self.ctx.wait_for(what, self.timeout, attempt).await
+        self.ctx.wait_for(what, self.set.step.timeout, attempt).await
     }
 
-    /// What is wrong with the units of a pod's node.
-    async fn trouble_beneath(&self, pod: &serde_json::Value) -> Option<String> {
-        let name = string(pod, "/spec/nodeName");
-        let is_it = |node: &Value| node.attr("cluster") == self.set.attr("cluster") && node.text("name") == name;
-        let node = self.ctx.objects_untyped(NODE).into_iter().find(|node| is_it(&node.attributes))?;
-        let trouble = Daemon::of(&self.clients.pool, self.ctx, &node.attributes).ok()?.trouble().await.ok()??;
+    /// What is wrong with the units of a node.
+    async fn trouble_on(&self, name: &str) -> Option<String> {
+        let mut gates = self.ctx.objects::<NodeGate>().into_iter().filter_map(|gate| gate.decode().ok());
+        let gate = gates.find(|gate| gate.cluster == self.set.cluster && gate.name == name)?;
+        let trouble = daemon_of(&self.provider.clients.pool, self.ctx, &gate).ok()?.trouble().await.ok()??;
         Some(format!("on {name}, {trouble}"))
     }
 
     async fn wait_until_available(&self, places: &[Place]) -> Result<()> {
         let (api, start) = (&self.objects.api, Instant::now());
-        let nothing = serde_json::Value::Null;
-        let slow = |place: &&Place| place.id.group() == "apps" || workloads::unfinished(&place.id, &nothing).is_some();
+        let slow =
+            |Place { id, .. }: &&Place| id.group() == "apps" || Workload::new(id, &Json::Null).unfinished().is_some();
         for Place { path, id } in places.iter().filter(slow) {
             let (restarts_at_first, sightings) = (Mutex::new(HashMap::new()), workloads::Sightings::default());
             let look = || async {
-                let object = match api.get(path).await {
-                    Ok(Some(object)) => object,
+                let workload = match api.get(path).await {
+                    Ok(Some(live)) => Workload::new(id, &live),
                     Ok(None) if id.is("batch", "Job") => return Ok(Poll::Ready(())),
                     Ok(None) => bail!("{id} was deleted"),
                     Err(error) => return Ok(ready_unless_failed(Err(error))),
                 };
-                let Some(lack) = workloads::unfinished(id, &object) else {
-                    return Ok(match workloads::unproven(api, id, &object, &sightings).await {
+                let Some(lack) = workload.unfinished() else {
+                    return Ok(match workload.unproven(api, &sightings).await {
                         Ok(Some(why)) => Poll::Pending(why),
                         proven => ready_unless_failed(proven.map(drop)),
                     });
                 };
-                let pods = workloads::unready_pods(api, id, &object).await.unwrap_or_default();
-                let crashes = pods.first().map_or(0, |pod| {
-                    let (mut first, now) =
-                        (restarts_at_first.lock().expect("no holder panics"), workloads::restarts(pod));
-                    now.saturating_sub(*first.entry(string(pod, "/metadata/uid").to_owned()).or_insert(now))
+                let pod = workload.unready_pod(api).await.unwrap_or_default();
+                let crashes = pod.as_ref().map_or(0, |pod| {
+                    let now = workloads::culprit(pod).map_or(0, |container| container.restart_count);
+                    let mut first = restarts_at_first.lock().expect("no holder panics");
+                    now.saturating_sub(*first.entry(pod.metadata.uid.clone()).or_insert(now))
                 });
-                if workloads::is_hopeless(&object, crashes) {
+                if workload.is_hopeless(crashes) {
                     bail!("{id} is failing: {lack}");
                 }
                 let mut seen = vec![lack];
-                if let Some(pod) = pods.first() {
+                if let Some(pod) = &pod {
                     seen.push(workloads::pod_state(pod));
                     if start.elapsed() > USUAL_START {
-                        seen.extend(self.trouble_beneath(pod).await);
+                        seen.extend(self.trouble_on(&pod.spec.node_name).await);
                     }
                 }
                 Ok(Poll::Pending(seen.join("; ")))
             };
-            let left = self.timeout.saturating_sub(Duration::from_secs(start.elapsed().as_secs()));
+            let left = self.set.step.timeout.saturating_sub(Duration::from_secs(start.elapsed().as_secs()));
             match self.ctx.wait_for(&format!("{id} to be available"), left, look).await {
                 Err(error) if !error.is::<Interrupted>() => {
                     let evidence =
-                        async { workloads::diagnose(api, id, &api.get(path).await?.context("it is gone")?).await };
+                        async { Workload::new(id, &api.get(path).await?.context("it is gone")?).diagnose(api).await };
                     bail!("{error:#}\n{}", evidence.await.unwrap_or_else(|why| format!("(no details: {why:#})")));
                 }
                 outcome => outcome?,

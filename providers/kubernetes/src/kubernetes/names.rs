@@ -1,12 +1,9 @@
 //! The names and labels that the API server takes.
 
-use std::collections::HashSet;
-
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, anyhow, ensure};
 use serde_json::Value as Json;
 
-use super::documents::{Document, Identity};
-use super::string;
+use super::documents::{Document, Identity, defined_groups};
 
 pub const LABEL_RULE: &str =
     "a name or value has up to 63 letters, digits and `._-`, and a name may have a lower-case `domain/` prefix";
@@ -50,8 +47,7 @@ pub fn check_namespace(name: &str) -> Result<()> {
 
 /// Kinds that the set neither defines nor Kubernetes has may have rules of their own, so their names pass.
 pub fn check(documents: &[Document]) -> Result<()> {
-    let definitions = documents.iter().filter(|one| one.id.is("apiextensions.k8s.io", "CustomResourceDefinition"));
-    let defined: HashSet<_> = definitions.map(|one| string(&one.body, "/spec/group")).collect();
+    let defined = defined_groups(documents);
     for Document { id, body } in documents {
         let is_built_in = STRICT_GROUPS.contains(&id.group());
         let check = || {
@@ -64,9 +60,7 @@ pub fn check(documents: &[Document]) -> Result<()> {
             let places = if is_built_in { &METADATA[..] } else { &METADATA[..1] };
             places.iter().filter_map(|place| body.pointer(place)).try_for_each(check_marks)
         };
-        if let Err(error) = check() {
-            bail!("Kubernetes would refuse {id}: {error}");
-        }
+        check().map_err(|error| anyhow!("Kubernetes would refuse {id}: {error}"))?;
     }
     Ok(())
 }

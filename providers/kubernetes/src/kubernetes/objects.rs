@@ -3,16 +3,14 @@
 use std::collections::HashMap;
 use std::sync::Mutex;
 
-use anyhow::{Context as _, Result, anyhow, bail};
-use kprov_contract::Context;
-use kprov_kit::attrs::Attrs;
-use kprov_lang::Value;
+use kprov_contract::prelude::*;
 use reqwest::StatusCode;
 use serde_json::{Value as Json, json};
 
 use super::client::{Api, Clients, Rejection, escape};
 use super::documents::{Document, Identity};
-use super::{array, string};
+use super::replies::{ApiGroup, ApiResource, ApiResources, ConfigMap, Object};
+use super::resources::Manifests;
 
 /// The start of every field manager's name.
 pub const MANAGER_PREFIX: &str = "kprov-";
@@ -28,18 +26,14 @@ pub struct Place {
 
 pub struct Objects<'a> {
     pub api: Api<'a>,
-    manager: &'a str,
-    /// For objects that name none.
-    namespace: &'a str,
-    /// The plural of a kind and whether it has namespaces, by API version and kind.
-    kinds: Mutex<HashMap<(String, String), (String, bool)>>,
+    set: &'a Manifests,
+    /// By API version and kind.
+    kinds: Mutex<HashMap<(String, String), ApiResource>>,
 }
 
 impl<'a> Objects<'a> {
-    /// Those of a `kubernetes_manifests`.
-    pub fn of(clients: &'a Clients, ctx: &'a Context, set: &'a Value) -> Objects<'a> {
-        let (manager, namespace) = (set.text("field_manager"), set.text("namespace"));
-        Objects { api: clients.api(ctx, set), manager, namespace, kinds: Mutex::default() }
+    pub fn of(clients: &'a Clients, ctx: &'a Context, set: &'a Manifests) -> Objects<'a> {
+        Objects { api: clients.api(ctx, &set.cluster), set, kinds: Mutex::default() }
     }
 
     /// `None` if the API does not serve that kind in that version.
@@ -48,18 +42,15 @@ impl<'a> Objects<'a> {
         let key = (id.api_version.clone(), id.kind.clone());
         let known = || self.kinds.lock().expect("no holder panics").get(&key).cloned();
         if known().is_none() {
-            let served = self.api.get(&base).await?.unwrap_or_default();
-            let served =
-                array(&served, "/resources").iter().filter(|resource| !string(resource, "/name").contains('/'));
-            self.kinds.lock().expect("no holder panics").extend(served.map(|resource| {
-                let kind = (id.api_version.clone(), string(resource, "/kind").to_owned());
-                (kind, (string(resource, "/name").to_owned(), resource["namespaced"] == true))
-            }));
+            let served = self.api.get::<ApiResources>(&base).await?.unwrap_or_default().resources;
+            let served = served.into_iter().filter(|resource| !resource.name.contains('/'));
+            let mut kinds = self.kinds.lock().expect("no holder panics");
+            kinds.extend(served.map(|resource| ((id.api_version.clone(), resource.kind.clone()), resource)));
         }
-        Ok(known().map(|(plural, namespaced)| {
+        Ok(known().map(|ApiResource { name: plural, namespaced, .. }| {
             let namespace = match (namespaced, &*id.namespace) {
                 (false, _) => "",
-                (true, "") => self.namespace,
+                (true, "") => &self.set.namespace,
                 (true, own) => own,
             };
             let scope = if namespaced { format!("/namespaces/{}", escape(namespace)) } else { String::new() };
@@ -68,16 +59,16 @@ impl<'a> Objects<'a> {
         }))
     }
 
-    pub async fn apply(&self, place: &Place, document: &Document, dry_run: bool) -> Result<Json> {
-        self.api.apply(&place.path, self.manager, &document.body, dry_run).await.map_err(|error| {
+    pub async fn apply(&self, place: &Place, body: &Json, dry_run: bool) -> Result<Json> {
+        self.api.apply(&place.path, self.set.field_manager.get()?, body, dry_run).await.map_err(|error| {
             // What the API says of a Secret can quote it.
             let error = match error.downcast::<Rejection>() {
                 Ok(rejection) if place.id.is("", "Secret") && rejection.status != StatusCode::NOT_FOUND => {
-                    let fields: Vec<_> = rejection.causes().iter().map(|cause| string(cause, "/field")).collect();
+                    let fields: Vec<_> = rejection.causes.iter().map(|cause| &*cause.field).collect();
                     let fields =
                         if fields.is_empty() { "its fields and their types".into() } else { fields.join(", ") };
                     let status = if rejection.is_malformed() { StatusCode::BAD_REQUEST } else { rejection.status };
-                    anyhow!(Rejection { status, body: json!({ "message": format!("{status}; check {fields}") }) })
+                    anyhow!(Rejection { status, message: format!("{status}; check {fields}"), causes: Vec::new() })
                 }
                 Ok(rejection) => anyhow!(rejection),
                 Err(error) => error,
@@ -89,8 +80,8 @@ impl<'a> Objects<'a> {
     /// The live object, and the fields that applying `document` would change.
     pub async fn compare(&self, place: &Place, document: &Document) -> Result<Option<(Json, Vec<String>)>> {
         for _ in 0..5 {
-            let Some(live) = self.api.get(&place.path).await? else { return Ok(None) };
-            let applied = self.apply(place, document, true).await?;
+            let Some(live) = self.api.get::<Json>(&place.path).await? else { return Ok(None) };
+            let applied = self.apply(place, &document.body, true).await?;
             let mut fields = Vec::new();
             differences(&live, &applied, "", &mut fields);
             if fields.is_empty() || applied["metadata"]["resourceVersion"] == live["metadata"]["resourceVersion"] {
@@ -102,8 +93,8 @@ impl<'a> Objects<'a> {
 
     /// Applies an object, and drops the fields that only its earlier set had.
     pub async fn take_up(&self, place: &Place, document: &Document) -> Result<()> {
-        let applied = self.apply(place, document, false).await?;
-        if managers(&applied).any(|manager| manager == CARETAKER) {
+        let applied = self.apply(place, &document.body, false).await?;
+        if Object::of(&applied).metadata.managed_fields.iter().any(|entry| entry.manager == CARETAKER) {
             self.api.apply(&place.path, CARETAKER, &bare(&place.id), false).await?;
         }
         Ok(())
@@ -114,26 +105,16 @@ impl<'a> Objects<'a> {
         Ok(self.api.get(&place.path).await?.map(|live| (place, live)))
     }
 
-    /// The managers of the other sets that apply the object.
-    pub fn sharers<'j>(live: &'j Json, manager: &'j str) -> impl Iterator<Item = &'j str> + use<'j> {
-        managers(live)
-            .filter(move |other| other.starts_with(MANAGER_PREFIX) && *other != manager && *other != CARETAKER)
-    }
-
     /// Gives an object up and leaves it whole. It fails if the object changes meanwhile.
     pub async fn let_go(&self, id: &Identity) -> Result<()> {
-        let Some((place, live)) = self.find(id).await? else { return Ok(()) };
-        if Objects::sharers(&live, self.manager).next().is_some() {
-            return self
-                .apply(&place, &Document { body: bare(&place.id), id: place.id.clone() }, false)
-                .await
-                .map(drop);
+        let Some((place, mut live)) = self.find(id).await? else { return Ok(()) };
+        if sharers(&Object::of(&live), self.set).next().is_some() {
+            return self.apply(&place, &bare(&place.id), false).await.map(drop);
         }
-        let mut entries = array(&live, "/metadata/managedFields").to_vec();
-        entries
-            .iter_mut()
-            .filter(|entry| entry["manager"] == self.manager)
-            .for_each(|entry| entry["manager"] = CARETAKER.into());
+        // The entries go back whole, with all that kprov doesn't read of them.
+        let entries = live.pointer_mut("/metadata/managedFields").and_then(Json::as_array_mut);
+        let (mut entries, own) = (entries.map(std::mem::take).unwrap_or_default(), self.set.field_manager.get()?);
+        entries.iter_mut().filter(|entry| entry["manager"] == *own).for_each(|it| it["manager"] = CARETAKER.into());
         let metadata = json!({ "resourceVersion": live["metadata"]["resourceVersion"], "managedFields": entries });
         self.api.merge(&place.path, &json!({ "metadata": metadata })).await.map(drop)
     }
@@ -143,38 +124,41 @@ impl<'a> Objects<'a> {
         if let Some(place) = self.locate(id).await? {
             return Ok(Some(place));
         }
-        let group = self.api.get(&format!("/apis/{}", id.group())).await?.unwrap_or_default();
-        match string(&group, "/preferredVersion/groupVersion") {
-            "" => Ok(None),
-            version => self.locate(&Identity { api_version: version.to_owned(), ..id.clone() }).await,
+        let Some(group) = self.api.get::<ApiGroup>(&format!("/apis/{}", id.group())).await? else { return Ok(None) };
+        match group.preferred_version.group_version {
+            api_version if api_version.is_empty() => Ok(None),
+            api_version => self.locate(&Identity { api_version, ..id.clone() }).await,
         }
     }
 
     /// What this manager may have applied. The list is in the cluster and is written before the
     /// objects are, so that an interrupted apply leaves nothing that a later one won't prune.
     pub async fn inventory(&self) -> Result<Vec<Identity>> {
-        let Some(stored) = self.api.get(&self.inventory_path()).await? else { return Ok(Vec::new()) };
-        serde_json::from_str(string(&stored, "/data/objects"))
-            .with_context(|| format!("the list in ConfigMap kube-system/{} is damaged; delete it", self.manager))
+        let manager = self.set.field_manager.get()?;
+        let Some(ConfigMap { data }) = self.api.get(&inventory_path(manager)).await? else { return Ok(Vec::new()) };
+        serde_json::from_str(data.get("objects").map_or("", String::as_str))
+            .with_context(|| format!("the list in ConfigMap kube-system/{manager} is damaged; delete it"))
     }
 
     pub async fn store_inventory(&self, objects: &[Identity]) -> Result<()> {
+        let manager = self.set.field_manager.get()?;
         if objects.is_empty() {
-            return self.api.delete(&self.inventory_path()).await;
+            return self.api.delete(&inventory_path(manager)).await;
         }
         let data = json!({ "objects": serde_json::to_string(objects)? });
-        let body =
-            json!({ "apiVersion": "v1", "kind": "ConfigMap", "metadata": { "name": self.manager }, "data": data });
-        self.api.apply(&self.inventory_path(), self.manager, &body, false).await.map(drop)
-    }
-
-    fn inventory_path(&self) -> String {
-        format!("/api/v1/namespaces/kube-system/configmaps/{}", self.manager)
+        let body = json!({ "apiVersion": "v1", "kind": "ConfigMap", "metadata": { "name": manager }, "data": data });
+        self.api.apply(&inventory_path(manager), manager, &body, false).await.map(drop)
     }
 }
 
-fn managers(object: &Json) -> impl Iterator<Item = &str> {
-    array(object, "/metadata/managedFields").iter().map(|entry| string(entry, "/manager"))
+fn inventory_path(manager: &str) -> String {
+    format!("/api/v1/namespaces/kube-system/configmaps/{manager}")
+}
+
+/// The managers of the sets other than `own` that apply the object.
+pub fn sharers<'a>(live: &'a Object, own: &Manifests) -> impl Iterator<Item = &'a String> {
+    let all = live.metadata.managed_fields.iter().map(|entry| &entry.manager);
+    all.filter(|it| it.starts_with(MANAGER_PREFIX) && *it != CARETAKER && own.field_manager.known() != Some(it))
 }
 
 /// Applying this gives up every field.

@@ -2,19 +2,16 @@
 
 use std::collections::{HashMap, HashSet};
 
-use anyhow::Result;
 use kprov_contract::code::DATA_LOSS;
-use kprov_contract::{Action, Change, Health};
-use kprov_contract::{Context, Disruption, Harm, Outlook};
-use kprov_kit::attrs::Attrs;
-use kprov_lang::Value;
+use kprov_contract::prelude::*;
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
 use super::client::Clients;
-use super::documents::{self, Identity};
-use super::objects::Objects;
-use super::{MANIFESTS, string};
+use super::documents::{self, Document, Identity};
+use super::objects::{Objects, sharers};
+use super::replies::Object;
+use super::resources::Manifests;
 
 /// With the value `true` on an object, kprov lets go of it where it would delete it.
 const KEEP: &str = "kprov.io/keep";
@@ -39,44 +36,41 @@ pub struct Claims {
 }
 
 impl Claims {
-    fn key(set: &Value, id: &Identity) -> String {
-        [set.text("cluster"), id.group(), &id.kind, &id.name].join(" ")
+    fn key(cluster: &str, id: &Identity) -> String {
+        [cluster, id.group(), &id.kind, &id.name].join(" ")
     }
 
-    fn of(outlook: &Outlook) -> Claims {
-        let mut claims = Claims::default();
-        for (_, change) in outlook.changes_of_untyped(MANIFESTS) {
-            let Some(set) = &change.after else { continue };
-            for id in listed(set) {
-                claims
-                    .held
-                    .entry(Claims::key(set, &id))
-                    .or_default()
-                    .push((id.namespace, change.object.address.to_string()));
+    fn of(outlook: &Outlook, changing: HashSet<String>) -> Claims {
+        let mut held: HashMap<_, Vec<_>> = HashMap::new();
+        for (_, change) in outlook.changes_of::<Manifests>() {
+            let Some(cluster) = change.after().and_then(|set| set.text(Manifests::CLUSTER)) else { continue };
+            for (id, _) in change.after().into_iter().flat_map(written) {
+                let holders = held.entry(Claims::key(cluster, &id)).or_default();
+                holders.push((id.namespace, change.object.address.to_string()));
             }
         }
-        claims
+        Claims { held, changing }
     }
 
     /// `id` has the namespace that the object really has, which for some kinds is none.
-    fn holders<'a>(&'a self, set: &Value, id: &'a Identity) -> impl Iterator<Item = &'a str> + use<'a> {
-        let claims = self.held.get(&Claims::key(set, id)).into_iter().flatten();
+    fn holders<'a>(&'a self, set: &Manifests, id: &'a Identity) -> impl Iterator<Item = &'a str> + use<'a> {
+        let claims = self.held.get(&Claims::key(&set.cluster, id)).into_iter().flatten();
         claims
             .filter(|(namespace, _)| id.namespace.is_empty() || *namespace == id.namespace)
             .map(|(_, holder)| &**holder)
     }
 
     /// For an object that `set` gives up. A set that is replaced makes its objects anew, but for those with data.
-    pub fn fate(&self, ctx: &Context, set: &Value, id: &Identity, live: &Json) -> Fate {
+    pub fn fate(&self, ctx: &Context, set: &Manifests, id: &Identity, live: &Object) -> Fate {
         let (own, precious) = (ctx.address().to_string(), holds_data(id, live));
         let built_in =
             id.is("", "Namespace") && ["default", "kube-system", "kube-public", "kube-node-lease"].contains(&&*id.name);
         if self.holders(set, id).any(|holder| precious || holder != own) {
             Fate::HandedOver
         } else if built_in
-            || live["metadata"]["annotations"][KEEP] == "true"
-            || live["metadata"]["annotations"]["helm.sh/resource-policy"] == "keep"
-            || Objects::sharers(live, set.text("field_manager")).any(|other| !self.changing.contains(other))
+            || live.metadata.annotation(KEEP) == Some("true")
+            || live.metadata.annotation("helm.sh/resource-policy") == Some("keep")
+            || sharers(live, set).any(|other| !self.changing.contains(other))
         {
             Fate::Left
         } else if precious {
@@ -95,31 +89,26 @@ fn runs_pods(id: &Identity) -> bool {
     id.is("", "Pod") || ["DaemonSet", "Deployment", "ReplicaSet", "StatefulSet"].iter().any(|kind| id.is("apps", kind))
 }
 
-fn holds_data(id: &Identity, live: &Json) -> bool {
-    let takes_claims = string(live, "/spec/persistentVolumeClaimRetentionPolicy/whenDeleted") == "Delete";
+fn holds_data(id: &Identity, live: &Object) -> bool {
+    let takes_claims = live.spec.persistent_volume_claim_retention_policy.when_deleted == "Delete";
     is_cluster_wide_store(id) || id.is("", "PersistentVolumeClaim") || (id.is("apps", "StatefulSet") && takes_claims)
 }
 
-/// The objects in a set's YAML, with its namespace for those that name none.
-fn listed(set: &Value) -> Vec<Identity> {
-    written(set).into_iter().map(|(id, _)| id).collect()
+/// The objects in a set's YAML, with its namespace for those that name none, as far as both are known.
+pub fn written(set: Partial<Manifests>) -> impl Iterator<Item = (Identity, Json)> {
+    let documents = set.text(Manifests::YAML).and_then(|yaml| documents::parse(yaml).ok());
+    documents.into_iter().flatten().map(move |Document { mut id, body }| {
+        match set.text(Manifests::NAMESPACE) {
+            _ if is_cluster_wide_store(&id) => id.namespace.clear(),
+            Some(namespace) if id.namespace.is_empty() => id.namespace = namespace.to_owned(),
+            _ => {}
+        }
+        (id, body)
+    })
 }
 
-pub fn written(set: &Value) -> Vec<(Identity, Json)> {
-    let documents = documents::parse(set.text("yaml")).unwrap_or_default().into_iter();
-    let placed = documents.map(|document| {
-        let namespace = match &*document.id.namespace {
-            _ if is_cluster_wide_store(&document.id) => "",
-            "" => set.text("namespace"),
-            own => own,
-        };
-        (Identity { namespace: namespace.to_owned(), ..document.id.clone() }, document.body)
-    });
-    placed.collect()
-}
-
-pub fn loss(ctx: &Context, set: &Value, id: &Identity) -> Disruption {
-    let cluster = ctx.object_untyped(set.text("cluster")).unwrap_or_else(|_| Value::null());
+pub fn loss(ctx: &Context, set: &Manifests, id: &Identity) -> Disruption {
+    let cluster = ctx.object(&set.cluster).map(|cluster| cluster.name).ok();
     let along = match &*id.kind {
         "Namespace" => "everything in it",
         "CustomResourceDefinition" => "every object of its kind",
@@ -132,9 +121,9 @@ pub fn loss(ctx: &Context, set: &Value, id: &Identity) -> Disruption {
         id.kind.to_lowercase(),
         id.name
     );
-    let name = [cluster.text("name"), &id.kind, &id.namespace, &id.name].into_iter().filter(|part| !part.is_empty());
+    let name = cluster.iter().chain([&id.kind, &id.namespace, &id.name]).filter(|part| !part.is_empty());
     let loss = Disruption::new(Harm::DataLoss, format!("deletes {id} and {along}"));
-    loss.needing_consent(DATA_LOSS, &name.collect::<Vec<_>>().join("/"), remedy)
+    loss.needing_consent(DATA_LOSS, &name.cloned().collect::<Vec<_>>().join("/"), remedy)
 }
 
 /// Shows each object that the plan's sets give up. Gives the claims that apply goes by.
@@ -142,24 +131,26 @@ pub async fn foresee(clients: &Clients, outlook: &Outlook<'_>) -> Claims {
     let prunes = |change: &Change| {
         matches!(change.action, Action::Update | Action::Delete | Action::Replace { .. }) && !change.goes_with_container
     };
-    let sets = outlook.changes_of_untyped(MANIFESTS).filter(|(_, change)| prunes(change));
-    let mut sets: Vec<_> = sets.filter_map(|(at, change)| Some((at, change, change.before.as_ref()?))).collect();
+    let sets = outlook.changes_of::<Manifests>().filter(|(_, change)| prunes(change));
+    let mut sets: Vec<_> =
+        sets.filter_map(|(at, change)| Some((at, change, change.before()?.decode().ok()?))).collect();
     if sets.is_empty() {
         return Claims::default();
     }
     // What YAML that is yet unknown gives up is judged when it is applied.
-    sets.retain(|(_, change, _)| !change.after.iter().any(|it| it.attr("yaml").is_unknown()));
-    let changing = sets.iter().map(|(_, _, set)| set.text("field_manager").to_owned()).collect();
-    let (claims, live) = (Claims { changing, ..Claims::of(outlook) }, outlook.is_live().await);
-    for (at, change, set) in sets {
+    sets.retain(|(_, change, _)| !change.after().is_some_and(|it| it.value(Manifests::YAML).is_unknown()));
+    let changing = sets.iter().filter_map(|(_, _, set)| set.field_manager.known().cloned()).collect();
+    let (claims, live) = (Claims::of(outlook, changing), outlook.is_live().await);
+    for &(at, change, ref set) in &sets {
         let (ctx, own) = (outlook.context(at), change.object.address.to_string());
         let leaves = |id: &Identity| change.removes() || !claims.holders(set, id).any(|holder| holder == own);
         let seen = match live && !matches!(change.health, Health::Unreachable(_)) {
             true => leaving(&Objects::of(clients, &ctx, set), leaves).await.ok(),
             false => None,
         };
-        for (id, body) in seen.unwrap_or_else(|| written(set).into_iter().filter(|(id, _)| leaves(id)).collect()) {
-            match claims.fate(&ctx, set, &id, &body) {
+        let stored = change.before().into_iter().flat_map(written).filter(|(id, _)| leaves(id));
+        for (id, object) in seen.unwrap_or_else(|| stored.map(|(id, body)| (id, Object::of(&body))).collect()) {
+            match claims.fate(&ctx, set, &id, &object) {
                 Fate::HandedOver => outlook
                     .note(at, format!("hands {id} over to {}", claims.holders(set, &id).last().unwrap_or_default())),
                 Fate::Left => outlook.note(at, format!("leaves {id} in the cluster")),
@@ -176,10 +167,10 @@ pub async fn foresee(clients: &Clients, outlook: &Outlook<'_>) -> Claims {
 }
 
 /// The inventory knows of what an interrupted apply made, which state doesn't.
-async fn leaving(objects: &Objects<'_>, leaves: impl Fn(&Identity) -> bool) -> Result<Vec<(Identity, Json)>> {
+async fn leaving(objects: &Objects<'_>, leaves: impl Fn(&Identity) -> bool) -> Result<Vec<(Identity, Object)>> {
     let mut found = Vec::new();
     for id in objects.inventory().await?.into_iter().filter(leaves) {
-        found.extend(objects.find(&id).await?.map(|(_, live)| (id, live)));
+        found.extend(objects.find(&id).await?.map(|(_, live)| (id, Object::of(&live))));
     }
     Ok(found)
 }

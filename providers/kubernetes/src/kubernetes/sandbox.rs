@@ -1,14 +1,11 @@
 //! Whether a node's container runtime can still start a pod. Running pods and a Ready node say nothing of that.
 
-use std::time::Duration;
-
-use anyhow::{Result, bail};
-use kprov_contract::Context;
+use kprov_contract::prelude::*;
 use reqwest::Method;
 use serde_json::json;
 
-use super::client::{Api, Rejection, escape, pod_path};
-use super::{condition, holds, string};
+use super::client::{Api, Rejection, escape};
+use super::replies::{Phase, Pod};
 use crate::daemon::ready_unless_failed;
 
 const PODS: &str = "/api/v1/namespaces/kube-system/pods";
@@ -27,7 +24,7 @@ pub async fn confirm(ctx: &Context, api: &Api<'_>, node: &str, timeout: Duration
         },
     });
     let create = || async {
-        Ok(match api.post(PODS, &pod).await {
+        Ok(match api.post::<Pod>(PODS, &pod).await {
             // The cluster's own policies may forbid such a pod.
             Err(error) if error.downcast_ref::<Rejection>().is_some_and(|it| it.status.is_client_error()) => {
                 ctx.progress(format!("cannot check that {node} starts pods: {error:#}"));
@@ -37,7 +34,7 @@ pub async fn confirm(ctx: &Context, api: &Api<'_>, node: &str, timeout: Duration
         })
     };
     let Some(pod) = ctx.wait_for("the Kubernetes API", timeout, create).await? else { return Ok(()) };
-    let look = || async { Ok(ready_unless_failed(confirm_started(api, &pod_path(&pod)).await)) };
+    let look = || async { Ok(ready_unless_failed(confirm_started(api, &pod.path()).await)) };
     let outcome = ctx.wait_for(&format!("node {node} to start a pod"), timeout, look).await;
     // This takes along any that a killed run left.
     let all = format!("{PODS}?labelSelector={}&fieldSelector=spec.nodeName%3D{}", escape(LABEL), escape(node));
@@ -48,12 +45,10 @@ pub async fn confirm(ctx: &Context, api: &Api<'_>, node: &str, timeout: Duration
 async fn confirm_started(api: &Api<'_>, path: &str) -> Result<()> {
     const READY: &str = "PodReadyToStartContainers";
     // A kubelet turns the pod away when its node is full, and may have this condition switched off.
-    let Some(pod) = api.get(path).await?.filter(|pod| pod["status"]["phase"] != "Failed") else { return Ok(()) };
-    if holds(&pod, READY) || (condition(&pod, READY).is_none() && condition(&pod, "Initialized").is_some()) {
+    let Some(pod) = api.get::<Pod>(path).await?.filter(|pod| pod.status.phase != Phase::Failed) else { return Ok(()) };
+    let conditions = &pod.status.conditions;
+    if conditions.holds(READY) || (conditions.get(READY).is_none() && conditions.get("Initialized").is_some()) {
         return Ok(());
     }
-    let events = api
-        .list(&format!("/api/v1/events?fieldSelector=involvedObject.uid%3D{}", string(&pod, "/metadata/uid")))
-        .await?;
-    bail!("{}", events.last().map_or("its sandbox is not running yet", |event| string(event, "/message")))
+    bail!("{}", api.events(&pod.metadata).await?.last().map_or("its sandbox is not running yet", |it| &it.message))
 }

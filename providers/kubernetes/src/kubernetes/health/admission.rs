@@ -1,6 +1,7 @@
 //! Whether pods can be created at all. One webhook that doesn't answer stops every workload from being repaired.
 
 use anyhow::{Result, bail};
+use serde::de::IgnoredAny;
 use serde_json::json;
 
 use crate::kubernetes::client::{Api, Rejection};
@@ -20,7 +21,7 @@ pub async fn confirm(api: &Api<'_>) -> Result<()> {
         "metadata": { "generateName": "kprov-admission-" },
         "spec": { "containers": [{ "name": "none", "image": "kprov.invalid/none" }] },
     });
-    let refusal = api.post("/api/v1/namespaces/default/pods?dryRun=All", &pod).await.err();
+    let refusal = api.post::<IgnoredAny>("/api/v1/namespaces/default/pods?dryRun=All", &pod).await.err();
     match refusal.as_ref().and_then(|error| error.downcast_ref::<Rejection>()) {
         Some(rejection) if rejection.to_string().contains("failed calling webhook") => {
             bail!("no pod can be created: {rejection}")

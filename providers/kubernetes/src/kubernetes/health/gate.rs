@@ -1,89 +1,53 @@
 //! `kubernetes_health`
 
 use std::collections::HashSet;
-use std::sync::Arc;
 
-use anyhow::{Result, bail, ensure};
-use async_trait::async_trait;
-use kprov_contract::dynamic::{Draft, Resource};
-use kprov_contract::{Attr, Context, Fact, Interrupted, Need, Observed, Poll, Schema};
-use kprov_kit::attrs::{Attrs, exactly_one};
-use kprov_kit::duration;
-use kprov_lang::{Diagnostic, Type, Value};
+use kprov_contract::Interrupted;
+use kprov_contract::prelude::*;
 use tokio::sync::Mutex;
 
 use super::leaders::Evidence;
 use super::{Examiner, Fault, Part, node};
-use crate::daemon;
-use crate::kubernetes::client::Clients;
+use crate::daemon::{Step, ready_unless_failed};
 use crate::kubernetes::objects::Objects;
-use crate::kubernetes::{HEALTH, cluster_attribute, documents, ghosts, needs_api, workloads};
+use crate::kubernetes::provider::Kubernetes;
+use crate::kubernetes::resources::{Cluster, HealthGate, Manifests, needs_api};
+use crate::kubernetes::workloads::Workload;
+use crate::kubernetes::{documents, ghosts};
 
 const FAULTS_SHOWN: usize = 3;
 
-pub struct Health(pub Arc<Clients>);
-
-#[async_trait]
-impl Resource for Health {
-    fn schema(&self) -> Schema {
-        let text = |name, doc| Attr::optional(name, Type::String, doc);
-        let own = [
-            cluster_attribute(),
-            Attr::required("nodes", Type::list(Type::String), "The names of the `kubernetes_node`s to look at."),
-            text("dns_address", "The DNS server that pods are given. Without it, no traffic is sent."),
-            text("cluster_domain", "The DNS domain of Services.").default("cluster.local"),
-            text("cni_config", "The CNI configuration list on each node, by which the check joins the pod network."),
-            text("cni_directory", "Where its plugins are.").default("/opt/cni/bin"),
-            text(
-                "probe_pods",
-                "In place of `cni_config`, a label of pods in `kube-system`, one on each node, to send from.",
-            ),
-            text("api_name", "The name by which nodes reach the API. State has it once every node does."),
-            Attr::optional(
-                "former_api_names",
-                Type::list(Type::String),
-                "Names that some may still use. While there are any, workers' kubelets restart after every API server.",
-            ),
-            Attr::optional("watches", Type::list(Type::String), "Facts that it follows, and runs again for."),
-        ];
-        let doc = "A cluster's last gate, which follows its whole rollout. It waits until every node is healthy, the \
-                   control plane has leaders, and traffic from each node's pod network reaches Services by name.";
-        Schema::new(HEALTH, doc, own.into_iter().chain(daemon::step_attributes()))
-    }
-
-    fn plan(&self, draft: &mut Draft) -> Result<(), Diagnostic> {
-        if !draft.get("dns_address").is_null() {
-            exactly_one(draft, &["cni_config", "probe_pods"])?;
+impl Resource<HealthGate> for Kubernetes {
+    fn plan(&self, draft: &mut Draft<HealthGate>) -> Result<(), Diagnostic> {
+        if !draft.value(HealthGate::DNS_ADDRESS).is_null() {
+            draft.exactly_one(&[HealthGate::CNI_CONFIG.name, HealthGate::PROBE_PODS.name])?;
         }
-        for fact in draft.facts("watches")? {
+        for fact in draft.require(HealthGate::WATCHES)? {
             draft.needs(Need::all(fact).watched());
         }
-        if let Some(cluster) = daemon::related_name(draft, "cluster") {
+        if let Some(cluster) = draft.related(HealthGate::CLUSTER).and_then(|cluster| cluster.text(Cluster::NAME)) {
             draft.follows_rollout(cluster);
         }
-        needs_api(draft);
-        daemon::plan_step(draft)
+        needs_api(draft, HealthGate::CLUSTER);
+        Step::plan(draft)
     }
 
     /// A host that does not answer is reported by its own resources.
-    async fn read(&self, ctx: &Context, prior: &Value) -> Result<Observed> {
-        let mut faults = Examiner::new(&self.0, ctx, prior).faults().await?;
+    async fn read(&self, ctx: &Context, gate: HealthGate) -> Result<Observed<HealthGate>> {
+        let mut faults = Examiner::new(&self.clients, ctx, &gate)?.faults().await?;
         faults.retain(|fault| fault.part != Part::Host);
-        Ok(match faults.is_empty() {
-            true => Observed::Present(prior.clone()),
-            false => Observed::Failing(prior.clone(), summary(&faults)),
-        })
+        Ok(if faults.is_empty() { Observed::Present(gate) } else { Observed::Failing(gate, summary(&faults)) })
     }
 
-    async fn create(&self, ctx: &Context, planned: &Value) -> Result<Value> {
-        let examiner = Examiner::demanding(&self.0, ctx, planned, node::PROOF, Evidence::Renewed);
+    async fn create(&self, ctx: &Context, gate: HealthGate) -> Result<HealthGate> {
+        let examiner = Examiner::demanding(&self.clients, ctx, &gate, node::PROOF, Evidence::Renewed)?;
         let last: Mutex<Vec<Fault>> = Mutex::default();
         // While it waits it looks only at the nodes that failed. It ends on a look at them all.
         let look = || async {
             let mut last = last.lock().await;
             let failed: HashSet<_> = last.iter().filter_map(|fault| fault.node.clone()).collect();
             let found = async {
-                ghosts::remove(&self.0, ctx, planned).await?;
+                ghosts::remove(self, ctx, &gate.cluster).await?;
                 let again =
                     if last.is_empty() { Vec::new() } else { examiner.faults_of(|node| failed.contains(node)).await? };
                 if again.is_empty() { examiner.faults().await } else { Ok(again) }
@@ -94,40 +58,37 @@ impl Resource for Health {
             };
             last.sort_by_key(|fault| !fault.hopeless);
             match last.first() {
-                None => Ok(daemon::ready_unless_failed(self.confirm_add_ons(ctx, planned).await)),
+                None => Ok(ready_unless_failed(self.confirm_add_ons(ctx, &gate).await)),
                 Some(fault) if fault.hopeless => bail!("{fault}"),
                 Some(_) => Ok(Poll::Pending(summary(&last))),
             }
         };
-        match (
-            ctx.wait_for("the cluster to work", duration::of(planned, "timeout")?, look).await,
-            last.lock().await.first(),
-        ) {
+        let outcome = ctx.wait_for("the cluster to work", gate.step.timeout, look).await;
+        match (outcome, last.into_inner().first()) {
             (Err(error), Some(fault)) if !error.is::<Interrupted>() => Err(examiner.explain(error, fault).await),
-            (outcome, _) => outcome.map(|()| planned.clone()),
+            (outcome, _) => outcome.map(|()| gate),
         }
     }
 
-    async fn update(&self, ctx: &Context, _prior: &Value, planned: &Value) -> Result<Value> {
-        self.create(ctx, planned).await
+    async fn update(&self, ctx: &Context, _prior: HealthGate, gate: HealthGate) -> Result<HealthGate> {
+        self.create(ctx, gate).await
     }
 
     /// A cluster that has never passed is still looked at, so that `drift` doesn't call it well.
-    async fn recover(&self, _ctx: &Context, planned: &Value) -> Result<Option<Value>> {
-        Ok(Some(planned.clone()))
+    async fn recover(&self, _ctx: &Context, gate: HealthGate) -> Result<Option<HealthGate>> {
+        Ok(Some(gate))
     }
 }
 
-impl Health {
+impl Kubernetes {
     /// A rollout may have left no node for an add-on that had no step of its own.
-    async fn confirm_add_ons(&self, ctx: &Context, gate: &Value) -> Result<()> {
-        let watched = gate.texts("watches").flat_map(|fact| ctx.providing_untyped(&Fact::parse(fact)));
-        for set in watched.filter(|set| set.flag("wait") && set.attr("yaml").as_str().is_some()).collect::<Vec<_>>() {
-            let objects = Objects::of(&self.0, ctx, &set);
-            for document in documents::parse(set.text("yaml"))?.iter().filter(|document| document.id.group() == "apps")
-            {
+    async fn confirm_add_ons(&self, ctx: &Context, gate: &HealthGate) -> Result<()> {
+        let watched = gate.watches.iter().map(|fact| ctx.providing::<Manifests>(fact)).collect::<Result<Vec<_>>>()?;
+        for set in watched.iter().flatten().filter(|set| set.wait) {
+            let objects = Objects::of(&self.clients, ctx, set);
+            for document in documents::parse(&set.yaml)?.iter().filter(|document| document.id.group() == "apps") {
                 if let Some((place, live)) = objects.find(&document.id).await? {
-                    ensure!(!workloads::is_down(&place.id, &live), "{} has no pod available", place.id);
+                    ensure!(!Workload::new(&place.id, &live).is_down(), "{} has no pod available", place.id);
                 }
             }
         }

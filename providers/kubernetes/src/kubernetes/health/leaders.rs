@@ -5,10 +5,9 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 use futures::future::try_join_all;
 use jiff::Timestamp;
-use serde_json::Value as Json;
 
-use crate::kubernetes::client::{Api, escape};
-use crate::kubernetes::string;
+use crate::kubernetes::client::Api;
+use crate::kubernetes::replies::LeaseSpec;
 
 /// A leader renews several times in this.
 const WATCH: Duration = Duration::from_secs(12);
@@ -24,35 +23,29 @@ pub enum Evidence {
 }
 
 /// Each lease is `NAMESPACE/NAME`.
-pub async fn confirm<'a>(api: &Api<'_>, leases: impl IntoIterator<Item = &'a str>, wanted: Evidence) -> Result<()> {
+pub async fn confirm<'a>(api: &Api<'_>, leases: impl IntoIterator<Item = &'a String>, wanted: Evidence) -> Result<()> {
     let watches: Vec<_> = leases.into_iter().map(|lease| confirm_one(api, lease, wanted)).collect();
     try_join_all(watches).await.map(drop)
 }
 
 async fn confirm_one(api: &Api<'_>, lease: &str, wanted: Evidence) -> Result<()> {
     let (namespace, name) = lease.split_once('/').unwrap_or(("kube-system", lease));
-    let path = format!("/apis/coordination.k8s.io/v1/namespaces/{}/leases/{}", escape(namespace), escape(name));
-    let (first, start) = (api.get(&path).await?.unwrap_or_default(), Instant::now());
+    let (first, start) = (api.lease(namespace, name).await?, Instant::now());
     // By another clock than the holder's a live lease may seem expired, so that is watched too.
-    if wanted == Evidence::Unexpired && is_held(&first) && !has_expired(&first) {
+    if wanted == Evidence::Unexpired && !first.holder_identity.is_empty() && !has_expired(&first) {
         return Ok(());
     }
     loop {
         tokio::time::sleep(PAUSE).await;
-        let next = api.get(&path).await?.unwrap_or_default();
-        if is_held(&next) && next["spec"]["renewTime"] != first["spec"]["renewTime"] {
+        let next = api.lease(namespace, name).await?;
+        if !next.holder_identity.is_empty() && next.renew_time != first.renew_time {
             return Ok(());
         }
         ensure!(start.elapsed() < WATCH, "no {name} leads: nothing renews the lease {lease}");
     }
 }
 
-fn is_held(lease: &Json) -> bool {
-    !string(lease, "/spec/holderIdentity").is_empty()
-}
-
-fn has_expired(lease: &Json) -> bool {
-    let lasts = lease["spec"]["leaseDurationSeconds"].as_i64().unwrap_or_default();
-    let renewed = string(lease, "/spec/renewTime").parse::<Timestamp>();
-    !renewed.is_ok_and(|renewed| Timestamp::now().duration_since(renewed).as_secs().abs() < lasts)
+fn has_expired(lease: &LeaseSpec) -> bool {
+    let age = lease.renew_time.map(|renewed| Timestamp::now().duration_since(renewed).as_secs().abs());
+    age.is_none_or(|age| age >= lease.lease_duration_seconds)
 }

@@ -6,21 +6,16 @@ pub(super) mod leaders;
 pub(super) mod node;
 mod traffic;
 
-use std::collections::{BTreeSet, HashMap, HashSet};
-use std::time::Duration;
+use std::collections::HashSet;
 
-use anyhow::{Context as _, Result, anyhow};
 use futures::{StreamExt, stream};
-use kprov_contract::Context;
-use kprov_kit::attrs::Attrs;
-use kprov_lang::Value;
-use serde_json::Value as Json;
+use kprov_contract::prelude::*;
 
-pub use gate::Health;
-pub use traffic::dns_endpoints;
+pub use traffic::ClusterDns;
 
 use super::client::{Api, Clients};
-use super::{NODE, string};
+use super::replies::Node;
+use super::resources::{HealthGate, NodeGate};
 use crate::daemon::Daemon;
 use leaders::Evidence;
 use traffic::Targets;
@@ -64,34 +59,33 @@ impl std::fmt::Display for Fault {
 /// Looks at the cluster of one `kubernetes_health`.
 pub struct Examiner<'a> {
     api: Api<'a>,
-    gate: &'a Value,
+    gate: &'a HealthGate,
     /// Each `kubernetes_node`, and its units unless its machine is gone.
-    nodes: Vec<(Value, Option<Daemon>)>,
+    nodes: Vec<(NodeGate, Option<Daemon>)>,
     evidence: Evidence,
 }
 
 impl<'a> Examiner<'a> {
     /// For a cluster at rest.
-    pub fn new(clients: &'a Clients, ctx: &'a Context, gate: &'a Value) -> Examiner<'a> {
+    pub fn new(clients: &'a Clients, ctx: &'a Context, gate: &'a HealthGate) -> Result<Self> {
         Examiner::demanding(clients, ctx, gate, Duration::ZERO, Evidence::Unexpired)
     }
 
     fn demanding(
         clients: &'a Clients,
         ctx: &'a Context,
-        gate: &'a Value,
+        gate: &'a HealthGate,
         proof: Duration,
         evidence: Evidence,
-    ) -> Examiner<'a> {
-        let names: HashSet<_> = gate.texts("nodes").collect();
-        let nodes = ctx.objects_untyped(NODE).into_iter().map(|object| object.attributes.clone());
-        let nodes =
-            nodes.filter(|node| node.attr("cluster") == gate.attr("cluster") && names.contains(node.text("name")));
-        let watched = |node: Value| {
-            let daemon = Daemon::of(&clients.pool, ctx, &node).ok().map(|daemon| daemon.proven_after(proof));
+    ) -> Result<Self> {
+        let names: HashSet<_> = gate.nodes.iter().collect();
+        let mut nodes = ctx.objects::<NodeGate>().iter().map(Stored::decode).collect::<Result<Vec<_>, _>>()?;
+        nodes.retain(|node| node.cluster == gate.cluster && names.contains(&node.name));
+        let watched = nodes.into_iter().map(|node| {
+            let daemon = node::daemon_of(&clients.pool, ctx, &node).ok().map(|daemon| daemon.proven_after(proof));
             (node, daemon)
-        };
-        Examiner { api: clients.api(ctx, gate), gate, nodes: nodes.map(watched).collect(), evidence }
+        });
+        Ok(Examiner { api: clients.api(ctx, &gate.cluster), gate, nodes: watched.collect(), evidence })
     }
 
     /// All that is wrong, the lowest part first. An error means that the API could not be asked.
@@ -100,23 +94,16 @@ impl<'a> Examiner<'a> {
     }
 
     async fn faults_of(&self, chosen: impl Fn(&str) -> bool) -> Result<Vec<Fault>> {
-        let registered = self.api.list("/api/v1/nodes").await?;
-        let registered: HashMap<_, _> = registered.iter().map(|node| (string(node, "/metadata/name"), node)).collect();
-        let targets = match self.gate.attr("dns_address").is_null() {
-            true => Ok(None),
-            false => Targets::find(&self.api, self.gate).await.map(Some),
-        };
-        let (targets, mut faults) = match targets {
+        let registered = self.api.nodes_by_name().await?;
+        let (targets, mut faults) = match Targets::find(&self.api, self.gate).await {
             Ok(targets) => (targets, Vec::new()),
             Err(why) => (None, vec![Fault::new(Part::Traffic, None, why)]),
         };
 
-        let nodes = self.nodes.iter().filter(|(node, _)| chosen(node.text("name")));
-        let looks = nodes.map(|(node, daemon)| {
-            examine(node, daemon.as_ref(), registered.get(node.text("name")).copied(), targets.as_ref())
-        });
+        let nodes = self.nodes.iter().filter(|(node, _)| chosen(&node.name));
+        let looks = nodes.map(|(it, daemon)| examine(it, daemon.as_ref(), registered.get(&it.name), targets.as_ref()));
         let looks = stream::iter(looks.collect::<Vec<_>>()).buffered(NODES_AT_ONCE).collect::<Vec<_>>();
-        let leases: BTreeSet<_> = self.nodes.iter().flat_map(|(node, _)| node.texts("leases")).collect();
+        let leases: BTreeSet<_> = self.nodes.iter().flat_map(|(node, _)| &node.leases).collect();
         let (nodes, leaders, admission) =
             tokio::join!(looks, leaders::confirm(&self.api, leases, self.evidence), admission::confirm(&self.api));
         faults.extend(nodes.into_iter().filter_map(Result::err));
@@ -128,7 +115,7 @@ impl<'a> Examiner<'a> {
 
     /// Adds the log of the unit that a fault points to.
     async fn explain(&self, error: anyhow::Error, fault: &Fault) -> anyhow::Error {
-        let node = self.nodes.iter().find(|(node, _)| fault.node.as_deref() == Some(node.text("name")));
+        let node = self.nodes.iter().find(|(node, _)| fault.node.as_ref() == Some(&node.name));
         match node {
             Some((_, Some(daemon))) if fault.part == Part::Node => daemon.with_log(error).await,
             _ => error,
@@ -138,12 +125,12 @@ impl<'a> Examiner<'a> {
 
 /// The first thing that is wrong with one node.
 async fn examine(
-    gate: &Value,
+    gate: &NodeGate,
     daemon: Option<&Daemon>,
-    node: Option<&Json>,
+    node: Option<&Node>,
     targets: Option<&Targets<'_>>,
 ) -> Result<(), Fault> {
-    let name = gate.text("name");
+    let name = &*gate.name;
     let fault = |part| move |why: anyhow::Error| Fault::new(part, Some(name), why);
     let daemon = daemon.ok_or_else(|| anyhow!("its machine is gone")).map_err(fault(Part::Host))?;
     if let Some(trouble) = daemon.trouble().await.map_err(fault(Part::Host))? {

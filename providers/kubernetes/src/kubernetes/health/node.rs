@@ -1,15 +1,13 @@
 //! What must hold on one node, beyond what its kubelet says of it.
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use anyhow::{Context as _, Result, anyhow, bail, ensure};
-use kprov_kit::attrs::Attrs;
-use kprov_lang::Value;
-use kprov_ssh::Host;
-use serde_json::Value as Json;
+use kprov_contract::prelude::*;
+use kprov_ssh::{Host, Pool};
 
 use crate::daemon::{Daemon, metrics, no_answer};
-use crate::kubernetes::{array, condition, string};
+use crate::kubernetes::replies::{Node, Truth};
+use crate::kubernetes::resources::NodeGate;
 
 /// A daemon that fails while it sets itself up does so within this, often after it has first reported.
 pub const PROOF: Duration = Duration::from_secs(10);
@@ -19,35 +17,27 @@ const UNREADY_TAINTS: [&str; 2] = ["node.kubernetes.io/not-ready", "node.kuberne
 /// How long kube-proxy may take to turn a change into rules.
 const PROXY_LAG: Duration = Duration::from_secs(12);
 
-/// `gate` is the `kubernetes_node`, and `node` the API's object.
-pub fn confirm_ready(gate: &Value, node: &Json) -> Result<()> {
-    let ready = condition(node, "Ready").unwrap_or(&Json::Null);
-    ensure!(
-        ready["status"] == "True" || (!has_network(gate) && ready["status"] == "False"),
-        "node {} is not Ready: {}",
-        gate.text("name"),
-        string(ready, "/message")
-    );
+pub fn daemon_of(pool: &Pool, ctx: &Context, gate: &NodeGate) -> Result<Daemon> {
+    Ok(Daemon::new(pool.host(ctx, &gate.host)?, &gate.service, &gate.units))
+}
+
+pub fn confirm_ready(gate: &NodeGate, node: &Node) -> Result<()> {
+    let is_ready = node.readiness() == Truth::True || (node.readiness() == Truth::False && !gate.wait_for_ready);
+    ensure!(is_ready, "node {} is not Ready: {}", gate.name, node.status.conditions.message("Ready"));
     Ok(())
 }
 
-fn has_network(gate: &Value) -> bool {
-    gate.attr("wait_for_ready").as_bool().unwrap_or(true)
-}
-
 /// Fails unless a Ready node, whose units run, also takes pods and has its components and Service rules.
-pub async fn confirm_serving(daemon: &Daemon, gate: &Value, node: &Json) -> Result<()> {
-    for (unit, port) in gate.attr("components").entries() {
-        let url = format!("https://127.0.0.1:{}/healthz", port.as_i64().unwrap_or_default());
-        fetch(&daemon.host, &url).await.with_context(|| format!("{unit} is not healthy")).inspect_err(|_| {
-            daemon.blame(unit);
-        })?;
+pub async fn confirm_serving(daemon: &Daemon, gate: &NodeGate, node: &Node) -> Result<()> {
+    for (unit, port) in &gate.components {
+        let answer = fetch(&daemon.host, &format!("https://127.0.0.1:{port}/healthz")).await;
+        answer.with_context(|| format!("{unit} is not healthy")).inspect_err(|_| daemon.blame(unit))?;
     }
-    if let Some(address) = gate.attr("proxy_metrics").as_str() {
+    if let Some(address) = &gate.proxy_metrics {
         confirm_synced(&daemon.host, address).await.inspect_err(|_| daemon.blame("kube-proxy"))?;
     }
-    let mut taints = array(node, "/spec/taints").iter().map(|taint| string(taint, "/key"));
-    if let Some(taint) = taints.find(|key| has_network(gate) && UNREADY_TAINTS.contains(key)) {
+    let mut taints = node.spec.taints.iter().map(|taint| &*taint.key);
+    if let Some(taint) = taints.find(|key| gate.wait_for_ready && UNREADY_TAINTS.contains(key)) {
         bail!("no controller manager has lifted its taint {taint}");
     }
     Ok(())

@@ -6,13 +6,12 @@
 use std::collections::HashMap;
 
 use anyhow::{Context as _, Result, bail, ensure};
-use kprov_kit::attrs::Attrs;
-use kprov_lang::Value;
 use kprov_ssh::{Host, quote};
 use serde_json::Value as Json;
 
 use crate::kubernetes::client::{Api, escape};
-use crate::kubernetes::{array, string};
+use crate::kubernetes::replies::{EndpointSlice, Phase, Pod, Service};
+use crate::kubernetes::resources::HealthGate;
 
 const DNS_SERVICE: &str = "/api/v1/namespaces/kube-system/services/kube-dns";
 const API_SERVICE: &str = "/api/v1/namespaces/default/services/kubernetes";
@@ -28,17 +27,30 @@ pub struct Endpoint {
     node: String,
 }
 
-pub async fn dns_endpoints(api: &Api<'_>) -> Result<Vec<Endpoint>> {
-    let slices = api.list(DNS_ENDPOINTS).await?;
-    let all = slices.iter().flat_map(|slice| array(slice, "/endpoints"));
-    let ready = all.filter(|endpoint| endpoint["conditions"]["ready"] != false);
-    let endpoint = |it| Endpoint { address: string(it, "/addresses/0").into(), node: string(it, "/nodeName").into() };
-    Ok(ready.map(endpoint).collect())
+/// What the API says of cluster DNS. A Service that is missing has no address.
+pub struct ClusterDns {
+    pub address: Option<String>,
+    /// That of the API's Service, which every cluster's DNS must know.
+    pub api_address: Option<String>,
+    pub pods: Vec<Endpoint>,
+}
+
+impl ClusterDns {
+    pub async fn find(api: &Api<'_>) -> Result<ClusterDns> {
+        let (dns, own, slices) = tokio::try_join!(api.get(DNS_SERVICE), api.get(API_SERVICE), api.list(DNS_ENDPOINTS))?;
+        let [address, api_address] = [dns, own].map(|service: Option<Service>| Some(service?.spec.cluster_ip));
+        let all = slices.into_iter().flat_map(|slice: EndpointSlice| slice.endpoints);
+        let ready = all.filter(|endpoint| endpoint.conditions.ready != Some(false));
+        let pods = ready.filter_map(|it| Some(Endpoint { address: it.addresses.first()?.clone(), node: it.node_name }));
+        Ok(ClusterDns { address, api_address, pods: pods.collect() })
+    }
 }
 
 /// What every node must reach. It is read from the API once for them all.
 pub struct Targets<'a> {
-    gate: &'a Value,
+    gate: &'a HealthGate,
+    /// The DNS server that pods are given.
+    resolver: &'a str,
     dns: String,
     api: String,
     pods: Vec<Endpoint>,
@@ -47,26 +59,25 @@ pub struct Targets<'a> {
 }
 
 impl<'a> Targets<'a> {
-    pub async fn find(api: &Api<'_>, gate: &'a Value) -> Result<Targets<'a>> {
-        let address = |service: Option<Json>| Some(string(&service?, "/spec/clusterIP").to_owned());
-        let (dns, own, pods) = tokio::try_join!(api.get(DNS_SERVICE), api.get(API_SERVICE), dns_endpoints(api))?;
-        let dns = address(dns).context("the Service kube-system/kube-dns is missing")?;
-        let own = address(own).context("the Service default/kubernetes is missing")?;
+    /// `None` if the gate sends no traffic.
+    pub async fn find(api: &Api<'_>, gate: &'a HealthGate) -> Result<Option<Targets<'a>>> {
+        let Some(resolver) = &gate.dns_address else { return Ok(None) };
+        let ClusterDns { address, api_address, pods } = ClusterDns::find(api).await?;
+        let dns = address.context("the Service kube-system/kube-dns is missing")?;
+        let own = api_address.context("the Service default/kubernetes is missing")?;
         ensure!(!pods.is_empty(), "cluster DNS has no ready pod");
-        let probes = match gate.attr("probe_pods").as_str() {
-            Some(label) => {
-                api.list(&format!("/api/v1/namespaces/kube-system/pods?labelSelector={}", escape(label))).await?
-            }
-            None => Vec::new(),
-        };
-        let probes = probes.iter().filter(|pod| pod["status"]["phase"] == "Running");
-        let probes = probes.map(|pod| (string(pod, "/spec/nodeName").into(), string(pod, "/status/podIP").into()));
-        Ok(Targets { gate, dns, api: own, pods, probes: probes.collect() })
+        let mut probes = Vec::<Pod>::new();
+        if let Some(label) = &gate.probe_pods {
+            probes = api.list(&format!("/api/v1/namespaces/kube-system/pods?labelSelector={}", escape(label))).await?;
+        }
+        probes.retain(|pod| pod.status.phase == Phase::Running);
+        let probes = probes.into_iter().map(|pod| (pod.spec.node_name, pod.status.pod_ip)).collect();
+        Ok(Some(Targets { gate, resolver, dns, api: own, pods, probes }))
     }
 
     /// The steps go from the pod network up, so the first that fails names the layer at fault.
     pub async fn reach_from(&self, host: &Host, node: &str) -> Result<()> {
-        let (domain, resolver) = (self.gate.text("cluster_domain"), self.gate.text("dns_address"));
+        let (domain, resolver) = (&self.gate.cluster_domain, self.resolver);
         let (dns_name, api_name) =
             (format!("kube-dns.kube-system.svc.{domain}"), format!("kubernetes.default.svc.{domain}"));
         let ask = |server: &str, options, times, name: &str, answer: &str| {
@@ -120,8 +131,8 @@ impl<'a> Targets<'a> {
 
     /// The lines that put the script on the pod network.
     async fn entry(&self, host: &Host, node: &str) -> Result<String> {
-        let Some(path) = self.gate.attr("cni_config").as_str() else {
-            let label = self.gate.text("probe_pods");
+        let Some(path) = &self.gate.cni_config else {
+            let label = self.gate.probe_pods.as_ref().context("set `cni_config` or `probe_pods`")?;
             let address = self.probes.get(node).with_context(|| format!("it runs no pod with the label {label}"))?;
             return Ok(format!("borrow {}", quote(address)));
         };
@@ -129,7 +140,7 @@ impl<'a> Targets<'a> {
         // The first plugin makes the interface. Those after it only add to what it made.
         let mut config = list["plugins"][0].as_object().with_context(|| format!("{path} lists no CNI plugin"))?.clone();
         config.extend(["name", "cniVersion"].map(|key| (key.to_owned(), list[key].clone())));
-        let plugin = format!("{}/{}", self.gate.text("cni_directory"), string(&list, "/plugins/0/type"));
+        let plugin = format!("{}/{}", self.gate.cni_directory, list["plugins"][0]["type"].as_str().unwrap_or(""));
         Ok(format!("plugin={} config={}\njoin", quote(&plugin), quote(&Json::from(config).to_string())))
     }
 }
