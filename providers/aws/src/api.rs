@@ -2,14 +2,18 @@
 //!
 //! The SDK's own retries are off, because it would repeat a creation whose reply was lost.
 
-use std::sync::{Arc, OnceLock};
-use std::time::{Duration, Instant};
+use std::sync::OnceLock;
+use std::time::Instant;
 
-use anyhow::{Context as _, Result};
 use aws_sdk_ec2::error::{ProvideErrorMetadata, SdkError};
 use futures::future::BoxFuture;
-use kprov_contract::Context;
+use kprov_contract::prelude::*;
+use kprov_kit::dns::pruning::Pruning;
 
+use crate::route53::Queues;
+
+/// How long an object gets to become usable, or to go.
+pub const SETTLE: Duration = Duration::from_secs(900);
 /// How long a call is repeated while AWS throttles it.
 const THROTTLED: Duration = Duration::from_secs(600);
 /// How often a call that is safe to repeat is sent without getting an answer.
@@ -20,22 +24,26 @@ pub struct Clients {
     pub elb: aws_sdk_elasticloadbalancingv2::Client,
     pub route53: aws_sdk_route53::Client,
     pub region: String,
-    pub writers: super::route53::Writers,
 }
 
-/// The clients, once the provider is configured.
-#[derive(Clone)]
-pub struct Link(pub Arc<OnceLock<Clients>>);
+#[derive(Default)]
+pub struct Aws {
+    /// Set once the provider is configured.
+    pub(crate) clients: OnceLock<Clients>,
+    pub(crate) queues: Queues,
+    pub(crate) pruning: Arc<Pruning>,
+}
 
-impl Link {
-    pub fn api<'a>(&'a self, ctx: &'a Context) -> Result<Api<'a>> {
-        Ok(Api { clients: self.0.get().context("the aws provider is not configured")?, ctx })
+impl Aws {
+    pub(crate) fn api<'a>(&'a self, ctx: &'a Context) -> Result<Api<'a>> {
+        Ok(Api { clients: self.clients.get().context("the aws provider is not configured")?, aws: self, ctx })
     }
 }
 
 #[derive(Clone, Copy)]
 pub struct Api<'a> {
     clients: &'a Clients,
+    pub aws: &'a Aws,
     pub ctx: &'a Context,
 }
 
@@ -87,6 +95,10 @@ pub fn unless<T>(result: Result<T>, harmless: impl Fn(&Fault) -> bool) -> Result
         Err(error) if fault(&error).is_some_and(harmless) => Ok(None),
         other => other.map(Some),
     }
+}
+
+pub fn exists_already(what: &str) -> Refused {
+    Refused(format!("{what} exists already, and kprov doesn't own it; import it with `kprov import`, or delete it"))
 }
 
 impl Api<'_> {

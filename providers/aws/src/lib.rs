@@ -4,67 +4,73 @@
 
 #[macro_use]
 mod api;
-mod ec2;
-mod elb;
+pub mod ec2;
+pub mod elb;
+mod fields;
+mod kind;
 mod managed;
 mod names;
-mod route53;
+pub mod route53;
 mod settings;
 mod tags;
 
-use std::collections::BTreeMap;
-use std::path::Path;
-use std::sync::{Arc, OnceLock};
+/// What the file of a kind needs.
+mod prelude {
+    pub use async_trait::async_trait;
+    pub use kprov_contract::prelude::*;
 
-use anyhow::{Result, anyhow};
-use async_trait::async_trait;
+    pub use crate::api::{Api, Aws, Fault, SETTLE, exists_already, fault, unless};
+    pub use crate::ec2::listing::{Listed, described, filter, ids, initial_tags, interfaces, state_of};
+    pub use crate::fields::*;
+    pub use crate::kind::{Kind, in_turn};
+    pub(crate) use crate::names::{self, check_ranges};
+    pub use crate::tags::{Tagged, Tags};
+}
+
+use futures::FutureExt as _;
 use futures::future::join_all;
-use kprov_contract::dynamic::{DataSource, Resource};
-use kprov_contract::{Observed, Outlook, Provider, ReadRequest, Registry, Schema};
-use kprov_kit::dns::pruning::Pruning;
-use kprov_lang::Value;
+use kprov_contract::{ReadRequest, Registry};
 
-use api::Link;
-use managed::{Kind, Managed};
+use prelude::*;
+use settings::Settings;
+pub use tags::Tagged;
 
 pub fn register(registry: &mut Registry) {
     registry.add("aws", Aws::default);
 }
 
-pub struct Aws {
-    link: Link,
-    kinds: BTreeMap<&'static str, Arc<Managed>>,
-    pruning: Arc<Pruning>,
+macro_rules! kinds {
+    ($($kind:ty),* $(,)?) => {
+        fn offers(aws: Arc<Aws>) -> Offers {
+            offers!(aws; $($kind),*; ec2::Ami, ec2::Zones, route53::ZoneLookup)
+        }
+
+        /// One batch of describes for each type.
+        async fn read_batches(aws: &Aws, requests: &[ReadRequest]) -> Vec<Vec<(usize, Result<Observed>)>> {
+            join_all([$(managed::read_batch::<$kind>(aws, requests).boxed()),*]).await
+        }
+    };
 }
 
-impl Default for Aws {
-    fn default() -> Aws {
-        let link = Link(Arc::new(OnceLock::new()));
-        let pruning = Arc::<Pruning>::default();
-        let kinds = ec2::kinds().into_iter().chain(elb::kinds()).chain(route53::kinds(pruning.clone()));
-        let managed = |kind: Box<dyn Kind>| (kind.schema().name, Arc::new(Managed::new(link.clone(), kind)));
-        Aws { kinds: kinds.map(managed).collect(), link, pruning }
-    }
+kinds! {
+    ec2::Vpc, ec2::Subnet, ec2::InternetGateway, ec2::Eip, ec2::NatGateway, ec2::RouteTable, ec2::Association,
+    ec2::Route, ec2::SecurityGroup, ec2::Rule, ec2::IngressRule, ec2::EgressRule, ec2::KeyPair, ec2::Instance,
+    elb::LoadBalancer, elb::TargetGroup, elb::Listener, elb::Attachment, route53::Zone, route53::Record, route53::SetValue,
 }
 
 #[async_trait]
 impl Provider for Aws {
-    fn resources(&self) -> Vec<Arc<dyn Resource>> {
-        self.kinds.values().map(|kind| kind.clone() as _).collect()
-    }
-
-    fn data_sources(&self) -> Vec<Arc<dyn DataSource>> {
-        let link = || self.link.clone();
-        vec![Arc::new(ec2::Ami(link())), Arc::new(ec2::Zones(link())), Arc::new(route53::ZoneLookup(link()))]
+    fn offers(self: Arc<Self>) -> Offers {
+        offers(self)
     }
 
     fn config_schema(&self) -> Option<Schema> {
-        Some(settings::schema())
+        Some(Settings::schema())
     }
 
-    async fn configure(&self, config: &Value, _: &Path) -> Result<()> {
-        let clients = Box::pin(settings::connect(config)).await?;
-        self.link.0.get_or_init(|| clients);
+    async fn configure(&self, config: &Value, _: &std::path::Path) -> Result<()> {
+        let clients = Box::pin(Settings::read(config)?.connect()).await?;
+        self.clients.get_or_init(|| clients);
         Ok(())
     }
 
@@ -73,9 +79,10 @@ impl Provider for Aws {
     }
 
     async fn foresee(&self, outlook: &Outlook) {
-        Box::pin(ec2::launches(&self.link, outlook)).await;
-        Box::pin(route53::whole_names(&self.link, outlook)).await;
-        Box::pin(route53::pruned_values(&self.link, &self.pruning, outlook)).await;
+        Box::pin(ec2::launches(self, outlook)).await;
+        Box::pin(route53::judge_names::<route53::Record>(self, outlook)).await;
+        Box::pin(route53::judge_names::<route53::SetValue>(self, outlook)).await;
+        Box::pin(route53::pruned_values(self, outlook)).await;
     }
 
     fn memory(&self) -> Option<String> {
@@ -86,21 +93,8 @@ impl Provider for Aws {
         self.pruning.recall(memory);
     }
 
-    /// One batch of describes for each type.
     async fn read_all(&self, requests: &[ReadRequest]) -> Vec<Result<Observed>> {
-        let mut batches: BTreeMap<&str, Vec<usize>> = BTreeMap::new();
-        for (at, request) in requests.iter().enumerate() {
-            batches.entry(&request.ctx.address().kind).or_default().push(at);
-        }
-        let reads = batches.into_iter().map(|(kind, places)| async move {
-            let priors: Vec<_> = places.iter().map(|at| &requests[*at].prior).collect();
-            let answers: Vec<_> = match self.kinds[kind].read_many(&requests[places[0]].ctx, &priors).await {
-                Ok(observed) => observed.into_iter().map(Ok).collect(),
-                Err(error) => priors.iter().map(|_| Err(anyhow!("{error:#}"))).collect(),
-            };
-            places.into_iter().zip(answers)
-        });
-        let mut answers: Vec<_> = join_all(reads).await.into_iter().flatten().collect();
+        let mut answers: Vec<_> = read_batches(self, requests).await.into_iter().flatten().collect();
         answers.sort_by_key(|(at, _)| *at);
         answers.into_iter().map(|(_, answer)| answer).collect()
     }

@@ -1,198 +1,123 @@
-//! The life of any AWS object, given how to describe, make, change and delete its kind.
+//! The life of any AWS object, given its [`Kind`].
 //!
 //! A creation is looked up by its key whenever its outcome is in doubt. A new ID that other calls
 //! don't know yet is retried, and so is a deletion that something still blocks.
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use anyhow::{Context as _, Result, bail};
-use async_trait::async_trait;
-use kprov_contract::dynamic::{Draft, Resource};
-use kprov_contract::{Attr, Context, Observed, Poll, Refused, Schema};
-use kprov_kit::attrs::Attrs;
-use kprov_lang::{Diagnostic, Type, Value};
+use kprov_contract::ReadRequest;
+use kprov_lang::Step;
 
-use super::api::{Api, Fault, Link, fault, unless};
-use super::tags::{self, Tags};
+use crate::prelude::*;
+use crate::tags;
 
 /// How long AWS may take to know everywhere of an object that it has just made.
 const CONSISTENT: Duration = Duration::from_secs(120);
-/// How long an object gets to become usable, or to go.
-pub const SETTLE: Duration = Duration::from_secs(900);
 /// How long a deletion waits for what blocks it to go away.
 const UNBLOCK: Duration = Duration::from_secs(300);
 /// How often something is looked for, with growing pauses, before it counts as absent.
 const LOOKS_IN_DOUBT: u32 = 6;
 const LOOKS_ON_REFRESH: u32 = 3;
 
-#[async_trait]
-pub trait Kind: Send + Sync {
-    fn schema(&self) -> Schema;
-
-    fn plan(&self, _draft: &mut Draft) -> Result<(), Diagnostic> {
-        Ok(())
-    }
-
-    /// Each object as it is now, or `None` where AWS doesn't list it.
-    async fn observe(&self, api: Api<'_>, objects: &[&Value]) -> Result<Vec<Option<Value>>>;
-
-    /// A part that AWS lists later than the object itself, and that what `observe` gave still lacks.
-    fn unlisted_part(&self, _observed: &Value) -> Option<&'static str> {
-        None
-    }
-
-    /// The IDs of whatever the creation with this key has made.
-    async fn created(&self, api: Api<'_>, planned: &Value, key: &str) -> Result<Vec<String>>;
-
-    /// Objects that carry no key can't be told from someone else's, so they must not exist beforehand.
-    fn is_keyless(&self) -> bool {
-        false
-    }
-
-    /// The IDs of whatever is in a keyless object's place, be it what is planned or not.
-    async fn rivals(&self, api: Api<'_>, planned: &Value) -> Result<Vec<String>> {
-        self.created(api, planned, api.ctx.key()).await
-    }
-
-    /// Makes the object, and gives its ID.
-    async fn create(&self, _api: Api<'_>, _planned: &Value, _key: &str) -> Result<String> {
-        bail!("{} is made by `write`", self.schema().name)
-    }
-
-    /// Brings everything but its tags to `planned`, and waits until it can be used.
-    async fn converge(&self, _api: Api<'_>, _current: &Value, _planned: &Value) -> Result<()> {
-        Ok(())
-    }
-
-    /// Creates or updates it in one go, in place of `create` and `converge`, for a kind that batches.
-    async fn write(&self, _api: Api<'_>, _prior: Option<&Value>, _planned: &Value) -> Option<Result<Value>> {
-        None
-    }
-
-    async fn retag(&self, api: Api<'_>, object: &Value, set: Tags, unset: Vec<String>) -> Result<()> {
-        super::ec2::retag(api, object.text("id"), set, unset).await
-    }
-
-    async fn delete(&self, api: Api<'_>, prior: &Value) -> Result<()>;
-
-    /// See [`Resource::attests`].
-    fn attests(&self) -> bool {
-        false
-    }
-
-    async fn attest(&self, _api: Api<'_>, _machine: &Value) -> Result<Poll<String>> {
-        bail!("{} is no machine", self.schema().name)
-    }
-
-    /// What keeps it from being deleted.
-    async fn blockers(&self, _api: Api<'_>, _prior: &Value) -> Result<Vec<String>> {
-        Ok(Vec::new())
-    }
-
-    /// What `observe` needs to find the object that a user names.
-    async fn sketch(&self, _api: Api<'_>, id: &str) -> Result<Value> {
-        Ok(Value::object([("id", id.into())]))
-    }
-}
-
 /// How much of an object to wait for. One that fails to start never gets its parts.
 #[derive(Clone, Copy, PartialEq)]
-enum Listed {
+enum Extent {
     AtAll,
     Wholly,
 }
 
-pub struct Managed {
-    link: Link,
-    kind: Box<dyn Kind>,
-    tagged: bool,
+fn id_of(object: &impl Kind) -> Result<String> {
+    Ok(Tagged::ID.read::<Computed<String>>(&object.to_value())?.get()?.clone())
 }
 
-impl Managed {
-    pub fn new(link: Link, kind: Box<dyn Kind>) -> Managed {
-        Managed { link, tagged: kind.schema().attribute("tags_all").is_some(), kind }
+/// Answers the requests for one kind, each with its index.
+pub async fn read_batch<K: Kind>(aws: &Aws, requests: &[ReadRequest]) -> Vec<(usize, Result<Observed>)> {
+    let own = (0..requests.len()).filter_map(|at| Some((at, requests[at].of::<K>()?)));
+    let (places, priors): (Vec<_>, Vec<_>) = own.unzip();
+    let Some(first) = places.first() else { return Vec::new() };
+    match read_many(aws, &requests[*first].ctx, &priors).await {
+        Ok(found) => places.into_iter().zip(found).map(|(at, found)| (at, Ok(requests[at].answer(found)))).collect(),
+        Err(error) => places.into_iter().map(|at| (at, Err(anyhow!("{error:#}")))).collect(),
     }
+}
 
-    /// One describe can miss an object that exists, so what is missing is asked for again.
-    pub async fn read_many(&self, ctx: &Context, priors: &[&Value]) -> Result<Vec<Observed>> {
-        let api = self.link.api(ctx)?;
-        let mut found = self.kind.observe(api, priors).await?;
-        for look in 1..LOOKS_ON_REFRESH {
-            let missing: Vec<_> = (0..priors.len()).filter(|at| found[*at].is_none()).collect();
-            if missing.is_empty() {
-                break;
-            }
+/// One describe can miss an object that exists, so what is missing is asked for again.
+async fn read_many<K: Kind>(aws: &Aws, ctx: &Context, priors: Objects<'_, K>) -> Result<Vec<Observed<K>>> {
+    let api = aws.api(ctx)?;
+    let mut found = K::observe(api, priors).await?;
+    for look in 1..LOOKS_ON_REFRESH {
+        let missing: Vec<_> = (0..priors.len()).filter(|at| found[*at].is_none()).collect();
+        if missing.is_empty() {
+            break;
+        }
+        api.back_off(look).await?;
+        let again = K::observe(api, &missing.iter().map(|at| priors[*at]).collect::<Vec<_>>()).await?;
+        missing.into_iter().zip(again).for_each(|(at, object)| found[at] = object);
+    }
+    Ok(found.into_iter().map(|object| object.map_or(Observed::Gone, Observed::Present)).collect())
+}
+
+async fn look<K: Kind>(api: Api<'_>, object: &K, id: &str, extent: Extent) -> Result<K> {
+    let object = object.to_value().with(Tagged::ID.name, id);
+    let look = || async {
+        let Some(found) = K::observe(api, &[Partial::of(&object)]).await?.pop().flatten() else {
+            return Ok(Poll::Pending("not listed yet".into()));
+        };
+        Ok(match found.unlisted_part() {
+            Some(part) if extent == Extent::Wholly => Poll::Pending(format!("its {part} is not listed yet")),
+            _ => Poll::Ready(found),
+        })
+    };
+    api.ctx.wait_for(&format!("AWS to list {id}"), CONSISTENT, look).await
+}
+
+async fn search(api: Api<'_>, planned: &impl Kind, looks: u32) -> Result<Option<String>> {
+    for look in 0..looks {
+        if look > 0 {
             api.back_off(look).await?;
-            let again = self.kind.observe(api, &missing.iter().map(|at| priors[*at]).collect::<Vec<_>>()).await?;
-            missing.into_iter().zip(again).for_each(|(at, value)| found[at] = value);
         }
-        Ok(found.into_iter().map(|value| value.map_or(Observed::Gone, Observed::Present)).collect())
-    }
-
-    async fn look(&self, api: Api<'_>, object: &Value, listed: Listed) -> Result<Value> {
-        let look = || async {
-            let Some(found) = self.kind.observe(api, &[object]).await?.pop().flatten() else {
-                return Ok(Poll::Pending("not listed yet".into()));
-            };
-            Ok(match self.kind.unlisted_part(&found) {
-                Some(part) if listed == Listed::Wholly => Poll::Pending(format!("its {part} is not listed yet")),
-                _ => Poll::Ready(found),
-            })
-        };
-        api.ctx.wait_for(&format!("AWS to list {}", object.text("id")), CONSISTENT, look).await
-    }
-
-    async fn search(&self, api: Api<'_>, planned: &Value, looks: u32) -> Result<Option<String>> {
-        for look in 0..looks {
-            if look > 0 {
-                api.back_off(look).await?;
-            }
-            if let Some(id) = self.kind.created(api, planned, api.ctx.key()).await?.into_iter().min() {
-                return Ok(Some(id));
-            }
+        if let Some(id) = planned.created(api).await?.into_iter().min() {
+            return Ok(Some(id));
         }
-        Ok(None)
     }
-
-    async fn make(&self, api: Api<'_>, planned: &Value) -> Result<String> {
-        if self.kind.is_keyless()
-            && let Some(id) = self.kind.rivals(api, planned).await?.first()
-        {
-            bail!(exists_already(id));
-        }
-        for _ in 0..3 {
-            match patiently(api, || self.kind.create(api, planned, api.ctx.key())).await {
-                Err(error) if fault(&error).is_some_and(|fault| fault.unsure) => {
-                    api.ctx.progress(format!("looking for it, since the outcome is unclear: {error:#}"));
-                    if let Some(id) = self.search(api, planned, LOOKS_IN_DOUBT).await? {
-                        return Ok(id);
-                    }
-                }
-                other => return other,
-            }
-        }
-        self.kind.create(api, planned, api.ctx.key()).await
-    }
-
-    async fn finish(&self, api: Api<'_>, object: &Value, planned: &Value) -> Result<Value> {
-        let attempt = || async {
-            let current = self.look(api, object, Listed::AtAll).await?;
-            let (set, unset) = tags::difference(&current, planned);
-            if !set.is_empty() || !unset.is_empty() {
-                self.kind.retag(api, &current, set, unset).await?;
-            }
-            self.kind.converge(api, &current, planned).await
-        };
-        patiently(api, attempt).await?;
-        if planned.is_wholly_known() {
-            return Ok(planned.clone());
-        }
-        Ok(fill(planned, &self.look(api, object, Listed::Wholly).await?))
-    }
+    Ok(None)
 }
 
-pub fn exists_already(what: &str) -> Refused {
-    Refused(format!("{what} exists already, and kprov doesn't own it; import it with `kprov import`, or delete it"))
+async fn make<K: Kind>(api: Api<'_>, planned: &K) -> Result<String> {
+    if K::KEYLESS
+        && let Some(id) = planned.rivals(api).await?.first()
+    {
+        bail!(exists_already(id));
+    }
+    for _ in 0..3 {
+        match patiently(api, || planned.create(api)).await {
+            Err(error) if fault(&error).is_some_and(|fault| fault.unsure) => {
+                api.ctx.progress(format!("looking for it, since the outcome is unclear: {error:#}"));
+                if let Some(id) = search(api, planned, LOOKS_IN_DOUBT).await? {
+                    return Ok(id);
+                }
+            }
+            other => return other,
+        }
+    }
+    planned.create(api).await
+}
+
+async fn finish<K: Kind>(api: Api<'_>, object: &K, id: &str, planned: &K) -> Result<K> {
+    let promised = planned.to_value();
+    let attempt = || async {
+        let current = look(api, object, id, Extent::AtAll).await?;
+        let (set, unset) = tags::difference(&current.to_value(), &promised)?;
+        if !set.is_empty() || !unset.is_empty() {
+            current.retag(api, id, set, unset).await?;
+        }
+        planned.converge(api, id, &current).await
+    };
+    patiently(api, attempt).await?;
+    if promised.is_wholly_known() {
+        return Ok(K::read(&promised)?);
+    }
+    Ok(K::read(&fill(&promised, &look(api, object, id, Extent::Wholly).await?.to_value()))?)
 }
 
 /// Repeats a step while AWS doesn't know of an object that it has just made.
@@ -216,7 +141,6 @@ async fn patiently<T, F: Future<Output = Result<T>>>(api: Api<'_>, step: impl Fn
 
 /// `planned`, with what was observed wherever it is unknown.
 fn fill(planned: &Value, observed: &Value) -> Value {
-    use kprov_lang::Step;
     match planned.is_unknown() {
         true => observed.clone(),
         false => planned.map_children(|step, child| match step {
@@ -226,144 +150,80 @@ fn fill(planned: &Value, observed: &Value) -> Value {
     }
 }
 
-#[async_trait]
-impl Resource for Managed {
-    fn schema(&self) -> Schema {
-        self.kind.schema()
-    }
+impl<K: Kind> Resource<K> for Aws {
+    const ATTESTS: bool = K::ATTESTS;
 
-    fn plan(&self, draft: &mut Draft) -> Result<(), Diagnostic> {
-        if self.tagged {
-            tags::plan(draft)?;
+    fn plan(&self, draft: &mut Draft<K>) -> Result<(), Diagnostic> {
+        if tags::is_tagged(&draft.planned) {
+            tags::plan(&mut Draft::of(draft))?;
         }
-        self.kind.plan(draft)
+        K::plan(draft)
     }
 
-    fn attests(&self) -> bool {
-        self.kind.attests()
+    fn claims(&self, planned: Partial<K>) -> Vec<Claim> {
+        K::claims(planned)
     }
 
-    async fn attest(&self, ctx: &Context, machine: &Value) -> Result<Poll<String>> {
-        self.kind.attest(self.link.api(ctx)?, machine).await
+    async fn attest(&self, ctx: &Context, machine: K) -> Result<Poll<String>> {
+        K::attest(self.api(ctx)?, &id_of(&machine)?).await
     }
 
-    async fn read(&self, ctx: &Context, prior: &Value) -> Result<Observed> {
-        self.read_many(ctx, &[prior]).await?.pop().context("AWS gave no answer")
+    async fn read(&self, ctx: &Context, prior: K) -> Result<Observed<K>> {
+        read_many(self, ctx, &[Partial::of(&prior.to_value())]).await?.pop().context("AWS gave no answer")
     }
 
-    async fn create(&self, ctx: &Context, planned: &Value) -> Result<Value> {
-        let api = self.link.api(ctx)?;
-        if let Some(written) = self.kind.write(api, None, planned).await {
-            return written;
+    async fn create(&self, ctx: &Context, planned: K) -> Result<K> {
+        let api = self.api(ctx)?;
+        if let Some(written) = planned.put(api, None).await? {
+            return Ok(written);
         }
-        let id = self.make(api, planned).await?;
-        let made = self.finish(api, &planned.with("id", id.as_str()), planned).await?;
+        let id = make(api, &planned).await?;
+        let made = finish(api, &planned, &id, &planned).await?;
         // An earlier attempt can surface after it has been given up on.
-        if self.tagged {
-            for twin in self.kind.created(api, planned, ctx.key()).await?.into_iter().filter(|twin| *twin != id) {
-                self.delete(ctx, &self.look(api, &planned.with("id", twin), Listed::AtAll).await?).await?;
+        if tags::is_tagged(&made.to_value()) {
+            for twin in planned.created(api).await?.into_iter().filter(|twin| *twin != id) {
+                self.delete(ctx, look(api, &planned, &twin, Extent::AtAll).await?).await?;
             }
         }
         Ok(made)
     }
 
-    async fn update(&self, ctx: &Context, prior: &Value, planned: &Value) -> Result<Value> {
-        let api = self.link.api(ctx)?;
-        match self.kind.write(api, Some(prior), planned).await {
-            Some(written) => written,
-            None => self.finish(api, prior, planned).await,
+    async fn update(&self, ctx: &Context, prior: K, planned: K) -> Result<K> {
+        let api = self.api(ctx)?;
+        match planned.put(api, Some(&prior)).await? {
+            Some(written) => Ok(written),
+            None => finish(api, &prior, &id_of(&prior)?, &planned).await,
         }
     }
 
-    async fn delete(&self, ctx: &Context, prior: &Value) -> Result<()> {
-        let api = self.link.api(ctx)?;
+    async fn delete(&self, ctx: &Context, prior: K) -> Result<()> {
+        let (api, id) = (self.api(ctx)?, id_of(&prior)?);
         let in_use = |fault: &Fault| fault.code == "DependencyViolation" || fault.code.ends_with("InUse");
         let attempt = || async {
-            match unless(self.kind.delete(api, prior).await, Fault::is_not_found) {
-                Err(error) if fault(&error).is_some_and(in_use) => {
-                    let blockers = self.kind.blockers(api, prior).await?;
-                    Ok(Poll::Pending(if blockers.is_empty() {
-                        format!("{error:#}")
-                    } else {
-                        format!("blocked by {}", blockers.join(", "))
-                    }))
-                }
+            match unless(prior.delete(api, &id).await, Fault::is_not_found) {
+                Err(error) if fault(&error).is_some_and(in_use) => match prior.blockers(api, &id).await? {
+                    blockers if blockers.is_empty() => Ok(Poll::Pending(format!("{error:#}"))),
+                    blockers => Ok(Poll::Pending(format!("blocked by {}", blockers.join(", ")))),
+                },
                 other => other.map(|_| Poll::Ready(())),
             }
         };
-        ctx.wait_for(&format!("{} to be free", prior.text("id")), UNBLOCK, attempt).await
+        ctx.wait_for(&format!("{id} to be free"), UNBLOCK, attempt).await
     }
 
-    async fn recover(&self, ctx: &Context, planned: &Value) -> Result<Option<Value>> {
-        let api = self.link.api(ctx)?;
-        let found = unless(self.search(api, planned, LOOKS_ON_REFRESH).await, Fault::is_not_found)?.flatten();
-        match found {
-            Some(id) => self.look(api, &planned.with("id", id), Listed::Wholly).await.map(Some),
+    async fn recover(&self, ctx: &Context, planned: K) -> Result<Option<K>> {
+        let api = self.api(ctx)?;
+        match unless(search(api, &planned, LOOKS_ON_REFRESH).await, Fault::is_not_found)?.flatten() {
+            Some(id) => look(api, &planned, &id, Extent::Wholly).await.map(Some),
             None => Ok(None),
         }
     }
 
-    async fn import(&self, ctx: &Context, id: &str) -> Result<Value> {
-        let api = self.link.api(ctx)?;
-        let sketch = self.kind.sketch(api, id).await?;
-        let found = self.kind.observe(api, &[&sketch]).await?.pop().flatten().context("AWS has no such object")?;
-        Ok(if self.tagged { found.with("tags", found.attr("tags_all").clone()) } else { found })
+    async fn import(&self, ctx: &Context, id: &str) -> Result<K> {
+        let api = self.api(ctx)?;
+        let sketch = K::sketch(api, id).await?;
+        let found = K::observe(api, &[Partial::of(&sketch)]).await?.pop().flatten();
+        let found = found.context("AWS has no such object")?.to_value();
+        Ok(K::read(&found.with(Tagged::TAGS.name, found.attr(Tagged::TAGS_ALL.name).clone()))?)
     }
-}
-
-/// A schema with an `id` and tags.
-pub fn tagged(name: &'static str, doc: &'static str, attributes: impl IntoIterator<Item = Attr>) -> Schema {
-    untagged(name, doc, attributes.into_iter().chain(tags::attributes()))
-}
-
-pub fn untagged(name: &'static str, doc: &'static str, attributes: impl IntoIterator<Item = Attr>) -> Schema {
-    Schema::new(name, doc, attributes.into_iter().chain([output("id", "Its ID, as `import` takes it.")]))
-}
-
-pub fn text(name: &'static str, doc: &'static str) -> Attr {
-    Attr::optional(name, Type::String, doc)
-}
-
-/// A required string whose change replaces the object.
-pub fn fixed(name: &'static str, doc: &'static str) -> Attr {
-    Attr::required(name, Type::String, doc).force_new()
-}
-
-pub fn switch(name: &'static str, default: bool, doc: &'static str) -> Attr {
-    Attr::optional(name, Type::Bool, doc).default(default)
-}
-
-pub fn output(name: &'static str, doc: &'static str) -> Attr {
-    Attr::computed(name, Type::String, doc)
-}
-
-/// A string attribute, unless it is null, unknown or empty.
-pub fn optional(object: &Value, name: &str) -> Option<String> {
-    object.attr(name).as_str().filter(|text| !text.is_empty()).map(String::from)
-}
-
-pub fn number(object: &Value, name: &str) -> Option<i32> {
-    object.attr(name).as_i64().and_then(|number| number.try_into().ok())
-}
-
-pub fn strings(object: &Value, name: &str) -> Option<Vec<String>> {
-    Some(object.texts(name).map(String::from).collect()).filter(|all: &Vec<_>| !all.is_empty())
-}
-
-/// The first nested block of a name, or null.
-pub fn block<'a>(object: &'a Value, name: &str) -> &'a Value {
-    object.attr(name).items().first().unwrap_or(object.attr(""))
-}
-
-pub fn set_of<'a>(items: impl IntoIterator<Item = &'a str>) -> Value {
-    Value::set(Type::String, items.into_iter().map(Value::from))
-}
-
-pub fn int(number: Option<i32>) -> Value {
-    number.map(i64::from).into()
-}
-
-/// Whether the plan knows an attribute and wants it different from how it is.
-pub fn differs(current: &Value, planned: &Value, name: &str) -> bool {
-    planned.attr(name).is_wholly_known() && current.attr(name) != planned.attr(name)
 }

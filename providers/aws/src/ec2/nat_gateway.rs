@@ -1,102 +1,86 @@
 //! `aws_nat_gateway`.
 
-use anyhow::{Result, bail};
-use async_trait::async_trait;
-use aws_sdk_ec2::types::{self, Filter, NatGatewayState as State, ResourceType};
-use kprov_contract::{Poll, Schema};
-use kprov_kit::attrs::Attrs;
-use kprov_lang::Value;
+use aws_sdk_ec2::types::{self, NatGatewayState as State, ResourceType};
 
-use super::{filter, initial_tags, new_id, tags_all};
-use crate::api::Api;
-use crate::managed::{Kind, SETTLE, fixed, optional, output, tagged, text};
+use crate::prelude::*;
 
-pub struct NatGateway;
+/// A way out for private subnets.
+#[derive(Schema)]
+#[schema(resource = "aws_nat_gateway")]
+pub struct NatGateway {
+    /// The subnet that it is in.
+    #[schema(required, force_new)]
+    pub subnet_id: Option<String>,
+    /// Its `aws_eip`, if it is public.
+    #[schema(force_new)]
+    pub allocation_id: Option<String>,
+    /// Where it leads.
+    #[schema(default = "public", one_of = &["public", "private"], force_new)]
+    pub connectivity_type: Option<String>,
+    /// Its public address.
+    pub public_ip: Computed<String>,
+    /// Its address in the subnet.
+    pub private_ip: Computed<String>,
+    #[schema(flatten)]
+    pub tagged: Tagged,
+}
 
-impl NatGateway {
-    async fn describe_all(api: Api<'_>, filter: Filter) -> Result<Vec<types::NatGateway>> {
-        Ok(pages!(api, api.ec2.describe_nat_gateways().filter(filter), nat_gateways))
-    }
-
-    async fn describe(api: Api<'_>, filter: Filter) -> Result<Vec<types::NatGateway>> {
-        let alive = |gateway: &types::NatGateway| matches!(gateway.state(), Some(State::Pending | State::Available));
-        Ok(NatGateway::describe_all(api, filter).await?.into_iter().filter(alive).collect())
-    }
-
-    async fn wait(api: Api<'_>, id: &str, wanted: State) -> Result<()> {
-        let look = || async {
-            let gateway = NatGateway::describe_all(api, filter("nat-gateway-id", [id])).await?.pop();
-            let state = gateway.as_ref().and_then(|gateway| gateway.state().cloned()).unwrap_or(State::Deleted);
-            match state {
-                State::Failed if wanted == State::Available => {
-                    bail!("it failed: {}", gateway.and_then(|gateway| gateway.failure_message).unwrap_or_default())
-                }
-                _ if state == wanted || state == State::Failed => Ok(Poll::Ready(())),
-                _ => Ok(Poll::Pending(state.to_string())),
+async fn wait(api: Api<'_>, id: &str, wanted: State) -> Result<()> {
+    let look = || async {
+        let gateway = types::NatGateway::list(api, filter("nat-gateway-id", [id])).await?.pop();
+        let state = gateway.as_ref().and_then(|gateway| gateway.state().cloned()).unwrap_or(State::Deleted);
+        match state {
+            State::Failed if wanted == State::Available => {
+                bail!("it failed: {}", gateway.and_then(|gateway| gateway.failure_message).unwrap_or_default())
             }
-        };
-        api.ctx.wait_for(&format!("{id} to be {wanted}"), SETTLE, look).await
-    }
+            _ if state == wanted || state == State::Failed => Ok(Poll::Ready(())),
+            _ => Ok(Poll::Pending(state.to_string())),
+        }
+    };
+    api.ctx.wait_for(&format!("{id} to be {wanted}"), SETTLE, look).await
 }
 
 #[async_trait]
 impl Kind for NatGateway {
-    fn schema(&self) -> Schema {
-        let attributes = [
-            fixed("subnet_id", "The subnet that it is in."),
-            text("allocation_id", "Its `aws_eip`, if it is public.").force_new(),
-            text("connectivity_type", "Where it leads.").default("public").one_of(&["public", "private"]).force_new(),
-            output("public_ip", "Its public address."),
-            output("private_ip", "Its address in the subnet."),
-        ];
-        tagged("aws_nat_gateway", "A way out for private subnets.", attributes)
-    }
-
-    async fn observe(&self, api: Api<'_>, objects: &[&Value]) -> Result<Vec<Option<Value>>> {
-        let show = |(object, gateway): (&&Value, Option<types::NatGateway>)| {
-            let gateway = gateway?;
+    async fn observe(api: Api<'_>, objects: Objects<'_, Self>) -> Result<Vec<Option<Self>>> {
+        let show = |_, gateway: types::NatGateway, tagged| {
             let address = gateway.nat_gateway_addresses().first();
-            Some(object.with_all([
-                ("subnet_id", gateway.subnet_id().into()),
-                ("allocation_id", address.and_then(|address| address.allocation_id()).into()),
-                ("connectivity_type", gateway.connectivity_type().map(|kind| kind.as_str()).into()),
-                ("public_ip", address.and_then(|address| address.public_ip()).into()),
-                ("private_ip", address.and_then(|address| address.private_ip()).into()),
-                tags_all(gateway.tags()),
-            ]))
+            Ok(NatGateway {
+                subnet_id: gateway.subnet_id.clone(),
+                allocation_id: address.and_then(|address| address.allocation_id.clone()),
+                connectivity_type: gateway.connectivity_type.given(),
+                public_ip: said(address.and_then(|address| address.public_ip())),
+                private_ip: said(address.and_then(|address| address.private_ip())),
+                tagged,
+            })
         };
-        Ok(objects.iter().zip(described!(api, objects, "nat-gateway-id", nat_gateway_id)).map(show).collect())
+        described(api, objects, show).await
     }
 
-    fn unlisted_part(&self, observed: &Value) -> Option<&'static str> {
-        let parts: &[_] = match observed.text("connectivity_type") {
-            "private" => &["private_ip"],
-            _ => &["private_ip", "public_ip", "allocation_id"],
-        };
-        parts.iter().any(|name| optional(observed, name).is_none()).then_some("address")
+    fn unlisted_part(&self) -> Option<&'static str> {
+        let is_private = self.connectivity_type.as_deref() == Some("private");
+        let is_reachable = is_private || self.public_ip.given().and(self.allocation_id.given()).is_some();
+        (self.private_ip.given().is_none() || !is_reachable).then_some("address")
     }
 
-    async fn created(&self, api: Api<'_>, planned: &Value, key: &str) -> Result<Vec<String>> {
-        let in_subnet = NatGateway::describe(api, filter("subnet-id", [planned.text("subnet_id")])).await?;
-        let ours = in_subnet.into_iter().filter(|gateway| gateway.tags().iter().any(|tag| tag.value() == Some(key)));
-        Ok(ours.filter_map(|gateway| gateway.nat_gateway_id).collect())
+    async fn created(&self, api: Api<'_>) -> Result<Vec<String>> {
+        types::NatGateway::created_among(api, "subnet-id", self.subnet_id.as_ref().context("it has no subnet")?).await
     }
 
-    async fn create(&self, api: Api<'_>, planned: &Value, key: &str) -> Result<String> {
-        let request = (api.ec2.create_nat_gateway())
-            .subnet_id(planned.text("subnet_id"))
-            .set_allocation_id(optional(planned, "allocation_id"))
-            .connectivity_type(planned.text("connectivity_type").into())
-            .tag_specifications(initial_tags(ResourceType::Natgateway, planned, key));
-        new_id(call_once!(api, request)?.nat_gateway().and_then(|gateway| gateway.nat_gateway_id()))
+    async fn create(&self, api: Api<'_>) -> Result<String> {
+        let request = (api.ec2.create_nat_gateway().set_subnet_id(self.subnet_id.clone()))
+            .set_allocation_id(self.allocation_id.given())
+            .set_connectivity_type(self.connectivity_type.chosen())
+            .tag_specifications(initial_tags(api, ResourceType::Natgateway, &self.tagged));
+        reported(call_once!(api, request)?.nat_gateway.and_then(|gateway| gateway.nat_gateway_id), "ID")
     }
 
-    async fn converge(&self, api: Api<'_>, current: &Value, _: &Value) -> Result<()> {
-        NatGateway::wait(api, current.text("id"), State::Available).await
+    async fn converge(&self, api: Api<'_>, id: &str, _: &Self) -> Result<()> {
+        wait(api, id, State::Available).await
     }
 
-    async fn delete(&self, api: Api<'_>, prior: &Value) -> Result<()> {
-        call!(api, api.ec2.delete_nat_gateway().nat_gateway_id(prior.text("id")))?;
-        NatGateway::wait(api, prior.text("id"), State::Deleted).await
+    async fn delete(&self, api: Api<'_>, id: &str) -> Result<()> {
+        call!(api, api.ec2.delete_nat_gateway().nat_gateway_id(id))?;
+        wait(api, id, State::Deleted).await
     }
 }

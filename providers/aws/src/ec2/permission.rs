@@ -1,14 +1,10 @@
 //! Security group rules, however they are written, as single permissions: one port range and one peer.
 
-use std::collections::BTreeMap;
-
-use anyhow::{Result, bail, ensure};
 use aws_sdk_ec2::types::{IpPermission, IpRange, Ipv6Range, PrefixListId, SecurityGroup, UserIdGroupPair};
-use kprov_kit::attrs::Attrs;
-use kprov_lang::Value;
 
-use crate::api::{Api, Fault, unless};
-use crate::managed::{number, optional};
+use crate::prelude::*;
+
+const WITH_PORTS: [&str; 4] = ["tcp", "udp", "icmp", "icmpv6"];
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Permission {
@@ -21,64 +17,126 @@ pub struct Permission {
 }
 
 /// Each with its description.
-pub type Permissions = BTreeMap<Permission, String>;
+pub type Permissions = BTreeMap<Permission, Option<String>>;
 
-impl Permission {
-    pub fn new(egress: bool, protocol: &str, from: Option<i32>, to: Option<i32>, peer: &str) -> Permission {
-        let protocol = match &*protocol.to_ascii_lowercase() {
-            "all" => "-1".into(),
-            "1" => "icmp".into(),
-            "6" => "tcp".into(),
-            "17" => "udp".into(),
-            "58" => "icmpv6".into(),
-            other => other.to_owned(),
-        };
-        let ports =
-            ["tcp", "udp", "icmp", "icmpv6"].contains(&&*protocol).then(|| (from.unwrap_or(-1), to.unwrap_or(-1)));
-        Permission { egress, protocol, ports, peer: peer.into() }
-    }
+#[derive(PartialEq)]
+pub enum Peer {
+    Group,
+    PrefixList,
+    Ipv6,
+    Ipv4,
+}
 
-    /// The argument that lists its kind of peer.
-    pub fn peer_list(&self) -> &'static str {
-        match &self.peer {
-            peer if peer.starts_with("sg-") => "security_groups",
-            peer if peer.starts_with("pl-") => "prefix_list_ids",
-            peer if peer.contains(':') => "ipv6_cidr_blocks",
-            _ => "cidr_blocks",
+impl Peer {
+    pub fn of(peer: &str) -> Peer {
+        match peer {
+            _ if peer.starts_with("sg-") => Peer::Group,
+            _ if peer.starts_with("pl-") => Peer::PrefixList,
+            _ if peer.contains(':') => Peer::Ipv6,
+            _ => Peer::Ipv4,
         }
     }
 
-    fn request(&self, description: &str) -> IpPermission {
-        let (peer, note) = (&self.peer, Some(description.to_owned()).filter(|text| !text.is_empty()));
-        let rule = IpPermission::builder()
-            .ip_protocol(&self.protocol)
-            .set_from_port(self.ports.map(|p| p.0))
-            .set_to_port(self.ports.map(|p| p.1));
-        match self.peer_list() {
-            "security_groups" => {
+    /// Those of this kind, if there are any.
+    pub fn among<C: FromIterator<String>>(self, peers: &[&str]) -> Option<C> {
+        let mut own = peers.iter().filter(|peer| Peer::of(peer) == self).map(|peer| peer.to_string()).peekable();
+        own.peek().is_some().then(|| own.collect())
+    }
+}
+
+fn canonical(protocol: &str) -> String {
+    match &*protocol.to_ascii_lowercase() {
+        "all" => "-1",
+        "1" => "icmp",
+        "6" => "tcp",
+        "17" => "udp",
+        "58" => "icmpv6",
+        other => other,
+    }
+    .into()
+}
+
+impl Permission {
+    pub fn new(egress: bool, protocol: &str, [from, to]: [Option<i32>; 2], peer: &str) -> Permission {
+        let protocol = canonical(protocol);
+        let ports = WITH_PORTS.contains(&&*protocol).then(|| (from.unwrap_or(-1), to.unwrap_or(-1)));
+        Permission { egress, protocol, ports, peer: peer.into() }
+    }
+
+    fn request(&self, note: Option<String>) -> IpPermission {
+        let (peer, (from, to)) = (&self.peer, self.ports.unzip());
+        let rule = IpPermission::builder().ip_protocol(&self.protocol).set_from_port(from).set_to_port(to);
+        match Peer::of(peer) {
+            Peer::Group => {
                 rule.user_id_group_pairs(UserIdGroupPair::builder().group_id(peer).set_description(note).build())
             }
-            "prefix_list_ids" => {
+            Peer::PrefixList => {
                 rule.prefix_list_ids(PrefixListId::builder().prefix_list_id(peer).set_description(note).build())
             }
-            "ipv6_cidr_blocks" => rule.ipv6_ranges(Ipv6Range::builder().cidr_ipv6(peer).set_description(note).build()),
-            _ => rule.ip_ranges(IpRange::builder().cidr_ip(peer).set_description(note).build()),
+            Peer::Ipv6 => rule.ipv6_ranges(Ipv6Range::builder().cidr_ipv6(peer).set_description(note).build()),
+            Peer::Ipv4 => rule.ip_ranges(IpRange::builder().cidr_ip(peer).set_description(note).build()),
         }
         .build()
     }
 }
 
+/// The arguments that a group's block shares with `aws_security_group_rule`.
+#[derive(Schema)]
+pub struct Traffic {
+    /// `tcp`, `udp`, `icmp`, a number, or `-1` for all.
+    pub protocol: String,
+    /// The first port.
+    #[schema(unchecked)]
+    pub from_port: i32,
+    /// The last port.
+    #[schema(unchecked)]
+    pub to_port: i32,
+    /// IPv4 ranges.
+    pub cidr_blocks: Option<Vec<String>>,
+    /// IPv6 ranges.
+    pub ipv6_cidr_blocks: Option<Vec<String>>,
+    /// Prefix lists.
+    pub prefix_list_ids: Option<Vec<String>>,
+    /// Whether the group's own members are allowed.
+    #[schema(rename = "self", default = false)]
+    pub own_members: bool,
+}
+
+impl Traffic {
+    /// It leaves out the peers that are groups.
+    pub(super) fn new(protocol: &str, (from_port, to_port): (i32, i32), peers: &[&str]) -> Traffic {
+        Traffic {
+            protocol: protocol.into(),
+            from_port,
+            to_port,
+            cidr_blocks: Peer::Ipv4.among(peers),
+            ipv6_cidr_blocks: Peer::Ipv6.among(peers),
+            prefix_list_ids: Peer::PrefixList.among(peers),
+            own_members: false,
+        }
+    }
+
+    /// What it permits in `group`, to its own peers and to `more`.
+    pub(super) fn written(&self, egress: bool, group: &str, more: Vec<&String>, note: &Option<String>) -> Permissions {
+        let lists = [&self.cidr_blocks, &self.ipv6_cidr_blocks, &self.prefix_list_ids].into_iter().flatten().flatten();
+        let peers = lists.chain(more).map(String::as_str).chain(self.own_members.then_some(group));
+        let (peers, ports) = (peers.filter(|peer| !peer.is_empty()), [self.from_port, self.to_port].map(Some));
+        peers.map(|peer| (Permission::new(egress, &self.protocol, ports, peer), note.given())).collect()
+    }
+
+    pub(super) fn check(rule: Partial<Traffic>) -> Result<()> {
+        check(rule.text(Self::PROTOCOL), [Self::FROM_PORT, Self::TO_PORT].map(|port| rule.value(port)))
+    }
+}
+
 /// Refuses ports that AWS would refuse or ignore, as far as they are known.
-pub fn check(rule: &Value) -> Result<()> {
-    let Some(written) = optional(rule, "protocol").or(optional(rule, "ip_protocol")) else { return Ok(()) };
-    let protocol = Permission::new(false, &written, None, None, "").protocol;
-    let has_ports = ["tcp", "udp", "icmp", "icmpv6"].contains(&&*protocol);
-    let is_number = protocol == "-1" || protocol.parse::<u8>().is_ok();
+pub fn check(written: Option<&str>, ports: [&Value; 2]) -> Result<()> {
+    let Some(written) = written.given() else { return Ok(()) };
+    let protocol = canonical(&written);
     ensure!(
-        has_ports || is_number,
+        WITH_PORTS.contains(&&*protocol) || protocol == "-1" || protocol.parse::<u8>().is_ok(),
         "{written:?} is not a protocol; use tcp, udp, icmp, icmpv6, a number, or -1 for all"
     );
-    let ports = ["from_port", "to_port"].map(|name| rule.attr(name));
     if ports.iter().any(|port| port.is_unknown()) {
         return Ok(());
     }
@@ -99,37 +157,16 @@ pub fn check(rule: &Value) -> Result<()> {
     }
 }
 
-/// The permissions of a block or rule of `group`, in any of the three ways to write one.
-pub fn written(rule: &Value, egress: bool, group: &str) -> Permissions {
-    let lists = ["cidr_blocks", "ipv6_cidr_blocks", "prefix_list_ids", "security_groups"]
-        .into_iter()
-        .flat_map(|name| rule.texts(name));
-    let single =
-        ["source_security_group_id", "cidr_ipv4", "cidr_ipv6", "prefix_list_id", "referenced_security_group_id"]
-            .map(|name| rule.text(name));
-    let peers = lists.chain(single).chain(rule.flag("self").then_some(group)).filter(|peer| !peer.is_empty());
-    let protocol = optional(rule, "protocol").or(optional(rule, "ip_protocol")).unwrap_or_default();
-    let permission =
-        |peer| Permission::new(egress, &protocol, number(rule, "from_port"), number(rule, "to_port"), peer);
-    peers.map(|peer| (permission(peer), rule.text("description").into())).collect()
-}
-
 pub fn present(group: &SecurityGroup, egress: bool) -> Permissions {
     let mut all = Permissions::new();
     for rule in if egress { group.ip_permissions_egress() } else { group.ip_permissions() } {
+        let (protocol, ports) = (rule.ip_protocol().unwrap_or_default(), [rule.from_port, rule.to_port]);
         let peers = (rule.ip_ranges().iter().map(|peer| (peer.cidr_ip(), peer.description())))
             .chain(rule.ipv6_ranges().iter().map(|peer| (peer.cidr_ipv6(), peer.description())))
             .chain(rule.prefix_list_ids().iter().map(|peer| (peer.prefix_list_id(), peer.description())))
             .chain(rule.user_id_group_pairs().iter().map(|peer| (peer.group_id(), peer.description())));
         for (peer, description) in peers {
-            let permission = Permission::new(
-                egress,
-                rule.ip_protocol().unwrap_or_default(),
-                rule.from_port(),
-                rule.to_port(),
-                peer.unwrap_or_default(),
-            );
-            all.insert(permission, description.unwrap_or_default().into());
+            all.insert(Permission::new(egress, protocol, ports, peer.unwrap_or_default()), description.given());
         }
     }
     all
@@ -137,37 +174,27 @@ pub fn present(group: &SecurityGroup, egress: bool) -> Permissions {
 
 /// Adds before it removes, so that traffic which stays allowed is never cut off.
 pub async fn change(api: Api<'_>, group: &str, old: &Permissions, new: &Permissions) -> Result<()> {
-    for (permission, description) in
-        new.iter().filter(|(permission, description)| old.get(permission) != Some(description))
-    {
-        let rule = permission.request(description);
+    macro_rules! ask {
+        ($request:ident, $rule:expr) => {
+            call!(api, api.ec2.$request().group_id(group).ip_permissions($rule)).map(drop)
+        };
+    }
+    for (permission, note) in new.iter().filter(|(permission, note)| old.get(permission) != Some(note)) {
+        let rule = permission.request(note.clone());
         let result = match (old.contains_key(permission), permission.egress) {
-            (false, false) => {
-                call!(api, api.ec2.authorize_security_group_ingress().group_id(group).ip_permissions(rule)).map(drop)
-            }
-            (false, true) => {
-                call!(api, api.ec2.authorize_security_group_egress().group_id(group).ip_permissions(rule)).map(drop)
-            }
-            (true, false) => call!(
-                api,
-                api.ec2.update_security_group_rule_descriptions_ingress().group_id(group).ip_permissions(rule)
-            )
-            .map(drop),
-            (true, true) => call!(
-                api,
-                api.ec2.update_security_group_rule_descriptions_egress().group_id(group).ip_permissions(rule)
-            )
-            .map(drop),
+            (false, false) => ask!(authorize_security_group_ingress, rule),
+            (false, true) => ask!(authorize_security_group_egress, rule),
+            (true, false) => ask!(update_security_group_rule_descriptions_ingress, rule),
+            (true, true) => ask!(update_security_group_rule_descriptions_egress, rule),
         };
         unless(result, |fault| fault.code == "InvalidPermission.Duplicate")?;
     }
-    for (permission, description) in old.iter().filter(|(permission, _)| !new.contains_key(permission)) {
-        let rule = permission.request(description);
+    for (permission, note) in old.iter().filter(|(permission, _)| !new.contains_key(permission)) {
         let result = match permission.egress {
-            false => call!(api, api.ec2.revoke_security_group_ingress().group_id(group).ip_permissions(rule)).map(drop),
-            true => call!(api, api.ec2.revoke_security_group_egress().group_id(group).ip_permissions(rule)).map(drop),
+            false => ask!(revoke_security_group_ingress, permission.request(note.clone())),
+            true => ask!(revoke_security_group_egress, permission.request(note.clone())),
         };
-        unless(result, |fault: &Fault| fault.code == "InvalidPermission.NotFound")?;
+        unless(result, |fault| fault.code == "InvalidPermission.NotFound")?;
     }
     Ok(())
 }

@@ -1,167 +1,141 @@
 //! `aws_route_table` and `aws_route_table_association`.
 
-use anyhow::{Context, Result};
-use async_trait::async_trait;
-use aws_sdk_ec2::types::{self, Filter, ResourceType, RouteOrigin};
-use kprov_contract::dynamic::Draft;
-use kprov_contract::{Attr, Schema};
-use kprov_kit::attrs::Attrs;
-use kprov_lang::{Diagnostic, Type, Value};
+use aws_sdk_ec2::types::{self, ResourceType, RouteOrigin};
 
-use super::{by, check_ranges, filter, initial_tags, new_id, route, tags_all};
-use crate::api::Api;
-use crate::managed::{Kind, differs, fixed, tagged, untagged};
+use super::route::{self, Target};
+use crate::prelude::*;
 
-pub struct RouteTable;
-
-impl RouteTable {
-    pub async fn describe(api: Api<'_>, filter: Filter) -> Result<Vec<types::RouteTable>> {
-        Ok(pages!(api, api.ec2.describe_route_tables().filters(filter), route_tables))
-    }
+/// Routes for subnets.
+#[derive(Schema)]
+#[schema(resource = "aws_route_table")]
+pub struct RouteTable {
+    /// Its VPC.
+    #[schema(force_new)]
+    pub vpc_id: String,
+    /// All of its routes. With none, `aws_route` may add some.
+    #[schema(block_set)]
+    pub route: Vec<RouteBlock>,
+    #[schema(flatten)]
+    pub tagged: Tagged,
 }
 
-/// The routes that someone added, as `route` blocks.
-fn routes(table: &types::RouteTable) -> Vec<Value> {
-    let added = table
-        .routes()
-        .iter()
-        .filter(|route| route.origin() == Some(&RouteOrigin::CreateRoute) && route.gateway_id() != Some("local"));
-    added
-        .filter_map(|one| {
-            Some(Value::object(route::targets(one).chain([("cidr_block", one.destination_cidr_block()?.into())])))
-        })
-        .collect()
+#[derive(Schema, Clone)]
+pub struct RouteBlock {
+    /// The range that it is for.
+    pub cidr_block: String,
+    #[schema(flatten)]
+    pub target: Target,
+}
+
+/// The routes that someone added.
+fn routes(table: &types::RouteTable) -> impl Iterator<Item = RouteBlock> {
+    let is_added = |it: &&types::Route| it.origin == Some(RouteOrigin::CreateRoute) && it.gateway_id() != Some("local");
+    let added = table.routes().iter().filter(is_added);
+    added.filter_map(|it| Some(RouteBlock { cidr_block: it.destination_cidr_block.clone()?, target: Target::of(it) }))
 }
 
 #[async_trait]
 impl Kind for RouteTable {
-    fn schema(&self) -> Schema {
-        let route = [Attr::required("cidr_block", Type::String, "The range that it is for.")]
-            .into_iter()
-            .chain(route::target_attributes());
-        let routes = Attr::block_set("route", "All of its routes. With none, `aws_route` may add some.", route);
-        tagged("aws_route_table", "Routes for subnets.", [fixed("vpc_id", "Its VPC."), routes])
+    fn plan(draft: &mut Draft<Self>) -> Result<(), Diagnostic> {
+        let mut routes = draft.items(Self::ROUTE).into_iter();
+        routes.try_for_each(|route| check_ranges(draft, Self::ROUTE, route.value(RouteBlock::CIDR_BLOCK)))
     }
 
-    fn plan(&self, draft: &mut Draft) -> Result<(), Diagnostic> {
-        draft.get("route").items().iter().try_for_each(|route| check_ranges(draft, "route", route.attr("cidr_block")))
-    }
-
-    async fn observe(&self, api: Api<'_>, objects: &[&Value]) -> Result<Vec<Option<Value>>> {
-        let show = |(object, table): (&&Value, Option<types::RouteTable>)| {
-            let (table, known) = (table?, object.attr("route").items());
-            let as_known = |route: Value| {
-                let same = known.iter().find(|known| {
-                    known.attr("cidr_block") == route.attr("cidr_block") && route::same_target(known, &route)
-                });
+    async fn observe(api: Api<'_>, objects: Objects<'_, Self>) -> Result<Vec<Option<Self>>> {
+        let show = |known: Partial<Self>, table: types::RouteTable, tagged| {
+            let known: Vec<RouteBlock> = Self::ROUTE.read(known.whole())?;
+            let as_known = |route: RouteBlock| {
+                let same = known.iter().find(|it| it.cidr_block == route.cidr_block && it.target.means(&route.target));
                 same.cloned().unwrap_or(route)
             };
-            let routes = routes(&table).into_iter().filter(|_| !known.is_empty()).map(as_known);
-            Some(object.with_all([
-                ("vpc_id", table.vpc_id().into()),
-                ("route", Value::tuple(routes)),
-                tags_all(table.tags()),
-            ]))
+            let route = routes(&table).filter(|_| !known.is_empty()).map(as_known).collect();
+            Ok(RouteTable { vpc_id: reported(table.vpc_id, "VPC")?, route, tagged })
         };
-        Ok(objects.iter().zip(described!(api, objects, "route-table-id", route_table_id)).map(show).collect())
+        described(api, objects, show).await
     }
 
-    async fn created(&self, api: Api<'_>, _: &Value, key: &str) -> Result<Vec<String>> {
-        created!(api, key, route_table_id)
+    async fn created(&self, api: Api<'_>) -> Result<Vec<String>> {
+        types::RouteTable::created(api).await
     }
 
-    async fn create(&self, api: Api<'_>, planned: &Value, key: &str) -> Result<String> {
-        let tags = initial_tags(ResourceType::RouteTable, planned, key);
-        let reply =
-            call_once!(api, api.ec2.create_route_table().vpc_id(planned.text("vpc_id")).tag_specifications(tags))?;
-        new_id(reply.route_table().and_then(|table| table.route_table_id()))
+    async fn create(&self, api: Api<'_>) -> Result<String> {
+        let tags = initial_tags(api, ResourceType::RouteTable, &self.tagged);
+        let reply = call_once!(api, api.ec2.create_route_table().vpc_id(&self.vpc_id).tag_specifications(tags))?;
+        reported(reply.route_table.and_then(|table| table.route_table_id), "ID")
     }
 
-    async fn converge(&self, api: Api<'_>, current: &Value, planned: &Value) -> Result<()> {
-        let (id, wanted) = (current.text("id"), planned.attr("route").items());
-        if wanted.is_empty() && current.attr("route").items().is_empty() {
+    async fn converge(&self, api: Api<'_>, id: &str, current: &Self) -> Result<()> {
+        if self.route.is_empty() && current.route.is_empty() {
             return Ok(());
         }
-        let present: Vec<_> =
-            RouteTable::describe(api, filter("route-table-id", [id])).await?.iter().flat_map(routes).collect();
-        let find = |all: &[Value], route: &Value| {
-            all.iter().find(|other| other.attr("cidr_block") == route.attr("cidr_block")).cloned()
-        };
-        for route in wanted {
-            let old = find(&present, route);
-            if !old.as_ref().is_some_and(|old| route::same_target(old, route)) {
-                route::put(api, id, route.text("cidr_block"), route, old.is_some()).await?;
+        let tables = types::RouteTable::with(api, "route-table-id", &[id]).await?;
+        let present: Vec<_> = tables.iter().flat_map(routes).collect();
+        for route in &self.route {
+            let old = present.iter().find(|old| old.cidr_block == route.cidr_block);
+            if !old.is_some_and(|old| old.target.means(&route.target)) {
+                route.target.route(api, id, &route.cidr_block, old.is_some()).await?;
             }
         }
-        for route in present.iter().filter(|route| find(wanted, route).is_none()) {
-            route::remove(api, id, route.text("cidr_block")).await?;
+        for old in present.iter().filter(|old| !self.route.iter().any(|route| route.cidr_block == old.cidr_block)) {
+            route::remove(api, id, &old.cidr_block).await?;
         }
         Ok(())
     }
 
-    async fn delete(&self, api: Api<'_>, prior: &Value) -> Result<()> {
-        call!(api, api.ec2.delete_route_table().route_table_id(prior.text("id"))).map(drop)
+    async fn delete(&self, api: Api<'_>, id: &str) -> Result<()> {
+        call!(api, api.ec2.delete_route_table().route_table_id(id)).map(drop)
     }
 
-    async fn blockers(&self, api: Api<'_>, prior: &Value) -> Result<Vec<String>> {
-        let tables = RouteTable::describe(api, filter("route-table-id", [prior.text("id")])).await?;
-        Ok(tables
-            .iter()
-            .flat_map(|table| table.associations())
-            .filter_map(|link| link.subnet_id().map(String::from))
-            .collect())
+    async fn blockers(&self, api: Api<'_>, id: &str) -> Result<Vec<String>> {
+        let tables = types::RouteTable::with(api, "route-table-id", &[id]).await?;
+        Ok(tables.iter().flat_map(|table| table.associations()).filter_map(|link| link.subnet_id.clone()).collect())
     }
 }
 
-pub struct Association;
+/// Gives a subnet its routes. Import it as `SUBNET/TABLE`.
+#[derive(Schema)]
+#[schema(resource = "aws_route_table_association")]
+pub struct Association {
+    /// The subnet.
+    #[schema(force_new)]
+    pub subnet_id: String,
+    /// The table that it uses.
+    #[schema(required, force_new)]
+    pub route_table_id: Option<String>,
+    /// Its ID, as `import` takes it.
+    pub id: Computed<String>,
+}
 
 #[async_trait]
 impl Kind for Association {
-    fn schema(&self) -> Schema {
-        let attributes = [fixed("subnet_id", "The subnet."), fixed("route_table_id", "The table that it uses.")];
-        untagged("aws_route_table_association", "Gives a subnet its routes. Import it as `SUBNET/TABLE`.", attributes)
-    }
+    const KEYLESS: bool = true;
 
-    async fn observe(&self, api: Api<'_>, objects: &[&Value]) -> Result<Vec<Option<Value>>> {
-        let mut tables = Vec::new();
-        for filter in by("association.subnet-id", objects.iter().map(|object| object.text("subnet_id"))) {
-            tables.extend(RouteTable::describe(api, filter).await?);
-        }
-        let show = |object: &&Value| {
+    async fn observe(api: Api<'_>, objects: Objects<'_, Self>) -> Result<Vec<Option<Self>>> {
+        let tables = types::RouteTable::with(api, "association.subnet-id", &texts(objects, Self::SUBNET_ID)).await?;
+        let show = |known: Association| {
             let mut links = tables.iter().flat_map(|table| table.associations());
-            let link = links.find(|link| link.subnet_id() == Some(object.text("subnet_id")))?;
-            Some(object.with_all([
-                ("route_table_id", link.route_table_id().into()),
-                ("id", link.route_table_association_id().into()),
-            ]))
+            let link = links.find(|link| link.subnet_id() == Some(&known.subnet_id))?.clone();
+            Some(Self { route_table_id: link.route_table_id, id: seen(link.route_table_association_id), ..known })
         };
-        Ok(objects.iter().map(show).collect())
+        objects.iter().map(|known| Ok(show(known.decode()?))).collect()
     }
 
-    async fn created(&self, api: Api<'_>, planned: &Value, _: &str) -> Result<Vec<String>> {
-        let found = self.observe(api, &[planned]).await?.into_iter().flatten();
-        Ok(found.filter(|link| !differs(link, planned, "route_table_id")).map(|link| link.text("id").into()).collect())
+    async fn created(&self, api: Api<'_>) -> Result<Vec<String>> {
+        let as_planned = self.observed(api).await?.filter(|link| link.route_table_id == self.route_table_id);
+        Ok(Vec::from_iter(as_planned.and_then(|link| link.id.given())))
     }
 
-    fn is_keyless(&self) -> bool {
-        true
+    async fn create(&self, api: Api<'_>) -> Result<String> {
+        let request = api.ec2.associate_route_table().subnet_id(&self.subnet_id);
+        reported(call_once!(api, request.set_route_table_id(self.route_table_id.clone()))?.association_id, "ID")
     }
 
-    async fn create(&self, api: Api<'_>, planned: &Value, _: &str) -> Result<String> {
-        let request = api
-            .ec2
-            .associate_route_table()
-            .subnet_id(planned.text("subnet_id"))
-            .route_table_id(planned.text("route_table_id"));
-        new_id(call_once!(api, request)?.association_id())
+    async fn delete(&self, api: Api<'_>, id: &str) -> Result<()> {
+        call!(api, api.ec2.disassociate_route_table().association_id(id)).map(drop)
     }
 
-    async fn delete(&self, api: Api<'_>, prior: &Value) -> Result<()> {
-        call!(api, api.ec2.disassociate_route_table().association_id(prior.text("id"))).map(drop)
-    }
-
-    async fn sketch(&self, _: Api<'_>, id: &str) -> Result<Value> {
+    async fn sketch(_: Api<'_>, id: &str) -> Result<Value> {
         let (subnet, _) = id.split_once('/').context("write the ID as SUBNET/TABLE")?;
-        Ok(Value::object([("subnet_id", subnet.into())]))
+        Ok(Value::object([(Self::SUBNET_ID.name, subnet.into())]))
     }
 }

@@ -1,112 +1,101 @@
 //! `aws_security_group`.
 
-use anyhow::{Result, bail};
-use async_trait::async_trait;
-use aws_sdk_ec2::types::{self, Filter, ResourceType};
-use kprov_contract::dynamic::Draft;
-use kprov_contract::{Attr, Schema};
-use kprov_kit::attrs::Attrs;
-use kprov_lang::{Diagnostic, Severity, Type, Value};
+use aws_sdk_ec2::types::{self, ResourceType};
+use kprov_lang::Severity;
 
-use super::permission::{self, Permission, Permissions};
-use super::{check_ranges, filter, initial_tags, interfaces, new_id, tags_all};
-use crate::api::{Api, Fault};
-use crate::managed::{Kind, optional, switch, tagged, text};
-use crate::names;
-
-const DIRECTIONS: [(&str, bool); 2] = [("ingress", false), ("egress", true)];
+use super::permission::{self, Peer, Permission, Permissions, Traffic};
+use super::rule::{EgressRule, InGroup, Rule};
+use crate::prelude::*;
 
 /// How many characters follow `name_prefix`.
 const GENERATED: usize = 16;
 
-pub struct SecurityGroup;
+/// A firewall. It starts with no rules, not even AWS's outbound one.
+#[derive(Schema)]
+#[schema(resource = "aws_security_group")]
+pub struct SecurityGroup {
+    /// Its name.
+    #[schema(optional, force_new)]
+    pub name: Computed<String>,
+    /// The start of a generated name.
+    #[schema(force_new)]
+    pub name_prefix: Option<String>,
+    /// What it is for.
+    #[schema(default = "Managed by Terraform", force_new)]
+    pub description: Option<String>,
+    /// Its VPC.
+    #[schema(optional, force_new)]
+    pub vpc_id: Computed<String>,
+    /// All of its rules in this direction. With none, rule resources may add some.
+    #[schema(block_set)]
+    pub ingress: Vec<RuleBlock>,
+    /// All of its rules in this direction. With none, rule resources may add some.
+    #[schema(block_set)]
+    pub egress: Vec<RuleBlock>,
+    #[schema(flatten)]
+    pub tagged: Tagged,
+}
 
-impl SecurityGroup {
-    pub async fn describe(api: Api<'_>, filter: Filter) -> Result<Vec<types::SecurityGroup>> {
-        Ok(pages!(api, api.ec2.describe_security_groups().filters(filter), security_groups))
+#[derive(Schema)]
+pub struct RuleBlock {
+    #[schema(flatten)]
+    pub traffic: Traffic,
+    /// Other groups.
+    pub security_groups: Option<BTreeSet<String>>,
+    /// What it is for.
+    pub description: Option<String>,
+}
+
+impl RuleBlock {
+    fn of((permission, description): (Permission, Option<String>)) -> RuleBlock {
+        let traffic = Traffic::new(&permission.protocol, permission.ports.unwrap_or_default(), &[&permission.peer]);
+        RuleBlock { traffic, security_groups: Peer::Group.among(&[&permission.peer]), description }
+    }
+
+    fn written(&self, egress: bool, group: &str) -> Permissions {
+        self.traffic.written(egress, group, self.security_groups.iter().flatten().collect(), &self.description)
     }
 }
 
-/// The arguments that a block shares with `aws_security_group_rule`.
-pub fn rule_attributes() -> [Attr; 7] {
-    let list = |name, doc| Attr::optional(name, Type::list(Type::String), doc);
-    [
-        Attr::required("protocol", Type::String, "`tcp`, `udp`, `icmp`, a number, or `-1` for all."),
-        Attr::required("from_port", Type::Number, "The first port."),
-        Attr::required("to_port", Type::Number, "The last port."),
-        list("cidr_blocks", "IPv4 ranges."),
-        list("ipv6_cidr_blocks", "IPv6 ranges."),
-        list("prefix_list_ids", "Prefix lists."),
-        switch("self", false, "Whether the group's own members are allowed."),
-    ]
+/// The known blocks that are intact, and one for each other permission, unless rule resources own the direction.
+fn blocks(mut known: Vec<RuleBlock>, group: &types::SecurityGroup, id: &str, egress: bool) -> Vec<RuleBlock> {
+    let mut present = if known.is_empty() { Permissions::new() } else { permission::present(group, egress) };
+    known.retain(|block| block.written(egress, id).iter().all(|(one, note)| present.get(one) == Some(note)));
+    known.iter().flat_map(|block| block.written(egress, id)).for_each(|(one, _)| drop(present.remove(&one)));
+    known.into_iter().chain(present.into_iter().map(RuleBlock::of)).collect()
 }
 
-fn blocks(group: &Value, name: &str, egress: bool, id: &str) -> Permissions {
-    group.attr(name).items().iter().flat_map(|block| permission::written(block, egress, id)).collect()
-}
-
-/// One permission as a block would write it.
-fn as_rule(permission: &Permission, description: &str) -> Value {
-    let (from, to) = permission.ports.unwrap_or_default();
-    Value::object([
-        ("protocol", permission.protocol.as_str().into()),
-        ("from_port", i64::from(from).into()),
-        ("to_port", i64::from(to).into()),
-        (permission.peer_list(), Value::strings([permission.peer.as_str()])),
-        ("description", Some(description).filter(|text| !text.is_empty()).into()),
-    ])
+fn has_rule<R: Typed + Includes<InGroup>>(api: Api, group: &str) -> bool {
+    api.ctx.objects::<R>().iter().any(|rule| rule.view().text(InGroup::SECURITY_GROUP_ID) == Some(group))
 }
 
 #[async_trait]
 impl Kind for SecurityGroup {
-    fn schema(&self) -> Schema {
-        let rules = |name| {
-            let more = [
-                Attr::optional("security_groups", Type::set(Type::String), "Other groups."),
-                text("description", "What it is for."),
-            ];
-            Attr::block_set(
-                name,
-                "All of its rules in this direction. With none, rule resources may add some.",
-                rule_attributes().into_iter().chain(more),
-            )
-        };
-        let attributes = [
-            text("name", "Its name.").or_computed().force_new(),
-            text("name_prefix", "The start of a generated name.").force_new(),
-            text("description", "What it is for.").default("Managed by Terraform").force_new(),
-            text("vpc_id", "Its VPC.").or_computed().force_new(),
-            rules("ingress"),
-            rules("egress"),
-        ];
-        tagged("aws_security_group", "A firewall. It starts with no rules, not even AWS's outbound one.", attributes)
-    }
-
-    fn plan(&self, draft: &mut Draft) -> Result<(), Diagnostic> {
-        if ["name", "name_prefix"].iter().all(|name| optional(draft.config, name).is_some()) {
-            return Err(draft.invalid("name_prefix", "`name_prefix` has no effect beside `name`").help("remove one"));
+    fn plan(draft: &mut Draft<Self>) -> Result<(), Diagnostic> {
+        if [Self::NAME, Self::NAME_PREFIX].iter().all(|name| draft.config().text(*name).given().is_some()) {
+            let error = draft.invalid(Self::NAME_PREFIX, "`name_prefix` has no effect beside `name`");
+            return Err(error.help("remove one"));
         }
-        for (attribute, longest) in [("name", 255), ("name_prefix", 255 - GENERATED)] {
+        for (attribute, longest) in [(Self::NAME, 255), (Self::NAME_PREFIX, 255 - GENERATED)] {
             let plain = |name: &str| names::is_group_text(name, longest) && name.trim_start() == name;
             names::require(draft, attribute, plain, &names::group_text_rule(longest))?;
             let is_free = |name: &str| !name.to_ascii_lowercase().starts_with("sg-");
             names::require(draft, attribute, is_free, "one that doesn't start with `sg-`, as a group's ID does")?;
         }
         let is_own = |name: &str| !name.eq_ignore_ascii_case("default") && name.trim_end() == name;
-        names::require(draft, "name", is_own, "one that is not `default`, and has no space at its end")?;
-        names::check_description(draft)?;
-        for (name, egress) in DIRECTIONS {
-            for rule in draft.get(name).clone().items() {
-                check_ranges(draft, name, rule.attr("cidr_blocks"))?;
-                permission::check(rule).map_err(|error| draft.invalid(name, format!("in `{name}`, {error}")))?;
-                if !names::is_group_text(rule.text("description"), 255) && draft.changes(name) {
-                    let error =
-                        draft.invalid(name, format!("AWS refuses the description {}", rule.attr("description")));
+        names::require(draft, Self::NAME, is_own, "one that is not `default`, and has no space at its end")?;
+        names::check_description(draft, Self::DESCRIPTION)?;
+        for (way, egress) in [(Self::INGRESS, false), (Self::EGRESS, true)] {
+            for rule in draft.value(way).clone().items().iter().map(Partial::<RuleBlock>::of) {
+                check_ranges(draft, way, rule.value(Traffic::CIDR_BLOCKS))?;
+                Traffic::check(rule.part()).map_err(|error| draft.invalid(way, format!("in `{way}`, {error}")))?;
+                let note = rule.value(RuleBlock::DESCRIPTION);
+                if note.as_str().is_some_and(|note| !names::is_group_text(note, 255)) && draft.changes(way) {
+                    let error = draft.invalid(way, format!("AWS refuses the description {note}"));
                     return Err(error.help(format!("use {}", names::group_text_rule(255))));
                 }
-                if rule.is_wholly_known() && permission::written(rule, egress, "self").is_empty() {
-                    let mut warning =
-                        draft.invalid(name, format!("an `{name}` block has no peer, so it allows nothing"));
+                if rule.decode().is_ok_and(|rule| rule.written(egress, "self").is_empty()) {
+                    let mut warning = draft.invalid(way, format!("an `{way}` block has no peer, so it allows nothing"));
                     warning.severity = Severity::Warning;
                     draft.warn(warning.help("set `cidr_blocks`, `security_groups` or `self`, or remove it"));
                 }
@@ -115,90 +104,62 @@ impl Kind for SecurityGroup {
         Ok(())
     }
 
-    async fn observe(&self, api: Api<'_>, objects: &[&Value]) -> Result<Vec<Option<Value>>> {
-        let show = |(object, group): (&&Value, Option<types::SecurityGroup>)| {
-            let (group, id) = (group?, object.text("id"));
-            let rules = DIRECTIONS.map(|(name, egress)| {
-                let (known, mut present) = (object.attr(name).items(), permission::present(&group, egress));
-                let holds = |block: &&Value| {
-                    permission::written(block, egress, id).iter().all(|(one, note)| present.get(one) == Some(note))
-                };
-                let intact: Vec<_> = known.iter().filter(holds).cloned().collect();
-                intact
-                    .iter()
-                    .flat_map(|block| permission::written(block, egress, id))
-                    .for_each(|(one, _)| drop(present.remove(&one)));
-                let others = present.iter().filter(|_| !known.is_empty()).map(|(one, note)| as_rule(one, note));
-                (name, Value::tuple(intact.into_iter().chain(others)))
-            });
-            Some(object.with_all(rules).with_all([
-                ("name", group.group_name().into()),
-                ("description", group.description().into()),
-                ("vpc_id", group.vpc_id().into()),
-                tags_all(group.tags()),
-            ]))
+    async fn observe(api: Api<'_>, objects: Objects<'_, Self>) -> Result<Vec<Option<Self>>> {
+        let show = |known: Partial<Self>, group: types::SecurityGroup, tagged: Tagged| {
+            let (known, id) = (known.decode()?, tagged.id.get()?);
+            Ok(SecurityGroup {
+                ingress: blocks(known.ingress, &group, id, false),
+                egress: blocks(known.egress, &group, id, true),
+                name: seen(group.group_name),
+                name_prefix: known.name_prefix,
+                description: group.description,
+                vpc_id: seen(group.vpc_id),
+                tagged,
+            })
         };
-        Ok(objects.iter().zip(described!(api, objects, "group-id", group_id)).map(show).collect())
+        described(api, objects, show).await
     }
 
-    async fn created(&self, api: Api<'_>, _: &Value, key: &str) -> Result<Vec<String>> {
-        created!(api, key, group_id)
+    async fn created(&self, api: Api<'_>) -> Result<Vec<String>> {
+        types::SecurityGroup::created(api).await
     }
 
-    async fn create(&self, api: Api<'_>, planned: &Value, key: &str) -> Result<String> {
-        let generated =
-            || format!("{}{}", optional(planned, "name_prefix").unwrap_or("kprov-".into()), &key[..GENERATED]);
-        let request = (api.ec2.create_security_group())
-            .group_name(optional(planned, "name").unwrap_or_else(generated))
-            .description(planned.text("description"))
-            .set_vpc_id(optional(planned, "vpc_id"))
-            .tag_specifications(initial_tags(ResourceType::SecurityGroup, planned, key));
-        new_id(call_once!(api, request)?.group_id())
+    async fn create(&self, api: Api<'_>) -> Result<String> {
+        let generated = || self.name_prefix.given().unwrap_or("kprov-".into()) + &api.ctx.key()[..GENERATED];
+        let request = (api.ec2.create_security_group().group_name(self.name.given().unwrap_or_else(generated)))
+            .set_description(self.description.clone())
+            .set_vpc_id(self.vpc_id.given())
+            .tag_specifications(initial_tags(api, ResourceType::SecurityGroup, &self.tagged));
+        reported(call_once!(api, request)?.group_id, "ID")
     }
 
-    async fn converge(&self, api: Api<'_>, current: &Value, planned: &Value) -> Result<()> {
-        let id = current.text("id");
-        let is_new = planned.attr("id").is_unknown()
-            || api.ctx.triggers().iter().any(|why| *why == kprov_contract::Trigger::Unfinished);
-        let groups = SecurityGroup::describe(api, filter("group-id", [id])).await?;
-        if groups.is_empty() {
-            bail!(Fault {
-                code: "InvalidGroup.NotFound".into(),
-                message: format!("{id} is not listed"),
-                unsure: false
-            });
-        }
-        for group in groups {
-            for (name, egress) in DIRECTIONS {
-                let mut present = permission::present(&group, egress);
-                if [current, planned].iter().all(|object| object.attr(name).items().is_empty()) {
-                    // Rule resources own this direction, once the rule that AWS adds by itself is gone.
-                    let others = || {
-                        api.ctx
-                            .objects_untyped("aws_security_group_rule")
-                            .into_iter()
-                            .chain(api.ctx.objects_untyped("aws_vpc_security_group_egress_rule"))
-                    };
-                    let unclaimed =
-                        is_new && egress && !others().any(|rule| rule.attributes.text("security_group_id") == id);
-                    present.retain(|one, _| unclaimed && one.protocol == "-1" && one.peer.ends_with("/0"));
-                }
-                permission::change(api, id, &present, &blocks(planned, name, egress, id)).await?;
+    async fn converge(&self, api: Api<'_>, id: &str, current: &Self) -> Result<()> {
+        let is_new = self.tagged.id.is_unknown() || api.ctx.triggers().contains(&Trigger::Unfinished);
+        let Some(group) = types::SecurityGroup::with(api, "group-id", &[id]).await?.pop() else {
+            let message = format!("{id} is not listed");
+            bail!(Fault { code: "InvalidGroup.NotFound".into(), message, unsure: false });
+        };
+        for (old, new, egress) in [(&current.ingress, &self.ingress, false), (&current.egress, &self.egress, true)] {
+            let mut present = permission::present(&group, egress);
+            if old.is_empty() && new.is_empty() {
+                // Rule resources own this direction, once the rule that AWS adds by itself is gone.
+                let unclaimed = is_new && egress && !has_rule::<Rule>(api, id) && !has_rule::<EgressRule>(api, id);
+                present.retain(|one, _| unclaimed && one.protocol == "-1" && one.peer.ends_with("/0"));
             }
+            let wanted = new.iter().flat_map(|block| block.written(egress, id)).collect();
+            permission::change(api, id, &present, &wanted).await?;
         }
         Ok(())
     }
 
-    async fn delete(&self, api: Api<'_>, prior: &Value) -> Result<()> {
-        call!(api, api.ec2.delete_security_group().group_id(prior.text("id"))).map(drop)
+    async fn delete(&self, api: Api<'_>, id: &str) -> Result<()> {
+        call!(api, api.ec2.delete_security_group().group_id(id)).map(drop)
     }
 
-    async fn blockers(&self, api: Api<'_>, prior: &Value) -> Result<Vec<String>> {
-        let id = prior.text("id");
+    async fn blockers(&self, api: Api<'_>, id: &str) -> Result<Vec<String>> {
         let mut blockers = interfaces(api, "group-id", id).await?;
         for name in ["ip-permission.group-id", "egress.ip-permission.group-id"] {
-            let groups =
-                SecurityGroup::describe(api, filter(name, [id])).await?.into_iter().filter_map(|group| group.group_id);
+            let groups = ids(&types::SecurityGroup::with(api, name, &[id]).await?).into_iter();
             blockers.extend(groups.filter(|other| other != id).map(|other| format!("a rule of {other}")));
         }
         Ok(blockers)

@@ -1,83 +1,75 @@
 //! `aws_subnet`.
 
-use anyhow::Result;
-use async_trait::async_trait;
-use aws_sdk_ec2::types::{self, AttributeBooleanValue, Filter, ResourceType};
-use kprov_contract::Schema;
-use kprov_contract::dynamic::Draft;
-use kprov_kit::attrs::Attrs;
-use kprov_lang::{Diagnostic, Value};
+use aws_sdk_ec2::types::{self, AttributeBooleanValue, ResourceType};
 
-use super::{check_ranges, initial_tags, interfaces, new_id, tags_all};
-use crate::api::Api;
-use crate::managed::{Kind, differs, fixed, optional, output, switch, tagged, text};
+use crate::prelude::*;
 
-pub struct Subnet;
-
-impl Subnet {
-    pub async fn describe(api: Api<'_>, filter: Filter) -> Result<Vec<types::Subnet>> {
-        Ok(pages!(api, api.ec2.describe_subnets().filters(filter), subnets))
-    }
+/// A range of a VPC, in one zone.
+#[derive(Schema)]
+#[schema(resource = "aws_subnet")]
+pub struct Subnet {
+    /// Its VPC.
+    #[schema(force_new)]
+    pub vpc_id: String,
+    /// Its IPv4 range.
+    #[schema(required, force_new)]
+    pub cidr_block: Option<String>,
+    /// Its zone.
+    #[schema(optional, force_new)]
+    pub availability_zone: Computed<String>,
+    /// Whether its instances get public addresses.
+    #[schema(default = false)]
+    pub map_public_ip_on_launch: bool,
+    /// Its ARN.
+    pub arn: Computed<String>,
+    #[schema(flatten)]
+    pub tagged: Tagged,
 }
 
 #[async_trait]
 impl Kind for Subnet {
-    fn schema(&self) -> Schema {
-        let attributes = [
-            fixed("vpc_id", "Its VPC."),
-            fixed("cidr_block", "Its IPv4 range."),
-            text("availability_zone", "Its zone.").or_computed().force_new(),
-            switch("map_public_ip_on_launch", false, "Whether its instances get public addresses."),
-            output("arn", "Its ARN."),
-        ];
-        tagged("aws_subnet", "A range of a VPC, in one zone.", attributes)
+    fn plan(draft: &mut Draft<Self>) -> Result<(), Diagnostic> {
+        check_ranges(draft, Self::CIDR_BLOCK, draft.value(Self::CIDR_BLOCK))
     }
 
-    fn plan(&self, draft: &mut Draft) -> Result<(), Diagnostic> {
-        check_ranges(draft, "cidr_block", draft.get("cidr_block"))
-    }
-
-    async fn observe(&self, api: Api<'_>, objects: &[&Value]) -> Result<Vec<Option<Value>>> {
-        let show = |(object, subnet): (&&Value, Option<types::Subnet>)| {
-            let subnet = subnet?;
-            Some(object.with_all([
-                ("vpc_id", subnet.vpc_id().into()),
-                ("cidr_block", subnet.cidr_block().into()),
-                ("availability_zone", subnet.availability_zone().into()),
-                ("map_public_ip_on_launch", subnet.map_public_ip_on_launch().into()),
-                ("arn", subnet.subnet_arn().into()),
-                tags_all(subnet.tags()),
-            ]))
+    async fn observe(api: Api<'_>, objects: Objects<'_, Self>) -> Result<Vec<Option<Self>>> {
+        let show = |_, subnet: types::Subnet, tagged| {
+            Ok(Subnet {
+                vpc_id: reported(subnet.vpc_id, "VPC")?,
+                cidr_block: subnet.cidr_block,
+                availability_zone: seen(subnet.availability_zone),
+                map_public_ip_on_launch: subnet.map_public_ip_on_launch == Some(true),
+                arn: seen(subnet.subnet_arn),
+                tagged,
+            })
         };
-        Ok(objects.iter().zip(described!(api, objects, "subnet-id", subnet_id)).map(show).collect())
+        described(api, objects, show).await
     }
 
-    async fn created(&self, api: Api<'_>, _: &Value, key: &str) -> Result<Vec<String>> {
-        created!(api, key, subnet_id)
+    async fn created(&self, api: Api<'_>) -> Result<Vec<String>> {
+        types::Subnet::created(api).await
     }
 
-    async fn create(&self, api: Api<'_>, planned: &Value, key: &str) -> Result<String> {
-        let request = (api.ec2.create_subnet())
-            .vpc_id(planned.text("vpc_id"))
-            .cidr_block(planned.text("cidr_block"))
-            .set_availability_zone(optional(planned, "availability_zone"))
-            .tag_specifications(initial_tags(ResourceType::Subnet, planned, key));
-        new_id(call_once!(api, request)?.subnet().and_then(|subnet| subnet.subnet_id()))
+    async fn create(&self, api: Api<'_>) -> Result<String> {
+        let request = (api.ec2.create_subnet().vpc_id(&self.vpc_id).set_cidr_block(self.cidr_block.clone()))
+            .set_availability_zone(self.availability_zone.given())
+            .tag_specifications(initial_tags(api, ResourceType::Subnet, &self.tagged));
+        reported(call_once!(api, request)?.subnet.and_then(|subnet| subnet.subnet_id), "ID")
     }
 
-    async fn converge(&self, api: Api<'_>, current: &Value, planned: &Value) -> Result<()> {
-        if differs(current, planned, "map_public_ip_on_launch") {
-            let flag = AttributeBooleanValue::builder().value(planned.flag("map_public_ip_on_launch")).build();
-            call!(api, api.ec2.modify_subnet_attribute().subnet_id(current.text("id")).map_public_ip_on_launch(flag))?;
+    async fn converge(&self, api: Api<'_>, id: &str, current: &Self) -> Result<()> {
+        if current.map_public_ip_on_launch != self.map_public_ip_on_launch {
+            let flag = AttributeBooleanValue::builder().value(self.map_public_ip_on_launch).build();
+            call!(api, api.ec2.modify_subnet_attribute().subnet_id(id).map_public_ip_on_launch(flag))?;
         }
         Ok(())
     }
 
-    async fn delete(&self, api: Api<'_>, prior: &Value) -> Result<()> {
-        call!(api, api.ec2.delete_subnet().subnet_id(prior.text("id"))).map(drop)
+    async fn delete(&self, api: Api<'_>, id: &str) -> Result<()> {
+        call!(api, api.ec2.delete_subnet().subnet_id(id)).map(drop)
     }
 
-    async fn blockers(&self, api: Api<'_>, prior: &Value) -> Result<Vec<String>> {
-        interfaces(api, "subnet-id", prior.text("id")).await
+    async fn blockers(&self, api: Api<'_>, id: &str) -> Result<Vec<String>> {
+        interfaces(api, "subnet-id", id).await
     }
 }

@@ -1,117 +1,90 @@
 //! `aws_vpc`.
 
-use anyhow::Result;
-use async_trait::async_trait;
-use aws_sdk_ec2::types::{self, AttributeBooleanValue, Filter, ResourceType, VpcAttributeName};
-use kprov_contract::Schema;
-use kprov_contract::dynamic::Draft;
-use kprov_kit::attrs::Attrs;
-use kprov_lang::{Diagnostic, Value};
+use aws_sdk_ec2::types::{self, AttributeBooleanValue, ResourceType, VpcAttributeName};
 
-use super::{check_ranges, filter, initial_tags, interfaces, new_id, tags_all};
-use crate::api::Api;
-use crate::managed::{Kind, differs, fixed, output, switch, tagged, text};
+use crate::prelude::*;
 
-pub struct Vpc;
-
-impl Vpc {
-    async fn describe(api: Api<'_>, filter: Filter) -> Result<Vec<types::Vpc>> {
-        Ok(pages!(api, api.ec2.describe_vpcs().filters(filter), vpcs))
-    }
+/// A virtual network.
+#[derive(Schema)]
+#[schema(resource = "aws_vpc")]
+pub struct Vpc {
+    /// Its IPv4 range.
+    #[schema(force_new)]
+    pub cidr_block: String,
+    /// Whether its instances share hardware.
+    #[schema(default = "default", one_of = &["default", "dedicated"], force_new)]
+    pub instance_tenancy: Option<String>,
+    /// Whether AWS's resolver answers in it.
+    #[schema(default = true)]
+    pub enable_dns_support: bool,
+    /// Whether its instances get DNS names. Private zones need this.
+    #[schema(default = false)]
+    pub enable_dns_hostnames: bool,
+    /// The account that owns it.
+    pub owner_id: Computed<String>,
+    #[schema(flatten)]
+    pub tagged: Tagged,
 }
 
 #[async_trait]
 impl Kind for Vpc {
-    fn schema(&self) -> Schema {
-        let attributes = [
-            fixed("cidr_block", "Its IPv4 range."),
-            text("instance_tenancy", "Whether its instances share hardware.")
-                .default("default")
-                .one_of(&["default", "dedicated"])
-                .force_new(),
-            switch("enable_dns_support", true, "Whether AWS's resolver answers in it."),
-            switch("enable_dns_hostnames", false, "Whether its instances get DNS names. Private zones need this."),
-            output("owner_id", "The account that owns it."),
-        ];
-        tagged("aws_vpc", "A virtual network.", attributes)
+    fn plan(draft: &mut Draft<Self>) -> Result<(), Diagnostic> {
+        check_ranges(draft, Self::CIDR_BLOCK, draft.value(Self::CIDR_BLOCK))
     }
 
-    fn plan(&self, draft: &mut Draft) -> Result<(), Diagnostic> {
-        check_ranges(draft, "cidr_block", draft.get("cidr_block"))
-    }
-
-    async fn observe(&self, api: Api<'_>, objects: &[&Value]) -> Result<Vec<Option<Value>>> {
-        let mut observed = Vec::new();
-        for (object, vpc) in objects.iter().zip(described!(api, objects, "vpc-id", vpc_id)) {
-            let Some(vpc) = vpc else {
-                observed.push(None);
-                continue;
-            };
-            let ask = |name| api.ec2.describe_vpc_attribute().vpc_id(object.text("id")).attribute(name);
+    async fn observe(api: Api<'_>, objects: Objects<'_, Self>) -> Result<Vec<Option<Self>>> {
+        let listed = described(api, objects, |_, vpc: types::Vpc, tagged| Ok((vpc, tagged))).await?;
+        let show = |(vpc, tagged): (types::Vpc, Tagged)| async move {
+            let ask = |name| api.ec2.describe_vpc_attribute().set_vpc_id(vpc.vpc_id.clone()).attribute(name);
             let support = call!(api, ask(VpcAttributeName::EnableDnsSupport))?.enable_dns_support;
             let hostnames = call!(api, ask(VpcAttributeName::EnableDnsHostnames))?.enable_dns_hostnames;
-            observed.push(Some(object.with_all([
-                ("cidr_block", vpc.cidr_block().into()),
-                ("instance_tenancy", vpc.instance_tenancy().map(|tenancy| tenancy.as_str()).into()),
-                ("enable_dns_support", support.and_then(|flag| flag.value).into()),
-                ("enable_dns_hostnames", hostnames.and_then(|flag| flag.value).into()),
-                ("owner_id", vpc.owner_id().into()),
-                tags_all(vpc.tags()),
-            ])));
+            Ok(Vpc {
+                cidr_block: reported(vpc.cidr_block, "range")?,
+                instance_tenancy: vpc.instance_tenancy.given(),
+                enable_dns_support: support.is_some_and(|flag| flag.value == Some(true)),
+                enable_dns_hostnames: hostnames.is_some_and(|flag| flag.value == Some(true)),
+                owner_id: seen(vpc.owner_id),
+                tagged,
+            })
+        };
+        in_turn(listed, show).await
+    }
+
+    async fn created(&self, api: Api<'_>) -> Result<Vec<String>> {
+        types::Vpc::created(api).await
+    }
+
+    async fn create(&self, api: Api<'_>) -> Result<String> {
+        let request = (api.ec2.create_vpc())
+            .cidr_block(&self.cidr_block)
+            .set_instance_tenancy(self.instance_tenancy.chosen())
+            .tag_specifications(initial_tags(api, ResourceType::Vpc, &self.tagged));
+        reported(call_once!(api, request)?.vpc.and_then(|vpc| vpc.vpc_id), "ID")
+    }
+
+    async fn converge(&self, api: Api<'_>, id: &str, current: &Self) -> Result<()> {
+        let modify = || api.ec2.modify_vpc_attribute().vpc_id(id);
+        let flag = |value| AttributeBooleanValue::builder().value(value).build();
+        if current.enable_dns_support != self.enable_dns_support {
+            call!(api, modify().enable_dns_support(flag(self.enable_dns_support)))?;
         }
-        Ok(observed)
-    }
-
-    async fn created(&self, api: Api<'_>, _: &Value, key: &str) -> Result<Vec<String>> {
-        created!(api, key, vpc_id)
-    }
-
-    async fn create(&self, api: Api<'_>, planned: &Value, key: &str) -> Result<String> {
-        let request = api
-            .ec2
-            .create_vpc()
-            .cidr_block(planned.text("cidr_block"))
-            .instance_tenancy(planned.text("instance_tenancy").into());
-        let reply = call_once!(api, request.tag_specifications(initial_tags(ResourceType::Vpc, planned, key)))?;
-        new_id(reply.vpc().and_then(|vpc| vpc.vpc_id()))
-    }
-
-    async fn converge(&self, api: Api<'_>, current: &Value, planned: &Value) -> Result<()> {
-        for name in
-            ["enable_dns_support", "enable_dns_hostnames"].into_iter().filter(|name| differs(current, planned, name))
-        {
-            let request = api.ec2.modify_vpc_attribute().vpc_id(current.text("id"));
-            let flag = AttributeBooleanValue::builder().value(planned.flag(name)).build();
-            call!(
-                api,
-                if name == "enable_dns_support" {
-                    request.enable_dns_support(flag)
-                } else {
-                    request.enable_dns_hostnames(flag)
-                }
-            )?;
+        if current.enable_dns_hostnames != self.enable_dns_hostnames {
+            call!(api, modify().enable_dns_hostnames(flag(self.enable_dns_hostnames)))?;
         }
         Ok(())
     }
 
-    async fn delete(&self, api: Api<'_>, prior: &Value) -> Result<()> {
-        call!(api, api.ec2.delete_vpc().vpc_id(prior.text("id"))).map(drop)
+    async fn delete(&self, api: Api<'_>, id: &str) -> Result<()> {
+        call!(api, api.ec2.delete_vpc().vpc_id(id)).map(drop)
     }
 
-    async fn blockers(&self, api: Api<'_>, prior: &Value) -> Result<Vec<String>> {
-        let (id, inside) = (prior.text("id"), filter("vpc-id", [prior.text("id")]));
-        let subnets = super::subnet::Subnet::describe(api, inside.clone()).await?;
-        let groups = super::security_group::SecurityGroup::describe(api, inside.clone()).await?;
-        let tables = super::route_table::RouteTable::describe(api, inside).await?;
-        let gateways =
-            super::internet_gateway::InternetGateway::describe(api, filter("attachment.vpc-id", [id])).await?;
-        let own_tables =
-            tables.iter().filter(|table| !table.associations().iter().any(|link| link.main() == Some(true)));
-        let ids = (subnets.iter().map(|subnet| subnet.subnet_id()))
-            .chain(groups.iter().filter(|group| group.group_name() != Some("default")).map(|group| group.group_id()))
-            .chain(own_tables.map(|table| table.route_table_id()))
-            .chain(gateways.iter().map(|gateway| gateway.internet_gateway_id()));
-        let ids: Vec<_> = ids.flatten().map(String::from).collect();
-        Ok([ids, interfaces(api, "vpc-id", id).await?].concat())
+    async fn blockers(&self, api: Api<'_>, id: &str) -> Result<Vec<String>> {
+        let subnets = types::Subnet::with(api, "vpc-id", &[id]).await?;
+        let mut groups = types::SecurityGroup::with(api, "vpc-id", &[id]).await?;
+        groups.retain(|group| group.group_name() != Some("default"));
+        let mut tables = types::RouteTable::with(api, "vpc-id", &[id]).await?;
+        tables.retain(|table| !table.associations().iter().any(|link| link.main() == Some(true)));
+        let gateways = types::InternetGateway::with(api, "attachment.vpc-id", &[id]).await?;
+        Ok([ids(&subnets), ids(&groups), ids(&tables), ids(&gateways), interfaces(api, "vpc-id", id).await?].concat())
     }
 }

@@ -1,175 +1,187 @@
 //! `aws_lb_target_group`.
 
-use anyhow::{Context, Result};
-use async_trait::async_trait;
 use aws_sdk_elasticloadbalancingv2::types::{self, Matcher, TargetGroupAttribute};
-use kprov_contract::dynamic::Draft;
-use kprov_contract::{Attr, Schema};
-use kprov_kit::attrs::Attrs;
-use kprov_lang::{Diagnostic, Type, Value};
 
-use super::{check_name, list, made_by, name, ours_or_none, with_tags};
-use crate::api::Api;
-use crate::managed::{Kind, block, differs, fixed, int, number, optional, output, tagged, text};
-use crate::tags::{self, Tags};
+use super::owning::{PROTOCOLS, check_name, list, made_here, name, ours_or_none, retag, with_tags};
+use crate::prelude::*;
 
-/// Each argument, and AWS's name for it.
-const SETTINGS: [(&str, &str); 2] = [
-    ("deregistration_delay", "deregistration_delay.timeout_seconds"),
-    ("preserve_client_ip", "preserve_client_ip.enabled"),
-];
+const DELAY: &str = "deregistration_delay.timeout_seconds";
+const CLIENT_IP: &str = "preserve_client_ip.enabled";
 
-pub struct TargetGroup;
+/// The targets of a listener.
+#[derive(Schema)]
+#[schema(resource = "aws_lb_target_group", refine = deriving_id)]
+pub struct TargetGroup {
+    /// Its name.
+    #[schema(optional, force_new)]
+    pub name: Computed<String>,
+    /// Its VPC.
+    #[schema(required, force_new)]
+    pub vpc_id: Option<String>,
+    /// The targets' port.
+    #[schema(required, force_new)]
+    pub port: Option<i32>,
+    /// The targets' protocol.
+    #[schema(required, one_of = PROTOCOLS, force_new)]
+    pub protocol: Option<String>,
+    /// What the targets are.
+    #[schema(default = "instance", one_of = &["instance", "ip"], force_new)]
+    pub target_type: Option<String>,
+    /// Seconds that a removed target keeps its connections.
+    #[schema(optional)]
+    pub deregistration_delay: Computed<String>,
+    /// Whether targets see the client's address. A target can't then call itself.
+    #[schema(optional)]
+    pub preserve_client_ip: Computed<String>,
+    /// How targets are checked.
+    #[schema(optional)]
+    pub health_check: Computed<Block<HealthCheck>>,
+    /// Its ARN.
+    pub arn: Computed<String>,
+    #[schema(flatten)]
+    pub tagged: Tagged,
+}
+
+#[derive(Schema)]
+pub struct HealthCheck {
+    /// How to ask.
+    #[schema(optional, one_of = &["TCP", "HTTP", "HTTPS"])]
+    pub protocol: Computed<String>,
+    /// A port, or `traffic-port`.
+    #[schema(optional)]
+    pub port: Computed<String>,
+    /// The path to ask for.
+    #[schema(optional)]
+    pub path: Computed<String>,
+    /// The statuses that count as healthy.
+    #[schema(optional)]
+    pub matcher: Computed<String>,
+    /// Seconds between checks.
+    #[schema(optional)]
+    pub interval: Computed<i32>,
+    /// Seconds to wait for an answer.
+    #[schema(optional)]
+    pub timeout: Computed<i32>,
+    /// Successes that make a target healthy.
+    #[schema(optional)]
+    pub healthy_threshold: Computed<i32>,
+    /// Failures that make it unhealthy.
+    #[schema(optional)]
+    pub unhealthy_threshold: Computed<i32>,
+}
+
+fn deriving_id(schema: Schema) -> Schema {
+    schema.deriving(&[Tagged::ID.name, TargetGroup::ARN.name], &[TargetGroup::NAME.name])
+}
 
 async fn all(api: Api<'_>) -> Result<Vec<types::TargetGroup>> {
     Ok(pages!(api, api.elb.describe_target_groups(), target_groups, next_marker, set_marker))
 }
 
-async fn named(api: Api<'_>, name: &str) -> Result<Vec<String>> {
-    Ok(all(api)
-        .await?
-        .into_iter()
-        .filter(|group| group.target_group_name() == Some(name))
-        .filter_map(|group| group.target_group_arn)
-        .collect())
-}
-
 macro_rules! checked {
-    ($request:expr, $planned:expr) => {{
-        let check = block($planned, "health_check");
-        let is_http = check.text("protocol") != "TCP";
-        ($request.set_health_check_protocol(optional(check, "protocol").map(|protocol| protocol.as_str().into())))
-            .set_health_check_port(optional(check, "port"))
-            .set_health_check_path(optional(check, "path").filter(|_| is_http))
-            .set_matcher(
-                optional(check, "matcher").filter(|_| is_http).map(|codes| Matcher::builder().http_code(codes).build()),
-            )
-            .set_health_check_interval_seconds(number(check, "interval"))
-            .set_health_check_timeout_seconds(number(check, "timeout"))
-            .set_healthy_threshold_count(number(check, "healthy_threshold"))
-            .set_unhealthy_threshold_count(number(check, "unhealthy_threshold"))
+    ($request:expr, $check:ident) => {{
+        let is_http = $check.protocol.given().as_deref() != Some("TCP");
+        let codes = $check.matcher.given().filter(|_| is_http);
+        ($request.set_health_check_protocol($check.protocol.chosen()).set_health_check_port($check.port.given()))
+            .set_health_check_path($check.path.given().filter(|_| is_http))
+            .set_matcher(codes.map(|codes| Matcher::builder().http_code(codes).build()))
+            .set_health_check_interval_seconds($check.interval.known().copied())
+            .set_health_check_timeout_seconds($check.timeout.known().copied())
+            .set_healthy_threshold_count($check.healthy_threshold.known().copied())
+            .set_unhealthy_threshold_count($check.unhealthy_threshold.known().copied())
     }};
 }
 
 #[async_trait]
 impl Kind for TargetGroup {
-    fn schema(&self) -> Schema {
-        let count = |name, doc| Attr::optional(name, Type::Number, doc).or_computed();
-        let check = [
-            text("protocol", "How to ask.").or_computed().one_of(&["TCP", "HTTP", "HTTPS"]),
-            text("port", "A port, or `traffic-port`.").or_computed(),
-            text("path", "The path to ask for.").or_computed(),
-            text("matcher", "The statuses that count as healthy.").or_computed(),
-            count("interval", "Seconds between checks."),
-            count("timeout", "Seconds to wait for an answer."),
-            count("healthy_threshold", "Successes that make a target healthy."),
-            count("unhealthy_threshold", "Failures that make it unhealthy."),
-        ];
-        let attributes = [
-            text("name", "Its name.").or_computed().force_new(),
-            fixed("vpc_id", "Its VPC."),
-            Attr::required("port", Type::Number, "The targets' port.").force_new(),
-            fixed("protocol", "The targets' protocol.").one_of(&["TCP", "TLS", "UDP", "TCP_UDP", "HTTP", "HTTPS"]),
-            text("target_type", "What the targets are.").default("instance").one_of(&["instance", "ip"]).force_new(),
-            text(SETTINGS[0].0, "Seconds that a removed target keeps its connections.").or_computed(),
-            text(SETTINGS[1].0, "Whether targets see the client's address. A target can't then call itself.")
-                .or_computed(),
-            Attr::blocks("health_check", 0, 1, "How targets are checked.", check).or_computed(),
-            output("arn", "Its ARN."),
-        ];
-        tagged("aws_lb_target_group", "The targets of a listener.", attributes).deriving(&["id", "arn"], &["name"])
-    }
-
-    fn plan(&self, draft: &mut Draft) -> Result<(), Diagnostic> {
-        let check = block(draft.config, "health_check");
-        if check.text("protocol") == "TCP"
-            && let Some(name) = ["path", "matcher"].into_iter().find(|name| optional(check, name).is_some())
+    fn plan(draft: &mut Draft<Self>) -> Result<(), Diagnostic> {
+        if let Some(check) = draft.config().items(Self::HEALTH_CHECK).pop()
+            && check.text(HealthCheck::PROTOCOL) == Some("TCP")
+            && let Some(name) =
+                [HealthCheck::PATH, HealthCheck::MATCHER].iter().find(|it| check.text(**it).given().is_some())
         {
-            let error = draft.invalid("health_check", format!("a TCP health check has no `{name}`"));
+            let error = draft.invalid(Self::HEALTH_CHECK, format!("a TCP health check has no `{name}`"));
             return Err(error.help("remove it, or set `protocol` to HTTP or HTTPS"));
         }
-        check_name(draft)
+        check_name(draft, Self::NAME)
     }
 
-    async fn observe(&self, api: Api<'_>, objects: &[&Value]) -> Result<Vec<Option<Value>>> {
-        let (all, mut observed) = (all(api).await?, Vec::new());
-        for object in objects {
-            let Some(group) = all.iter().find(|group| group.target_group_arn() == Some(object.text("id"))) else {
-                observed.push(None);
-                continue;
-            };
-            let check = Value::object([
-                ("protocol", group.health_check_protocol().map(|protocol| protocol.as_str()).into()),
-                ("port", group.health_check_port().into()),
-                ("path", group.health_check_path().into()),
-                ("matcher", group.matcher().and_then(|matcher| matcher.http_code()).into()),
-                ("interval", int(group.health_check_interval_seconds())),
-                ("timeout", int(group.health_check_timeout_seconds())),
-                ("healthy_threshold", int(group.healthy_threshold_count())),
-                ("unhealthy_threshold", int(group.unhealthy_threshold_count())),
-            ]);
-            let reply = call!(api, api.elb.describe_target_group_attributes().target_group_arn(object.text("id")))?;
-            let setting =
-                |key| reply.attributes().iter().find(|one| one.key() == Some(key)).and_then(|one| one.value());
-            observed.push(Some(object.with_all(SETTINGS.map(|(name, key)| (name, setting(key).into()))).with_all([
-                ("name", group.target_group_name().into()),
-                ("vpc_id", group.vpc_id().into()),
-                ("port", int(group.port())),
-                ("protocol", group.protocol().map(|protocol| protocol.as_str()).into()),
-                ("target_type", group.target_type().map(|kind| kind.as_str()).into()),
-                ("health_check", Value::tuple([check])),
-            ])));
-        }
-        with_tags(api, observed).await
+    async fn observe(api: Api<'_>, objects: Objects<'_, Self>) -> Result<Vec<Option<Self>>> {
+        let show = |(_, group, tagged): (_, types::TargetGroup, Tagged)| async move {
+            let reply = call!(api, api.elb.describe_target_group_attributes().target_group_arn(tagged.id.get()?))?;
+            let setting = |key| reply.attributes().iter().find(|one| one.key() == Some(key))?.value();
+            Ok(TargetGroup {
+                name: seen(group.target_group_name),
+                vpc_id: group.vpc_id,
+                port: group.port,
+                protocol: group.protocol.given(),
+                target_type: group.target_type.given(),
+                deregistration_delay: said(setting(DELAY)),
+                preserve_client_ip: said(setting(CLIENT_IP)),
+                health_check: Computed::Known(Block(Some(HealthCheck {
+                    protocol: said(group.health_check_protocol),
+                    port: seen(group.health_check_port),
+                    path: seen(group.health_check_path),
+                    matcher: seen(group.matcher.and_then(|matcher| matcher.http_code)),
+                    interval: seen(group.health_check_interval_seconds),
+                    timeout: seen(group.health_check_timeout_seconds),
+                    healthy_threshold: seen(group.healthy_threshold_count),
+                    unhealthy_threshold: seen(group.unhealthy_threshold_count),
+                }))),
+                arn: seen(group.target_group_arn),
+                tagged,
+            })
+        };
+        in_turn(with_tags(api, objects, all(api).await?, types::TargetGroup::target_group_arn).await?, show).await
     }
 
-    async fn created(&self, api: Api<'_>, planned: &Value, key: &str) -> Result<Vec<String>> {
-        made_by(api, named(api, &name(planned, key)).await?, key).await
+    async fn created(&self, api: Api<'_>) -> Result<Vec<String>> {
+        made_here(api, &self.rivals(api).await?).await
     }
 
-    async fn create(&self, api: Api<'_>, planned: &Value, key: &str) -> Result<String> {
-        if let Some(arn) = ours_or_none(api, named(api, &name(planned, key)).await?, key).await? {
+    async fn rivals(&self, api: Api<'_>) -> Result<Vec<String>> {
+        let (all, name) = (all(api).await?.into_iter(), Some(name(api, &self.name)));
+        Ok(all.filter(|group| group.target_group_name == name).filter_map(|group| group.target_group_arn).collect())
+    }
+
+    async fn create(&self, api: Api<'_>) -> Result<String> {
+        if let Some(arn) = ours_or_none(api, &self.rivals(api).await?).await? {
             return Ok(arn);
         }
-        let request = (api.elb.create_target_group())
-            .name(name(planned, key))
-            .vpc_id(planned.text("vpc_id"))
-            .set_port(number(planned, "port"))
-            .protocol(planned.text("protocol").into())
-            .target_type(planned.text("target_type").into())
-            .set_tags(list(tags::initial(planned, key)));
-        let reply = call_once!(api, checked!(request, planned))?;
-        reply
-            .target_groups
-            .into_iter()
-            .flatten()
-            .find_map(|group| group.target_group_arn)
-            .context("AWS's reply has no ARN")
+        let mut request = (api.elb.create_target_group().name(name(api, &self.name)).set_vpc_id(self.vpc_id.clone()))
+            .set_port(self.port)
+            .set_protocol(self.protocol.chosen())
+            .set_target_type(self.target_type.chosen())
+            .set_tags(list(self.tagged.initial(api)));
+        if let Some(check) = block(&self.health_check) {
+            request = checked!(request, check);
+        }
+        reported(call_once!(api, request)?.target_groups().iter().find_map(|group| group.target_group_arn()), "ARN")
     }
 
-    async fn converge(&self, api: Api<'_>, current: &Value, planned: &Value) -> Result<()> {
-        let arn = current.text("id");
-        for (name, key) in SETTINGS.into_iter().filter(|(name, _)| differs(current, planned, name)) {
-            let attribute = TargetGroupAttribute::builder().key(key).value(planned.text(name)).build();
+    async fn converge(&self, api: Api<'_>, arn: &str, current: &Self) -> Result<()> {
+        let delay = changed(&current.deregistration_delay, &self.deregistration_delay);
+        let client_ip = changed(&current.preserve_client_ip, &self.preserve_client_ip);
+        for (value, key) in [delay.zip(Some(DELAY)), client_ip.zip(Some(CLIENT_IP))].into_iter().flatten() {
+            let attribute = TargetGroupAttribute::builder().key(key).value(value).build();
             call!(api, api.elb.modify_target_group_attributes().target_group_arn(arn).attributes(attribute))?;
         }
-        let (old, new) = (block(current, "health_check"), block(planned, "health_check"));
-        if new.entries().iter().any(|(name, _)| differs(old, new, name)) {
-            call!(api, checked!(api.elb.modify_target_group().target_group_arn(arn), planned))?;
+        if let Some(check) = changed_block(&current.health_check, &self.health_check) {
+            call!(api, checked!(api.elb.modify_target_group().target_group_arn(arn), check))?;
         }
         Ok(())
     }
 
-    async fn retag(&self, api: Api<'_>, object: &Value, set: Tags, unset: Vec<String>) -> Result<()> {
-        super::retag(api, object.text("id"), set, unset).await
+    async fn retag(&self, api: Api<'_>, arn: &str, set: Tags, unset: Vec<String>) -> Result<()> {
+        retag(api, arn, set, unset).await
     }
 
-    async fn delete(&self, api: Api<'_>, prior: &Value) -> Result<()> {
-        call!(api, api.elb.delete_target_group().target_group_arn(prior.text("id"))).map(drop)
+    async fn delete(&self, api: Api<'_>, arn: &str) -> Result<()> {
+        call!(api, api.elb.delete_target_group().target_group_arn(arn)).map(drop)
     }
 
-    async fn blockers(&self, api: Api<'_>, prior: &Value) -> Result<Vec<String>> {
-        let group = all(api).await?.into_iter().find(|group| group.target_group_arn() == Some(prior.text("id")));
+    async fn blockers(&self, api: Api<'_>, arn: &str) -> Result<Vec<String>> {
+        let group = all(api).await?.into_iter().find(|group| group.target_group_arn() == Some(arn));
         Ok(group.and_then(|group| group.load_balancer_arns).unwrap_or_default())
     }
 }

@@ -1,23 +1,20 @@
 //! Route53: zones, whole record sets, and single values of a set.
 
 mod foresee;
+mod listing;
+mod name;
 mod names;
+mod queue;
 mod record;
 mod sets;
 mod value;
 mod writer;
 mod zone;
 
-use std::sync::Arc;
-
-use kprov_kit::dns::pruning::Pruning;
-
-use super::managed::Kind;
-pub use foresee::pruned_values;
-pub use names::whole_names;
-pub use writer::Writers;
-pub use zone::ZoneLookup;
-
-pub fn kinds(pruning: Arc<Pruning>) -> Vec<Box<dyn Kind>> {
-    vec![Box::new(zone::Zone), Box::new(record::Record), Box::new(value::SetValue::new(pruning))]
-}
+pub(crate) use foresee::pruned_values;
+pub use name::Name;
+pub(crate) use names::judge_names;
+pub(crate) use queue::Queues;
+pub use record::Record;
+pub use value::SetValue;
+pub use zone::{Zone, ZoneLookup};

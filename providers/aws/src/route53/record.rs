@@ -1,180 +1,163 @@
 //! `aws_route53_record`: a whole record set.
 
-use anyhow::{Context, Result};
-use async_trait::async_trait;
-use kprov_contract::dynamic::Draft;
-use kprov_contract::{Attr, Provision, Schema};
-use kprov_kit::attrs::{Attrs, whole_number};
-use kprov_kit::dns::data;
-use kprov_kit::facts;
-use kprov_lang::{Diagnostic, Type, Value};
-
+use super::listing::list_all;
+use super::name::{LONGEST_TTL, Name, Named, check_value, claim, fqdn, plan_name, zones};
 use super::sets::{self, Set};
-use crate::api::Api;
-use crate::managed::{Kind, exists_already, fixed, output, set_of, switch, untagged};
+use super::writer::write;
+use crate::prelude::*;
 
-pub struct Record;
-
-/// As in Terraform, TXT is written without its outer quotes, and `""` splits a long one.
-fn wanted(record: &Value) -> Set {
-    if let Some(alias) = record.attr("alias").items().first() {
-        let evaluate_health = alias.flag("evaluate_target_health");
-        return Set::Alias { name: alias.text("name").into(), zone: alias.text("zone_id").into(), evaluate_health };
-    }
-    let quoted = |value: &str| {
-        if record.text("type") == "TXT" { format!("\"{}\"", value.replace("\"\"", "\" \"")) } else { value.into() }
-    };
-    Set::Values { ttl: record.int("ttl"), values: record.texts("records").map(quoted).collect() }
+/// A record set. Its ID is `ZONE_NAME_TYPE`.
+#[derive(Schema, Clone)]
+#[schema(resource = "aws_route53_record")]
+pub struct Record {
+    #[schema(flatten)]
+    pub name: Name,
+    /// Its type.
+    #[schema(rename = "type", one_of = &["A", "AAAA", "CAA", "CNAME", "MX", "NS", "PTR", "SRV", "TXT"], force_new)]
+    pub kind: String,
+    /// How many seconds it may be cached.
+    #[schema(range = 0..=LONGEST_TTL)]
+    pub ttl: Option<i64>,
+    /// Its values.
+    pub records: Option<BTreeSet<String>>,
+    /// What it stands for, in place of `records` and `ttl`.
+    pub alias: Block<Alias>,
+    /// Whether creating it may replace a set that kprov doesn't own.
+    #[schema(default = false)]
+    pub allow_overwrite: bool,
+    /// Its whole name, without a final dot.
+    #[schema(derived_from(Name::NAME))]
+    pub fqdn: Computed<String>,
+    /// Its ID, as `import` takes it.
+    #[schema(derived_from(Name::ZONE_ID, Name::NAME))]
+    pub id: Computed<String>,
 }
 
-fn show(record: &Value, set: &Set) -> Value {
-    let kind = record.text("type");
-    let record = record.with("id", id(record));
-    match set {
-        _ if set.means(&wanted(&record), kind) => record,
-        Set::Values { ttl, values } => {
-            let bare = values.iter().map(|value| {
-                value
-                    .strip_prefix('"')
-                    .and_then(|text| text.strip_suffix('"'))
-                    .filter(|_| kind == "TXT")
-                    .unwrap_or(value)
-            });
-            record.with_all([("ttl", (*ttl).into()), ("records", set_of(bare)), ("alias", Value::null())])
+#[derive(Schema, Clone)]
+pub struct Alias {
+    /// The target's DNS name.
+    pub name: String,
+    /// The target's zone.
+    pub zone_id: String,
+    /// Whether to answer only with healthy targets.
+    pub evaluate_target_health: bool,
+}
+
+impl Named for Record {
+    const TYPE: Field<Self, String> = Self::KIND;
+    const WHOLE_NAME: Field<Self, String> = Self::FQDN;
+    const IS_WHOLE_SET: bool = true;
+}
+
+impl Record {
+    /// As in Terraform, TXT is written without its outer quotes, and `""` splits a long one.
+    fn wanted(&self) -> Option<Set> {
+        if let Some(Alias { name, zone_id, evaluate_target_health }) = self.alias.0.clone() {
+            return Some(Set::Alias { name, zone: zone_id, evaluate_health: evaluate_target_health });
         }
-        Set::Alias { name, zone, evaluate_health } => {
-            let alias = [
-                ("name", name.trim_end_matches('.').into()),
-                ("zone_id", zone.as_str().into()),
-                ("evaluate_target_health", (*evaluate_health).into()),
-            ];
-            record.with_all([
-                ("ttl", Value::null()),
-                ("records", Value::null()),
-                ("alias", Value::tuple([Value::object(alias)])),
-            ])
+        let quoted = |value: &String| match &*self.kind {
+            "TXT" => format!("\"{}\"", value.replace("\"\"", "\" \"")),
+            _ => value.clone(),
+        };
+        Some(Set::Values { ttl: self.ttl?, values: self.records.iter().flatten().map(quoted).collect() })
+    }
+
+    fn means(&self, set: &Set) -> bool {
+        self.wanted().is_some_and(|wanted| wanted.means(set, &self.kind))
+    }
+
+    fn showing(self, set: Set) -> Record {
+        match set {
+            _ if self.means(&set) => self,
+            Set::Values { ttl, values } => {
+                let bare = |value: &String| {
+                    let inside = value.strip_prefix('"').and_then(|text| text.strip_suffix('"'));
+                    inside.filter(|_| self.kind == "TXT").unwrap_or(value).to_owned()
+                };
+                Record { ttl: Some(ttl), records: Some(values.iter().map(bare).collect()), alias: Block(None), ..self }
+            }
+            Set::Alias { name, zone: zone_id, evaluate_health: evaluate_target_health } => {
+                let alias = Alias { name: name.trim_end_matches('.').into(), zone_id, evaluate_target_health };
+                Record { ttl: None, records: None, alias: Block(Some(alias)), ..self }
+            }
         }
     }
-}
 
-fn id(record: &Value) -> String {
-    format!("{}_{}_{}", sets::zone_id(record.text("zone_id")), record.text("fqdn"), record.text("type"))
-}
-
-/// Plans what a whole set and one value of a set have in common.
-pub fn plan_name(draft: &mut Draft) -> Result<(), Diagnostic> {
-    whole_number(draft, "ttl", 0..=i32::MAX.into())?;
-    let Some(name) = draft.get("name").as_str().map(str::to_owned) else { return Ok(()) };
-    if !name.is_empty() {
-        data::name(&name.replace("\\052", "*"))
-            .map_err(|error| draft.invalid("name", format!("cannot use the name {name:?}: {error}")))?;
+    fn named(self, fqdn: String) -> Record {
+        Record { id: format!("{}_{fqdn}_{}", self.name.zone(), self.kind).into(), fqdn: fqdn.into(), ..self }
     }
-    if draft
-        .prior
-        .is_some_and(|prior| ["name", "fqdn"].iter().any(|known| sets::whole(prior.text(known)) == sets::whole(&name)))
-    {
-        draft.keep_prior("name");
-    }
-    draft.provides(Provision::shared(facts::dns_name(&name)));
-    Ok(())
-}
-
-pub fn check_value(draft: &Draft, attribute: &str, value: &Value) -> Result<(), Diagnostic> {
-    let kind = draft.planned().text("type");
-    let problem = match value.as_str() {
-        Some(text) if kind == "TXT" => {
-            text.split("\"\"").any(|part| part.len() > 255).then(|| "split it with \\\"\\\" every 255 bytes".to_owned())
-        }
-        Some(text) if data::TYPES.contains(&kind) => data::value(kind, text).err().map(|error| error.to_string()),
-        _ => None,
-    };
-    problem.map_or(Ok(()), |problem| {
-        Err(draft.invalid(attribute, format!("{value} is not a value of type {kind}: {problem}")))
-    })
 }
 
 #[async_trait]
 impl Kind for Record {
-    fn schema(&self) -> Schema {
-        let alias = [
-            Attr::required("name", Type::String, "The target's DNS name."),
-            Attr::required("zone_id", Type::String, "The target's zone."),
-            Attr::required("evaluate_target_health", Type::Bool, "Whether to answer only with healthy targets."),
-        ];
-        let attributes = [
-            fixed("zone_id", "Its zone."),
-            fixed("name", "Its whole name, or a name relative to the zone."),
-            fixed("type", "Its type.").one_of(sets::TYPES),
-            Attr::optional("ttl", Type::Number, "How many seconds it may be cached."),
-            Attr::optional("records", Type::set(Type::String), "Its values."),
-            Attr::blocks("alias", 0, 1, "What it stands for, in place of `records` and `ttl`.", alias),
-            switch("allow_overwrite", false, "Whether creating it may replace a set that kprov doesn't own."),
-            output("fqdn", "Its whole name, without a final dot."),
-        ];
-        untagged("aws_route53_record", "A record set. Its ID is `ZONE_NAME_TYPE`.", attributes)
-            .deriving(&["fqdn"], &["name"])
-            .deriving(&["id"], &["zone_id", "name"])
-    }
-
-    fn plan(&self, draft: &mut Draft) -> Result<(), Diagnostic> {
+    fn plan(draft: &mut Draft<Self>) -> Result<(), Diagnostic> {
         plan_name(draft)?;
-        let (is_alias, records) = (!draft.get("alias").items().is_empty(), draft.get("records"));
-        let empty = !records.is_unknown() && records.items().is_empty();
-        if (is_alias != empty || is_alias != draft.get("ttl").is_null()) && !draft.get("alias").is_unknown() {
-            return Err(draft
-                .invalid("records", "a record has either `records` and `ttl`, or an `alias` block")
-                .help("give one or the other"));
+        let (alias, records) = (draft.value(Self::ALIAS), draft.value(Self::RECORDS));
+        let (is_alias, empty) = (!alias.items().is_empty(), !records.is_unknown() && records.items().is_empty());
+        if (is_alias != empty || is_alias != draft.value(Self::TTL).is_null()) && !alias.is_unknown() {
+            let error = draft.invalid(Self::RECORDS, "a record has either `records` and `ttl`, or an `alias` block");
+            return Err(error.help("give one or the other"));
         }
-        if draft.planned().text("type") == "CNAME" && records.is_wholly_known() && records.items().len() > 1 {
-            return Err(draft.invalid("records", "a CNAME has one value").help("keep one"));
+        if draft.text(Self::KIND) == Some("CNAME") && records.is_wholly_known() && records.items().len() > 1 {
+            return Err(draft.invalid(Self::RECORDS, "a CNAME has one value").help("keep one"));
         }
-        records.items().iter().try_for_each(|value| check_value(draft, "records", value))?;
-        let (planned, kind) = (draft.planned().clone(), draft.planned().text("type").to_owned());
-        if draft.config.is_wholly_known()
-            && draft.prior.is_some_and(|prior| wanted(prior).means(&wanted(&planned), &kind))
+        records.items().iter().try_for_each(|value| check_value(draft, Self::RECORDS, value))?;
+        if let Some(prior) = draft.prior().filter(|_| draft.config.is_wholly_known())
+            && let Some(old) = prior.decode()?.wanted()
+            && draft.planned().decode()?.means(&old)
         {
-            ["records", "alias"].into_iter().for_each(|name| draft.keep_prior(name));
+            draft.keep_prior(Self::RECORDS);
+            draft.keep_prior(Self::ALIAS);
         }
-        if let (Some(zone), Some(name)) = (planned.attr("zone_id").as_str(), planned.attr("name").as_str()) {
-            let set = format!("{} {kind} in {}", sets::whole(name), sets::zone_id(zone));
+        if let (Ok(name), Some(kind)) = (draft.planned().part::<Name>().decode(), draft.known(Self::KIND)) {
+            let set = format!("{} {kind} in {}", sets::whole(&name.name), name.zone());
             draft.provides(Provision::exclusive(facts::aws_object("record set", &set)));
         }
         Ok(())
     }
 
-    async fn observe(&self, api: Api<'_>, objects: &[&Value]) -> Result<Vec<Option<Value>>> {
-        Ok(sets::find(api, objects).await?.into_iter().map(|(record, set)| Some(show(&record, &set?))).collect())
+    fn claims(planned: Partial<Self>) -> Vec<Claim> {
+        claim(planned, planned.value(Self::RECORDS))
+    }
+
+    async fn observe(api: Api<'_>, objects: Objects<'_, Self>) -> Result<Vec<Option<Self>>> {
+        let (listings, mut observed) = (list_all(api, zones(objects)).await?, Vec::new());
+        for known in objects {
+            let record = known.decode()?;
+            let fqdn = fqdn::<Self>(api, &record.name, record.fqdn.given()).await?;
+            let set = listings[record.name.zone()].get(&sets::key(&fqdn, &record.kind));
+            observed.push(set.map(|set| record.named(fqdn).showing(set.clone())));
+        }
+        Ok(observed)
     }
 
     /// Only a set with exactly the planned content can be what an interrupted run wrote.
-    async fn created(&self, api: Api<'_>, planned: &Value, _: &str) -> Result<Vec<String>> {
-        let found = self.observe(api, &[planned]).await?.into_iter().flatten();
-        Ok(found.filter(|record| wanted(record) == wanted(planned)).map(|record| id(&record)).collect())
+    async fn created(&self, api: Api<'_>) -> Result<Vec<String>> {
+        let as_planned = self.observed(api).await?.filter(|record| record.wanted() == self.wanted());
+        Ok(Vec::from_iter(as_planned.and_then(|record| record.id.given())))
     }
 
-    async fn write(&self, api: Api<'_>, prior: Option<&Value>, planned: &Value) -> Option<Result<Value>> {
-        let write = async {
-            let record = planned.with("fqdn", sets::fqdn(api, planned).await?);
-            let (key, new, owned) =
-                (sets::key(&record), wanted(&record), prior.is_some() || record.flag("allow_overwrite"));
-            let (what, kind) = (format!("the record {} {}", key.name, key.kind), key.kind.clone());
-            let rewrite = move |old: Option<&Set>, in_doubt| match old {
-                Some(old) if !(owned || (in_doubt && old.means(&new, &kind))) => Err(exists_already(&what)),
-                _ => Ok(Some(new.clone())),
-            };
-            api.writers.write(api, sets::zone_id(record.text("zone_id")), key, Box::new(rewrite)).await?;
-            Ok(if prior.is_some() { record } else { record.with("id", id(&record)) })
+    async fn put(&self, api: Api<'_>, prior: Option<&Self>) -> Result<Option<Self>> {
+        let (fqdn, owned) = (fqdn::<Self>(api, &self.name, None).await?, prior.is_some() || self.allow_overwrite);
+        let (key, new) = (sets::key(&fqdn, &self.kind), self.wanted().context("it has neither `ttl` nor `alias`")?);
+        let (what, kind) = (format!("the record {} {}", key.name, key.kind), key.kind.clone());
+        let rewrite = move |old: Option<&Set>, in_doubt| match old {
+            Some(old) if !(owned || (in_doubt && old.means(&new, &kind))) => Err(exists_already(&what)),
+            _ => Ok(Some(new.clone())),
         };
-        Some(write.await)
+        write(api, self.name.zone(), key, Box::new(rewrite)).await?;
+        let record = self.clone().named(fqdn);
+        Ok(Some(if prior.is_some() { Record { id: self.id.clone(), ..record } } else { record }))
     }
 
-    async fn delete(&self, api: Api<'_>, prior: &Value) -> Result<()> {
-        api.writers.write(api, sets::zone_id(prior.text("zone_id")), sets::key(prior), Box::new(|_, _| Ok(None))).await
+    async fn delete(&self, api: Api<'_>, _: &str) -> Result<()> {
+        let fqdn = fqdn::<Self>(api, &self.name, self.fqdn.given()).await?;
+        write(api, self.name.zone(), sets::key(&fqdn, &self.kind), Box::new(|_, _| Ok(None))).await
     }
 
-    async fn sketch(&self, _: Api<'_>, id: &str) -> Result<Value> {
+    async fn sketch(_: Api<'_>, id: &str) -> Result<Value> {
         let parts = id.split_once('_').and_then(|(zone, rest)| Some((zone, rest.rsplit_once('_')?)));
         let (zone, (name, kind)) = parts.context("write the ID as ZONE_NAME_TYPE, such as Z123_www.example.com_A")?;
-        Ok(Value::object([("zone_id", zone.into()), ("name", name.into()), ("type", kind.into())]))
+        Ok(Name { zone_id: zone.into(), name: name.into() }.to_value().with(Self::KIND.name, kind))
     }
 }

@@ -1,70 +1,82 @@
 //! `aws_route53_value`: one value of a record set, so that each node can own its part of a shared one.
 
-use std::collections::{BTreeSet, HashMap};
-use std::sync::{Arc, Mutex};
+use std::collections::HashMap;
 
-use anyhow::{Context, Result};
-use async_trait::async_trait;
-use kprov_contract::dynamic::Draft;
-use kprov_contract::{Attr, Provision, Schema};
-use kprov_kit::attrs::Attrs;
 use kprov_kit::dns::data::SetKey;
-use kprov_kit::dns::pruning::Pruning;
-use kprov_kit::facts;
-use kprov_lang::{Diagnostic, Type, Value};
 
-use super::record::{check_value, plan_name};
+use super::listing::list_all;
+use super::name::{LONGEST_TTL, Name, Named, check_value, claim, fqdn, plan_name, zones};
 use super::sets::{self, Set};
-use crate::api::Api;
-use crate::managed::{Kind, exists_already, fixed, output, switch, untagged};
+use super::writer::write;
+use crate::prelude::*;
 
-pub const KIND: &str = "aws_route53_value";
-
-type Place = (String, SetKey);
-
+/// One value of a record set. Import it as `ZONE/NAME/TYPE/VALUE`.
+#[derive(Schema, Clone)]
+#[schema(resource = "aws_route53_value")]
 pub struct SetValue {
-    /// The values that this run has written, which state may not hold yet.
-    written: Arc<Mutex<HashMap<Place, BTreeSet<String>>>>,
-    pruning: Arc<Pruning>,
+    #[schema(flatten)]
+    pub name: Name,
+    /// Its type.
+    #[schema(rename = "type", one_of = &["A", "AAAA", "PTR", "SRV"], force_new)]
+    pub kind: String,
+    /// An address, a name, or `PRIORITY WEIGHT PORT TARGET` for SRV.
+    pub value: String,
+    /// How many seconds it may be cached. A set has one TTL.
+    #[schema(default = 300, range = 0..=LONGEST_TTL)]
+    pub ttl: i64,
+    /// Whether to remove values of the set that no record in state owns. The plan lists them.
+    #[schema(default = false)]
+    pub prune: bool,
+    /// With `prune`, the values that apply will remove.
+    pub foreign_values: Computed<Vec<String>>,
+    /// Whether the set holds the value.
+    pub present: Computed<bool>,
+    /// Its whole name, without a final dot.
+    #[schema(derived_from(Name::NAME))]
+    pub fqdn: Computed<String>,
+    /// Its ID, as `import` takes it.
+    pub id: Computed<String>,
 }
 
-fn place(record: &Value) -> Place {
-    (sets::zone_id(record.text("zone_id")).into(), sets::key(record))
+impl Named for SetValue {
+    const TYPE: Field<Self, String> = Self::KIND;
+    const WHOLE_NAME: Field<Self, String> = Self::FQDN;
+    const IS_WHOLE_SET: bool = false;
 }
 
-pub fn value(record: &Value) -> String {
-    sets::canonical(record.text("type"), record.text("value"))
+/// A record's value in its canonical form, if it is known.
+pub fn value(record: Partial<SetValue>) -> Option<String> {
+    Some(sets::canonical(record.text(SetValue::KIND)?, record.text(SetValue::VALUE)?))
 }
 
-/// The values that records in state own.
-pub fn claims(api: Api<'_>) -> HashMap<Place, BTreeSet<String>> {
-    claims_of(api, |_| true)
-}
-
-fn claims_of(api: Api<'_>, counts: impl Fn(&Value) -> bool) -> HashMap<Place, BTreeSet<String>> {
-    let mut claims: HashMap<_, BTreeSet<_>> = HashMap::new();
-    for record in api.ctx.objects_untyped(KIND).iter().filter(|record| counts(&record.attributes)) {
-        claims.entry(place(&record.attributes)).or_default().insert(value(&record.attributes));
+/// The values that records in state own, by zone and set.
+pub fn owned(api: Api, counts: impl Fn(Partial<SetValue>) -> bool) -> HashMap<(String, SetKey), BTreeSet<String>> {
+    let mut owned: HashMap<_, BTreeSet<_>> = HashMap::new();
+    for record in api.ctx.objects::<SetValue>().iter().map(Stored::view).filter(|record| counts(*record)) {
+        let set = record.text(SetValue::FQDN).zip(record.text(SetValue::KIND));
+        if let Some((zone, (fqdn, kind))) = record.text(Name::ZONE_ID).zip(set) {
+            owned.entry((sets::zone_id(zone).into(), sets::key(fqdn, kind))).or_default().extend(value(record));
+        }
     }
-    claims
+    owned
 }
 
 impl SetValue {
-    pub fn new(pruning: Arc<Pruning>) -> SetValue {
-        SetValue { written: Arc::default(), pruning }
+    fn canonical(&self) -> String {
+        sets::canonical(&self.kind, &self.value)
     }
 
-    async fn change(&self, api: Api<'_>, old: Option<&Value>, new: Option<&Value>) -> Result<()> {
-        let Some(record) = new.or(old) else { return Ok(()) };
-        let (place, written) = (place(record), self.written.clone());
-        let (pruning, prior) = (self.pruning.clone(), new.and(old).cloned());
-        let claimed =
-            claims_of(api, |other| sets::whole(other.text("fqdn")) == place.1.name).remove(&place).unwrap_or_default();
-        let (old, new, ttl, prune) = (old.map(value), new.map(value), record.int("ttl"), record.flag("prune"));
-        let (zone, key) = place.clone();
+    /// Takes the value of `old` out of this one's set, and with `adds` puts its own in.
+    async fn change(&self, api: Api<'_>, old: Option<&SetValue>, adds: bool) -> Result<()> {
+        let (zone, key) = (self.name.zone(), sets::key(self.fqdn.get()?, &self.kind));
+        let (place, written) = ((zone.to_owned(), key.clone()), api.aws.queues.of(zone).written.clone());
+        let (pruning, prior) = (api.aws.pruning.clone(), old.filter(|_| adds).map(Shape::to_value));
+        let is_namesake = |other: Partial<Self>| other.text(Self::FQDN).is_some_and(|it| sets::whole(it) == key.name);
+        let claimed = owned(api, is_namesake).remove(&place).unwrap_or_default();
+        let (old, new, ttl, prune) = (old.map(Self::canonical), adds.then(|| self.canonical()), self.ttl, self.prune);
         let rewrite = move |set: Option<&Set>, in_doubt: bool| {
             let mut written = written.lock().expect("no holder panics");
-            let written = written.entry(place.clone()).or_default();
+            let written = written.entry(place.1.clone()).or_default();
             let mut values: BTreeSet<_> =
                 set.iter().flat_map(|set| set.values()).map(|one| sets::canonical(&place.1.kind, one)).collect();
             let is_ours = |one: &String| claimed.contains(one) || written.contains(one);
@@ -81,103 +93,75 @@ impl SetValue {
             let ttl = if let (None, Some(Set::Values { ttl, .. })) = (&new, set) { *ttl } else { ttl };
             Ok(Some(Set::Values { ttl, values }).filter(|set| set.values().next().is_some()))
         };
-        api.writers.write(api, &zone, key, Box::new(rewrite)).await
+        write(api, zone, key, Box::new(rewrite)).await
     }
 }
 
 #[async_trait]
 impl Kind for SetValue {
-    fn schema(&self) -> Schema {
-        let attributes = [
-            fixed("zone_id", "Its zone."),
-            fixed("name", "Its whole name, or a name relative to the zone."),
-            fixed("type", "Its type.").one_of(&["A", "AAAA", "PTR", "SRV"]),
-            Attr::required("value", Type::String, "An address, a name, or `PRIORITY WEIGHT PORT TARGET` for SRV."),
-            Attr::optional("ttl", Type::Number, "How many seconds it may be cached. A set has one TTL.").default(300),
-            switch(
-                "prune",
-                false,
-                "Whether to remove values of the set that no record in state owns. The plan lists them.",
-            ),
-            Attr::computed(
-                "foreign_values",
-                Type::list(Type::String),
-                "With `prune`, the values that apply will remove.",
-            ),
-            Attr::computed("present", Type::Bool, "Whether the set holds the value."),
-            output("fqdn", "Its whole name, without a final dot."),
-        ];
-        untagged(KIND, "One value of a record set. Import it as `ZONE/NAME/TYPE/VALUE`.", attributes)
-            .deriving(&["fqdn"], &["name"])
-    }
-
-    fn plan(&self, draft: &mut Draft) -> Result<(), Diagnostic> {
+    fn plan(draft: &mut Draft<Self>) -> Result<(), Diagnostic> {
         plan_name(draft)?;
-        check_value(draft, "value", draft.get("value"))?;
-        if draft
-            .prior
-            .is_some_and(|prior| draft.get("value").as_str().is_some() && value(prior) == value(draft.planned()))
-        {
-            draft.keep_prior("value");
+        check_value(draft, Self::VALUE, draft.value(Self::VALUE))?;
+        if draft.prior().and_then(value).is_some_and(|old| Some(old) == value(draft.planned())) {
+            draft.keep_prior(Self::VALUE);
         }
-        draft.set("foreign_values", Value::list(Type::String, []));
-        draft.set("present", true);
+        draft.set(Self::FOREIGN_VALUES, Vec::new());
+        draft.set(Self::PRESENT, true);
         if draft.config.is_wholly_known() {
-            let record = draft.planned();
-            let place = format!(" in {}", sets::zone_id(record.text("zone_id")));
-            let fact = facts::dns_record(
-                sets::whole(record.text("name")).trim_end_matches('.'),
-                record.text("type"),
-                &value(record),
-                &place,
-            );
+            let record = draft.planned().decode()?;
+            let (name, place) = (sets::whole(&record.name.name), format!(" in {}", record.name.zone()));
+            let fact = facts::dns_record(name.trim_end_matches('.'), &record.kind, &record.canonical(), &place);
             draft.provides(Provision::exclusive(fact));
         }
         Ok(())
     }
 
+    fn claims(planned: Partial<Self>) -> Vec<Claim> {
+        claim(planned, planned.value(Self::VALUE))
+    }
+
     /// A value that someone has changed is still this record's to mend, as long as its set is there.
-    async fn observe(&self, api: Api<'_>, objects: &[&Value]) -> Result<Vec<Option<Value>>> {
-        let (found, claims) = (sets::find(api, objects).await?, claims(api));
-        let pruners = claims_of(api, |record| record.flag("prune"));
-        let show = |(record, set): &(Value, Option<Set>)| {
-            let Some(Set::Values { ttl, values }) = set else { return None };
-            let (own, claimed) = (value(record), claims.get(&place(record)));
-            let values: Vec<_> = values.iter().map(|one| sets::canonical(record.text("type"), one)).collect();
+    async fn observe(api: Api<'_>, objects: Objects<'_, Self>) -> Result<Vec<Option<Self>>> {
+        let (listings, mut observed) = (list_all(api, zones(objects)).await?, Vec::new());
+        let (claims, pruners) = (owned(api, |_| true), owned(api, |record| record.is(Self::PRUNE)));
+        let show = |record: SetValue, fqdn: String| {
+            let place = (record.name.zone().to_owned(), sets::key(&fqdn, &record.kind));
+            let Set::Values { ttl, values } = listings[&*place.0].get(&place.1)? else { return None };
+            let (own, claimed) = (record.canonical(), claims.get(&place));
+            let mut values: Vec<_> = values.iter().map(|one| sets::canonical(&record.kind, one)).collect();
+            let present = values.contains(&own).into();
             // One of the records that prune reports what nobody owns.
-            let reports = pruners.get(&place(record)).and_then(BTreeSet::first) == Some(&own);
-            let foreign = values.iter().filter(|one| reports && !claimed.is_some_and(|claimed| claimed.contains(*one)));
-            let foreign = Value::strings(foreign.map(String::as_str));
-            Some(record.with_all([
-                ("ttl", (*ttl).into()),
-                ("present", values.contains(&own).into()),
-                ("foreign_values", foreign),
-            ]))
+            let reports = pruners.get(&place).and_then(BTreeSet::first) == Some(&own);
+            values.retain(|one| reports && !claimed.is_some_and(|claimed| claimed.contains(one)));
+            Some(SetValue { ttl: *ttl, present, foreign_values: values.into(), fqdn: fqdn.into(), ..record })
         };
-        Ok(found.iter().map(show).collect())
+        for known in objects {
+            let record = known.decode()?;
+            let fqdn = fqdn::<Self>(api, &record.name, record.fqdn.given()).await?;
+            observed.push(show(record, fqdn));
+        }
+        Ok(observed)
     }
 
-    async fn created(&self, api: Api<'_>, planned: &Value, key: &str) -> Result<Vec<String>> {
-        let found = self.observe(api, &[planned]).await?.into_iter().flatten();
-        Ok(found.filter(|record| record.flag("present")).map(|_| key.into()).collect())
+    async fn created(&self, api: Api<'_>) -> Result<Vec<String>> {
+        let found = self.observed(api).await?.filter(|record| record.present == Computed::Known(true));
+        Ok(Vec::from_iter(found.map(|_| api.ctx.key().into())))
     }
 
-    async fn write(&self, api: Api<'_>, prior: Option<&Value>, planned: &Value) -> Option<Result<Value>> {
-        let write = async {
-            let record = planned.with("fqdn", sets::fqdn(api, planned).await?);
-            self.change(api, prior, Some(&record)).await?;
-            Ok(if prior.is_some() { record } else { record.with("id", api.ctx.key()) })
-        };
-        Some(write.await)
+    async fn put(&self, api: Api<'_>, prior: Option<&Self>) -> Result<Option<Self>> {
+        let record = SetValue { fqdn: fqdn::<Self>(api, &self.name, None).await?.into(), ..self.clone() };
+        record.change(api, prior, true).await?;
+        Ok(Some(if prior.is_some() { record } else { SetValue { id: api.ctx.key().into(), ..record } }))
     }
 
-    async fn delete(&self, api: Api<'_>, prior: &Value) -> Result<()> {
-        self.change(api, Some(prior), None).await
+    async fn delete(&self, api: Api<'_>, _: &str) -> Result<()> {
+        self.change(api, Some(self), false).await
     }
 
-    async fn sketch(&self, _: Api<'_>, id: &str) -> Result<Value> {
-        let parts: [&str; 4] =
-            id.splitn(4, '/').collect::<Vec<_>>().try_into().ok().context("write the ID as ZONE/NAME/TYPE/VALUE")?;
-        Ok(Value::object(["zone_id", "name", "type", "value"].into_iter().zip(parts.map(Value::from))).with("id", id))
+    async fn sketch(_: Api<'_>, id: &str) -> Result<Value> {
+        let parts: Vec<_> = id.splitn(4, '/').map(Value::from).collect();
+        ensure!(parts.len() == 4, "write the ID as ZONE/NAME/TYPE/VALUE");
+        let names = [Name::ZONE_ID.name, Name::NAME.name, Self::KIND.name, Self::VALUE.name];
+        Ok(Value::object(names.into_iter().zip(parts)).with(Self::ID.name, id))
     }
 }

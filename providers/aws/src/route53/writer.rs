@@ -1,18 +1,14 @@
 //! Gathers the edits of concurrent steps into batches, one at a time for each zone.
 
-use std::collections::{BTreeMap, HashMap};
-use std::sync::{Arc, Mutex};
-use std::time::Duration;
-
-use anyhow::{Context, Result, anyhow};
 use aws_sdk_route53::types::{Change, ChangeAction, ChangeBatch, ChangeStatus};
-use kprov_contract::{Interrupted, Poll, Refused};
+use kprov_contract::Interrupted;
 use kprov_kit::dns::data::SetKey;
 use tokio::sync::{OnceCell, oneshot};
 
-use super::sets::{self, Set};
-use crate::api::{Api, fault};
-use crate::managed::SETTLE;
+use super::listing::list;
+use super::queue::{Edit, Rewrite, Submitted};
+use super::sets::Listing;
+use crate::prelude::*;
 
 /// A batch's limits. An upsert counts twice.
 const BATCH_VALUES: usize = 1000;
@@ -21,67 +17,29 @@ const BATCH_CHARACTERS: usize = 32_000;
 const GATHER: Duration = Duration::from_millis(200);
 const ATTEMPTS: u32 = 4;
 
-/// Gives the set as it should be, from the set as it is. The flag says that an earlier attempt at
-/// this edit may have gone through.
-pub type Rewrite = Box<dyn Fn(Option<&Set>, bool) -> Result<Option<Set>, Refused> + Send + Sync>;
-
-struct Edit {
-    key: SetKey,
-    rewrite: Rewrite,
-    reply: oneshot::Sender<Result<Option<Arc<Submitted>>>>,
-}
-
-struct Submitted {
-    id: String,
-    in_sync: OnceCell<()>,
-}
-
-#[derive(Default)]
-struct Zone {
-    name: OnceCell<String>,
-    queue: Mutex<Vec<Edit>>,
-    writing: tokio::sync::Mutex<()>,
-}
-
-#[derive(Default)]
-pub struct Writers(Mutex<HashMap<String, Arc<Zone>>>);
-
-impl Writers {
-    fn zone(&self, id: &str) -> Arc<Zone> {
-        self.0.lock().expect("no holder panics").entry(id.into()).or_default().clone()
-    }
-
-    pub async fn zone_name(&self, api: Api<'_>, id: &str) -> Result<String> {
-        let ask = || async {
-            Ok(call!(api, api.route53.get_hosted_zone().id(id))?.hosted_zone.context("AWS's reply has no zone")?.name)
-        };
-        self.zone(id).name.get_or_try_init(ask).await.cloned()
-    }
-
-    /// Returns once every Route53 server has the change.
-    pub async fn write(&self, api: Api<'_>, id: &str, key: SetKey, rewrite: Rewrite) -> Result<()> {
-        let (zone, (reply, mut answer)) = (self.zone(id), oneshot::channel());
-        api.ctx.release_slots();
-        zone.queue.lock().expect("no holder panics").push(Edit { key, rewrite, reply });
-        let writing = zone.writing.lock().await;
-        let submitted = match answer.try_recv() {
-            Ok(submitted) => submitted,
-            Err(_) => {
-                tokio::time::sleep(GATHER).await;
-                let edits = std::mem::take(&mut *zone.queue.lock().expect("no holder panics"));
-                flush(api, id, edits).await;
-                answer.await?
-            }
-        };
-        drop(writing);
-        let Some(change) = submitted? else { return Ok(()) };
-        let look = || async {
-            let reply = call!(api, api.route53.get_change().id(&change.id))?;
-            let done = reply.change_info().is_some_and(|info| *info.status() == ChangeStatus::Insync);
-            Ok(if done { Poll::Ready(()) } else { Poll::Pending("PENDING".into()) })
-        };
-        change.in_sync.get_or_try_init(|| api.ctx.wait_for("Route53 to be in sync", SETTLE, look)).await.copied()
-    }
+/// Returns once every Route53 server has the change.
+pub async fn write(api: Api<'_>, id: &str, key: SetKey, rewrite: Rewrite) -> Result<()> {
+    let (zone, (reply, mut answer)) = (api.aws.queues.of(id), oneshot::channel());
+    api.ctx.release_slots();
+    zone.edits.lock().expect("no holder panics").push(Edit { key, rewrite, reply });
+    let writing = zone.writing.lock().await;
+    let submitted = match answer.try_recv() {
+        Ok(submitted) => submitted,
+        Err(_) => {
+            tokio::time::sleep(GATHER).await;
+            let edits = std::mem::take(&mut *zone.edits.lock().expect("no holder panics"));
+            flush(api, id, edits).await;
+            answer.await?
+        }
+    };
+    drop(writing);
+    let Some(change) = submitted? else { return Ok(()) };
+    let look = || async {
+        let reply = call!(api, api.route53.get_change().id(&change.id))?;
+        let done = reply.change_info().is_some_and(|info| *info.status() == ChangeStatus::Insync);
+        Ok(if done { Poll::Ready(()) } else { Poll::Pending("PENDING".into()) })
+    };
+    change.in_sync.get_or_try_init(|| api.ctx.wait_for("Route53 to be in sync", SETTLE, look)).await.copied()
 }
 
 /// The edits of one set, and the change that they come to.
@@ -95,7 +53,7 @@ struct Group {
 async fn flush(api: Api<'_>, zone: &str, mut edits: Vec<Edit>) {
     let (mut in_doubt, mut alone) = (false, false);
     for attempt in 1..=ATTEMPTS {
-        let groups = match sets::list(api, zone).await {
+        let groups = match list(api, zone).await {
             Ok(listing) => group(edits, &listing, in_doubt, alone),
             Err(error) => return fail(edits, &error),
         };
@@ -132,7 +90,7 @@ fn fail(edits: impl IntoIterator<Item = Edit>, error: &anyhow::Error) {
 
 /// Creating fails if someone else got there first. `upsert` is for when the zone has just been
 /// listed again and shows that nobody did.
-fn group(edits: Vec<Edit>, listing: &sets::Listing, in_doubt: bool, upsert: bool) -> Vec<Group> {
+fn group(edits: Vec<Edit>, listing: &Listing, in_doubt: bool, upsert: bool) -> Vec<Group> {
     let mut by_set: BTreeMap<SetKey, Vec<Edit>> = BTreeMap::new();
     edits.into_iter().for_each(|edit| by_set.entry(edit.key.clone()).or_default().push(edit));
     let mut groups = Vec::new();

@@ -1,146 +1,161 @@
 //! `aws_route53_zone`, as a resource and as a data source.
 
-use anyhow::{Context as _, Result};
-use async_trait::async_trait;
-use aws_sdk_route53::types::{HostedZone, HostedZoneConfig, Tag, TagResourceType, Vpc};
+use aws_sdk_route53::types::{HostedZone, HostedZoneConfig, Tag, TagResourceType::Hostedzone, Vpc};
 use futures::future::try_join_all;
-use kprov_contract::dynamic::{DataSource, Draft};
-use kprov_contract::{Attr, Context, Schema};
-use kprov_kit::attrs::Attrs;
 use kprov_kit::dns::data::{self, SetKey};
-use kprov_lang::{Diagnostic, Type, Value};
 
-use super::sets::{self, whole, zone_id};
-use crate::api::{Api, Fault, Link, unless};
-use crate::managed::{Kind, differs, fixed, optional, output, switch, tagged, text};
-use crate::names;
-use crate::tags::{self, Tags};
+use super::listing::list;
+use super::sets::{whole, zone_id};
+use super::writer::write;
+use crate::prelude::*;
 
-pub struct Zone;
+/// A DNS zone.
+#[derive(Schema)]
+#[schema(resource = "aws_route53_zone")]
+pub struct Zone {
+    /// Its domain.
+    #[schema(force_new)]
+    pub name: String,
+    /// What it is for.
+    #[schema(default = "Managed by Terraform")]
+    pub comment: String,
+    /// Whether deleting it also deletes records that kprov doesn't own.
+    #[schema(default = false)]
+    pub force_destroy: bool,
+    /// Makes it private to these VPCs.
+    #[schema(block_set)]
+    pub vpc: Vec<ZoneVpc>,
+    /// The same as `id`.
+    pub zone_id: Computed<String>,
+    /// The servers to delegate a public zone to.
+    pub name_servers: Computed<Vec<String>>,
+    #[schema(flatten)]
+    pub tagged: Tagged,
+}
+
+#[derive(Schema, Clone)]
+pub struct ZoneVpc {
+    /// The VPC.
+    pub vpc_id: String,
+    /// Its region, if not the provider's.
+    pub vpc_region: Option<String>,
+}
+
+/// An existing DNS zone.
+#[derive(Schema)]
+#[schema(data = "aws_route53_zone")]
+pub struct ZoneLookup {
+    /// Its ID. Give this or `name`.
+    #[schema(optional)]
+    pub zone_id: Computed<String>,
+    /// Its domain.
+    #[schema(optional)]
+    pub name: Computed<String>,
+    /// With `name`, whether to look among private zones.
+    #[schema(optional)]
+    pub private_zone: Computed<bool>,
+    /// The same as `zone_id`.
+    pub id: Computed<String>,
+    /// What it is for.
+    pub comment: Computed<String>,
+    /// The servers of a public zone.
+    pub name_servers: Computed<Vec<String>>,
+}
 
 async fn all(api: Api<'_>) -> Result<Vec<HostedZone>> {
     Ok(pages!(api, api.route53.list_hosted_zones(), hosted_zones, next_marker, set_marker))
 }
 
-fn vpcs(api: Api<'_>, zone: &Value) -> Vec<Vpc> {
-    let vpc = |block: &Value| {
-        Vpc::builder()
-            .vpc_id(block.text("vpc_id"))
-            .vpc_region(optional(block, "vpc_region").as_deref().unwrap_or(&api.region).into())
-    };
-    zone.attr("vpc").items().iter().map(|block| vpc(block).build()).collect()
+fn is_private(zone: &HostedZone) -> bool {
+    zone.config().is_some_and(|config| config.private_zone)
 }
 
-async fn describe(api: Api<'_>, object: &Value, id: &str) -> Result<Option<Value>> {
-    let Some(reply) = unless(call!(api, api.route53.get_hosted_zone().id(id)), Fault::is_not_found)? else {
-        return Ok(None);
-    };
-    let zone = reply.hosted_zone().context("AWS's reply has no zone")?;
-    let mut servers: Vec<_> =
-        reply.delegation_set().iter().flat_map(|set| set.name_servers()).map(String::as_str).collect();
+fn vpcs(api: Api, zone: &Zone) -> Vec<Vpc> {
+    let region = |block: &ZoneVpc| block.vpc_region.chosen().unwrap_or(api.region.as_str().into());
+    zone.vpc.iter().map(|block| Vpc::builder().vpc_id(&block.vpc_id).vpc_region(region(block)).build()).collect()
+}
+
+/// A zone and its VPCs. Its name keeps the spelling that is known.
+async fn describe(api: Api<'_>, id: &str, known: Option<&str>) -> Result<Option<(ZoneLookup, Vec<Vpc>)>> {
+    let reply = unless(call!(api, api.route53.get_hosted_zone().id(id)), Fault::is_not_found)?;
+    let Some(reply) = reply else { return Ok(None) };
+    let zone = reply.hosted_zone.context("AWS's reply has no zone")?;
+    let mut servers: Vec<_> = reply.delegation_set.into_iter().flat_map(|set| set.name_servers).collect();
     servers.sort_unstable();
-    let block = |vpc: &Vpc| {
-        let known = object.attr("vpc").items().iter().find(|block| Some(block.text("vpc_id")) == vpc.vpc_id()).cloned();
-        let region = vpc.vpc_region().map(|region| region.as_str()).filter(|region| *region != api.region);
-        known.unwrap_or_else(|| Value::object([("vpc_id", vpc.vpc_id().into()), ("vpc_region", region.into())]))
+    let found = ZoneLookup {
+        zone_id: id.into(),
+        name: known.filter(|name| whole(name) == whole(&zone.name)).unwrap_or(zone.name.trim_end_matches('.')).into(),
+        private_zone: is_private(&zone).into(),
+        id: id.into(),
+        comment: zone.config().and_then(|config| config.comment()).unwrap_or_default().into(),
+        name_servers: servers.into(),
     };
-    let name = Some(object.text("name"))
-        .filter(|name| whole(name) == whole(zone.name()))
-        .unwrap_or(zone.name().trim_end_matches('.'));
-    Ok(Some(object.with_all([
-        ("id", id.into()),
-        ("zone_id", id.into()),
-        ("name", name.into()),
-        ("comment", zone.config().and_then(|config| config.comment()).unwrap_or_default().into()),
-        ("private_zone", zone.config().is_some_and(|config| config.private_zone()).into()),
-        ("name_servers", Value::strings(servers)),
-        ("vpc", Value::tuple(reply.vpcs().iter().map(block))),
-    ])))
+    Ok(Some((found, reply.vpcs.unwrap_or_default())))
 }
 
-/// The sets that a zone doesn't come with.
-async fn contents(api: Api<'_>, zone: &Value) -> Result<Vec<SetKey>> {
-    let built_in = |key: &SetKey| key.name == whole(zone.text("name")) && ["NS", "SOA"].contains(&&*key.kind);
-    Ok(sets::list(api, zone.text("id")).await?.into_keys().filter(|key| !built_in(key)).collect())
+async fn show(api: Api<'_>, known: Partial<'_, Zone>) -> Result<Option<Zone>> {
+    let Some(id) = known.text(Tagged::ID).map(zone_id) else { return Ok(None) };
+    let Some((found, vpcs)) = describe(api, id, known.text(Zone::NAME)).await? else { return Ok(None) };
+    let reply = call!(api, api.route53.list_tags_for_resource().resource_type(Hostedzone).resource_id(id))?;
+    let tags = reply.resource_tag_set().into_iter().flat_map(|set| set.tags()).map(|tag| (tag.key(), tag.value()));
+    let blocks: Vec<ZoneVpc> = Zone::VPC.read(known.whole())?;
+    let block = |vpc: Vpc| {
+        let (vpc_id, vpc_region) = (vpc.vpc_id?, vpc.vpc_region.given().filter(|region| *region != api.region));
+        blocks.iter().find(|block| block.vpc_id == vpc_id).cloned().or(Some(ZoneVpc { vpc_id, vpc_region }))
+    };
+    Ok(Some(Zone {
+        name: found.name.get()?.clone(),
+        comment: found.comment.get()?.clone(),
+        force_destroy: known.is(Zone::FORCE_DESTROY),
+        vpc: vpcs.into_iter().filter_map(block).collect(),
+        zone_id: found.zone_id,
+        name_servers: found.name_servers,
+        tagged: Tagged { id: found.id, ..Tagged::found(known, tags) },
+    }))
 }
 
 #[async_trait]
 impl Kind for Zone {
-    fn schema(&self) -> Schema {
-        let vpc = [
-            Attr::required("vpc_id", Type::String, "The VPC."),
-            text("vpc_region", "Its region, if not the provider's."),
-        ];
-        let attributes = [
-            fixed("name", "Its domain."),
-            text("comment", "What it is for.").default("Managed by Terraform"),
-            switch("force_destroy", false, "Whether deleting it also deletes records that kprov doesn't own."),
-            Attr::block_set("vpc", "Makes it private to these VPCs.", vpc),
-            output("zone_id", "The same as `id`."),
-            Attr::computed("name_servers", Type::list(Type::String), "The servers to delegate a public zone to."),
-        ];
-        tagged("aws_route53_zone", "A DNS zone.", attributes)
-    }
-
-    fn plan(&self, draft: &mut Draft) -> Result<(), Diagnostic> {
+    fn plan(draft: &mut Draft<Self>) -> Result<(), Diagnostic> {
         let is_domain = |name: &str| data::name(name).is_ok() && !name.starts_with('*');
         let rule = "a domain of up to 253 letters, digits, `-`, `_` and dots, with 1 to 63 between two dots";
-        names::require(draft, "name", is_domain, rule)?;
-        names::require(draft, "comment", |text| text.chars().count() <= 256, "up to 256 characters")?;
-        let Some(prior) = draft.prior else { return Ok(()) };
-        if draft.get("name").as_str().is_some_and(|name| whole(name) == whole(prior.text("name"))) {
-            draft.keep_prior("name");
+        names::require(draft, Self::NAME, is_domain, rule)?;
+        names::require(draft, Self::COMMENT, |text| text.chars().count() <= 256, "up to 256 characters")?;
+        let Some(prior) = draft.prior() else { return Ok(()) };
+        if draft.text(Self::NAME).zip(prior.text(Self::NAME)).is_some_and(|(new, old)| whole(new) == whole(old)) {
+            draft.keep_prior(Self::NAME);
         }
-        if prior.attr("vpc").items().is_empty() != draft.get("vpc").items().is_empty() {
-            draft.replace("vpc");
+        if prior.items(Self::VPC).is_empty() != draft.items(Self::VPC).is_empty() {
+            draft.replace(Self::VPC);
         }
         Ok(())
     }
 
-    async fn observe(&self, api: Api<'_>, objects: &[&Value]) -> Result<Vec<Option<Value>>> {
+    async fn observe(api: Api<'_>, objects: Objects<'_, Self>) -> Result<Vec<Option<Self>>> {
         let mut observed = Vec::new();
-        for object in objects {
-            let (id, mut zone) = (zone_id(object.text("id")), None);
-            if let Some(found) = describe(api, object, id).await? {
-                let reply = call!(
-                    api,
-                    api.route53.list_tags_for_resource().resource_type(TagResourceType::Hostedzone).resource_id(id)
-                )?;
-                let own =
-                    reply.resource_tag_set().into_iter().flat_map(|set| set.tags()).map(|tag| (tag.key(), tag.value()));
-                zone = Some(found.with("tags_all", tags::visible(own)));
-            }
-            observed.push(zone);
+        for known in objects {
+            observed.push(show(api, *known).await?);
         }
         Ok(observed)
     }
 
-    async fn created(&self, api: Api<'_>, _: &Value, key: &str) -> Result<Vec<String>> {
-        Ok(all(api)
-            .await?
-            .iter()
-            .filter(|zone| zone.caller_reference() == key)
-            .map(|zone| zone_id(zone.id()).into())
-            .collect())
+    async fn created(&self, api: Api<'_>) -> Result<Vec<String>> {
+        let ours = all(api).await?.into_iter().filter(|zone| zone.caller_reference == api.ctx.key());
+        Ok(ours.map(|zone| zone_id(&zone.id).into()).collect())
     }
 
-    async fn create(&self, api: Api<'_>, planned: &Value, key: &str) -> Result<String> {
-        let vpc = vpcs(api, planned).into_iter().next();
-        let config = HostedZoneConfig::builder().comment(planned.text("comment")).private_zone(vpc.is_some()).build();
-        let request = api
-            .route53
-            .create_hosted_zone()
-            .name(whole(planned.text("name")))
-            .caller_reference(key)
-            .hosted_zone_config(config);
-        let reply = call_once!(api, request.set_vpc(vpc))?;
-        Ok(zone_id(reply.hosted_zone().context("AWS's reply has no zone")?.id()).into())
+    async fn create(&self, api: Api<'_>) -> Result<String> {
+        let vpc = vpcs(api, self).into_iter().next();
+        let config = HostedZoneConfig::builder().comment(&self.comment).private_zone(vpc.is_some()).build();
+        let request = api.route53.create_hosted_zone().name(whole(&self.name)).caller_reference(api.ctx.key());
+        let reply = call_once!(api, request.hosted_zone_config(config).set_vpc(vpc))?;
+        reported(reply.hosted_zone().map(|zone| zone_id(&zone.id)), "zone")
     }
 
-    async fn converge(&self, api: Api<'_>, current: &Value, planned: &Value) -> Result<()> {
-        let (id, old, new) = (current.text("id"), vpcs(api, current), vpcs(api, planned));
-        if differs(current, planned, "comment") {
-            call!(api, api.route53.update_hosted_zone_comment().id(id).comment(planned.text("comment")))?;
+    async fn converge(&self, api: Api<'_>, id: &str, current: &Self) -> Result<()> {
+        let (old, new) = (vpcs(api, current), vpcs(api, self));
+        if current.comment != self.comment {
+            call!(api, api.route53.update_hosted_zone_comment().id(id).comment(&self.comment))?;
         }
         for vpc in new.iter().filter(|vpc| !old.contains(vpc)) {
             call!(api, api.route53.associate_vpc_with_hosted_zone().hosted_zone_id(id).vpc(vpc.clone()))?;
@@ -152,77 +167,50 @@ impl Kind for Zone {
     }
 
     /// One call takes ten tags.
-    async fn retag(&self, api: Api<'_>, object: &Value, set: Tags, unset: Vec<String>) -> Result<()> {
-        let request = || {
-            api.route53
-                .change_tags_for_resource()
-                .resource_type(TagResourceType::Hostedzone)
-                .resource_id(object.text("id"))
-        };
+    async fn retag(&self, api: Api<'_>, id: &str, set: Tags, unset: Vec<String>) -> Result<()> {
+        let request = || api.route53.change_tags_for_resource().resource_type(Hostedzone).resource_id(id);
         let set: Vec<_> = set.into_iter().map(|(key, value)| Tag::builder().key(key).value(value).build()).collect();
-        let additions = set.chunks(10).map(|some| request().set_add_tags(Some(some.to_vec())));
-        let requests: Vec<_> =
-            additions.chain(unset.chunks(10).map(|some| request().set_remove_tag_keys(Some(some.to_vec())))).collect();
-        for request in requests {
-            call!(api, request)?;
+        for some in set.chunks(10) {
+            call!(api, request().set_add_tags(Some(some.to_vec())))?;
+        }
+        for some in unset.chunks(10) {
+            call!(api, request().set_remove_tag_keys(strings(some)))?;
         }
         Ok(())
     }
 
-    async fn delete(&self, api: Api<'_>, prior: &Value) -> Result<()> {
-        let (id, left) = (prior.text("id"), contents(api, prior).await?);
-        if !left.is_empty() && !prior.flag("force_destroy") {
+    async fn delete(&self, api: Api<'_>, id: &str) -> Result<()> {
+        let comes_with_it = |key: &SetKey| key.name == whole(&self.name) && ["NS", "SOA"].contains(&&*key.kind);
+        let left: Vec<_> = list(api, id).await?.into_keys().filter(|key| !comes_with_it(key)).collect();
+        if !left.is_empty() && !self.force_destroy {
             let names: Vec<_> = left.iter().take(10).map(|key| format!("{} {}", key.name, key.kind)).collect();
-            let error = Diagnostic::error(format!(
-                "it still holds {} record(s) that kprov doesn't own: {}",
-                left.len(),
-                names.join(", ")
-            ));
-            return Err(error.help("delete them, or apply `force_destroy = true` first").into());
+            let held = format!("it still holds {} record(s) that kprov doesn't own: {}", left.len(), names.join(", "));
+            bail!(Diagnostic::error(held).help("delete them, or apply `force_destroy = true` first"));
         }
-        try_join_all(left.into_iter().map(|key| api.writers.write(api, id, key, Box::new(|_, _| Ok(None))))).await?;
+        try_join_all(left.into_iter().map(|key| write(api, id, key, Box::new(|_, _| Ok(None))))).await?;
         call!(api, api.route53.delete_hosted_zone().id(id)).map(drop)
     }
 }
 
-pub struct ZoneLookup(pub Link);
+async fn only_zone(api: Api<'_>, name: &str, private: bool) -> Result<String> {
+    let mut zones = all(api).await?;
+    zones.retain(|zone| whole(&zone.name) == whole(name) && is_private(zone) == private);
+    let [zone] = &zones[..] else {
+        let kind = if private { "private" } else { "public" };
+        let error = Diagnostic::error(format!("{} {kind} zones are named {name:?}", zones.len()));
+        bail!(error.help("check `name` and `private_zone`, or give `zone_id`"));
+    };
+    Ok(zone.id.clone())
+}
 
-#[async_trait]
-impl DataSource for ZoneLookup {
-    fn schema(&self) -> Schema {
-        let attributes = [
-            text("zone_id", "Its ID. Give this or `name`.").or_computed(),
-            text("name", "Its domain.").or_computed(),
-            Attr::optional("private_zone", Type::Bool, "With `name`, whether to look among private zones.")
-                .or_computed(),
-            output("id", "The same as `zone_id`."),
-            output("comment", "What it is for."),
-            Attr::computed("name_servers", Type::list(Type::String), "The servers of a public zone."),
-        ];
-        Schema::new("aws_route53_zone", "An existing DNS zone.", attributes)
-    }
-
-    async fn read(&self, ctx: &Context, config: &Value) -> Result<Value> {
-        let (api, name, private) = (self.0.api(ctx)?, config.text("name"), config.flag("private_zone"));
-        let id = match optional(config, "zone_id") {
+impl DataSource<ZoneLookup> for Aws {
+    async fn read(&self, ctx: &Context, config: ZoneLookup) -> Result<ZoneLookup> {
+        let (api, name) = (self.api(ctx)?, config.name.known().map(String::as_str));
+        let id = match config.zone_id.given() {
             Some(id) => id,
-            None => {
-                let mut zones = all(api).await?;
-                zones.retain(|zone| {
-                    whole(zone.name()) == whole(name)
-                        && zone.config().is_some_and(|config| config.private_zone()) == private
-                });
-                let [zone] = &zones[..] else {
-                    let error = Diagnostic::error(format!(
-                        "{} {} zones are named {name:?}",
-                        zones.len(),
-                        if private { "private" } else { "public" }
-                    ));
-                    return Err(error.help("check `name` and `private_zone`, or give `zone_id`").into());
-                };
-                zone.id().into()
-            }
+            // With no name either, the error says to give one of them.
+            None => only_zone(api, name.unwrap_or(""), config.private_zone == Computed::Known(true)).await?,
         };
-        describe(api, config, zone_id(&id)).await?.with_context(|| format!("there is no zone {id}"))
+        Ok(describe(api, zone_id(&id), name).await?.with_context(|| format!("there is no zone {id}"))?.0)
     }
 }

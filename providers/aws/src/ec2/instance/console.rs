@@ -2,13 +2,10 @@
 
 use std::sync::LazyLock;
 
-use anyhow::{Context as _, Result};
-use base64::Engine as _;
-use base64::engine::general_purpose::STANDARD;
-use kprov_contract::Poll;
+use base64::prelude::*;
 use regex::Regex;
 
-use crate::api::{Api, unless};
+use crate::prelude::*;
 
 /// What Flatcar and Fedora CoreOS show above the login prompt, and cloud-init's list. Other fingerprints may be users' keys.
 static ANNOUNCEMENT: LazyLock<Regex> = LazyLock::new(|| {
@@ -29,7 +26,7 @@ pub async fn host_keys(api: Api<'_>, id: &str) -> Result<Poll<String>> {
     let output = unless(output.await, |fault| fault.is_not_found());
     let output = output.context("cannot read the instance's console, which needs ec2:GetConsoleOutput")?;
     let encoded = output.and_then(|output| output.output).unwrap_or_default();
-    let bytes = STANDARD.decode(encoded.split_whitespace().collect::<String>()).context("EC2 sent no Base64")?;
+    let bytes = BASE64_STANDARD.decode(encoded.split_whitespace().collect::<String>()).context("EC2 sent no Base64")?;
     let keys = fingerprints(&String::from_utf8_lossy(&bytes));
     Ok(if keys.is_empty() { Poll::Pending(format!("the console of {id} shows none")) } else { Poll::Ready(keys) })
 }
