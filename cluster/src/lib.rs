@@ -10,7 +10,7 @@ use kprov_contract::Registry;
 /// Everything that this build of kprov offers.
 pub fn registry() -> Registry {
     let mut registry = kprov_providers::registry();
-    checks::register(&mut registry);
+    registry.checks.extend(checks::ALL);
     registry.codes.extend(codes::ALL);
     registry
 }

@@ -5,45 +5,69 @@
 
 use std::cell::Cell;
 use std::collections::{BTreeMap, HashMap};
+use std::marker::PhantomData;
 
 use kprov_lang::{Diagnostic, Kind, Span, Str, Value};
 
-use crate::{Change, Claim};
+use crate::{Change, Claim, Field, PartOf, Partial, Ref, Typed};
 
-/// A resource that the configuration has.
-#[derive(Clone, Copy)]
-pub struct Planned<'a> {
+/// A resource that the configuration has, of type `R` or of any.
+pub struct Planned<'a, R = ()> {
     at: usize,
     pub change: &'a Change,
-    pub object: &'a Value,
+    object: &'a Value,
+    kind: PhantomData<fn() -> R>,
 }
 
-impl<'a> Planned<'a> {
-    fn new(changes: &'a [Change], at: usize) -> Option<Planned<'a>> {
+impl<R> Copy for Planned<'_, R> {}
+
+impl<R> Clone for Planned<'_, R> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<'a, R> Planned<'a, R> {
+    fn new(changes: &'a [Change], at: usize) -> Option<Self> {
         let change = changes.get(at).filter(|change| !change.object.address.data)?;
-        Some(Planned { at, change, object: change.after.as_ref()? })
+        Some(Planned { at, change, object: change.after.as_ref()?, kind: PhantomData })
     }
 
-    pub fn kind(&self) -> &'a str {
-        &self.change.object.address.kind
+    /// It, if it is of type `T`.
+    pub fn of<T: Typed>(self) -> Option<Planned<'a, T>> {
+        self.change.of::<T>().map(|_| self.cast())
     }
 
-    /// The planned object that a reference attribute names, or else the null or unknown that it holds.
-    pub fn related(&self, attribute: &str) -> &'a Value {
-        self.change.related.named(attribute).unwrap_or(self.object.attr(attribute))
+    pub fn any(self) -> Planned<'a> {
+        self.cast()
+    }
+
+    fn cast<T>(self) -> Planned<'a, T> {
+        Planned { at: self.at, change: self.change, object: self.object, kind: PhantomData }
+    }
+
+    pub fn object(self) -> Partial<'a, R> {
+        Partial::of(self.object)
+    }
+
+    pub fn value<V>(self, field: Field<impl PartOf<R>, V>) -> &'a Value {
+        self.object().value(field)
+    }
+
+    /// The planned object that a reference names. If there is none, all its attributes are null.
+    pub fn related<T>(self, field: Field<impl PartOf<R>, Ref<T>>) -> Partial<'a, T> {
+        self.change.related.get(field).unwrap_or(Partial::of(self.value(field)))
     }
 }
 
-impl PartialEq for Planned<'_> {
-    fn eq(&self, other: &Self) -> bool {
+impl<R, T> PartialEq<Planned<'_, T>> for Planned<'_, R> {
+    fn eq(&self, other: &Planned<T>) -> bool {
         self.at == other.at
     }
 }
 
 /// How a rule reads values, so that the engine can tell when it has met an unknown one.
 pub struct Look<'a> {
-    /// The resource that the rule is about.
-    pub subject: Planned<'a>,
     changes: &'a [Change],
     applying: bool,
     met_unknown: Cell<bool>,
@@ -58,16 +82,17 @@ impl<'a> Look<'a> {
         value
     }
 
-    /// An argument of the subject.
-    pub fn get(&self, argument: &str) -> Value {
-        self.at(self.subject.object.attr(argument))
-    }
-
     pub fn text(&self, value: &Value) -> Option<Str> {
         match self.at(value).kind() {
             Kind::String(text) => Some(text.clone()),
             _ => None,
         }
+    }
+
+    /// Like [`Look::text`], if a message may quote it.
+    pub fn public(&self, value: &Value) -> Option<Str> {
+        let value = self.at(value);
+        self.text(&value).filter(|_| !value.marks().sensitive)
     }
 
     /// The resource that an unknown value is a computed attribute of.
@@ -77,7 +102,7 @@ impl<'a> Look<'a> {
     }
 }
 
-type Verdict = dyn Fn(&Look) -> Vec<Diagnostic> + Send + Sync;
+type Verdict = dyn for<'a> Fn(&Look<'a>, Planned<'a>) -> Vec<Diagnostic> + Send + Sync;
 
 pub struct Rule {
     span: Span,
@@ -88,8 +113,8 @@ impl Rule {
     /// The findings about change `at` that are not waived, and whether there may be more later.
     pub fn run(&self, changes: &[Change], at: usize, applying: bool) -> (Vec<Diagnostic>, bool) {
         let Some(subject) = Planned::new(changes, at) else { return (Vec::new(), false) };
-        let look = Look { subject, changes, applying, met_unknown: Cell::new(false) };
-        let findings = (self.verdict)(&look).into_iter();
+        let look = Look { changes, applying, met_unknown: Cell::new(false) };
+        let findings = (self.verdict)(&look, subject).into_iter();
         let findings = findings.filter_map(|finding| subject.change.standing.admit(finding.at(&self.span)));
         (findings.collect(), look.met_unknown.get())
     }
@@ -108,6 +133,8 @@ pub trait Blocks {
 pub struct Review<'a> {
     /// The time of the plan.
     pub now: jiff::Timestamp,
+    /// What the resources say of themselves, whichever platform they belong to.
+    pub claims: std::rc::Rc<[(Planned<'a>, Claim)]>,
     changes: &'a [Change],
     blocks: &'a dyn Blocks,
     by_kind: HashMap<&'a str, Vec<Planned<'a>>>,
@@ -122,35 +149,31 @@ impl<'a> Review<'a> {
         blocks: &'a dyn Blocks,
         now: jiff::Timestamp,
     ) -> (Vec<Diagnostic>, Rules) {
-        let mut by_kind: HashMap<_, Vec<_>> = HashMap::new();
-        for planned in (0..changes.len()).filter_map(|at| Planned::new(changes, at)) {
-            by_kind.entry(planned.kind()).or_default().push(planned);
+        let (mut by_kind, mut claims) = (HashMap::<_, Vec<_>>::new(), Vec::new());
+        for one in (0..changes.len()).filter_map(|at| Planned::new(changes, at)) {
+            by_kind.entry(&*one.change.object.address.kind).or_default().push(one);
+            claims.extend(blocks.claims(one.at, one.object).into_iter().map(|claim| (one, claim)));
         }
-        let mut review = Review { now, changes, blocks, by_kind, findings: Vec::new(), waiting: Rules::new() };
+        let (claims, findings, waiting) = (claims.into(), Vec::new(), Rules::new());
+        let mut review = Review { now, claims, changes, blocks, by_kind, findings, waiting };
         checks.iter().for_each(|check| check(&mut review));
         (review.findings, review.waiting)
     }
 
     /// The resources of one type.
-    pub fn planned(&self, kind: &str) -> Vec<Planned<'a>> {
-        self.by_kind.get(kind).cloned().unwrap_or_default()
-    }
-
-    /// What the resources say of themselves, whichever platform they belong to.
-    pub fn claims(&self) -> Vec<(Planned<'a>, Vec<Claim>)> {
-        let all = (0..self.changes.len()).filter_map(|at| Planned::new(self.changes, at));
-        all.map(|one| (one, self.blocks.claims(one.at, one.object))).filter(|(_, claims)| !claims.is_empty()).collect()
+    pub fn planned<R: Typed>(&self) -> Vec<Planned<'a, R>> {
+        self.by_kind.get(R::TYPE_NAME).into_iter().flatten().map(|one| one.cast()).collect()
     }
 
     /// States a rule. Its findings point at `argument`, or at the block's header if there is no such argument.
-    pub fn judge<F: IntoIterator<Item = Diagnostic>>(
+    pub fn judge<R, F: IntoIterator<Item = Diagnostic>>(
         &mut self,
-        subject: Planned,
+        subject: Planned<R>,
         argument: &str,
-        rule: impl Fn(&Look) -> F + Send + Sync + 'static,
+        rule: impl for<'b> Fn(&Look<'b>, Planned<'b, R>) -> F + Send + Sync + 'static,
     ) {
         let Some(span) = self.blocks.locate(subject.at, argument) else { return };
-        let verdict = Box::new(move |look: &Look| rule(look).into_iter().collect::<Vec<_>>());
+        let verdict: Box<Verdict> = Box::new(move |look, subject| rule(look, subject.cast()).into_iter().collect());
         let rule = Rule { span, verdict };
         let (findings, undecided) = rule.run(self.changes, subject.at, false);
         self.findings.extend(findings.into_iter().map(|finding| subject.change.blame(finding)));

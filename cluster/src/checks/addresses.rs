@@ -2,68 +2,66 @@
 
 use std::collections::HashMap;
 use std::net::IpAddr;
-use std::sync::{Arc, Mutex};
+use std::sync::Mutex;
 
-use kprov_contract::{Code, Look, Review};
-use kprov_kit::attrs::Attrs;
+use kprov_contract::prelude::*;
+use kprov_contract::{Argument, Code, Planned, Review};
+use kprov_host::host::{HostService, Inputs};
 use kprov_kit::mac::normalize_mac;
-use kprov_lang::{Diagnostic, Value};
+use kprov_kubernetes::etcd::{self, Join};
+use kprov_kubernetes::kubernetes::{Cluster, NodeGate};
 
-use super::{flags, host_of, public};
+use super::units::{flags, host_of};
 use crate::codes::{BARE_NAME, DUPLICATE_ADDRESS, DUPLICATE_MAC, DUPLICATE_NAME};
-
-/// The arguments that no two resources may share, within their `cluster` if they have one.
-const UNIQUE: [(&str, &str, Code, &str); 6] = [
-    ("metal_machine", "mac", DUPLICATE_MAC, "MAC address"),
-    ("vsphere_virtual_machine", "network_interface", DUPLICATE_MAC, "MAC address"),
-    ("metal_machine", "address", DUPLICATE_ADDRESS, "address"),
-    ("etcd_join", "peer_url", DUPLICATE_ADDRESS, "peer URL"),
-    ("etcd_join", "name", DUPLICATE_NAME, "member name"),
-    ("kubernetes_node", "name", DUPLICATE_NAME, "node name"),
-];
 
 /// The flags whose URLs are handed to other machines, or to pods.
 const PUBLISHED: [&str; 3] = ["advertise-client-urls", "initial-advertise-peer-urls", "oidc-issuer-url"];
 
+/// The arguments that no two resources may share, within their cluster if they have one.
 pub fn duplicates(review: &mut Review) {
-    let owners = Arc::new(Mutex::new(HashMap::new()));
-    for (kind, argument, code, noun) in UNIQUE {
-        for resource in review.planned(kind) {
-            let owners = owners.clone();
-            review.judge(resource, argument, move |look: &Look| {
-                let cluster = look.at(look.subject.related("cluster").attr("name"));
-                let (own, mut owners) = (&look.subject.change.object, owners.lock().expect("no holder panics"));
-                claims(look, argument).into_iter().filter(|_| !cluster.is_unknown()).find_map(|claim| {
-                    let text = claim.as_str()?;
-                    let text = normalize_mac(text).unwrap_or_else(|_| text.to_lowercase());
-                    let key = (noun, cluster.as_str().map(str::to_owned), text);
-                    let first = owners.entry(key).or_insert_with(|| own.clone());
-                    let finding = || code.finding(format!("its {noun}, {claim}, is also that of {first}"));
-                    (first != own).then(|| finding().help("give each its own"))
-                })
-            });
+    let (owners, claims) = (Arc::new(Mutex::new(HashMap::new())), review.claims.clone());
+    let (joins, nodes) = (review.planned::<Join>(), review.planned::<NodeGate>());
+    let mut unique = |resource: Planned, argument: Argument, cluster: &Value, code: Code, noun: &'static str| {
+        let (owners, cluster) = (owners.clone(), cluster.clone());
+        review.judge(resource, argument.name, move |look, resource| {
+            let (cluster, claim) = (look.at(&cluster), look.at(&argument.value));
+            let text = claim.as_str().filter(|_| !cluster.is_unknown())?;
+            let text = normalize_mac(text).unwrap_or_else(|_| text.to_lowercase());
+            let (own, mut owners) = (&resource.change.object, owners.lock().expect("no holder panics"));
+            let first = owners.entry((noun, cluster.as_str().map(str::to_owned), text)).or_insert_with(|| own.clone());
+            let finding = || code.finding(format!("its {noun}, {claim}, is also that of {first}"));
+            (first != own).then(|| finding().help("give each its own"))
+        });
+    };
+    for (machine, claim) in claims.iter().cloned() {
+        match claim {
+            Claim::Mac(mac) => unique(machine, mac, &Value::null(), DUPLICATE_MAC, "MAC address"),
+            Claim::Address(address) => unique(machine, address, &Value::null(), DUPLICATE_ADDRESS, "address"),
+            _ => {}
         }
     }
-}
-
-fn claims(look: &Look, argument: &str) -> Vec<Value> {
-    let written = look.subject.object.attr(argument);
-    if !written.has_items() {
-        return vec![look.at(written)];
+    for join in joins {
+        let cluster = join.related(Join::CLUSTER).value(etcd::Cluster::NAME);
+        unique(join.any(), join.object().argument(Join::PEER_URL), cluster, DUPLICATE_ADDRESS, "peer URL");
+        unique(join.any(), join.object().argument(Join::NAME), cluster, DUPLICATE_NAME, "member name");
     }
-    let fixed = written.items().iter().filter(|interface| interface.flag("use_static_mac"));
-    fixed.map(|interface| look.at(interface.attr("mac_address"))).collect()
+    for node in nodes {
+        let cluster = node.related(NodeGate::CLUSTER).value(Cluster::NAME);
+        unique(node.any(), node.object().argument(NodeGate::NAME), cluster, DUPLICATE_NAME, "node name");
+    }
 }
 
 pub fn bare_names(review: &mut Review) {
-    for (kind, argument) in [("kubernetes_cluster", "endpoint"), ("etcd_join", "peer_url")] {
-        for resource in review.planned(kind) {
-            review.judge(resource, argument, move |look| bare_name(public(&look.get(argument))?));
+    fn check<R: Typed>(review: &mut Review, url: Field<R, String>) {
+        for resource in review.planned::<R>() {
+            review.judge(resource, url.name, move |look, resource| bare_name(&look.public(resource.value(url))?));
         }
     }
-    for service in review.planned("host_service") {
-        review.judge(service, "unit", |look| {
-            let flags = flags(look);
+    check(review, Cluster::ENDPOINT);
+    check(review, Join::PEER_URL);
+    for service in review.planned::<HostService>() {
+        review.judge(service, Inputs::UNIT.name, |look, service| {
+            let flags = flags(look, service);
             PUBLISHED.iter().flat_map(|flag| flags.list(flag)).filter_map(bare_name).collect::<Vec<_>>()
         });
     }

@@ -5,14 +5,16 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 use kprov_contract::{Look, Review};
-use kprov_kit::attrs::Attrs;
+use kprov_host::host::{HostFile, HostService, Inputs, OnHost};
+use kprov_kubernetes::etcd::{self, Join};
+use kprov_kubernetes::kubernetes::{ApiGate, Cluster};
 use kprov_kit::unit_file::Flags;
 use kprov_lang::{Diagnostic, Value};
 use kprov_ssh::unit_name;
 
 use super::material::Usage::{Client, Server};
 use super::material::{Material, Usage};
-use super::{flags, host_of, public};
+use super::units::{flags, host_name, host_of};
 use crate::codes::{CERT_ISSUER, CERT_NAMES, CERT_USAGE, KEY_MISMATCH};
 
 /// One use of a certificate, by the flags of etcd and Kubernetes that describe it.
@@ -57,37 +59,37 @@ struct Caller {
 type Files = HashMap<String, Value>;
 
 pub fn check(review: &mut Review) {
-    let mut hosts: HashMap<&str, Files> = HashMap::new();
-    for file in review.planned("host_file") {
-        let files = hosts.entry(file.related("host").text("name")).or_default();
-        files.insert(file.object.text("path").to_owned(), file.object.attr("content").clone());
+    let mut hosts: HashMap<_, Files> = HashMap::new();
+    for file in review.planned::<HostFile>() {
+        let content = file.object().known(HostFile::PATH).map(|path| (path, file.value(HostFile::CONTENT).clone()));
+        hosts.entry(host_name(file, OnHost::HOST)).or_default().extend(content);
     }
     let hosts: HashMap<_, _> = hosts.into_iter().map(|(host, files)| (host, Arc::new(files))).collect();
 
     let mut callers: HashMap<_, Vec<_>> = HashMap::new();
-    for (kind, certificate, url) in [
-        ("etcd_join", "cert-file", Some("client_url")),
-        ("etcd_join", "peer-cert-file", Some("peer_url")),
-        ("kubernetes_api", "tls-cert-file", None),
-    ] {
-        for caller in review.planned(kind) {
-            let cluster = caller.related("cluster");
-            let url = url.map_or(cluster.attr("endpoint"), |url| caller.object.attr(url)).clone();
-            let unit = (caller.related("host").text("name"), unit_name(caller.object.text("service")));
-            callers.entry(unit).or_default().push(Caller {
-                certificate,
-                url,
-                authorities: cluster.attr("ca_cert_pem").clone(),
-            });
-        }
+    let mut call = |host, service: Option<&str>, certificate, url: &Value, authorities: &Value| {
+        let caller = Caller { certificate, url: url.clone(), authorities: authorities.clone() };
+        callers.entry((host, service.map(unit_name))).or_default().push(caller);
+    };
+    for join in review.planned::<Join>() {
+        let (host, service) = (host_name(join, Join::HOST), join.object().text(Join::SERVICE));
+        let authorities = join.related(Join::CLUSTER).value(etcd::Cluster::CA_CERT_PEM);
+        call(host, service, "cert-file", join.value(Join::CLIENT_URL), authorities);
+        call(host, service, "peer-cert-file", join.value(Join::PEER_URL), authorities);
+    }
+    for api in review.planned::<ApiGate>() {
+        let (host, service) = (host_name(api, ApiGate::HOST), api.object().text(ApiGate::SERVICE));
+        let cluster = api.related(ApiGate::CLUSTER);
+        call(host, service, "tls-cert-file", cluster.value(Cluster::ENDPOINT), cluster.value(Cluster::CA_CERT_PEM));
     }
 
-    for service in review.planned("host_service") {
-        let host = service.related("host").text("name");
-        let Some(files) = hosts.get(host).cloned() else { continue };
-        let callers = callers.remove(&(host, unit_name(service.object.text("name")))).unwrap_or_default();
-        review.judge(service, "unit", move |look| {
-            let unit = Unit { look, flags: flags(look), files: &files, callers: &callers };
+    for service in review.planned::<HostService>() {
+        let host = host_name(service, OnHost::HOST);
+        let Some(files) = hosts.get(&host).cloned() else { continue };
+        let unit = service.object().text(HostService::NAME).map(unit_name);
+        let callers = callers.remove(&(host, unit)).unwrap_or_default();
+        review.judge(service, Inputs::UNIT.name, move |look, service| {
+            let unit = Unit { look, flags: flags(look, service), files: &files, callers: &callers };
             JOBS.iter().filter_map(|job| unit.judge(job)).flatten().collect::<Vec<_>>()
         });
     }
@@ -138,8 +140,8 @@ impl<'a> Unit<'_, 'a> {
             findings.push(finding.help("sign it with that CA, or trust the one that signs it"));
         }
 
-        let called: Vec<_> = callers().map(|caller| look.at(&caller.url)).collect();
-        let urls = job.urls.into_iter().flat_map(|flag| self.flags.list(flag)).chain(called.iter().filter_map(public));
+        let called: Vec<_> = callers().filter_map(|caller| look.public(&caller.url)).collect();
+        let urls = job.urls.into_iter().flat_map(|flag| self.flags.list(flag)).chain(called.iter().map(|url| &**url));
         let names = certificate.names(look);
         let mut hosts = urls.filter(|url| url.starts_with("https:")).filter_map(host_of);
         if let Some(host) = names.and_then(|names| hosts.find(|host| !names.iter().any(|name| covers(name, host)))) {

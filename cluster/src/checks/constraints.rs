@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use anyhow::Result;
 use jiff::{SignedDuration, Timestamp};
 use kprov_contract::Review;
-use kprov_kit::tls::AltNames;
+use kprov_core::tls::{AltNames, LocallySignedCert as Signed};
 use kprov_kit::tls::x509::{self, Authority};
 use openssl::stack::Stack;
 use openssl::x509::store::X509StoreBuilder;
@@ -21,11 +21,11 @@ const VIOLATIONS: [i32; 2] = [47, 48];
 
 pub fn check(review: &mut Review) {
     let constrained = Arc::new(Mutex::new(HashMap::new()));
-    for leaf in review.planned("tls_locally_signed_cert").into_iter().filter(|leaf| leaf.change.puts()) {
+    for leaf in review.planned::<Signed>().into_iter().filter(|leaf| leaf.change.puts()) {
         let constrained = constrained.clone();
-        review.judge(leaf, "ca_cert_pem", move |look| {
+        review.judge(leaf, Signed::CA_CERT_PEM.name, move |look, leaf| {
             let [cert, key] =
-                ["ca_cert_pem", "ca_private_key_pem"].map(|name| look.text(look.subject.object.attr(name)));
+                [Signed::CA_CERT_PEM, Signed::CA_PRIVATE_KEY_PEM].map(|it| look.text(leaf.value(it)));
             let authority = constrained
                 .lock()
                 .expect("no holder panics")
@@ -35,7 +35,7 @@ pub fn check(review: &mut Review) {
                     x509::extension(&authority.cert, "Name Constraints").map(|_| Arc::new(authority))
                 })
                 .clone()?;
-            let names = Material::Pending(look.subject).names(look)?;
+            let names = Material::Pending(leaf.any()).names(look)?;
             let refused: Vec<_> = names.into_iter().filter(|name| forbids(&authority, name).unwrap_or(false)).collect();
             (!refused.is_empty()).then(|| {
                 let finding =

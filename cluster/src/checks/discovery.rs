@@ -1,14 +1,14 @@
 //! The SRV records that etcd's founders find one another by, where the configuration writes them.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
-use std::sync::Arc;
+use std::collections::{HashMap, HashSet};
 
-use kprov_contract::{Look, Review};
-use kprov_kit::attrs::Attrs;
+use kprov_contract::prelude::*;
+use kprov_contract::{Look, Planned, Review};
+use kprov_host::dns::Zone;
 use kprov_kit::dns::data::fold;
-use kprov_lang::{Diagnostic, Value};
+use kprov_kubernetes::etcd::Cluster;
 
-use super::{host_of, public};
+use super::units::host_of;
 use crate::codes::{SRV_MEMBERS, SRV_TARGET};
 
 /// The records that the configuration writes, by name.
@@ -24,18 +24,15 @@ struct Records {
 }
 
 pub fn check(review: &mut Review) {
-    let clusters: Vec<_> = review
-        .planned("etcd_cluster")
-        .into_iter()
-        .filter(|etcd| !etcd.object.attr("discovery_srv").is_null())
-        .collect();
+    let mut clusters = review.planned::<Cluster>();
+    clusters.retain(|etcd| !etcd.value(Cluster::DISCOVERY_SRV).is_null());
     if clusters.is_empty() {
         return;
     }
     let records = Arc::new(Records::planned(review));
     for cluster in clusters {
         let records = records.clone();
-        review.judge(cluster, "discovery_srv", move |look| records.judge(look).unwrap_or_default());
+        review.judge(cluster, Cluster::DISCOVERY_SRV.name, move |look, etcd| records.judge(look, etcd).unwrap_or_default());
     }
 }
 
@@ -46,33 +43,27 @@ fn parent(name: &str) -> &str {
 impl Records {
     fn planned(review: &Review) -> Records {
         let mut records = Records::default();
-        records.domains.extend(review.planned("dns_zone").iter().map(|zone| fold(zone.object.text("name"))));
-        for (kind, values) in
-            [("dns_record", "value"), ("aws_route53_value", "value"), ("aws_route53_record", "records")]
-        {
-            for record in review.planned(kind).iter().map(|record| record.object) {
-                let Some(name) = record.attr("fqdn").as_str().or(record.attr("name").as_str()).map(fold) else {
-                    records.incomplete = true;
-                    continue;
-                };
-                match record.text("type") {
-                    "SRV" => records.services.entry(name).or_default().push(record.attr(values).clone()),
-                    "A" | "AAAA" | "CNAME" => {
-                        records.domains.insert(parent(&name).to_owned());
-                        records.addresses.insert(name);
-                    }
-                    _ => {}
+        let zones = review.planned::<Zone>().into_iter();
+        records.domains.extend(zones.filter_map(|zone| zone.object().text(Zone::NAME).map(fold)));
+        for (_, claim) in review.claims.iter() {
+            let Claim::Records { name, kind, values } = claim else { continue };
+            match (name.as_deref().map(fold), kind.as_deref()) {
+                (None, _) => records.incomplete = true,
+                (Some(name), Some("SRV")) => records.services.entry(name).or_default().push(values.clone()),
+                (Some(name), Some("A" | "AAAA" | "CNAME")) => {
+                    records.domains.insert(parent(&name).to_owned());
+                    records.addresses.insert(name);
                 }
+                _ => {}
             }
         }
         records
     }
 
-    fn judge(&self, look: &Look) -> Option<Vec<Diagnostic>> {
-        let (domain, suffix, members) =
-            (look.get("discovery_srv"), look.get("discovery_srv_name"), look.get("members"));
-        let suffix = if suffix.is_null() { String::new() } else { format!("-{}", public(&suffix)?) };
-        let name = fold(&format!("_etcd-server-ssl{suffix}._tcp.{}", public(&domain)?));
+    fn judge(&self, look: &Look, etcd: Planned<Cluster>) -> Option<Vec<Diagnostic>> {
+        let (suffix, members) = (look.at(etcd.value(Cluster::DISCOVERY_SRV_NAME)), look.at(etcd.value(Cluster::MEMBERS)));
+        let suffix = if suffix.is_null() { String::new() } else { format!("-{}", look.public(&suffix)?) };
+        let name = fold(&format!("_etcd-server-ssl{suffix}._tcp.{}", look.public(etcd.value(Cluster::DISCOVERY_SRV))?));
         let values = look.at(&Value::tuple(self.services.get(&name)?.iter().cloned()));
         if self.incomplete || [&values, &members].iter().any(|all| !all.is_wholly_known() || all.deep_marks().sensitive)
         {

@@ -4,12 +4,12 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
 use jiff::{SignedDuration, Timestamp};
-use kprov_contract::{Look, Review};
-use kprov_kit::attrs::Attrs;
+use kprov_contract::{Look, Partial, Review};
+use kprov_core::tls::{Issuance, LocallySignedCert};
 use kprov_kit::tls::x509;
-use kprov_lang::Value;
 
-use super::material::Material;
+
+use super::material::{Material, issuance};
 use crate::codes::OUTLIVES_CA;
 
 /// A CA and a certificate with the same lifetime are issued moments apart.
@@ -18,17 +18,17 @@ const SLACK: SignedDuration = SignedDuration::from_hours(1);
 pub fn check(review: &mut Review) {
     // A few CAs sign everything, so each is read once.
     let (ends, now) = (Arc::new(Mutex::new(HashMap::new())), review.now);
-    for leaf in review.planned("tls_locally_signed_cert") {
+    for leaf in review.planned::<LocallySignedCert>() {
         let ends = ends.clone();
-        review.judge(leaf, "validity_period_hours", move |look| {
-            let authority = match Material::of(look, look.subject.object.attr("ca_cert_pem"))? {
-                Material::Pending(authority) => end(look, authority.object, now)?,
+        review.judge(leaf, Issuance::VALIDITY_PERIOD_HOURS.name, move |look, leaf| {
+            let authority = match Material::of(look, leaf.value(LocallySignedCert::CA_CERT_PEM))? {
+                Material::Pending(authority) => end(look, issuance(authority)?, now)?,
                 Material::Text(text) => {
                     let mut ends = ends.lock().expect("no holder panics");
                     (*ends.entry(text).or_insert_with_key(|text| x509::expiry(text)))?
                 }
             };
-            (end(look, look.subject.object, now)?.duration_since(authority) > SLACK).then(|| {
+            (end(look, leaf.object().part(), now)?.duration_since(authority) > SLACK).then(|| {
                 let message = format!("it outlives its CA, and stops working on {}", authority.strftime("%F"));
                 OUTLIVES_CA.finding(message).help("shorten its validity, or rotate the CA before then")
             })
@@ -37,9 +37,9 @@ pub fn check(review: &mut Review) {
 }
 
 /// When a planned certificate ends, if it is issued now or has been already.
-fn end(look: &Look, certificate: &Value, now: Timestamp) -> Option<Timestamp> {
-    certificate.text("validity_end_time").parse().ok().or_else(|| {
-        let hours = look.at(certificate.attr("validity_period_hours")).as_i64()?;
+fn end(look: &Look, certificate: Partial<Issuance>, now: Timestamp) -> Option<Timestamp> {
+    certificate.text(Issuance::VALIDITY_END_TIME).and_then(|end| end.parse().ok()).or_else(|| {
+        let hours = look.at(certificate.value(Issuance::VALIDITY_PERIOD_HOURS)).as_i64()?;
         now.checked_add(SignedDuration::try_from_hours(hours)?).ok()
     })
 }

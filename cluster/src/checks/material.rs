@@ -2,16 +2,11 @@
 //!
 //! Each question has the answer `None` while it cannot be told.
 
-use kprov_contract::{Look, Planned};
-use kprov_kit::attrs::Attrs;
-use kprov_kit::tls::{AltNames, x509};
+use kprov_contract::{Field, Look, Partial, Planned};
+use kprov_core::tls::{LocallySignedCert as Signed, *};
+use kprov_kit::tls::x509;
 use kprov_lang::{Str, Value};
 use openssl::x509::X509;
-
-const KEY: &str = "tls_private_key";
-const REQUEST: &str = "tls_cert_request";
-const SELF_SIGNED: &str = "tls_self_signed_cert";
-const SIGNED: &str = "tls_locally_signed_cert";
 
 #[derive(Clone, Copy)]
 pub enum Usage {
@@ -34,46 +29,48 @@ pub enum Material<'a> {
     Pending(Planned<'a>),
 }
 
+/// The terms of a pending certificate, whoever signs it.
+pub fn issuance(certificate: Planned<'_>) -> Option<Partial<'_, Issuance>> {
+    let signed = certificate.of::<Signed>().map(|it| it.object().part());
+    signed.or_else(|| Some(certificate.of::<SelfSignedCert>()?.object().part()))
+}
+
 impl<'a> Material<'a> {
     pub fn of(look: &Look<'a>, value: &Value) -> Option<Material<'a>> {
-        Material::read(look, value, "public_pem")
+        Material::read(look, value, Signer::PUBLIC_PEM)
     }
 
     /// Like [`Material::of`], where a private key is expected.
     pub fn key(look: &Look<'a>, value: &Value) -> Option<Material<'a>> {
-        Material::read(look, value, "private_key_pem")
+        Material::read(look, value, Signer::PRIVATE_KEY_PEM)
     }
 
     /// `half` is the argument that stands for a `tls_signer` whose values are unknown.
-    fn read(look: &Look<'a>, value: &Value, half: &str) -> Option<Material<'a>> {
+    fn read(look: &Look<'a>, value: &Value, half: Field<Signer, Str>) -> Option<Material<'a>> {
         if let Some(text) = look.text(value) {
             return Some(Material::Text(text));
         }
         let maker = look.maker(value)?;
-        match maker.kind() {
-            "tls_signer" => Material::read(look, maker.object.attr(half), half),
-            KEY | REQUEST | SELF_SIGNED | SIGNED => Some(Material::Pending(maker)),
-            _ => None,
+        if let Some(signer) = maker.of::<Signer>() {
+            return Material::read(look, signer.value(half), half);
         }
+        let is_tls = maker.of::<PrivateKey>().is_some() || maker.of::<CertRequest>().is_some();
+        (is_tls || issuance(maker).is_some()).then_some(Material::Pending(maker))
     }
 
-    /// The resource that says whom a pending certificate is for.
-    fn identity(look: &Look<'a>, certificate: Planned<'a>) -> Option<Planned<'a>> {
-        match certificate.kind() {
-            SELF_SIGNED => Some(certificate),
-            _ => look.maker(certificate.object.attr("cert_request_pem")).filter(|maker| maker.kind() == REQUEST),
-        }
+    /// Whom a pending certificate is for.
+    fn identity(look: &Look<'a>, certificate: Planned<'a>) -> Option<Partial<'a, Identity>> {
+        let Some(signed) = certificate.of::<Signed>() else {
+            return Some(certificate.of::<SelfSignedCert>()?.object().part());
+        };
+        Some(look.maker(signed.value(Signed::CERT_REQUEST_PEM))?.of::<CertRequest>()?.object().part())
     }
 
     /// A certificate's DNS names and addresses.
     pub fn names(&self, look: &Look<'a>) -> Option<Vec<String>> {
         let names = match self {
             Material::Text(text) => AltNames::in_certificate(&x509::certificate(text).ok()?),
-            Material::Pending(certificate) => {
-                let identity = Material::identity(look, *certificate)?.object;
-                let known = ["dns_names", "ip_addresses"].iter().all(|list| identity.attr(list).is_wholly_known());
-                known.then(|| AltNames::of(identity))?
-            }
+            Material::Pending(certificate) => Material::identity(look, *certificate)?.part().decode().ok()?,
         };
         Some([names.dns, names.ips].concat())
     }
@@ -90,12 +87,8 @@ impl<'a> Material<'a> {
                 Some(usages.is_none_or(|usages| usages.contains(wanted) || usages.contains("Any Extended")))
             }
             Material::Pending(certificate) => {
-                certificate.object.attr("allowed_uses").is_wholly_known().then_some(())?;
-                let extended: Vec<_> = certificate
-                    .object
-                    .texts("allowed_uses")
-                    .filter(|name| kprov_core::tls::is_extended_use(name))
-                    .collect();
+                let uses = issuance(*certificate)?.known(Issuance::ALLOWED_USES)?;
+                let extended: Vec<_> = uses.iter().map(|name| &**name).filter(|name| is_extended_use(name)).collect();
                 Some(extended.is_empty() || extended.contains(&usage.name()) || extended.contains(&"any_extended"))
             }
         }
@@ -105,13 +98,13 @@ impl<'a> Material<'a> {
     pub fn has_key(&self, look: &Look<'a>, key: &Material<'a>) -> Option<bool> {
         match (self, key) {
             (_, Material::Text(key)) if !key.contains("PRIVATE KEY") => Some(false),
-            (_, Material::Pending(key)) if key.kind() != KEY => Some(false),
+            (_, Material::Pending(key)) if key.of::<PrivateKey>().is_none() => Some(false),
             (Material::Text(text), Material::Text(key)) => {
                 let public = x509::certificate(text).ok()?.public_key().ok()?;
                 Some(public.public_eq(&*x509::private_key(key).ok()?))
             }
             (Material::Pending(certificate), Material::Pending(key)) => {
-                let own = Material::identity(look, *certificate)?.object.attr("private_key_pem");
+                let own = Material::identity(look, *certificate)?.value(Identity::PRIVATE_KEY_PEM);
                 Material::key(look, own)?.pending().map(|own| own == *key)
             }
             _ => None,
@@ -126,9 +119,8 @@ impl<'a> Material<'a> {
                 let vouches = |authority: &X509, link: &X509| authority == link || x509::has_signed(authority, link);
                 Some(chain.iter().any(|link| authorities.iter().any(|authority| vouches(authority, link))))
             }
-            (Material::Pending(certificate), Material::Pending(authority)) => match certificate.kind() {
-                SIGNED if certificate != authority => {
-                    Material::of(look, certificate.object.attr("ca_cert_pem"))?.pending().map(|own| own == *authority)
+            (Material::Pending(certificate), Material::Pending(authority)) => match certificate.of::<Signed>() { Some(signed) if certificate != authority => {
+                    Material::of(look, signed.value(Signed::CA_CERT_PEM))?.pending().map(|own| own == *authority)
                 }
                 _ => Some(certificate == authority),
             },

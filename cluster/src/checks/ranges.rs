@@ -4,30 +4,32 @@ use std::collections::HashMap;
 use std::net::IpAddr;
 
 use ipnet::IpNet;
-use kprov_contract::{Look, Review};
-use kprov_kit::attrs::Attrs;
+use kprov_contract::{Look, Planned, Review};
+use kprov_host::host::{HostService, Inputs, OnHost};
 use kprov_kit::unit_file::Flags;
+use kprov_kubernetes::kubernetes::{ApiGate, Cluster, NodeGate};
 use kprov_lang::Diagnostic;
+use kprov_ssh::SshHost;
 
-use super::{flags, public};
+use super::units::{flags, host_name};
 use crate::codes::{POD_RANGE_SIZE, RANGE_OVERLAP};
 
 const PODS: &str = "cluster-cidr";
 const SERVICES: &str = "service-cluster-ip-range";
 
 pub fn check(review: &mut Review) {
-    let mut sizes: HashMap<&str, usize> = HashMap::new();
-    for node in review.planned("kubernetes_node") {
-        *sizes.entry(node.related("cluster").text("name")).or_default() += 1;
+    let mut sizes: HashMap<_, usize> = HashMap::new();
+    for node in review.planned::<NodeGate>() {
+        *sizes.entry(node.related(NodeGate::CLUSTER).text(Cluster::NAME)).or_default() += 1;
     }
-    let controllers: HashMap<_, _> = (review.planned("kubernetes_api").iter())
-        .filter_map(|api| Some((api.related("host").text("name"), *sizes.get(api.related("cluster").text("name"))?)))
-        .collect();
-    for service in review.planned("host_service") {
-        let nodes = controllers.get(service.related("host").text("name")).copied().unwrap_or_default();
-        review.judge(service, "unit", move |look| {
-            let flags = flags(look);
-            overlap(look, &flags).into_iter().chain(shortage(&flags, nodes))
+    let size = |api: Planned<ApiGate>| sizes.get(&api.related(ApiGate::CLUSTER).text(Cluster::NAME)).copied();
+    let controllers = review.planned().into_iter().filter_map(|api| Some((host_name(api, ApiGate::HOST), size(api)?)));
+    let controllers: HashMap<_, _> = controllers.collect();
+    for service in review.planned::<HostService>() {
+        let nodes = controllers.get(&host_name(service, OnHost::HOST)).copied().unwrap_or(0);
+        review.judge(service, Inputs::UNIT.name, move |look, service| {
+            let flags = flags(look, service);
+            overlap(look, service, &flags).into_iter().chain(shortage(&flags, nodes))
         });
     }
 }
@@ -36,7 +38,7 @@ fn ranges(flags: &Flags, flag: &str) -> Vec<IpNet> {
     flags.list(flag).filter_map(|range| range.parse().ok()).collect()
 }
 
-fn overlap(look: &Look, flags: &Flags) -> Option<Diagnostic> {
+fn overlap(look: &Look, service: Planned<HostService>, flags: &Flags) -> Option<Diagnostic> {
     let (pods, services) = (ranges(flags, PODS), ranges(flags, SERVICES));
     let found = |message| RANGE_OVERLAP.finding(message).help("give pods, Services and nodes ranges that are apart");
     for pods in &pods {
@@ -46,8 +48,8 @@ fn overlap(look: &Look, flags: &Flags) -> Option<Diagnostic> {
     }
     let mut all = pods.iter().map(|range| ("pod", range)).chain(services.iter().map(|range| ("Service", range)));
     all.find_map(|(what, range)| {
-        let host = look.at(look.subject.related("host").attr("address"));
-        let addresses = flags.list("node-ip").chain(flags.list("advertise-address")).chain(public(&host));
+        let host = look.public(service.related(OnHost::HOST).value(SshHost::ADDRESS));
+        let addresses = flags.list("node-ip").chain(flags.list("advertise-address")).chain(host.as_deref());
         let inside =
             addresses.filter_map(|text| text.parse::<IpAddr>().ok()).find(|address| range.contains(address))?;
         Some(found(format!("the {what} range {range} holds the node's own address, {inside}")))

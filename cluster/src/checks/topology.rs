@@ -1,10 +1,13 @@
 //! How many members a cluster has, and which versions run together.
 
-use std::collections::{BTreeSet, HashMap};
-use std::sync::{Arc, Mutex};
+use std::collections::HashMap;
+use std::sync::Mutex;
 
-use kprov_contract::{Look, Review};
-use kprov_kit::version::Version;
+use kprov_contract::Review;
+use kprov_contract::prelude::*;
+use kprov_kubernetes::etcd;
+use kprov_kubernetes::kubernetes::{ApiGate, Cluster, NodeGate};
+use kprov_kubernetes::version::{Pinned, Version};
 
 use crate::codes::{EVEN_MEMBERS, VERSION_SKEW};
 
@@ -12,9 +15,9 @@ use crate::codes::{EVEN_MEMBERS, VERSION_SKEW};
 const KUBELET_LAG: u32 = 3;
 
 pub fn member_counts(review: &mut Review) {
-    for cluster in review.planned("etcd_cluster") {
-        review.judge(cluster, "members", |look| {
-            let count = look.get("members").entries().len();
+    for cluster in review.planned::<etcd::Cluster>() {
+        review.judge(cluster, etcd::Cluster::MEMBERS.name, |look, cluster| {
+            let count = look.at(cluster.value(etcd::Cluster::MEMBERS)).entries().len();
             (count > 0 && count.is_multiple_of(2)).then(|| {
                 let message =
                     format!("etcd has {count} members, and survives no more failures than with {}", count - 1);
@@ -27,33 +30,36 @@ pub fn member_counts(review: &mut Review) {
 }
 
 pub fn version_skew(review: &mut Review) {
-    let servers = Arc::new(Mutex::new(HashMap::<_, BTreeSet<u32>>::new()));
-    for kind in ["kubernetes_api", "kubernetes_node"] {
-        for gate in review.planned(kind) {
-            let servers = servers.clone();
-            review.judge(gate, "version", move |look: &Look| {
-                let own = Version::parse(&look.text(look.subject.object.attr("version"))?)?.minor();
-                let cluster = look.text(look.subject.related("cluster").attr("name"))?;
-                let mut servers = servers.lock().expect("no holder panics");
-                let minors = servers.entry(cluster).or_default();
-                let (what, other, help) = if kind == "kubernetes_api" {
-                    minors.insert(own);
-                    let other = minors.iter().find(|other| other.abs_diff(own) > 1)?;
-                    ("an API server", other, "keep API servers within one minor version of one another")
-                } else {
-                    let other = minors.iter().find(|other| **other < own || **other - own > KUBELET_LAG)?;
-                    (
-                        "a kubelet",
-                        other,
-                        "keep kubelets no newer than API servers, and at most three minor versions older",
-                    )
-                };
-                Some(
-                    VERSION_SKEW
-                        .finding(format!("{what} of 1.{own} cannot run with an API server of 1.{other}"))
-                        .help(help),
-                )
-            });
-        }
+    let servers = Arc::default();
+    skew(review, &servers, ApiGate::CLUSTER, "an API server", |minors, own| {
+        minors.insert(own);
+        let other = minors.iter().find(|other| other.abs_diff(own) > 1)?;
+        Some((*other, "keep API servers within one minor version of one another"))
+    });
+    skew(review, &servers, NodeGate::CLUSTER, "a kubelet", |minors, own| {
+        let other = minors.iter().find(|other| **other < own || **other - own > KUBELET_LAG)?;
+        Some((*other, "keep kubelets no newer than API servers, and at most three minor versions older"))
+    });
+}
+
+/// Given the minor versions of its cluster's API servers and its own, one that it cannot run with, and the remedy.
+type Rival = fn(&mut BTreeSet<u32>, u32) -> Option<(u32, &'static str)>;
+
+fn skew<R: Typed + Includes<Pinned>>(
+    review: &mut Review,
+    servers: &Arc<Mutex<HashMap<Str, BTreeSet<u32>>>>,
+    cluster: Field<R, Ref<Cluster>>,
+    what: &'static str,
+    rival: Rival,
+) {
+    for gate in review.planned::<R>() {
+        let servers = servers.clone();
+        review.judge(gate, Pinned::VERSION.name, move |look, gate| {
+            let own = Version::parse(&look.text(gate.value(Pinned::VERSION))?)?.minor();
+            let cluster = look.text(gate.related(cluster).value(Cluster::NAME))?;
+            let (other, help) = rival(servers.lock().expect("no holder panics").entry(cluster).or_default(), own)?;
+            let message = format!("{what} of 1.{own} cannot run with an API server of 1.{other}");
+            Some(VERSION_SKEW.finding(message).help(help))
+        });
     }
 }
