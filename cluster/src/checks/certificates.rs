@@ -6,9 +6,9 @@ use std::sync::Arc;
 
 use kprov_contract::{Look, Review};
 use kprov_host::host::{HostFile, HostService, Inputs, OnHost};
+use kprov_kit::unit_file::Flags;
 use kprov_kubernetes::etcd::{self, Join};
 use kprov_kubernetes::kubernetes::{ApiGate, Cluster};
-use kprov_kit::unit_file::Flags;
 use kprov_lang::{Diagnostic, Value};
 use kprov_ssh::unit_name;
 

@@ -24,8 +24,7 @@ pub fn check(review: &mut Review) {
     for leaf in review.planned::<Signed>().into_iter().filter(|leaf| leaf.change.puts()) {
         let constrained = constrained.clone();
         review.judge(leaf, Signed::CA_CERT_PEM.name, move |look, leaf| {
-            let [cert, key] =
-                [Signed::CA_CERT_PEM, Signed::CA_PRIVATE_KEY_PEM].map(|it| look.text(leaf.value(it)));
+            let [cert, key] = [Signed::CA_CERT_PEM, Signed::CA_PRIVATE_KEY_PEM].map(|it| look.text(leaf.value(it)));
             let authority = constrained
                 .lock()
                 .expect("no holder panics")

@@ -32,7 +32,9 @@ pub fn check(review: &mut Review) {
     let records = Arc::new(Records::planned(review));
     for cluster in clusters {
         let records = records.clone();
-        review.judge(cluster, Cluster::DISCOVERY_SRV.name, move |look, etcd| records.judge(look, etcd).unwrap_or_default());
+        review.judge(cluster, Cluster::DISCOVERY_SRV.name, move |look, etcd| {
+            records.judge(look, etcd).unwrap_or_default()
+        });
     }
 }
 
@@ -61,7 +63,8 @@ impl Records {
     }
 
     fn judge(&self, look: &Look, etcd: Planned<Cluster>) -> Option<Vec<Diagnostic>> {
-        let (suffix, members) = (look.at(etcd.value(Cluster::DISCOVERY_SRV_NAME)), look.at(etcd.value(Cluster::MEMBERS)));
+        let (suffix, members) =
+            (look.at(etcd.value(Cluster::DISCOVERY_SRV_NAME)), look.at(etcd.value(Cluster::MEMBERS)));
         let suffix = if suffix.is_null() { String::new() } else { format!("-{}", look.public(&suffix)?) };
         let name = fold(&format!("_etcd-server-ssl{suffix}._tcp.{}", look.public(etcd.value(Cluster::DISCOVERY_SRV))?));
         let values = look.at(&Value::tuple(self.services.get(&name)?.iter().cloned()));

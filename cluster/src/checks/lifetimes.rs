@@ -8,7 +8,6 @@ use kprov_contract::{Look, Partial, Review};
 use kprov_core::tls::{Issuance, LocallySignedCert};
 use kprov_kit::tls::x509;
 
-
 use super::material::{Material, issuance};
 use crate::codes::OUTLIVES_CA;
 

@@ -119,7 +119,8 @@ impl<'a> Material<'a> {
                 let vouches = |authority: &X509, link: &X509| authority == link || x509::has_signed(authority, link);
                 Some(chain.iter().any(|link| authorities.iter().any(|authority| vouches(authority, link))))
             }
-            (Material::Pending(certificate), Material::Pending(authority)) => match certificate.of::<Signed>() { Some(signed) if certificate != authority => {
+            (Material::Pending(certificate), Material::Pending(authority)) => match certificate.of::<Signed>() {
+                Some(signed) if certificate != authority => {
                     Material::of(look, signed.value(Signed::CA_CERT_PEM))?.pending().map(|own| own == *authority)
                 }
                 _ => Some(certificate == authority),

@@ -42,18 +42,18 @@ async fn explain(subject: &Subject, hosts: &Hosts<'_>, gate: &Item<ApiGate>, why
     let is_pod = unit.kind == "oneshot";
     if is_pod {
         let node = subject.all::<NodeGate>().iter().find(|node| node.host == gate.host);
-        if let Some(finding) = hosts.stopped_beneath(&gate.entry, node.map_or("kubelet", |node| &node.service)).await {
+        if let Some(finding) = hosts.stopped_beneath(&gate.host, node.map_or("kubelet", |node| &node.service)).await {
             return finding.seen("the API server there is a static pod, which needs it");
         }
     }
     if unit.has_crashed() || unit.frozen || unit.active == "inactive" {
-        return unit_finding(subject, &gate.entry, service).await;
+        return unit_finding(subject, gate, &gate.host, service).await;
     }
     let pod_log =
         if is_pod { promptly(async { subject.host(&gate.host)?.check(POD_LOG).await }).await.ok() } else { None };
     let log = match pod_log {
         Some(log) => log,
-        None => log(subject, &gate.entry, service).await,
+        None => log(subject, &gate.host, service).await,
     };
     let fix = if why.contains("etcd") {
         format!("etcd is healthy, so check that {host} can reach its client port, and the server's --etcd-* flags")

@@ -5,12 +5,13 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 use flate2::Compression;
 use flate2::write::GzEncoder;
-use kprov_kit::attrs::Attrs;
+use kprov_host::host::HostService;
+use kprov_kubernetes::etcd::Join;
 use kprov_kubernetes::kubernetes::replies::{Event, Pod};
-use kprov_kubernetes::kubernetes::{Cluster, workloads};
-use kprov_ssh::{quote, unit_name};
+use kprov_kubernetes::kubernetes::{ApiGate, Cluster, NodeGate, workloads};
+use kprov_ssh::{SshHost, quote, unit_name};
 
-use super::subject::{Entry, Subject};
+use super::subject::Subject;
 use super::{Diagnosis, api, promptly, status, together};
 
 const LOG_LINES: usize = 1000;
@@ -29,7 +30,7 @@ done"#;
 pub async fn bundle(subject: &Subject, diagnosis: &Diagnosis) -> Result<Vec<u8>> {
     let (status, hosts, clusters) = tokio::join!(
         status(subject),
-        together(subject.all_untyped("ssh_host").iter().map(|host| host_files(subject, host))),
+        together(subject.all::<SshHost>().iter().map(|host| host_files(subject, host))),
         together(api::clusters(subject).map(|cluster| cluster_files(subject, cluster))),
     );
     // These two are clean already, and hiding more could break their syntax.
@@ -57,11 +58,11 @@ fn segment(name: &str) -> String {
     if safe.trim_matches('.').is_empty() { format!("_{safe}") } else { safe }
 }
 
-async fn host_files(subject: &Subject, host: &Entry) -> Vec<(String, String)> {
-    let path = |file: &str| format!("hosts/{}/{}", segment(host.text("name")), segment(file));
+async fn host_files(subject: &Subject, host: &SshHost) -> Vec<(String, String)> {
+    let path = |file: &str| format!("hosts/{}/{}", segment(&host.name), segment(file));
     let run = |script: String| {
         promptly(async move {
-            let output = subject.pool.host_of_untyped(host)?.run(&script).await?;
+            let output = subject.pool.host_of(host)?.run(&script).await?;
             Ok(output.stdout + &output.stderr)
         })
     };
@@ -69,11 +70,11 @@ async fn host_files(subject: &Subject, host: &Entry) -> Vec<(String, String)> {
         Ok(text) => vec![(path("system.txt"), text)],
         Err(why) => return vec![(path("unreachable.txt"), why)],
     };
-    let own = subject.within_untyped("host_service", "host", host).into_iter().map(|service| service.text("name"));
-    let watched =
-        ["etcd_join", "kubernetes_api", "kubernetes_node"].map(|kind| subject.within_untyped(kind, "host", host));
-    let units: BTreeSet<_> =
-        own.chain(watched.iter().flatten().map(|gate| gate.text("service"))).map(unit_name).collect();
+    let mut units = BTreeSet::new();
+    units.extend(subject.within(&host.id, |it: &HostService| &it.on.host).iter().map(|it| unit_name(&it.name)));
+    units.extend(subject.within(&host.id, |it: &Join| &it.host).iter().map(|it| unit_name(&it.service)));
+    units.extend(subject.within(&host.id, |it: &ApiGate| &it.host).iter().map(|it| unit_name(&it.service)));
+    units.extend(subject.within(&host.id, |it: &NodeGate| &it.host).iter().map(|it| unit_name(&it.service)));
     let journal = format!("journalctl --no-pager --quiet --utc --output short-iso --lines {LOG_LINES}");
     let scripts = units.iter().map(|unit| (format!("{unit}.log"), format!("{journal} --unit={}", quote(unit))));
     for (file, script) in scripts.chain([("kube-system-pods.log".to_owned(), SYSTEM_PODS.to_owned())]) {

@@ -3,26 +3,21 @@
 use std::collections::{BTreeMap, HashSet};
 
 use jiff::{SignedDuration, Timestamp};
-use kprov_core::tls::NOTICE;
-use kprov_kit::attrs::Attrs;
+use kprov_contract::{Field, Includes, Typed};
+use kprov_core::tls::{Issuance, LocallySignedCert, NOTICE, SelfSignedCert, Signer};
+use kprov_host::host::HostFile;
 use kprov_kit::tls::x509;
+use kprov_lang::Str;
 use kprov_ssh::quote;
 use openssl::nid::Nid;
 use openssl::x509::X509;
 use serde::Serialize;
 
 use super::finding::{Checked, Finding};
-use super::hosts::Hosts;
-use super::subject::{Entry, Subject};
+
+use super::subject::{Entry, Item, Subject};
 use super::{promptly, together};
 
-/// Where state holds certificates. One that is in several places is listed under the first.
-const HOLDERS: [(&str, &str); 4] = [
-    ("tls_signer", "signing_public_pem"),
-    ("tls_self_signed_cert", "cert_pem"),
-    ("tls_locally_signed_cert", "cert_pem"),
-    ("host_file", "content"),
-];
 /// A clock that is further off than this upsets tokens and fresh certificates.
 const CLOCK_TOLERANCE: SignedDuration = SignedDuration::from_mins(5);
 const NEXT_FILE: &str = "--next--";
@@ -56,7 +51,7 @@ impl Certificate {
         Some(Certificate {
             name: name.map(|name| String::from_utf8_lossy(name.data().as_slice()).into_owned()).unwrap_or_default(),
             resource: item.address.to_string(),
-            authority: authority || &*item.address.kind == "tls_signer",
+            authority: authority || *item.address.kind == *Signer::TYPE_NAME,
             expires,
             expired: !left.is_positive(),
             expires_soon: left.is_positive() && left <= NOTICE.min(expires.duration_since(starts) / 4),
@@ -74,52 +69,57 @@ impl Certificate {
     }
 }
 
-/// Each certificate in state once, the first to expire first.
+fn texts<R: Typed + Includes<S>, S>(subject: &Subject, field: Field<S, Str>) -> impl Iterator<Item = (&Entry, &str)> {
+    subject.all::<R>().iter().filter_map(move |item| Some((&item.entry, item.view().text(field)?)))
+}
+
+/// Each certificate in state once, the first to expire first. One that is in several places is listed under the first.
 pub fn inventory(subject: &Subject) -> Vec<(&Entry, Certificate)> {
-    let (mut all, mut texts, mut signatures) = (Vec::new(), HashSet::new(), HashSet::new());
-    for (kind, attribute) in HOLDERS {
-        for item in subject.all_untyped(kind) {
-            let pem = item.text(attribute);
-            if pem.contains("BEGIN CERTIFICATE") && texts.insert(pem.trim()) {
-                let new = Certificate::of(item, pem).filter(|cert| signatures.insert(cert.signature.clone()));
-                all.extend(new.map(|cert| (item, cert)));
-            }
-        }
-    }
+    let held = texts::<Signer, _>(subject, Signer::SIGNING_PUBLIC_PEM)
+        .chain(texts::<SelfSignedCert, _>(subject, Issuance::CERT_PEM))
+        .chain(texts::<LocallySignedCert, _>(subject, Issuance::CERT_PEM))
+        .chain(texts::<HostFile, _>(subject, HostFile::CONTENT));
+    let (mut seen, mut signatures) = (HashSet::new(), HashSet::new());
+    let mut all: Vec<_> = (held.filter(|(_, pem)| pem.contains("BEGIN CERTIFICATE") && seen.insert(pem.trim())))
+        .filter_map(|(entry, pem)| Some((entry, Certificate::of(entry, pem)?)))
+        .filter(|(_, cert)| signatures.insert(cert.signature.clone()))
+        .collect();
     all.sort_by_key(|(_, cert)| cert.expires);
     all
 }
 
 /// The certificates that hosts have where kprov put one, and the time on those hosts.
 pub struct Delivered<'a> {
-    files: Vec<(&'a Entry, Certificate, Timestamp)>,
+    files: Vec<(&'a Item<HostFile>, Certificate, Timestamp)>,
     unread: Vec<Finding>,
 }
 
 impl<'a> Delivered<'a> {
     pub async fn read(subject: &'a Subject) -> Delivered<'a> {
         let mut by_host: BTreeMap<_, Vec<_>> = BTreeMap::new();
-        for file in subject.all_untyped("host_file") {
-            let named = [".crt", ".pem", ".cer"].iter().any(|end| file.text("path").ends_with(end));
-            if named || file.text("content").starts_with("-----BEGIN CERTIFICATE") {
-                by_host.entry(file.text("host")).or_default().push(file);
+        for file in subject.all::<HostFile>() {
+            let named = [".crt", ".pem", ".cer"].iter().any(|end| file.path.ends_with(end));
+            if named || file.content.as_ref().is_some_and(|text| text.starts_with("-----BEGIN CERTIFICATE")) {
+                by_host.entry(&*file.on.host).or_default().push(file);
             }
         }
-        let read = |files: Vec<&'a Entry>| async move {
+        let read = |files: Vec<&'a Item<HostFile>>| async move {
             // Only certificates leave the host, though the file may hold a key too.
             let print = "sed -n '/^-----BEGIN CERTIFICATE-----/,/^-----END CERTIFICATE-----/p'";
-            let prints = files.iter().map(|file| format!("echo {NEXT_FILE}; {print} {}\n", quote(file.text("path"))));
+            let prints = files.iter().map(|file| format!("echo {NEXT_FILE}; {print} {}\n", quote(&file.path)));
             let script = format!("date +%s\n{}:", prints.collect::<String>());
             let ask = async {
-                let printed = subject.host_untyped(files[0])?.check(&script).await?;
+                let printed = subject.host(&files[0].on.host)?.check(&script).await?;
                 let mut parts = printed.split(NEXT_FILE);
                 let clock = Timestamp::from_second(parts.next().unwrap_or_default().trim().parse()?)?;
-                let found =
-                    files.iter().zip(parts).filter_map(|(file, pem)| Some((*file, Certificate::of(file, pem)?, clock)));
+                let found = files
+                    .iter()
+                    .zip(parts)
+                    .filter_map(|(file, pem)| Some((*file, Certificate::of(&file.entry, pem)?, clock)));
                 Ok(found.collect::<Vec<_>>())
             };
             promptly(ask).await.map_err(|why| {
-                let cause = format!("the certificates on {} cannot be read", subject.host_name_untyped(files[0]));
+                let cause = format!("the certificates on {} cannot be read", subject.host_name(&files[0].on.host));
                 Finding::new(files[0], cause, "check that `date` and `sed` work there").seen(why)
             })
         };
@@ -134,27 +134,27 @@ impl<'a> Delivered<'a> {
     }
 
     pub fn is_invalid(&self, file: &Entry) -> bool {
-        self.files.iter().any(|(item, cert, clock)| item.address == file.address && !cert.is_valid_at(*clock))
+        self.files.iter().any(|(item, cert, clock)| item.entry.address == file.address && !cert.is_valid_at(*clock))
     }
 }
 
 fn renewal(item: &Entry, cert: &Certificate) -> &'static str {
     match &*item.address.kind {
-        "tls_signer" => "run `kprov rotate ca`",
-        "host_file" => "kprov did not issue it, so put a new one in the configuration and run `kprov apply`",
+        Signer::TYPE_NAME => "run `kprov rotate ca`",
+        HostFile::TYPE_NAME => "kprov did not issue it, so put a new one in the configuration and run `kprov apply`",
         _ if cert.authority => "run `kprov apply` to make it again, with all that it signed",
         _ => "run `kprov apply`, which renews it and needs only SSH",
     }
 }
 
-pub async fn check(subject: &Subject, hosts: &Hosts<'_>) -> Checked {
-    let (stored, delivered, now) = (inventory(subject), hosts.certificates().await, Timestamp::now());
+pub async fn check(subject: &Subject, delivered: &Delivered<'_>) -> Checked {
+    let (stored, now) = (inventory(subject), Timestamp::now());
     let mut checked = Checked { warnings: delivered.unread.clone(), ..Checked::of(stored.len(), []) };
     // A CA that has expired takes all that it signed with it.
     let (mut authorities, mut leaves, mut named, mut skewed) = (Vec::new(), Vec::new(), HashSet::new(), HashSet::new());
 
     for (file, cert, clock) in &delivered.files {
-        let host = subject.host_name_untyped(file);
+        let host = subject.host_name(&file.on.host);
         let wrong_clock = clock.duration_since(now).abs() > CLOCK_TOLERANCE;
         let clock_finding = || {
             let fix =
@@ -165,18 +165,18 @@ pub async fn check(subject: &Subject, hosts: &Hosts<'_>) -> Checked {
         if cert.is_valid_at(*clock) {
             checked.warnings.extend((wrong_clock && skewed.insert(host.clone())).then(clock_finding));
         } else if cert.is_valid_at(now) {
-            let finding = clock_finding().seen(format!("in {}, {}", file.text("path"), cert.period()));
+            let finding = clock_finding().seen(format!("in {}, {}", file.path, cert.period()));
             checked.faults.extend(checked.faults.iter().all(|other| other.cause != finding.cause).then_some(finding));
         } else {
             let state = if cert.expired { "has expired" } else { "is not valid yet" };
             let origin = stored.iter().find(|(_, stored)| stored.signature == cert.signature);
             let (evidence, fix) = match origin {
                 Some((item, cert)) => ("", renewal(item, cert)),
-                None if file.attr("content").is_null() => ("", renewal(file, cert)),
+                None if file.content.is_none() => ("", renewal(&file.entry, cert)),
                 None => ("it is not the one that kprov delivered", "run `kprov apply` to deliver the right one again"),
             };
-            let finding = Finding::new(file, format!("the certificate {} on {host} {state}", file.text("path")), fix);
-            let finding = finding.seen(cert.period()).seen(evidence).seen(hosts.readers(file));
+            let finding = Finding::new(file, format!("the certificate {} on {host} {state}", file.path), fix);
+            let finding = finding.seen(cert.period()).seen(evidence).seen(subject.readers(file));
             if cert.authority { &mut authorities } else { &mut leaves }.push(finding);
             named.insert(&cert.signature);
         }

@@ -7,6 +7,7 @@ use anyhow::{Result, ensure};
 use futures::FutureExt as _;
 use futures::future::LocalBoxFuture;
 use kprov_kubernetes::kubernetes::health::Part;
+use kprov_kubernetes::{etcd::Join, kubernetes::ApiGate};
 use serde::Serialize;
 
 use super::finding::{Checked, Finding};
@@ -59,7 +60,7 @@ pub async fn diagnose(subject: &Subject) -> Result<Diagnosis> {
         ("dns", names::check(subject, hosts).boxed_local()),
         ("ssh", hosts.check_ssh().boxed_local()),
         ("files", hosts.check_files().boxed_local()),
-        ("tls", certificates::check(subject, hosts).boxed_local()),
+        ("tls", async { certificates::check(subject, hosts.certificates().await).await }.boxed_local()),
         ("etcd", etcd::check(subject).boxed_local()),
         ("api", api::check_servers(subject, hosts).boxed_local()),
         ("services", hosts.check_services().boxed_local()),
@@ -112,7 +113,8 @@ pub async fn diagnose(subject: &Subject) -> Result<Diagnosis> {
 
 /// The addresses of all that etcd and the API servers waited for.
 fn vital(subject: &Subject) -> HashSet<String> {
-    let tops = subject.all_untyped("etcd_join").iter().chain(subject.all_untyped("kubernetes_api"));
+    let tops =
+        subject.all::<Join>().iter().map(|it| &it.entry).chain(subject.all::<ApiGate>().iter().map(|it| &it.entry));
     tops.flat_map(|top| subject.upstream(top)).map(ToString::to_string).collect()
 }
 

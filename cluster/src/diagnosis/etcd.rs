@@ -84,7 +84,7 @@ async fn stopped(subject: &Subject, survey: &Survey, join: &Item<Join>) -> Optio
         return Some(Finding::new(join, format!("etcd member {name} {state}"), fix).seen(evidence));
     }
     seat.inspection().filter(|found| !found.runs())?;
-    Some(unit_finding(subject, &join.entry, &join.service).await)
+    Some(unit_finding(subject, join, &join.host, &join.service).await)
 }
 
 /// The finding for a member that listens on its peer port, and that others cannot connect to.
@@ -123,5 +123,5 @@ async fn unhealthy(subject: &Subject, survey: &Survey, join: &Item<Join>) -> Opt
         }
     };
     let finding = Finding::new(join, format!("etcd member {name} runs but is not healthy"), fix).seen(why);
-    Some(finding.seen(log(subject, &join.entry, &join.service).await))
+    Some(finding.seen(log(subject, &join.host, &join.service).await))
 }

@@ -3,20 +3,17 @@
 use std::cmp::Reverse;
 use std::collections::HashMap;
 
-use anyhow::Result;
-use kprov_contract::Observed;
-use kprov_contract::Trigger;
-use kprov_host::gates::Gates;
-use kprov_host::host::{HostProvider, remains};
-use kprov_kit::attrs::Attrs;
-use kprov_lang::Value;
-use kprov_ssh::{Failure, unit_name};
+use kprov_contract::prelude::*;
+use kprov_core::{LocalFile, LocalSensitiveFile};
+use kprov_host::gates::{Gate, GateHttp, GateTcp, Gates};
+use kprov_host::host::{HostCommand, HostFile, HostProvider, HostRemains, HostService, Ordering, remains};
+use kprov_ssh::{Failure, SshHost, unit_name};
 use tokio::sync::OnceCell;
 
 use super::certificates::Delivered;
 use super::finding::{Checked, Finding};
-use super::subject::{Entry, Subject};
-use super::{PATIENCE, listed, promptly, together};
+use super::subject::{Item, Subject, decoded};
+use super::{PATIENCE, promptly, together};
 
 const LOG_LINES: usize = 12;
 
@@ -27,11 +24,20 @@ pub struct Unreachable {
     refused: bool,
 }
 
+type Seen<'a, R> = Vec<(&'a Item<R>, Result<Observed<R>>)>;
+
+/// What one probe of each host finds.
+struct Contents<'a> {
+    files: Seen<'a, HostFile>,
+    services: Seen<'a, HostService>,
+    groundwork: Seen<'a, HostCommand>,
+}
+
 /// What the hosts say. Each is asked once, when a link first needs it.
 pub struct Hosts<'a> {
     subject: &'a Subject,
     unreachable: OnceCell<HashMap<&'a str, Unreachable>>,
-    contents: OnceCell<Vec<(&'a Entry, Result<Observed>)>>,
+    contents: OnceCell<Contents<'a>>,
     certificates: OnceCell<Delivered<'a>>,
 }
 
@@ -43,8 +49,8 @@ impl<'a> Hosts<'a> {
     /// By the host's name.
     pub async fn unreachable(&self) -> &HashMap<&'a str, Unreachable> {
         let subject = self.subject;
-        let contact = |host: &'a Entry| async move {
-            let tried = promptly(async { Ok(subject.pool.host_of_untyped(host)?.check(":").await) }).await;
+        let contact = |host: &'a Item<SshHost>| async move {
+            let tried = promptly(async { Ok(subject.pool.host_of(host)?.check(":").await) }).await;
             let trouble = match tried {
                 Ok(Ok(_)) => return None,
                 Ok(Err(error)) => Unreachable {
@@ -53,24 +59,35 @@ impl<'a> Hosts<'a> {
                 },
                 Err(why) => Unreachable { why, refused: false },
             };
-            Some((host.text("name"), trouble))
+            Some((&*host.name, trouble))
         };
-        let all = || async {
-            together(subject.all_untyped("ssh_host").iter().map(contact)).await.into_iter().flatten().collect()
-        };
+        let all =
+            || async { together(subject.all::<SshHost>().iter().map(contact)).await.into_iter().flatten().collect() };
         self.unreachable.get_or_init(all).await
     }
 
-    async fn contents(&self, kind: &str) -> Vec<(&'a Entry, &Result<Observed>)> {
+    async fn contents(&self) -> &Contents<'a> {
+        fn paired<'a, R: Typed>(
+            items: impl IntoIterator<Item = &'a Item<R>>,
+            answers: &mut impl Iterator<Item = Result<Observed>>,
+        ) -> Seen<'a, R> {
+            items.into_iter().zip(answers.map(decoded)).collect()
+        }
         let subject = self.subject;
         let read = || async {
-            let commands = subject.all_untyped("host_command").iter().filter(|command| is_groundwork(subject, command));
-            let items =
-                subject.all_untyped("host_file").iter().chain(subject.all_untyped("host_service")).chain(commands);
-            subject.read_untyped(HostProvider::new(subject.pool.clone()), items).await
+            let (files, services) = (subject.all(), subject.all());
+            let commands: Vec<_> = subject.all().iter().filter(|command| is_groundwork(subject, command)).collect();
+            let entries = files.iter().map(Item::as_ref).chain(services.iter().map(Item::as_ref));
+            let entries = entries.chain(commands.iter().map(|command| &command.entry));
+            let seen =
+                &mut subject.refresh(Arc::new(HostProvider::new(subject.pool.clone())), entries).await.into_iter();
+            Contents {
+                files: paired(files, seen),
+                services: paired(services, seen),
+                groundwork: paired(commands, seen),
+            }
         };
-        let all = self.contents.get_or_init(read).await.iter();
-        all.filter(|(item, _)| &*item.address.kind == kind).map(|(item, seen)| (*item, seen)).collect()
+        self.contents.get_or_init(read).await
     }
 
     pub async fn certificates(&self) -> &Delivered<'a> {
@@ -79,13 +96,14 @@ impl<'a> Hosts<'a> {
 
     pub async fn check_ssh(&self) -> Checked {
         let (subject, unreachable) = (self.subject, self.unreachable().await);
-        let hosts = subject.all_untyped("ssh_host").iter();
-        let mut down: Vec<_> = hosts.filter_map(|host| Some((host, unreachable.get(host.text("name"))?))).collect();
+        let hosts = subject.all::<SshHost>().iter();
+        let mut down: Vec<_> = hosts.filter_map(|host| Some((host, unreachable.get(&*host.name)?))).collect();
         // A bastion comes before the hosts behind it.
-        down.sort_by_key(|(host, _)| !host.attr("bastion").is_null());
-        let by_id: HashMap<_, _> = subject.everything().map(|item| (item.text("id"), item)).collect();
+        down.sort_by_key(|(host, _)| host.bastion.is_some());
+        let by_id: HashMap<_, _> =
+            subject.everything().filter_map(|it| Some((it.object.attributes.attr("id").as_str()?, it))).collect();
         let findings = down.into_iter().map(|(host, trouble)| {
-            let fix = match host.attr("machine_id").as_str().and_then(|id| by_id.get(id)) {
+            let fix = match host.machine_id.as_deref().and_then(|id| by_id.get(id)) {
                 _ if trouble.refused => {
                     "put the key, user or sudo rule right on the machine, or in the configuration".into()
                 }
@@ -96,62 +114,69 @@ impl<'a> Hosts<'a> {
                 None => "start the machine and its sshd, or mend the network to it".to_owned(),
             };
             let verb = if trouble.refused { "cannot be logged in to" } else { "cannot be reached" };
-            Finding::new(host, format!("{} {verb} over SSH", host.text("name")), fix).seen(&trouble.why)
+            Finding::new(host, format!("{} {verb} over SSH", host.name), fix).seen(&trouble.why)
         });
-        Checked { warnings: unwiped(subject), ..Checked::of(subject.all_untyped("ssh_host").len(), findings) }
+        Checked { warnings: unwiped(subject), ..Checked::of(subject.all::<SshHost>().len(), findings) }
     }
 
     pub async fn check_files(&self) -> Checked {
-        let mut checked = Checked::default();
-        for (file, seen) in self.contents("host_file").await {
+        let (subject, contents, mut checked) = (self.subject, self.contents().await, Checked::default());
+        for (file, seen) in &contents.files {
             checked.absorb(self.judge_file(file, seen).await);
         }
-        for (service, seen) in self.contents("host_service").await {
+        for (service, seen) in &contents.services {
             let Ok(Observed::Present(found) | Observed::Failing(found, _)) = seen else { continue };
             // State still has the old unit of an update that failed. Its log will say more.
-            let updating = service.object.pending.iter().any(|reason| Trigger::parse(reason) == Trigger::Unfinished);
-            if service.created && !updating && found.attr("unit") != service.attr("unit") {
-                let state = if found.text("unit").is_empty() { "is missing" } else { "has been changed" };
-                let (unit, host) = (unit_name(service.text("name")), self.subject.host_name_untyped(service));
-                let cause = format!("the unit file of {unit} on {host} {state}");
+            let updating = service.entry.object.pending.iter().any(|it| Trigger::parse(it) == Trigger::Unfinished);
+            let text = found.inputs.unit.as_deref();
+            if service.entry.created && !updating && text != service.inputs.unit.as_deref() {
+                let state = if text.is_none_or(|text| text.is_empty()) { "is missing" } else { "has been changed" };
+                let cause = format!("the unit file of {} {state}", self.unit_on_host(service));
                 checked.faults.push(Finding::new(service, cause, "run `kprov apply` to deliver it again"));
             }
         }
-        for (command, seen) in self.contents("host_command").await {
-            checked.absorb(judge_gate(self.subject, command, seen));
-        }
+        contents.groundwork.iter().for_each(|(command, seen)| checked.absorb(judge_command(subject, command, seen)));
         // Another machine may have applied the configuration, so these need not be here.
-        for file in ["local_file", "local_sensitive_file"].iter().flat_map(|kind| self.subject.all_untyped(kind)) {
-            if !self.subject.ctx.dir().join(file.text("filename")).exists() {
-                let cause = format!("{} is missing on this machine", file.text("filename"));
-                checked.warnings.push(Finding::new(file, cause, "run `kprov apply` to write it"));
+        let plain = subject.all::<LocalFile>().iter().map(|it| (&it.entry, &it.file));
+        for (entry, file) in plain.chain(subject.all::<LocalSensitiveFile>().iter().map(|it| (&it.entry, &it.file))) {
+            if !subject.ctx.dir().join(&**file.filename).exists() {
+                let cause = format!("{} is missing on this machine", *file.filename);
+                checked.warnings.push(Finding::new(entry, cause, "run `kprov apply` to write it"));
             }
         }
         checked
     }
 
-    async fn judge_file(&self, file: &Entry, seen: &Result<Observed>) -> Checked {
-        let place = format!("{} on {}", file.text("path"), self.subject.host_name_untyped(file));
+    fn unit_on_host(&self, service: &HostService) -> String {
+        format!("{} on {}", unit_name(&service.name), self.subject.host_name(&service.on.host))
+    }
+
+    async fn judge_file(&self, file: &Item<HostFile>, seen: &Result<Observed<HostFile>>) -> Checked {
+        let place = format!("{} on {}", file.path, self.subject.host_name(&file.on.host));
         let fault = |state: &str, evidence: &str| {
             let fix = "run `kprov apply` to deliver it again";
             let finding = Finding::new(file, format!("{place} {state}"), fix).seen(evidence);
-            Checked::of(1, [finding.seen(self.readers(file))])
+            Checked::of(1, [finding.seen(self.subject.readers(file))])
         };
         match seen {
             Err(error) => fault("cannot be read", &format!("{error:#}")),
             Ok(Observed::Gone) => fault("is missing", "there is no such file"),
             Ok(Observed::Failing(_, why)) => fault("has been replaced", why),
-            Ok(Observed::Present(found)) if found.attr("sha256") != file.attr("sha256") => {
+            Ok(Observed::Present(found))
+                if found.sha256.known().map(|it| &**it) != file.sha256.known().map(|it| &**it) =>
+            {
                 // The TLS link can say what is wrong with it.
-                if self.certificates().await.is_invalid(file) {
+                if self.certificates().await.is_invalid(&file.entry) {
                     return Checked::of(1, []);
                 }
                 fault("has been changed", "its SHA-256 is not that of what kprov delivered")
             }
             Ok(Observed::Present(found)) => {
-                let changed = ["mode", "owner", "group"].into_iter().filter(|name| found.attr(name) != file.attr(name));
-                let warnings = changed.map(|name| {
-                    let cause = format!("the {name} of {place} has been changed to {}", found.text(name));
+                let (found, stored) = (found.write(file.view().whole()), file.view().whole());
+                let names = [HostFile::MODE.name, HostFile::OWNER.name, HostFile::GROUP.name].into_iter();
+                let warnings = names.filter(|name| found.attr(name) != stored.attr(name)).map(|name| {
+                    let now = found.attr(name).as_str().unwrap_or("nothing");
+                    let cause = format!("the {name} of {place} has been changed to {now}");
                     Finding::new(file, cause, "run `kprov apply` to set it back")
                 });
                 Checked { warnings: warnings.collect(), ..Checked::of(1, []) }
@@ -159,90 +184,70 @@ impl<'a> Hosts<'a> {
         }
     }
 
-    /// Evidence of what needs a file, or nothing.
-    pub fn readers(&self, file: &Value) -> String {
-        let reads = |service: &&Entry| {
-            let mut paths = service.texts("files").chain(service.texts("reload_files"));
-            service.attr("host") == file.attr("host") && paths.any(|path| path == file.text("path"))
-        };
-        match listed(
-            self.subject.all_untyped("host_service").iter().filter(reads).map(|unit| unit_name(unit.text("name"))),
-        ) {
-            units if units.is_empty() => units,
-            units => format!("it is read by {units}"),
-        }
-    }
-
     /// The services that should run and don't, each after those that it waits for.
-    async fn stopped(&self) -> Vec<&'a Entry> {
-        let runs = |seen: &Result<Observed>| matches!(seen, Ok(Observed::Present(found)) if found.flag("running"));
-        let services = self.contents("host_service").await.into_iter();
-        let mut stopped: Vec<_> =
-            services.filter(|(service, seen)| service.flag("running") && !runs(seen)).map(|(item, _)| item).collect();
+    async fn stopped(&self) -> Vec<&'a Item<HostService>> {
+        let services = self.contents().await.services.iter();
+        let stopped =
+            services.filter(|(it, seen)| it.running && !matches!(seen, Ok(Observed::Present(it)) if it.running));
+        let mut stopped: Vec<_> = stopped.map(|(service, _)| *service).collect();
         stopped.sort_by_cached_key(|service| self.subject.upstream(service).len());
         stopped
     }
 
     /// By the ID of each host, what is wrong with the lowest of its services that doesn't run.
     pub async fn unit_troubles(&self) -> HashMap<&'a str, String> {
-        let Ok(services) = tokio::time::timeout(PATIENCE, self.contents("host_service")).await else {
-            return HashMap::new();
-        };
-        let troubles = services.into_iter().filter_map(|(service, seen)| {
-            let why = match seen {
-                Ok(Observed::Failing(_, why)) => why.clone(),
-                Ok(Observed::Present(found)) if service.flag("running") && !found.flag("running") => {
-                    format!("{} is stopped", unit_name(service.text("name")))
-                }
-                _ => return None,
-            };
-            Some((service, why))
+        let Ok(contents) = tokio::time::timeout(PATIENCE, self.contents()).await else { return HashMap::new() };
+        let troubles = contents.services.iter().filter_map(|(service, seen)| match seen {
+            Ok(Observed::Failing(_, why)) => Some((*service, why.clone())),
+            Ok(Observed::Present(found)) if service.running && !found.running => {
+                Some((*service, format!("{} is stopped", unit_name(&service.name))))
+            }
+            _ => None,
         });
         let mut troubles: Vec<_> = troubles.collect();
         troubles.sort_by_cached_key(|(service, _)| Reverse(self.subject.upstream(service).len()));
-        troubles.into_iter().map(|(service, why)| (service.text("host"), why)).collect()
+        troubles.into_iter().map(|(service, why)| (&*service.on.host, why)).collect()
     }
 
-    /// The first stopped service on the host of `gate` that is `unit`, or that `unit` waits for there.
-    pub async fn stopped_beneath(&self, gate: &Value, unit: &str) -> Option<Finding> {
-        let here = |service: &&Entry| service.attr("host") == gate.attr("host");
-        let mut services = self.subject.all_untyped("host_service").iter().filter(here);
-        let top = services.find(|service| unit_name(service.text("name")) == unit_name(unit))?;
-        let beneath = self.subject.upstream(top);
-        let mut stopped = self.stopped().await.into_iter().filter(here);
-        let first = stopped.find(|service| service.address == top.address || beneath.contains(&service.address))?;
-        Some(unit_finding(self.subject, first, first.text("name")).await)
+    /// The first stopped service on a host that is `unit`, or that `unit` waits for there.
+    pub async fn stopped_beneath(&self, host: &Ref<SshHost>, unit: &str) -> Option<Finding> {
+        let here = |service: &&Item<HostService>| service.on.host == *host;
+        let top = self.subject.all().iter().filter(here).find(|service| unit_name(&service.name) == unit_name(unit))?;
+        let mut beneath = self.subject.upstream(top);
+        beneath.insert(&top.entry.address);
+        let first = self.stopped().await.into_iter().filter(here).find(|it| beneath.contains(&it.entry.address))?;
+        Some(unit_finding(self.subject, first, host, &first.name).await)
     }
 
     pub async fn check_services(&self) -> Checked {
-        let stopped = self.stopped().await.into_iter();
-        let faults = together(stopped.map(|service| unit_finding(self.subject, service, service.text("name")))).await;
-        let mut checked = Checked::of(self.subject.all_untyped("host_service").len(), faults);
-        for (service, seen) in self.contents("host_service").await {
-            let Ok(Observed::Present(found)) = seen else { continue };
-            let state = match () {
-                () if found.flag("needs_restart") => "has not been restarted since its files changed",
-                () if service.flag("enabled") && !found.flag("enabled") => "will not start at boot",
-                () => continue,
+        let (stopped, services) = (self.stopped().await.into_iter(), &self.contents().await.services);
+        let faults = together(stopped.map(|it| unit_finding(self.subject, it, &it.on.host, &it.name))).await;
+        let mut checked = Checked::of(services.len(), faults);
+        for (service, seen) in services {
+            let state = match seen {
+                Ok(Observed::Present(found)) if found.needs_restart == Computed::Known(true) => {
+                    "has not been restarted since its files changed"
+                }
+                Ok(Observed::Present(found)) if service.enabled && !found.enabled => "will not start at boot",
+                _ => continue,
             };
-            let cause =
-                format!("{} on {} {state}", unit_name(service.text("name")), self.subject.host_name_untyped(service));
+            let cause = format!("{} {state}", self.unit_on_host(service));
             checked.warnings.push(Finding::new(service, cause, "run `kprov apply`"));
         }
         checked
     }
 }
 
-/// The last log lines of a unit on an object's host, as evidence.
-pub async fn log(subject: &Subject, object: &Value, unit: &str) -> String {
-    let Ok(host) = subject.host_untyped(object) else { return String::new() };
+/// The last log lines of a unit, as evidence.
+pub async fn log(subject: &Subject, host: &Ref<SshHost>, unit: &str) -> String {
+    let Ok(host) = subject.host(host) else { return String::new() };
     format!("last log lines of {}:\n{}", unit_name(unit), host.journal(unit, LOG_LINES).await)
 }
 
-/// The finding for a unit on an item's host that doesn't run.
-pub async fn unit_finding(subject: &Subject, item: &Entry, unit: &str) -> Finding {
-    let (unit, host) = (unit_name(unit), subject.host_name_untyped(item));
-    let state = promptly(async { subject.host_untyped(item)?.unit(&unit).await }).await;
+/// The finding about an item, for a unit that doesn't run.
+pub async fn unit_finding<R>(subject: &Subject, item: &Item<R>, on: &Ref<SshHost>, unit: &str) -> Finding {
+    let (unit, host) = (unit_name(unit), subject.host_name(on));
+    let state = promptly(async { subject.host(on)?.unit(&unit).await }).await;
     let mend = "mend what its log names; `kprov apply` then starts it and waits for it".to_owned();
     let (verb, fix) = match &state {
         Ok(state) if state.load == "not-found" => ("is not installed", "run `kprov apply` to install it".to_owned()),
@@ -255,48 +260,60 @@ pub async fn unit_finding(subject: &Subject, item: &Entry, unit: &str) -> Findin
         Err(_) => ("cannot be looked at", "check that systemd answers there".to_owned()),
     };
     let evidence = state.map_or_else(|why| why, |state| format!("systemd says that it is {state}"));
-    Finding::new(item, format!("{unit} on {host} {verb}"), fix).seen(evidence).seen(log(subject, item, &unit).await)
+    Finding::new(item, format!("{unit} on {host} {verb}"), fix).seen(evidence).seen(log(subject, on, &unit).await)
 }
 
 /// Whether a command's check stands on no service, so that its failure is no symptom of one.
-fn is_groundwork(subject: &Subject, command: &Entry) -> bool {
-    !command.attr("check").is_null() && subject.upstream(command).iter().all(|earlier| &*earlier.kind != "host_service")
+fn is_groundwork(subject: &Subject, command: &Item<HostCommand>) -> bool {
+    command.check.is_some() && subject.upstream(command).iter().all(|it| *it.kind != *HostService::TYPE_NAME)
 }
 
 /// The gates and checks that may stand on anything else.
 pub async fn check_gates(subject: &Subject) -> Checked {
-    let commands = subject.all_untyped("host_command").iter();
-    let commands = commands.filter(|command| !command.attr("check").is_null() && !is_groundwork(subject, command));
-    let gates = subject.all_untyped("gate_tcp").iter().chain(subject.all_untyped("gate_http"));
-    let providers = (HostProvider::new(subject.pool.clone()), Gates(subject.pool.clone()));
-    let (mut all, gates) =
-        tokio::join!(subject.read_untyped(providers.0, commands), subject.read_untyped(providers.1, gates));
-    all.extend(gates);
-    all.sort_by_cached_key(|(item, _)| subject.upstream(item).len());
-    all.iter().map(|(item, seen)| judge_gate(subject, item, seen)).collect()
+    let commands = subject.all::<HostCommand>().iter().filter(|it| it.check.is_some() && !is_groundwork(subject, it));
+    let gates = Arc::new(Gates(subject.pool.clone()));
+    let (commands, ports, urls) = tokio::join!(
+        subject.read(Arc::new(HostProvider::new(subject.pool.clone())), commands),
+        subject.read(gates.clone(), subject.all::<GateTcp>()),
+        subject.read(gates, subject.all::<GateHttp>()),
+    );
+    let mut all: Vec<_> = (commands.iter().map(|(it, seen)| (&it.entry, judge_command(subject, it, seen))))
+        .chain(ports.iter().map(|(it, seen)| (&it.entry, judge_gate(subject, it, &it.gate, &it.address, seen))))
+        .chain(urls.iter().map(|(it, seen)| (&it.entry, judge_gate(subject, it, &it.gate, &it.url, seen))))
+        .collect();
+    all.sort_by_cached_key(|(entry, _)| subject.upstream(entry).len());
+    all.into_iter().map(|(_, checked)| checked).collect()
 }
 
-fn judge_gate(subject: &Subject, gate: &Entry, seen: &Result<Observed>) -> Checked {
-    let why = match seen {
-        Ok(Observed::Failing(_, why)) => why.clone(),
-        Ok(_) => return Checked::of(1, []),
-        Err(error) => format!("{error:#}"),
-    };
-    let place = if gate.attr("host").is_null() { "this machine".into() } else { subject.host_name_untyped(gate) };
-    let (what, fix) = match gate.attr("url").as_str().or(gate.attr("address").as_str()) {
-        Some(target) => (format!("{target} does not answer as it should from"), "mend that server, or the way to it"),
-        None => (format!("the check of {}.{} fails on", gate.address.kind, gate.address.name), "run `kprov apply`"),
-    };
-    let mut finding = Finding::new(gate, format!("{what} {place}"), fix).seen(why);
-    finding.evidence.extend(gate.texts("provides").map(|fact| format!("it stands for: {fact}")));
-    Checked::of(1, [finding])
+fn judge_command(subject: &Subject, command: &Item<HostCommand>, seen: &Result<Observed<HostCommand>>) -> Checked {
+    let (address, host) = (&command.entry.address, subject.host_name(&command.on.host));
+    let cause = format!("the check of {}.{} fails on {host}", address.kind, address.name);
+    judge(Finding::new(command, cause, "run `kprov apply`"), &command.ordering, seen)
+}
+
+fn judge_gate<R>(subject: &Subject, item: &Item<R>, gate: &Gate, target: &str, seen: &Result<Observed<R>>) -> Checked {
+    let cause = format!("{target} does not answer as it should from {}", subject.place(gate.host.as_ref()));
+    judge(Finding::new(item, cause, "mend that server, or the way to it"), &gate.ordering, seen)
+}
+
+fn judge<R>(finding: Finding, ordering: &Ordering, seen: &Result<Observed<R>>) -> Checked {
+    let stands_for = ordering.provides.iter().map(|fact| format!("it stands for: {fact}"));
+    Checked::of(1, failure(seen).map(|why| stands_for.fold(finding.seen(why), Finding::seen)))
+}
+
+/// Why a gate does not hold.
+pub fn failure<R>(seen: &Result<Observed<R>>) -> Option<String> {
+    match seen {
+        Ok(Observed::Failing(_, why)) => Some(why.clone()),
+        Ok(_) => None,
+        Err(error) => Some(format!("{error:#}")),
+    }
 }
 
 /// The removed hosts that still hold what kprov put on them.
 pub fn unwiped(subject: &Subject) -> Vec<Finding> {
-    let findings = subject.all_untyped(remains::KIND).iter().map(|item| {
-        let (cause, fix) =
-            remains::describe(&item.address, item, subject.all_untyped("tls_signer").iter().map(|it| &**it));
+    let findings = subject.all::<HostRemains>().iter().map(|item| {
+        let (cause, fix) = remains::explain(&item.entry.address, item.view(), subject.all().iter().map(Item::view));
         Finding::new(item, cause, fix.replace('\n', "; "))
     });
     findings.collect()

@@ -1,18 +1,17 @@
 //! The DNS link: what the zones hold, and what the machines that use the names are told.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 
-use kprov_contract::Observed;
-use kprov_host::dns::Dns;
-use kprov_host::gates::{self, Gates};
-use kprov_kit::attrs::Attrs;
+use kprov_contract::prelude::*;
+use kprov_host::dns::{Dns, Record};
+use kprov_host::gates::{self, GateDns, Gates};
 use kprov_kit::dns::data::{self, SetKey};
-use kprov_lang::Value;
+use kprov_kubernetes::etcd::{Cluster, Join};
+use kprov_ssh::SshHost;
 
 use super::finding::{Checked, Finding};
-use super::hosts::Hosts;
-use super::subject::{Entry, Subject};
+use super::hosts::{Hosts, failure};
+use super::subject::{Item, Subject};
 use super::{etcd, listed, promptly, together};
 
 /// The values that the records in state give each set.
@@ -23,28 +22,22 @@ pub async fn check(subject: &Subject, hosts: &Hosts<'_>) -> Checked {
     if !checked.faults.is_empty() {
         return checked;
     }
-    let lost = subject.all_untyped("ssh_host").iter().filter(|host| unreachable.contains_key(host.text("name")));
+    let lost = subject.all::<SshHost>().iter().filter(|host| unreachable.contains_key(&*host.name));
     checked.faults.extend(together(lost.map(ssh_name)).await.into_iter().flatten());
 
-    let can_ask =
-        |item: &&Entry| item.attr("host").is_null() || !unreachable.contains_key(&*subject.host_name_untyped(item));
+    let can_ask = |host: &Ref<SshHost>| !unreachable.contains_key(&*subject.host_name(host));
     let declared = &declared(subject);
     let mut looks = Vec::new();
-    for cluster in subject.all_untyped("etcd_cluster") {
-        let joins = subject.within_untyped("etcd_join", "cluster", cluster).into_iter().filter(can_ask);
-        looks.extend(joins.map(|join| etcd_names(subject, declared, cluster, join)));
+    for cluster in subject.all::<Cluster>() {
+        let joins = subject.within(&cluster.id, |join: &Join| &join.cluster).into_iter();
+        looks.extend(joins.filter(|join| can_ask(&join.host)).map(|join| etcd_names(subject, declared, cluster, join)));
     }
     checked.absorb(together(looks).await.into_iter().collect());
 
-    let gates = subject.all_untyped("gate_dns").iter().filter(can_ask).filter(|gate| !gate.flag("once"));
-    for (gate, seen) in subject.read_untyped(Gates(subject.pool.clone()), gates).await {
-        let key = set_key(gate.text("name"), gate.text("type"));
-        let why = match seen {
-            Ok(Observed::Failing(_, why)) => Some(why),
-            Ok(_) => None,
-            Err(error) => Some(format!("{error:#}")),
-        };
-        checked.absorb(Checked::of(1, why.map(|why| unresolved(subject, declared, gate, &key).seen(why))));
+    let gates = subject.all::<GateDns>().iter().filter(|it| !it.once && it.gate.host.as_ref().is_none_or(can_ask));
+    for (item, seen) in subject.read(Arc::new(Gates(subject.pool.clone())), gates).await {
+        let (key, place) = (set_key(&item.name, &item.kind), subject.place(item.gate.host.as_ref()));
+        checked.absorb(Checked::of(1, failure(&seen).map(|why| unresolved(declared, item, &place, &key).seen(why))));
     }
     let mut causes = BTreeSet::new();
     checked.faults.retain(|fault| causes.insert(fault.cause.clone()));
@@ -57,18 +50,20 @@ fn set_key(name: &str, kind: &str) -> SetKey {
 
 fn declared(subject: &Subject) -> Declared {
     let mut sets = Declared::new();
-    for record in subject.all_untyped("dns_record").iter().chain(subject.all_untyped("aws_route53_value")) {
-        let value = data::value(record.text("type"), record.text("value"));
-        sets.entry(set_key(record.text("fqdn"), record.text("type"))).or_default().extend(value);
+    for claim in subject.claims() {
+        let Claim::Records { name: Some(name), kind: Some(kind), values } = claim else { continue };
+        let texts = values.items().iter().chain([&values]).filter_map(Value::as_str);
+        sets.entry(set_key(&name, &kind)).or_default().extend(texts.filter_map(|text| data::value(&kind, text).ok()));
     }
     sets
 }
 
 async fn zones(subject: &Subject) -> Checked {
-    let records = subject.all_untyped("dns_record").iter().filter(|record| record.created);
+    let records = subject.all::<Record>().iter().filter(|record| record.entry.created);
     let (mut checked, mut unread) = (Checked::default(), BTreeSet::new());
-    for (record, seen) in subject.read_untyped(Dns::new(subject.pool.clone()), records).await {
-        let (kind, name, value) = (record.text("type"), record.text("fqdn"), record.attr("value"));
+    for (record, seen) in subject.read(Arc::new(Dns::new(subject.pool.clone())), records).await {
+        let (kind, name, value) =
+            (&record.kind, record.fqdn.known().unwrap_or(&record.name), record.view().value(Record::VALUE));
         let fault = |state| {
             let cause = format!("the {kind} record of {name} {state}");
             Finding::new(record, cause, "run `kprov apply` to write the record again")
@@ -76,10 +71,11 @@ async fn zones(subject: &Subject) -> Checked {
         let finding = match seen {
             Ok(Observed::Gone) => Some(fault("is missing").seen(format!("the zone lacks {value}"))),
             Ok(Observed::Present(found) | Observed::Failing(found, _)) => {
-                let (held, foreign) = (found.attr("value"), found.attr("foreign_values"));
+                let found = found.write(record.view().whole());
+                let (held, foreign) = (found.attr(Record::VALUE.name), found.attr(Record::FOREIGN_VALUES.name));
                 if held != value {
                     Some(fault("is wrong").seen(format!("the zone has {held} in place of {value}")))
-                } else if !foreign.items().is_empty() && (record.flag("prune") || record.flag("exclusive")) {
+                } else if !foreign.items().is_empty() && (record.prune || record.exclusive) {
                     Some(fault("has a value too many").seen(format!("the zone also has {foreign}")))
                 } else {
                     None
@@ -87,7 +83,7 @@ async fn zones(subject: &Subject) -> Checked {
             }
             // The cluster needs its resolvers, which may be well though the primary can't be asked from here.
             Err(error) => {
-                if unread.insert(record.text("zone")) {
+                if unread.insert(&*record.zone) {
                     let fix = "check the zone's server or file; until then, an apply cannot change records";
                     let warning = Finding::new(record, format!("the zone of {name} cannot be read"), fix);
                     checked.warnings.push(warning.seen(format!("{error:#}")));
@@ -101,16 +97,15 @@ async fn zones(subject: &Subject) -> Checked {
 }
 
 /// Whether a host is out of reach because this machine cannot resolve it, or its bastion.
-async fn ssh_name(host: &Entry) -> Option<Finding> {
-    let name = [host.attr("bastion").attr("address"), host.attr("address"), host.attr("name")];
-    let name = name.into_iter().find_map(Value::as_str)?.trim_matches(['[', ']']);
+async fn ssh_name(host: &Item<SshHost>) -> Option<Finding> {
+    let name = host.bastion.as_ref().map(|bastion| &bastion.address).or(host.address.as_ref()).unwrap_or(&host.name);
+    let name = name.trim_matches(['[', ']']);
     let why = promptly(async { Ok(tokio::net::lookup_host((name, 0)).await?) }).await.err()?;
     let fix = "add the record or mend this machine's resolver, or give the host an IP address to connect to";
     Some(Finding::new(host, format!("{name} does not resolve on this machine"), fix).seen(why))
 }
 
-fn unresolved(subject: &Subject, declared: &Declared, item: &Entry, key: &SetKey) -> Finding {
-    let place = if item.attr("host").is_null() { "this machine".into() } else { subject.host_name_untyped(item) };
+fn unresolved<R>(declared: &Declared, item: &Item<R>, place: &str, key: &SetKey) -> Finding {
     let fix = if declared.contains_key(key) {
         format!("check /etc/resolv.conf and /etc/hosts on {place}, and its DNS server; `kprov drift` checks the zone")
     } else {
@@ -121,11 +116,11 @@ fn unresolved(subject: &Subject, declared: &Declared, item: &Entry, key: &SetKey
 }
 
 /// The names that one etcd member finds the others by.
-async fn etcd_names(subject: &Subject, declared: &Declared, cluster: &Value, join: &Entry) -> Checked {
-    let Ok(host) = &subject.host_untyped(join) else { return Checked::default() };
-    let peers = cluster.attr("members").entries().iter().filter_map(|(_, url)| etcd::place(url.as_str()?));
+async fn etcd_names(subject: &Subject, declared: &Declared, cluster: &Cluster, join: &Item<Join>) -> Checked {
+    let Ok(host) = &subject.host(&join.host) else { return Checked::default() };
+    let peers = cluster.members.values().filter_map(|url| etcd::place(url));
     let peers: Vec<_> = peers.filter(|(name, _)| name.parse::<IpAddr>().is_err()).collect();
-    let own = etcd::place(join.text("peer_url")).map(|(name, _)| name);
+    let own = etcd::place(&join.peer_url).map(|(name, _)| name);
 
     let addresses = peers.iter().map(|(name, _)| {
         let (key, is_own) = (set_key(name, "A"), Some(name) == own.as_ref());
@@ -143,16 +138,16 @@ async fn etcd_names(subject: &Subject, declared: &Declared, cluster: &Value, joi
                 }
                 _ => return None,
             };
-            Some(unresolved(subject, declared, join, &key).seen(why))
+            Some(unresolved(declared, join, host.name(), &key).seen(why))
         }
     });
     let mut checked = Checked::of(peers.len(), together(addresses).await.into_iter().flatten());
 
-    if let Some(domain) = cluster.attr("discovery_srv").as_str() {
-        let suffix = cluster.attr("discovery_srv_name").as_str().map(|name| format!("-{name}")).unwrap_or_default();
+    if let Some(domain) = &cluster.discovery_srv {
+        let suffix = cluster.discovery_srv_name.as_ref().map(|name| format!("-{name}")).unwrap_or_default();
         let key = set_key(&format!("_etcd-server-ssl{suffix}._tcp.{domain}"), "SRV");
         let why = promptly(gates::resolve(host, None, &key)).await.map_or_else(Some, |found| srv_fault(&peers, &found));
-        checked.absorb(Checked::of(1, why.map(|why| unresolved(subject, declared, join, &key).seen(why))));
+        checked.absorb(Checked::of(1, why.map(|why| unresolved(declared, join, host.name(), &key).seen(why))));
     }
     checked
 }

@@ -57,7 +57,7 @@ async fn check_node(subject: &Subject, gate: &Item<NodeGate>, node: Option<&Node
     let Some(node) = node else {
         let fix = "run `kprov apply`, which restarts its kubelet so that it registers again";
         let finding = Finding::new(gate, format!("node {name} is not registered"), fix);
-        return Checked::of(1, [finding.seen(log(subject, &gate.entry, service).await)]);
+        return Checked::of(1, [finding.seen(log(subject, &gate.host, service).await)]);
     };
     if let Err(why) = confirm_ready(gate, node) {
         let fix = if is_unready_by_its_own_word(node) {
@@ -66,7 +66,7 @@ async fn check_node(subject: &Subject, gate: &Item<NodeGate>, node: Option<&Node
             format!("its kubelet runs but does not report, so check that {host} can reach the API")
         };
         let finding = Finding::new(gate, format!("node {name} is not Ready"), fix).seen(why.to_string());
-        return Checked::of(1, [finding.seen(log(subject, &gate.entry, service).await)]);
+        return Checked::of(1, [finding.seen(log(subject, &gate.host, service).await)]);
     }
     let shortages = [("DiskPressure", "disk space"), ("MemoryPressure", "memory"), ("PIDPressure", "process IDs")];
     let shortages = shortages.into_iter().filter(|(kind, _)| node.status.conditions.holds(kind)).map(|(kind, what)| {

@@ -8,8 +8,8 @@ use anyhow::Result;
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD_NO_PAD;
 use kprov_contract::secrecy::secret_forms;
-use kprov_kit::attrs::Attrs;
-use kprov_kubernetes::kubernetes::documents;
+use kprov_contract::{Partial, Typed};
+use kprov_kubernetes::kubernetes::{Manifests, documents};
 use kprov_lang::Value;
 use kprov_state::State;
 use regex::bytes::{Regex, RegexBuilder};
@@ -44,11 +44,12 @@ impl Secrets {
         let mut forms: BTreeSet<_> = state.outputs.values().flat_map(secret_forms).collect();
         let mut of_addons = BTreeSet::new();
         for (address, object) in objects.chain(intents) {
+            let set = (*address.kind == *Manifests::TYPE_NAME).then(|| Partial::<Manifests>::of(object));
             // An add-on's objects may be named even where they come from secret YAML.
-            forms.extend(secret_forms(&object.with("objects", Value::null())));
-            if &*address.kind == "kubernetes_manifests" && object.attr("yaml").marks().sensitive {
-                of_addons.extend(documents::secret_forms(&documents::parse(object.text("yaml")).unwrap_or_default()));
-            }
+            forms.extend(secret_forms(&object.with(Manifests::OBJECTS.name, Value::null())));
+            let yaml = set.map(|set| set.value(Manifests::YAML)).filter(|yaml| yaml.marks().sensitive);
+            let parsed = yaml.and_then(|yaml| documents::parse(yaml.as_str()?).ok());
+            of_addons.extend(parsed.iter().flat_map(|parsed| documents::secret_forms(parsed)));
         }
         Secrets::new(&forms, &of_addons)
     }

@@ -3,18 +3,18 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use anyhow::{Result, ensure};
-use kprov_kit::attrs::Attrs;
 use kprov_kubernetes::etcd::survey::{Live, Seat, Survey};
-use kprov_kubernetes::etcd::{Join, describe_alarm};
+use kprov_kubernetes::etcd::{Cluster as EtcdCluster, Join, describe_alarm};
 use kprov_kubernetes::kubernetes::health::{Fault, Part};
 use kprov_kubernetes::kubernetes::replies::{self, Truth};
 use kprov_kubernetes::kubernetes::{ApiGate, Cluster, Manifests, NodeGate};
+use kprov_ssh::SshHost;
 use serde::Serialize;
 
 use super::certificates::{self, Certificate};
 use super::finding::Finding;
 use super::hosts::{Hosts, unwiped};
-use super::subject::{Entry, Item, Subject};
+use super::subject::{Item, Subject};
 use super::{addons, api, etcd, health, promptly, together};
 
 #[derive(Serialize)]
@@ -94,7 +94,7 @@ type Registered = BTreeMap<String, replies::Node>;
 
 pub async fn status(subject: &Subject) -> Result<Status> {
     let hosts = Hosts::new(subject);
-    let etcd_clusters = subject.all_untyped("etcd_cluster").iter().filter(|cluster| cluster.created);
+    let etcd_clusters = subject.all::<EtcdCluster>().iter().filter(|cluster| cluster.entry.created);
     let (unreachable, units, faults, etcd, clusters, addons) = tokio::join!(
         hosts.unreachable(),
         hosts.unit_troubles(),
@@ -120,13 +120,13 @@ pub async fn status(subject: &Subject) -> Result<Status> {
     let joins: HashSet<_> = subject.all::<Join>().iter().map(|join| &*join.host).collect();
     let servers: HashSet<_> = subject.all::<ApiGate>().iter().map(|gate| &*gate.host).collect();
     let kubelets: HashMap<_, _> = subject.all::<NodeGate>().iter().map(|gate| (&*gate.host, gate)).collect();
-    let nodes = subject.all_untyped("ssh_host").iter().map(|host| {
-        let (id, name) = (host.text("id"), host.text("name"));
+    let nodes = subject.all::<SshHost>().iter().map(|host| {
+        let (id, name) = (host.id.known().map_or("", String::as_str), &*host.name);
         let roles =
             [("etcd", joins.contains(id)), ("api", servers.contains(id)), ("kubelet", kubelets.contains_key(id))];
         let mut node = Node {
             name: name.into(),
-            address: host.attr("address").as_str().unwrap_or(name).into(),
+            address: host.address.as_deref().unwrap_or(name).into(),
             runs: roles.into_iter().filter_map(|(role, runs)| runs.then_some(role)).collect(),
             reachable: !unreachable.contains_key(name),
             kubernetes: None,
@@ -199,9 +199,9 @@ fn bare(version: &str) -> String {
     version.trim_start_matches('v').to_owned()
 }
 
-async fn etcd_status(subject: &Subject, cluster: &Entry) -> Etcd {
-    let name = cluster.text("name").to_owned();
-    let survey = match etcd::survey(subject, cluster.text("id")).await {
+async fn etcd_status(subject: &Subject, cluster: &EtcdCluster) -> Etcd {
+    let name = cluster.name.clone();
+    let survey = match etcd::survey(subject, cluster.id.known().map_or("", String::as_str)).await {
         Ok(survey) => survey,
         Err(why) => return Etcd { name, quorum: false, leader: None, members: Vec::new(), problem: Some(why) },
     };

@@ -5,12 +5,13 @@ use std::collections::{BTreeMap, HashSet};
 use std::sync::{Arc, OnceLock};
 
 use anyhow::{Result, anyhow};
-use kprov_contract::{Computed, Context, Observed, Partial, Provider, ReadRequest, Ref, Typed, World};
-use kprov_kit::attrs::Attrs;
+use kprov_contract::{Claim, Computed, Context, Observed, Partial, Provider, ReadRequest, Ref, Typed, World};
+
+use kprov_host::host::{HostFile, HostService};
 use kprov_kubernetes::kubernetes::Cluster;
 use kprov_kubernetes::kubernetes::client::{Api, Clients};
-use kprov_lang::{Diagnostic, Str, Value};
-use kprov_ssh::{Host, Pool, SshHost};
+use kprov_lang::{Diagnostic, Str};
+use kprov_ssh::{Host, Pool, SshHost, unit_name};
 use kprov_state::{Address, Dependency, Object, ObjectKey, State};
 
 use super::secrets::Secrets;
@@ -21,14 +22,6 @@ pub struct Entry {
     pub address: Address,
     pub object: Arc<Object>,
     pub created: bool,
-}
-
-impl std::ops::Deref for Entry {
-    type Target = Value;
-
-    fn deref(&self) -> &Value {
-        &self.object.attributes
-    }
 }
 
 impl AsRef<Entry> for Entry {
@@ -93,67 +86,37 @@ impl Subject {
         let (ctx, pool) = (Context::new(world.clone(), first.clone()), Pool::new());
         let mut by_kind: BTreeMap<_, Shelf> = BTreeMap::new();
         for (address, (object, created)) in items {
-            by_kind.entry(address.kind.clone()).or_default().0.push(Entry {
-                address: address.clone(),
-                object,
-                created,
-            });
+            let entry = Entry { address: address.clone(), object, created };
+            by_kind.entry(address.kind.clone()).or_default().0.push(entry);
         }
         let secrets = Secrets::of(&state).map_err(|error| Diagnostic::error(format!("{error:#}")))?;
-        Ok(Subject {
-            ctx,
-            clients: Clients::new(pool.clone()),
-            pool,
-            secrets,
-            world,
-            state,
-            by_kind,
-            unreadable: OnceLock::new(),
-        })
-    }
-
-    #[deprecated]
-    pub(super) fn all_untyped(&self, kind: &str) -> &[Entry] {
-        self.by_kind.get(kind).map_or(&[], |shelf| &shelf.0)
+        let (clients, unreadable) = (Clients::new(pool.clone()), OnceLock::new());
+        Ok(Subject { ctx, clients, pool, secrets, world, state, by_kind, unreadable })
     }
 
     pub(super) fn everything(&self) -> impl Iterator<Item = &Entry> {
         self.by_kind.values().flat_map(|shelf| &shelf.0)
     }
 
-    /// The objects of a kind whose `attribute` holds the ID of `owner`.
-    #[deprecated]
-    pub(super) fn within_untyped(&self, kind: &str, attribute: &str, owner: &Value) -> Vec<&Entry> {
-        let id = owner.text("id");
-        self.all_untyped(kind).iter().filter(|item| !id.is_empty() && item.text(attribute) == id).collect()
-    }
-
     pub(super) fn host(&self, id: &Ref<SshHost>) -> Result<Host> {
         self.pool.host(&self.ctx, id)
+    }
+
+    /// For what may be done from this machine instead.
+    pub(super) fn place(&self, host: Option<&Ref<SshHost>>) -> String {
+        host.map_or("this machine".into(), |host| self.host_name(host))
     }
 
     pub(super) fn host_name(&self, id: &Ref<SshHost>) -> String {
         self.ctx.object(id).map_or_else(|_| "a host that has left the state".into(), |host| host.name)
     }
 
-    /// The host that an object's `host` names.
-    #[deprecated]
-    pub(super) fn host_untyped(&self, object: &Value) -> Result<Host> {
-        self.pool.host_untyped(&self.ctx, object.text("host"))
-    }
-
-    #[deprecated]
-    pub(super) fn host_name_untyped(&self, object: &Value) -> String {
-        let host = self.ctx.object_untyped(object.text("host"));
-        host.map_or_else(|_| "a host that has left the state".into(), |host| host.text("name").to_owned())
-    }
-
-    pub(super) fn host(&self, id: &Ref<SshHost>) -> Result<Host> {
-        self.pool.host(&self.ctx, id)
-    }
-
-    pub(super) fn host_name(&self, id: &Ref<SshHost>) -> String {
-        self.ctx.object(id).map_or_else(|_| "a host that has left the state".into(), |host| host.name)
+    /// Evidence of what needs a file, or nothing.
+    pub(super) fn readers(&self, file: &HostFile) -> String {
+        let reads = |it: &HostService| it.inputs.files.iter().chain(&it.inputs.reload_files).any(|at| *at == file.path);
+        let readers = self.all::<HostService>().iter().filter(|it| it.on.host == file.on.host && reads(it));
+        let units: Vec<_> = readers.map(|service| unit_name(&service.name)).collect();
+        if units.is_empty() { String::new() } else { format!("it is read by {}", units.join(", ")) }
     }
 
     /// Every request fails if the cluster was never created, and so has no ID.
@@ -161,16 +124,12 @@ impl Subject {
         self.clients.api(&self.ctx, &Ref::new(cluster.id.known().map_or("", String::as_str)))
     }
 
-    /// Reads objects as a refresh would.
-    #[deprecated]
-    pub(super) async fn read_untyped<'a>(
-        &self,
-        provider: impl Provider + 'static,
-        items: impl IntoIterator<Item = &'a Entry>,
-    ) -> Vec<(&'a Entry, Result<Observed>)> {
-        let items: Vec<_> = items.into_iter().collect();
-        let answers = self.refresh(Arc::new(provider), items.iter().copied()).await;
-        items.into_iter().zip(answers).collect()
+    /// What the objects say of themselves, whichever platform they belong to.
+    pub(super) fn claims(&self) -> Vec<Claim> {
+        let registry = kprov_providers::registry();
+        let types = registry.instances().flat_map(|(_, provider)| provider.offers().resources);
+        let held = types.filter_map(|(name, resource)| Some((&self.by_kind.get(&name)?.0, resource)));
+        held.flat_map(|(all, resource)| all.iter().flat_map(move |it| resource.claims(&it.object.attributes))).collect()
     }
 
     /// The objects of a type. One that cannot be decoded is left out, and [`Subject::ensure_readable`] then fails.
