@@ -1,11 +1,9 @@
 //! TCP and HTTP, directly or from a host.
 
-use std::sync::Arc;
 use std::task::{self, Poll};
-use std::time::Duration;
 
-use anyhow::{Context as _, Result, anyhow};
 use futures::future::BoxFuture;
+use kprov_contract::prelude::*;
 use tokio::net::{TcpStream, UnixListener, UnixStream};
 use tokio_util::either::Either;
 use tower::{BoxError, Service, ServiceExt};

@@ -7,7 +7,7 @@ use std::task::{self, Poll};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context as _, Result, anyhow, bail};
-use kprov_contract::Context;
+use kprov_contract::{Context, Interrupted};
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
 use tokio::net::UnixStream;
 
@@ -150,6 +150,20 @@ impl Host {
             None => None,
         };
         Ok((self.route.connection().await?.host_key.clone(), bastion))
+    }
+
+    /// Repeats [`Host::contact`] for the host's `timeout`. A refusal ends the wait unless the host may be `booting`.
+    pub async fn await_contact(&self, ctx: &Context, booting: bool) -> Result<(HostKey, Option<HostKey>)> {
+        let (timeout, start) = (self.route.timeout, Instant::now());
+        let look = || async {
+            match self.clone().patient_for(ctx, timeout.saturating_sub(start.elapsed())).contact().await {
+                Ok(keys) => Ok(kprov_contract::Poll::Ready(keys)),
+                Err(error) if error.is::<Interrupted>() => Err(error),
+                Err(error) if !booting && matches!(error.downcast_ref(), Some(Failure::Refused(_))) => Err(error),
+                Err(error) => Ok(kprov_contract::Poll::Pending(error.root_cause().to_string())),
+            }
+        };
+        ctx.wait_for(&format!("SSH on {}", self.name), timeout, look).await
     }
 
     /// Runs an `sh` script, as root unless sudo is turned off, for up to [`Host::script_timeout`]. An

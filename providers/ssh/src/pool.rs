@@ -72,21 +72,6 @@ impl Pool {
         Ok(Dialer::through(hosts))
     }
 
-    #[deprecated]
-    pub fn host_untyped(&self, ctx: &Context, id: &str) -> Result<Host> {
-        self.host(ctx, &Ref::new(id))
-    }
-
-    #[deprecated]
-    pub fn host_of_untyped(&self, object: &Value) -> Result<Host> {
-        self.host_of(&SshHost::so_far(Partial::of(object))?)
-    }
-
-    #[deprecated]
-    pub fn dialer_untyped(&self, ctx: &Context, _: Option<&str>, via: &[String]) -> Result<Dialer> {
-        self.dialer(ctx, via)
-    }
-
     fn link(&self, id: &str, endpoint: Endpoint) -> Arc<Link> {
         let mut links = self.links.lock().expect("no holder panics");
         if links.len() == 50 {

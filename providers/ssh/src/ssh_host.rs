@@ -65,28 +65,21 @@ impl SshHost {
         SshHost::read(&Value::object([("name", name.into())])).expect("only `name` is required")
     }
 
-    /// Whether a planned host is known well enough to be reached before it is applied.
-    pub fn is_described(host: Partial<SshHost>) -> bool {
-        let (place, login) = ([Self::ADDRESS.name, Self::PORT.name], [Self::USER.name, Self::PRIVATE_KEY.name]);
-        let all = [place, login, [Self::BASTION.name, Self::MACHINE_ID.name]];
-        all.as_flattened().iter().all(|name| host.whole().attr(name).is_wholly_known())
-    }
-
-    /// A planned host, if [`SshHost::is_described`].
+    /// A planned host, if it is known well enough to be reached before it is applied.
     pub fn described(host: Partial<SshHost>) -> Option<SshHost> {
-        SshHost::is_described(host).then(|| SshHost::so_far(host).ok())?
+        let way = [Self::ADDRESS.name, Self::PORT.name, Self::BASTION.name, Self::MACHINE_ID.name];
+        let mut all = way.into_iter().chain([Self::USER.name, Self::PRIVATE_KEY.name]);
+        all.all(|name| host.whole().attr(name).is_wholly_known()).then(|| SshHost::so_far(host).ok())?
     }
 
     /// A planned host, with defaults in place of what is unknown.
     pub fn so_far(host: Partial<SshHost>) -> Result<SshHost, Diagnostic> {
         fn known(value: &Value) -> Value {
             let entries = value.entries().iter().map(|(name, value)| (name.clone(), known(value)));
-            if value.is_wholly_known() {
-                value.clone()
-            } else if value.is_unknown() {
-                Value::null()
-            } else {
-                Value::object(entries)
+            match value.is_unknown() {
+                true => Value::null(),
+                false if value.is_wholly_known() => value.clone(),
+                false => Value::object(entries),
             }
         }
         SshHost::read(&known(host.whole()))

@@ -1,11 +1,8 @@
 //! What systemd says about a unit.
 
-use std::time::Duration;
-
-use anyhow::anyhow;
-use anyhow::{Result, ensure};
 use jiff::Timestamp;
 use kprov_contract::Interrupted;
+use kprov_contract::prelude::*;
 
 use super::{Host, quote};
 

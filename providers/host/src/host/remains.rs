@@ -15,8 +15,6 @@ use super::script::{fields, script};
 use super::{HostCommand, HostFile, HostService, Inputs, OnHost};
 use crate::codes::UNWIPED_HOST;
 
-#[deprecated]
-pub const KIND: &str = HostRemains::TYPE_NAME;
 const ID_PREFIX: &str = "remains-of-";
 /// Every plan asks, so one that hangs gets little time.
 const PATIENCE: Duration = Duration::from_secs(12);
@@ -207,11 +205,6 @@ pub(super) fn warnings(plan: &Plan) -> impl Iterator<Item = Diagnostic> {
         }
         UNWIPED_HOST.finding(message).help(help)
     })
-}
-
-#[deprecated = "use `explain`"]
-pub fn describe<'a>(address: &Address, remains: &Value, signers: impl Iterator<Item = &'a Value>) -> (String, String) {
-    explain(address, Partial::of(remains), signers.map(Partial::of))
 }
 
 /// What is amiss, and what to do about it.

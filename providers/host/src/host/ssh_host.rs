@@ -1,11 +1,8 @@
 //! The steps of `ssh_host`, and the checks of its arguments.
 
-use std::time::Instant;
-
-use kprov_contract::Interrupted;
 use kprov_contract::prelude::*;
 use kprov_lang::Step;
-use kprov_ssh::{Bastion, Failure, Pin, SshHost, check_private_key};
+use kprov_ssh::{Bastion, Pin, SshHost, check_private_key};
 
 use super::first_contact::door;
 use super::probe;
@@ -64,16 +61,7 @@ impl HostProvider {
     /// Waits until commands run on the host, and pins the keys that weren't given.
     async fn connect(&self, ctx: &Context, mut object: SshHost, booting: bool) -> Result<SshHost> {
         let host = self.pool.host_of(&self.first_contact.pin(ctx, object.clone()).await?)?;
-        let (timeout, start) = (object.timeout, Instant::now());
-        let look = || async {
-            match host.clone().patient_for(ctx, timeout.saturating_sub(start.elapsed())).contact().await {
-                Ok(keys) => Ok(Poll::Ready(keys)),
-                Err(error) if error.is::<Interrupted>() => Err(error),
-                Err(error) if !booting && matches!(error.downcast_ref(), Some(Failure::Refused(_))) => Err(error),
-                Err(error) => Ok(Poll::Pending(error.root_cause().to_string())),
-            }
-        };
-        let (key, bastion) = ctx.wait_for(&format!("SSH on {}", host.name()), timeout, look).await?;
+        let (key, bastion) = host.await_contact(ctx, booting).await?;
         for (pin, key) in [(&mut object.host_key, Some(key)), (&mut object.bastion_host_key, bastion)] {
             if pin.known().is_none() {
                 pin.put(key.map(|key| key.to_string()));

@@ -1,7 +1,5 @@
 //! The `connection` block, and what else the provisioners that use it share.
 
-use std::time::Instant;
-
 use kprov_contract::prelude::*;
 use kprov_ssh::{Bastion, Host, KnownHosts, Pool, SshHost, check_private_key, quote};
 
@@ -86,13 +84,7 @@ pub async fn open(ctx: &Context, connection: &Value) -> Result<Host> {
     host.host_key.put(keys(ctx, given.host_key, &given.host, host.port)?);
     let is_pinned = host.host_key.known().is_some();
     let host = Pool::default().host_with_passwords(&host, given.password, given.bastion_password)?;
-
-    let start = Instant::now();
-    let contact = || async {
-        let host = host.clone().patient_for(ctx, timeout.saturating_sub(start.elapsed()));
-        Ok(host.contact().await.map_or_else(|error| Poll::Pending(error.root_cause().to_string()), Poll::Ready))
-    };
-    let (key, _) = ctx.wait_for(&format!("SSH on {}", host.name()), timeout, contact).await?;
+    let (key, _) = host.await_contact(ctx, true).await?;
     if !is_pinned {
         ctx.progress(format!("trusting the host key {}, since `host_key` is not set", key.fingerprint()));
     }
