@@ -4,6 +4,7 @@ use kprov_lang::Diagnostic;
 
 pub const UNMET_NEED: Code = Code::error("unmet-need").about(&["extra_flags"]);
 pub const DUPLICATE_OWNER: Code = Code::error("duplicate-owner");
+pub const MISTYPED_FACT: Code = Code::error("mistyped-fact");
 pub const UNREACHABLE: Code = Code::warning("unreachable");
 /// A value that a provider must know to plan. `validate`, which knows less than a plan, skips it.
 pub const UNKNOWN_AT_PLAN: Code = Code::error("unknown-at-plan").binding();
@@ -11,8 +12,15 @@ pub const UNKNOWN_AT_PLAN: Code = Code::error("unknown-at-plan").binding();
 pub const DATA_LOSS: Code = Code::error("data-loss").named();
 
 /// The codes that the engine and the language raise.
-pub const OWN: [Code; 6] =
-    [UNMET_NEED, DUPLICATE_OWNER, UNREACHABLE, UNKNOWN_AT_PLAN, DATA_LOSS, Code::error("limit").binding()];
+pub const OWN: [Code; 7] = [
+    UNMET_NEED,
+    MISTYPED_FACT,
+    DUPLICATE_OWNER,
+    UNREACHABLE,
+    UNKNOWN_AT_PLAN,
+    DATA_LOSS,
+    Code::error("limit").binding(),
+];
 
 #[derive(Clone, Copy, Debug)]
 pub struct Code {

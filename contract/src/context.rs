@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context as _, Result, bail};
 use async_trait::async_trait;
 use kprov_lang::{Diagnostic, Str, Value};
-use kprov_state::{Address, InstanceKey, ModulePath, ObjectKey};
+use kprov_state::{Address, InstanceKey, ModulePath, ObjectKey, Private};
 use tokio::sync::OwnedSemaphorePermit;
 
 use crate::secrecy::redact;
@@ -60,6 +60,7 @@ pub struct Context {
     key: Str,
     triggers: Arc<[Trigger]>,
     slots: Arc<Mutex<Vec<OwnedSemaphorePermit>>>,
+    private: Arc<Mutex<Private>>,
     /// Values whose secrets are kept out of progress messages.
     hidden: Arc<[Value]>,
     standing: Option<Arc<Standing>>,
@@ -76,6 +77,7 @@ impl Context {
             key: Str::default(),
             triggers: Arc::default(),
             slots: Arc::default(),
+            private: Arc::default(),
             hidden: Arc::default(),
             standing: None,
             container: None,
@@ -91,6 +93,21 @@ impl Context {
     #[must_use]
     pub fn with_triggers(self, triggers: Arc<[Trigger]>) -> Context {
         Context { triggers, ..self }
+    }
+
+    #[must_use]
+    pub fn with_private(self, private: Private) -> Context {
+        self.keep_private(private);
+        self
+    }
+
+    /// What the provider last kept with the object, for itself.
+    pub fn private(&self) -> Private {
+        self.private.lock().expect("no holder panics").clone()
+    }
+
+    pub fn keep_private(&self, private: Private) {
+        *self.private.lock().expect("no holder panics") = private;
     }
 
     pub fn hiding(self, values: Vec<Value>) -> Context {

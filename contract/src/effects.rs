@@ -6,7 +6,7 @@ use crate::{Disruption, Fact, Field, Need, Partial, Provision, Ref};
 
 /// The planned objects that a resource's reference attributes name, by attribute.
 #[derive(Clone, Debug, Default)]
-pub struct Related(pub Vec<(&'static str, Value)>);
+pub struct Related(pub Vec<(Str, Value)>);
 
 impl Related {
     pub fn get<S, T>(&self, field: Field<S, Ref<T>>) -> Option<Partial<'_, T>> {
@@ -14,7 +14,7 @@ impl Related {
     }
 
     pub fn named(&self, attribute: &str) -> Option<&Value> {
-        self.0.iter().find(|(name, _)| *name == attribute).map(|(_, value)| value)
+        self.0.iter().find(|(name, _)| **name == *attribute).map(|(_, value)| value)
     }
 }
 

@@ -57,6 +57,7 @@ pub struct Fact {
     kind: FactKind,
     name: (usize, usize),
     scope: usize,
+    is_parsed: bool,
 }
 
 impl Fact {
@@ -64,7 +65,7 @@ impl Fact {
         let (_, opening, joint) = WORDING[kind as usize];
         let end = opening.len() + name.len();
         let phrase = [opening, name, joint, scope].concat().into();
-        Fact { phrase, kind, name: (opening.len(), end), scope: end + joint.len() }
+        Fact { phrase, kind, name: (opening.len(), end), scope: end + joint.len(), is_parsed: false }
     }
 
     /// The fact that a phrase from a configuration or from state stands for.
@@ -75,7 +76,12 @@ impl Fact {
             Some((*kind, (opening.len(), end), end + joint.len()))
         });
         let (kind, name, scope) = built_in.unwrap_or((FactKind::Other, (0, phrase.len()), phrase.len()));
-        Fact { phrase, kind, name, scope }
+        Fact { phrase, kind, name, scope, is_parsed: true }
+    }
+
+    /// Whether it came as a phrase, rather than from a provider that knows its parts.
+    pub fn is_parsed(&self) -> bool {
+        self.is_parsed
     }
 
     pub fn kind(&self) -> FactKind {

@@ -55,8 +55,8 @@ pub trait Provider: Send + Sync {
     #[allow(deprecated)]
     fn offers(self: Arc<Self>) -> Offers {
         Offers {
-            resources: self.resources().into_iter().map(|it| (it.schema().name.into(), it)).collect(),
-            data_sources: self.data_sources().into_iter().map(|it| (it.schema().name.into(), it)).collect(),
+            resources: self.resources().into_iter().map(|it| (it.schema().name, it)).collect(),
+            data_sources: self.data_sources().into_iter().map(|it| (it.schema().name, it)).collect(),
         }
     }
 
@@ -68,6 +68,11 @@ pub trait Provider: Send + Sync {
     #[deprecated]
     fn data_sources(&self) -> Vec<Arc<dyn DataSource>> {
         Vec::new()
+    }
+
+    /// Where it comes from, unless it is built in. No provider is given an object that another source stored.
+    fn source(&self) -> Option<Str> {
+        None
     }
 
     /// The arguments of its `provider` block.

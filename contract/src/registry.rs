@@ -3,8 +3,10 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use kprov_lang::Str;
+
 use crate::dynamic::Provisioner;
-use crate::{Code, Provider, Review, code};
+use crate::{Code, Provider, Review, Typed, code};
 
 /// The files of the built-in modules, by path: the module `kprov/local` is `local/*.tf`.
 pub type ModuleLibrary = BTreeMap<String, &'static [u8]>;
@@ -13,7 +15,9 @@ type Factory = Box<dyn Fn() -> Arc<dyn Provider> + Send + Sync>;
 
 #[derive(Default)]
 pub struct Registry {
-    pub providers: BTreeMap<&'static str, Factory>,
+    pub providers: BTreeMap<Str, Factory>,
+    /// The provider of each type whose name doesn't start with its provider's.
+    strays: BTreeMap<&'static str, Str>,
     /// Providers that this build lacks, each with how to get it.
     pub missing: BTreeMap<&'static str, &'static str>,
     pub modules: ModuleLibrary,
@@ -24,9 +28,20 @@ pub struct Registry {
 }
 
 impl Registry {
-    /// Adds a provider. `make` must be cheap and touch nothing; it runs once per configuration.
-    pub fn add<P: Provider + 'static>(&mut self, name: &'static str, make: impl Fn() -> P + Send + Sync + 'static) {
-        self.providers.insert(name, Box::new(move || Arc::new(make())));
+    /// Adds a provider. `make` runs once for each of its configurations that a run uses.
+    pub fn add<P: Provider + 'static>(&mut self, name: impl Into<Str>, make: impl Fn() -> P + Send + Sync + 'static) {
+        self.providers.insert(name.into(), Box::new(move || Arc::new(make())));
+    }
+
+    /// Says that a provider has a type that isn't named after it, so that no other is made in the search for that.
+    pub fn stray<R: Typed>(&mut self, provider: &str) {
+        self.strays.insert(R::TYPE_NAME, provider.into());
+    }
+
+    /// The providers that may offer a type, likeliest first.
+    pub fn candidates(&self, kind: &str) -> impl Iterator<Item = &Str> + use<'_> {
+        let named = self.providers.get_key_value(kind.split('_').next().unwrap_or_default()).map(|(name, _)| name);
+        self.strays.get(kind).into_iter().chain(named).chain(self.providers.keys())
     }
 
     /// Says how to get a provider that this build lacks.
@@ -40,7 +55,7 @@ impl Registry {
     }
 
     /// A fresh, unconfigured instance of each provider.
-    pub fn instances(&self) -> impl Iterator<Item = (&'static str, Arc<dyn Provider>)> {
-        self.providers.iter().map(|(name, make)| (*name, make()))
+    pub fn instances(&self) -> impl Iterator<Item = (Str, Arc<dyn Provider>)> {
+        self.providers.iter().map(|(name, make)| (name.clone(), make()))
     }
 }

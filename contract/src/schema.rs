@@ -1,14 +1,21 @@
 //! A resource's attributes, declared once for validation, diffing, decoding and the reference.
 
-use kprov_lang::{Str, Type, Value};
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use kprov_lang::{ObjectType, Str, Type, Value};
+
+type Doc = Cow<'static, str>;
 
 #[derive(Clone, Debug)]
 pub struct Schema {
     /// The resource type, such as `host_file`.
-    pub name: &'static str,
-    pub doc: &'static str,
+    pub name: Str,
+    pub doc: Doc,
     pub attributes: Vec<Attr>,
     pub role: Role,
+    /// An object that was stored under a lower one goes through [`crate::dynamic::Resource::upgrade`].
+    pub version: u64,
 }
 
 /// What an object is to the engine.
@@ -34,16 +41,34 @@ pub enum Role {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Nesting {
-    List { min: usize, max: usize },
+    /// One object, or null.
+    Single,
+    /// One object. Where its block is left out, so is all that the block would hold, even what is required.
+    Group,
+    List,
     Set,
+    /// Objects by key. As blocks, each has its key for a label.
+    Map,
+}
+
+/// The objects that an attribute holds, where they have a schema of their own.
+#[derive(Clone, Debug)]
+pub struct Nested {
+    pub nesting: Nesting,
+    pub attributes: Vec<Attr>,
+    /// The type of each object. If that is partly `any`, they may differ, so a list is a tuple and a map an object.
+    pub element: Type,
+    /// They are written as blocks, not as one argument's value.
+    pub is_block: bool,
+    /// How many blocks there may be.
+    pub min: usize,
+    pub max: usize,
 }
 
 #[derive(Clone, Debug)]
 pub struct Attr {
-    pub name: &'static str,
-    /// The name again, for values to share.
-    pub key: Str,
-    pub doc: &'static str,
+    pub name: Str,
+    pub doc: Doc,
     pub ty: Type,
     pub required: bool,
     /// Users may set it.
@@ -60,20 +85,20 @@ pub struct Attr {
     /// Messages may quote it even where it is sensitive, since they would say nothing without it.
     pub quotable: bool,
     /// Where there are any, the only strings it may be.
-    pub choices: &'static [&'static str],
+    pub choices: Vec<Str>,
     /// It holds the `id` of a connection or container of this type, or of any type if empty.
     pub refers_to: Option<&'static str>,
     /// The object lives in the one that this attribute refers to.
     pub container: bool,
     /// It names local files or directories that the step reads, so a saved plan pins their content.
     pub reads_locally: bool,
-    /// It is written as nested blocks, whose value is a list or set of objects.
-    pub block: Option<(Nesting, Vec<Attr>)>,
+    pub nested: Option<Nested>,
 }
 
 impl Schema {
-    pub fn new(name: &'static str, doc: &'static str, attributes: impl IntoIterator<Item = Attr>) -> Schema {
-        Schema { name, doc, attributes: attributes.into_iter().collect(), role: Role::Plain }
+    pub fn new(name: impl Into<Str>, doc: impl Into<Doc>, attributes: impl IntoIterator<Item = Attr>) -> Schema {
+        let attributes = attributes.into_iter().collect();
+        Schema { name: name.into(), doc: doc.into(), attributes, role: Role::Plain, version: 0 }
     }
 
     #[must_use]
@@ -87,22 +112,21 @@ impl Schema {
         debug_assert!(computed.iter().chain(from).all(|name| self.attribute(name).is_some()), "in {}", self.name);
         self.attributes
             .iter_mut()
-            .filter(|attr| computed.contains(&attr.name))
+            .filter(|attr| computed.contains(&&*attr.name))
             .for_each(|attr| attr.derived_from = from);
         self
     }
 
     pub fn attribute(&self, name: &str) -> Option<&Attr> {
-        self.attributes.iter().find(|attr| attr.name == name)
+        self.attributes.iter().find(|attr| *attr.name == *name)
     }
 }
 
 impl Attr {
-    pub fn optional(name: &'static str, ty: Type, doc: &'static str) -> Attr {
+    pub fn optional(name: impl Into<Str>, ty: Type, doc: impl Into<Doc>) -> Attr {
         Attr {
-            name,
-            key: name.into(),
-            doc,
+            name: name.into(),
+            doc: doc.into(),
             ty,
             required: false,
             configurable: true,
@@ -113,43 +137,83 @@ impl Attr {
             sensitive_if: None,
             derived_from: &[],
             quotable: false,
-            choices: &[],
+            choices: Vec::new(),
             refers_to: None,
             container: false,
             reads_locally: false,
-            block: None,
+            nested: None,
         }
     }
 
-    pub fn required(name: &'static str, ty: Type, doc: &'static str) -> Attr {
+    pub fn required(name: impl Into<Str>, ty: Type, doc: impl Into<Doc>) -> Attr {
         Attr { required: true, ..Attr::optional(name, ty, doc) }
     }
 
     /// Unknown until the object is created, then kept unless the provider plans otherwise.
-    pub fn computed(name: &'static str, ty: Type, doc: &'static str) -> Attr {
+    pub fn computed(name: impl Into<Str>, ty: Type, doc: impl Into<Doc>) -> Attr {
         Attr { configurable: false, computed: true, ..Attr::optional(name, ty, doc) }
     }
 
     /// Nested blocks, at least `min` and at most `max` of them.
     pub fn blocks(
-        name: &'static str,
+        name: impl Into<Str>,
         min: usize,
         max: usize,
-        doc: &'static str,
+        doc: impl Into<Doc>,
         attributes: impl IntoIterator<Item = Attr>,
     ) -> Attr {
-        Attr::nested(name, Nesting::List { min, max }, doc, attributes.into_iter().collect())
+        Attr::block(name, Nesting::List, doc, attributes).counting(min, max)
     }
 
-    /// Nested blocks whose order means nothing. They cannot have computed attributes.
-    pub fn block_set(name: &'static str, doc: &'static str, attributes: impl IntoIterator<Item = Attr>) -> Attr {
-        Attr::nested(name, Nesting::Set, doc, attributes.into_iter().collect())
+    /// Nested blocks whose order means nothing.
+    pub fn block_set(name: impl Into<Str>, doc: impl Into<Doc>, attributes: impl IntoIterator<Item = Attr>) -> Attr {
+        Attr::block(name, Nesting::Set, doc, attributes)
     }
 
-    fn nested(name: &'static str, nesting: Nesting, doc: &'static str, attributes: Vec<Attr>) -> Attr {
-        let element = Type::object(attributes.iter().map(|attr| (attr.name, attr.ty.clone())));
-        let ty = if nesting == Nesting::Set { Type::set(element) } else { Type::list(element) };
-        Attr { block: Some((nesting, attributes)), ..Attr::optional(name, ty, doc) }
+    /// Nested blocks, as many as their nesting holds.
+    pub fn block(
+        name: impl Into<Str>,
+        nesting: Nesting,
+        doc: impl Into<Doc>,
+        attributes: impl IntoIterator<Item = Attr>,
+    ) -> Attr {
+        let mut attr = Attr::objects(name, nesting, doc, attributes);
+        attr.nested.iter_mut().for_each(|nested| nested.is_block = true);
+        Attr { ty: if attr.ty.has_dynamic() { Type::Dynamic } else { attr.ty.plain() }, ..attr }
+    }
+
+    /// An optional argument that holds objects, whose own attributes are required, computed or sensitive one by one.
+    pub fn objects(
+        name: impl Into<Str>,
+        nesting: Nesting,
+        doc: impl Into<Doc>,
+        attributes: impl IntoIterator<Item = Attr>,
+    ) -> Attr {
+        let attributes: Vec<_> = attributes.into_iter().collect();
+        let object = Type::Object(Arc::new(ObjectType {
+            attributes: attributes.iter().map(|attr| (attr.name.clone(), attr.ty.clone())).collect(),
+            optional: attributes.iter().filter(|attr| !attr.required).map(|attr| (attr.name.clone(), None)).collect(),
+        }));
+        let element = object.plain();
+        let (ty, max) = match nesting {
+            Nesting::Single | Nesting::Group => (object, 1),
+            Nesting::List => (Type::list(object), usize::MAX),
+            Nesting::Set => (Type::set(object), usize::MAX),
+            Nesting::Map => (Type::map(object), usize::MAX),
+        };
+        let nested = Nested { nesting, attributes, element, is_block: false, min: 0, max };
+        Attr { nested: Some(nested), ..Attr::optional(name, ty, doc) }
+    }
+
+    /// There are at least `min` and at most `max` of its blocks.
+    #[must_use]
+    pub fn counting(self, min: usize, max: usize) -> Attr {
+        Attr { nested: self.nested.map(|nested| Nested { min, max: max.min(nested.max), ..nested }), ..self }
+    }
+
+    /// What it holds, if it is written as blocks.
+    pub fn as_block(&self) -> Option<&Nested> {
+        self.nested.as_ref().filter(|nested| nested.is_block)
     }
 
     /// Where users leave it out (or write no such block), the provider decides it.
@@ -184,8 +248,8 @@ impl Attr {
     }
 
     #[must_use]
-    pub fn one_of(self, choices: &'static [&'static str]) -> Attr {
-        Attr { choices, ..self }
+    pub fn one_of<S: AsRef<str>>(self, choices: &[S]) -> Attr {
+        Attr { choices: choices.iter().map(|choice| choice.as_ref().into()).collect(), ..self }
     }
 
     /// It holds the `id` of an object of type `kind`. The planned object is in [`super::Related`],

@@ -12,8 +12,8 @@ use crate::Schema;
 /// The part of an object that messages about it must not quote.
 pub fn unquotable(schema: &Schema, object: &Value) -> Value {
     let quotable =
-        schema.attributes.iter().filter(|attr| attr.quotable && object.attr(attr.name).deep_marks().sensitive);
-    quotable.fold(object.clone(), |object, attr| object.with(attr.name, Value::null()))
+        schema.attributes.iter().filter(|attr| attr.quotable && object.attr(&attr.name).deep_marks().sensitive);
+    quotable.fold(object.clone(), |object, attr| object.with(&attr.name, Value::null()))
 }
 
 /// Secrets this short would match innocent text, and blanking the matches would give them away.

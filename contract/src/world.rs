@@ -73,6 +73,10 @@ impl World {
         index.by_kind.entry(key.address.kind.clone()).or_default().insert(key.clone(), object.clone());
     }
 
+    pub fn object(&self, key: &ObjectKey) -> Option<Arc<Object>> {
+        self.index().by_kind.get(&key.address.kind)?.get(key).cloned()
+    }
+
     pub fn note_ailing(&self, key: &ObjectKey) {
         self.index.write().expect("no writer panics").ailing.insert(key.address.clone());
     }

@@ -1,12 +1,12 @@
-//! The provider configurations of one run, and the resource types that each offers.
+//! The provider configurations of one run, and the resource types that each offers. Each is made when first used.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
 use anyhow::{Context, Result, bail};
 use kprov_lang::{Diagnostic, Span, Str, Value};
-use kprov_state::{Object, ObjectKey};
+use kprov_state::{Object, ObjectKey, Private};
 use tokio::sync::{OnceCell, Semaphore};
 
 use kprov_contract::dynamic::{DataSource, Provisioner, Resource};
@@ -17,6 +17,7 @@ pub(crate) struct Client {
     /// `aws`, `aws.west` or `module.net.aws`.
     pub key: Str,
     pub provider: Arc<dyn Provider>,
+    pub source: Option<Str>,
     /// Its arguments once they are evaluated, and its block.
     pub config: OnceLock<(Value, Option<Span>)>,
     pub slots: Arc<Semaphore>,
@@ -54,6 +55,15 @@ pub(crate) enum Handler {
     Data(Arc<dyn DataSource>),
 }
 
+impl Handler {
+    fn schema(&self) -> Schema {
+        match self {
+            Handler::Resource(resource) => resource.schema(),
+            Handler::Data(source) => source.schema(),
+        }
+    }
+}
+
 impl Kind {
     pub fn is_remembered(&self) -> bool {
         matches!(&self.handler, Handler::Data(source) if source.is_remembered())
@@ -77,6 +87,12 @@ impl Kind {
         matches!(self.role(), Role::Connection | Role::Container | Role::Remains)
     }
 
+    /// An object of this type, with no edges.
+    pub fn object(&self, attributes: Value, private: Private) -> Object {
+        let (source, schema_version) = (self.client.source.clone(), self.schema.version);
+        Object { source, schema_version, private, ..Object::new(self.client.key.clone(), attributes) }
+    }
+
     /// Shows an object to providers, unless none can be looking for it.
     pub fn track(&self, world: &World, key: &ObjectKey, object: &Arc<Object>) {
         if self.role() != Role::Logical || !object.provides.is_empty() {
@@ -90,7 +106,7 @@ impl Kind {
 
     /// The ID of the object that `value` lives in.
     pub fn container_id<'a>(&self, value: &'a Value) -> Option<&'a str> {
-        self.schema.attributes.iter().filter(|attr| attr.container).find_map(|attr| value.attr(attr.name).as_str())
+        self.schema.attributes.iter().filter(|attr| attr.container).find_map(|attr| value.attr(&attr.name).as_str())
     }
 }
 
@@ -102,52 +118,51 @@ impl Attester for Kind {
     }
 }
 
-type Kinds = HashMap<(bool, &'static str), Arc<Kind>>;
+/// A provider's resource types and its data sources, each with its schema once that is needed.
+type Kinds = [HashMap<Str, (Handler, Option<Arc<Kind>>)>; 2];
 
 pub(crate) struct Catalog<'a> {
     pub registry: &'a Registry,
-    /// Each type's provider.
-    owners: BTreeMap<(bool, &'static str), &'static str>,
     clients: BTreeMap<Str, (Arc<Client>, Kinds)>,
 }
 
 impl<'a> Catalog<'a> {
     pub fn new(registry: &'a Registry) -> Catalog<'a> {
-        let mut catalog = Catalog { registry, owners: BTreeMap::new(), clients: BTreeMap::new() };
-        for (name, provider) in registry.instances() {
-            let (client, kinds) = open(name.into(), provider);
-            catalog.owners.extend(kinds.keys().map(|kind| (*kind, name)));
-            catalog.clients.insert(name.into(), (client, kinds));
-        }
-        catalog
+        Catalog { registry, clients: BTreeMap::new() }
+    }
+
+    fn offers(&mut self, provider: &Str, data: bool, kind: &str) -> bool {
+        self.client(provider, provider).is_ok() && self.clients[provider].1[usize::from(data)].contains_key(kind)
     }
 
     /// The name of the provider that offers a type.
-    pub fn owner(&self, data: bool, kind: &str) -> Result<&'static str, Diagnostic> {
-        if let Some(owner) = self.owners.get(&(data, kind)) {
+    pub fn owner(&mut self, data: bool, kind: &str) -> Result<&'a Str, Diagnostic> {
+        let registry = self.registry;
+        if let Some(owner) = registry.candidates(kind).find(|provider| self.offers(provider, data, kind)) {
             return Ok(owner);
         }
         let what = if data { "data source" } else { "resource type" };
         let error = Diagnostic::error(format!("kprov has no {what} `{kind}`"));
         let prefix = kind.split('_').next().unwrap_or_default();
-        if let Some(remedy) = self.registry.missing.get(prefix) {
+        if let Some(remedy) = registry.missing.get(prefix) {
             return Err(error.help(*remedy));
         }
-        let all = || self.owners.iter().filter(|((is_data, _), _)| *is_data == data);
-        let siblings: Vec<_> =
-            all().filter(|((_, name), _)| name.split('_').next() == Some(prefix)).map(|((_, name), _)| *name).collect();
-        let help = if self.owners.contains_key(&(!data, kind)) {
+        let names = |data: bool| -> BTreeSet<&str> {
+            self.clients.values().flat_map(|(_, kinds)| kinds[usize::from(data)].keys()).map(|name| &**name).collect()
+        };
+        let siblings: Vec<_> = names(data).into_iter().filter(|name| name.split('_').next() == Some(prefix)).collect();
+        let help = if names(!data).contains(kind) {
             format!("declare it in a `{}` block", if data { "resource" } else { "data" })
         } else if siblings.is_empty() {
             self.supported()
         } else {
             format!("it supports {}", siblings.join(", "))
         };
-        Err(error.help(help).suggesting(kind, all().map(|((_, name), _)| *name).filter(|name| *name != kind)))
+        Err(error.help(help).suggesting(kind, names(data)))
     }
 
     fn supported(&self) -> String {
-        let names: Vec<_> = self.registry.providers.keys().copied().collect();
+        let names: Vec<_> = self.registry.providers.keys().map(|name| &**name).collect();
         format!("providers are built in, and they are {}", names.join(", "))
     }
 
@@ -158,7 +173,9 @@ impl<'a> Catalog<'a> {
                 let error = Diagnostic::error(format!("kprov has no provider `{name}`"));
                 return Err(match self.registry.missing.get(name) {
                     Some(remedy) => error.help(*remedy),
-                    None => error.help(self.supported()).suggesting(name, self.registry.providers.keys().copied()),
+                    None => error
+                        .help(self.supported())
+                        .suggesting(name, self.registry.providers.keys().map(|name| &**name)),
                 });
             };
             self.clients.insert(key.clone(), open(key.clone(), make()));
@@ -167,22 +184,29 @@ impl<'a> Catalog<'a> {
     }
 
     pub fn kind(&mut self, key: &Str, data: bool, kind: &str) -> Result<Arc<Kind>, Diagnostic> {
+        if let Some((client, kinds)) = self.clients.get_mut(key)
+            && let Some((handler, built)) = kinds[usize::from(data)].get_mut(kind)
+        {
+            let build =
+                || Arc::new(Kind { schema: handler.schema(), handler: handler.clone(), client: client.clone() });
+            return Ok(built.get_or_insert_with(build).clone());
+        }
         let owner = self.owner(data, kind)?;
-        self.client(owner, key)?;
-        let kinds: &HashMap<(bool, &str), _> = &self.clients[key].1;
-        kinds.get(&(data, kind)).cloned().ok_or_else(|| {
-            Diagnostic::error(format!("`{kind}` belongs to the provider `{owner}`, not `{key}`"))
-                .help("correct the `provider` argument")
-        })
+        self.client(if self.registry.providers.contains_key(key) { key } else { owner }, key)?;
+        if self.clients[key].1[usize::from(data)].contains_key(kind) {
+            return self.kind(key, data, kind);
+        }
+        Err(Diagnostic::error(format!("`{kind}` belongs to the provider `{owner}`, not `{key}`"))
+            .help("correct the `provider` argument"))
     }
 
     pub fn provisioner(&self, name: &str) -> Result<Arc<dyn Provisioner>, Diagnostic> {
         let all = &self.registry.provisioners;
-        all.iter().find(|provisioner| provisioner.schema().name == name).cloned().ok_or_else(|| {
+        all.iter().find(|provisioner| *provisioner.schema().name == *name).cloned().ok_or_else(|| {
             let names: Vec<_> = all.iter().map(|provisioner| provisioner.schema().name).collect();
             Diagnostic::error(format!("kprov has no provisioner `{name}`"))
                 .help(format!("it has {}", names.join(", ")))
-                .suggesting(name, names)
+                .suggesting(name, names.iter().map(|name| &**name))
         })
     }
 
@@ -194,15 +218,9 @@ impl<'a> Catalog<'a> {
 
 fn open(key: Str, provider: Arc<dyn Provider>) -> (Arc<Client>, Kinds) {
     let offers = provider.clone().offers();
-    let resources = offers.resources.into_iter().map(|(_, r)| (false, r.schema(), Handler::Resource(r)));
-    let data = offers.data_sources.into_iter().map(|(_, d)| (true, d.schema(), Handler::Data(d)));
-    let slots = Arc::new(Semaphore::new(provider.concurrency().max(1)));
-    let client = Arc::new(Client { key, provider, config: OnceLock::new(), slots, configured: OnceCell::new() });
-    let kinds = resources
-        .chain(data)
-        .map(|(data, schema, handler)| {
-            ((data, schema.name), Arc::new(Kind { schema, handler, client: client.clone() }))
-        })
-        .collect();
-    (client, kinds)
+    let resources = offers.resources.into_iter().map(|(name, it)| (name, (Handler::Resource(it), None)));
+    let data = offers.data_sources.into_iter().map(|(name, it)| (name, (Handler::Data(it), None)));
+    let (source, slots) = (provider.source(), Arc::new(Semaphore::new(provider.concurrency().max(1))));
+    let client = Client { key, provider, source, config: OnceLock::new(), slots, configured: OnceCell::new() };
+    (Arc::new(client), [resources.collect(), data.collect()])
 }

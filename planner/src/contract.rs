@@ -1,9 +1,10 @@
 //! Checks and tidies what providers answer.
 
-use kprov_lang::{Diagnostic, Kind as Shape, Path, Step, Type, Value};
+use kprov_lang::{Diagnostic, Kind as Shape, Path, Step, Value};
 
+use crate::nesting::{Objects, correspond, counterpart, is_left_to_provider};
 use crate::secrecy::{self, redact};
-use kprov_contract::{Attr, Interrupted, Nesting, Schema};
+use kprov_contract::{Attr, Interrupted, Nested, Nesting, Schema};
 
 /// A provider's object in the schema's exact shape, with the sensitivity that `like` has and all that follows from that.
 pub(crate) fn conform(schema: &Schema, value: &Value, like: &Value) -> Result<Value, Diagnostic> {
@@ -20,26 +21,16 @@ pub(crate) fn shape(attributes: &[Attr], object: &Value) -> Result<Value, String
     let mut pairs = Vec::with_capacity(attributes.len());
     for attr in attributes {
         // An object that was stored before the attribute existed gets its default.
-        let given = object.get(attr.name).or(attr.default.as_ref()).cloned().unwrap_or_else(Value::null);
-        let value = match &attr.block {
-            Some((nesting, inner)) if !given.is_unknown() => {
-                let items: Result<Vec<_>, _> = given.items().iter().map(|item| shape(inner, item)).collect();
-                blocks(attr, *nesting, items?).marked(given.marks())
+        let given = object.get(&attr.name).or(attr.default.as_ref()).cloned().unwrap_or_else(Value::null);
+        let value = match &attr.nested {
+            Some(nested) if (given.is_null() && nested.is_block) || nested.fits(&given) => {
+                nested.try_map(&given, |_, object| shape(&nested.attributes, object))?
             }
             _ => given.convert(&attr.ty).map_err(|error| format!("`{}` has the wrong type: {error}", attr.name))?,
         };
-        pairs.push((attr.key.clone(), if attr.sensitive && !value.is_null() { value.sensitive() } else { value }));
+        pairs.push((attr.name.clone(), if attr.sensitive && !value.is_null() { value.sensitive() } else { value }));
     }
     Ok(Value::object(pairs).marked(object.marks()))
-}
-
-/// The value of an attribute that is written as nested blocks.
-pub(crate) fn blocks(attr: &Attr, nesting: Nesting, items: Vec<Value>) -> Value {
-    let element = match &attr.ty {
-        Type::List(element) | Type::Set(element) => (**element).clone(),
-        _ => Type::Dynamic,
-    };
-    if nesting == Nesting::Set { Value::set(element, items) } else { Value::list(element, items) }
 }
 
 /// A plan may decide computed attributes and keep a prior spelling, and nothing else.
@@ -49,27 +40,49 @@ pub(crate) fn check_planned(
     prior: Option<&Value>,
     planned: &Value,
 ) -> Result<(), Diagnostic> {
-    for attr in &schema.attributes {
-        let (written, value) = (config.attr(attr.name), planned.attr(attr.name));
-        if attr.block.is_some() {
-            if written.is_unknown() && !value.is_unknown() {
-                return Err(Diagnostic::error(format!(
-                    "the number of `{}` blocks must be known at plan time",
-                    attr.name
-                ))
-                .help(
-                    "iterate over something whose length is known, and look the unknown values up inside `content`",
-                ));
-            }
-            continue;
-        }
-        let free = attr.computed && (written.is_null() || written.is_unknown());
-        let kept = prior.is_some_and(|prior| prior.attr(attr.name) == value);
-        if !free && !kept && broken_promise(written, value).is_some() {
-            return Err(bug(schema, &format!("it planned `{}` differently from the configuration", attr.name)));
-        }
+    let Some(attr) = misplanned(&schema.attributes, config, prior, planned) else { return Ok(()) };
+    if attr.as_block().is_some() && config.attr(&attr.name).is_unknown() {
+        return Err(Diagnostic::error(format!("the number of `{}` blocks must be known at plan time", attr.name))
+            .help("iterate over something whose length is known, and look the unknown values up inside `content`"));
     }
-    Ok(())
+    Err(bug(schema, &format!("it planned `{}` differently from the configuration", attr.name)))
+}
+
+fn misplanned<'a>(attributes: &'a [Attr], config: &Value, prior: Option<&Value>, planned: &Value) -> Option<&'a Attr> {
+    attributes.iter().find(|attr| {
+        let (written, value) = (config.attr(&attr.name), planned.attr(&attr.name));
+        let before = prior.map(|prior| prior.attr(&attr.name));
+        match &attr.nested {
+            _ if written.is_unknown() => attr.as_block().is_some() && !value.is_unknown(),
+            _ if !attr.configurable
+                || is_left_to_provider(attr, written)
+                || written == value
+                || before == Some(value) =>
+            {
+                false
+            }
+            Some(nested) if nested.fits(written) => !nested.fits(value) || !follows(nested, written, before, value),
+            _ => broken_promise(written, value).is_some(),
+        }
+    })
+}
+
+/// Whether the planned objects are the written ones.
+fn follows(nested: &Nested, written: &Value, before: Option<&Value>, planned: &Value) -> bool {
+    let fit =
+        |one: &Value, old, new: &Value| one.is_unknown() || misplanned(&nested.attributes, one, old, new).is_none();
+    if nested.nesting == Nesting::Set {
+        // An object that stays as it was may keep its spelling.
+        let old = |new: &Value| before?.items().iter().find(|old| *old == new);
+        return planned.items().len() <= written.items().len()
+            && correspond(written.items(), planned.items(), |one, new| fit(one, old(new), new));
+    }
+    let objects = nested.objects(written);
+    objects.len() == nested.objects(planned).len()
+        && objects.iter().all(|(step, one)| {
+            let old = before.and_then(|before| counterpart(before, step));
+            counterpart(planned, step).map_or(one.is_null(), |new| fit(one, old, new))
+        })
 }
 
 /// Whatever was known in `promised` must be the same in `actual`.
@@ -88,11 +101,14 @@ pub(crate) fn check_known(schema: &Schema, result: &Value) -> Result<(), Diagnos
 }
 
 fn broken_promise(promised: &Value, actual: &Value) -> Option<Path> {
-    if promised.is_unknown()
-        || promised == actual
-        || (matches!(promised.kind(), Shape::Set(_)) && !promised.is_wholly_known())
-    {
+    if promised.is_unknown() || promised == actual {
         return None;
+    }
+    if matches!(promised.kind(), Shape::Set(_)) && !promised.is_wholly_known() {
+        // Unknowns leave the order open, and objects may turn out to be the same.
+        let holds = !promised.items().iter().any(Value::has_entries)
+            || correspond(promised.items(), actual.items(), |one, other| broken_promise(one, other).is_none());
+        return (!holds).then(Path::new);
     }
     let under = |step: Step, promised, actual| broken_promise(promised, actual).map(|path| [vec![step], path].concat());
     let (items, entries) = (promised.items(), promised.entries());

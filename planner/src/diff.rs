@@ -1,28 +1,39 @@
 //! Decides what one resource instance needs, from its configuration and its prior object.
 
+use std::collections::BTreeSet;
+use std::convert::Infallible;
+
+use kprov_contract::dynamic::{Draft, Inquiry};
+use kprov_contract::{Attr, Context, Effects, Interrupted, Nested, Nesting, Related, Trigger};
 use kprov_lang::{Diagnostic, Kind as Shape, Path, Step, Str, Value};
+use kprov_state::{Address, Private};
 
 use crate::catalog::Kind;
 use crate::config::ResourceBlock;
-use crate::{contract, secrecy};
-use kprov_contract::dynamic::Draft;
-use kprov_contract::{Attr, Effects, Nesting, Related, Trigger, World};
+use crate::instance::{Instance, Wanted};
+use crate::nesting::{Objects, correspond, counterpart, is_left_to_provider};
+use crate::run::{Phase, Scene};
+use crate::tape::{Asked, Sketch};
+use crate::{Change, contract, secrecy};
 
 /// Everything that an instance's plan is a function of.
 #[derive(Clone, Copy)]
 pub(crate) struct Question<'a> {
+    pub scene: Scene<'a>,
+    pub address: &'a Address,
     pub kind: &'a Kind,
     pub block: &'a ResourceBlock,
     pub config: &'a Value,
     pub prior: Option<&'a Value>,
+    /// That of the stored object, which counts only with a prior one.
+    pub private: Option<&'a Private>,
     pub related: &'a Related,
     pub triggers: &'a [Trigger],
-    pub now: jiff::Timestamp,
-    pub world: &'a World,
 }
 
 pub(crate) struct Proposal {
     pub planned: Value,
+    pub private: Private,
     pub effects: Effects,
     /// The attributes that force a replacement.
     pub replace_paths: Vec<Path>,
@@ -31,12 +42,31 @@ pub(crate) struct Proposal {
 }
 
 impl Proposal {
+    pub fn of(planned: Value) -> Proposal {
+        let (private, effects) = Default::default();
+        Proposal { planned, private, effects, replace_paths: Vec::new(), replace_reasons: Vec::new() }
+    }
+
     pub fn replaces(&self) -> bool {
         !self.replace_paths.is_empty() || !self.replace_reasons.is_empty()
     }
 }
 
-impl Question<'_> {
+impl<'a> Question<'a> {
+    pub fn new(scene: Scene<'a>, change: &'a Change, instance: &'a Instance, wanted: &'a Wanted) -> Question<'a> {
+        Question {
+            scene,
+            address: &change.object.address,
+            kind: &instance.kind,
+            block: &wanted.block,
+            config: &wanted.config,
+            prior: change.before.as_ref(),
+            private: instance.stored.as_ref().map(|stored| &stored.private),
+            related: &change.related,
+            triggers: &instance.triggers,
+        }
+    }
+
     /// The object as it should be, given the prior one.
     pub fn propose(&self) -> Result<Proposal, Diagnostic> {
         let schema = &self.kind.schema;
@@ -47,18 +77,27 @@ impl Question<'_> {
             }
         }
         let settings = self.kind.client.config.get().map(|(settings, _)| settings.resolve()).transpose()?;
+        let (mut planned, mut volatile) = (merge(&schema.attributes, &config, self.prior), Vec::new());
+        let mut private = self.prior.and(self.private).cloned().unwrap_or_default();
+        if self.kind.resource().asks()
+            && self.scene.phase != Phase::Validating
+            && settings.iter().all(Value::is_wholly_known)
+        {
+            let asked = self.ask(Inquiry { prior: self.prior, config: &config, proposed: &planned }, private)?;
+            (planned, volatile, private) = (asked.planned.value(), asked.replace, asked.private);
+        }
         let mut draft = Draft {
             settings: &settings.map_or_else(Value::null, |settings| settings.without_sources()),
             prior: self.prior,
             config: &config,
             related: self.related,
             triggers: self.triggers,
-            request: &self.world.premises().request,
-            now: self.now,
-            dir: self.world.dir(),
-            secrets: &self.world.secrets,
+            request: &self.scene.world.premises().request,
+            now: self.scene.now,
+            dir: self.scene.world.dir(),
+            secrets: &self.scene.world.secrets,
             locate: &|name| self.block.locate(name),
-            planned: merge(&schema.attributes, &config, self.prior),
+            planned,
             replace: Vec::new(),
             effects: Effects::default(),
         };
@@ -71,18 +110,39 @@ impl Question<'_> {
         let planned = contract::conform(schema, &planned, self.config)?;
         contract::check_planned(schema, &config, self.prior, &planned)?;
 
-        let mut proposal = Proposal { planned, effects, replace_paths: Vec::new(), replace_reasons: Vec::new() };
+        let mut proposal = Proposal { effects, private, ..Proposal::of(planned) };
         if let Some(prior) = self.prior {
-            forced(&schema.attributes, prior, &proposal.planned, &mut Path::new(), &mut proposal.replace_paths);
+            let mut paths = forced(&schema.attributes, prior, &proposal.planned);
+            volatile.retain(|path| changes_at(prior, &proposal.planned, path));
             for because in replace {
-                match schema.attribute(&because).map(|attr| vec![Step::Key(attr.key.clone())]) {
-                    Some(path) if proposal.replace_paths.contains(&path) => {}
-                    Some(path) => proposal.replace_paths.push(path),
+                match schema.attribute(&because) {
+                    Some(attr) => volatile.push(vec![Step::Key(attr.name.clone())]),
                     None => proposal.replace_reasons.push(because),
                 }
             }
+            for path in volatile {
+                paths.extend((!paths.contains(&path)).then_some(path));
+            }
+            proposal.replace_paths = paths;
         }
         Ok(proposal)
+    }
+
+    fn ask(&self, inquiry: Inquiry, private: Private) -> Result<Asked, Diagnostic> {
+        let Scene { world, tape, runtime, phase, .. } = self.scene;
+        let question = Asked::question(self.address, &inquiry, &private);
+        let given: Vec<_> = [self.config].into_iter().chain(self.prior).collect();
+        let ctx = Context::new(world.clone(), self.address.clone())
+            .with_private(private)
+            .applying(phase == Phase::Applying)
+            .hiding(given.iter().copied().cloned().collect());
+        let live = async {
+            self.kind.client.connect(world.dir()).await?;
+            let reply = self.kind.resource().ask(&ctx, inquiry).await?;
+            Ok(Asked { planned: Sketch::of(&reply.planned), replace: reply.replace, private: ctx.private() })
+        };
+        let asked = runtime.block_on(world.stop.run_until_cancelled(tape.ask_plan(question, ctx.is_applying(), live)));
+        asked.unwrap_or_else(|| Err(Interrupted.into())).map_err(|error| contract::explain(&error, &given))
     }
 
     /// The object as it would be made from nothing.
@@ -94,52 +154,99 @@ impl Question<'_> {
 /// The configuration, with computed attributes from the prior object, or unknown if there is none.
 pub(crate) fn merge(attributes: &[Attr], config: &Value, prior: Option<&Value>) -> Value {
     let pairs = attributes.iter().map(|attr| {
-        let written = config.attr(attr.name);
-        let before = prior.map(|prior| prior.attr(attr.name));
-        let absent = written.is_null() || (attr.block.is_some() && !written.is_unknown() && written.items().is_empty());
-        let value = match &attr.block {
-            _ if attr.computed && absent => before.cloned().unwrap_or_else(|| Value::unknown(attr.ty.clone())),
-            Some((Nesting::List { .. }, inner)) => written.map_children(|step, item| {
-                let Step::Index(at) = step else { return item.clone() };
-                merge(inner, item, before.and_then(|before| before.items().get(at))).marked(item.marks())
-            }),
+        let written = config.attr(&attr.name);
+        let before = prior.map(|prior| prior.attr(&attr.name));
+        let value = match &attr.nested {
+            _ if is_left_to_provider(attr, written) => {
+                let computed = before
+                    .filter(|before| !(attr.configurable && attr.as_block().is_none() && was_written(attr, before)));
+                computed.cloned().unwrap_or_else(|| Value::unknown(attr.ty.plain()))
+            }
+            Some(nested) if nested.has(|attr| attr.computed) => merge_objects(nested, written, before),
             _ => written.clone(),
         };
-        (attr.key.clone(), value)
+        (attr.name.clone(), value)
     });
     Value::object(pairs)
 }
 
-fn forced(attributes: &[Attr], prior: &Value, planned: &Value, path: &mut Path, found: &mut Vec<Path>) {
+/// Whether a value holds something that no provider computes, so that leaving it out is a change.
+fn was_written(attr: &Attr, value: &Value) -> bool {
+    attr.nested.as_ref().is_some_and(|nested| {
+        let holds = |object: &Value, inner: &Attr| {
+            let value = object.attr(&inner.name);
+            !value.is_null() && (!inner.computed || was_written(inner, value))
+        };
+        nested.objects(value).iter().any(|(_, object)| nested.attributes.iter().any(|inner| holds(object, inner)))
+    })
+}
+
+fn merge_objects(nested: &Nested, written: &Value, before: Option<&Value>) -> Value {
+    let pairs =
+        before.filter(|_| nested.nesting == Nesting::Set).map(|before| pair_up(nested, written.items(), before));
+    let Ok(merged) = nested.try_map(written, |step, object| {
+        let old = match (&pairs, &step) {
+            (Some(pairs), Some(Step::Index(at))) => pairs[*at],
+            _ => before.and_then(|before| counterpart(before, &step)),
+        };
+        Ok::<_, Infallible>(merge(&nested.attributes, object, old))
+    });
+    merged
+}
+
+/// For each written object of a set, the old one that it would leave as it is.
+fn pair_up<'v>(nested: &Nested, written: &[Value], before: &'v Value) -> Vec<Option<&'v Value>> {
+    let (mut pairs, mut free) = (vec![None; written.len()], before.items().iter().collect::<Vec<_>>());
+    let fixed: Vec<_> = nested.attributes.iter().filter(|attr| !attr.computed && attr.nested.is_none()).collect();
+    // Those that say the most choose first, since one that says less may fit their partners too.
+    let mut order: Vec<_> = written.iter().enumerate().collect();
+    order.sort_by_key(|(_, object)| object.children().filter(|value| value.is_null()).count());
+    for (at, object) in order {
+        let stays = |old: &&Value| {
+            fixed.iter().all(|attr| object.attr(&attr.name) == old.attr(&attr.name))
+                && merge(&nested.attributes, object, Some(old)) == **old
+        };
+        pairs[at] = free.iter().position(stays).map(|found| free.remove(found));
+    }
+    pairs
+}
+
+/// The places that differ and that force a replacement.
+fn forced(attributes: &[Attr], prior: &Value, planned: &Value) -> Vec<Path> {
+    let (mut found, null) = (Vec::new(), Value::null());
     for attr in attributes {
-        let (before, after) = (prior.attr(attr.name), planned.attr(attr.name));
-        if !(attr.force_new || attr.block.is_some()) || before == after {
+        let nested = attr.nested.as_ref().filter(|nested| nested.has(|attr| attr.force_new));
+        let (before, after) = (prior.attr(&attr.name), planned.attr(&attr.name));
+        if !(attr.force_new || nested.is_some()) || (before == after && !planned.is_unknown()) {
             continue;
         }
-        path.push(Step::Key(attr.key.clone()));
-        match &attr.block {
-            _ if attr.force_new => found.push(path.clone()),
-            Some((_, inner)) if after.is_unknown() && inner.iter().any(|attr| attr.force_new) => {
-                found.push(path.clone())
+        let here = || vec![Step::Key(attr.name.clone())];
+        match nested.filter(|_| !attr.force_new && !after.is_unknown() && !planned.is_unknown()) {
+            None => found.push(here()),
+            Some(nested) if nested.nesting == Nesting::Set => {
+                // An object with nothing that forces may come and go.
+                let [before, after] = [before, after].map(|set| [set.items(), std::slice::from_ref(&null)].concat());
+                let stays = correspond(&before, &after, |old, new| forced(&nested.attributes, old, new).is_empty());
+                found.extend((!stays).then(here));
             }
-            Some((_, inner)) => {
-                let null = Value::null();
-                for at in 0..before.items().len().max(after.items().len()) {
-                    path.push(Step::Index(at));
-                    forced(
-                        inner,
-                        before.items().get(at).unwrap_or(&null),
-                        after.items().get(at).unwrap_or(&null),
-                        path,
-                        found,
-                    );
-                    path.pop();
+            Some(nested) => {
+                let objects = [before, after].into_iter().flat_map(|value| nested.objects(value));
+                for step in objects.map(|(step, _)| step).collect::<BTreeSet<_>>() {
+                    let [old, new] = [before, after].map(|value| counterpart(value, &step).unwrap_or(&null));
+                    let inside = forced(&nested.attributes, old, new).into_iter();
+                    found.extend(inside.map(|path| [here(), Vec::from_iter(step.clone()), path].concat()));
                 }
             }
-            None => {}
         }
-        path.pop();
     }
+    found
+}
+
+/// Whether the values differ at `path`, or may.
+fn changes_at(prior: &Value, planned: &Value, path: &[Step]) -> bool {
+    let (Some((step, rest)), false) = (path.split_first(), planned.is_unknown()) else { return prior != planned };
+    let null = Value::null();
+    changes_at(prior.child(step).unwrap_or(&null), planned.child(step).unwrap_or(&null), rest)
 }
 
 /// `config`, with the prior value at `path`.
@@ -157,15 +264,9 @@ fn keep(config: &Value, prior: &Value, path: &[Step]) -> Value {
                 None => Value::map::<Str>(prior.entries()[0].1.ty(), []),
             }
         }
-        _ => config.map_children(|at, child| {
-            let before = match step {
-                Step::Key(key) => prior.get(key),
-                Step::Index(index) => prior.items().get(*index),
-            };
-            match before.filter(|_| at == *step) {
-                Some(before) => keep(child, before, rest),
-                None => child.clone(),
-            }
+        _ => config.map_children(|at, child| match prior.child(step).filter(|_| at == *step) {
+            Some(before) => keep(child, before, rest),
+            None => child.clone(),
         }),
     }
 }

@@ -12,10 +12,12 @@ use tokio_util::sync::CancellationToken;
 
 use crate::catalog::Catalog;
 use crate::config::{self, Module, Tree};
-use crate::evaluate::{Evaluator, Run};
+use crate::evaluate::Evaluator;
 use crate::limits::STACK_BYTES;
 use crate::refresh::Priors;
-use crate::saved::{self, Tape};
+use crate::run::Run;
+use crate::saved;
+use crate::tape::Tape;
 use crate::{Events, GitSource, Journal, Migration, Mode, Plan, SavedPlan, Selector, apply, migrate, pins, planning};
 use kprov_contract::{ModuleLibrary, Registry, Request, World};
 

@@ -1,9 +1,10 @@
 //! What the engine keeps about each change, beyond what the plan shows.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
-use kprov_lang::{Diagnostic, Promise, Sources, Span, Str, Type, Value};
-use kprov_state::{Dependency, Object};
+use kprov_lang::{Diagnostic, Promise, SourceNode, Sources, Span, Str, Type, Value};
+use kprov_state::{Dependency, Object, Private};
 
 use crate::catalog::Kind;
 use crate::config::ResourceBlock;
@@ -44,12 +45,26 @@ pub(crate) struct Instance {
     pub farewell: Vec<Provisioning>,
     /// Left out by `-target`.
     pub excluded: bool,
+    /// In `validate`, too little is known for its provider to plan it.
+    pub unplanned: bool,
 }
 
 /// How many times state may hold a resource's arguments. An attribute that is computed and takes any type, such as
 /// the `output` of `terraform_data`, repeats them.
 pub(crate) fn copies_in_state(kind: &Kind) -> usize {
     1 + usize::from(kind.schema.attributes.iter().any(|attr| attr.computed && attr.ty == kprov_lang::Type::Dynamic))
+}
+
+/// The changes that a value was read from.
+pub(crate) fn leaves(sources: &Sources) -> Vec<usize> {
+    let (mut leaves, mut seen, mut open) = (Vec::new(), HashSet::new(), Vec::from_iter(sources.root()));
+    while let Some(node) = open.pop() {
+        match &**node {
+            SourceNode::Leaf(at) => leaves.push(*at as usize),
+            SourceNode::Union(parts) => open.extend(parts.iter().filter(|part| seen.insert(Arc::as_ptr(part)))),
+        }
+    }
+    leaves
 }
 
 impl Instance {
@@ -72,6 +87,7 @@ impl Instance {
             assumed: Vec::new(),
             farewell: Vec::new(),
             excluded: false,
+            unplanned: false,
         }
     }
 
@@ -104,16 +120,14 @@ impl Instance {
     }
 
     /// What state keeps of its change, given the object's attributes.
-    pub fn object(&self, change: &Change, attributes: Value, effects: &Effects) -> Object {
+    pub fn object(&self, change: &Change, attributes: Value, private: Private, effects: &Effects) -> Object {
         Object {
             provider: change.provider.clone(),
-            attributes,
             dependencies: self.dependencies.clone(),
             provides: effects.provides.iter().map(|provision| provision.fact.phrase().clone()).collect(),
             unit: change.unit.clone(),
-            pending: Vec::new(),
-            tainted: false,
             create_before_destroy: self.create_first,
+            ..self.kind.object(attributes, private)
         }
     }
 }

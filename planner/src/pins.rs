@@ -17,7 +17,7 @@ pub(crate) type Pins = BTreeMap<String, String>;
 pub(crate) fn take(plan: &Plan, root: &Path) -> Pins {
     let mut pins = Pins::new();
     let mut pin = |attributes: &[Attr], config: &Value| {
-        for value in attributes.iter().filter(|attr| attr.reads_locally).map(|attr| config.attr(attr.name)) {
+        for value in attributes.iter().filter(|attr| attr.reads_locally).map(|attr| config.attr(&attr.name)) {
             for path in value.items().iter().chain([value]).filter_map(Value::as_str) {
                 if !pins.contains_key(path) {
                     pins.extend(hash(root, path).map(|hash| (path.to_owned(), hash)));

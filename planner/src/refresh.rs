@@ -1,8 +1,9 @@
-//! Learns what exists: looks up interrupted creations, then reads every stored object.
+//! Learns what exists: upgrades what is stored, looks up interrupted creations, then reads every stored object.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
+use anyhow::Context as _;
 use futures::future::join_all;
 use futures::{StreamExt, stream};
 use kprov_lang::{Diagnostic, Diagnostics, Str, Value};
@@ -11,7 +12,7 @@ use kprov_state::{Address, Intent, Object, ObjectKey, State};
 use crate::catalog::{Catalog, Client, Kind};
 use crate::config::Module;
 use crate::migrate::agrees;
-use crate::saved::Tape;
+use crate::tape::Tape;
 use crate::{Drift, Event, Health, contract, secrecy};
 use kprov_contract::{Context, Observed, ReadRequest, Role, Trigger, World};
 
@@ -54,7 +55,8 @@ impl Priors {
         let mut priors =
             Priors { objects: BTreeMap::new(), intents: BTreeMap::new(), named: HashMap::new(), world, tape };
         let mut kind_of = |address: &Address, object: &Object| {
-            catalog.kind(&root.provider_of(address, &object.provider), false, &address.kind).map_err(|mut error| {
+            let kind = catalog.kind(&root.provider_of(address, &object.provider), false, &address.kind);
+            kind.and_then(|kind| check_origin(&kind, object).map(|()| kind)).map_err(|mut error| {
                 error.message = format!("state holds {address}, but {}", error.message);
                 error
             })
@@ -69,7 +71,11 @@ impl Priors {
     }
 
     pub fn insert(&mut self, key: ObjectKey, kind: Arc<Kind>, mut stored: Arc<Object>) -> Result<(), Diagnostic> {
-        let value = contract::conform(&kind.schema, &stored.attributes, &Value::null()).map_err(|error| {
+        let value = match is_outdated(&kind, &stored) {
+            true => Ok(stored.attributes.clone()),
+            false => contract::conform(&kind.schema, &stored.attributes, &Value::null()),
+        };
+        let value = value.map_err(|error| {
             Diagnostic::error(format!("the stored object {key} doesn't fit its schema: {}", error.message))
                 .help("use the version of kprov that wrote it, or remove it with `kprov state rm`")
         })?;
@@ -106,12 +112,34 @@ impl Priors {
         std::iter::successors(outer(prior), move |(_, prior)| outer(prior)).take(self.named.len())
     }
 
+    /// Brings these providers' objects and intents to the present versions of their schemas.
+    pub async fn upgrade(&mut self, clients: &[Str]) -> Result<(), Diagnostic> {
+        let is_due = |kind: &Kind, object: &Object| is_outdated(kind, object) && clients.contains(&kind.client.key);
+        let due = self.objects.iter().filter(|(_, prior)| is_due(&prior.kind, &prior.stored));
+        let due: Vec<_> = due.map(|(key, prior)| (key.clone(), prior.kind.clone(), prior.stored.clone())).collect();
+        for (key, kind, stored) in due {
+            let ctx = Context::new(self.world.clone(), key.address.clone());
+            let object = upgraded(&self.tape, format!("upgrade {key}"), ctx, &kind, &stored).await?;
+            self.insert(key, kind, Arc::new(object))?;
+        }
+        for (address, (kind, intent, _)) in
+            self.intents.iter_mut().filter(|(_, (kind, it, _))| is_due(kind, &it.object))
+        {
+            let (question, ctx) =
+                (format!("upgrade the intent of {address}"), Context::new(self.world.clone(), address.clone()));
+            Arc::make_mut(intent).object = upgraded(&self.tape, question, ctx, kind, &intent.object).await?;
+        }
+        Ok(())
+    }
+
     /// Looks up the open intents of these providers, and adopts what they left.
     pub async fn recover(&mut self, clients: &[Str]) -> Result<(), Diagnostic> {
         let open = self.intents.iter().filter(|(_, (kind, ..))| clients.contains(&kind.client.key));
         let lookups: Vec<_> = open
             .map(|(address, (kind, intent, _))| {
-                let ctx = Context::new(self.world.clone(), address.clone()).with_key(intent.key.clone());
+                let ctx = Context::new(self.world.clone(), address.clone())
+                    .with_key(intent.key.clone())
+                    .with_private(intent.object.private.clone());
                 let (kind, intent, tape) = (kind.clone(), intent.clone(), self.tape.clone());
                 async move {
                     let planned = &intent.object.attributes;
@@ -119,13 +147,13 @@ impl Priors {
                         kind.client.connect(ctx.dir()).await?;
                         kind.resource().recover(&ctx, planned).await
                     };
-                    let found = tape.ask(format!("recover {}", ctx.address()), planned, live).await;
-                    (ctx.address().clone(), kind, intent, found)
+                    let found = tape.ask(format!("recover {}", ctx.address()), &ctx, planned, live).await;
+                    (ctx, kind, intent, found)
                 }
             })
             .collect();
-        for (address, kind, intent, found) in stream::iter(lookups).buffered(64).collect::<Vec<_>>().await {
-            let planned = &intent.object.attributes;
+        for (ctx, kind, intent, found) in stream::iter(lookups).buffered(64).collect::<Vec<_>>().await {
+            let (address, planned) = (ctx.address().clone(), &intent.object.attributes);
             match found {
                 Ok(Some(value)) => {
                     let attributes = contract::without_unknowns(&contract::conform(&kind.schema, &value, planned)?);
@@ -135,6 +163,7 @@ impl Priors {
                     }
                     let object = Object {
                         attributes,
+                        private: ctx.private(),
                         pending: vec![Trigger::Unfinished.stored().into()],
                         ..intent.object.clone()
                     };
@@ -181,30 +210,43 @@ impl Priors {
             let client = &prior.kind.client;
             let (_, keys, requests) =
                 batches.entry(client.key.clone()).or_insert_with(|| (client.clone(), Vec::new(), Vec::new()));
-            let ctx = Context::new(self.world.clone(), key.address.clone()).hiding(vec![value.clone()]);
+            let ctx = Context::new(self.world.clone(), key.address.clone())
+                .hiding(vec![value.clone()])
+                .with_private(prior.stored.private.clone());
             keys.push(key.clone());
             requests.push(ReadRequest { resource: prior.kind.resource().clone(), ctx, prior: value });
         }
-        if self.tape.replaying {
-            batches.values().for_each(|(client, ..)| self.tape.remind(client));
-            let keys = batches.into_values().flat_map(|(_, keys, _)| keys);
-            let answers: Vec<_> =
-                keys.filter_map(|key| Some((self.tape.recall(&format!("read {key}"))?, key))).collect();
-            return answers.into_iter().try_for_each(|(answer, key)| self.observe(&key, answer));
-        }
-        let dir = self.world.dir();
+        let (dir, tape) = (self.world.dir(), &self.tape);
         let reads = batches.into_values().map(|(client, keys, requests)| async move {
-            let answers = match client.connect(dir).await {
-                Ok(()) => client.provider.read_all(&requests).await,
-                Err(error) => requests.iter().map(|_| Err(anyhow::anyhow!("{error:#}"))).collect(),
+            let answers: Vec<_> = if tape.replaying {
+                tape.remind(&client);
+                keys.iter().map(|key| tape.recall(&format!("read {key}"))).collect()
+            } else {
+                let answers = match client.connect(dir).await {
+                    Ok(()) => client.provider.read_all(&requests).await,
+                    Err(error) => requests.iter().map(|_| Err(anyhow::anyhow!("{error:#}"))).collect(),
+                };
+                let unanswered = std::iter::repeat_with(|| Err(anyhow::anyhow!("the provider gave no answer")));
+                answers.into_iter().chain(unanswered).take(keys.len()).map(Some).collect()
             };
-            let unanswered = std::iter::repeat_with(|| Err(anyhow::anyhow!("the provider gave no answer")));
-            keys.into_iter().zip(answers.into_iter().chain(unanswered))
+            keys.into_iter().zip(requests).zip(answers)
         });
-        for (key, answer) in join_all(reads).await.into_iter().flatten() {
-            self.observe(&key, answer)?;
+        for ((key, request), answer) in join_all(reads).await.into_iter().flatten() {
+            self.take_private(&key, &request.ctx);
+            // A saved plan holds no answer that was as state has it.
+            answer.map_or(Ok(()), |answer| self.observe(&key, answer))?;
         }
         Ok(())
+    }
+
+    /// A read may change the private data, which is no drift.
+    fn take_private(&mut self, key: &ObjectKey, ctx: &Context) {
+        let Some(prior) = self.objects.get_mut(key) else { return };
+        self.tape.track_private(format_args!("read {key}"), ctx, &prior.stored.private);
+        if ctx.private() != prior.stored.private {
+            Arc::make_mut(&mut prior.stored).private = ctx.private();
+            prior.kind.track(&self.world, key, &prior.stored);
+        }
     }
 
     fn observe(&mut self, key: &ObjectKey, answer: anyhow::Result<Observed>) -> Result<(), Diagnostic> {
@@ -258,6 +300,48 @@ impl Priors {
         });
         drift.collect()
     }
+}
+
+fn is_outdated(kind: &Kind, object: &Object) -> bool {
+    object.schema_version < kind.schema.version
+}
+
+/// Refuses an object that its provider would misread. The error completes "state holds it, but".
+fn check_origin(kind: &Kind, object: &Object) -> Result<(), Diagnostic> {
+    let (stored, known) = (object.schema_version, kind.schema.version);
+    if object.source != kind.client.source {
+        let [was, is] = [&object.source, &kind.client.source].map(|source| source.as_deref().unwrap_or("kprov itself"));
+        return Err(Diagnostic::error(format!(
+            "the provider that made it came from {was}, and `{}` now comes from {is}",
+            kind.client.key
+        ))
+        .help("use the provider that made it, or remove it with `kprov state rm` and import it"));
+    }
+    if stored > known {
+        return Err(Diagnostic::error(format!(
+            "it follows version {stored} of its schema, and its provider has only version {known}"
+        ))
+        .help("use the newer provider that stored it"));
+    }
+    Ok(())
+}
+
+async fn upgraded(
+    tape: &Tape,
+    question: String,
+    ctx: Context,
+    kind: &Kind,
+    old: &Object,
+) -> Result<Object, Diagnostic> {
+    let (stored, version) = (&old.attributes, old.schema_version);
+    let ctx = ctx.with_private(old.private.clone()).hiding(vec![stored.clone()]);
+    let live = async { kind.resource().upgrade(&ctx, version, stored).await.map(Some) };
+    let value = (tape.ask(question, &ctx, stored, live).await)
+        .and_then(|value| value.context("the saved plan doesn't hold it"))
+        .with_context(|| format!("cannot upgrade {} from version {version} of its schema", ctx.address()))
+        .map_err(|error| contract::explain(&error, &[stored]))?;
+    let attributes = contract::without_unknowns(&contract::conform(&kind.schema, &value, stored)?);
+    Ok(Object { attributes, schema_version: kind.schema.version, private: ctx.private(), ..old.clone() })
 }
 
 /// The key of the object that the creation `by` replaced.

@@ -13,23 +13,23 @@ use crate::catalog::Catalog;
 /// are as in `searched` are not searched for keys again.
 pub(crate) fn mark(schema: &Schema, mut object: Value, searched: &Value) -> Value {
     for attr in &schema.attributes {
-        let value = object.attr(attr.name);
+        let value = object.attr(&attr.name);
         if value.is_null() || value.marks().sensitive {
             continue;
         }
         if attr.sensitive_if.is_some_and(|rule| rule(&object)) {
-            object = object.with(attr.name, value.clone().sensitive());
-        } else if value.is_wholly_known() && value != searched.attr(attr.name) {
+            object = object.with(&attr.name, value.clone().sensitive());
+        } else if value.is_wholly_known() && value != searched.attr(&attr.name) {
             let marked = value.clone().with_keys_sensitive();
             if marked.deep_marks().sensitive {
-                object = object.with(attr.name, marked);
+                object = object.with(&attr.name, marked);
             }
         }
     }
     for attr in schema.attributes.iter().filter(|attr| !attr.derived_from.is_empty()) {
-        let value = object.attr(attr.name);
+        let value = object.attr(&attr.name);
         if !value.is_null() && attr.derived_from.iter().any(|name| object.attr(name).deep_marks().sensitive) {
-            object = object.with(attr.name, value.clone().sensitive());
+            object = object.with(&attr.name, value.clone().sensitive());
         }
     }
     object

@@ -8,8 +8,7 @@ use petgraph::Direction;
 use petgraph::graph::NodeIndex;
 use petgraph::visit::EdgeRef;
 
-use crate::evaluate::leaves_of;
-use crate::instance::{Instance, Removal};
+use crate::instance::{Instance, Removal, leaves};
 use crate::refresh::Priors;
 use crate::{Action, Change, EdgeKind, Mode, Node, Plan, Selector};
 use kprov_contract::Role;
@@ -151,8 +150,7 @@ pub(crate) fn keep_only(plan: &mut Plan, kept: &[bool]) {
     let kept = |at: &usize| kept.get(*at) == Some(&true);
     // An output would otherwise tell of a change that is not made.
     plan.inner.outputs.retain(|_, value| {
-        let mut read = Vec::new();
-        value.deep_marks().sources.root().into_iter().for_each(|node| leaves_of(node, &mut read));
+        let read = leaves(&value.deep_marks().sources);
         read.iter().all(|at| kept(at) || matches!(plan.changes[*at].action, Action::NoOp | Action::Verify))
     });
     plan.outputs.retain(|output| plan.inner.outputs.contains_key(&output.name));

@@ -11,6 +11,7 @@ mod keys;
 mod lock;
 mod model;
 mod plan_file;
+mod private;
 mod store;
 pub mod workdir;
 
@@ -22,4 +23,5 @@ pub use keys::Keys;
 pub use lock::{Lease, LockInfo, Locked};
 pub use model::{Dependency, Intent, Object, ObjectKey, Record, State, Unit};
 pub use plan_file::PlanFile;
+pub use private::Private;
 pub use store::{Condition, Recovery, Store, missing_state, read};

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use kprov_lang::{Str, Value};
 
-use crate::Address;
+use crate::{Address, Private};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct State {
@@ -47,6 +47,11 @@ impl std::fmt::Display for ObjectKey {
 pub struct Object {
     /// The provider configuration that manages it: `aws`, or `aws.west`.
     pub provider: Str,
+    /// Where that provider comes from, such as `registry.opentofu.org/hashicorp/aws`, unless it is built in.
+    pub source: Option<Str>,
+    /// The version of its type's schema that the attributes follow.
+    pub schema_version: u64,
+    pub private: Private,
     /// Stored with its types and sensitive places. Unknowns are stored as null.
     pub attributes: Value,
     /// Direct dependencies only.
@@ -67,6 +72,9 @@ impl Object {
     pub fn new(provider: Str, attributes: Value) -> Object {
         Object {
             provider,
+            source: None,
+            schema_version: 0,
+            private: Private::default(),
             attributes,
             dependencies: Vec::new(),
             provides: Vec::new(),

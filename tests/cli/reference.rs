@@ -20,10 +20,11 @@ fn rows(out: &mut String, prefix: &str, attributes: &[Attr]) {
             attr.force_new.then(|| "replaces".into()),
             attr.sensitive.then(|| "sensitive".into()),
         ];
-        let ty = if attr.block.is_some() { "block".into() } else { format!("`{}`", cell(&attr.ty.to_string())) };
+        let ty = if attr.as_block().is_some() { "block".into() } else { format!("`{}`", cell(&attr.ty.to_string())) };
         let notes: Vec<_> = notes.into_iter().flatten().collect();
-        writeln!(out, "| `{prefix}{}` | {ty} | {} | {} |", attr.name, cell(attr.doc), cell(&notes.join("; "))).unwrap();
-        attr.block.iter().for_each(|(_, inner)| rows(out, &format!("{prefix}{}.", attr.name), inner));
+        writeln!(out, "| `{prefix}{}` | {ty} | {} | {} |", attr.name, cell(&attr.doc), cell(&notes.join("; ")))
+            .unwrap();
+        attr.nested.iter().for_each(|inner| rows(out, &format!("{prefix}{}.", attr.name), &inner.attributes));
     }
 }
 

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use async_trait::async_trait;
-use kprov_lang::{Diagnostic, Value};
+use kprov_lang::{Diagnostic, Path, Value};
 
 use super::Draft;
 use crate::{Claim, Context, Disruption, Fact, Poll, Related, Schema};
@@ -28,10 +28,40 @@ impl<T> Observed<T> {
     }
 }
 
+/// What [`Resource::ask`] is asked.
+pub struct Inquiry<'a> {
+    /// The refreshed object; `None` when it is to be created.
+    pub prior: Option<&'a Value>,
+    /// The arguments as written, with defaults.
+    pub config: &'a Value,
+    /// The arguments, and computed attributes from the prior object or unknown.
+    pub proposed: &'a Value,
+}
+
+pub struct Reply {
+    pub planned: Value,
+    /// The places where a change forces a replacement.
+    pub replace: Vec<Path>,
+}
+
+/// What exists after a `create` or `update` that failed, as the context of its error: `error.context(Incomplete(object))`.
+/// It is stored, and the next plan replaces what was being created or finishes the update.
+#[derive(Debug)]
+pub struct Incomplete(pub Value);
+
+impl std::fmt::Display for Incomplete {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("it was left incomplete")
+    }
+}
+
 /// One kind of managed object.
 ///
 /// Values that a provider returns are converted to the schema's types and get back their
 /// sensitivity, so they may be built from plain objects and tuples, and may omit null attributes.
+///
+/// Each call about an object finds its private data at [`Context::private`]. What `ask`, `read`, `create`, `update`,
+/// `recover`, `import` and `upgrade` leave there goes on with the object.
 #[async_trait]
 pub trait Resource: Send + Sync {
     fn schema(&self) -> Schema;
@@ -41,6 +71,22 @@ pub trait Resource: Send + Sync {
     /// it runs once more with no prior object.
     fn plan(&self, _draft: &mut Draft) -> Result<(), Diagnostic> {
         Ok(())
+    }
+
+    /// Whether each [`Resource::plan`] follows an [`Resource::ask`].
+    fn asks(&self) -> bool {
+        false
+    }
+
+    /// Plans with the help of something outside kprov, changing nothing. A run asks no question twice, and a saved plan
+    /// keeps the replies. Nothing is asked in `validate`, or while the provider's settings are unknown.
+    async fn ask(&self, _ctx: &Context, inquiry: Inquiry<'_>) -> Result<Reply> {
+        Ok(Reply { planned: inquiry.proposed.clone(), replace: Vec::new() })
+    }
+
+    /// Rewrites an object that was stored under an older [`Schema::version`], before any other call sees it.
+    async fn upgrade(&self, _ctx: &Context, _version: u64, _stored: &Value) -> Result<Value> {
+        anyhow::bail!("its provider no longer reads that version")
     }
 
     /// What the checks across providers should know of a planned object.

@@ -99,7 +99,7 @@ impl<P: Resource<R>, R: Typed> dynamic::Resource for Adapter<P, R> {
 
     async fn import(&self, ctx: &Context, id: &str) -> Result<Value> {
         // Over nulls, an empty collection stays as if it were left out.
-        let blank = R::attributes().into_iter().map(|attr| (attr.key, attr.default.unwrap_or_else(Value::null)));
+        let blank = R::attributes().into_iter().map(|attr| (attr.name, attr.default.unwrap_or_else(Value::null)));
         let blank = Value::object(blank);
         Ok(self.0.import(ctx, id).await?.write(&blank))
     }

@@ -36,8 +36,8 @@ pub trait Shape: Sized + Send + Sync + 'static {
         let all = Self::attributes();
         let optional = all.iter().filter(|attr| attr.configurable && !attr.required);
         Type::Object(std::sync::Arc::new(kprov_lang::ObjectType {
-            optional: optional.map(|attr| (attr.key.clone(), attr.default.clone())).collect(),
-            attributes: all.into_iter().map(|attr| (attr.key, attr.ty)).collect(),
+            optional: optional.map(|attr| (attr.name.clone(), attr.default.clone())).collect(),
+            attributes: all.into_iter().map(|attr| (attr.name, attr.ty)).collect(),
         }))
     }
 }

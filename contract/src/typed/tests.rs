@@ -92,11 +92,11 @@ fn a_struct_is_its_schema() {
     assert_eq!((&*schema.name, &*schema.doc), ("test_record", "One value of a set."));
     assert_eq!(Zone::schema().role, Role::Gate { rank: 1 });
     assert!(attr("zone").required && attr("zone").container && attr("zone").refers_to == Some("test_zone"));
-    assert_eq!(attr("type").choices, ["A", "SRV"]);
+    assert_eq!(attr("type").choices, ["A".into(), "SRV".into()]);
     assert!(!attr("ttl").required && attr("ttl").default == Some(300.into()));
     assert!(attr("ttl").sensitive_if.unwrap()(&planned()));
     assert!(attr("root").computed && attr("root").configurable);
-    assert_eq!(attr("root").block.as_ref().unwrap().0, Nesting::List { min: 0, max: 1 });
+    assert_eq!(attr("root").as_block().map(|it| (it.nesting, it.min, it.max)), Some((Nesting::List, 0, 1)));
     assert!(!attr("fqdn").configurable && attr("fqdn").derived_from == ["zone", "timeout"]);
 }
 

@@ -77,16 +77,16 @@ pub(super) fn parse(file: &Arc<SourceFile>) -> Result<Body, Diagnostic> {
 }
 
 impl Body {
-    /// This body with each JSON argument for which `is_block` holds read as blocks instead.
+    /// This body with each JSON argument for which `labels` gives a number read as blocks with that many labels.
     /// A body in the native syntax is returned as it is.
-    pub fn with_json_blocks(&self, is_block: impl Fn(&str) -> bool) -> Result<Cow<'_, Body>, Diagnostic> {
-        let converts = |attribute: &Attribute| attribute.expr.0.json.is_some() && is_block(&attribute.name);
+    pub fn with_json_blocks(&self, labels: impl Fn(&str) -> Option<usize>) -> Result<Cow<'_, Body>, Diagnostic> {
+        let converts = |attribute: &Attribute| attribute.expr.0.json.is_some() && labels(&attribute.name).is_some();
         if !self.attributes.iter().any(converts) {
             return Ok(Cow::Borrowed(self));
         }
         let mut body = self.clone();
         for attribute in body.attributes.extract_if(.., |attribute| converts(attribute)) {
-            body.blocks.extend(attribute.json_blocks()?);
+            body.blocks.extend(attribute.json_blocks(labels(&attribute.name).unwrap_or_default())?);
         }
         body.blocks.sort_by_key(|block| block.span.bytes.start);
         Ok(Cow::Owned(body))
@@ -94,13 +94,13 @@ impl Body {
 }
 
 impl Attribute {
-    fn json_blocks(&self) -> Result<Vec<Block>, Diagnostic> {
+    fn json_blocks(&self, labels: usize) -> Result<Vec<Block>, Diagnostic> {
         let (file, mut blocks) = (&self.name_span.file, Vec::new());
         let value = Json::parse_at(&file.text, self.expr.0.json.unwrap_or_default());
         let value = value.map_err(|error| Diagnostic::error(error.problem).at(&self.name_span))?;
         let header =
             Block { kind: self.name.clone(), labels: Vec::new(), span: self.name_span.clone(), body: Body::default() };
-        Reader { file }.blocks(&header, SCHEMA, 0, &value, 0, &mut blocks)?;
+        Reader { file }.blocks(&header, SCHEMA, labels, &value, 0, &mut blocks)?;
         Ok(blocks)
     }
 }

@@ -78,7 +78,7 @@ impl Type {
         test(self) || (!self.is_primitive() && self.parts().any(|part| part.any(test)))
     }
 
-    pub(crate) fn has_dynamic(&self) -> bool {
+    pub fn has_dynamic(&self) -> bool {
         self.any(&|ty| matches!(ty, Type::Dynamic))
     }
 

@@ -48,7 +48,7 @@ pub struct Entries {
     pub(super) memo: Memo,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
 pub enum Step {
     Key(Str),
     Index(usize),

@@ -225,6 +225,14 @@ impl Value {
         self.get(key).unwrap_or(&NULL)
     }
 
+    /// An element or entry, without the marks of this value.
+    pub fn child(&self, step: &Step) -> Option<&Value> {
+        match step {
+            Step::Key(key) => self.get(key),
+            Step::Index(index) => self.items().get(*index),
+        }
+    }
+
     /// This object with one attribute set.
     #[must_use]
     pub fn with(&self, key: &str, value: impl Into<Value>) -> Value {

@@ -10,7 +10,7 @@ use std::sync::{Arc, OnceLock};
 use super::data::{Stop, Suspended, Thunk, Unknown};
 use crate::budget::{self, COLLECTION};
 use crate::limits::deeper;
-use crate::{Diagnostic, Kind, Marks, Path, Step, Type, Value};
+use crate::{Diagnostic, Kind, Marks, Path, Type, Value};
 
 /// Computations chain as far as values derive from one another.
 impl Drop for Suspended {
@@ -217,11 +217,7 @@ impl Promise {
             let mut value = promise.0.1.get().ok_or(Stop::Waiting)?.clone();
             for step in &path {
                 let parent = Demand::FORCE.shallow(&value)?;
-                let child = match step {
-                    Step::Key(key) => parent.get(key),
-                    Step::Index(index) => parent.items().get(*index),
-                };
-                value = child.map_or_else(Value::null, Value::clone).marked(&parent.marks);
+                value = parent.child(step).map_or_else(Value::null, Value::clone).marked(&parent.marks);
             }
             Ok(value.convert(&ty)?)
         })

@@ -40,7 +40,7 @@ fn a_configuration_has_the_languages_blocks_and_then_the_schemas() {
     assert_eq!(argument(resource, "depends_on").as_list().unwrap()[0].references()[0].names.join("."), "t.b");
     assert!(argument(&resource.blocks[0].body, "ignore_changes").as_traversal().is_some());
 
-    let resource = resource.with_json_blocks(|name| name == "disk").unwrap();
+    let resource = resource.with_json_blocks(|name| (name == "disk").then_some(0)).unwrap();
     assert_eq!(headers(&resource), ["lifecycle", "disk", "disk", "provisioner file", "provisioner local-exec"]);
     assert_eq!(headers(&resource.blocks[2].body), ["dynamic part"]);
     assert!(resource.attributes.iter().all(|attribute| &*attribute.name != "disk"));

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, anyhow, bail, ensure};
 use futures::FutureExt;
 use kprov_lang::{Diagnostic, Value};
-use kprov_state::{Lease, ObjectKey, Unit};
+use kprov_state::{Lease, ObjectKey, Private, Unit};
 use tokio::sync::Semaphore;
 
 use crate::catalog::{Client, Handler, Kind};
@@ -79,7 +79,8 @@ pub(super) enum Answer {
 }
 
 impl Call {
-    pub async fn run(self: Box<Self>) -> Answer {
+    /// Also gives the private data as the provider left it.
+    pub async fn run(self: Box<Self>) -> (Answer, Private) {
         let ready = self.world.stop.run_until_cancelled(self.prepare()).await.unwrap_or(Err(Interrupted.into()));
         let answer = match ready {
             Err(error) => Answer::NotStarted(error),
@@ -96,7 +97,7 @@ impl Call {
             }
         };
         self.ctx.release_slots();
-        answer
+        (answer, self.ctx.private())
     }
 
     async fn prepare(&self) -> Result<()> {
@@ -134,7 +135,8 @@ impl Call {
         let alone = providers.len() == 1;
         for (key, value) in providers {
             let Some(kind) = kind_of(kinds, &key) else { continue };
-            let ctx = Context::new(self.world.clone(), key.address.clone()).applying(alone);
+            let private = self.world.object(&key).map(|object| object.private.clone()).unwrap_or_default();
+            let ctx = Context::new(self.world.clone(), key.address.clone()).with_private(private).applying(alone);
             seen = match kind.resource().read(&ctx, &value).await {
                 Ok(Observed::Present(_)) => return Ok(Poll::Ready(())),
                 Ok(Observed::Failing(_, why)) => format!("{key}: {why}"),
@@ -215,7 +217,7 @@ impl Call {
 }
 
 fn kind_of<'a>(kinds: &'a [Arc<Kind>], key: &ObjectKey) -> Option<&'a Arc<Kind>> {
-    kinds.iter().find(|kind| kind.schema.name == &*key.address.kind)
+    kinds.iter().find(|kind| kind.schema.name == key.address.kind)
 }
 
 pub(super) async fn mark_edition(plan: &Plan, edition: u64) -> Result<(), Diagnostic> {

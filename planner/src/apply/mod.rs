@@ -14,7 +14,7 @@ use std::sync::{Arc, mpsc};
 
 use kprov_lang::budget::{WRITTEN, written_size};
 use kprov_lang::{Diagnostic, Promise, Severity, SourceFile, Str, Value};
-use kprov_state::{Address, Lease, Record};
+use kprov_state::{Address, Lease, Private, Record};
 use petgraph::graph::NodeIndex;
 use petgraph::visit::EdgeRef;
 use tokio::sync::Semaphore;
@@ -22,7 +22,7 @@ use tokio::sync::Semaphore;
 use crate::catalog::{Client, Kind};
 use crate::instance::{Check, Instance};
 use crate::order::{Duty, Watchers};
-use crate::saved::Tape;
+use crate::tape::Tape;
 use crate::{Event, Options, Outcome, Plan};
 use call::{Answer, Call};
 use kprov_contract::{Rules, World};
@@ -81,7 +81,7 @@ struct Applier<'a> {
     reported: Vec<bool>,
     after_commit: Vec<Then>,
     running: HashMap<NodeIndex, step::Running>,
-    answers: mpsc::Sender<(NodeIndex, Answer)>,
+    answers: mpsc::Sender<(NodeIndex, (Answer, Private))>,
     /// The delete steps of the contents that each change's deletion takes along.
     contents: HashMap<usize, Vec<(NodeIndex, usize)>>,
     /// Where each replaced object has moved to, or `None` once it has left state.
@@ -161,7 +161,7 @@ fn place(warning: &Diagnostic) -> Place {
 const BATCH: usize = 4096;
 
 impl Applier<'_> {
-    fn run(&mut self, inbox: &mpsc::Receiver<(NodeIndex, Answer)>) {
+    fn run(&mut self, inbox: &mpsc::Receiver<(NodeIndex, (Answer, Private))>) {
         loop {
             while self.after_commit.len() < BATCH
                 && !self.stopping()
@@ -175,8 +175,8 @@ impl Applier<'_> {
                 return;
             }
             let first = if idle { inbox.recv().ok() } else { None };
-            for (node, answer) in first.into_iter().chain(inbox.try_iter()) {
-                self.conclude(node, answer);
+            for (node, (answer, private)) in first.into_iter().chain(inbox.try_iter()) {
+                self.conclude(node, answer, private);
             }
         }
     }

@@ -3,16 +3,18 @@
 use std::sync::Arc;
 
 use kprov_lang::{Diagnostic, Severity, Str, Value};
-use kprov_state::{Intent, Object, ObjectKey, Record};
+use kprov_state::{Intent, Object, ObjectKey, Private, Record};
 use petgraph::graph::NodeIndex;
 use tokio::sync::Semaphore;
 
 use super::call::{Answer, Call, Work};
-use super::{Applier, Then};
+use super::{Applier, Script, Then};
 use crate::diff::{Proposal, Question};
 use crate::instance::{Instance, Removal, Wanted, copies_in_state};
 use crate::order::Duty;
+use crate::run::{Phase, Scene};
 use crate::{Action, Event, Mode, Node, Operation, Remains, contract, refresh, secrecy};
+use kprov_contract::dynamic::Incomplete;
 use kprov_contract::{Context, Disruption, Effects, Fact, Refused, Related, Role, Trigger};
 
 /// How many steps may run at once inside one container or over one connection.
@@ -25,6 +27,7 @@ pub(super) struct Running {
     /// The values that the provider was given, the planned one first.
     given: Vec<Value>,
     effects: Effects,
+    private: Private,
     /// A creation's idempotency key, and whether this run made it up.
     key: Option<(Str, bool)>,
     triggers: Vec<Trigger>,
@@ -33,9 +36,22 @@ pub(super) struct Running {
 }
 
 impl Running {
+    /// For a call that is given the stored object alone.
+    fn on(at: usize, object: &Object) -> Running {
+        Running { at, given: vec![object.attributes.clone()], private: object.private.clone(), ..Running::default() }
+    }
+
     fn secrets(&self, instance: &Instance) -> Vec<Value> {
         self.given.iter().map(|value| secrecy::unquotable(&instance.kind.schema, value)).collect()
     }
+}
+
+/// How the step that stores an object went.
+#[derive(Clone, Copy, PartialEq)]
+enum Ending {
+    Unneeded,
+    Done,
+    Failed,
 }
 
 impl Applier<'_> {
@@ -82,10 +98,9 @@ impl Applier<'_> {
             }
             Some(Duty::Prepare(at)) if included(at) => {
                 let key = &self.plan.changes[*at].object;
-                let prior = self.ledger.object(key).ok_or_else(vanished)?.attributes.clone();
+                let object = self.ledger.object(key).ok_or_else(vanished)?;
                 self.ledger.add_pending(key, &Trigger::Unfinished);
-                let running = Running { at: *at, given: vec![prior.clone()], ..Running::default() };
-                self.launch(node, Work::Prepare { prior }, running);
+                self.launch(node, Work::Prepare { prior: object.attributes.clone() }, Running::on(*at, &object));
             }
             Some(Duty::Decide(at)) => {
                 self.decide(*at).map_err(|error| self.plan.changes[*at].blame(error))?;
@@ -129,14 +144,9 @@ impl Applier<'_> {
             // If the deletion stops halfway and the object is kept after all, an update mends it.
             self.ledger.add_pending(&key, &Trigger::Unfinished);
         }
-        let prior = object.attributes.clone();
         // As in Terraform: they would undo what the provisioners of the replacement have done.
         let farewell = if key.deposed.is_some() { Vec::new() } else { self.script.instances[at].farewell.clone() };
-        self.launch(
-            node,
-            Work::Delete { prior: prior.clone(), farewell },
-            Running { at, given: vec![prior], ..Running::default() },
-        );
+        self.launch(node, Work::Delete { prior: object.attributes.clone(), farewell }, Running::on(at, &object));
         Ok(())
     }
 
@@ -191,14 +201,16 @@ impl Applier<'_> {
         if operation == Operation::Verify || instance.triggers.contains(&Trigger::Failing) {
             triggers.extend(prior.is_some().then_some(Trigger::Failing));
         }
-        let Proposal { planned, effects, .. } = self.plan_again(at, wanted, &config, prior.as_ref(), &triggers)?;
-        let mut running = Running { at, given: vec![planned.clone()], effects, triggers, ..Running::default() };
+        let Proposal { planned, private, effects, .. } =
+            self.plan_again(at, wanted, &config, prior.as_ref(), &triggers)?;
+        let mut running =
+            Running { at, given: vec![planned.clone()], effects, private, triggers, ..Running::default() };
         let work = match prior {
             Some(prior) if operation == Operation::Verify => {
                 Work::Verify { prior, may_mend: running.effects.disruptions.is_empty() && instance.declared.is_none() }
             }
             Some(prior) if prior == planned && running.triggers.is_empty() => {
-                self.store(at, planned, &running, false)?;
+                self.store(planned, &running, Ending::Unneeded)?;
                 self.announce(node, Event::Unneeded { object: change.object.clone() });
                 self.after_commit.push(Then::Release(node));
                 return Ok(());
@@ -262,23 +274,16 @@ impl Applier<'_> {
         prior: Option<&Value>,
         triggers: &[Trigger],
     ) -> Result<Proposal, Diagnostic> {
-        let (change, kind) = (&self.plan.changes[at], &self.script.instances[at].kind);
+        let (change, instance) = (&self.plan.changes[at], &self.script.instances[at]);
         let ctx = Context::new(self.script.world.clone(), change.object.address.clone());
         let related = change.related.0.iter().map(|(name, planned)| {
             let live = config.attr(name).as_str().and_then(|id| ctx.named(id).ok());
-            (*name, live.unwrap_or_else(|| planned.clone()))
+            (name.clone(), live.unwrap_or_else(|| planned.clone()))
         });
-        let question = Question {
-            kind,
-            block: &wanted.block,
-            config,
-            prior,
-            related: &Related(related.collect()),
-            triggers,
-            now: self.script.now,
-            world: &self.script.world,
-        };
-        question.propose()
+        let Script { now, world, tape, .. } = self.script;
+        let scene = Scene { phase: Phase::Applying, now: *now, world, tape, runtime: self.runtime };
+        let related = &Related(related.collect());
+        Question { config, prior, related, triggers, ..Question::new(scene, change, instance, wanted) }.propose()
     }
 
     /// Records that a creation is about to start, under the key of any earlier attempt.
@@ -296,7 +301,12 @@ impl Applier<'_> {
         let doubt =
             earlier.filter(|_| self.script.unchecked.contains(address)).map(|intent| intent.object.attributes.clone());
         if instance.kind.role() != Role::Logical && doubt.is_none() {
-            let object = instance.object(change, contract::without_unknowns(&planned), &running.effects);
+            let object = instance.object(
+                change,
+                contract::without_unknowns(&planned),
+                running.private.clone(),
+                &running.effects,
+            );
             let object = Object { tainted: instance.is_provisioned(), ..object };
             self.ledger.record(Record::Intend(address.clone(), Arc::new(Intent { key, object })), None);
         }
@@ -307,6 +317,7 @@ impl Applier<'_> {
         let (change, instance) = (&self.plan.changes[running.at], &self.script.instances[running.at]);
         let ctx = Context::new(self.script.world.clone(), change.object.address.clone())
             .with_key(running.key.clone().map(|(key, _)| key).unwrap_or_default())
+            .with_private(running.private.clone())
             .with_triggers(running.triggers.as_slice().into())
             .with_standing(change.standing.clone())
             .within(self.script.container_of(running.at).and_then(|kind| kind.attester()))
@@ -347,8 +358,9 @@ impl Applier<'_> {
         self.after_commit.push(Then::Start(node, Box::new(call)));
     }
 
-    pub(super) fn conclude(&mut self, node: NodeIndex, answer: Answer) {
+    pub(super) fn conclude(&mut self, node: NodeIndex, answer: Answer, private: Private) {
         let Some(running) = self.running.remove(&node) else { return };
+        let mut running = Running { private, ..running };
         let change = &self.plan.changes[running.at];
         let error = match answer {
             Answer::Done(value, took) => {
@@ -373,7 +385,7 @@ impl Applier<'_> {
             Answer::Found(value) => {
                 let stored =
                     contract::conform(&self.script.instances[running.at].kind.schema, &value, &running.given[0])
-                        .and_then(|value| self.store(running.at, contract::without_unknowns(&value), &running, true));
+                        .and_then(|value| self.store(contract::without_unknowns(&value), &running, Ending::Done));
                 self.ledger.add_pending(&change.object, &Trigger::Unfinished);
                 let adopted = Diagnostic::error("an earlier run had created it after all, and it is now in state")
                     .help("run apply again");
@@ -387,7 +399,10 @@ impl Applier<'_> {
                 error
             }
             Answer::Failed(error) => {
-                if running.key.is_some() && error.is::<Refused>() {
+                if let Some(Incomplete(left)) = error.downcast_ref() {
+                    let salvaged = self.salvage(node, left, &mut running);
+                    self.outcome.errors.extend(salvaged.err().map(|error| change.blame(error)));
+                } else if running.key.is_some() && error.is::<Refused>() {
                     self.ledger.record(Record::Abandon(change.object.address.clone()), None);
                 }
                 error
@@ -411,6 +426,17 @@ impl Applier<'_> {
         self.outcome.warnings.push(change.blame(error));
         self.announce(node, end);
         self.after_commit.push(Then::Release(node));
+    }
+
+    /// Stores what a failed creation or update has left.
+    fn salvage(&mut self, node: NodeIndex, left: &Value, running: &mut Running) -> Result<(), Diagnostic> {
+        if !matches!(self.shown(node), Some((_, Operation::Create | Operation::Update))) || !left.has_entries() {
+            return Ok(());
+        }
+        let left = contract::conform(&self.script.instances[running.at].kind.schema, left, &running.given[0])?;
+        // It may hold a new secret, which the error must not show either.
+        running.given.push(left.clone());
+        self.store(contract::without_unknowns(&left), running, Ending::Failed)
     }
 
     /// Records a successful call.
@@ -444,17 +470,18 @@ impl Applier<'_> {
                 *(if operation == Operation::Create { &mut self.outcome.added } else { &mut self.outcome.changed }) +=
                     1;
                 // Even a wrong answer is stored, since the object exists.
-                let stored = self.store(at, contract::without_unknowns(&value), running, true);
+                let stored = self.store(contract::without_unknowns(&value), running, Ending::Done);
                 kept.and(stored)
             }
         }
     }
 
-    /// Stores a change's new object, and with `acted` marks its watchers as pending in the same commit.
-    fn store(&mut self, at: usize, value: Value, running: &Running, acted: bool) -> Result<(), Diagnostic> {
+    /// Stores a change's new object, and if its step acted marks its watchers as pending in the same commit.
+    fn store(&mut self, value: Value, running: &Running, ending: Ending) -> Result<(), Diagnostic> {
+        let (at, acted, failed) = (running.at, ending != Ending::Unneeded, ending == Ending::Failed);
         let (change, instance) = (&self.plan.changes[at], &self.script.instances[at]);
-        let mut object = instance.object(change, value.clone(), &running.effects);
-        object.tainted = running.key.is_some() && instance.is_provisioned();
+        let mut object = instance.object(change, value.clone(), running.private.clone(), &running.effects);
+        object.tainted = running.key.is_some() && (failed || instance.is_provisioned());
         match (self.ledger.object(&change.object), &running.key) {
             (Some(old), Some((key, _))) => {
                 let deposed = refresh::deposed(&change.object.address, key);
@@ -466,8 +493,10 @@ impl Applier<'_> {
                 self.displaced.insert(at, Some(deposed));
             }
             (old, _) => {
-                // A trigger that fired while the step ran still stands.
-                let unseen = |trigger: Trigger| trigger != Trigger::Unfinished && !running.triggers.contains(&trigger);
+                // A trigger that fired while the step ran still stands, and after a failure they all do.
+                let unseen = |trigger: Trigger| {
+                    failed || (trigger != Trigger::Unfinished && !running.triggers.contains(&trigger))
+                };
                 object.pending = old
                     .iter()
                     .flat_map(|old| old.pending.iter().filter(|reason| unseen(Trigger::parse(reason))).cloned())
@@ -482,6 +511,9 @@ impl Applier<'_> {
                         .add_pending(&self.plan.changes[watcher].object, &Trigger::Changed(provision.fact.clone()));
                 }
             }
+        }
+        if failed {
+            return Ok(());
         }
         self.spared.get(&at).into_iter().for_each(|promise| promise.fulfil(value.clone()));
         instance.wanted.iter().try_for_each(|wanted| wanted.fulfil(&value))

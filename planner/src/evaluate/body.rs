@@ -6,24 +6,29 @@ use kprov_lang::{Block, Body, Diagnostic, Expr, Marks, Span, Step, Str, Value};
 
 use super::{Evaluator, Outcome, Place};
 use crate::config::written_name;
-use crate::contract::{self, show_path};
-use kprov_contract::Attr;
+use crate::contract::show_path;
+use crate::nesting::Objects;
+use kprov_contract::{Attr, Nested, Nesting};
 
 /// The parts of `dynamic "NAME" { … }`.
 pub(super) struct Dynamic<'b> {
     pub for_each: &'b Expr,
     pub iterator: Str,
+    /// For the blocks of a map, a list of the one key.
+    pub labels: Option<&'b Expr>,
     pub content: &'b Block,
 }
 
-pub(super) fn dynamic(block: &Block) -> Result<Dynamic<'_>, Diagnostic> {
+pub(super) fn dynamic<'b>(block: &'b Block, nested: &Nested) -> Result<Dynamic<'b>, Diagnostic> {
     let invalid = |problem: &str, span: &Span| {
         Diagnostic::error(problem)
             .at(span)
             .help("write `dynamic \"NAME\" {` with `for_each = …` and one `content { … }` block")
     };
     let argument = |name: &str| block.body.attributes.iter().find(|a| &*a.name == name).map(|a| &a.expr);
-    if let Some(stray) = block.body.attributes.iter().find(|a| !["for_each", "iterator"].contains(&&*a.name)) {
+    let (is_map, labels) = (nested.nesting == Nesting::Map, argument("labels"));
+    let takes = |name: &str| ["for_each", "iterator"].contains(&name) || (is_map && name == "labels");
+    if let Some(stray) = block.body.attributes.iter().find(|a| !takes(&a.name)) {
         return Err(invalid(&format!("a `dynamic` block has no argument `{}`", stray.name), &stray.name_span));
     }
     let (Some(for_each), [name], [content]) = (argument("for_each"), &block.labels[..], &block.body.blocks[..]) else {
@@ -31,6 +36,10 @@ pub(super) fn dynamic(block: &Block) -> Result<Dynamic<'_>, Diagnostic> {
     };
     if &*content.kind != "content" {
         return Err(invalid(&format!("a `dynamic` block has no block `{}`", content.kind), &content.span));
+    }
+    if is_map && labels.is_none() {
+        let error = Diagnostic::error(format!("a `{name}` block takes one label")).at(&block.span);
+        return Err(error.help(format!("add `labels = [{name}.key]`")));
     }
     let iterator = match argument("iterator").map(|expr| (expr.as_traversal(), expr)) {
         None => name.clone(),
@@ -43,12 +52,13 @@ pub(super) fn dynamic(block: &Block) -> Result<Dynamic<'_>, Diagnostic> {
             }
         },
     };
-    Ok(Dynamic { for_each, iterator, content })
+    Ok(Dynamic { for_each, iterator, labels, content })
 }
 
 /// In JSON, only the schema tells nested blocks from arguments.
 pub(super) fn with_blocks<'b>(attributes: &[Attr], body: &'b Body) -> Result<Cow<'b, Body>, Diagnostic> {
-    body.with_json_blocks(|name| attributes.iter().any(|attr| attr.name == name && attr.block.is_some()))
+    let block = |name: &str| attributes.iter().find(|attr| *attr.name == *name)?.as_block();
+    body.with_json_blocks(|name| block(name).map(|nested| usize::from(nested.nesting == Nesting::Map)))
 }
 
 /// Finds unknown and missing arguments and blocks. `owner` is the type that they belong to.
@@ -58,9 +68,9 @@ fn check_shape(owner: &str, attributes: &[Attr], body: &Body, header: &Span, err
         Err(error) => return errors.push(error),
     };
     let before = errors.len();
-    let find = |name: &str| attributes.iter().find(|attr| attr.name == name);
+    let find = |name: &str| attributes.iter().find(|attr| *attr.name == *name);
     let unsupported = |what: &str, name: &str, span: &Span| {
-        let names: Vec<_> = attributes.iter().filter(|attr| attr.configurable).map(|attr| attr.name).collect();
+        let names: Vec<_> = attributes.iter().filter(|attr| attr.configurable).map(|attr| &*attr.name).collect();
         let help = if names.is_empty() { "it takes none".into() } else { format!("it supports {}", names.join(", ")) };
         Diagnostic::error(format!("kprov's `{owner}` has no {what} `{name}`"))
             .at(span)
@@ -72,10 +82,9 @@ fn check_shape(owner: &str, attributes: &[Attr], body: &Body, header: &Span, err
         match find(name) {
             None => errors.push(unsupported("argument", name, span)),
             Some(attr) if !attr.configurable => {
-                errors
-                    .push(Diagnostic::error(format!("`{name}` is decided by the provider")).at(span).help("remove it"));
+                errors.push(read_only(name).at(span));
             }
-            Some(attr) if attr.block.is_some() => {
+            Some(attr) if attr.as_block().is_some() => {
                 errors.push(
                     Diagnostic::error(format!("`{name}` is a block"))
                         .at(span)
@@ -87,31 +96,42 @@ fn check_shape(owner: &str, attributes: &[Attr], body: &Body, header: &Span, err
     }
     for block in &body.blocks {
         let name = written_name(block);
-        match find(name).map(|attr| &attr.block) {
+        match find(name).map(Attr::as_block) {
             None => errors.push(unsupported("block", name, &block.span)),
             Some(None) => errors.push(
                 Diagnostic::error(format!("`{name}` is an argument"))
                     .at(&block.span)
                     .help(format!("write `{name} = …`")),
             ),
-            Some(Some((_, inner))) if &*block.kind == "dynamic" => match dynamic(block) {
-                Ok(parts) => check_shape(name, inner, &parts.content.body, &block.span, errors),
+            Some(Some(nested)) if &*block.kind == "dynamic" => match dynamic(block, nested) {
+                Ok(parts) => check_shape(name, &nested.attributes, &parts.content.body, &block.span, errors),
                 Err(error) => errors.push(error),
             },
-            Some(Some(_)) if !block.labels.is_empty() => {
+            Some(Some(nested)) => {
+                let (takes, help) = match (nested.nesting == Nesting::Map, block.labels.len()) {
+                    (true, 1) | (false, 0) => {
+                        check_shape(name, &nested.attributes, &block.body, &block.span, errors);
+                        continue;
+                    }
+                    (true, _) => ("one", format!("write `{name} \"KEY\" {{ … }}`")),
+                    (false, _) => ("no", "remove it".into()),
+                };
                 errors.push(
-                    Diagnostic::error(format!("a `{name}` block takes no label")).at(&block.span).help("remove it"),
+                    Diagnostic::error(format!("a `{name}` block takes {takes} label")).at(&block.span).help(help),
                 );
             }
-            Some(Some((_, inner))) => check_shape(name, inner, &block.body, &block.span, errors),
         }
     }
     // A misspelt argument would otherwise be reported twice.
     if errors.len() == before {
         let missing =
-            attributes.iter().filter(|attr| attr.required && !body.attributes.iter().any(|a| &*a.name == attr.name));
+            attributes.iter().filter(|attr| attr.required && !body.attributes.iter().any(|a| a.name == attr.name));
         errors.extend(missing.map(|attr| needs_argument(owner, attr).at(header)));
     }
+}
+
+fn read_only(name: &str) -> Diagnostic {
+    Diagnostic::error(format!("`{name}` is decided by the provider")).help("remove it")
 }
 
 pub(super) fn needs_argument(owner: &str, attr: &Attr) -> Diagnostic {
@@ -144,27 +164,34 @@ impl Evaluator<'_> {
 }
 
 pub(super) fn unset(attr: &Attr) -> Value {
-    match (&attr.default, &attr.block) {
-        (_, Some((nesting, _))) => contract::blocks(attr, *nesting, Vec::new()),
+    match (&attr.default, attr.as_block()) {
+        (_, Some(group)) if group.nesting == Nesting::Group => {
+            Value::object(group.attributes.iter().map(|attr| (attr.name.clone(), unset(attr))))
+        }
+        (_, Some(nested)) => nested.gather(Vec::new()),
         (Some(default), _) => default.convert(&attr.ty).unwrap_or_else(|_| default.clone()),
         (None, _) => Value::null_of(attr.ty.clone()),
     }
 }
 
 pub(super) fn fit(attr: &Attr, value: Value) -> Result<Value, Diagnostic> {
-    let name = attr.name;
+    let name = &attr.name;
     if value.is_null() {
         if attr.required {
-            return Err(Diagnostic::error(format!("`{name}` must not be null")).help(attr.doc));
+            return Err(Diagnostic::error(format!("`{name}` must not be null")).help(&*attr.doc));
         }
         return Ok(unset(attr).marked(&Marks { sensitive: false, sources: value.marks().sources.clone() }));
+    }
+    if !attr.configurable {
+        return Err(read_only(name));
     }
     let value = if attr.sensitive { value.sensitive() } else { value.with_keys_sensitive() };
     let value = value.convert_strictly(&attr.ty).map_err(|error| {
         let at = if error.path.is_empty() { String::new() } else { format!(" at `{}`", show_path(&error.path)) };
         Diagnostic::error(format!("invalid `{name}`{at}: {}", error.message)).help(format!("its type is {}", attr.ty))
     })?;
-    check_choices(attr, &value).map(|()| value)
+    let Some(nested) = &attr.nested else { return check_choices(attr, &value).map(|()| value) };
+    nested.try_map(&value, |_, object| recheck(&nested.attributes, &object.clone().marked(value.marks())))
 }
 
 fn check_choices(attr: &Attr, value: &Value) -> Result<(), Diagnostic> {
@@ -172,7 +199,7 @@ fn check_choices(attr: &Attr, value: &Value) -> Result<(), Diagnostic> {
         return Ok(());
     }
     match value.as_str() {
-        Some(text) if !attr.choices.contains(&text) => {
+        Some(text) if !attr.choices.iter().any(|choice| **choice == *text) => {
             Err(Diagnostic::error(format!("`{}` cannot be {value}", attr.name))
                 .help(format!("use one of {}", attr.choices.join(", "))))
         }
@@ -180,21 +207,17 @@ fn check_choices(attr: &Attr, value: &Value) -> Result<(), Diagnostic> {
     }
 }
 
-/// Checks arguments that were unknown when they were decoded.
+/// Checks each attribute of an object: one that is nested, or one whose arguments were unknown when they were decoded.
 pub(crate) fn recheck(attributes: &[Attr], config: &Value) -> Result<Value, Diagnostic> {
-    let mut pairs = Vec::with_capacity(attributes.len());
-    for attr in attributes {
-        let value = config.attr(attr.name);
-        pairs.push((
-            attr.key.clone(),
-            match &attr.block {
-                Some((nesting, inner)) => {
-                    let items: Result<Vec<_>, _> = value.items().iter().map(|item| recheck(inner, item)).collect();
-                    contract::blocks(attr, *nesting, items?).marked(value.marks())
-                }
-                None => fit(attr, value.clone())?,
-            },
-        ));
-    }
-    Ok(Value::object(pairs))
+    let pairs = attributes.iter().map(|attr| {
+        let value = config.attr(&attr.name);
+        let value = match attr.as_block() {
+            Some(group) if group.nesting == Nesting::Group && *value == unset(attr) => value.clone(),
+            Some(nested) => nested.try_map(value, |_, object| recheck(&nested.attributes, object))?,
+            // Within a sensitive object, no error may quote it.
+            None => fit(attr, if config.marks().sensitive { value.clone().sensitive() } else { value.clone() })?,
+        };
+        Ok((attr.name.clone(), value))
+    });
+    pairs.collect::<Result<Vec<_>, _>>().map(Value::object)
 }

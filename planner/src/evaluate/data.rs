@@ -7,7 +7,7 @@ use futures::{StreamExt, stream};
 use kprov_lang::{Body, Diagnostic, Severity, SourceNode, Sources, Value};
 
 use super::reference::resource_name;
-use super::{Evaluator, Outcome};
+use super::{Evaluator, Failed, Outcome};
 use crate::catalog::{Handler, Kind};
 use crate::config::ResourceBlock;
 use crate::diff::merge;
@@ -39,7 +39,7 @@ impl Evaluator<'_> {
                     let tape = self.run.tape;
                     reads.push(async move {
                         let live = async { Ok(Some(read(&kind, &ctx, &config).await?)) };
-                        let answer = tape.ask(format!("data {}", ctx.address()), &config, live).await;
+                        let answer = tape.ask(format!("data {}", ctx.address()), &ctx, &config, live).await;
                         let answer = answer.and_then(|value| value.context("the saved plan doesn't hold it"));
                         (at, answer.map_err(|error| contract::explain(&error, &[&config])))
                     });
@@ -56,7 +56,7 @@ impl Evaluator<'_> {
             self.warn_of_answer(at);
         }
         let mut answers = stream::iter(reads).buffered(16);
-        while let Some((at, value)) = Self::wait(self.run, answers.next())? {
+        while let Some((at, value)) = self.run.wait(answers.next()).ok_or(Failed)? {
             match value.map_err(|error| self.changes[at].blame(error)) {
                 Ok(value) => {
                     self.write_down(scope, &value, &block.span)?;

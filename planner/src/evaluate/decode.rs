@@ -1,6 +1,6 @@
 //! Evaluates a block's arguments and nested blocks, now or, where a `dynamic` block must wait, during apply.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use kprov_lang::{Block, Body, Diagnostic, Environment, Expr, Kind, Marks, Reference, Span, Str, Type, Value, budget};
@@ -9,8 +9,8 @@ use super::body::{Dynamic, dynamic, fit, unset, with_blocks};
 use super::reference::bound_value;
 use super::{Evaluator, Failed, Outcome, Place};
 use crate::config::written_name;
-use crate::contract;
-use kprov_contract::{Attr, Nesting};
+use crate::nesting::Objects;
+use kprov_contract::{Attr, Nested};
 
 /// The error is `None` if it has been recorded already.
 type Decoded<T> = Result<T, Option<Diagnostic>>;
@@ -54,38 +54,51 @@ impl Decoder<'_> {
         let body = &*with_blocks(attributes, body)?;
         let mut pairs = Vec::with_capacity(attributes.len());
         for attr in attributes {
-            let written = body.attributes.iter().find(|argument| argument.name == attr.key);
-            let value = match (&attr.block, written) {
+            let written = body.attributes.iter().find(|argument| argument.name == attr.name);
+            let value = match (attr.as_block(), written) {
                 (Some(_), _) => self.nested(bound, attr, &body.blocks, header)?,
                 (None, Some(argument)) => {
                     fit(attr, self.eval(bound, &argument.expr)?).map_err(|error| error.at(argument.expr.span()))?
                 }
                 (None, None) => unset(attr),
             };
-            pairs.push((attr.key.clone(), value));
+            pairs.push((attr.name.clone(), value));
         }
         Ok(Value::object(pairs))
     }
 
     /// The value of those `blocks` that belong to `attr`.
     fn nested(&mut self, bound: &Bound, attr: &Attr, blocks: &[Block], header: &Span) -> Decoded<Value> {
-        let Some((nesting, inner)) = &attr.block else { return Ok(unset(attr)) };
-        let own = blocks.iter().filter(|block| written_name(block) == attr.name);
+        let Some(nested @ Nested { attributes: inner, .. }) = attr.as_block() else { return Ok(unset(attr)) };
+        let own = blocks.iter().filter(|block| *written_name(block) == *attr.name);
         let (mut items, mut marks, mut last) = (Vec::new(), Marks::default(), header);
+        let mut keys = HashSet::new();
+        let mut unique = |label: Option<Value>, span: &Span| match label.as_ref().and_then(Value::as_str).map(Str::from)
+        {
+            Some(key) if !keys.insert(key.clone()) => {
+                let error =
+                    Diagnostic::error(format!("two `{}` blocks have the label {}", attr.name, Value::from(label)));
+                Err(error.at(span).help("remove or rename one"))
+            }
+            key => Ok(key),
+        };
         for block in own.clone() {
             last = &block.span;
             if &*block.kind != "dynamic" {
-                items.push(self.body(bound, inner, &block.body, &block.span)?);
+                let key = unique(block.labels.first().cloned().map(Value::from), &block.span)?;
+                items.push((key, self.body(bound, inner, &block.body, &block.span)?));
                 continue;
             }
-            let Dynamic { for_each, iterator, content } = dynamic(block)?;
+            let Dynamic { for_each, iterator, labels, content } = dynamic(block, nested)?;
             let collection = self.eval(bound, for_each)?;
             let collection = if self.applying { collection.resolve()? } else { collection };
             marks.absorb(collection.marks());
             if self.sketching {
                 let any = Value::object(["key", "value"].map(|name| (name, Value::unknown(Type::Dynamic))));
                 let skimming = std::mem::replace(&mut self.skimming, true);
-                self.body(&[bound, &[(iterator, any)]].concat(), inner, &content.body, &block.span)?;
+                let bound = [bound, &[(iterator, any)]].concat();
+                labels.map(|labels| self.eval(&bound, labels)).transpose()?;
+                self.body(&bound, inner, &content.body, &block.span)?;
                 self.skimming = skimming;
                 continue;
             }
@@ -96,15 +109,36 @@ impl Decoder<'_> {
                 budget::hold(budget::COLLECTION + inner.len() * budget::VALUE)
                     .map_err(|error| error.at(&block.span))?;
                 let element = Value::object([("key", key), ("value", value.clone())]).marked(collection.marks());
-                let bound = [bound, &[(iterator.clone(), element)]].concat();
-                items.push(self.body(&bound, inner, &content.body, &block.span)?);
+                let (outer, bound) = (bound, [bound, &[(iterator.clone(), element)]].concat());
+                let label = labels.map(|labels| self.label(&bound, labels)).transpose()?;
+                label.iter().for_each(|label| marks.absorb(label.marks()));
+                if label.as_ref().is_some_and(Value::is_unknown) {
+                    return Ok(self.postpone(outer, attr, own.cloned().collect(), header.clone())?.marked(&marks));
+                }
+                items.push((unique(label, &block.span)?, self.body(&bound, inner, &content.body, &block.span)?));
             }
         }
         if self.sketching && own.clone().any(|block| &*block.kind == "dynamic") {
             return Ok(Value::unknown(attr.ty.clone()));
         }
-        check_number(attr, *nesting, items.len()).map_err(|error| error.at(last))?;
-        Ok(contract::blocks(attr, *nesting, items).marked(&marks))
+        check_number(attr, nested, items.len()).map_err(|error| error.at(last))?;
+        let value = if items.is_empty() { unset(attr) } else { nested.gather(items) };
+        Ok(value.marked(&marks))
+    }
+
+    /// The one string in a `dynamic` block's `labels`.
+    fn label(&mut self, bound: &Bound, labels: &Expr) -> Decoded<Value> {
+        let list = self.eval(bound, labels)?;
+        let list = if self.applying { list.resolve()? } else { list };
+        match list.convert(&Type::list(Type::String)).as_ref().map(Value::items) {
+            Ok([label]) if !label.is_null() => Ok(label.clone().marked(list.marks())),
+            Ok(_) if list.is_unknown() => Ok(list),
+            _ => Err(Some(
+                Diagnostic::error("`labels` must be a list of one string")
+                    .at(labels.span())
+                    .help("write it like `labels = [\"a\"]`"),
+            )),
+        }
     }
 
     /// An unknown that becomes the blocks once everything that they refer to is known.
@@ -138,18 +172,19 @@ fn free_references(attr: &Attr, block: &Block, iterators: &[Str], free: &mut Vec
     let mut add = |expr: &Expr, iterators: &[Str]| {
         free.extend(expr.references().iter().filter(|reference| !iterators.contains(&reference.names[0])).cloned());
     };
+    let Some(nested @ Nested { attributes: inner, .. }) = attr.as_block() else { return Ok(()) };
     let (mut body, mut iterators) = (&block.body, iterators.to_vec());
     if &*block.kind == "dynamic" {
-        let parts = dynamic(block)?;
+        let parts = dynamic(block, nested)?;
         add(parts.for_each, &iterators);
         iterators.push(parts.iterator);
+        parts.labels.into_iter().for_each(|labels| add(labels, &iterators));
         body = &parts.content.body;
     }
-    let inner = attr.block.as_ref().map_or(&[][..], |(_, inner)| inner.as_slice());
     let body = with_blocks(inner, body)?;
     body.attributes.iter().for_each(|argument| add(&argument.expr, &iterators));
     for attr in inner {
-        let mut own = body.blocks.iter().filter(|block| written_name(block) == attr.name);
+        let mut own = body.blocks.iter().filter(|block| *written_name(block) == *attr.name);
         own.try_for_each(|block| free_references(attr, block, &iterators, free))?;
     }
     Ok(())
@@ -168,17 +203,15 @@ fn elements(collection: &Value) -> Result<Vec<(Value, &Value)>, Diagnostic> {
     }
 }
 
-fn check_number(attr: &Attr, nesting: Nesting, number: usize) -> Result<(), Diagnostic> {
-    let name = attr.name;
-    match nesting {
-        Nesting::List { min, .. } if number < min => {
-            Err(Diagnostic::error(format!("at least {min} `{name}` block(s) are needed"))
-                .help(format!("add `{name} {{ … }}`. {}", attr.doc)))
-        }
-        Nesting::List { max, .. } if number > max => {
-            Err(Diagnostic::error(format!("at most {max} `{name}` block(s) are allowed"))
-                .help("remove or merge the others"))
-        }
-        _ => Ok(()),
+fn check_number(attr: &Attr, Nested { min, max, .. }: &Nested, number: usize) -> Result<(), Diagnostic> {
+    let name = &attr.name;
+    if number < *min {
+        return Err(Diagnostic::error(format!("at least {min} `{name}` block(s) are needed"))
+            .help(format!("add `{name} {{ … }}`. {}", attr.doc)));
     }
+    if number > *max {
+        return Err(Diagnostic::error(format!("at most {max} `{name}` block(s) are allowed"))
+            .help("remove or merge the others"));
+    }
+    Ok(())
 }

@@ -4,10 +4,10 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use kprov_lang::{Diagnostic, Kind as Shape, Span, Value};
-use kprov_state::{Address, InstanceKey, Object};
+use kprov_state::{Address, InstanceKey};
 
 use super::repeat::Each;
-use super::{Evaluator, Outcome, Place, ROOT};
+use super::{Evaluator, Failed, Outcome, Place, ROOT};
 use crate::catalog::Kind;
 use crate::config::{Import, Module, Repeat, ResourceBlock};
 use crate::{Mode, contract};
@@ -106,17 +106,14 @@ impl Evaluator<'_> {
                 Observed::Gone => None,
             })
         };
-        let found = Self::wait(self.run, self.run.tape.ask(format!("import {address}"), &nothing, live))?;
+        let found =
+            self.run.wait(self.run.tape.ask(format!("import {address}"), &ctx, &nothing, live)).ok_or(Failed)?;
         let adopted = found.map_err(|error| contract::explain(&error, &[])).and_then(|found| {
             let attributes = found.ok_or_else(|| {
                 Diagnostic::error("there is no such object").help("check the ID, and the provider's settings")
             })?;
             let attributes = contract::conform(&kind.schema, &attributes, &nothing)?;
-            self.priors.insert(
-                address.clone().into(),
-                kind.clone(),
-                Arc::new(Object::new(kind.client.key.clone(), attributes)),
-            )
+            self.priors.insert(address.clone().into(), kind.clone(), Arc::new(kind.object(attributes, ctx.private())))
         });
         adopted.map_err(|mut error| {
             error.message = format!("cannot import {id:?} as {address}: {}", error.message);

@@ -21,9 +21,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
 use kprov_lang::budget::{self, WRITTEN, written_size};
-use kprov_lang::{
-    Diagnostic, Diagnostics, Environment, Expr, Marks, Severity, SourceNode, Sources, Span, Str, Type, Value,
-};
+use kprov_lang::{Diagnostic, Diagnostics, Expr, Marks, Severity, SourceNode, Sources, Span, Str, Type, Value};
 use kprov_state::{Address, InstanceKey, ModulePath};
 
 use crate::catalog::Catalog;
@@ -31,15 +29,13 @@ use crate::config::{Call, Condition, Module, ResourceBlock, ResourceName};
 use crate::instance::{Check, Instance};
 use crate::limits::MAX_REFERENCE_DEPTH;
 use crate::refresh::Priors;
-use crate::saved::Tape;
+use crate::run::Run;
 use crate::target::Unplanned;
-use crate::{Change, Options, Selector};
+use crate::{Change, Selector};
 pub(crate) use body::recheck;
 pub(crate) use data::read as read_data;
-use kprov_contract::World;
 use kprov_contract::standing::Standing;
 use repeat::Each;
-pub(crate) use resource::leaves_of;
 
 /// An error that has been recorded already, so that whatever depends on it stays quiet.
 #[derive(Clone, Copy)]
@@ -157,25 +153,6 @@ pub(crate) struct Evaluator<'a> {
     /// What each `replace_triggered_by` entry that is the same for all instances has found.
     triggers: HashMap<(usize, *const Expr), resource::Triggered>,
     units: HashSet<Arc<kprov_state::Unit>>,
-}
-
-/// What stays the same for a whole evaluation.
-#[derive(Clone, Copy)]
-pub(crate) struct Run<'a> {
-    pub root: &'a Module,
-    pub options: &'a Options,
-    /// Nothing may touch the world, and unset variables are unknown.
-    pub validating: bool,
-    /// While validating: every variable is unknown, and every block has one instance, which stands for any. No provider
-    /// or condition is asked, and built-in modules are not entered.
-    pub sketching: bool,
-    pub now: jiff::Timestamp,
-    pub env: &'a Arc<Environment>,
-    pub world: &'a Arc<World>,
-    /// The root module's directory, as expressions see it.
-    pub dir: &'a std::path::Path,
-    pub tape: &'a Arc<Tape>,
-    pub runtime: &'a tokio::runtime::Handle,
 }
 
 const ROOT: usize = 0;

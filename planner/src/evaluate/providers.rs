@@ -26,15 +26,11 @@ impl<'a> Evaluator<'a> {
         }
         let (priors, skip) = (&mut self.priors, self.run.options.skip_refresh);
         let refresh = async {
+            priors.upgrade(&clients).await?;
             priors.recover(&clients).await?;
             if skip { Ok(()) } else { priors.refresh(&clients).await }
         };
-        Self::wait(self.run, refresh)?.map_err(|error| self.fail(ROOT, error))
-    }
-
-    /// Runs something that only reads the world, so that it can be dropped when the user says stop.
-    pub fn wait<T>(run: super::Run, work: impl Future<Output = T>) -> Outcome<T> {
-        run.runtime.block_on(run.world.stop.run_until_cancelled(work)).ok_or(Failed)
+        self.run.wait(refresh).ok_or(Failed)?.map_err(|error| self.fail(ROOT, error))
     }
 
     /// The type of a resource block, under the provider configuration that the block uses.
@@ -43,7 +39,7 @@ impl<'a> Evaluator<'a> {
         let owner =
             self.catalog.owner(name.data, &name.kind).map_err(|error| self.fail(scope, error.at(&block.span)))?;
         let (wanted, span) =
-            block.provider.clone().unwrap_or((ProviderName { name: owner.into(), alias: None }, block.span.clone()));
+            block.provider.clone().unwrap_or((ProviderName { name: owner.clone(), alias: None }, block.span.clone()));
         let key = self.run.root.provider_key(&self.scopes[scope].path, wanted);
         self.catalog.kind(&key, name.data, &name.kind).map_err(|error| self.fail(scope, error.at(&span)))
     }
@@ -94,7 +90,7 @@ impl<'a> Evaluator<'a> {
         if self.run.validating || self.run.tape.replaying || client.is_connected() || !config.is_wholly_known() {
             return Ok(());
         }
-        Self::wait(self.run, client.connect(self.run.world.dir()))?.map_err(|error| {
+        self.run.wait(client.connect(self.run.world.dir())).ok_or(Failed)?.map_err(|error| {
             let mut error = contract::explain(&error, &[config]);
             error.message = format!("provider `{}`: {}", client.key, error.message);
             self.fail(ROOT, at_user(span.iter().fold(error, Diagnostic::at)))
@@ -112,7 +108,7 @@ impl<'a> Evaluator<'a> {
             Some(attr) if !self.run.validating => {
                 Err(body::needs_argument(key, attr).help(format!("add `provider \"{key}\" {{ {} = … }}`", attr.name)))
             }
-            _ => Ok(Value::object(attributes.iter().map(|attr| (attr.key.clone(), body::unset(attr))))),
+            _ => Ok(Value::object(attributes.iter().map(|attr| (attr.name.clone(), body::unset(attr))))),
         }
     }
 

@@ -35,7 +35,7 @@ impl Evaluator<'_> {
         let provisioner =
             self.catalog.provisioner(&block.name).map_err(|error| self.fail(scope, error.at(&block.span)))?;
         let schema = provisioner.schema();
-        self.check_shape(scope, schema.name, &schema.attributes, &block.body, &block.span)?;
+        self.check_shape(scope, &schema.name, &schema.attributes, &block.body, &block.span)?;
         if let Some(schema) = provisioner.connection_schema() {
             let Some(inner) = &block.connection else {
                 let error = Diagnostic::error(format!("the `{}` provisioner needs a `connection` block", block.name))

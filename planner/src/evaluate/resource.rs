@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use kprov_lang::{Diagnostic, Expr, Kind as Shape, Marks, Promise, SourceNode, Sources, Step, Str, Type, Value};
+use kprov_lang::{Diagnostic, Expr, Kind as Shape, Marks, Promise, Sources, Step, Str, Type, Value};
 use kprov_state::{InstanceKey, ObjectKey, Unit};
 
 use super::reference::resource_name;
@@ -11,9 +11,9 @@ use super::{Evaluator, Outcome, Place};
 use crate::catalog::Kind;
 use crate::config::ResourceBlock;
 use crate::diff::{Proposal, Question, merge};
-use crate::instance::{Instance, Wanted, copies_in_state};
+use crate::instance::{Instance, Wanted, copies_in_state, leaves};
 use crate::{Action, Change, Health, Mode, secrecy};
-use kprov_contract::{Attr, Effects, Role};
+use kprov_contract::{Attr, Role};
 use kprov_contract::{Trigger, code::UNKNOWN_AT_PLAN};
 
 static UNIT: std::sync::LazyLock<Type> = std::sync::LazyLock::new(|| {
@@ -29,7 +29,7 @@ pub(super) type Triggered = (Option<usize>, bool);
 impl Evaluator<'_> {
     pub(super) fn resource_block(&mut self, scope: usize, block: &Arc<ResourceBlock>) -> Outcome<Value> {
         let kind = self.kind(scope, block)?;
-        self.check_shape(scope, kind.schema.name, &kind.schema.attributes, &block.body, &block.span)?;
+        self.check_shape(scope, &kind.schema.name, &kind.schema.attributes, &block.body, &block.span)?;
         check_ignored(&kind, block).map_err(|error| self.fail(scope, error))?;
         block.provisioners.iter().try_for_each(|one| self.check_provisioner(scope, one).map(drop))?;
         let declared = self.declared(scope, &block.depends_on)?.union(&self.scopes[scope].declared);
@@ -142,12 +142,13 @@ impl Evaluator<'_> {
         let block = wanted.block.clone();
         let fail = |this: &mut Self, change: &Change, error| this.fail(place.scope, change.blame(error));
         for attr in kind.schema.attributes.iter().filter(|attr| attr.refers_to.is_some()) {
-            let referred = self.referred(attr, wanted.config.attr(attr.name));
-            let Some(other) = referred.map_err(|error| fail(self, &change, error.at(&block.locate(attr.name))))? else {
+            let referred = self.referred(attr, wanted.config.attr(&attr.name));
+            let Some(other) = referred.map_err(|error| fail(self, &change, error.at(&block.locate(&attr.name))))?
+            else {
                 continue;
             };
             let Change { after, unit, .. } = &self.changes[other];
-            change.related.0.extend(after.clone().map(|after| (attr.name, after)));
+            change.related.0.extend(after.clone().map(|after| (attr.name.clone(), after)));
             if unit.is_some() && (change.unit.is_none() || !attr.container) {
                 change.unit = unit.clone();
             }
@@ -187,21 +188,14 @@ impl Evaluator<'_> {
             );
         }
         if !block.name.data {
-            let question = Question {
-                kind,
-                block: &block,
-                config: &wanted.config,
-                prior: change.before.as_ref(),
-                related: &change.related,
-                triggers: &instance.triggers,
-                now: self.run.now,
-                world: self.run.world,
-            };
+            let question = Question::new(self.run.scene(), &change, &instance, &wanted);
+            let mut unplanned = false;
             let (action, proposal) = match decide(&question, forced) {
                 Ok(decision) => decision,
                 // An unset variable can leave unknown what a real plan would know.
                 Err(error) if self.run.validating && error.code == Some(UNKNOWN_AT_PLAN.name) => {
-                    (Action::Create, unplanned(kind, &wanted.config))
+                    unplanned = true;
+                    (Action::Create, Proposal::of(merge(&kind.schema.attributes, &wanted.config, None)))
                 }
                 Err(error) => return Err(fail(self, &change, error)),
             };
@@ -209,6 +203,7 @@ impl Evaluator<'_> {
                 instance.deciders = self.deciders(&question, &wanted, &proposal);
                 change.tentative = !instance.deciders.is_empty();
             }
+            instance.unplanned = unplanned;
             let unreachable = matches!(change.health, Health::Unreachable(_));
             change.action = if action == Action::NoOp && unreachable { Action::Verify } else { action };
             self.run.world.secrets.learn_from(&proposal.planned, proposal.effects.facts());
@@ -232,12 +227,11 @@ impl Evaluator<'_> {
     /// The change whose `id` a reference attribute holds.
     fn referred(&self, attr: &Attr, value: &Value) -> Result<Option<usize>, Diagnostic> {
         let wanted = attr.refers_to.unwrap_or_default();
-        let fits = |at: &usize| wanted.is_empty() || self.instances[*at].kind.schema.name == wanted;
+        let fits = |at: &usize| wanted.is_empty() || *self.instances[*at].kind.schema.name == *wanted;
         let found = match value.kind() {
             Shape::Null(_) => return Ok(None),
             Shape::Unknown(unknown) => unknown.origin().map(|at| at as usize).filter(fits).or_else(|| {
-                let mut leaves = Vec::new();
-                value.marks().sources.root().into_iter().for_each(|node| leaves_of(node, &mut leaves));
+                let mut leaves = leaves(&value.marks().sources);
                 leaves.retain(|at| fits(at) && self.instances[*at].kind.is_named());
                 leaves.sort_unstable();
                 leaves.dedup();
@@ -305,8 +299,7 @@ impl Evaluator<'_> {
             let now = self.eval(place, expr)?;
             let reads = now.deep_marks().sources;
             let find = || {
-                let mut leaves = Vec::new();
-                reads.root().into_iter().for_each(|node| leaves_of(node, &mut leaves));
+                let mut leaves = leaves(&reads);
                 leaves.retain(|at| {
                     let address = &self.changes[*at].object.address;
                     address.kind == name.kind
@@ -353,16 +346,11 @@ fn decide(question: &Question, forced: Vec<String>) -> Result<(Action, Proposal)
     let Some(prior) = question.prior else { return Ok((Action::Create, proposal)) };
     proposal.replace_reasons.extend(forced);
     if proposal.replaces() {
-        let Proposal { planned, effects, .. } = question.propose_afresh()?;
-        return Ok((Action::Replace { create_first: false }, Proposal { planned, effects, ..proposal }));
+        let Proposal { planned, private, effects, .. } = question.propose_afresh()?;
+        return Ok((Action::Replace { create_first: false }, Proposal { planned, private, effects, ..proposal }));
     }
     let same = proposal.planned == *prior && question.triggers.is_empty();
     Ok((if same { Action::NoOp } else { Action::Update }, proposal))
-}
-
-fn unplanned(kind: &Kind, config: &Value) -> Proposal {
-    let planned = merge(&kind.schema.attributes, config, None);
-    Proposal { planned, effects: Effects::default(), replace_paths: Vec::new(), replace_reasons: Vec::new() }
 }
 
 fn check_ignored(kind: &Kind, block: &ResourceBlock) -> Result<(), Diagnostic> {
@@ -373,20 +361,10 @@ fn check_ignored(kind: &Kind, block: &ResourceBlock) -> Result<(), Diagnostic> {
             let error = Diagnostic::error(format!("`{}` has no attribute `{name}`", kind.schema.name))
                 .at(span)
                 .help("remove it");
-            return Err(error.suggesting(name, kind.schema.attributes.iter().map(|attr| attr.name)));
+            return Err(error.suggesting(name, kind.schema.attributes.iter().map(|attr| &*attr.name)));
         }
     }
     Ok(())
-}
-
-pub(crate) fn leaves_of(root: &Arc<SourceNode>, leaves: &mut Vec<usize>) {
-    let (mut seen, mut open) = (std::collections::HashSet::new(), vec![root]);
-    while let Some(node) = open.pop() {
-        match &**node {
-            SourceNode::Leaf(at) => leaves.push(*at as usize),
-            SourceNode::Union(parts) => open.extend(parts.iter().filter(|part| seen.insert(Arc::as_ptr(part)))),
-        }
-    }
 }
 
 fn change_of(object: ObjectKey, kind: &Kind, block: &ResourceBlock, users_call: Option<&kprov_lang::Span>) -> Change {

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use kprov_lang::{SourceNode, Step, Value};
 
-use super::{Evaluator, leaves_of};
+use super::Evaluator;
 use crate::Action;
 use crate::diff::{Proposal, Question};
-use crate::instance::Wanted;
+use crate::instance::{Wanted, leaves};
 use kprov_contract::Role;
 
 impl Evaluator<'_> {
@@ -25,8 +25,7 @@ impl Evaluator<'_> {
         };
         let (mut hoped, mut deciders) = (wanted.config.clone(), Vec::new());
         for (name, sources) in wanted.arguments.iter().filter(|(name, _)| !wanted.config.attr(name).is_wholly_known()) {
-            let mut read = Vec::new();
-            sources.root().into_iter().for_each(|node| leaves_of(node, &mut read));
+            let mut read = leaves(sources);
             read.retain(|at| self.has_unknowns(*at));
             if read.iter().all(|at| self.changes[*at].tentative || !self.follows_deletion(*at)) {
                 hoped = hoped.with(name, as_before(wanted.config.attr(name), prior.attr(name)));
@@ -73,10 +72,7 @@ fn as_before(value: &Value, prior: &Value) -> Value {
         return prior.clone();
     }
     value.map_children(|step, child| {
-        let before = match step {
-            Step::Key(key) => prior.get(&key),
-            Step::Index(at) => prior.items().get(at),
-        };
-        before.filter(|_| !child.is_wholly_known()).map_or_else(|| child.clone(), |before| as_before(child, before))
+        let before = prior.child(&step).filter(|_| !child.is_wholly_known());
+        before.map_or_else(|| child.clone(), |before| as_before(child, before))
     })
 }

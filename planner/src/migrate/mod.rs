@@ -6,13 +6,14 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use kprov_lang::{Body, Diagnostic, Str, Type, Value};
-use kprov_state::{Dependency, Object, ObjectKey, Record, State};
+use kprov_state::{Dependency, Object, ObjectKey, Private, Record, State};
 use sha2::{Digest, Sha256};
 
 use crate::catalog::Catalog;
 use crate::config::{Module, written_name};
 use crate::contract;
-use kprov_contract::{Attr, Registry};
+use crate::nesting::{Objects, counterpart};
+use kprov_contract::{Attr, Nested, Nesting, Registry};
 use tfstate::{Entry, TerraformState, block_name, damaged, typed};
 
 #[derive(Default)]
@@ -86,13 +87,26 @@ fn adopt(root: &Module, catalog: &mut Catalog, entry: &Entry) -> Result<Object, 
     let provider = entry.provider_key(owner).ok_or("its provider is not named as Terraform 0.13 and later do")?;
     let kind = catalog.kind(&provider, false, &address.kind).map_err(|error| error.message.clone())?;
     let bodies = root.block_of(address).map(|block| vec![block.body.clone()]);
-    let attributes = translate(&kind.schema.attributes, entry.instance.attr("attributes"), bodies.as_deref())?;
+    let (mut attributes, mut schema_version, mut private) =
+        (entry.instance.attr("attributes").clone(), kind.schema.version, Private::default());
+    // Built-in types have versions of their own, and no use for what Terraform's providers kept.
+    if kind.client.source.is_some() {
+        schema_version = entry.instance.attr("schema_version").as_i64().and_then(|it| it.try_into().ok()).unwrap_or(0);
+        private = entry.instance.attr("private").as_str().unwrap_or_default().to_owned().try_into()?;
+    }
+    // Another version's attributes stay as they are, for the next plan to upgrade.
+    if schema_version == kind.schema.version {
+        attributes = contract::shape(
+            &kind.schema.attributes,
+            &translate(&kind.schema.attributes, &attributes, bodies.as_deref())?,
+        )?;
+    }
     let sensitive = entry.sensitive_paths().ok_or("its list of sensitive attributes is damaged")?;
-    let attributes = contract::shape(&kind.schema.attributes, &attributes)?.with_sensitive_paths(&sensitive);
     Ok(Object {
+        schema_version,
         tainted: entry.instance.attr("status").as_str() == Some("tainted"),
         create_before_destroy: entry.instance.attr("create_before_destroy").as_bool() == Some(true),
-        ..Object::new(provider, attributes)
+        ..kind.object(attributes.with_sensitive_paths(&sensitive), private)
     })
 }
 
@@ -104,18 +118,22 @@ fn translate(attributes: &[Attr], stored: &Value, bodies: Option<&[Body]>) -> Re
     }
     let mut pairs = Vec::new();
     for attr in attributes {
-        let value = stored.attr(attr.name);
-        let sets_it = |body: &Body| body.attributes.iter().any(|argument| argument.name == attr.key);
+        let value = stored.attr(&attr.name);
+        let sets_it = |body: &Body| body.attributes.iter().any(|argument| argument.name == attr.name);
         let left_out = !attr.computed && bodies.is_some_and(|bodies| !bodies.iter().any(sets_it));
-        let value = match &attr.block {
+        let value = match attr.as_block() {
             _ if value.is_null() && attr.required => return Err(format!("it has no `{}`", attr.name)),
             _ if value.is_null() => continue,
-            Some((_, inner)) => {
-                let nested =
-                    bodies.map(|bodies| bodies.iter().flat_map(|body| nested(body, attr.name)).collect::<Vec<_>>());
-                let items = if value.has_entries() { std::slice::from_ref(value) } else { value.items() };
-                let items = items.iter().map(|item| translate(inner, item, nested.as_deref()));
-                Value::tuple(items.collect::<Result<Vec<_>, _>>()?)
+            Some(nested) => {
+                let inner = bodies
+                    .map(|all| all.iter().flat_map(|body| bodies_of(body, &attr.name, nested)).collect::<Vec<_>>());
+                // What is one object in Terraform's provider may be a list of one in kprov's.
+                let value = if value.has_entries() && !nested.fits(value) {
+                    Value::tuple([value.clone()])
+                } else {
+                    value.clone()
+                };
+                nested.try_map(&value, |_, object| translate(&nested.attributes, object, inner.as_deref()))?
             }
             None if attr.ty == Type::Dynamic => {
                 typed(value).ok_or_else(|| format!("its `{}` is damaged", attr.name))?
@@ -123,7 +141,7 @@ fn translate(attributes: &[Attr], stored: &Value, bodies: Option<&[Body]>) -> Re
             None if left_out && !attr.required && is_zero(value) && !has_other_default(attr, value) => continue,
             None => value.clone(),
         };
-        pairs.push((attr.key.clone(), value));
+        pairs.push((attr.name.clone(), value));
     }
     Ok(Value::object(pairs))
 }
@@ -134,13 +152,16 @@ pub(crate) fn agrees(attributes: &[Attr], stored: &Value, found: &Value) -> bool
     let is_blank = |value: &Value| value.is_null() || is_zero(value);
     stored == found
         || attributes.iter().all(|attr| {
-            let (was, now) = (stored.attr(attr.name), found.attr(attr.name));
-            match &attr.block {
+            let (was, now) = (stored.attr(&attr.name), found.attr(&attr.name));
+            match attr.as_block() {
                 None => was == now || (attr.computed && is_blank(was) && is_blank(now)),
                 Some(_) if attr.computed && is_blank(was) => true,
-                Some((_, inner)) => {
-                    let (was, now) = (was.items(), now.items());
-                    was.len() == now.len() && was.iter().zip(now).all(|(was, now)| agrees(inner, was, now))
+                Some(nested) => {
+                    let same = |(step, was): &(_, &Value)| {
+                        counterpart(now, step).is_some_and(|now| agrees(&nested.attributes, was, now))
+                    };
+                    let objects = nested.objects(was);
+                    objects.len() == nested.objects(now).len() && objects.iter().all(same)
                 }
             }
         })
@@ -157,8 +178,9 @@ fn has_other_default(attr: &Attr, value: &Value) -> bool {
 }
 
 /// The bodies of the nested blocks of one kind, static or dynamic.
-fn nested(body: &Body, kind: &str) -> Vec<Body> {
-    let Ok(body) = body.with_json_blocks(|name| name == kind) else { return Vec::new() };
+fn bodies_of(body: &Body, kind: &str, nested: &Nested) -> Vec<Body> {
+    let labels = usize::from(nested.nesting == Nesting::Map);
+    let Ok(body) = body.with_json_blocks(|name| (name == kind).then_some(labels)) else { return Vec::new() };
     let blocks = body.blocks.iter().filter(|block| written_name(block) == kind);
     let contents = blocks.map(|block| block.body.blocks.first().filter(|_| &*block.kind == "dynamic").unwrap_or(block));
     contents.map(|block| block.body.clone()).collect()

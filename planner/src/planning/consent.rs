@@ -3,7 +3,7 @@
 use kprov_lang::Diagnostic;
 use kprov_state::Address;
 
-use crate::evaluate::Run;
+use crate::run::Run;
 use crate::{Action, Change, Mode};
 use kprov_contract::{Code, waivers::how_to_consent};
 

@@ -3,6 +3,7 @@
 mod consent;
 mod insight;
 mod needs;
+mod phrases;
 mod prelude;
 mod redaction;
 mod remains;
@@ -15,10 +16,11 @@ use kprov_state::State;
 
 use crate::apply::Script;
 use crate::catalog::Catalog;
-use crate::evaluate::{Evaluator, Run};
+use crate::evaluate::Evaluator;
 use crate::instance::Instance;
 use crate::order::{self, Facts, Watchers};
 use crate::refresh::Priors;
+use crate::run::Run;
 use crate::{Change, Mode, OutputChange, Plan, moves, target};
 use kprov_contract::{Code, Registry, Review};
 
@@ -62,7 +64,7 @@ fn make(run: Run, registry: &Registry, stored: &State) -> Result<Plan, Diagnosti
         Mode::RefreshOnly => evaluator.refresh_outputs(&state.outputs),
     };
     evaluator.settle_the_rest();
-    let Evaluator { catalog, priors, changes, instances, diagnostics, checks, unplanned, written, .. } = evaluator;
+    let Evaluator { mut catalog, priors, changes, instances, diagnostics, checks, unplanned, written, .. } = evaluator;
     let mut planning = Planning { run, changes, instances, diagnostics };
     let mut declared = planning.changes.iter().zip(&planning.instances).filter(|(_, one)| one.wanted.is_some());
     planning
@@ -80,6 +82,12 @@ fn make(run: Run, registry: &Registry, stored: &State) -> Result<Plan, Diagnosti
 
     if mode == Mode::Destroy && !run.options.targets.is_empty() {
         target::spare_the_rest(&mut planning.changes, &mut planning.instances, &run.options.targets, &priors, &state);
+    }
+    // A saved plan has been through this, or was made before a phrase could be refused.
+    if !run.tape.replaying {
+        let is_whole = unplanned.causes.is_empty() && planning.instances.iter().all(|instance| !instance.unplanned);
+        planning.diagnostics.extend(phrases::check(&planning.changes, &planning.instances, is_whole));
+        planning.stop_on_error()?;
     }
     let watchers = Watchers::new(&planning.changes, &planning.instances);
     planning.spread_triggers(&watchers);
@@ -132,7 +140,7 @@ fn make(run: Run, registry: &Registry, stored: &State) -> Result<Plan, Diagnosti
     if !run.options.imports.is_empty() {
         target::keep_only(&mut plan, &[]);
     }
-    remains::list(&mut plan, &priors, run.root);
+    remains::list(&mut plan, &mut catalog, &priors, run.root);
     prelude::write(&mut plan, &state, &priors, order.barriers, &mut diagnostics);
     report::judge(run, &mut plan, &mut diagnostics);
     diagnostics.extend(consent::check(run, &codes, &plan.changes));

@@ -6,7 +6,6 @@ use futures::{StreamExt, stream};
 
 use super::Planning;
 use crate::diff::Question;
-use crate::evaluate::Evaluator;
 use crate::order::{Facts, Watchers};
 use crate::{Action, Health, contract};
 use kprov_contract::{Context, Fact, Need};
@@ -19,39 +18,24 @@ impl Planning<'_> {
         while !active.is_empty() {
             let mut woken = BTreeSet::new();
             for by in active {
-                for &at in watchers.shaken(&self.changes[by], &self.instances[by]) {
-                    let cause = Trigger::Changed(Fact::parse(self.changes[by].object.to_string()));
-                    let triggers = &mut self.instances[at].triggers;
-                    if !self.changes[at].removes() && !triggers.contains(&cause) {
+                let (changes, change) = (&self.changes, &self.changes[by]);
+                let shaken = watchers.shaken(change, &self.instances[by]).iter();
+                let shaken = shaken.map(|at| (*at, Fact::parse(change.object.to_string())));
+                let provisions = change.effects.provides.iter().filter(|provision| provision.triggers);
+                let set_off =
+                    provisions.flat_map(|it| watchers.set_off(changes, by, &it.fact).map(|at| (at, it.fact.clone())));
+                for (at, fact) in shaken.chain(set_off) {
+                    let (triggers, cause) = (&mut self.instances[at].triggers, Trigger::Changed(fact));
+                    if !changes[at].removes() && !triggers.contains(&cause) {
                         triggers.push(cause);
                         woken.insert(at);
-                    }
-                }
-                for provision in self.changes[by].effects.provides.iter().filter(|provision| provision.triggers) {
-                    for at in watchers.set_off(&self.changes, by, &provision.fact) {
-                        let triggers = &mut self.instances[at].triggers;
-                        let cause = Trigger::Changed(provision.fact.clone());
-                        if !self.changes[at].removes() && !triggers.contains(&cause) {
-                            triggers.push(cause);
-                            woken.insert(at);
-                        }
                     }
                 }
             }
             for &at in &woken {
                 let (change, instance) = (&mut self.changes[at], &self.instances[at]);
                 let Some(wanted) = &instance.wanted else { continue };
-                let question = Question {
-                    kind: &instance.kind,
-                    block: &wanted.block,
-                    config: &wanted.config,
-                    prior: change.before.as_ref(),
-                    related: &change.related,
-                    triggers: &instance.triggers,
-                    now: self.run.now,
-                    world: self.run.world,
-                };
-                match question.propose() {
+                match Question::new(self.run.scene(), change, instance, wanted).propose() {
                     Ok(proposal) => (change.action, change.effects) = (Action::Update, proposal.effects),
                     Err(error) => self.diagnostics.push(change.blame(error)),
                 }
@@ -91,7 +75,7 @@ impl Planning<'_> {
                 (change, unmet, held)
             })
         });
-        let Ok(answers) = Evaluator::wait(run, stream::iter(questions).buffered(64).collect::<Vec<_>>()) else {
+        let Some(answers) = run.wait(stream::iter(questions).buffered(64).collect::<Vec<_>>()) else {
             return;
         };
         for (change, unmet, held) in answers {

@@ -52,7 +52,11 @@ fn settle_intents(
         match (doubt.as_ref().filter(|_| !outlived), creates.contains(address)) {
             (None, true) => {}
             (None, false) => prelude.push(Record::Abandon(address.clone())),
-            (Some(_), true) => drop(unchecked.insert(address.clone())),
+            (Some(_), true) => {
+                unchecked.insert(address.clone());
+                // It may have been upgraded, and apply looks up what state holds.
+                prelude.extend((kind.schema.version > 0).then(|| Record::Intend(address.clone(), intent.clone())));
+            }
             (Some(doubt), false) => errors.push(
                 Diagnostic::error(format!(
                     "an earlier run began to create {address}, and kprov cannot tell whether it exists: {doubt}"
@@ -99,9 +103,12 @@ fn record_refresh(plan: &Plan, priors: &Priors, state: &State, prelude: &mut Vec
             continue;
         };
         let object = match unchanged.get(key) {
-            Some((change, instance)) => {
-                instance.object(change, change.after.clone().unwrap_or(found.clone()), &change.effects)
-            }
+            Some((change, instance)) => instance.object(
+                change,
+                change.after.clone().unwrap_or(found.clone()),
+                prior.stored.private.clone(),
+                &change.effects,
+            ),
             None => Object { attributes: found.clone(), ..(*prior.stored).clone() },
         };
         let same = |stored: &Arc<Object>| {

@@ -3,10 +3,11 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
-use kprov_state::{Address, Object, ObjectKey};
+use kprov_state::{Address, ObjectKey, Private};
 use petgraph::algo::toposort;
 use petgraph::visit::EdgeFiltered;
 
+use crate::catalog::Catalog;
 use crate::config::Module;
 use crate::instance::Removal;
 use crate::refresh::{Prior, Priors};
@@ -14,7 +15,7 @@ use crate::{Health, Node, Plan, Remains, contract};
 use kprov_contract::Role;
 
 /// Lists the remains that state will hold after this plan.
-pub(super) fn list(plan: &mut Plan, priors: &Priors, root: &Module) {
+pub(super) fn list(plan: &mut Plan, catalog: &mut Catalog, priors: &Priors, root: &Module) {
     let stored = priors.objects.iter().filter(|(_, prior)| prior.kind.role() == Role::Remains && prior.found.is_some());
     let mut known = HashSet::new();
     for (key, prior) in stored {
@@ -36,10 +37,9 @@ pub(super) fn list(plan: &mut Plan, priors: &Priors, root: &Module) {
         if attributes.attr("id").as_str().is_some_and(|id| known.contains(id)) {
             continue;
         }
-        let resources = prior.kind.client.provider.clone().offers().resources;
-        let schema = resources.iter().find(|(name, _)| **name == *kind).map(|(_, resource)| resource.schema());
-        let attributes = schema.and_then(|schema| contract::conform(&schema, &attributes, &attributes).ok());
-        let object = Arc::new(Object::new(change.provider.clone(), attributes.expect("the provider offers that type")));
+        let heir = catalog.kind(&change.provider, false, kind).expect("the provider offers that type");
+        let attributes = contract::conform(&heir.schema, &attributes, &attributes).expect("they are of that type");
+        let object = Arc::new(heir.object(attributes, Private::default()));
         let remains = Remains {
             key: free_key(&change.object.address, kind, plan, priors),
             object,

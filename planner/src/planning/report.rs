@@ -8,7 +8,7 @@ use kprov_lang::{Diagnostic, Diagnostics, Severity, SourceFile, Span};
 use kprov_state::Record;
 
 use crate::catalog::Client;
-use crate::evaluate::{Evaluator, Run};
+use crate::run::Run;
 use crate::{Change, Health, Mode, Plan, secrecy};
 use kprov_contract::code::UNREACHABLE;
 use kprov_contract::{Outlook, Remark};
@@ -45,7 +45,7 @@ fn foresee(run: Run, client: &Client, plan: &mut Plan, diagnostics: &mut Vec<Dia
         let (view, insight) = (plan.view(), super::insight::Finished { plan, client });
         let outlook = Outlook::new(&view, &client.key, &insight);
         // An interruption ends the plan soon after.
-        Evaluator::wait(run, client.provider.foresee(&outlook)).ok();
+        run.wait(client.provider.foresee(&outlook));
         let (remarks, findings) = outlook.finish();
         diagnostics.extend(findings);
         if !remarks.is_empty() {

@@ -9,6 +9,7 @@ use kprov_state::{Record, State};
 use tokio::runtime::Runtime;
 
 use crate::cloud::{Cloud, World};
+use crate::plugin::Plugin;
 
 static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().unwrap());
 
@@ -47,6 +48,8 @@ impl Journal for Memory {
 pub struct Bench {
     dir: tempfile::TempDir,
     cloud: Cloud,
+    pub plugin: Plugin,
+    is_plugged: bool,
     pub memory: Memory,
     pub options: Options,
 }
@@ -56,6 +59,8 @@ impl Bench {
         let bench = Bench {
             dir: tempfile::tempdir().unwrap(),
             cloud: Cloud::default(),
+            plugin: Plugin::default(),
+            is_plugged: false,
             memory: Memory::default(),
             options: Options::default(),
         };
@@ -66,6 +71,18 @@ impl Bench {
     /// A bench on which `config` has been applied.
     pub fn applied(config: &str) -> Bench {
         let mut bench = Bench::new(config);
+        bench.apply();
+        bench
+    }
+
+    /// A bench that has the plugin too.
+    pub fn plugged(config: &str) -> Bench {
+        Bench { is_plugged: true, ..Bench::new(config) }
+    }
+
+    #[track_caller]
+    pub fn plugged_and_applied(config: &str) -> Bench {
+        let mut bench = Bench::plugged(config);
         bench.apply();
         bench
     }
@@ -84,6 +101,9 @@ impl Bench {
         let (mut registry, cloud) = (Registry::default(), self.cloud.clone());
         registry.provisioners.push(Arc::new(cloud.clone()));
         registry.add("cloud", move || cloud.clone());
+        if self.is_plugged {
+            self.plugin.register(&mut registry);
+        }
         registry
     }
 

@@ -5,8 +5,11 @@ use std::sync::{Arc, Mutex};
 
 use anyhow::{Result, bail};
 use async_trait::async_trait;
+use kprov_contract::code::UNKNOWN_AT_PLAN;
 use kprov_contract::dynamic::{DataSource, Draft, Provisioner, Resource};
-use kprov_contract::{Attr, Context, Disruption, Harm, Need, Observed, Precedence, Provider, Provision, Role, Schema};
+use kprov_contract::{
+    Attr, Context, Disruption, Fact, Harm, Need, Observed, Offers, Precedence, Provider, Provision, Role, Schema,
+};
 use kprov_lang::{Diagnostic, Type, Value};
 use kprov_planner::Change;
 
@@ -107,23 +110,28 @@ impl Resource for Thing {
     }
 
     fn plan(&self, draft: &mut Draft) -> Result<(), Diagnostic> {
-        draft.facts("owns")?.into_iter().for_each(|fact| draft.provides(Provision::exclusive(fact)));
-        draft.facts("provides")?.into_iter().for_each(|fact| draft.provides(Provision::shared(fact)));
-        draft.facts("needs")?.into_iter().for_each(|fact| draft.needs(Need::any(fact)));
-        draft.facts("watches")?.into_iter().for_each(|fact| draft.needs(Need::all(fact).watched()));
-        draft.facts("ends")?.into_iter().for_each(|fact| draft.ends(fact));
-        let name = text(draft.planned(), "name").to_owned();
-        if draft.get("drains").as_bool() == Some(true) {
+        let planned = &draft.planned.clone();
+        let facts = |name| match planned.attr(name).is_wholly_known() {
+            true => Ok(ids(planned, name).map(Fact::parse)),
+            false => Err(UNKNOWN_AT_PLAN.finding(format!("`{name}` must be known at plan time"))),
+        };
+        facts("owns")?.for_each(|fact| draft.provides(Provision::exclusive(fact)));
+        facts("provides")?.for_each(|fact| draft.provides(Provision::shared(fact)));
+        facts("needs")?.for_each(|fact| draft.needs(Need::any(fact)));
+        facts("watches")?.for_each(|fact| draft.needs(Need::all(fact).watched()));
+        facts("ends")?.for_each(|fact| draft.ends(fact));
+        let (name, is) = (text(planned, "name"), |flag| planned.attr(flag).as_bool() == Some(true));
+        if is("drains") {
             draft.before_downtime(Disruption::new(Harm::Drain, format!("drains {name}")));
         }
-        if draft.prior.is_some() && draft.get("reboots").as_bool() == Some(true) {
+        if draft.prior.is_some() && is("reboots") {
             draft.disrupts(Disruption::new(Harm::MachineDown, format!("reboots {name}")));
         }
-        if let Some(cluster) = draft.get("judges").as_str().map(str::to_owned) {
+        if let Some(cluster) = planned.attr("judges").as_str() {
             draft.follows_rollout(cluster);
         }
-        if draft.prior.is_some() && draft.get("restarts").as_bool() == Some(true) {
-            draft.disrupts(Disruption::new(Harm::ServiceRestart, format!("restarts {name}")).interrupting(&name));
+        if draft.prior.is_some() && is("restarts") {
+            draft.disrupts(Disruption::new(Harm::ServiceRestart, format!("restarts {name}")).interrupting(name));
         }
         Ok(())
     }
@@ -213,9 +221,10 @@ impl Provisioner for Cloud {
 }
 
 impl Provider for Cloud {
-    fn resources(&self) -> Vec<Arc<dyn Resource>> {
+    fn offers(self: Arc<Self>) -> Offers {
         let kinds = [("thing", Role::Plain), ("machine", Role::Container), ("gate", Role::Gate { rank: 0 })];
-        kinds.into_iter().map(|(name, role)| Arc::new(Thing(self.clone(), name, role)) as _).collect()
+        let resources = kinds.map(|(name, role)| (name.into(), Arc::new(Thing((*self).clone(), name, role)) as _));
+        Offers { resources: resources.into(), data_sources: vec![("lookup".into(), self)] }
     }
 
     /// A thing's step follows those of the things that its `trails` names.
@@ -227,9 +236,5 @@ impl Provider for Cloud {
             Precedence { first: first.map(|(at, _)| at).collect(), then: vec![at], reason: "trails it".into() }
         });
         precedences.filter(|precedence| !precedence.first.is_empty()).collect()
-    }
-
-    fn data_sources(&self) -> Vec<Arc<dyn DataSource>> {
-        vec![Arc::new(self.clone())]
     }
 }

@@ -18,6 +18,7 @@ pub fn register(registry: &mut Registry, pool: &Arc<Pool>) {
     });
     let (hosts, gates) = (pool.clone(), pool.clone());
     registry.add("host", move || host::HostProvider::new(hosts.clone()));
+    registry.stray::<kprov_ssh::SshHost>("host");
     registry.add("gate", move || gates::Gates(gates.clone()));
     provisioners::register(registry);
     registry.codes.extend(codes::ALL);

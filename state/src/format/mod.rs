@@ -15,6 +15,7 @@ pub use value::TypedValue;
 /// A kind of JSON file. Every one has `format` and `version` at its top level.
 pub struct Format {
     pub name: &'static str,
+    /// The newest. It reads every one from 1.
     pub version: u64,
     /// Completes "it is not".
     pub noun: &'static str,
@@ -46,7 +47,7 @@ impl Format {
             return Err(if header.version.is_some() { Intact(problem).into() } else { anyhow!(problem) });
         }
         match header.version {
-            Some(version) if version == self.version => parse(bytes),
+            Some(version) if (1..=self.version).contains(&version) => parse(bytes),
             Some(newer) if newer > self.version => {
                 let ours = self.version;
                 bail!(Intact(format!(

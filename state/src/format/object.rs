@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use super::value::{Plain, Shape, ShapeTable};
-use crate::{Address, Dependency, Intent, Object, ObjectKey, Unit};
+use crate::{Address, Dependency, Intent, Object, ObjectKey, Private, Unit};
 
 /// Starts a dependency that names a barrier. No address starts with it.
 const BARRIER: char = '#';
@@ -24,7 +24,11 @@ pub struct StoredObject<V> {
     /// An intent's idempotency key.
     #[serde(skip_serializing_if = "Option::is_none")]
     key: Option<Str>,
-    provider: Str,
+    /// An object has one of these two. A kprov that knows no `plugin` misses `provider`, and so can't drop the rest.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    provider: Option<Str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    plugin: Option<Box<StoredPlugin>>,
     #[serde(rename = "type")]
     shape: usize,
     attributes: V,
@@ -40,6 +44,16 @@ pub struct StoredObject<V> {
     tainted: bool,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     create_before_destroy: bool,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+struct StoredPlugin {
+    provider: Str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    source: Option<Str>,
+    schema_version: u64,
+    #[serde(default, skip_serializing_if = "Private::is_empty")]
+    private: Private,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -58,16 +72,26 @@ pub struct StoredOutput<V> {
     value: V,
 }
 
+/// Whether it has more than version 1 of the format holds.
+pub fn is_of_plugin(object: &Object) -> bool {
+    object.source.is_some() || object.schema_version > 0 || !object.private.is_empty()
+}
+
 #[derive(Default)]
 pub struct Writer(ShapeTable);
 
 impl Writer {
     pub fn object<'a>(&mut self, key: &ObjectKey, object: &'a Object) -> StoredObject<Plain<'a>> {
+        let plugin = is_of_plugin(object).then(|| {
+            let Object { provider, source, schema_version, private, .. } = object.clone();
+            Box::new(StoredPlugin { provider, source, schema_version, private })
+        });
         StoredObject {
             address: key.address.to_string(),
             deposed: key.deposed.clone(),
             key: None,
-            provider: object.provider.clone(),
+            provider: plugin.is_none().then(|| object.provider.clone()),
+            plugin,
             shape: self.0.intern(&object.attributes),
             attributes: Plain(&object.attributes),
             dependencies: Writer::dependencies(&object.dependencies),
@@ -115,8 +139,14 @@ impl Reader {
 
     pub fn object(&mut self, stored: StoredObject<&RawValue>) -> Result<(ObjectKey, Object)> {
         let key = ObjectKey { address: self.address(stored.address)?, deposed: stored.deposed };
+        let built_in = stored.provider.map(|provider| StoredPlugin { provider, ..StoredPlugin::default() });
+        let StoredPlugin { provider, source, schema_version, private } =
+            stored.plugin.map(|plugin| *plugin).or(built_in).with_context(|| format!("{key} has no provider"))?;
         let object = Object {
-            provider: stored.provider,
+            provider,
+            source,
+            schema_version,
+            private,
             attributes: self.value(stored.shape, stored.attributes).with_context(|| format!("in {key}"))?,
             dependencies: self.dependencies(stored.dependencies)?,
             provides: stored.provides,

@@ -10,12 +10,13 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use super::Format;
-use super::object::{Reader, StoredObject, StoredOutput, Writer};
+use super::object::{Reader, StoredObject, StoredOutput, Writer, is_of_plugin};
 use super::sealed::DataKey;
 use crate::State;
 
-/// Its version covers the journal too, which is only ever read on top of a snapshot.
-const FORMAT: Format = Format { name: "kprov-state", version: 1, noun: "kprov's state" };
+/// Its version covers the journal too, which is only ever read on top of a snapshot. Version 2 adds the objects of
+/// plugins, and a state that has none is written as version 1.
+const FORMAT: Format = Format { name: "kprov-state", version: 2, noun: "kprov's state" };
 
 #[derive(Serialize, Deserialize)]
 struct Document<V> {
@@ -54,9 +55,11 @@ impl Snapshot {
 
 pub fn encode(state: &State, journal: Option<&str>) -> Result<Vec<u8>> {
     let mut writer = Writer::default();
+    let intended = state.intents.values().map(|intent| &intent.object);
+    let has_plugins = state.objects.values().map(|object| &**object).chain(intended).any(is_of_plugin);
     let snapshot = Document {
         format: FORMAT.name.into(),
-        version: FORMAT.version,
+        version: if has_plugins { FORMAT.version } else { 1 },
         lineage: state.lineage.clone(),
         serial: state.serial,
         edition: state.edition,

@@ -16,6 +16,9 @@ fn object(dependencies: Vec<Dependency>) -> Object {
     let unit = Unit { cluster: "lab".into(), name: "cp1".into(), group: "etcd".into(), order: 1, max_unavailable: 2 };
     Object {
         provider: "aws.west".into(),
+        source: None,
+        schema_version: 0,
+        private: crate::Private::default(),
         attributes: Value::object([
             ("key", Value::from("hunter2").sensitive()),
             ("names", Value::set(Type::String, ["b", "a"].map(Value::from))),
@@ -201,11 +204,41 @@ fn a_journal_from_before_the_snapshot_is_ignored() {
 }
 
 #[test]
+fn only_a_state_with_a_plugins_object_is_closed_to_older_readers() {
+    let (plain, private) = (object(Vec::new()), crate::Private::new(b"\xff\0hunter3"));
+    for foreign in [
+        Object { source: Some("example.test/a/b".into()), ..plain.clone() },
+        Object { schema_version: 3, ..plain.clone() },
+        Object { private, ..plain.clone() },
+    ] {
+        let dir = TempDir::new().unwrap();
+        let mut store = Store::open(dir.path(), "apply").unwrap();
+        let intent = Arc::new(Intent { key: "0123".into(), object: foreign.clone() });
+        store
+            .commit(&[Record::Put(address("a").into(), Arc::new(foreign)), Record::Intend(address("b"), intent)])
+            .unwrap();
+        let mut state = read(dir.path()).unwrap();
+        assert_eq!(state, *store.state());
+        // Version 1 requires an object's own `provider`.
+        let journal = fs::read_to_string(dir.path().join("kprov.state.journal")).unwrap();
+        assert_eq!(journal.matches(r#""plugin":{"provider""#).count(), 2);
+        assert_eq!(journal.matches(r#""provider""#).count(), 2);
+
+        let text = |state: &State| String::from_utf8(snapshot::encode(state, None).unwrap()).unwrap();
+        assert_eq!(snapshot::decode(text(&state).as_bytes()).unwrap().0, state);
+        state.apply(&put("a"));
+        assert!(text(&state).contains(r#""version":2"#));
+        state.apply(&put("b"));
+        assert!(text(&state).contains(r#""version":1"#) && !text(&state).contains("plugin"));
+    }
+}
+
+#[test]
 fn unreadable_snapshots_are_refused_and_kept() {
     let dir = TempDir::new().unwrap();
     let path = dir.path().join("kprov.state");
     for (text, expected) in [
-        (r#"{"format":"kprov-state","version":2,"objects":7}"#, "upgrade kprov"),
+        (r#"{"format":"kprov-state","version":3,"objects":7}"#, "upgrade kprov"),
         (r#"{"version":4,"terraform_version":"1.11.0"}"#, "not kprov's state"),
         (r#"{"format":"kprov-state","version":1,"serial":"hunter2"}"#, "line 1"),
         ("", "ends early"),

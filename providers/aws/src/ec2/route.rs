@@ -86,7 +86,7 @@ impl Kind for Route {
         if let Some((table, range)) = draft.known(Self::ROUTE_TABLE_ID).zip(draft.known(Self::DESTINATION_CIDR_BLOCK)) {
             draft.provides(Provision::exclusive(facts::aws_object("route", &id(&table, &range))));
         }
-        draft.exactly_one(&Target::attributes().iter().map(|target| target.name).collect::<Vec<_>>())?;
+        draft.exactly_one(&Target::attributes().iter().map(|target| &*target.name).collect::<Vec<_>>())?;
         check_ranges(draft, Self::DESTINATION_CIDR_BLOCK, draft.value(Self::DESTINATION_CIDR_BLOCK))
     }
 

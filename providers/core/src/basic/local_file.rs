@@ -114,7 +114,7 @@ fn digested(mut schema: Schema) -> Schema {
 /// Hides the content, and makes both modes private by default.
 fn secret(mut schema: Schema) -> Schema {
     for attr in &mut schema.attributes {
-        attr.sensitive = [File::CONTENT, File::CONTENT_BASE64].iter().any(|field| field.name == attr.name);
+        attr.sensitive = [File::CONTENT, File::CONTENT_BASE64].iter().any(|field| field.name == &*attr.name);
         attr.default = attr.default.as_ref().map(|_| "0700".into());
     }
     digested(schema)

@@ -20,6 +20,9 @@ pub fn register(registry: &mut Registry) {
         offers!(Arc::new(Basic); data::TerraformData, stable_index::StableIndex;
             stored_values::StoredValues, fixed_settings::FixedSettings)
     });
+    registry.stray::<stable_index::StableIndex>("terraform");
+    registry.stray::<stored_values::StoredValues>("terraform");
+    registry.stray::<fixed_settings::FixedSettings>("terraform");
     registry.add("null", || offers!(Arc::new(Basic); data::NullResource));
     registry.add("local", || offers!(Arc::new(Basic); LocalFile, LocalSensitiveFile; ReadFile, ReadSensitiveFile));
     registry.add("random", || offers!(Arc::new(Basic); random_id::RandomId, random_password::RandomPassword));

@@ -39,10 +39,11 @@ pub struct HostRemains {
 /// Users write none of it, and it outlasts its machine's record.
 fn read_only(mut schema: Schema) -> Schema {
     let login = SshHost::attributes();
-    schema.attributes.retain(|attr| attr.name != SshHost::MACHINE_ID.name);
+    schema.attributes.retain(|attr| &*attr.name != SshHost::MACHINE_ID.name);
     for attr in &mut schema.attributes {
-        let doc = if login.iter().any(|own| own.name == attr.name) { "As on `ssh_host`." } else { attr.doc };
-        *attr = Attr { sensitive: attr.sensitive, ..Attr::computed(attr.name, attr.ty.clone(), doc) };
+        let doc =
+            if login.iter().any(|own| own.name == attr.name) { "As on `ssh_host`.".into() } else { attr.doc.clone() };
+        *attr = Attr { sensitive: attr.sensitive, ..Attr::computed(attr.name.clone(), attr.ty.clone(), doc) };
     }
     schema
 }

@@ -105,7 +105,8 @@ fn check_bastion(draft: &Draft<SshHost>) -> Result<(), Diagnostic> {
         return Ok(());
     }
     let invalid = |problem: &str| draft.invalid(SshHost::BASTION, problem);
-    let keys: Vec<_> = Bastion::attributes().iter().map(|attr| attr.name).collect();
+    let attributes = Bastion::attributes();
+    let keys: Vec<_> = attributes.iter().map(|attr| &*attr.name).collect();
     if let Some((key, _)) = bastion.whole().entries().iter().find(|(key, _)| !keys.contains(&&**key)) {
         let error = invalid(&format!("`bastion` has no setting `{key}`"));
         return Err(error.help(format!("it takes {}", keys.join(", "))).suggesting(key, keys));

@@ -26,8 +26,8 @@ pub struct HostUpgradeCheck {
 
 impl Resource<HostUpgradeCheck> for HostProvider {
     fn plan(&self, draft: &mut Draft<HostUpgradeCheck>) -> Result<(), Diagnostic> {
-        let is_kept = |prior: &Value, name| prior.attr(name) == draft.planned().whole().attr(name);
-        if draft.prior().is_some_and(|prior| Fitness::attributes().iter().all(|it| is_kept(prior.whole(), it.name))) {
+        let is_kept = |prior: &Value, name: &str| prior.attr(name) == draft.planned().whole().attr(name);
+        if draft.prior().is_some_and(|prior| Fitness::attributes().iter().all(|it| is_kept(prior.whole(), &it.name))) {
             draft.keep_prior(HostUpgradeCheck::HOSTS);
         }
         paths(draft, Fitness::CNI_CONFIG).map(drop)
