@@ -205,11 +205,6 @@ impl Context {
         &self.world.premises().request
     }
 
-    #[deprecated = "use `request().snapshot(digest)`"]
-    pub fn attachment(&self, name: &str) -> Option<Arc<[u8]>> {
-        self.request().snapshot(name)
-    }
-
     /// The instances of a block, as state had them before the refresh. `block` is relative to the module of
     /// [`Context::address`].
     pub fn stored_beside(&self, block: Address) -> Vec<(&Address, &Value)> {

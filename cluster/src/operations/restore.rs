@@ -5,13 +5,16 @@ use std::path::Path;
 use kprov_contract::Request;
 use kprov_contract::prelude::*;
 use kprov_contract::request::{Restore, Snapshot};
+use kprov_host::gates::{GateHttp, GateTcp};
+use kprov_host::host::{HostService, OnHost};
 use kprov_kubernetes::STALE_STATE;
 use kprov_kubernetes::etcd::survey::Survey;
 use kprov_kubernetes::etcd::{Cluster, Join, Member, Membership, edition, recorded_id};
+use kprov_kubernetes::kubernetes::{self, ApiGate, HealthGate, Manifests, NodeGate};
 use kprov_kubernetes::version::Pinned;
 use kprov_planner::{Engine, Options, Plan};
 use kprov_ssh::{Pool, SshHost, unit_name};
-use kprov_state::{Address, Object, ObjectKey, State, Store};
+use kprov_state::{Address, Object, State, Store};
 
 use super::backup::Backup;
 
@@ -57,7 +60,8 @@ pub fn request(
 pub fn confirm(engine: &Engine, stored: &State, options: &Options) -> Result<()> {
     let (Request::Restore(saved), Some(edited)) = (&options.request, &options.edited) else { return Ok(()) };
     let mut now = saved.clone();
-    let edition = prepare(engine, stored, &mut now, &options.waive)?.edition;
+    let prepared = prepare(engine, stored, &mut now, &options.waive);
+    let edition = prepared.context("the saved restore must be planned again")?.edition;
     let stale = |why| format!("the saved restore is stale: {why} since it was made; plan again");
     ensure!(now.snapshots.len() == saved.snapshots.len(), stale("one of its etcd clusters has regained quorum"));
     ensure!(edition <= edited.edition, stale("etcd's hosts have seen another apply"));
@@ -150,25 +154,30 @@ fn forget<R: Typed>(state: &mut State, cluster: Field<R, Ref<Cluster>>, id: &str
     state.intents.retain(|address, intent| !is_ours(address, &intent.object));
 }
 
+/// The objects of a type, deposed or not, that pass a test.
+fn find<R: Typed>(state: &State, test: impl Fn(Partial<R>) -> bool) -> impl Iterator<Item = Stored<R>> {
+    state.objects.iter().filter_map(|(key, object)| Stored::new(key, object)).filter(move |it| test(it.view()))
+}
+
 /// Has the control plane restarted, and all that stands on the cluster checked again.
 fn recheck(state: &mut State, etcd: &str) {
-    const RECHECKED: [&str; 6] =
-        ["kubernetes_api", "kubernetes_node", "kubernetes_manifests", "kubernetes_health", "gate_http", "gate_tcp"];
-    let others = state.objects.values().map(|object| &object.attributes);
-    let others = others.filter(|object| object.attr("etcd_id").as_str().is_some_and(|id| id != etcd));
-    let others: Vec<_> = others.map(|object| object.attr("id").clone()).collect();
-    let is_ours = |object: &Object| !others.contains(object.attributes.attr("cluster"));
-    let servers =
-        state.objects.iter().filter(|(key, object)| &*key.address.kind == "kubernetes_api" && is_ours(object));
-    let controllers: Vec<_> = servers.map(|(_, server)| server.attributes.attr("host").clone()).collect();
-    let due = state.objects.iter().filter(|(key, object)| {
-        let (kind, attributes) = (&*key.address.kind, &object.attributes);
-        let restarts = kind == "host_service"
-            && controllers.contains(attributes.attr("host"))
-            && attributes.attr("name").as_str().is_some_and(|name| RESTARTED.contains(&&*unit_name(name)));
-        restarts || (RECHECKED.contains(&kind) && is_ours(object))
-    });
-    let keys: Vec<ObjectKey> = due.map(|(key, _)| key.clone()).collect();
+    use kubernetes::Cluster;
+    let others = find::<Cluster>(state, |cluster| cluster.text(Cluster::ETCD_ID).is_some_and(|id| id != etcd));
+    let others: Vec<_> = others.map(|cluster| cluster.view().value(Cluster::ID).clone()).collect();
+    let is_ours = |cluster: &Value| !others.contains(cluster);
+    let servers: Vec<_> = find::<ApiGate>(state, |api| is_ours(api.value(ApiGate::CLUSTER))).collect();
+    let restarts = |service: Partial<HostService>| {
+        service.text(HostService::NAME).is_some_and(|name| RESTARTED.contains(&&*unit_name(name)))
+            && servers.iter().any(|api| api.view().value(ApiGate::HOST) == service.value(OnHost::HOST))
+    };
+    let keys: Vec<_> = (servers.iter().map(|it| it.key.clone()))
+        .chain(find(state, restarts).map(|it| it.key))
+        .chain(find::<NodeGate>(state, |it| is_ours(it.value(NodeGate::CLUSTER))).map(|it| it.key))
+        .chain(find::<Manifests>(state, |it| is_ours(it.value(Manifests::CLUSTER))).map(|it| it.key))
+        .chain(find::<HealthGate>(state, |it| is_ours(it.value(HealthGate::CLUSTER))).map(|it| it.key))
+        .chain(find::<GateHttp>(state, |_| true).map(|it| it.key))
+        .chain(find::<GateTcp>(state, |_| true).map(|it| it.key))
+        .collect();
     for key in keys {
         let Some(object) = state.objects.get_mut(&key).map(Arc::make_mut) else { continue };
         object.pending.retain(|trigger| Trigger::parse(trigger) != Trigger::Restored);

@@ -145,7 +145,7 @@ fn member_list(urls: &BTreeMap<String, String>) -> String {
 async fn found(ctx: &Context, cluster: &Cluster, host: &Host, join: &Join) -> Result<String> {
     let (founders, id) = (member_list(cluster.founders.get()?), cluster.id.get()?);
     if let Some(digest) = cluster.restored_from.known() {
-        let snapshot = ctx.attachment(digest).context(snapshot::UNFINISHED_RESTORE)?;
+        let snapshot = ctx.request().snapshot(digest).context(snapshot::UNFINISHED_RESTORE)?;
         disk::clear(host, join).await?;
         ctx.progress("restoring the snapshot");
         disk::restore(host, join, &founders, &format!("{id}-{digest}"), &snapshot).await?;

@@ -17,7 +17,7 @@ pub fn foresee(etcd: &Etcd, outlook: &Outlook) {
         let Some((id, name)) = cluster.text(Cluster::ID).zip(cluster.text(Cluster::NAME)) else { continue };
         let ctx = outlook.context(at);
         if let Some(digest) = cluster.text(Cluster::RESTORED_FROM).filter(|_| etcd.stage(id) != Stage::Founded) {
-            restore(outlook, id, ctx.attachment(digest).is_some());
+            restore(outlook, id, ctx.request().snapshot(digest).is_some());
         }
         let Some(survey) = etcd.memory().surveys.get(id).cloned() else { continue };
         if let Some((found, member)) = edition::latest(&survey).filter(|(found, _)| *found > ctx.edition()) {
