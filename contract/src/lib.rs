@@ -3,6 +3,24 @@
 //! The engine validates configuration against a [`Schema`], proposes a [`Draft`], diffs it, orders the steps and
 //! journals them. A provider refines the draft, and reads and changes the world. The engine checks each answer: planned
 //! values that were known must hold, and no unknown may remain.
+//!
+//! Attributes and facts have names that the compiler checks:
+//!
+//! ```
+//! # use kprov_contract::prelude::*;
+//! # #[derive(Schema)] struct Record { fqdn: String }
+//! fn name(record: Partial<Record>) -> Option<Fact> { record.text(Record::FQDN).map(facts::dns_name) }
+//! ```
+//! ```compile_fail
+//! # use kprov_contract::prelude::*;
+//! # #[derive(Schema)] struct Record { fqdn: String }
+//! fn name(record: Partial<Record>) -> Option<Fact> { record.text(Record::FQND).map(facts::dns_name) }
+//! ```
+//! ```compile_fail
+//! # use kprov_contract::prelude::*;
+//! # #[derive(Schema)] struct Record { fqdn: String }
+//! fn name(record: Partial<Record>) -> Option<Fact> { record.text(Record::FQDN).map(facts::dns_nmae) }
+//! ```
 
 extern crate self as kprov_contract;
 

@@ -9,6 +9,7 @@ mod checks;
 mod classes;
 mod cluster_inputs;
 mod commands;
+mod crates;
 mod depends_on;
 mod diagnosis;
 mod docs;
