@@ -58,6 +58,39 @@ fn private_keys_log_in_however_they_were_saved() {
 
 #[test]
 #[ignore = "needs root and the node image; run tests/run"]
+fn generated_keys_log_in() {
+    let lab = network();
+    boot(&lab, "one", 2);
+    reconfigure_sshd(&lab, "one", "MaxStartups 100");
+    // Half of all P521 keys are written with a leading zero.
+    let keys = r#"
+        resource "tls_private_key" "k" {
+          count       = 12
+          algorithm   = try(["RSA", "ED25519"][count.index], "ECDSA")
+          ecdsa_curve = try(["P224", "P224", "P256", "P384"][count.index], "P521")
+        }
+        resource "local_file" "public" {
+          filename = "public"
+          content  = join("", tls_private_key.k[*].public_key_openssh)
+        }"#;
+    lab.write("main.tf", keys);
+    lab.apply();
+    lab.on("one", &format!("echo '{}' >>~core/.ssh/authorized_keys", lab.read("public"))).ok();
+    let hosts = r#"
+        resource "ssh_host" "h" {
+          count       = 12
+          name        = "h${count.index}"
+          address     = "10.77.0.2"
+          user        = "core"
+          sudo        = false
+          private_key = tls_private_key.k[count.index].private_key_openssh
+        }"#;
+    lab.write("hosts.tf", hosts);
+    lab.apply().says("12 added");
+}
+
+#[test]
+#[ignore = "needs root and the node image; run tests/run"]
 fn host_keys_pin_however_they_were_printed() {
     let lab = network();
     boot(&lab, "one", 2);

@@ -1,7 +1,7 @@
 //! A CA as users give it: its certificate, perhaps with its issuers and its key, in any order.
 
-use anyhow::{Context as _, Result, bail, ensure};
 use jiff::Timestamp;
+use kprov_contract::prelude::*;
 use kprov_kit::tls::x509::{self, Authority};
 use openssl::x509::X509;
 

@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 
 use kprov_contract::Partial;
-use kprov_lang::Value;
 use openssl::pkey::{PKey, Public};
 
 use super::signer::Signer;
@@ -16,11 +15,6 @@ pub fn public_parts<'a>(texts: impl Iterator<Item = &'a str> + Clone) -> BTreeSe
     let usable = certificates.filter(|certificate| keys.iter().any(|key| x509::is_for(certificate, key)));
     let public = keys.iter().filter_map(|key| Some(pem::encode("PUBLIC KEY", &key.public_key_to_der().ok()?)));
     public.chain(usable.filter_map(|certificate| x509::to_pem([&certificate]).ok())).collect()
-}
-
-#[deprecated = "use `remedies`"]
-pub fn rotations<'a>(parts: &[&str], signers: impl Iterator<Item = &'a Value>) -> Vec<String> {
-    remedies(parts, signers.map(Partial::of))
 }
 
 /// The commands that end the signers' trust in the holder of these [`public_parts`].

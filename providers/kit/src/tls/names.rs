@@ -39,12 +39,6 @@ pub struct AltNames {
 }
 
 impl AltNames {
-    #[deprecated = "read `AltNames::DNS` and `AltNames::IPS` of a `Partial`"]
-    pub fn of(object: &Value) -> AltNames {
-        let list = |field| Partial::<AltNames>::of(object).texts(field).map(String::from).collect();
-        AltNames { dns: list(AltNames::DNS), ips: list(AltNames::IPS), uris: list(AltNames::URIS) }
-    }
-
     pub fn in_certificate(certificate: &X509) -> AltNames {
         let mut names = AltNames::default();
         for name in certificate.subject_alt_names().into_iter().flatten() {
