@@ -1,12 +1,11 @@
 //! The engine's front door.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use kprov_lang::{Diagnostic, Diagnostics, Environment, Expr, Str, Value};
-use kprov_state::{Address, Location, State};
-use serde::{Deserialize, Serialize};
+use kprov_lang::{Diagnostic, Diagnostics, Environment, Expr, Value};
+use kprov_state::{Location, State};
 use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 
@@ -14,73 +13,13 @@ use crate::catalog::Catalog;
 use crate::config::{self, Module, Tree};
 use crate::evaluate::Evaluator;
 use crate::limits::STACK_BYTES;
-use crate::refresh::Priors;
 use crate::run::Run;
 use crate::saved;
 use crate::tape::Tape;
-use crate::{Events, GitSource, Journal, Migration, Mode, Plan, SavedPlan, Selector, apply, migrate, pins, planning};
-use kprov_contract::{ModuleLibrary, Registry, Request, World};
-
-/// A value for a root variable. Later ones win.
-#[derive(Clone, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Input {
-    /// `TF_VAR_name`. Text is parsed as HCL unless the variable's type is primitive.
-    Environment { name: String, text: String },
-    /// `-var`, parsed likewise. An undeclared name is an error.
-    Flag { name: String, text: String },
-    /// A variables file, by the name that errors call it.
-    File { name: String, bytes: Vec<u8> },
-}
-
-#[derive(Clone, Default, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Options {
-    pub mode: Mode,
-    pub inputs: Vec<Input>,
-    pub replace: Vec<Address>,
-    /// If there are any, only these and what they need are changed.
-    pub targets: Vec<Selector>,
-    /// Objects to adopt, by ID. If there are any, the plan does nothing else.
-    pub imports: Vec<(Address, String)>,
-    /// Trusts state instead of reading the world.
-    pub skip_refresh: bool,
-    /// When only refreshing, does not evaluate the outputs again.
-    pub keep_outputs: bool,
-    /// A limit on all the steps that run at once, besides those per provider and host.
-    pub parallelism: Option<usize>,
-    /// The time of the plan; by default, now.
-    pub now: Option<jiff::Timestamp>,
-    /// Waivers that name a thing, besides those in the configuration.
-    pub waive: Vec<String>,
-    /// The plan is applied by the run that makes it, so it may wait for what its steps would.
-    #[serde(skip)]
-    pub applied_next: bool,
-    /// What an operation such as a rotation asks of the plan.
-    pub request: Request,
-    /// What the plan takes the state to be. Apply stores the difference with its first commit.
-    pub edited: Option<Arc<State>>,
-}
-
-#[derive(Debug, Default)]
-pub struct Outcome {
-    pub added: usize,
-    pub changed: usize,
-    pub destroyed: usize,
-    pub skipped: usize,
-    pub interrupted: bool,
-    /// Empty if, and only if, every step that was started succeeded.
-    pub errors: Vec<Diagnostic>,
-    /// From `check` blocks that could not be judged until now.
-    pub warnings: Vec<Diagnostic>,
-    pub outputs: BTreeMap<Str, Value>,
-}
-
-impl Outcome {
-    pub fn succeeded(&self) -> bool {
-        self.errors.is_empty() && !self.interrupted && self.skipped == 0
-    }
-}
+use crate::{
+    Events, GitSource, Input, Journal, Migration, Options, Outcome, Plan, SavedPlan, apply, migrate, pins, planning,
+};
+use kprov_contract::{ModuleLibrary, Registry, World};
 
 /// One loaded configuration. Its methods block, so call them from outside any async runtime.
 pub struct Engine {
@@ -195,9 +134,7 @@ impl Engine {
         let warnings = self.run(&state, &options, Tape::default(), true)?.warnings;
         // That has passed over whatever has no instances with these inputs.
         let errors = self.with_run(&options, Tape::default(), true, |run| {
-            let mut catalog = Catalog::new(&self.registry);
-            let priors = Priors::new(run.root, &state, &mut catalog, run.world.clone(), run.tape.clone())?;
-            Ok::<_, Diagnostics>(Evaluator::new(Run { sketching: true, ..run }, catalog, priors).sketch())
+            Evaluator::new(Run { sketching: true, ..run }, &self.registry, &state).map(Evaluator::sketch)
         })?;
         if errors.is_empty() { Ok(warnings) } else { Err(Diagnostics(errors)) }
     }
@@ -212,9 +149,7 @@ impl Engine {
         let options = Options { inputs: inputs.to_vec(), skip_refresh: true, ..Options::default() };
         self.with_run(&options, Tape::default(), false, |run| {
             run.world.premises.get_or_init(|| crate::premises::premises(run.root, state, &options));
-            let mut catalog = Catalog::new(&self.registry);
-            let priors = Priors::new(run.root, state, &mut catalog, run.world.clone(), run.tape.clone())?;
-            Evaluator::new(run, catalog, priors).evaluate_one(expr)
+            Evaluator::new(run, &self.registry, state)?.evaluate_one(expr)
         })
     }
 

@@ -1,6 +1,9 @@
 //! The plan's steps and the edges between them.
 
+use std::sync::Arc;
+
 use kprov_lang::Str;
+use kprov_state::Unit;
 use petgraph::graph::DiGraph;
 
 /// An edge runs from the step that comes first to the one that waits for it.
@@ -33,4 +36,14 @@ pub struct Edge {
     pub reason: Str,
     /// Whether apply waits for it. An edge that doesn't only explains: its need is already met.
     pub orders: bool,
+}
+
+/// What apply does at a barrier that is more than a meeting point. Each names a change by its index.
+pub(crate) enum Duty {
+    /// Opens a unit's turn, whose first disruptive change is this.
+    Open(Arc<Unit>, usize),
+    /// Has the change's object prepare its unit for downtime.
+    Prepare(usize),
+    /// Decides a tentative replacement.
+    Decide(usize),
 }

@@ -1,21 +1,18 @@
 //! The plan: every step, in an order, with the reasons.
 
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
+use kprov_contract::{Rules, World};
 use kprov_lang::{Diagnostic, Str, Value};
-use kprov_state::Unit;
+use kprov_state::{Address, Record, Unit};
 
-use crate::{Change, Drift, Graph, Remains, Wave};
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Mode {
-    #[default]
-    Normal,
-    Destroy,
-    /// Only records in state what a refresh finds.
-    RefreshOnly,
-}
+use crate::catalog::{Client, Kind};
+use crate::graph::Duty;
+use crate::instance::{Check, Instance};
+use crate::order::Watchers;
+use crate::tape::Tape;
+use crate::{Change, Drift, Graph, Mode, NodeIndex, Options, Remains, Wave};
 
 #[derive(Clone, Debug)]
 pub struct OutputChange {
@@ -35,7 +32,7 @@ pub struct Plan {
     pub waves: Vec<Wave>,
     pub graph: Graph,
     pub warnings: Vec<Diagnostic>,
-    pub(crate) inner: crate::apply::Script,
+    pub(crate) inner: Script,
 }
 
 impl Plan {
@@ -59,5 +56,37 @@ impl Plan {
 
     pub fn view(&self) -> kprov_contract::Plan<'_> {
         kprov_contract::Plan { changes: &self.changes, drift: &self.drift, remains: &self.remains, waves: &self.waves }
+    }
+}
+
+/// The part of a plan that only apply reads.
+pub(crate) struct Script {
+    /// The lineage and serial of the state that it was made from.
+    pub basis: (String, u64),
+    pub world: Arc<World>,
+    pub now: jiff::Timestamp,
+    pub tape: Arc<Tape>,
+    pub options: Options,
+    pub clients: Vec<Arc<Client>>,
+    pub instances: Vec<Instance>,
+    /// Stored before the first step.
+    pub prelude: Vec<Record>,
+    /// Open intents that the plan could not look up.
+    pub unchecked: HashSet<Address>,
+    /// The changes whose old objects pass to one of the plan's remains, and its index.
+    pub bequests: HashMap<usize, usize>,
+    pub watchers: Watchers,
+    pub duties: HashMap<NodeIndex, Duty>,
+    pub checks: Vec<Check>,
+    pub rules: Rules,
+    /// The size of the plan's arguments and outputs, without what is unknown.
+    pub written: usize,
+    pub outputs: BTreeMap<Str, Value>,
+}
+
+impl Script {
+    /// The type of what a change's object will live in.
+    pub fn container_of(&self, at: usize) -> Option<Arc<Kind>> {
+        Some(self.instances[self.instances[at].wanted.as_ref()?.container?].kind.clone())
     }
 }

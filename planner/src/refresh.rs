@@ -10,8 +10,8 @@ use kprov_lang::{Diagnostic, Diagnostics, Str, Value};
 use kprov_state::{Address, Intent, Object, ObjectKey, State};
 
 use crate::catalog::{Catalog, Client, Kind};
-use crate::config::Module;
 use crate::migrate::agrees;
+use crate::run::Run;
 use crate::tape::Tape;
 use crate::{Drift, Event, Health, contract, secrecy};
 use kprov_contract::{Context, Observed, ReadRequest, Role, Trigger, World};
@@ -45,13 +45,8 @@ pub(crate) struct Priors {
 }
 
 impl Priors {
-    pub fn new(
-        root: &Module,
-        state: &State,
-        catalog: &mut Catalog,
-        world: Arc<World>,
-        tape: Arc<Tape>,
-    ) -> Result<Priors, Diagnostics> {
+    pub fn new(run: Run, state: &State, catalog: &mut Catalog) -> Result<Priors, Diagnostics> {
+        let (root, world, tape) = (run.root, run.world.clone(), run.tape.clone());
         let mut priors =
             Priors { objects: BTreeMap::new(), intents: BTreeMap::new(), named: HashMap::new(), world, tape };
         let mut kind_of = |address: &Address, object: &Object| {

@@ -3,7 +3,28 @@
 use kprov_lang::{Diagnostic, Expr, Step, Str};
 use kprov_state::{Address, InstanceKey, ModulePath};
 
-use crate::config::ResourceName;
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(crate) struct ResourceName {
+    pub data: bool,
+    pub kind: Str,
+    pub name: Str,
+}
+
+impl ResourceName {
+    pub fn names(&self, address: &Address) -> bool {
+        self.data == address.data && self.kind == address.kind && self.name == address.name
+    }
+
+    pub fn address(&self, module: ModulePath, key: InstanceKey) -> Address {
+        Address { module, data: self.data, kind: self.kind.clone(), name: self.name.clone(), key }
+    }
+}
+
+impl std::fmt::Display for ResourceName {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}{}.{}", if self.data { "data." } else { "" }, self.kind, self.name)
+    }
+}
 
 /// A module, a resource, or one instance of either.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]

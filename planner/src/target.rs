@@ -8,17 +8,11 @@ use petgraph::Direction;
 use petgraph::graph::NodeIndex;
 use petgraph::visit::EdgeRef;
 
+use crate::evaluate::Unplanned;
 use crate::instance::{Instance, Removal, leaves};
 use crate::refresh::Priors;
 use crate::{Action, Change, EdgeKind, Mode, Node, Plan, Selector};
 use kprov_contract::Role;
-
-/// What could not be evaluated, because a `count` or `for_each` is unknown. The targets may not need it.
-#[derive(Default)]
-pub(crate) struct Unplanned {
-    pub causes: Vec<Diagnostic>,
-    pub blocks: Vec<Selector>,
-}
 
 /// Leaves a destroy with its targets and whatever depends on them or lives in them. It comes before the ordering,
 /// which would have a target go with its container.

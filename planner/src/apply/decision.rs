@@ -2,7 +2,7 @@
 
 use kprov_lang::{Diagnostic, Promise};
 
-use super::Applier;
+use super::applier::Applier;
 use super::step::{grew, vanished};
 use kprov_contract::Harm;
 

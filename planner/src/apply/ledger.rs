@@ -6,8 +6,8 @@ use std::sync::Arc;
 use kprov_lang::Diagnostic;
 use kprov_state::{Address, Intent, Lease, Object, ObjectKey, Record, State, Store};
 
-use super::Script;
 use crate::catalog::Kind;
+use crate::plan::Script;
 use kprov_contract::{Trigger, World};
 
 /// Where apply records its progress.
@@ -78,7 +78,7 @@ impl<'a> Ledger<'a> {
     pub fn record(&mut self, record: Record, kind: Option<&Kind>) {
         match &record {
             Record::Put(key, object) => {
-                kind.into_iter().for_each(|kind| kind.track(&self.world, key, object));
+                kind.into_iter().for_each(|kind| kind.track(self.world, key, object));
                 self.unsaved.insert(key.clone(), Some(object.clone()));
                 if key.deposed.is_none() && self.intent(&key.address).is_some() {
                     self.unsaved_intents.insert(key.address.clone(), None);

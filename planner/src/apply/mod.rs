@@ -4,99 +4,27 @@
 //! calls to the runtime, and commits what has gathered with one sync: a call starts only once its
 //! intent is durable, and a step's dependents only once its outcome is.
 
+mod applier;
 mod call;
 mod decision;
 mod ledger;
 mod step;
 
-use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::{Arc, mpsc};
 
 use kprov_lang::budget::{WRITTEN, written_size};
-use kprov_lang::{Diagnostic, Promise, Severity, SourceFile, Str, Value};
-use kprov_state::{Address, Lease, Private, Record};
-use petgraph::graph::NodeIndex;
+use kprov_lang::{Diagnostic, Severity, Value};
+use kprov_state::{Private, Record};
 use petgraph::visit::EdgeRef;
 use tokio::sync::Semaphore;
 
-use crate::catalog::{Client, Kind};
-use crate::instance::{Check, Instance};
-use crate::order::{Duty, Watchers};
-use crate::tape::Tape;
-use crate::{Event, Options, Outcome, Plan};
-use call::{Answer, Call};
-use kprov_contract::{Rules, World};
+use crate::{Event, NodeIndex, Plan};
+pub use applier::Outcome;
+use applier::{Applier, Place, Then};
+use call::Answer;
 pub use ledger::Journal;
 use ledger::Ledger;
-
-/// The part of a plan that only apply reads.
-pub(crate) struct Script {
-    /// The lineage and serial of the state that it was made from.
-    pub basis: (String, u64),
-    pub world: Arc<World>,
-    pub now: jiff::Timestamp,
-    pub tape: Arc<Tape>,
-    pub options: Options,
-    pub clients: Vec<Arc<Client>>,
-    pub instances: Vec<Instance>,
-    /// Stored before the first step.
-    pub prelude: Vec<Record>,
-    /// Open intents that the plan could not look up.
-    pub unchecked: HashSet<Address>,
-    /// The changes whose old objects pass to one of the plan's remains, and its index.
-    pub bequests: HashMap<usize, usize>,
-    pub watchers: Watchers,
-    pub duties: HashMap<NodeIndex, Duty>,
-    pub checks: Vec<Check>,
-    pub rules: Rules,
-    /// The size of the plan's arguments and outputs, without what is unknown.
-    pub written: usize,
-    pub outputs: BTreeMap<Str, Value>,
-}
-
-impl Script {
-    /// The type of what a change's object will live in.
-    pub fn container_of(&self, at: usize) -> Option<Arc<Kind>> {
-        Some(self.instances[self.instances[at].wanted.as_ref()?.container?].kind.clone())
-    }
-}
-
-/// What follows the next commit.
-enum Then {
-    Start(NodeIndex, Box<Call>),
-    Release(NodeIndex),
-    Announce(Event),
-}
-
-struct Applier<'a> {
-    plan: &'a Plan,
-    script: &'a Script,
-    runtime: &'a tokio::runtime::Handle,
-    lease: Option<Lease>,
-    ledger: Ledger<'a>,
-    /// How many steps each node still waits for.
-    waiting: Vec<u32>,
-    ready: VecDeque<NodeIndex>,
-    /// The nodes whose end has been announced.
-    reported: Vec<bool>,
-    after_commit: Vec<Then>,
-    running: HashMap<NodeIndex, step::Running>,
-    answers: mpsc::Sender<(NodeIndex, (Answer, Private))>,
-    /// The delete steps of the contents that each change's deletion takes along.
-    contents: HashMap<usize, Vec<(NodeIndex, usize)>>,
-    /// Where each replaced object has moved to, or `None` once it has left state.
-    displaced: HashMap<usize, Option<kprov_state::ObjectKey>>,
-    /// The tentative replacements that turned out not to be needed, each with the promise of its update.
-    spared: HashMap<usize, Promise>,
-    host_slots: HashMap<usize, Arc<Semaphore>>,
-    all_slots: Option<Arc<Semaphore>>,
-    /// The changes whose rules have seen all that they read.
-    judged: HashSet<usize>,
-    /// The places that have had a warning, with its code.
-    warned: HashSet<Place>,
-    written: usize,
-    outcome: Outcome,
-}
 
 pub(crate) fn apply(plan: &Plan, store: &mut dyn Journal, runtime: &tokio::runtime::Handle) -> Outcome {
     let (script, graph) = (&plan.inner, &plan.graph);
@@ -150,8 +78,6 @@ pub(crate) fn apply(plan: &Plan, store: &mut dyn Journal, runtime: &tokio::runti
     }
     applier.finish()
 }
-
-type Place = (Option<&'static str>, Option<(*const SourceFile, usize)>);
 
 fn place(warning: &Diagnostic) -> Place {
     (warning.code, warning.span.as_ref().map(|span| (Arc::as_ptr(&span.file), span.bytes.start)))

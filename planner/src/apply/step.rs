@@ -7,44 +7,19 @@ use kprov_state::{Intent, Object, ObjectKey, Private, Record};
 use petgraph::graph::NodeIndex;
 use tokio::sync::Semaphore;
 
+use super::applier::{Applier, Running, Then};
 use super::call::{Answer, Call, Work};
-use super::{Applier, Script, Then};
 use crate::diff::{Proposal, Question};
+use crate::graph::Duty;
 use crate::instance::{Instance, Removal, Wanted, copies_in_state};
-use crate::order::Duty;
+use crate::plan::Script;
 use crate::run::{Phase, Scene};
 use crate::{Action, Event, Mode, Node, Operation, Remains, contract, refresh, secrecy};
 use kprov_contract::dynamic::Incomplete;
-use kprov_contract::{Context, Disruption, Effects, Fact, Refused, Related, Role, Trigger};
+use kprov_contract::{Context, Disruption, Fact, Refused, Related, Role, Trigger};
 
 /// How many steps may run at once inside one container or over one connection.
 const PER_HOST: usize = 8;
-
-/// A step whose call is under way.
-#[derive(Default)]
-pub(super) struct Running {
-    at: usize,
-    /// The values that the provider was given, the planned one first.
-    given: Vec<Value>,
-    effects: Effects,
-    private: Private,
-    /// A creation's idempotency key, and whether this run made it up.
-    key: Option<(Str, bool)>,
-    triggers: Vec<Trigger>,
-    /// The object is created and stored as tainted, and its provisioners are running.
-    provisioning: bool,
-}
-
-impl Running {
-    /// For a call that is given the stored object alone.
-    fn on(at: usize, object: &Object) -> Running {
-        Running { at, given: vec![object.attributes.clone()], private: object.private.clone(), ..Running::default() }
-    }
-
-    fn secrets(&self, instance: &Instance) -> Vec<Value> {
-        self.given.iter().map(|value| secrecy::unquotable(&instance.kind.schema, value)).collect()
-    }
-}
 
 /// How the step that stores an object went.
 #[derive(Clone, Copy, PartialEq)]

@@ -6,10 +6,11 @@ use std::sync::Arc;
 use kprov_lang::{Block, Body, Diagnostic, Expr, Reference, Span, Step, Str, Type, Value};
 use kprov_state::InstanceKey;
 
+use super::provisioners::provisioners;
 use super::reader::{self, Reader, expect_labels};
 use super::{
-    Call, CheckBlock, Condition, Dependence, Lifecycle, Module, Output, ProviderBlock, ProviderName, ProvisionerBlock,
-    Repeat, ResourceBlock, ResourceName, Target, Variable, refactoring,
+    Call, CheckBlock, Condition, Dependence, Lifecycle, Module, Output, ProviderBlock, ProviderName, Repeat,
+    ResourceBlock, ResourceName, Target, Variable, refactoring,
 };
 use kprov_contract::Harm;
 
@@ -335,42 +336,6 @@ fn resource(block: Block) -> Result<ResourceBlock> {
         name,
         body: reader.rest(),
     })
-}
-
-pub(super) fn provisioners(reader: &mut Reader) -> Result<Vec<ProvisionerBlock>> {
-    let shared = reader.block("connection", 0)?;
-    reader.blocks("provisioner", 1)?.into_iter().map(|block| provisioner(block, shared.as_ref())).collect()
-}
-
-fn provisioner(block: Block, shared: Option<&Block>) -> Result<ProvisionerBlock> {
-    let (name, span) = (block.labels[0].clone(), block.span.clone());
-    let mut reader = Reader::new(block);
-    let on_destroy = reader.keyword("when", ["create", "destroy"])? == "destroy";
-    let may_fail = reader.keyword("on_failure", ["fail", "continue"])? == "continue";
-    let mut connection = reader.block("connection", 0)?;
-    if let Some(shared) = shared.filter(|_| &*name != "local-exec") {
-        let own = &mut connection.get_or_insert_with(|| shared.clone()).body.attributes;
-        let mut inherited = shared.body.attributes.clone();
-        inherited.retain(|argument| !own.iter().any(|mine| mine.name == argument.name));
-        own.extend(inherited);
-    }
-    let body = reader.rest();
-    if on_destroy {
-        let connections = connection.iter().map(|block| &block.body);
-        let mut references =
-            connections.chain([&body]).flat_map(|body| &body.attributes).flat_map(|a| a.expr.references());
-        let own = |names: &[Str]| {
-            ["self", "count", "path", "terraform"].contains(&&*names[0]) || names.join(".") == "each.key"
-        };
-        if let Some(other) = references.find(|reference| !own(&reference.names)) {
-            return Err(Diagnostic::error(
-                "a provisioner that runs on destroy may use only `self`, `count.index` and `each.key`",
-            )
-            .at(&other.span)
-            .help("keep the value in an attribute of this resource, and read it through `self`"));
-        }
-    }
-    Ok(ProvisionerBlock { name, span, body, connection, on_destroy, may_fail })
 }
 
 fn lifecycle(mut reader: Reader, data: bool) -> Result<Lifecycle> {

@@ -6,12 +6,9 @@ use std::path::{Path, PathBuf};
 
 use kprov_lang::{Diagnostic, Diagnostics, Files, Str};
 
-use super::files::{BUILT_IN, Tree, normalize};
+use super::files::{BUILT_IN, MARKER, Tree, normalize};
 use super::{Call, Module, load, load_alone};
 use kprov_contract::ModuleLibrary;
-
-/// The file that keeps a copy as strict about its inputs as the built-in module was.
-pub(super) const MARKER: &str = "EJECTED";
 
 /// Contents by path.
 pub type FileSet = BTreeMap<PathBuf, Vec<u8>>;

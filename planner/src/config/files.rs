@@ -15,6 +15,9 @@ use kprov_contract::ModuleLibrary;
 /// Where `path.module` says that built-in modules are. No such directory exists on disk.
 pub(super) const BUILT_IN: &str = "/kprov:built-in";
 
+/// The file that keeps a copy as strict about its inputs as the built-in module was.
+pub(super) const MARKER: &str = "EJECTED";
+
 pub(crate) struct Tree {
     local: LocalFiles,
     library: ModuleLibrary,

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use kprov_lang::{Body, Diagnostic, Diagnostics, Files, budget};
 
-use super::files::{BUILT_IN, Tree, normalize};
+use super::files::{BUILT_IN, MARKER, Tree, normalize};
 use super::{Call, GitSource, Module, overrides};
 use crate::limits::{MAX_MODULE_DEPTH, SUGGESTIONS};
 
@@ -72,7 +72,7 @@ impl Loader<'_> {
         }
         let before = self.errors.len();
         let mut module = self.parse(dir)?;
-        module.strict = module.built_in || self.tree.exists(&dir.join(super::eject::MARKER)).unwrap_or(false);
+        module.strict = module.built_in || self.tree.exists(&dir.join(MARKER)).unwrap_or(false);
         self.calling.push(dir.to_owned());
         for call in module.calls.values_mut() {
             let before = self.errors.len();

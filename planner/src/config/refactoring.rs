@@ -2,35 +2,13 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use kprov_lang::{Block, Diagnostic, Expr, Span};
+use kprov_lang::{Block, Diagnostic, Expr};
 use kprov_state::{Address, InstanceKey};
 
+use super::provisioners::provisioners;
 use super::reader::Reader;
-use super::{Module, ProvisionerBlock, Repeat, blocks};
+use super::{Import, Module, Moved, Removed, Repeat};
 use crate::Selector;
-
-pub(crate) struct Moved {
-    pub span: Span,
-    pub from: Selector,
-    pub to: Selector,
-}
-
-pub(crate) struct Removed {
-    pub span: Span,
-    pub from: Selector,
-    pub destroy: bool,
-    pub provisioners: Vec<ProvisionerBlock>,
-}
-
-pub(crate) struct Import {
-    pub span: Span,
-    pub repeat: Repeat,
-    /// The address, split into its fixed text and the expressions between its brackets.
-    pub to: Vec<(String, Option<Expr>)>,
-    /// The address that the fixed text alone spells, which is enough to find the resource block.
-    pub aim: Option<Address>,
-    pub id: Expr,
-}
 
 pub(super) fn moved(block: Block) -> Result<Moved, Diagnostic> {
     let span = block.span.clone();
@@ -61,7 +39,7 @@ pub(super) fn removed(block: Block) -> Result<Removed, Diagnostic> {
         destroy = reader.flag("destroy", false)?;
         reader.finish()?;
     }
-    let provisioners = blocks::provisioners(&mut reader)?;
+    let provisioners = provisioners(&mut reader)?;
     if let Some(idle) = provisioners.iter().find(|one| !(one.on_destroy && destroy && from.resource.is_some())) {
         let error = Diagnostic::error("this provisioner would never run").at(&idle.span);
         return Err(error.help("it needs `when = destroy`, in a `removed` block for a resource with `destroy = true`"));

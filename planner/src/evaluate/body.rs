@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use kprov_lang::{Block, Body, Diagnostic, Expr, Marks, Span, Step, Str, Value};
 
-use super::{Evaluator, Outcome, Place};
+use super::evaluator::{Evaluator, Outcome, Place};
 use crate::config::written_name;
 use crate::contract::show_path;
 use crate::nesting::Objects;

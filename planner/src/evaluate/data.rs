@@ -1,13 +1,11 @@
 //! Reads data sources during the plan where it can, and leaves the others for apply.
 
-use std::sync::Arc;
-
 use anyhow::Context as _;
 use futures::{StreamExt, stream};
-use kprov_lang::{Body, Diagnostic, Severity, SourceNode, Sources, Value};
+use kprov_lang::{Body, Diagnostic, Severity, Sources, Value};
 
+use super::evaluator::{Evaluator, Failed, Outcome};
 use super::reference::resource_name;
-use super::{Evaluator, Failed, Outcome};
 use crate::catalog::{Handler, Kind};
 use crate::config::ResourceBlock;
 use crate::diff::merge;
@@ -91,20 +89,8 @@ impl Evaluator<'_> {
     }
 
     fn is_changing(&mut self, sources: &Sources) -> bool {
-        sources.root().is_some_and(|node| self.holds_change(node))
-    }
-
-    fn holds_change(&mut self, node: &Arc<SourceNode>) -> bool {
-        let parts = match &**node {
-            SourceNode::Leaf(at) => return !matches!(self.changes[*at as usize].action, Action::NoOp | Action::Verify),
-            SourceNode::Union(parts) => parts,
-        };
-        if let Some((_, known)) = self.changing.get(&Arc::as_ptr(node)) {
-            return *known;
-        }
-        let found = parts.iter().any(|part| self.holds_change(part));
-        self.changing.insert(Arc::as_ptr(node), (node.clone(), found));
-        found
+        let changes = |at: usize| !matches!(self.changes[at].action, Action::NoOp | Action::Verify);
+        self.changing.any(sources.root(), &changes)
     }
 }
 

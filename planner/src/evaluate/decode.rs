@@ -6,8 +6,8 @@ use std::sync::Arc;
 use kprov_lang::{Block, Body, Diagnostic, Environment, Expr, Kind, Marks, Reference, Span, Str, Type, Value, budget};
 
 use super::body::{Dynamic, dynamic, fit, unset, with_blocks};
+use super::evaluator::{Evaluator, Failed, Outcome, Place};
 use super::reference::bound_value;
-use super::{Evaluator, Failed, Outcome, Place};
 use crate::config::written_name;
 use crate::nesting::Objects;
 use kprov_contract::{Attr, Nested};

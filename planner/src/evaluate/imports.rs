@@ -3,18 +3,14 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use kprov_lang::{Diagnostic, Kind as Shape, Span, Value};
+use kprov_lang::{Diagnostic, Kind as Shape, Value};
 use kprov_state::{Address, InstanceKey};
 
-use super::repeat::Each;
-use super::{Evaluator, Failed, Outcome, Place, ROOT};
+use super::evaluator::{Each, Evaluator, Failed, Outcome, Place, ROOT};
 use crate::catalog::Kind;
 use crate::config::{Import, Module, Repeat, ResourceBlock};
 use crate::{Mode, contract};
 use kprov_contract::{Context, Observed};
-
-/// An ID to import, and the block that asks for it.
-pub(super) type Request = (String, Option<Span>);
 
 pub(super) fn aims(root: &Module) -> HashMap<*const ResourceBlock, Vec<usize>> {
     let mut aims = HashMap::<_, Vec<_>>::new();

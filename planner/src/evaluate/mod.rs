@@ -6,6 +6,7 @@
 mod body;
 mod data;
 mod decode;
+mod evaluator;
 mod imports;
 mod orphans;
 mod providers;
@@ -20,146 +21,29 @@ mod waivers;
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
+use kprov_contract::Registry;
+use kprov_contract::standing::Standing;
 use kprov_lang::budget::{self, WRITTEN, written_size};
-use kprov_lang::{Diagnostic, Diagnostics, Expr, Marks, Severity, SourceNode, Sources, Span, Str, Type, Value};
-use kprov_state::{Address, InstanceKey, ModulePath};
+use kprov_lang::{Diagnostic, Diagnostics, Expr, Marks, Severity, Sources, Span, Str, Type, Value};
+use kprov_state::{InstanceKey, ModulePath, State};
 
+use crate::Selector;
 use crate::catalog::Catalog;
-use crate::config::{Call, Condition, Module, ResourceBlock, ResourceName};
-use crate::instance::{Check, Instance};
+use crate::config::{Call, Condition};
+use crate::instance::Check;
 use crate::limits::MAX_REFERENCE_DEPTH;
 use crate::refresh::Priors;
 use crate::run::Run;
-use crate::target::Unplanned;
-use crate::{Change, Selector};
 pub(crate) use body::recheck;
 pub(crate) use data::read as read_data;
-use kprov_contract::standing::Standing;
-use repeat::Each;
-
-/// An error that has been recorded already, so that whatever depends on it stays quiet.
-#[derive(Clone, Copy)]
-pub(crate) struct Failed;
-
-type Outcome<T> = Result<T, Failed>;
-
-/// A block's changes in the order of their keys, and all of them as sources.
-type Changes = (Arc<[usize]>, Sources);
-
-/// One instance of a module.
-struct Scope<'a> {
-    module: &'a Module,
-    path: ModulePath,
-    caller: Option<Caller<'a>>,
-    /// What the `count` and `for_each` of enclosing calls read.
-    reads: Sources,
-    /// What the `depends_on` of enclosing calls names.
-    declared: Sources,
-    /// Validations of its variables that wait for apply.
-    checks: Vec<Check>,
-    standing: Arc<Standing>,
-}
-
-impl<'a> Scope<'a> {
-    fn new(module: &'a Module, path: ModulePath, standing: Arc<Standing>) -> Scope<'a> {
-        Scope {
-            module,
-            path,
-            caller: None,
-            reads: Sources::NONE,
-            declared: Sources::NONE,
-            checks: Vec::new(),
-            standing,
-        }
-    }
-}
-
-#[derive(Clone)]
-struct Caller<'a> {
-    scope: usize,
-    call: &'a Call,
-    each: Each,
-}
-
-/// Something that is evaluated once per scope.
-#[derive(Clone, PartialEq, Eq, Hash)]
-enum Item {
-    Variable(Str),
-    Local(Str),
-    Output(Str),
-    Resource(ResourceName),
-    /// The instances of a module call.
-    Call(Str),
-    /// A call's value with one output, or with all of them.
-    Outputs(Str, Option<Str>),
-    /// Every resource under a call, as the sources of a null.
-    Contents(Str),
-    Provider(Str),
-}
-
-/// What `each`, `count`, `self` and the iterators of dynamic blocks mean in an expression.
-#[derive(Clone, Copy)]
-struct Place<'p> {
-    scope: usize,
-    each: &'p Each,
-    /// Names with their values: `self`, an iterator, or a block's own, such as `var.a` in its validation.
-    bound: &'p [(Str, Value)],
-}
-
-impl Place<'_> {
-    fn module(scope: usize) -> Place<'static> {
-        Place { scope, each: &Each::None, bound: &[] }
-    }
-}
-
-pub(crate) struct Evaluator<'a> {
-    pub catalog: Catalog<'a>,
-    pub priors: Priors,
-    pub changes: Vec<Change>,
-    pub instances: Vec<Instance>,
-    pub diagnostics: Vec<Diagnostic>,
-    /// Conditions of variables, outputs and `check` blocks that wait for apply.
-    pub checks: Vec<Check>,
-    pub unplanned: Unplanned,
-    /// The size of all that will go into the plan.
-    pub written: usize,
-    failures: usize,
-    /// A limit has been passed, and whatever came next would likely pass it again.
-    halted: bool,
-    run: Run<'a>,
-    scopes: Vec<Scope<'a>>,
-    /// How many instances blocks have asked for.
-    expanded: usize,
-    inputs: BTreeMap<Str, Outcome<variables::Given>>,
-    imports: BTreeMap<Address, imports::Request>,
-    /// The `import` blocks that aim at each resource block.
-    import_aims: HashMap<*const ResourceBlock, Vec<usize>>,
-    /// The `import` blocks that have been evaluated.
-    import_blocks: HashSet<usize>,
-    memo: HashMap<(usize, Item), Option<Outcome<Value>>>,
-    /// The items being evaluated, outermost first.
-    stack: Vec<(usize, Item)>,
-    calls: HashMap<(usize, Str), Vec<(InstanceKey, usize)>>,
-    blocks: HashMap<(usize, ResourceName), Changes>,
-    /// The changes whose planned `id` others may refer to.
-    ids: HashMap<Str, Vec<usize>>,
-    /// The provider configurations that have been refreshed, and those that have failed.
-    refreshed: HashSet<Str>,
-    unusable: HashSet<Str>,
-    /// Whether each shared set of sources holds a change, by its address.
-    changing: HashMap<*const SourceNode, (Arc<SourceNode>, bool)>,
-    /// Likewise, whether each holds an unknown that follows a replacement.
-    replacing: HashMap<*const SourceNode, (Arc<SourceNode>, bool)>,
-    /// What each `replace_triggered_by` entry that is the same for all instances has found.
-    triggers: HashMap<(usize, *const Expr), resource::Triggered>,
-    units: HashSet<Arc<kprov_state::Unit>>,
-}
-
-const ROOT: usize = 0;
+pub(crate) use evaluator::{Evaluator, Unplanned};
+use evaluator::{Failed, Item, Outcome, Place, ROOT, Scope, Verdicts};
 
 impl<'a> Evaluator<'a> {
-    pub fn new(run: Run<'a>, catalog: Catalog<'a>, priors: Priors) -> Evaluator<'a> {
-        let standing = Arc::new(Standing::new(catalog.registry.all_codes().collect()));
+    pub fn new(run: Run<'a>, registry: &'a Registry, state: &State) -> Result<Evaluator<'a>, Diagnostics> {
+        let mut catalog = Catalog::new(registry);
+        let priors = Priors::new(run, state, &mut catalog)?;
+        let standing = Arc::new(Standing::new(registry.all_codes().collect()));
         let mut evaluator = Evaluator {
             catalog,
             priors,
@@ -186,12 +70,12 @@ impl<'a> Evaluator<'a> {
             ids: HashMap::new(),
             refreshed: HashSet::new(),
             unusable: HashSet::new(),
-            changing: HashMap::new(),
-            replacing: HashMap::new(),
+            changing: Verdicts::default(),
+            replacing: Verdicts::default(),
             units: HashSet::new(),
         };
         evaluator.inputs = variables::read_inputs(run.root, &run.options.inputs, &mut evaluator.diagnostics);
-        evaluator
+        Ok(evaluator)
     }
 
     /// Evaluates the whole configuration, and gives the root module's outputs.

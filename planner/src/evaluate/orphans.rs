@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use super::Evaluator;
+use super::evaluator::Evaluator;
 use crate::instance::{Instance, Removal};
 use crate::{Action, Change, Health, Mode};
 use kprov_contract::Role;

@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use kprov_lang::{Diagnostic, Span, Str, Value};
 
-use super::{Evaluator, Failed, Item, Outcome, Place, ROOT, body};
+use super::body;
+use super::evaluator::{Evaluator, Failed, Item, Outcome, Place, ROOT};
 use crate::catalog::{Client, Kind};
 use crate::config::{ProviderBlock, ProviderName, Repeat, ResourceBlock};
 use crate::contract;

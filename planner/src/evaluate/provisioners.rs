@@ -5,9 +5,8 @@ use std::sync::Arc;
 use kprov_lang::{Body, Diagnostic, Sources, Value};
 use kprov_state::{Address, InstanceKey};
 
+use super::evaluator::{Each, Evaluator, Outcome, Place, ROOT, Scope};
 use super::reference::resource_name;
-use super::repeat::Each;
-use super::{Evaluator, Outcome, Place, ROOT, Scope};
 use crate::Action;
 use crate::config::{ProvisionerBlock, ResourceBlock};
 use crate::instance::Provisioning;

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use kprov_lang::{Diagnostic, Expr, Marks, Reference, Sources, Span, Str, Type, Value};
 use kprov_state::InstanceKey;
 
-use super::repeat::{Each, collect};
-use super::{Caller, Changes, Evaluator, Item, Outcome, Place, Scope};
+use super::evaluator::{Caller, Changes, Each, Evaluator, Item, Outcome, Place, Scope};
+use super::repeat::collect;
 use crate::config::{Dependence, Module, Repeat, ResourceName, Target};
 use crate::limits::SUGGESTIONS;
 

@@ -3,35 +3,9 @@
 use kprov_lang::{Diagnostic, Kind, Sources, Span, Type, Value};
 use kprov_state::InstanceKey;
 
-use super::{Evaluator, Failed, Outcome, Place};
+use super::evaluator::{Each, Evaluator, Failed, Outcome, Place};
 use crate::config::Repeat;
 use crate::limits::MAX_INSTANCES;
-
-#[derive(Clone)]
-pub(super) enum Each {
-    None,
-    Index(Value),
-    Entry(Value, Value),
-}
-
-impl Each {
-    /// What decided that this instance exists, beyond what decided it for the whole block.
-    pub fn reads(&self) -> Sources {
-        match self {
-            Each::Entry(key, value) => key.marks().sources.union(&value.marks().sources),
-            _ => Sources::NONE,
-        }
-    }
-
-    /// Stands for any instance, to check a block that has none.
-    pub fn unknown(repeat: &Repeat) -> Each {
-        match repeat {
-            Repeat::Once | Repeat::Enabled(_) => Each::None,
-            Repeat::Count(_) => Each::Index(Value::unknown(Type::Number)),
-            Repeat::ForEach(_) => Each::Entry(Value::unknown(Type::String), Value::unknown(Type::Dynamic)),
-        }
-    }
-}
 
 pub(super) struct Expansion {
     pub instances: Vec<(InstanceKey, Each)>,

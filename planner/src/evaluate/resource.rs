@@ -5,9 +5,9 @@ use std::sync::Arc;
 use kprov_lang::{Diagnostic, Expr, Kind as Shape, Marks, Promise, Sources, Step, Str, Type, Value};
 use kprov_state::{InstanceKey, ObjectKey, Unit};
 
+use super::evaluator::{Each, Evaluator, Outcome, Place};
 use super::reference::resource_name;
-use super::repeat::{Each, collect};
-use super::{Evaluator, Outcome, Place};
+use super::repeat::collect;
 use crate::catalog::Kind;
 use crate::config::ResourceBlock;
 use crate::diff::{Proposal, Question, merge};
@@ -22,9 +22,6 @@ static UNIT: std::sync::LazyLock<Type> = std::sync::LazyLock::new(|| {
          order = optional(number, 0), max_unavailable = optional(number, 1) })",
     )
 });
-
-/// The first instance that an entry of `replace_triggered_by` names and that changes, and whether it names several.
-pub(super) type Triggered = (Option<usize>, bool);
 
 impl Evaluator<'_> {
     pub(super) fn resource_block(&mut self, scope: usize, block: &Arc<ResourceBlock>) -> Outcome<Value> {

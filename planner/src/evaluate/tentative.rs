@@ -1,10 +1,8 @@
 //! Replacements whose only cause is a value that apply can learn before it deletes anything.
 
-use std::sync::Arc;
+use kprov_lang::{Step, Value};
 
-use kprov_lang::{SourceNode, Step, Value};
-
-use super::Evaluator;
+use super::evaluator::Evaluator;
 use crate::Action;
 use crate::diff::{Proposal, Question};
 use crate::instance::{Wanted, leaves};
@@ -41,19 +39,10 @@ impl Evaluator<'_> {
     /// Whether an unknown argument comes from an object that is replaced.
     pub(super) fn reads_replacement(&mut self, wanted: &Wanted) -> bool {
         let mut unknown = wanted.arguments.iter().filter(|(name, _)| !wanted.config.attr(name).is_wholly_known());
-        unknown.any(|(_, sources)| sources.root().is_some_and(|node| self.holds_replacement(node)))
-    }
-
-    fn holds_replacement(&mut self, node: &Arc<SourceNode>) -> bool {
-        let parts = match &**node {
-            SourceNode::Leaf(at) => return self.follows_deletion(*at as usize) && self.has_unknowns(*at as usize),
-            SourceNode::Union(parts) => parts,
-        };
-        if let Some((_, known)) = self.replacing.get(&Arc::as_ptr(node)) {
-            return *known;
-        }
-        let found = parts.iter().any(|part| self.holds_replacement(part));
-        self.replacing.insert(Arc::as_ptr(node), (node.clone(), found));
+        let mut verdicts = std::mem::take(&mut self.replacing);
+        let is_replaced = |at| self.follows_deletion(at) && self.has_unknowns(at);
+        let found = unknown.any(|(_, sources)| verdicts.any(sources.root(), &is_replaced));
+        self.replacing = verdicts;
         found
     }
 

@@ -5,19 +5,12 @@ use std::ops::RangeInclusive;
 
 use kprov_lang::{Attribute, Diagnostic, Severity, Span, Str, Type, Value, budget};
 
+use super::evaluator::{Evaluator, Failed, Given, Outcome, Place};
 use super::reference::deprecation;
-use super::{Evaluator, Failed, Outcome, Place};
 use crate::Input;
 use crate::config::{Module, Variable};
 use crate::contract::show_path;
 use crate::limits::SUGGESTIONS;
-
-/// A root variable's value, and its place if it came from a file.
-#[derive(Clone)]
-pub(super) struct Given {
-    value: Value,
-    span: Option<Span>,
-}
 
 /// A variable has failed if its value is wrong, or may be in a file that cannot be parsed.
 pub(super) fn read_inputs(

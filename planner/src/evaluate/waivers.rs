@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use kprov_lang::{Diagnostic, Expr, Severity, Type, Value};
 
-use super::{Evaluator, Outcome, Place};
+use super::evaluator::{Evaluator, Outcome, Place};
 use kprov_contract::Code;
 use kprov_contract::standing::Standing;
 

@@ -11,8 +11,7 @@ use kprov_state::{Address, Dependency, ObjectKey};
 use petgraph::graph::NodeIndex;
 
 use super::builder::{Builder, Strength};
-use super::facts::Facts;
-use super::{UnitId, unit_id};
+use super::facts::{Facts, UnitId, unit_id};
 use crate::instance::{Instance, Removal};
 use crate::refresh::Priors;
 use crate::{Action, Change, EdgeKind, Health};

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use super::unit_id;
+use super::facts::unit_id;
 use crate::instance::{Instance, Removal};
 use crate::{Change, Health};
 use kprov_contract::{Disruption, Harm, Role};

@@ -3,14 +3,21 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use kprov_lang::Diagnostic;
+use kprov_lang::{Diagnostic, Str};
+use kprov_state::Unit;
 
 use super::builder::Strength;
-use super::{UnitId, unit_id};
 use crate::instance::{Instance, Removal};
 use crate::{Change, Health};
 use kprov_contract::code::DUPLICATE_OWNER;
 use kprov_contract::{Disruption, Fact, Need, Role};
+
+/// A unit's identity. Its group may change while it stays the same unit.
+pub(super) type UnitId = (Str, Str);
+
+pub(super) fn unit_id(unit: &Option<Arc<Unit>>) -> Option<UnitId> {
+    unit.as_ref().map(|unit| (unit.cluster.clone(), unit.name.clone()))
+}
 
 #[derive(Default)]
 pub(super) struct Supply {

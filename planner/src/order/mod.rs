@@ -12,10 +12,11 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use kprov_lang::{Diagnostic, Str};
-use kprov_state::{Dependency, Unit};
+use kprov_state::Dependency;
 use petgraph::Direction;
 use petgraph::graph::NodeIndex;
 
+use crate::graph::Duty;
 use crate::instance::Instance;
 use crate::refresh::Priors;
 use crate::{Action, Change, Graph, Wave};
@@ -29,16 +30,6 @@ pub(crate) struct Order {
     pub duties: HashMap<NodeIndex, Duty>,
     /// The shared sets that the new dependencies use.
     pub barriers: BTreeMap<Str, Arc<[Dependency]>>,
-}
-
-/// What apply does at a barrier that is more than a meeting point. Each names a change by its index.
-pub(crate) enum Duty {
-    /// Opens a unit's turn, whose first disruptive change is this.
-    Open(Arc<Unit>, usize),
-    /// Has the change's object prepare its unit for downtime.
-    Prepare(usize),
-    /// Decides a tentative replacement.
-    Decide(usize),
 }
 
 pub(crate) fn order(
@@ -71,11 +62,4 @@ pub(crate) fn order(
         duties.extend(changes[at].tentative.then_some((node, Duty::Decide(at))));
     }
     Ok(Order { graph, waves, duties, barriers })
-}
-
-/// A unit's identity. Its group may change while it stays the same unit.
-type UnitId = (Str, Str);
-
-fn unit_id(unit: &Option<Arc<Unit>>) -> Option<UnitId> {
-    unit.as_ref().map(|unit| (unit.cluster.clone(), unit.name.clone()))
 }

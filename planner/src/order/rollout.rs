@@ -11,8 +11,8 @@ use kprov_lang::Str;
 use kprov_state::Unit;
 use petgraph::graph::NodeIndex;
 
-use super::Duty;
 use super::builder::{Builder, Strength};
+use crate::graph::Duty;
 use crate::instance::{Instance, Removal};
 use crate::{Action, Change, EdgeKind, Health, Turn, TurnKind, Wave};
 use kprov_contract::{Disruption, Precedence, Role};

@@ -14,12 +14,10 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use kprov_lang::{Diagnostic, Diagnostics, Severity, Str, Value};
 use kprov_state::State;
 
-use crate::apply::Script;
-use crate::catalog::Catalog;
 use crate::evaluate::Evaluator;
 use crate::instance::Instance;
 use crate::order::{self, Facts, Watchers};
-use crate::refresh::Priors;
+use crate::plan::Script;
 use crate::run::Run;
 use crate::{Change, Mode, OutputChange, Plan, moves, target};
 use kprov_contract::{Code, Registry, Review};
@@ -51,9 +49,7 @@ fn make(run: Run, registry: &Registry, stored: &State) -> Result<Plan, Diagnosti
     edits.extend(renames);
     run.world.premises.get_or_init(|| crate::premises::premises(run.root, &state, run.options));
 
-    let mut catalog = Catalog::new(registry);
-    let priors = Priors::new(run.root, &state, &mut catalog, run.world.clone(), run.tape.clone())?;
-    let mut evaluator = Evaluator::new(run, catalog, priors);
+    let mut evaluator = Evaluator::new(run, registry, &state)?;
     evaluator.diagnostics.extend(problems);
     evaluator.refresh_all();
     let mode = run.options.mode;

@@ -9,6 +9,8 @@ use kprov_contract::{Attr, Context, Nesting, Observed, Offers, Provider, Registr
 use kprov_lang::{Step, Str, Type, Value};
 use kprov_state::Private;
 
+type Rewrite = fn(&Value) -> Value;
+
 #[derive(Default)]
 pub struct Script {
     /// The instances and schemas that were made.
@@ -22,7 +24,7 @@ pub struct Script {
     pub failing: Vec<&'static str>,
     pub tells: bool,
     /// Rewrites the answer of the named call.
-    pub cheat: Option<(&'static str, fn(&Value) -> Value)>,
+    pub cheat: Option<(&'static str, Rewrite)>,
     made: usize,
 }
 
