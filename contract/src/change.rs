@@ -246,9 +246,4 @@ impl<'a> Plan<'a> {
     pub fn changes_of<R: Typed>(&self) -> impl Iterator<Item = ChangeOf<'a, R>> + use<'a, R> {
         self.changes.iter().filter_map(Change::of)
     }
-
-    #[deprecated]
-    pub fn changes_of_untyped(&self, kind: &'a str) -> impl Iterator<Item = &'a Change> + use<'a> {
-        self.changes.iter().filter(move |change| &*change.object.address.kind == kind)
-    }
 }

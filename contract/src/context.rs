@@ -284,34 +284,6 @@ impl Context {
         index.ailing.iter().any(|address| *address.kind == *T::TYPE_NAME && address.module == self.address.module)
     }
 
-    #[deprecated]
-    pub fn object_untyped(&self, id: &str) -> Result<Value> {
-        self.named(id)
-    }
-
-    #[deprecated]
-    pub fn providing_untyped(&self, fact: &Fact) -> Vec<Value> {
-        self.world.providers_of(fact).into_iter().map(|(_, value)| value).collect()
-    }
-
-    #[deprecated]
-    pub fn objects_untyped(&self, kind: &str) -> Vec<Arc<kprov_state::Object>> {
-        self.world.index().by_kind.get(kind).into_iter().flat_map(|all| all.values()).cloned().collect()
-    }
-
-    #[deprecated]
-    pub fn objects_beside_untyped(&self, kind: &str) -> Vec<Arc<kprov_state::Object>> {
-        let index = self.world.index();
-        let all = index.by_kind.get(kind).into_iter().flatten();
-        all.filter(|(key, _)| key.address.module == self.address.module).map(|(_, object)| object.clone()).collect()
-    }
-
-    #[deprecated]
-    pub fn any_ailing_beside_untyped(&self, kind: &str) -> bool {
-        let index = self.world.index();
-        index.ailing.iter().any(|address| &*address.kind == kind && address.module == self.address.module)
-    }
-
     /// Says what the step is doing or waiting for.
     pub fn progress(&self, message: impl Into<String>) {
         let mut message = redact(message.into(), &self.hidden.iter().collect::<Vec<_>>());

@@ -7,7 +7,7 @@ use kprov_lang::{Diagnostic, Str};
 use serde::{Deserialize, Serialize};
 
 use crate::secrecy::{redact, unquotable};
-use crate::{Change, ChangeOf, Context, Disruption, Field, Plan, Schema, Typed};
+use crate::{ChangeOf, Context, Disruption, Field, Plan, Schema, Typed};
 
 /// The steps of `then` wait for those of `first`, and their units' turns are put off for that. Both are indexes of changes.
 pub struct Precedence {
@@ -73,15 +73,6 @@ impl<'a> Outlook<'a> {
     pub fn changes_of<R: Typed>(&self) -> impl Iterator<Item = (usize, ChangeOf<'a, R>)> + use<'a, R> {
         let (provider, changes) = (self.provider, self.plan.changes);
         (0..changes.len()).filter_map(move |at| Some((at, changes[at].of().filter(|it| *it.provider == *provider)?)))
-    }
-
-    #[deprecated]
-    pub fn changes_of_untyped(&self, kind: &'a str) -> impl Iterator<Item = (usize, &'a Change)> + use<'a> {
-        let provider = self.provider;
-        self.plan.changes.iter().enumerate().filter(move |(_, change)| {
-            let address = &change.object.address;
-            &*address.kind == kind && !address.data && *change.provider == *provider
-        })
     }
 
     pub fn is_given<R, V>(&self, at: usize, argument: Field<R, V>) -> bool {

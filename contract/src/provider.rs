@@ -52,23 +52,7 @@ impl Provider for Offers {
 #[async_trait]
 pub trait Provider: Send + Sync {
     /// Its types. See [`crate::offers`].
-    #[allow(deprecated)]
-    fn offers(self: Arc<Self>) -> Offers {
-        Offers {
-            resources: self.resources().into_iter().map(|it| (it.schema().name, it)).collect(),
-            data_sources: self.data_sources().into_iter().map(|it| (it.schema().name, it)).collect(),
-        }
-    }
-
-    #[deprecated]
-    fn resources(&self) -> Vec<Arc<dyn Resource>> {
-        Vec::new()
-    }
-
-    #[deprecated]
-    fn data_sources(&self) -> Vec<Arc<dyn DataSource>> {
-        Vec::new()
-    }
+    fn offers(self: Arc<Self>) -> Offers;
 
     /// Where it comes from, unless it is built in. No provider is given an object that another source stored.
     fn source(&self) -> Option<Str> {

@@ -74,8 +74,9 @@ fn reference() -> String {
     for (name, provider) in registry.instances() {
         writeln!(out, "\n## {name}").unwrap();
         provider.config_schema().iter().for_each(|schema| section(&mut out, "provider", schema));
-        provider.resources().iter().for_each(|resource| section(&mut out, "resource", &resource.schema()));
-        provider.data_sources().iter().for_each(|source| section(&mut out, "data", &source.schema()));
+        let offers = provider.offers();
+        offers.resources.iter().for_each(|(_, resource)| section(&mut out, "resource", &resource.schema()));
+        offers.data_sources.iter().for_each(|(_, source)| section(&mut out, "data", &source.schema()));
     }
     out
 }

@@ -2,7 +2,6 @@
 
 use kprov_lang::{Diagnostic, Span, Str, Value};
 
-use crate::code::UNKNOWN_AT_PLAN;
 use crate::secrecy::SecretNames;
 use crate::{Disruption, Effects, Fact, Need, Provision, Related, Request, Trigger};
 
@@ -30,45 +29,7 @@ pub struct Draft<'a> {
     pub effects: Effects,
 }
 
-#[allow(deprecated)]
 impl Draft<'_> {
-    /// The object so far: the arguments, and computed attributes from the prior object or unknown.
-    #[deprecated]
-    pub fn planned(&self) -> &Value {
-        &self.planned
-    }
-
-    #[deprecated]
-    pub fn get(&self, attribute: &str) -> &Value {
-        self.planned.attr(attribute)
-    }
-
-    /// Whether the attribute differs from the prior object's, or may. True when there is none.
-    #[deprecated]
-    pub fn changes(&self, attribute: &str) -> bool {
-        self.prior.is_none_or(|prior| prior.attr(attribute) != self.get(attribute))
-    }
-
-    /// Plans a computed attribute, or a nested block's computed attributes.
-    #[deprecated]
-    pub fn set(&mut self, attribute: &str, value: impl Into<Value>) {
-        self.planned = self.planned.with(attribute, value);
-    }
-
-    /// Says that the step will decide a computed attribute.
-    #[deprecated]
-    pub fn set_unknown(&mut self, attribute: &str) {
-        self.set(attribute, Value::unknown(kprov_lang::Type::Dynamic));
-    }
-
-    /// Says that the argument means the same as the prior one, so that there is no change.
-    #[deprecated]
-    pub fn keep_prior(&mut self, attribute: &str) {
-        if let Some(prior) = self.prior {
-            self.set(attribute, prior.attr(attribute).clone());
-        }
-    }
-
     /// Text taken from an argument, marked sensitive if it holds the value of a sensitive variable.
     pub fn screened(&self, text: String) -> Value {
         if self.secrets.hidden(&text).is_some() { Value::from(text).sensitive() } else { text.into() }
@@ -76,11 +37,6 @@ impl Draft<'_> {
 
     /// Forces a replacement. `because` is an attribute's name, or a reason in words.
     pub fn replace_because(&mut self, because: impl Into<String>) {
-        self.replace.push(because.into());
-    }
-
-    #[deprecated]
-    pub fn replace(&mut self, because: impl Into<String>) {
         self.replace.push(because.into());
     }
 
@@ -125,28 +81,5 @@ impl Draft<'_> {
     /// Shown in every plan, whether or not there is a step.
     pub fn warn(&mut self, warning: Diagnostic) {
         self.effects.warnings.push(warning);
-    }
-
-    /// An error that points at an argument.
-    #[deprecated]
-    pub fn invalid(&self, attribute: &str, message: impl Into<String>) -> Diagnostic {
-        Diagnostic::error(message).at(&(self.locate)(attribute))
-    }
-
-    /// The error for an argument that leaves `what` unknown, when it is needed to plan.
-    #[deprecated]
-    pub fn unknown(&self, attribute: &str, what: &str) -> Diagnostic {
-        let error = UNKNOWN_AT_PLAN.finding(format!("{what} must be known at plan time"));
-        error.at(&(self.locate)(attribute)).help("build it from names, not from values that are learnt during apply")
-    }
-
-    /// The facts listed in an attribute of type `list(string)`, which must be known at plan time.
-    #[deprecated]
-    pub fn facts(&self, attribute: &str) -> Result<Vec<Fact>, Diagnostic> {
-        let list = self.get(attribute);
-        if !list.is_wholly_known() {
-            return Err(self.unknown(attribute, &format!("`{attribute}`")));
-        }
-        Ok(list.items().iter().filter_map(Value::as_str).map(Fact::parse).collect())
     }
 }

@@ -1,22 +1,16 @@
 //! What the families of providers share.
 
 pub mod atomic;
-pub mod attrs;
 mod cache;
 pub mod codes;
 pub mod digest;
 pub mod dns;
-pub mod duration;
-mod family;
 pub mod lost_state;
 pub mod mac;
 pub mod tls;
 pub mod unit_file;
-pub mod version;
 
 pub use cache::cache_dir;
-pub use family::Family;
-pub use kprov_contract::facts;
 
 /// Must come before any other use of OpenSSL, which would otherwise free itself at exit under threads that still use it.
 pub fn init() {

@@ -41,17 +41,3 @@ pub fn check_identity<R, V, W>(draft: &Draft<R>, cert: Field<R, V>, key: Field<R
 fn judge<R, V, T>(draft: &Draft<R>, field: Field<R, V>, outcome: Option<Result<T>>) -> Result<(), Diagnostic> {
     outcome.transpose().map(drop).map_err(|error| draft.invalid(field, format!("invalid `{field}`: {error:#}")))
 }
-
-#[deprecated = "use `check_roots`, `check_authority` and `check_identity`"]
-pub fn check(draft: &kprov_contract::dynamic::Draft) -> Result<(), Diagnostic> {
-    let text = |name| draft.get(name).as_str();
-    let judge = |name, outcome: Option<Result<()>>| match outcome {
-        Some(Err(error)) => Err(draft.invalid(name, format!("invalid `{name}`: {error:#}"))),
-        _ => Ok(()),
-    };
-    judge("ca_cert_pem", text("ca_cert_pem").map(|bundle| roots(bundle).map(drop)))?;
-    let signer = text("ca_cert_pem").zip(text("ca_key_pem"));
-    judge("ca_key_pem", signer.map(|(bundle, key)| Authority::new(bundle, key).map(drop)))?;
-    let client = text("client_cert_pem").zip(text("client_key_pem"));
-    judge("client_cert_pem", client.map(|(cert, key)| identity(cert, key).map(drop)))
-}

@@ -1,9 +1,7 @@
 //! How kprov proves itself to a cluster, and whom it trusts there.
 
 use anyhow::{Context as _, Result};
-use kprov_kit::attrs::Attrs;
 use kprov_kit::tls::{client, mint_client_cert};
-use kprov_lang::Value;
 use reqwest::{Certificate, ClientBuilder, Identity};
 
 #[derive(Clone)]
@@ -21,15 +19,6 @@ impl Credentials {
 
     pub fn given(ca_cert_pem: &str, cert_pem: &str, key_pem: &str) -> Result<Credentials> {
         Ok(Credentials { roots: roots(ca_cert_pem)?, identity: client::identity(cert_pem, key_pem)? })
-    }
-
-    #[deprecated = "use Credentials::signed or Credentials::given"]
-    pub fn of(cluster: &Value, groups: &[&str]) -> Result<Credentials> {
-        let bundle = cluster.text("ca_cert_pem");
-        match cluster.attr("ca_key_pem").as_str() {
-            Some(key) => Credentials::signed(bundle, key, groups),
-            None => Credentials::given(bundle, cluster.text("client_cert_pem"), cluster.text("client_key_pem")),
-        }
     }
 
     pub fn client(&self, builder: ClientBuilder) -> Result<reqwest::Client> {

@@ -6,10 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use kprov_contract::{Context, Poll};
-use kprov_kit::attrs::Attrs;
-use kprov_kit::duration;
-use kprov_lang::Value;
-use kprov_ssh::{Host, Pool, UnitState, unit_name, with_log};
+use kprov_ssh::{Host, UnitState, unit_name, with_log};
 
 use super::ready_unless_failed;
 
@@ -37,20 +34,6 @@ impl Daemon {
         }
         let (restarts_at_first, suspect) = Default::default();
         Daemon { host, unit, units, proof: Duration::ZERO, restarts_at_first, suspect }
-    }
-
-    #[deprecated = "use Daemon::new"]
-    pub fn of(pool: &Pool, ctx: &Context, object: &Value) -> Result<Daemon> {
-        let units: Vec<_> = object.texts("units").map(str::to_owned).collect();
-        Ok(Daemon::new(pool.host(ctx, &kprov_contract::Ref::new(object.text("host")))?, object.text("service"), &units))
-    }
-
-    #[deprecated = "use Daemon::wait"]
-    pub async fn wait_for<T, F>(&self, ctx: &Context, what: &str, gate: &Value, look: impl Fn() -> F) -> Result<T>
-    where
-        F: Future<Output = Result<T>>,
-    {
-        self.wait(ctx, what, duration::of(gate, "timeout")?, look).await
     }
 
     /// Trusts no process until it has run for this long.

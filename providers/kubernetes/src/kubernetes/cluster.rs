@@ -1,6 +1,7 @@
 //! `kubernetes_cluster`
 
 use kprov_contract::prelude::*;
+use kprov_kit::tls::client;
 
 use super::client::KEYS_RULE;
 use super::provider::Kubernetes;
@@ -25,7 +26,9 @@ impl Resource<Cluster> for Kubernetes {
         {
             return Err(draft.invalid(Cluster::CA_KEY_PEM, KEYS_RULE));
         }
-        kprov_kit::tls::client::check(draft)
+        client::check_roots(draft, Cluster::CA_CERT_PEM)?;
+        client::check_authority(draft, Cluster::CA_CERT_PEM, Cluster::CA_KEY_PEM)?;
+        client::check_identity(draft, Cluster::CLIENT_CERT_PEM, Cluster::CLIENT_KEY_PEM)
     }
 
     async fn create(&self, ctx: &Context, cluster: Cluster) -> Result<Cluster> {
