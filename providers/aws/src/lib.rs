@@ -52,10 +52,11 @@ macro_rules! kinds {
     };
 }
 
+// By the names of their types, which is the order of the reference.
 kinds! {
-    ec2::Vpc, ec2::Subnet, ec2::InternetGateway, ec2::Eip, ec2::NatGateway, ec2::RouteTable, ec2::Association,
-    ec2::Route, ec2::SecurityGroup, ec2::Rule, ec2::IngressRule, ec2::EgressRule, ec2::KeyPair, ec2::Instance,
-    elb::LoadBalancer, elb::TargetGroup, elb::Listener, elb::Attachment, route53::Zone, route53::Record, route53::SetValue,
+    ec2::Eip, ec2::Instance, ec2::InternetGateway, ec2::KeyPair, elb::LoadBalancer, elb::Listener, elb::TargetGroup,
+    elb::Attachment, ec2::NatGateway, ec2::Route, route53::Record, route53::SetValue, route53::Zone, ec2::RouteTable,
+    ec2::Association, ec2::SecurityGroup, ec2::Rule, ec2::Subnet, ec2::Vpc, ec2::EgressRule, ec2::IngressRule,
 }
 
 #[async_trait]
