@@ -1,9 +1,6 @@
 //! The providers that need no service: values, local files and random secrets.
 
-use std::fs::{self, Permissions};
-use std::os::unix::fs::PermissionsExt;
-
-use crate::support::Project;
+use crate::support::*;
 
 fn resource(kind: &str, arguments: &str) -> String {
     format!("resource \"{kind}\" \"x\" {{\n{}\n}}\n", arguments.replace("; ", "\n"))
@@ -22,12 +19,10 @@ fn data_updates_in_place_until_its_trigger_changes() {
     let project = project("terraform_data", r#"input = "one"; triggers_replace = 1"#, &["id", "output"]);
     project.apply();
     let id = project.output("id");
-    project.edit("main.tf", "\"one\"", "sensitive(\"hunter2\")");
-    project.apply().says("0 added, 1 changed").never_says("hunter2");
+    project.change("\"one\"", "sensitive(\"hunter2\")").apply().says("0 added, 1 changed").never_says("hunter2");
     project.run(&["show"]).ok().never_says("hunter2");
     assert_eq!((project.output("id"), project.output("output").as_str()), (id.clone(), "hunter2"));
-    project.edit("main.tf", "= 1", "= 2");
-    project.apply().says("1 added, 0 changed, 1 destroyed");
+    project.change("= 1", "= 2").apply().says("1 added, 0 changed, 1 destroyed");
     assert_ne!(project.output("id"), id);
 }
 
@@ -36,17 +31,14 @@ fn random_values_obey_their_arguments_and_last() {
     let arguments =
         r#"length = 12; upper = false; number = false; override_special = "é"; min_special = 10; min_lower = 2"#;
     let password = project("random_password", arguments, &["result", "bcrypt_hash"]);
-    password.apply().never_says("éé");
-    password.assert_no_changes();
+    password.converge().never_says("éé");
     let result = password.output("result");
     assert_eq!((result.matches('é').count(), result.matches(|c: char| c.is_ascii_lowercase()).count()), (10, 2));
     assert!(password.output("bcrypt_hash").starts_with("$2a$10$"));
-    password.edit("main.tf", "= 12", "= 11");
-    password.run(&["plan"]).fails().says("less than the 12");
+    password.change("= 12", "= 11").plan_fails().says("less than the 12");
 
     let id = project("random_id", r#"byte_length = 8; prefix = "p-""#, &["hex", "dec"]);
-    id.apply();
-    id.assert_no_changes();
+    id.converge();
     assert_eq!(id.output("hex"), format!("p-{:016x}", id.output("dec")[2..].parse::<u64>().unwrap()));
 }
 
@@ -55,25 +47,21 @@ fn indexes_are_known_at_plan_time_and_do_not_move() {
     let project = project("stable_index", r#"keys = ["b", "c"]; size = 9"#, &["indexes"]);
     project.write("use.tf", resource("null_resource", "count = stable_index.x.indexes.c"));
     project.apply();
-    project.edit("main.tf", "\"b\"", "\"a\"");
-    project.apply().says("0 added, 1 changed, 0 destroyed");
-    assert_eq!(project.run(&["output", "-json", "indexes"]).ok().json(), serde_json::json!({ "a": 2, "c": 1 }));
+    project.change("\"b\"", "\"a\"").apply().says("0 added, 1 changed, 0 destroyed");
+    assert_eq!(project.run(&["output", "-json", "indexes"]).ok().json(), json!({ "a": 2, "c": 1 }));
 }
 
 #[test]
 fn a_secret_file_is_private_and_is_written_again_when_disturbed() {
-    let project = project(
-        "local_sensitive_file",
-        r#"filename = "a/b/key"; content = "top secret"; file_permission = "600""#,
-        &["id"],
-    );
+    let arguments = r#"filename = "a/b/key"; content = "top secret"; file_permission = "600""#;
+    let project = project("local_sensitive_file", arguments, &["id"]);
     let mode = |name| fs::metadata(project.path(name)).unwrap().permissions().mode() & 0o777;
     project.apply().never_says("top secret");
     assert_eq!((mode("a/b/key"), mode("a/b"), project.read("a/b/key").as_str()), (0o600, 0o700, "top secret"));
     project.assert_no_changes();
 
-    fs::set_permissions(project.path("a/b/key"), Permissions::from_mode(0o644)).unwrap();
-    project.run(&["drift"]).exits(2).says("its mode is 0644");
+    fs::set_permissions(project.path("a/b/key"), fs::Permissions::from_mode(0o644)).unwrap();
+    project.drifts().says("its mode is 0644");
     project.apply();
     assert_eq!(mode("a/b/key"), 0o600);
     project.write("a/b/key", "edited");
@@ -90,7 +78,7 @@ fn a_secret_file_is_private_and_is_written_again_when_disturbed() {
 fn files_are_copied_and_read_as_bytes() {
     let project = project("local_file", r#"filename = "link"; source = "in""#, &["content_sha1"]);
     project.write("in", b"\xff\x00");
-    std::os::unix::fs::symlink("out", project.path("link")).unwrap();
+    symlink("out", project.path("link")).unwrap();
     project.write("read.tf", "data \"local_file\" \"x\" { filename = local_file.x.filename }\noutput \"read\" { value = data.local_file.x.content_base64 }");
     project.apply();
     assert_eq!((fs::read(project.path("out")).unwrap(), project.output("read")), (b"\xff\x00".to_vec(), "/wA=".into()));
@@ -108,6 +96,6 @@ fn bad_files_are_refused() {
     ] {
         let project = project("local_file", arguments, &[]);
         project.write("directory/kept", "");
-        project.run(&["apply", "-auto-approve"]).fails().says(problem);
+        project.apply_fails().says(problem);
     }
 }

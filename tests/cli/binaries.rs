@@ -1,25 +1,17 @@
 //! `release_binary`, against a mirror on loopback.
 
-use std::io::{BufRead as _, BufReader, Write as _};
-use std::net::TcpListener;
-use std::process::Command;
-
-use crate::support::Project;
+use crate::support::*;
 
 /// Serves the project's folder `mirror`, and returns its URL.
 fn serve(project: &Project) -> String {
     let (listener, root) = (TcpListener::bind("127.0.0.1:0").unwrap(), project.path("mirror"));
     let url = format!("http://{}", listener.local_addr().unwrap());
-    std::thread::spawn(move || {
-        for mut stream in listener.incoming().flatten() {
-            let head: Vec<_> =
-                BufReader::new(&stream).lines().map_while(Result::ok).take_while(|l| !l.is_empty()).collect();
-            let file = std::fs::read(root.join(&head[0].split(' ').nth(1).unwrap()[1..]));
-            let (status, body) = file.map_or((404, Vec::new()), |body| (200, body));
-            write!(stream, "HTTP/1.1 {status} \r\nContent-Length: {}\r\nConnection: close\r\n\r\n", body.len())
-                .unwrap();
-            stream.write_all(&body).unwrap();
-        }
+    accept_all(listener, move |mut stream| {
+        let head = read_head(BufReader::new(&stream));
+        let file = fs::read(root.join(&head[0].split(' ').nth(1).unwrap()[1..]));
+        let (status, body) = file.map_or((404, Vec::new()), |body| (200, body));
+        write!(stream, "HTTP/1.1 {status} \r\nContent-Length: {}\r\nConnection: close\r\n\r\n", body.len()).unwrap();
+        stream.write_all(&body).unwrap();
     });
     url
 }
@@ -48,20 +40,17 @@ fn releases_are_checked_cached_and_unpacked() {
 
     let kubelet = "mirror/dl.k8s.io/release/v1.2.3/bin/linux/amd64/kubelet";
     project.write(kubelet, "damaged");
-    project.run(&["plan"]).fails().says("but its published one is");
-    assert_eq!(std::fs::read_dir(project.path("cache/bin/kubelet/1.2.3/amd64")).unwrap().count(), 0);
+    project.plan_fails().says("but its published one is");
+    assert_eq!(fs::read_dir(project.path("cache/bin/kubelet/1.2.3/amd64")).unwrap().count(), 0);
     project.write(kubelet, "kubelet");
     project.apply();
     assert_eq!((project.output("contents"), project.output("hashed")), ("etcd etcdctl kubelet".into(), "true".into()));
 
-    std::fs::remove_dir_all(project.path("mirror")).unwrap();
+    fs::remove_dir_all(project.path("mirror")).unwrap();
     project.write("own/kubelet", "patched");
-    project.edit("main.tf", "mirror ", "directory = \"own\"\nmirror ");
-    project.apply();
+    project.change("mirror ", "directory = \"own\"\nmirror ").apply();
     assert_eq!(project.output("contents"), "etcd etcdctl patched");
 
-    project.edit("main.tf", "v1.2.3", "1.2.4");
-    project.run(&["plan"]).fails().says("cannot get etcd").says("404");
-    project.edit("main.tf", "1.2.4", "1.2.3/../..");
-    project.run(&["plan"]).fails().says("is not a full version");
+    project.change("v1.2.3", "1.2.4").plan_fails().says("cannot get etcd").says("404");
+    project.change("1.2.4", "1.2.3/../..").plan_fails().says("is not a full version");
 }

@@ -1,29 +1,22 @@
 //! Each check fires on a small bad configuration, at the user's own line, and a waiver silences it.
 
-use std::collections::BTreeSet;
-use std::fs;
-
-use serde_json::Value as Json;
-
 use crate::cluster_inputs::{NODES, cluster};
-use crate::support::{Project, checkout};
+use crate::support::*;
 
 /// A sound cluster without the built-in modules. Its machine doesn't exist yet, so no plan contacts it.
 const BY_HAND: &str = include_str!("checks/by_hand.tf");
 const PKI: &str = include_str!("checks/pki.tf");
 
 fn by_hand() -> Project {
-    let project = Project::new(BY_HAND);
-    project.write("pki.tf", PKI);
-    project
+    Project::new(BY_HAND).with("pki.tf", PKI)
 }
 
-fn findings(project: &Project, verb: &str) -> Vec<Json> {
+fn findings(project: &Project, verb: &str) -> Vec<Value> {
     let run = project.run(&[verb, "-json"]);
     if verb == "validate" {
         return run.json()["diagnostics"].as_array().unwrap().clone();
     }
-    let events = run.stdout.lines().map(|line| serde_json::from_str::<Json>(line).unwrap());
+    let events = run.stdout.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
     events.filter(|event| event["type"] == "diagnostic").map(|event| event["diagnostic"].clone()).collect()
 }
 
@@ -82,19 +75,17 @@ fn mistakes_in_a_clusters_inputs_are_found_at_the_users_line() {
 
 #[test]
 fn a_bare_name_endpoint_fails_the_plan() {
+    let kubeadm =
+        "control_plane = \"kubeadm\"\nextra_flags = { kube-apiserver = { oidc-issuer-url = \"https://vm-01\" } }";
     for (nodes, settings, line) in [
         (NODES.replace(r#"["worker"]"#, r#"["worker"], fqdn = "vm-01""#), "", "nodes ="),
         (NODES.into(), r#"api_name = "vm-01""#, "api_name"),
         (NODES.into(), r#"oidc = { issuer_url = "https://vm-01/identity", client_id = "console" }"#, "oidc"),
         (NODES.into(), r#"extra_flags = { kube-apiserver = { oidc-issuer-url = "https://vm-01" } }"#, "extra_flags"),
-        (
-            NODES.into(),
-            "control_plane = \"kubeadm\"\nextra_flags = { kube-apiserver = { oidc-issuer-url = \"https://vm-01\" } }",
-            "extra_flags",
-        ),
+        (NODES.into(), kubeadm, "extra_flags"),
     ] {
         let project = cluster(&nodes, settings);
-        project.run(&["plan"]).fails().says("error[bare-name]").says("fully qualified");
+        project.plan_fails().says("error[bare-name]").says("fully qualified");
         assert_fires(&project, "plan", "bare-name", line);
     }
 }
@@ -103,23 +94,18 @@ fn a_bare_name_endpoint_fails_the_plan() {
 fn a_mistake_in_an_add_ons_folder_names_its_file_and_line() {
     let project = cluster(NODES, r#"addons = { shop = { path = "shop" } }"#);
     project.write("shop/a.yaml", "\u{feff}---\r\napiVersion: v1\r\nkind: ConfigMap\r\nmetadata: { name: a }\r\n");
-    project.run(&["plan"]).ok().says("ConfigMap");
+    project.plan().says("ConfigMap");
     project.write("shop/b.yaml", "kind: ConfigMap\nmetadata: a: b\n");
-    project.run(&["plan"]).fails().says(r#"in "shop/b.yaml", the YAML cannot be read at line 2"#);
+    project.plan_fails().says(r#"in "shop/b.yaml", the YAML cannot be read at line 2"#);
 }
 
 #[test]
 fn mistakes_on_metal_are_found_at_the_users_line() {
+    let overlapping = "service_cidr = \"192.0.3.0/24\"\nnetwork = { prefix_length = 16";
     for (code, file, from, to, line) in [
         ("duplicate-mac", "nodes.csv", "52:54:00:a1:00:22", "52-54-00-A1-00-21", "nodes"),
         ("duplicate-name", "nodes.csv", "w2,", "W1,", "rows"),
-        (
-            "range-overlap",
-            "main.tf",
-            "network = { prefix_length = 24",
-            "service_cidr = \"192.0.3.0/24\"\nnetwork = { prefix_length = 16",
-            "service_cidr",
-        ),
+        ("range-overlap", "main.tf", "network = { prefix_length = 24", overlapping, "service_cidr"),
     ] {
         let project = Project::copy_of("examples/metal");
         project.edit(file, from, to);
@@ -129,7 +115,7 @@ fn mistakes_on_metal_are_found_at_the_users_line() {
 
 #[test]
 fn mistakes_in_hand_written_resources_are_found() {
-    assert_eq!(findings(&by_hand(), "plan"), [] as [Json; 0]);
+    assert_eq!(findings(&by_hand(), "plan"), [] as [Value; 0]);
     for (code, from, to, line) in [
         ("no-etcd", r#"{ one = "https://one.example.test:2380" }"#, "{}", "members"),
         ("even-members", "{ one = ", r#"{ two = "https://two.example.test:2380", one = "#, "members"),
@@ -148,7 +134,7 @@ fn mistakes_in_hand_written_resources_are_found() {
         ("secret-in-user-data", r#"ignition = { version = "3.3.0" }"#, KEY_IN_IGNITION, r#"resource "metal_machine""#),
     ] {
         let project = by_hand();
-        project.edit("main.tf", from, to);
+        project.change(from, to);
         assert_fires(&project, "validate", code, line);
     }
 }
@@ -160,21 +146,20 @@ const KEY_IN_IGNITION: &str = r#"ignition = { version = "3.3.0" }, storage = { f
 #[test]
 fn a_file_that_a_flag_names_and_nothing_delivers_fails_the_plan() {
     let project = by_hand();
-    project.edit("main.tf", "--peer-cert-file=/pki/peer.crt", "--peer-cert-file=/pki/pear.crt");
-    project.run(&["plan"]).fails().says("did you mean `file /pki/peer.crt on one.example.test`");
+    project.change("--peer-cert-file=/pki/peer.crt", "--peer-cert-file=/pki/pear.crt");
+    project.plan_fails().says("did you mean `file /pki/peer.crt on one.example.test`");
     assert_fires(&project, "plan", "unmet-need", r#"resource "host_service" "etcd""#);
 }
 
 #[test]
 fn certificates_are_judged_before_they_are_issued_and_after() {
     for issued in [false, true] {
-        let project = Project::new("");
-        project.write("pki.tf", PKI);
+        let project = Project::new("").with("pki.tf", PKI);
         if issued {
             project.apply();
         }
         project.write("main.tf", BY_HAND);
-        assert_eq!(findings(&project, "plan"), [] as [Json; 0]);
+        assert_eq!(findings(&project, "plan"), [] as [Value; 0]);
         for (code, from, to) in [
             ("cert-names", "https://one.example.test:6443", "https://api.example.test:6443"),
             ("cert-names", "urls=https://one.example.test:2380", "urls=https://192.0.2.1:2380"),
@@ -209,7 +194,7 @@ resource "matchbox_profile" "p" {
 fn a_check_that_meets_an_unknown_runs_before_the_step_and_a_saved_plan_keeps_its_waivers() {
     let project = Project::new(LATE_KEY);
     project.plan().never_says("secret-in-user-data");
-    project.run(&["apply", "-auto-approve"]).fails().says("error[secret-in-user-data]").says("main.tf:4");
+    project.apply_fails().says("error[secret-in-user-data]").says("main.tf:4");
     assert!(!project.path("boot/profiles/p.json").exists());
 
     let project = Project::new(&LATE_KEY.replace("  name ", "waive = [\"secret-in-user-data\"]\nname "));
@@ -229,15 +214,15 @@ fn a_waiver_takes_known_codes_and_covers_only_its_block() {
         cluster(NODES, &format!("waive = {waiver}")).run(&["validate"]).fails().says(message).says("main.tf:");
     }
     let project = by_hand();
-    project.edit("main.tf", "1.33.4", "1.35.0");
-    project.edit("main.tf", "version = \"1.34.3\"", "version = \"1.34.3\"\nwaive = [\"version-skew\"]");
+    project.change("1.33.4", "1.35.0");
+    project.change("version = \"1.34.3\"", "version = \"1.34.3\"\nwaive = [\"version-skew\"]");
     project.run(&["validate"]).fails().says("error[version-skew]");
 }
 
 #[test]
 fn validate_reports_what_is_wrong_beside_an_unknown_value() {
     let project = by_hand();
-    project.edit("main.tf", r#""/etc/motd""#, "var.path");
+    project.change(r#""/etc/motd""#, "var.path");
     project.write("variables.tf", "variable \"path\" {}");
     project.run(&["validate"]).ok();
     project.run(&["validate", "-var=path=etc/motd"]).fails().says("not a plain absolute path");
@@ -251,7 +236,7 @@ fn the_examples_are_free_of_findings() {
     assert!(names.len() >= 7, "{names:?}");
     for name in names.iter().filter(|name| cfg!(feature = "aws") || *name != "aws") {
         let project = Project::copy_of(&format!("examples/{}", name.display()));
-        assert_eq!(findings(&project, "validate"), [] as [Json; 0], "{name:?}");
+        assert_eq!(findings(&project, "validate"), [] as [Value; 0], "{name:?}");
     }
 }
 

@@ -1,8 +1,6 @@
 //! Every input of a built-in module says what a change to it does, and the manual lists the flags that are fixed.
 
-use std::fs;
-
-use crate::support::checkout;
+use crate::support::*;
 
 #[test]
 fn every_input_of_every_module_has_a_class() {

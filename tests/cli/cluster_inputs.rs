@@ -1,6 +1,6 @@
 //! What the cluster modules make of their inputs, seen in plans of `kprov/hosts` for addresses on loopback.
 
-use crate::support::Project;
+use crate::support::*;
 
 pub const NODES: &str = r#"
     cp1 = { roles = ["etcd", "controller"], address = "127.0.2.1" }
@@ -23,11 +23,8 @@ module "cluster" {{
 }}
 "#
     ));
-    for program in
-        "etcd etcdctl etcdutl kube-apiserver kube-controller-manager kube-scheduler kubelet kube-proxy".split(' ')
-    {
-        project.write(&format!("bin/{program}"), program);
-    }
+    let programs = "etcd etcdctl etcdutl kube-apiserver kube-controller-manager kube-scheduler kubelet kube-proxy";
+    programs.split(' ').for_each(|program| project.write(&format!("bin/{program}"), program));
     project
 }
 
@@ -51,7 +48,7 @@ fn bad_inputs_are_refused_with_a_remedy() {
         (NODES.into(), r#"addons = { a = { yaml = "", after = ["b"] } }"#, "other add-ons"),
         (NODES.into(), r#"addons = { a = { path = "bin" } }"#, "holds no"),
     ] {
-        cluster(&nodes, settings).run(&["plan"]).fails().says(remedy).says("main.tf");
+        cluster(&nodes, settings).plan_fails().says(remedy).says("main.tf");
     }
 }
 
@@ -75,8 +72,7 @@ fn a_controller_is_tainted_only_if_others_take_its_pods() {
 fn two_clusters_in_one_zone_have_their_own_srv_names() {
     let project = cluster(NODES, "etcd_discovery = \"srv\"\ndns = { file = \"zone\" }");
     project.plan().says("_etcd-server-ssl._tcp.c-etcd.example.test").says("c-api.example.test");
-    project.edit("main.tf", r#""c""#, r#""d""#);
-    project.plan().never_says("c-etcd").never_says("c-api");
+    project.change(r#""c""#, r#""d""#).plan().never_says("c-etcd").never_says("c-api");
 }
 
 #[test]
@@ -92,16 +88,10 @@ fn add_ons_come_from_text_files_and_folders_in_the_order_asked_for() {
     project.write("more/a.yaml", config_map("from-a"));
     project.write("more/deep/b.yml", config_map("from-b"));
     project.write("more/README.md", "not: [yaml");
-    project
-        .plan()
-        .says("ConfigMap from-file")
-        .says("ConfigMap from-a")
-        .says("ConfigMap from-b")
-        .says("Namespace tools");
-    project
-        .run(&["why", r#"kubernetes_manifests.addon["text"]"#, r#"kubernetes_manifests.addon["folder"]"#])
-        .ok()
-        .says("add-on folder of c");
+    let run = project.plan().says("ConfigMap from-file").says("ConfigMap from-a").says("ConfigMap from-b");
+    run.says("Namespace tools");
+    let [text, folder] = ["text", "folder"].map(|name| format!("kubernetes_manifests.addon[{name:?}]"));
+    project.run(&["why", &text, &folder]).ok().says("add-on folder of c");
 }
 
 #[test]
@@ -115,9 +105,8 @@ fn add_ons_may_share_an_object_only_where_they_agree() {
     };
     plan(&map("", "a: x, b: x"), &map("", "a: x, c: z")).ok();
     plan(&map("", "a: x"), &map(", namespace: other", "a: z")).ok();
-    plan(&map("", "a: x"), &map(", namespace: default", "a: z"))
-        .fails()
-        .says("ConfigMap default/m, and they differ in data.a");
+    let run = plan(&map("", "a: x"), &map(", namespace: default", "a: z")).fails();
+    run.says("ConfigMap default/m, and they differ in data.a");
 
     let admins = "{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRoleBinding, metadata: {name: 'kprov:admins'}, subjects: []}";
     plan(admins, "").fails().says("duplicate-owner").says("differ in subjects").says("main.tf");
@@ -126,7 +115,6 @@ fn add_ons_may_share_an_object_only_where_they_agree() {
 #[test]
 fn a_version_of_what_is_not_delivered_is_pointed_out() {
     cluster(NODES, r#"versions = { etcd = "3.5.36", runc = "1.3.6" }"#).plan().says("Nothing comes of versions.runc,");
-    cluster(NODES, r#"kubeadm = { image_repository = "a.test" }"#)
-        .plan()
-        .says("Nothing comes of kubeadm.image_repository,");
+    let run = cluster(NODES, r#"kubeadm = { image_repository = "a.test" }"#).plan();
+    run.says("Nothing comes of kubeadm.image_repository,");
 }

@@ -1,12 +1,6 @@
 //! The verbs, their flags and their exit codes.
 
-use std::fs;
-use std::process::Stdio;
-
-use serde_json::{Value as Json, json};
-
-use crate::support::backends::SECRET;
-use crate::support::{Project, Run};
+use crate::support::*;
 
 const FILE: &str = r#"
 variable "text" { default = "one\ntwo\n" }
@@ -26,7 +20,7 @@ resource "terraform_data" "c" { depends_on = [terraform_data.b] }
 resource "terraform_data" "apart" {}
 "#;
 
-fn events(run: &Run) -> Vec<Json> {
+fn events(run: &Run) -> Vec<Value> {
     assert_eq!(run.stderr, "");
     run.stdout.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
 }
@@ -56,8 +50,7 @@ fn nothing_is_applied_without_approval() {
 
 #[test]
 fn a_plan_shows_the_lines_that_force_a_replacement() {
-    let project = Project::new(FILE);
-    project.apply();
+    let project = Project::applied(FILE);
     let plan = project.run(&["plan", "-var", "text=one\n2\n"]).ok().says("# local_file.note must be replaced");
     let diff = "= <<-EOT # forces replacement\n            one\n          - two\n          + 2\n        EOT\n";
     plan.says("-/+ resource \"local_file\" \"note\" {").says(diff).says("Plan: 1 to add, 0 to change, 1 to destroy.");
@@ -70,10 +63,8 @@ fn variables_follow_terraforms_precedence() {
         |flags: &[&str], value: &str| project.run(&[&["plan"], flags].concat()).ok().says(&format!("\"{value}\""));
     wins(&[], "environment");
     for name in ["terraform.tfvars", "terraform.tfvars.json", "a.auto.tfvars.json", "b.auto.tfvars"] {
-        project.write(
-            name,
-            if name.ends_with("json") { json!({ "v": name }).to_string() } else { format!("v = {name:?}") },
-        );
+        let text = if name.ends_with("json") { json!({ "v": name }).to_string() } else { format!("v = {name:?}") };
+        project.write(name, text);
         wins(&[], name);
     }
     project.write("own.tfvars", "v = \"file\"");
@@ -84,8 +75,7 @@ fn variables_follow_terraforms_precedence() {
 
 #[test]
 fn chdir_moves_everything() {
-    let project = Project::new("");
-    project.write("inner/main.tf", FILE);
+    let project = Project::new("").with("inner/main.tf", FILE);
     project.run(&["-chdir=inner", "apply", "-auto-approve"]).ok();
     assert!(project.path("inner/note.txt").exists() && project.path("inner/kprov.state").exists());
 }
@@ -109,19 +99,18 @@ fn outputs_show_secrets_only_when_asked() {
 fn validate_points_at_the_line() {
     let project = Project::new(FILE);
     project.run(&["validate"]).ok().says("The configuration is valid.");
-    project.edit("main.tf", "var.text", "var.txet");
+    project.change("var.text", "var.txet");
     project.run(&["validate"]).fails().says("main.tf:5");
     assert_eq!(project.run(&["validate", "-json"]).fails().json()["diagnostics"][0]["range"]["start"]["line"], 5);
 }
 
 #[test]
 fn drift_is_reported_and_left_for_apply() {
-    let project = Project::new(FILE);
-    project.apply();
+    let project = Project::applied(FILE);
     project.run(&["drift"]).ok().says("No drift.");
     let state = project.read("kprov.state");
-    fs::remove_file(project.path("note.txt")).unwrap();
-    project.run(&["drift"]).exits(2).says("local_file.note has been deleted");
+    project.remove("note.txt");
+    project.drifts().says("local_file.note has been deleted");
     assert!(events(&project.run(&["drift", "-json"]).exits(2)).iter().any(|event| event["type"] == "resource_drift"));
     assert_eq!(project.read("kprov.state"), state);
 
@@ -140,10 +129,8 @@ fn why_finds_the_chain_before_and_after_an_apply() {
         project.run(&["why", "terraform_data.apart", "terraform_data.c"]).ok().says("Neither waits");
         project.apply();
     }
-    project
-        .run(&["why", "terraform_data.aprt", "terraform_data.c"])
-        .fails()
-        .says("did you mean `terraform_data.apart`");
+    let run = project.run(&["why", "terraform_data.aprt", "terraform_data.c"]).fails();
+    run.says("did you mean `terraform_data.apart`");
 }
 
 #[test]
@@ -171,7 +158,7 @@ fn a_closed_pipe_does_not_stop_an_apply() {
     let project = Project::new(FILE);
     let (reader, writer) = std::io::pipe().unwrap();
     drop(reader);
-    let mut apply = project.command(&["apply", "-auto-approve"]);
+    let mut apply = project.command(&APPLY);
     assert!(apply.stdout(writer.try_clone().unwrap()).stderr(writer).status().unwrap().success());
     project.assert_no_changes();
 }
@@ -185,16 +172,15 @@ fn output_that_cannot_be_written_is_an_error() {
 
 #[test]
 fn a_marked_secret_is_in_no_output() {
-    let project = Project::new(
-        r#"
+    let main_tf = r#"
         variable "secret" { sensitive = true }
         resource "terraform_data" "nested" { input = { list = ["a", var.secret], text = "x\n${var.secret}\n" } }
         resource "local_file" "note" {
           filename = "note.txt"
           content  = var.secret
         }
-        "#,
-    );
+        "#;
+    let project = Project::new(main_tf);
     let project = project.env("TF_VAR_secret", SECRET);
     let every_view = || {
         let views =

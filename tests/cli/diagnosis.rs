@@ -1,9 +1,6 @@
 //! `status` and `doctor` where there is no cluster to ask.
 
-use std::net::TcpListener;
-use std::os::unix::fs::PermissionsExt;
-
-use crate::support::{Project, sh};
+use crate::support::*;
 
 const CERTIFICATE: &str = r#"
 resource "tls_private_key" "ca" {
@@ -40,10 +37,9 @@ fn certificates_are_read_from_an_encrypted_state_without_its_lock() {
     project.run(&["status"]).ok().says("test CA").says("10 days");
     assert_eq!(project.read("kprov.state"), stored);
 
-    let plain = Project::new(CERTIFICATE);
-    plain.apply();
+    let plain = Project::applied(CERTIFICATE);
     let _held = kprov_state::Store::open(plain.dir(), "test").unwrap();
-    plain.run(&["plan"]).fails().says("lock");
+    plain.plan_fails().says("lock");
     plain.run(&["doctor"]).ok().says("No link is broken.");
     assert_eq!(plain.run(&["status", "-json"]).ok().json()["healthy"], true);
 }
@@ -92,7 +88,7 @@ fn a_host_that_a_failed_apply_never_reached_is_named_and_bundled() {
              timeout = "1s"
            }}"#
     ));
-    project.run(&["apply", "-auto-approve"]).fails().says("SSH on");
+    project.apply_fails().says("SSH on");
     assert_eq!(project.run(&["status", "-json"]).ok().json()["nodes"][0]["reachable"], false);
     project.run(&["doctor", "-bundle", "b.tgz"]).exits(2).says("a.test cannot be reached over SSH").says("handshake");
 

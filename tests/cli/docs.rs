@@ -3,13 +3,9 @@
 //! Each `hcl` block is a root module, or else arguments of a cluster. The files that it reads and the variables that
 //! it doesn't declare are unknown, and it may refer to the [`NEIGHBOURS`].
 
-use std::collections::BTreeSet;
-use std::fs;
-use std::path::{Path, PathBuf};
-
 use pulldown_cmark::{CodeBlockKind, Event, Options, Parser, Tag, TagEnd};
 
-use crate::support::{Project, checkout};
+use crate::support::*;
 
 const CLUSTER: &str = r#"module "cluster" {
   source             = "kprov/hosts"

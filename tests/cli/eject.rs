@@ -1,9 +1,6 @@
 //! `kprov eject`. The platforms that need a service to plan are in `tests/lab/eject.rs`.
 
-use std::fs;
-use std::os::unix::fs::{PermissionsExt, symlink};
-
-use crate::support::Project;
+use crate::support::*;
 
 const CALL: &str = "# Zoë's \"kprov/topology\"\r\nmodule \"t\" {\r\n\tsource=\"kprov/topology\"   # kprov/topology\r\n  \
     name = \"a\"\r\n  domain = \"a.test\"\r\n  nodes = { n = { roles = [\"etcd\", \"controller\"] } }\r\n}";
@@ -30,10 +27,10 @@ fn hosts_and_metal_plan_the_same_from_their_copies() {
 
     let hosts = Project::copy_of("examples/hosts").env("TF_VAR_tsig_secret", "c2VjcmV0");
     let own = "cni_plugins = \"system\"\ncontainer_runtime = \"system\"";
-    hosts.edit("main.tf", "  ssh =", &format!("binaries = {{ directory = {:?} }}\n{own}\nssh =", metal.dir()));
-    hosts.edit("main.tf", "server = \"192.0.2.53\"", "file = \"zone\" #");
-    hosts.edit("main.tf", "tsig   =", "#");
-    hosts.edit("main.tf", "192.0.2.", "127.0.2.");
+    hosts.change("  ssh =", &format!("binaries = {{ directory = {:?} }}\n{own}\nssh =", metal.dir()));
+    hosts.change("server = \"192.0.2.53\"", "file = \"zone\" #");
+    hosts.change("tsig   =", "#");
+    hosts.change("192.0.2.", "127.0.2.");
     hosts.assert_ejection_keeps_the_plan();
     for module in fs::read_dir(metal.path("modules")).unwrap() {
         for file in fs::read_dir(module.unwrap().path()).unwrap().map(|entry| entry.unwrap().path()) {
@@ -48,7 +45,7 @@ fn a_copy_refuses_misspelt_attributes_until_its_marker_is_deleted() {
     let project = Project::new(&CALL.replace("roles =", "lables = {}, roles ="));
     project.run(&["eject"]).ok();
     project.run(&["validate"]).fails().says("lables");
-    fs::remove_file(project.path("modules/topology/EJECTED")).unwrap();
+    project.remove("modules/topology/EJECTED");
     project.run(&["validate"]).ok();
 }
 
@@ -61,8 +58,7 @@ fn only_the_source_changes_in_the_users_file() {
         |text| format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_be_bytes).collect(),
     ];
     for encode in encodings {
-        let project = Project::new("");
-        project.write("main.tf", encode(CALL));
+        let project = Project::new("").with("main.tf", encode(CALL));
         fs::set_permissions(project.path("main.tf"), fs::Permissions::from_mode(0o640)).unwrap();
         project.run(&["eject", "-to=my \"${mods}\"/"]).ok();
         let expected = CALL.replace("=\"kprov/topology\"", r#"="./my \"$${mods}\"/topology""#);
@@ -74,8 +70,7 @@ fn only_the_source_changes_in_the_users_file() {
 
 #[test]
 fn a_call_inside_the_users_module_is_ejected_from_there() {
-    let project = Project::new("module \"site\" { source = \"./site\" }");
-    project.write("site/main.tf", CALL);
+    let project = Project::new("module \"site\" { source = \"./site\" }").with("site/main.tf", CALL);
     project.run(&["eject"]).fails().says("-chdir=THAT_MODULE");
     project.run(&["eject", "site"]).fails().says("`site` is not built in");
     project.run(&["-chdir=site", "eject", "u"]).fails().says("no `module \"u\"` block").says("of: t");
@@ -87,14 +82,13 @@ fn a_call_inside_the_users_module_is_ejected_from_there() {
 fn an_untouched_copy_is_shared_and_nothing_is_overwritten() {
     let project = Project::new(CALL);
     project.run(&["eject"]).ok();
-    fs::remove_file(project.path("modules/topology/variables.tf")).unwrap();
+    project.remove("modules/topology/variables.tf");
     project.write("main.tf", CALL);
     project.run(&["eject"]).ok();
     project.run(&["validate"]).ok();
 
     for name in ["modules/topology/extra.tf", "modules/topology/main.tf"] {
-        let project = Project::new(CALL);
-        project.write(name, "# mine");
+        let project = Project::new(CALL).with(name, "# mine");
         project.run(&["eject"]).fails().says(name).says("-to=DIR");
         assert_eq!((project.read(name), project.read("main.tf")), ("# mine".into(), CALL.into()));
         assert!(!project.path("modules/topology/variables.tf").exists());
@@ -103,8 +97,7 @@ fn an_untouched_copy_is_shared_and_nothing_is_overwritten() {
 
 #[test]
 fn a_shared_file_and_a_module_that_does_not_exist_are_refused() {
-    let project = Project::new("");
-    project.write("common/call.tf", CALL);
+    let project = Project::new("").with("common/call.tf", CALL);
     symlink("common/call.tf", project.path("call.tf")).unwrap();
     project.run(&["eject"]).fails().says("call.tf is a link");
     assert!(!project.path("modules").exists());

@@ -1,7 +1,7 @@
 //! Lists in `extra_flags`.
 
 use crate::cluster_inputs::{NODES, cluster};
-use crate::support::Project;
+use crate::support::*;
 
 /// What the planned unit of a program gives a flag, in order.
 fn uses(project: &Project, program: &str, flag: &str) -> Vec<String> {
@@ -14,9 +14,7 @@ fn uses(project: &Project, program: &str, flag: &str) -> Vec<String> {
 
 #[test]
 fn a_list_repeats_a_flag_and_keeps_what_kprov_relies_on() {
-    let project = cluster(
-        NODES,
-        r#"
+    let settings = r#"
         api_server_files = { "old.pub" = "old" }
         extra_flags = {
           etcd       = { cipher-suites = ["A", "B"] }
@@ -30,20 +28,17 @@ fn a_list_repeats_a_flag_and_keeps_what_kprov_relies_on() {
             authorization-mode          = ["Node", "RBAC"]
             profiling                   = []
           }
-        }"#,
-    );
+        }"#;
+    let project = cluster(NODES, settings);
     project.run(&["plan", "-out=saved"]).ok();
+    let key_files = ["/etc/kubernetes/pki/sa.pub", "/etc/kubernetes/files/old.pub"];
     for (program, flag, values) in [
         ("etcd", "cipher-suites", &["A,B"][..]),
         ("kubelet", "feature-gates", &["A=true", "B=false"]),
         ("kubelet", "v", &["2"]),
         ("kube-proxy", "nodeport-addresses", &["10.0.0.0/8", "192.0.2.0/24"]),
         ("kube-apiserver", "service-account-issuer", &["https://z.test", "https://a.test"]),
-        (
-            "kube-apiserver",
-            "service-account-key-file",
-            &["/etc/kubernetes/pki/sa.pub", "/etc/kubernetes/files/old.pub"],
-        ),
+        ("kube-apiserver", "service-account-key-file", &key_files),
         ("kube-apiserver", "requestheader-allowed-names", &["front-proxy-client", "mine"]),
         ("kube-apiserver", "enable-admission-plugins", &["NodeRestriction,AlwaysPullImages,DenyServiceExternalIPs"]),
         ("kube-apiserver", "authorization-mode", &["Node,RBAC"]),
@@ -57,9 +52,8 @@ fn a_list_repeats_a_flag_and_keeps_what_kprov_relies_on() {
 fn each_value_of_a_list_is_checked() {
     let plan =
         |flags: &str| cluster(NODES, &format!("extra_flags = {{ kube-apiserver = {{ {flags} }} }}")).run(&["plan"]);
-    plan(r#"tls-cert-file = ["/a", "/b"]"#)
-        .fails()
-        .says("Only the last value would count for kube-apiserver's tls-cert-file");
+    let run = plan(r#"tls-cert-file = ["/a", "/b"]"#).fails();
+    run.says("Only the last value would count for kube-apiserver's tls-cert-file");
     plan("v = { a = 1 }").fails().says("one value or a list");
     plan(r#"api-audiences = ["a", sensitive("swordfish")]"#).ok().never_says("swordfish");
 }

@@ -1,7 +1,6 @@
 //! Files that earlier versions wrote must keep loading. Add fixtures; never regenerate them.
 
-use crate::support::Project;
-use crate::support::backends::IDENTITY;
+use crate::support::*;
 
 const EXACT: &str = "12345678901234567890.5";
 

@@ -8,22 +8,21 @@ use fastrand::Rng;
 use kprov_ignition as ignition;
 use kprov_planner::{Engine, Mode, Options, SavedPlan};
 use kprov_state::{Keys, PlanFile, State};
-use serde_json::{Value as Json, json};
 
-use crate::support::Project;
+use crate::support::*;
 
 /// The value and everything inside it.
-fn parts(json: &Json) -> Vec<&Json> {
+fn parts(json: &Value) -> Vec<&Value> {
     let items = json.as_array().into_iter().flatten();
     let members = json.as_object().into_iter().flat_map(|members| members.values());
     items.chain(members).flat_map(parts).chain([json]).collect()
 }
 
 /// Removes or repeats one part, or replaces it by something odd or by one of `others`. The result is still JSON.
-fn mutate(json: &mut Json, others: &[&Json], random: &mut Rng) {
+fn mutate(json: &mut Value, others: &[&Value], random: &mut Rng) {
     let (deeper, action) = (random.u8(..8) > 0, random.u8(..3));
     match json {
-        Json::Array(items) if !items.is_empty() && (deeper || action > 0) => {
+        Value::Array(items) if !items.is_empty() && (deeper || action > 0) => {
             let at = random.usize(..items.len());
             match (deeper, action) {
                 (true, _) => mutate(&mut items[at], others, random),
@@ -31,13 +30,13 @@ fn mutate(json: &mut Json, others: &[&Json], random: &mut Rng) {
                 _ => items.push(items[at].clone()),
             }
         }
-        Json::Object(members) if !members.is_empty() && (deeper || action > 0) => {
+        Value::Object(members) if !members.is_empty() && (deeper || action > 0) => {
             let name = random.choice(members.keys().cloned().collect::<Vec<_>>()).unwrap();
             if deeper { mutate(&mut members[&name], others, random) } else { drop(members.remove(&name)) }
         }
         _ if action > 0 => {
             let alike = others.iter().filter(|other| discriminant(**other) == discriminant(json));
-            *json = random.choice(alike.collect::<Vec<_>>()).map_or(Json::Null, |other| (*other).clone());
+            *json = random.choice(alike.collect::<Vec<_>>()).map_or(Value::Null, |other| (*other).clone());
         }
         _ => {
             let odd = json!([null, true, -1, 1e300, u64::MAX, "", "é[", "a.b[0]", [], {}, [[]], { "": null }]);
@@ -51,7 +50,7 @@ fn fuzz(original: &str, mut read: impl FnMut(&[u8]) -> bool) {
     assert!(read(original.as_bytes()));
     let setting = |name, default| std::env::var(name).map_or(default, |text| text.parse().unwrap());
     let (rounds, mut random) = (setting("KPROV_FUZZ_ROUNDS", 150), Rng::with_seed(setting("KPROV_FUZZ_SEED", 1)));
-    let json: Json = serde_json::from_str(original).unwrap();
+    let json: Value = serde_json::from_str(original).unwrap();
     let others = parts(&json);
     let damage = |round| {
         let mut json = json.clone();
@@ -117,7 +116,7 @@ fn damaged_snapshots_and_plans() {
         PlanFile::<SavedPlan>::read(&project.path("plan"), &Keys::from_environment().unwrap()).is_ok()
     });
     // The file's checksum stops damage before it reaches the planner's own record.
-    let record = serde_json::from_str::<Json>(&file).unwrap()["content"]["plan"].to_string();
+    let record = serde_json::from_str::<Value>(&file).unwrap()["content"]["plan"].to_string();
     fuzz(&record, |bytes| serde_json::from_slice(bytes).is_ok_and(|saved| engine.restore_plan(&saved, &state).is_ok()));
 }
 

@@ -1,9 +1,6 @@
 //! What `git add .` stages after kprov has written secrets.
 
-use std::fs::{self, File};
-use std::process::Command;
-
-use crate::support::{Project, Run};
+use crate::support::*;
 
 const KEY: &str = "resource \"tls_private_key\" \"ca\" { algorithm = \"ED25519\" }\n";
 
@@ -23,8 +20,7 @@ fn staged(project: &Project, dir: &str) -> Vec<String> {
 #[test]
 fn nothing_of_a_state_or_a_plan_is_staged() {
     let dies = "resource \"terraform_data\" \"die\" {\nprovisioner \"local-exec\" { command = \"kill -9 $PPID\" }\n}";
-    let project = Project::new(KEY);
-    project.apply();
+    let project = Project::applied(KEY);
     project.write("plans/.gitignore", "!*\n");
     project.write("deep/er/notes", "");
     for name in ["p", "plans/next", "deep/er/#a [1]*?\\ ", "!b", "two\nlines", "{a,b}", "é"] {
@@ -32,7 +28,7 @@ fn nothing_of_a_state_or_a_plan_is_staged() {
         project.write(&format!("{name}.new"), "what a killed run leaves");
     }
     project.write("die.tf", dies);
-    assert_eq!(project.run(&["apply", "-auto-approve"]).code, None);
+    assert_eq!(project.run(&APPLY).code, None);
     project.write("kprov.state.new", "");
     project.write("deep/er/p", "another file of a plan's name");
     let own = [".gitignore", "deep/er/notes", "deep/er/p", "die.tf", "main.tf", "plans/.gitignore"];
@@ -58,12 +54,11 @@ fn a_users_list_is_only_added_to_and_only_once() {
     for (own, end) in
         [("*.log", "\n"), ("\u{feff}*.log\r\n", "\r\n"), ("*\n!*/\n!*.*\n", "\n"), ("kprov.state/\n", "\n")]
     {
-        let project = Project::new(KEY);
-        project.write(".gitignore", own);
+        let project = Project::new(KEY).with(".gitignore", own);
         project.apply();
         let list = project.read(".gitignore");
         assert!(list.starts_with(own) && list.contains(&format!("{end}/kprov.state{end}")), "{list:?}");
-        project.run(&["apply", "-auto-approve", "-replace=tls_private_key.ca"]).ok();
+        project.try_apply(&["-replace=tls_private_key.ca"]).ok();
         assert_eq!(project.read(".gitignore"), list);
         assert_eq!(staged(&project, "."), [".gitignore", "main.tf"]);
     }
@@ -82,9 +77,8 @@ fn a_list_that_already_decides_is_left_as_it_is() {
 
 #[test]
 fn a_linked_list_which_git_does_not_read_is_not_written_through() {
-    let project = Project::new(KEY);
-    project.write("shared", "*.log\n");
-    std::os::unix::fs::symlink("shared", project.path(".gitignore")).unwrap();
+    let project = Project::new(KEY).with("shared", "*.log\n");
+    symlink("shared", project.path(".gitignore")).unwrap();
     git(&project, ".", &["init"]);
     project.apply();
     assert_eq!(project.read("shared"), "*.log\n");
@@ -100,10 +94,9 @@ fn a_released_state_is_ignored_from_the_first_plan() {
 
 #[test]
 fn a_history_is_ignored_even_if_its_snapshot_is_gone() {
-    let project = Project::new(KEY);
-    project.apply();
-    [".gitignore", "kprov.state"].iter().for_each(|name| fs::remove_file(project.path(name)).unwrap());
-    project.run(&["plan"]).fails().says("is gone");
+    let project = Project::applied(KEY);
+    [".gitignore", "kprov.state"].iter().for_each(|name| project.remove(name));
+    project.plan_fails().says("is gone");
     assert_eq!(staged(&project, "."), [".gitignore", "main.tf"]);
 }
 
@@ -131,7 +124,7 @@ fn secret_files_and_redirected_secrets_are_not_staged() {
     ));
     project.apply();
     let list = project.read(".gitignore");
-    fs::remove_file(project.path(".gitignore")).unwrap();
+    project.remove(".gitignore");
     project.plan();
     assert_eq!(project.read(".gitignore").lines().count(), list.lines().count(), "a plan writes the lines again");
     for (file, arguments) in [

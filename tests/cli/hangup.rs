@@ -1,16 +1,10 @@
 //! A terminal that goes away in the middle of a run.
 
-use std::fs::File;
-use std::io::{Read, Write};
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::OpenOptionsExt;
 use std::os::unix::process::CommandExt;
 
-use crate::support::backends::{self, held_apply};
-use crate::support::state_server::StateServer;
-use crate::support::{Process, Project, eventually};
-
-const APPLY: [&str; 2] = ["apply", "-auto-approve"];
+use crate::support::*;
 
 /// The first step lasts until there is a file `go`.
 const TWO_STEPS: &str = r#"
@@ -112,7 +106,7 @@ fn a_terminal_that_closes_takes_no_step_with_it() {
     // As a shell does on its way out.
     // SAFETY: the group is the child's own, and the child has not been waited for.
     assert_eq!(unsafe { libc::killpg(apply.0.id().cast_signed(), libc::SIGHUP) }, 0);
-    std::thread::sleep(std::time::Duration::from_secs(1));
+    std::thread::sleep(Duration::from_secs(1));
     project.write("go", "");
     assert_eq!(apply.0.wait().unwrap().code(), Some(1));
     assert_stopped_after_the_first_step(&project);

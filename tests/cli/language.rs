@@ -1,10 +1,6 @@
 //! `console`, `fmt`, and the limits on a configuration.
 
-use std::fs;
-use std::os::unix::fs::PermissionsExt;
-use std::process::Command;
-
-use crate::support::{Project, Run};
+use crate::support::*;
 
 fn piped(project: &Project, arguments: &[&str], input: &str) -> Run {
     project.write("input", input);
@@ -13,13 +9,12 @@ fn piped(project: &Project, arguments: &[&str], input: &str) -> Run {
 
 #[test]
 fn the_console_sees_variables_and_state_and_hides_secrets() {
-    let project = Project::new(
-        r#"
+    let main_tf = r#"
         variable "n" { default = 1 }
         locals { secret = sensitive("swordfish") }
         resource "terraform_data" "a" { input = "kept" }
-        "#,
-    );
+        "#;
+    let project = Project::new(main_tf);
     assert_eq!(piped(&project, &["console"], "terraform_data.a.id").ok().stdout, "(known after apply)\n");
     project.apply();
     let input = "var.n + 1\r\n\nmax(\n1, 5)\n\"(\"\nterraform_data.a.output\nlocal.secret\ntype(1)\nexit\n1\n";
@@ -28,15 +23,14 @@ fn the_console_sees_variables_and_state_and_hides_secrets() {
     assert_eq!(piped(&project, &["console"], "1\nvar.m\n2\n").fails().says("no variable `m`").stdout, "1\n");
     piped(&project, &["console"], "[1,").fails();
 
-    fs::remove_file(project.path("main.tf")).unwrap();
+    project.remove("main.tf");
     assert_eq!(piped(&project, &["console"], "path.root").ok().stdout, "\".\"\n");
 }
 
 #[test]
 fn fmt_checks_shows_and_writes() {
     let (untidy, tidy) = ("locals {\na=1\nlong=2\n}\n", "locals {\n  a    = 1\n  long = 2\n}\n");
-    let project = Project::new(untidy);
-    project.write("inner/a.tfvars", "a=1\n");
+    let project = Project::new(untidy).with("inner/a.tfvars", "a=1\n");
     project.write(".hidden/a.tf", untidy);
     fs::set_permissions(project.path("main.tf"), fs::Permissions::from_mode(0o640)).unwrap();
 
@@ -99,22 +93,21 @@ fn enabled_must_be_a_known_plain_condition() {
         ("lifecycle { enabled = true }\ncount = 1", "cannot have `enabled`"),
     ] {
         let project = Project::new(&format!("resource \"terraform_data\" \"a\" {{\n{arguments}\n}}"));
-        project.run(&["plan"]).fails().says("main.tf:2").says(problem);
+        project.plan_fails().says("main.tf:2").says(problem);
     }
 }
 
 #[test]
 fn a_target_never_deletes_what_an_unknown_count_hides() {
-    let project = Project::new(
-        r#"
+    let main_tf = r#"
         variable "n" { default = 1 }
         resource "terraform_data" "a" { input = var.n }
         resource "terraform_data" "b" { count = terraform_data.a.output }
         resource "terraform_data" "c" { input = terraform_data.b[0].id }
         output "c" { value = terraform_data.c.output }
-        "#,
-    );
-    project.run(&["apply", "-auto-approve", "-target=terraform_data.a"]).ok();
+        "#;
+    let project = Project::new(main_tf);
+    project.try_apply(&["-target=terraform_data.a"]).ok();
     project.apply();
     let before = project.output("c");
     for flag in ["-target=terraform_data.b[0]", "-target=terraform_data.c"] {
@@ -122,24 +115,23 @@ fn a_target_never_deletes_what_an_unknown_count_hides() {
     }
     let replaced = project.run(&["plan", "-var=n=2", "-target=terraform_data.a", "-replace=terraform_data.a"]);
     replaced.ok().says("1 to add, 0 to change, 1 to destroy");
-    let targeted = project.run(&["apply", "-auto-approve", "-var=n=2", "-target=terraform_data.a"]);
+    let targeted = project.try_apply(&["-var=n=2", "-target=terraform_data.a"]);
     targeted.ok().says("0 added, 1 changed, 0 destroyed");
     assert_eq!(project.output("c"), before);
-    project.run(&["apply", "-auto-approve", "-var=n=2"]).ok().says("1 added, 0 changed, 0 destroyed");
+    project.try_apply(&["-var=n=2"]).ok().says("1 added, 0 changed, 0 destroyed");
 }
 
 #[test]
 fn refreshing_takes_no_output_from_a_pending_change() {
-    let project = Project::new(
-        r#"
+    let main_tf = r#"
         variable "n" {}
         resource "terraform_data" "a" { input = var.n }
         output "a" { value = terraform_data.a.input }
-        "#,
-    );
-    let refresh = |flag| project.run(&["apply", "-auto-approve", "-refresh-only", flag]).ok();
+        "#;
+    let project = Project::new(main_tf);
+    let refresh = |flag| project.try_apply(&["-refresh-only", flag]).ok();
     refresh("-var=n=0").never_says("a = ");
-    project.run(&["apply", "-auto-approve", "-var=n=1"]).ok();
+    project.try_apply(&["-var=n=1"]).ok();
     refresh("-var=n=2");
     refresh("-input=false").says("an output stays as it is");
     assert_eq!(project.output("a"), "1");
@@ -158,9 +150,9 @@ fn what_is_deprecated_warns_its_user() {
 #[test]
 fn what_is_unsupported_is_named_with_what_is() {
     let project = Project::new(r#"resource "google_compute_instance" "a" {}"#);
-    project.run(&["plan"]).fails().says("`google_compute_instance`").says("matchbox");
+    project.plan_fails().says("`google_compute_instance`").says("matchbox");
     project.write("main.tf", "resource \"terraform_data\" \"a\" {\nprovisioner \"chef\" {}\n}");
-    project.run(&["plan"]).fails().says("`chef`").says("remote-exec");
+    project.plan_fails().says("`chef`").says("remote-exec");
 }
 
 #[test]
@@ -169,7 +161,7 @@ fn a_file_past_the_limit_is_hashed_and_a_saved_plan_keeps_the_hash() {
     fs::File::create(project.path("image")).unwrap().set_len(17 << 20).unwrap();
     project.run(&["plan", "-out=plan"]).ok();
     assert!(project.path("plan").metadata().unwrap().len() < 1 << 20);
-    fs::remove_file(project.path("image")).unwrap();
+    project.remove("image");
     project.run(&["apply", "plan"]).ok().says("e3d91b615096b8265b58c5d0efad4254");
 }
 
@@ -177,10 +169,9 @@ fn a_file_past_the_limit_is_hashed_and_a_saved_plan_keeps_the_hash() {
 fn a_secret_stays_hidden_beside_a_mistake_and_once_it_is_marked() {
     let project = Project::new("variable \"key\" { sensitive = true }\nvariable \"size\" { type = number }\n");
     project.write("terraform.tfvars.json", r#"{"key": "swordfish", "size": "big"}"#);
-    project.run(&["plan"]).fails().says("`size`").never_says("swordfish");
+    project.plan_fails().says("`size`").never_says("swordfish");
 
-    let project = Project::new(r#"resource "terraform_data" "a" { input = "swordfish" }"#);
-    project.apply();
+    let project = Project::applied(r#"resource "terraform_data" "a" { input = "swordfish" }"#);
     project.write("main.tf", r#"resource "terraform_data" "a" { input = sensitive("swordfish") }"#);
     project.apply();
     project.run(&["show"]).ok().says("terraform_data").never_says("swordfish");
@@ -204,7 +195,7 @@ fn a_mistake_in_a_variables_file_shows_no_secret_and_is_the_only_error() {
         ("key = <<Swordfish", false),
     ] {
         project.write("terraform.tfvars", format!("\n{line}\n"));
-        let plan = project.run(&["plan"]).fails().says("terraform.tfvars:2").never_says("Swordfish");
+        let plan = project.plan_fails().says("terraform.tfvars:2").never_says("Swordfish");
         assert_eq!(plan.stderr.matches("error").count(), 1, "{}", plan.stderr);
         if !parses {
             project.run(&["fmt"]).fails().says("terraform.tfvars:2").never_says("Swordfish");
@@ -214,12 +205,11 @@ fn a_mistake_in_a_variables_file_shows_no_secret_and_is_the_only_error() {
 
 #[test]
 fn a_plan_prints_a_long_text_once() {
-    let project = Project::new(
-        r#"resource "terraform_data" "a" {
+    let main_tf = r#"resource "terraform_data" "a" {
           count = 3
           input = join("\n", [for n in range(50) : "line ${n} of ${count.index == 2 ? "another" : "one"}"])
-        }"#,
-    );
-    let run = project.run(&["plan"]).ok().says("line 49 of another").says("(the same as terraform_data.a[0].input)");
+        }"#;
+    let project = Project::new(main_tf);
+    let run = project.plan().says("line 49 of another").says("(the same as terraform_data.a[0].input)");
     assert_eq!(run.stdout.matches("line 49 of one").count(), 1);
 }

@@ -1,6 +1,6 @@
 //! Input that would exhaust memory ends in an error with a place, in 4 GiB of address space.
 
-use crate::support::{Project, Run};
+use crate::support::*;
 
 fn capped(main_tf: &str) -> Project {
     Project::new(main_tf).through(&["prlimit", "--as=4294967296"])
@@ -77,7 +77,7 @@ fn a_data_source_reads_no_endless_file() {
 fn what_grows_only_during_apply_stops_it_and_leaves_a_state_that_can_be_destroyed() {
     let source = format!("resource \"terraform_data\" \"big\" {{ input = {MEGABYTE} }}\n");
     let project = small(&(source + &many(5000, "terraform_data.big.output")));
-    refused(project.run(&["apply", "-auto-approve"]), WRITTEN);
+    refused(project.run(&APPLY), WRITTEN);
     // Each keeps two megabytes, of the 67 that fit.
     assert!((30..=33).contains(&project.state().objects.len()));
     project.destroy();

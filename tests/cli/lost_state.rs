@@ -1,24 +1,12 @@
 //! A state that is deleted, cut short, swapped for another, or parted from its journal.
 
-use std::fs;
+use crate::support::*;
 
-use crate::support::Project;
-use crate::support::backends::{self, files_made, stored_text};
-use crate::support::losses::{self, assert_still_has, history, kill_an_apply};
-use crate::support::state_server::StateServer;
-
-const APPLY: [&str; 2] = ["apply", "-auto-approve"];
 const RECOVER: [&str; 2] = ["state", "recover"];
 const JOURNAL: &str = "kprov.state.journal";
 
-fn remove(project: &Project, name: &str) {
-    fs::remove_file(project.path(name)).unwrap();
-}
-
 fn with_a_key() -> Project {
-    let project = Project::new("resource \"tls_private_key\" \"ca\" { algorithm = \"ED25519\" }");
-    project.apply();
-    project
+    Project::applied("resource \"tls_private_key\" \"ca\" { algorithm = \"ED25519\" }")
 }
 
 fn objects(project: &Project) -> usize {
@@ -27,7 +15,7 @@ fn objects(project: &Project) -> usize {
 
 #[test]
 fn a_deleted_state_is_refused_and_recovered() {
-    losses::survives_losing_its_state("", |project| remove(project, "kprov.state"));
+    losses::survives_losing_its_state("", |project| project.remove("kprov.state"));
 }
 
 #[test]
@@ -42,7 +30,7 @@ fn a_state_that_is_cut_short_is_refused_and_recovered() {
 
 #[test]
 fn a_state_needs_its_journal() {
-    losses::needs_its_journal("", |project| remove(project, JOURNAL));
+    losses::needs_its_journal("", |project| project.remove(JOURNAL));
     losses::needs_its_journal("", |project| project.write(JOURNAL, ""));
 }
 
@@ -56,7 +44,7 @@ fn a_saved_plan_does_not_apply_over_a_lost_state() {
     let project = Project::new("resource \"random_id\" \"a\" { byte_length = 4 }");
     project.run(&["plan", "-out=first"]).ok();
     project.apply();
-    remove(&project, "kprov.state");
+    project.remove("kprov.state");
     project.run(&["apply", "first"]).fails().says("is gone");
 }
 
@@ -64,7 +52,7 @@ fn a_saved_plan_does_not_apply_over_a_lost_state() {
 fn the_history_can_be_pushed_in_place_of_a_lost_state() {
     let project = with_a_key();
     let (before, kept) = (project.state(), history(&project));
-    remove(&project, "kprov.state");
+    project.remove("kprov.state");
     project.write("old", &kept[0].0);
     project.run(&["state", "push", "old"]).ok();
     assert_eq!((project.state().lineage, project.state().objects), (before.lineage, before.objects));
@@ -73,23 +61,23 @@ fn the_history_can_be_pushed_in_place_of_a_lost_state() {
 #[test]
 fn a_link_whose_target_is_gone_is_a_lost_state() {
     let (project, elsewhere) = (with_a_key(), with_a_key());
-    remove(&project, "kprov.state");
+    project.remove("kprov.state");
     fs::remove_dir_all(project.path("kprov.state.history")).unwrap();
-    std::os::unix::fs::symlink(elsewhere.path("kprov.state"), project.path("kprov.state")).unwrap();
-    remove(&elsewhere, "kprov.state");
-    project.run(&APPLY).fails().says("is gone");
+    symlink(elsewhere.path("kprov.state"), project.path("kprov.state")).unwrap();
+    elsewhere.remove("kprov.state");
+    project.apply_fails().says("is gone");
     project.run(&RECOVER).ok();
     elsewhere.assert_no_changes();
     drop(elsewhere);
-    project.run(&APPLY).fails().says("a folder that is missing");
+    project.apply_fails().says("a folder that is missing");
 }
 
 #[test]
 fn another_backend_does_not_hide_the_loss() {
     let project = with_a_key();
-    remove(&project, "kprov.state");
+    project.remove("kprov.state");
     project.write("backend.tf", "terraform {\nbackend \"local\" { path = \"elsewhere\" }\n}");
-    project.run(&APPLY).fails().says("the backend has changed");
+    project.apply_fails().says("the backend has changed");
     project.run(&["init", "-migrate-state"]).fails().says("is gone");
     project.run(&["init", "-reconfigure"]).ok();
     project.apply();
@@ -100,7 +88,7 @@ fn nothing_is_missed_after_a_destroy() {
     let project = with_a_key();
     project.destroy();
     let kept = history(&project);
-    remove(&project, "kprov.state");
+    project.remove("kprov.state");
     project.apply().says("1 added");
     assert_still_has(&project, &kept);
 }
@@ -118,14 +106,13 @@ fn a_whole_state_is_neither_recovered_nor_begun_again() {
 fn a_state_under_another_key_is_not_taken_for_damaged() {
     let project = backends::project("");
     project.apply();
-    let without_key = |arguments: &[&str]| {
-        crate::support::Run::from(project.command(arguments).env_remove("KPROV_STATE_IDENTITY").output().unwrap())
-    };
+    let without_key =
+        |arguments: &[&str]| Run::from(project.command(arguments).env_remove("KPROV_STATE_IDENTITY").output().unwrap());
     let stored = stored_text(project.dir());
     without_key(&RECOVER).fails().says("KPROV_STATE_IDENTITY");
     without_key(&["state", "new"]).fails().says("KPROV_STATE_IDENTITY");
     assert_eq!(stored_text(project.dir()), stored);
-    remove(&project, "kprov.state");
+    project.remove("kprov.state");
     without_key(&APPLY).fails().says("is gone");
     without_key(&RECOVER).fails().says("KPROV_STATE_IDENTITY");
 }
@@ -134,7 +121,7 @@ fn a_state_under_another_key_is_not_taken_for_damaged() {
 fn pruning_leaves_another_lineage_alone() {
     let project = with_a_key();
     let kept = history(&project);
-    remove(&project, "kprov.state");
+    project.remove("kprov.state");
     project.run(&["state", "new"]).ok();
     for edition in 1..=25 {
         let mut store = kprov_state::Store::open(project.dir(), "test").unwrap();
@@ -201,7 +188,7 @@ fn a_change_of_key_leaves_another_lineage_as_it_is() {
         project.apply();
         let name = format!("kprov.state.history/{}", history(&project).last().unwrap().1);
         let kept = project.read(&name);
-        remove(&project, "kprov.state");
+        project.remove("kprov.state");
         let project = with_key(project);
         project.run(&["state", "new"]).ok();
         project.apply();
@@ -229,7 +216,7 @@ fn a_backup_shows_that_there_was_a_state() {
     let project = Project::new("resource \"random_id\" \"a\" { byte_length = 4 }");
     project.write("kprov-backup-20260101T000000Z.tar.age", "");
     project.run(&["init"]).ok().says("warning").says("kprov restore");
-    project.run(&APPLY).fails().says("kprov restore kprov-backup-20260101T000000Z.tar.age");
+    project.apply_fails().says("kprov restore kprov-backup-20260101T000000Z.tar.age");
     project.run(&["state", "new"]).ok();
     project.apply();
 }
@@ -241,7 +228,7 @@ fn a_state_that_an_http_server_has_lost_is_missed() {
     project.apply();
     project.write("copy", project.run(&["state", "pull"]).ok().stdout);
     server.lose_state();
-    project.run(&APPLY).fails().says("is gone").says("kprov state push");
+    project.apply_fails().says("is gone").says("kprov state push");
     project.run(&["state", "push", "copy"]).ok();
     project.assert_no_changes();
     server.lose_state();
@@ -253,7 +240,7 @@ fn a_state_that_an_http_server_has_lost_is_missed() {
     let said = project.run(&["state", "push", "-force", "copy"]).ok().stdout;
     let kept = said.split(' ').find(|word| word.starts_with(".kprov/")).unwrap().trim_end_matches('.');
     project.run(&["state", "push", "-force", kept]).ok();
-    let ids = |snapshot: &str| serde_json::from_str::<serde_json::Value>(snapshot).unwrap()["objects"].clone();
+    let ids = |snapshot: &str| serde_json::from_str::<Value>(snapshot).unwrap()["objects"].clone();
     assert_eq!(ids(&project.run(&["state", "pull"]).ok().stdout), ids(&replaced));
 }
 
@@ -273,7 +260,7 @@ fn the_journal_of_another_run_does_not_pass() {
     let (project, fork, stranger) = (backends::project(""), backends::project(""), backends::project(""));
     kill_an_apply(&project);
     let stale = project.read(JOURNAL);
-    project.run(&["apply", "-auto-approve", "-var=each=1"]).ok();
+    project.try_apply(&["-var=each=1"]).ok();
     fork.write("kprov.state", project.read("kprov.state"));
     [&project, &fork, &stranger].into_iter().for_each(kill_an_apply);
 
@@ -282,7 +269,7 @@ fn the_journal_of_another_run_does_not_pass() {
         [(stale, "not the one here"), (fork.read(JOURNAL), "another run"), (stranger.read(JOURNAL), "another state")]
     {
         project.write(JOURNAL, journal);
-        project.run(&["plan"]).fails().says(expected);
+        project.plan_fails().says(expected);
     }
     project.write(JOURNAL, own);
     assert_eq!(objects(&project), whole);
@@ -295,11 +282,11 @@ fn a_journal_brings_back_a_run_whose_snapshot_is_gone() {
     for has_history in [false, true] {
         let project = backends::project("");
         if has_history {
-            project.run(&["apply", "-auto-approve", "-var=each=1"]).ok();
+            project.try_apply(&["-var=each=1"]).ok();
         }
         kill_an_apply(&project);
-        remove(&project, "kprov.state");
-        project.run(&APPLY).fails().says("a journal but no snapshot");
+        project.remove("kprov.state");
+        project.apply_fails().says("a journal but no snapshot");
         project.run(&RECOVER).ok().never_says("warning");
         assert!(project.read("kprov.state").contains("kprov-encrypted"));
         project.destroy();
@@ -310,8 +297,7 @@ fn a_journal_brings_back_a_run_whose_snapshot_is_gone() {
 #[test]
 fn a_damaged_journal_keeps_the_entries_on_both_sides() {
     let released = Project::released("plain-killed");
-    let current = Project::new(
-        "resource \"local_file\" \"a\" {
+    let main_tf = "resource \"local_file\" \"a\" {
           filename = \"a\"
           content  = \"a\"
         }
@@ -319,15 +305,15 @@ fn a_damaged_journal_keeps_the_entries_on_both_sides() {
         resource \"terraform_data\" \"c\" {
           input = terraform_data.b.id
           provisioner \"local-exec\" { command = \"kill -9 $PPID\" }
-        }",
-    );
+        }";
+    let current = Project::new(main_tf);
     assert_eq!(current.run(&APPLY).code, None);
     // Later entries overtake these, so nothing is the worse for their loss.
     for (project, overtaken) in [(released, "\"intend\""), (current, "\"serial\":1,")] {
         let (whole, journal) = (project.state(), project.read(JOURNAL));
         let damaged = journal.replacen(overtaken, &overtaken.to_uppercase(), 1);
         project.write(JOURNAL, &damaged);
-        project.run(&["plan"]).fails().says("of its journal is damaged").says("kprov state recover");
+        project.plan_fails().says("of its journal is damaged").says("kprov state recover");
         project.run(&RECOVER).ok().says("is lost");
         assert_eq!(project.state().objects, whole.objects);
         assert!(stored_text(&project.path(".kprov")).contains(&damaged));
@@ -350,7 +336,7 @@ fn a_plan_is_not_saved_over_configuration_or_variables() {
     let project = with_a_key();
     project.write("prod.vars", "");
     project.write("shared/linked", "");
-    std::os::unix::fs::symlink("shared/linked", project.path("linked.tf")).unwrap();
+    symlink("shared/linked", project.path("linked.tf")).unwrap();
     let stored = stored_text(project.dir());
     for name in
         ["main.tf", "new.tf.json", "a.tofu", "terraform.tfvars", "a.auto.tfvars.json", "./prod.vars", "shared/linked"]

@@ -1,23 +1,11 @@
 //! Manifests, as a plan reads them. No API is contacted.
 
-use std::fs;
-use std::os::unix::fs::PermissionsExt;
-
-use serde_json::{Value as Json, json};
-
-use crate::support::Project;
+use crate::support::*;
 
 fn manifests(yaml: &str) -> Project {
+    let ca = self_signed_ca("ED25519", "9000", "ca");
     Project::new(&format!(
-        r#"
-        resource "tls_private_key" "ca" {{ algorithm = "ED25519" }}
-        resource "tls_self_signed_cert" "ca" {{
-          private_key_pem       = tls_private_key.ca.private_key_pem
-          is_ca_certificate     = true
-          validity_period_hours = 9000
-          allowed_uses          = ["cert_signing"]
-          subject {{ common_name = "ca" }}
-        }}
+        r#"{ca}
         resource "kubernetes_cluster" "c" {{
           name        = "c"
           endpoint    = "https://127.0.0.1:6443"
@@ -32,7 +20,7 @@ fn manifests(yaml: &str) -> Project {
     ))
 }
 
-fn objects(project: &Project) -> Json {
+fn objects(project: &Project) -> Value {
     project.run(&["plan", "-out=saved"]).ok();
     project.run(&["show", "-json", "saved"]).ok().json()["output_changes"]["objects"]["after"].take()
 }
@@ -79,7 +67,7 @@ fn names_that_kubernetes_would_refuse_fail_the_plan() {
         (labelled("chart: a-1.0+b"), "\"chart\" is not valid"),
     ] {
         project.write("m", text);
-        project.run(&["plan"]).fails().says(remedy).says("main.tf");
+        project.plan_fails().says(remedy).says("main.tf");
     }
 }
 
@@ -102,10 +90,10 @@ fn no_object_is_lost_to_another() {
     let project = manifests("file(\"m\")");
     let map = |metadata: &str| object("v1", "ConfigMap", metadata);
     project.write("m", map("name: a") + &map("name: b"));
-    project.run(&["plan"]).fails().says("line 6").says("put a line of `---`");
+    project.plan_fails().says("line 6").says("put a line of `---`");
     let twins = |second: &str| format!("{}---\n{}", map("name: a"), map(&format!("name: a, {second}")));
     project.write("m", twins("namespace: default, labels: {a: b}"));
-    project.run(&["plan"]).fails().says("ConfigMap default/a is there twice");
+    project.plan_fails().says("ConfigMap default/a is there twice");
     for second in ["namespace: default", "namespace: other, labels: {a: b}"] {
         project.write("m", twins(second));
         project.plan();

@@ -1,10 +1,6 @@
 //! `matchbox_profile` and `matchbox_group`, in a directory and over gRPC.
 
-use std::fs;
-
-use serde_json::{Value as Json, json};
-
-use crate::support::{BootServer, Project};
+use crate::support::*;
 
 const RESOURCES: &str = r#"
 data "ct_config" "node" {
@@ -31,21 +27,13 @@ resource "matchbox_group" "node" {
 const MAC: &str = "mac=52:54:00:a1:9c:ae";
 
 fn in_directory() -> Project {
-    let project = Project::new(RESOURCES);
-    project.write("provider.tf", r#"provider "matchbox" { data_dir = "data" }"#);
-    project
+    Project::new(RESOURCES).with("provider.tf", r#"provider "matchbox" { data_dir = "data" }"#)
 }
 
 fn over_grpc() -> (Project, BootServer) {
     let project = Project::new(RESOURCES);
     let server = BootServer::start(&project, &["-rpc-address", "127.0.0.1:0"]);
-    let provider = r#"provider "matchbox" {
-      endpoint    = "ENDPOINT"
-      ca          = file("data/tls/ca.crt")
-      client_cert = file("data/tls/client.crt")
-      client_key  = file("data/tls/client.key")
-    }"#;
-    project.write("provider.tf", provider.replace("ENDPOINT", &server.address_of("gRPC")));
+    project.write("provider.tf", server.provider_block());
     (project, server)
 }
 
@@ -56,9 +44,8 @@ fn files(project: &Project) -> Vec<(String, String)> {
 }
 
 fn lifecycle(project: &Project, server: &BootServer) {
-    project.apply();
-    project.assert_no_changes();
-    let json = |name| serde_json::from_str::<Json>(&project.read(name)).unwrap();
+    project.converge();
+    let json = |name| serde_json::from_str::<Value>(&project.read(name)).unwrap();
     let (selector, metadata) = (json!({ "mac": "52:54:00:a1:9c:ae" }), json!({ "role": "worker" }));
     let group = json!({ "id": "node", "profile": "node", "selector": selector, "metadata": metadata });
     assert_eq!(json("data/groups/node.json"), group);
@@ -73,26 +60,23 @@ fn lifecycle(project: &Project, server: &BootServer) {
         &|| project.write("data/profiles/node.json", "{ damaged"),
         &|| project.write("data/groups/node.json", "{ damaged"),
         &|| project.edit("data/ignition/node.ign", "core", "guest"),
-        &|| fs::remove_file(project.path("data/generic/node")).unwrap(),
+        &|| project.remove("data/generic/node"),
         &|| project.edit("data/groups/node.json", "\"worker\"", "{ \"nested\": 1 }"),
     ];
     for edit in edits {
         edit();
-        project.run(&["drift"]).exits(2).says("matchbox_");
+        project.drifts().says("matchbox_");
         project.apply().says("0 added, 1 changed, 0 destroyed");
         assert_eq!(files(project), applied);
     }
 
-    project.edit("main.tf", "52-54-00-A1-9C-AE", "5254.00a1.9cae");
-    project.assert_no_changes();
-    project.edit("main.tf", r#"generic_config = "role={{.role}}""#, "");
-    project.apply().says("0 added, 1 changed, 0 destroyed");
+    project.change("52-54-00-A1-9C-AE", "5254.00a1.9cae").assert_no_changes();
+    project.change(r#"generic_config = "role={{.role}}""#, "").apply().says("0 added, 1 changed, 0 destroyed");
     assert!(!project.path("data/generic/node").exists());
 
     // The name moves to another resource, and the old one's deletion must not take it along.
-    project.edit("main.tf", r#""matchbox_profile" "node""#, r#""matchbox_profile" "renamed""#);
-    project.edit("main.tf", "matchbox_profile.node", "matchbox_profile.renamed");
-    project.apply();
+    project.change(r#""matchbox_profile" "node""#, r#""matchbox_profile" "renamed""#);
+    project.change("matchbox_profile.node", "matchbox_profile.renamed").apply();
     assert_eq!(server.fetch(&format!("/ipxe?{MAC}")), script);
     project.destroy();
     assert_eq!(files(project), []);
@@ -117,12 +101,7 @@ fn a_server_that_cannot_be_used_is_named_and_is_no_deletion() {
     let endpoint = server.address_of("gRPC");
     project.apply();
     let refused = |cause: &str| {
-        project
-            .run(&["apply", "-auto-approve"])
-            .fails()
-            .says(cause)
-            .says("cannot reach matchbox at")
-            .never_says("PRIVATE KEY");
+        project.apply_fails().says(cause).says("cannot reach matchbox at").never_says("PRIVATE KEY");
         project.plan().never_says("will be created");
     };
     let own = project.read("provider.tf");
@@ -147,14 +126,11 @@ fn groups_that_would_tie_are_refused() {
     let project = in_directory();
     let twin = "resource \"matchbox_group\" \"twin\" {\n name = \"twin\"\n profile = \"p\"\n selector = { mac = \"52:54:00:a1:9c:ae\" }\n}";
     project.write("twin.tf", twin);
-    project.run(&["plan"]).fails().says(&format!("matchbox_group.node and matchbox_group.twin both select {MAC}"));
+    project.plan_fails().says(&format!("matchbox_group.node and matchbox_group.twin both select {MAC}"));
 
     project.write("twin.tf", "");
     project.write("data/groups/theirs.json", r#"{"id":"theirs","profile":"p","selector":{"mac":"52:54:00:A1:9C:AE"}}"#);
-    project
-        .run(&["apply", "-auto-approve"])
-        .fails()
-        .says(&format!("the group \"theirs\" in data already selects {MAC}"));
+    project.apply_fails().says(&format!("the group \"theirs\" in data already selects {MAC}"));
     assert!(!project.path("data/groups/node.json").exists());
 }
 
@@ -163,14 +139,13 @@ fn a_damaged_group_stops_new_groups_but_not_changes_to_those_that_are_there() {
     let (remote, _server) = over_grpc();
     for project in [in_directory(), remote] {
         project.write("data/groups/theirs.json", r#"{"id":"theirs","prof"#);
-        project.run(&["apply", "-auto-approve"]).fails().says("groups/theirs.json: its JSON is damaged");
+        project.apply_fails().says("groups/theirs.json: its JSON is damaged");
         assert!(!project.path("data/groups/node.json").exists());
 
-        fs::remove_file(project.path("data/groups/theirs.json")).unwrap();
+        project.remove("data/groups/theirs.json");
         project.apply();
         project.write("data/groups/theirs.json", "");
-        project.edit("main.tf", "\"worker\"", "\"controller\"");
-        project.apply().says("1 changed");
+        project.change("\"worker\"", "\"controller\"").apply().says("1 changed");
     }
 }
 
@@ -190,7 +165,7 @@ fn a_machine_whose_group_is_damaged_is_not_offered_the_installer() {
     let half = r#"{"id":"node","profile":"boot-from-disk.old","sel"#;
     project.write("data/groups/node.json", half);
     project.plan().says("cannot tell whether the boot server has these machines as installed");
-    project.run(&["apply", "-auto-approve"]).fails().says("the group node may say that this machine is installed");
+    project.apply_fails().says("the group node may say that this machine is installed");
     assert_eq!(project.read("data/groups/node.json"), half);
 }
 
@@ -206,11 +181,10 @@ fn bad_arguments_fail_the_plan() {
         ("\"quiet\"", "\"quiet\\nshell\"", "line break"),
     ] {
         let project = in_directory();
-        project.edit("main.tf", from, to);
-        project.run(&["plan"]).fails().says(message).says("main.tf");
+        project.change(from, to).plan_fails().says(message).says("main.tf");
     }
     let project = in_directory();
-    project.edit("main.tf", raw, &format!("sensitive({raw})"));
+    project.change(raw, &format!("sensitive({raw})"));
     project.plan().says("the boot server shows it to anyone").never_says("passwd");
-    Project::new(RESOURCES).run(&["apply", "-auto-approve"]).fails().says("needs either `data_dir`");
+    Project::new(RESOURCES).apply_fails().says("needs either `data_dir`");
 }

@@ -1,11 +1,6 @@
 //! Taking over a Terraform state.
 
-use std::fs::{self, Permissions};
-use std::os::unix::fs::PermissionsExt;
-
-use serde_json::{Value as Json, json};
-
-use crate::support::Project;
+use crate::support::*;
 
 const PKI: &str = include_str!("../oracle/pki.tfstate.json");
 const IMPORT: [&str; 3] = ["state", "import-terraform", "terraform.tfstate"];
@@ -15,12 +10,12 @@ fn pki() -> Project {
     let project = Project::copy_of("tests/workloads/pki");
     project.write("pki_override.tf", include_str!("../oracle/pki_override.tf"));
     project.write("terraform.tfstate", PKI);
-    let state: Json = serde_json::from_str(PKI).unwrap();
+    let state: Value = serde_json::from_str(PKI).unwrap();
     for instance in state["resources"].as_array().unwrap().iter().flat_map(|r| r["instances"].as_array().unwrap()) {
         if let Some(name) = instance["attributes"]["filename"].as_str() {
             project.write(name, instance["attributes"]["content"].as_str().unwrap());
             if instance["attributes"]["file_permission"] == "0600" {
-                fs::set_permissions(project.path(name), Permissions::from_mode(0o600)).unwrap();
+                fs::set_permissions(project.path(name), fs::Permissions::from_mode(0o600)).unwrap();
             }
         }
     }
@@ -30,7 +25,7 @@ fn pki() -> Project {
 #[test]
 fn opentofus_state_imports_to_an_empty_plan() {
     let project = pki();
-    project.run(&["apply", "-auto-approve"]).fails().says("kprov state import-terraform terraform.tfstate");
+    project.apply_fails().says("kprov state import-terraform terraform.tfstate");
     project.run(&["plan", "-out=plan"]).ok();
     project.run(&["apply", "plan"]).fails().says("import-terraform");
 
@@ -45,47 +40,39 @@ fn opentofus_state_imports_to_an_empty_plan() {
     project.write("pki_override.tf", "");
     let printed = project.apply().text();
     let at = |text: &str| printed.find(text).unwrap_or_else(|| panic!("no {text:?} in {printed}"));
-    assert!(
-        at("local_file.cert[\"node-0001\"]: Destruction complete") < at("tls_private_key.ca: Destruction complete")
-    );
+    let key = at("tls_private_key.ca: Destruction complete");
+    assert!(at("local_file.cert[\"node-0001\"]: Destruction complete") < key);
     assert!(!project.path("out/ca.crt").exists());
     project.apply();
 }
 
-fn resource(kind: &str, name: &str, instances: Json) -> Json {
+fn resource(kind: &str, name: &str, instances: Value) -> Value {
     let provider = "provider[\"terraform.io/builtin/terraform\"]";
     json!({ "mode": "managed", "type": kind, "name": name, "provider": provider, "instances": instances })
 }
 
 #[test]
 fn secrets_taints_and_deposed_objects_carry_over_and_the_rest_is_listed() {
-    let project = Project::new(
-        r#"
+    let main_tf = r#"
         resource "terraform_data" "secret" { input = { key = sensitive("swordfish") } }
         resource "terraform_data" "broken" { count = 1 }
         resource "null_resource" "plain" {}
         output "names" { value = tolist(["a"]) }
-        "#,
-    );
+        "#;
+    let project = Project::new(main_tf);
     let input = json!({ "value": { "key": "swordfish" }, "type": ["object", { "key": "string" }] });
     let secret = |name| json!([{ "type": "get_attr", "value": name }, { "type": "get_attr", "value": "key" }]);
+    let marked = json!([{
+        "attributes": { "id": "1", "input": input, "output": input },
+        "sensitive_attributes": [secret("input"), secret("output")],
+    }]);
+    let broken = json!([
+        { "index_key": 0, "status": "tainted", "attributes": { "id": "2" } },
+        { "index_key": 0, "deposed": "0000aaaa", "attributes": { "id": "3" } },
+    ]);
     let resources = [
-        resource(
-            "terraform_data",
-            "secret",
-            json!([{
-                "attributes": { "id": "1", "input": input, "output": input },
-                "sensitive_attributes": [secret("input"), secret("output")],
-            }]),
-        ),
-        resource(
-            "terraform_data",
-            "broken",
-            json!([
-                { "index_key": 0, "status": "tainted", "attributes": { "id": "2" } },
-                { "index_key": 0, "deposed": "0000aaaa", "attributes": { "id": "3" } },
-            ]),
-        ),
+        resource("terraform_data", "secret", marked),
+        resource("terraform_data", "broken", broken),
         resource("null_resource", "plain", json!([{ "attributes": { "id": "4", "triggers": {} } }])),
         resource("acme_widget", "a", json!([{ "attributes": { "id": "5" } }])),
     ];
@@ -109,7 +96,7 @@ fn other_files_are_refused_and_an_empty_state_is_no_obstacle() {
     ] {
         project.write("terraform.tfstate", text);
         project.run(&IMPORT).fails().says(problem);
-        project.run(&["apply", "-auto-approve"]).fails().says("import-terraform");
+        project.apply_fails().says("import-terraform");
     }
     project.write("terraform.tfstate", "{\"version\": 4, \"resources\": []}");
     project.apply();

@@ -1,13 +1,10 @@
 //! Which files make up a module, and where modules come from.
 
-use std::process::Command;
-
-use crate::support::{Project, Run};
+use crate::support::*;
 
 #[test]
 fn json_means_what_the_native_syntax_does() {
-    let project = Project::new(
-        r#"
+    let main_tf = r#"
         variable "name" {}
         resource "tls_private_key" "a" { algorithm = "ED25519" }
         resource "tls_cert_request" "a" {
@@ -16,9 +13,8 @@ fn json_means_what_the_native_syntax_does() {
           subject { common_name = var.name }
         }
         output "name" { value = tls_cert_request.a[0].subject[0].common_name }
-        "#,
-    );
-    project.write("a.auto.tfvars.json", r#"{ "name": "${literal}" }"#);
+        "#;
+    let project = Project::new(main_tf).with("a.auto.tfvars.json", r#"{ "name": "${literal}" }"#);
     project.apply();
     assert_eq!(project.output("name"), "${literal}");
 
@@ -34,17 +30,16 @@ fn json_means_what_the_native_syntax_does() {
       },
       "output": { "name": { "value": "${tls_cert_request.a[0].subject[0].common_name}" } }
     }"#;
-    std::fs::remove_file(project.path("main.tf")).unwrap();
+    project.remove("main.tf");
     project.write("main.tf.json", json);
     project.assert_no_changes();
     project.edit("main.tf.json", r#"{ "common_name""#, r#"{ "comon_name""#);
-    project.run(&["plan"]).fails().says("main.tf.json:8").says("common_name");
+    project.plan_fails().says("main.tf.json:8").says("common_name");
 }
 
 #[test]
 fn override_files_amend_blocks() {
-    let project = Project::new(
-        r#"
+    let main_tf = r#"
         locals {
           a = 1
           b = 2
@@ -54,9 +49,8 @@ fn override_files_amend_blocks() {
           lifecycle { prevent_destroy = true }
         }
         output "all" { value = "${local.a} ${local.b} ${local.c} ${terraform_data.a.output}" }
-        "#,
-    );
-    project.write("c.tf", "locals { c = \"tf\" }");
+        "#;
+    let project = Project::new(main_tf).with("c.tf", "locals { c = \"tf\" }");
     project.write("c.tofu", "locals { c = \"tofu\" }");
     project.write("a_override.tf.json", "{ \"shadowed\": {} }");
     project.write("a_override.tofu.json", r#"{ "locals": { "a": 3, "b": 4 } }"#);
@@ -67,14 +61,13 @@ fn override_files_amend_blocks() {
     project.run(&["plan", "-destroy"]).fails().says("prevent_destroy");
 
     project.write("override.tf", r#"resource "terraform_data" "b" {}"#);
-    project.run(&["plan"]).fails().says("override.tf:1").says("no resource `terraform_data.b` to override");
+    project.plan_fails().says("override.tf:1").says("no resource `terraform_data.b` to override");
 }
 
 fn git(repository: &Project, script: &str) -> String {
     let settings = "-c user.name=test -c user.email=test@example.test -c commit.gpgsign=false -c tag.gpgsign=false";
     let script = format!("git() {{ command git {settings} \"$@\"; }}; {script}");
-    let output = Command::new("sh").args(["-ec", &script]).current_dir(repository.dir()).output().unwrap();
-    Run::from(output).ok().stdout.trim().to_owned()
+    repository.shell(&script).trim().to_owned()
 }
 
 #[test]
@@ -97,7 +90,7 @@ fn init_fetches_git_modules_and_those_that_they_call() {
         project.output("version")
     };
     project.write("main.tf", call(&url));
-    project.run(&["plan"]).fails().says("main.tf:1").says("kprov init");
+    project.plan_fails().says("main.tf:1").says("kprov init");
     assert_eq!(version(&format!("{url}//outer?ref={second}"), &["init"]), "1");
     assert_eq!(version(&format!("{url}?ref=next"), &["init"]), "2");
     assert_eq!(version(&url, &["init"]), "2");
@@ -107,7 +100,7 @@ fn init_fetches_git_modules_and_those_that_they_call() {
 
     project.write("main.tf", call(&format!("{url}?ref=v9")));
     project.run(&["init"]).fails().says("no branch, tag or commit \"v9\"");
-    project.run(&["plan"]).fails().says("kprov init");
+    project.plan_fails().says("kprov init");
     project.write("main.tf", call(&format!("{url}?ref=--orphan")));
     project.run(&["init"]).fails().says("main.tf:1").says("`ref` must be");
 }

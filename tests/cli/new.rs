@@ -1,12 +1,6 @@
 //! `kprov new`.
 
-use std::process::Command;
-
-use crate::support::{Project, Run};
-
-fn git(project: &Project, arguments: &[&str]) -> Run {
-    Run::from(Command::new("git").args(arguments).current_dir(project.dir()).output().unwrap()).ok()
-}
+use crate::support::*;
 
 #[test]
 fn each_starter_validates_and_is_named_after_its_directory() {
@@ -37,8 +31,7 @@ fn a_directory_whose_name_is_no_label_gets_the_examples() {
 
 #[test]
 fn state_and_keys_stay_out_of_git() {
-    let project = Project::new("");
-    project.write("c/.gitignore", "*.log\r\nkubeconfig");
+    let project = Project::new("").with("c/.gitignore", "*.log\r\nkubeconfig");
     project.run(&["-chdir=c", "new", "metal", "."]).ok();
     let ignored = project.read("c/.gitignore");
     assert!(ignored.starts_with("*.log\r\nkubeconfig\r\n#") && ignored.matches("\nkubeconfig").count() == 1);
@@ -49,16 +42,14 @@ fn state_and_keys_stay_out_of_git() {
     for secret in ["kubeconfig", "snapshots/a.db", "lab.tar.age", "matchbox/tls/ca.key"] {
         project.write(&format!("c/{secret}"), "");
     }
-    git(&project, &["init"]);
-    let unignored = git(&project, &["ls-files", "--others", "--exclude-standard", "c"]).stdout;
+    let unignored = project.shell("git init -q; git ls-files --others --exclude-standard c");
     assert_eq!(unignored, "c/.gitignore\nc/main.tf\nc/nodes.csv\n");
 }
 
 #[test]
 fn nothing_is_overwritten() {
     for name in ["main.tf", "other.TF", "nodes.csv"] {
-        let project = Project::new("");
-        project.write(&format!("c/{name}"), "mine");
+        let project = Project::new("").with(&format!("c/{name}"), "mine");
         project.run(&["new", "metal", "c"]).fails().says(&format!("c/{name} already exists"));
         assert_eq!(project.read(&format!("c/{name}")), "mine");
         assert_eq!(project.path("c").read_dir().unwrap().count(), 1);

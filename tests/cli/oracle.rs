@@ -1,10 +1,6 @@
 //! Actions, outputs and failures, against those that the scripts in `tests/oracle` took from OpenTofu.
 
-use std::collections::{BTreeMap, BTreeSet};
-
-use serde_json::{Value as Json, json};
-
-use crate::support::Project;
+use crate::support::*;
 
 const CASES: [&str; 2] = [include_str!("../oracle/edits.txt"), include_str!("../oracle/generated.txt")];
 
@@ -34,8 +30,8 @@ fn unpack(project: &Project, sign: char) {
 fn actions(project: &Project) -> BTreeMap<String, String> {
     let plan = project.run(&["show", "-json", "plan"]).ok().json();
     let managed = plan["resource_changes"].as_array().unwrap().iter().filter(|change| change["mode"] == "managed");
-    let entry = |change: &Json| {
-        let actions: Vec<_> = change["change"]["actions"].as_array().unwrap().iter().flat_map(Json::as_str).collect();
+    let entry = |change: &Value| {
+        let actions: Vec<_> = change["change"]["actions"].as_array().unwrap().iter().flat_map(Value::as_str).collect();
         (change["address"].as_str().unwrap().to_owned(), actions.join(","))
     };
     managed.map(entry).collect()
@@ -65,7 +61,7 @@ fn edits_plan_as_in_opentofu() {
 }
 
 /// Plans and applies. Gives the answer as `record-scenarios` writes it, and what was printed last.
-fn step(project: &Project, case: &str, flags: &str) -> (Json, String) {
+fn step(project: &Project, case: &str, flags: &str) -> (Value, String) {
     let plan = project.run(&["plan", "-out=plan"].into_iter().chain(flags.split_whitespace()).collect::<Vec<_>>());
     if plan.code != Some(0) {
         return (json!({ "case": case, "fails": "plan" }), plan.fails().text());
@@ -102,7 +98,7 @@ fn scenarios_end_as_in_opentofu() {
         }
     }
     let recorded = include_str!("../oracle/scenarios.jsonl").lines();
-    let theirs: Vec<Json> = recorded.map(|line| serde_json::from_str(line).unwrap()).collect();
+    let theirs: Vec<Value> = recorded.map(|line| serde_json::from_str(line).unwrap()).collect();
     assert_eq!(ours.len(), theirs.len(), "run tests/oracle/record-scenarios");
     let differences: Vec<_> = (ours.iter().zip(&theirs))
         .filter(|((ours, _), theirs)| ours != *theirs)

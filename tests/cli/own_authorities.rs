@@ -1,9 +1,7 @@
 //! CAs and other PEM text that users give.
 
-use std::collections::BTreeMap;
-
 use crate::cluster_inputs::{NODES, cluster};
-use crate::support::Project;
+use crate::support::*;
 
 const OWN: &str =
     r#"certificate_authorities = { kubernetes = { cert_pem = file("given"), key_pem = file("given.key") } }"#;
@@ -21,11 +19,8 @@ fn delivered(project: &Project) -> BTreeMap<String, String> {
     let plan = project.run(&["show", "-json", "-show-sensitive", "p"]).ok().json();
     let files = plan["resource_changes"].as_array().unwrap().iter().filter(|change| change["type"] == "host_file");
     let files = files.map(|change| &change["change"]["after"]);
-    files
-        .filter_map(|file| {
-            Some((file["path"].as_str()?.replace("/etc/kubernetes/pki/", ""), file["content"].as_str()?.into()))
-        })
-        .collect()
+    let name = |file: &Value| Some(file["path"].as_str()?.replace("/etc/kubernetes/pki/", ""));
+    files.filter_map(|file| Some((name(file)?, file["content"].as_str()?.into()))).collect()
 }
 
 #[test]
@@ -76,8 +71,7 @@ fn what_cannot_serve_as_a_ca_is_refused_at_its_line() {
         ("cat ca.crt", "openssl pkey -aes128 -passout pass:word -in ca.key", "it is encrypted"),
     ] {
         project.shell(&format!("({cert}) >given; ({key}) >given.key"));
-        let run =
-            project.run(&["plan"]).fails().says("error[unusable-ca]").says(says).says("certificate_authorities =");
+        let run = project.plan_fails().says("error[unusable-ca]").says(says).says("certificate_authorities =");
         run.never_says(project.read("given.key").lines().nth(1).unwrap());
     }
 }
@@ -90,7 +84,7 @@ fn an_oidc_ca_is_checked_and_delivered_without_its_key() {
     project.run(&["plan", "-out=p"]).ok();
     assert_eq!(delivered(&project)["oidc-ca.crt"], project.shell("cat ca.crt root.crt"));
     project.shell("sed 3d ca.crt >given");
-    project.run(&["plan"]).fails().says("error[bad-bundle]").says("oidc =");
+    project.plan_fails().says("error[bad-bundle]").says("oidc =");
 }
 
 #[test]
@@ -136,7 +130,7 @@ fn a_chain_may_come_and_go_and_lasts_through_a_rotation() {
     assert_eq!(seen(), files(["ca.crt", "middle.crt"]));
 
     project.shell("cp next.crt given; cp next.key given.key");
-    project.run(&["plan"]).fails().says("kprov rotate ca own");
+    project.plan_fails().says("kprov rotate ca own");
     for stage in [["ca.crt next.crt", "middle.crt"], ["next.crt ca.crt", "middle.crt"], ["next.crt", ""]] {
         project.run(&["rotate", "ca", "-auto-approve"]).ok();
         assert_eq!(seen(), files(stage));
@@ -172,17 +166,11 @@ fn a_ca_that_may_not_sign_the_names_or_serves_twice_is_refused() {
         project.run(&["plan"])
     };
     let refused = constrain("permitted;DNS:example.test").fails().says("error[ca-constraints]");
-    refused
-        .says("rule out kubernetes, kubernetes.default, ")
-        .says("certificate_authorities =")
-        .never_says("cp1.example.test");
+    let run = refused.says("rule out kubernetes, kubernetes.default, ").says("certificate_authorities =");
+    run.never_says("cp1.example.test");
     constrain("excluded;IP:127.0.0.0/255.255.255.0").fails().says("rule out 127.0.0.1");
     constrain("excluded;DNS:corp.test").ok();
 
-    project.edit(
-        "main.tf",
-        "{ kubernetes =",
-        r#"{ etcd = { cert_pem = file("given"), key_pem = file("given.key") }, kubernetes ="#,
-    );
-    project.run(&["plan"]).fails().says("error[shared-ca]").says("certificate_authorities =");
+    let edited = r#"{ etcd = { cert_pem = file("given"), key_pem = file("given.key") }, kubernetes ="#;
+    project.change("{ kubernetes =", edited).plan_fails().says("error[shared-ca]").says("certificate_authorities =");
 }

@@ -1,6 +1,6 @@
 //! `local-exec`. The provisioners that need SSH are tested in the lab.
 
-use crate::support::{Project, eventually};
+use crate::support::*;
 
 fn local_exec(arguments: &str) -> Project {
     Project::new(&format!("resource \"terraform_data\" \"a\" {{\nprovisioner \"local-exec\" {{\n{arguments}\n}}\n}}"))
@@ -8,17 +8,14 @@ fn local_exec(arguments: &str) -> Project {
 
 #[test]
 fn a_failure_shows_the_output_and_taints_the_object() {
-    let project = local_exec(
-        r#"command     = "echo \"$${BASH_VERSION:+bash} $WORD\" >&2; test -e ready"
+    let arguments = r#"command     = "echo \"$${BASH_VERSION:+bash} $WORD\" >&2; test -e ready"
            interpreter = ["bash", "-c"]
            working_dir = "inner"
-           environment = { WORD = "$(two) words" }"#,
-    );
-    project.write("inner/other", "");
-    project.run(&["apply", "-auto-approve"]).fails().says("exited with status 1").says("bash $(two) words");
+           environment = { WORD = "$(two) words" }"#;
+    let project = local_exec(arguments).with("inner/other", "");
+    project.apply_fails().says("exited with status 1").says("bash $(two) words");
     project.write("inner/ready", "");
-    project.apply().says("1 added, 0 changed, 1 destroyed");
-    project.assert_no_changes();
+    project.converge().says("1 added, 0 changed, 1 destroyed");
 }
 
 #[test]
@@ -33,46 +30,43 @@ fn a_destroy_provisioner_runs_before_deletion_and_may_be_allowed_to_fail() {
 
 #[test]
 fn secrets_stay_out_of_output_and_arguments() {
-    let project = local_exec(
-        r#"command = "echo ${sensitive("swordfish")} | tee secret | tr a-z A-Z; ps -o args= -p $$ >seen; env >>seen; false""#,
-    );
-    project.run(&["apply", "-auto-approve"]).fails().says("output suppressed").never_says("SWORDFISH");
+    let arguments = r#"command = "echo ${sensitive("swordfish")} | tee secret | tr a-z A-Z; ps -o args= -p $$ >seen; env >>seen; false""#;
+    let project = local_exec(arguments);
+    project.apply_fails().says("output suppressed").never_says("SWORDFISH");
     assert_eq!(project.read("secret"), "swordfish\n");
     let seen = project.read("seen");
     assert!(seen.starts_with("/bin/sh -c") && !seen.contains("swordfish"), "{seen}");
 
     let project = local_exec("command = sensitive(\"file\")\ninterpreter = [\"touch\"]");
-    project.run(&["apply", "-auto-approve"]).fails().says("pass it in `environment`");
+    project.apply_fails().says("pass it in `environment`");
     assert!(!project.path("file").exists());
 
     let project = local_exec("command = sensitive(\"true\")\ninterpreter = [\"env\", \"-i\", \"/bin/sh\", \"-c\"]");
-    project.run(&["apply", "-auto-approve"]).fails();
+    project.apply_fails();
 }
 
 #[test]
 fn parallelism_caps_the_steps_that_run_at_once() {
-    let project = Project::new(
-        r#"resource "terraform_data" "a" {
+    let main_tf = r#"resource "terraform_data" "a" {
           count = 4
           provisioner "local-exec" { command = "mkdir alone && sleep 0.1 && rmdir alone" }
-        }"#,
-    );
-    project.run(&["apply", "-auto-approve", "-parallelism=1"]).ok().says("4 added");
+        }"#;
+    let project = Project::new(main_tf);
+    project.try_apply(&["-parallelism=1"]).ok().says("4 added");
 }
 
 #[test]
 fn a_process_in_the_background_outlives_the_apply_and_may_go_on_printing() {
-    let project = local_exec(
-        r#"command = "(while [ -e main.tf ] && [ ! -e go ]; do sleep 0.1; done; seq 100000 && touch alive) & printf 'last words'; exit 3""#,
-    );
-    project.run(&["apply", "-auto-approve"]).fails().says("exited with status 3").says("note: last words");
+    let arguments = r#"command = "(while [ -e main.tf ] && [ ! -e go ]; do sleep 0.1; done; seq 100000 && touch alive) & printf 'last words'; exit 3""#;
+    let project = local_exec(arguments);
+    project.apply_fails().says("exited with status 3").says("note: last words");
     project.write("go", "");
     eventually("the process has printed", || project.path("alive").exists());
 }
 
 #[test]
 fn arguments_that_cannot_work_fail_the_plan() {
-    local_exec("command = \"\"").run(&["plan"]).fails().says("`command` is empty");
+    local_exec("command = \"\"").plan_fails().says("`command` is empty");
     for provisioner in [
         r#""remote-exec" {}"#,
         "\"remote-exec\" {\ninline = []\nscript = \"a\"\n}",
@@ -80,6 +74,6 @@ fn arguments_that_cannot_work_fail_the_plan() {
     ] {
         let block = format!("connection {{ host = \"a.test\" }}\nprovisioner {provisioner}");
         let project = Project::new(&format!("resource \"terraform_data\" \"a\" {{\n{block}\n}}"));
-        project.run(&["plan"]).fails().says("set exactly one of").says("main.tf:3");
+        project.plan_fails().says("set exactly one of").says("main.tf:3");
     }
 }

@@ -43,10 +43,9 @@ fn module(out: &mut String, title: &str, registry: &Registry, chosen: impl Fn(&s
         let argument = |name: &str| block.body.attributes.iter().find(|a| &*a.name == name).map(|a| &a.expr);
         let ty =
             argument("type").map(|ty| format!("`{}`", cell(&ty.as_type().unwrap().to_string()))).unwrap_or_default();
-        let meaning = argument("description")
-            .unwrap_or_else(|| panic!("{title}: {} has no description", block.labels[0]))
-            .constant()
-            .unwrap();
+        let meaning =
+            argument("description").unwrap_or_else(|| panic!("{title}: {} has no description", block.labels[0]));
+        let meaning = meaning.constant().unwrap();
         let note = match argument("default") {
             Some(default) => format!("default `{}`", cell(default.span().text())),
             None if &*block.kind == "output" => "output".into(),
@@ -87,8 +86,6 @@ fn the_reference_is_current() {
     if std::env::var_os("KPROV_UPDATE").is_some() {
         std::fs::write(path, reference()).unwrap();
     }
-    assert!(
-        std::fs::read_to_string(path).unwrap() == reference(),
-        "run: KPROV_UPDATE=1 cargo test --test cli reference"
-    );
+    let is_current = std::fs::read_to_string(path).unwrap() == reference();
+    assert!(is_current, "run: KPROV_UPDATE=1 cargo test --test cli reference");
 }

@@ -1,8 +1,6 @@
 //! The release archive, packed around the binary under test and installed outside the checkout.
 
-use std::process::Command;
-
-use crate::support::{Run, checkout};
+use crate::support::*;
 
 fn script(name: &str, arguments: &[&str]) -> Run {
     Command::new(checkout().join("scripts").join(name)).args(arguments).output().unwrap().into()
@@ -16,8 +14,8 @@ fn a_kprov_from_the_archive_runs_its_examples() {
     assert!(archive.contains(concat!("/kprov-", env!("CARGO_PKG_VERSION"), "-linux-")), "{archive}");
     assert_eq!(archive.ends_with("-no-aws.tar.gz"), !cfg!(feature = "aws"));
 
-    let mut listing = Run::from(Command::new("tar").args(["-tf", &archive]).output().unwrap()).ok();
-    for file in [
+    let listing = Run::from(Command::new("tar").args(["-tf", &archive]).output().unwrap()).ok();
+    let files = [
         "man/man1/kprov.1",
         "bash-completion/completions/kprov",
         "fish/vendor_completions.d/kprov.fish",
@@ -25,12 +23,10 @@ fn a_kprov_from_the_archive_runs_its_examples() {
         "doc/kprov/LICENSE",
         "doc/kprov/docs/reference.md",
         "kprov/scripts/prepare-lab",
-    ] {
-        listing = listing.says(&format!("/share/{file}\n"));
-    }
-    listing.never_says("kprov.state");
+    ];
+    listing.says_all(files.map(|file| format!("/share/{file}\n"))).never_says("kprov.state");
     script("check-install", &["--archive", &archive]).ok().says("example vsphere").says("The installed kprov works");
 
-    std::fs::write(&archive, "damaged").unwrap();
+    fs::write(&archive, "damaged").unwrap();
     script("check-install", &["--archive", &archive]).fails().says("does not match its checksum");
 }

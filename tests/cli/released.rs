@@ -1,10 +1,6 @@
 //! State, history, journals and saved plans that the released kprov wrote. Its clusters are in `tests/lab/released.rs`.
 
-use std::fs;
-
-use crate::support::Project;
-use crate::support::backends::IDENTITY;
-use crate::support::released::assert_holds;
+use crate::support::*;
 
 fn plain_and_encrypted(suffix: &str) -> [Project; 2] {
     let encrypted = Project::released(&format!("identity{suffix}"));
@@ -49,7 +45,7 @@ fn the_journal_of_its_killed_apply_replays() {
         project.assert_opens_whole();
         // Only the journal knows of two of the notes, and of the gate that the run was waiting at.
         assert_eq!(notes(&project), 4);
-        project.run(&["apply", "-auto-approve", "-var=notes=4"]).ok().says("0 added, 0 changed, 0 destroyed");
+        project.try_apply(&["-var=notes=4"]).ok().says("0 added, 0 changed, 0 destroyed");
         project.destroy();
         assert_eq!(notes(&project), 0);
     }

@@ -1,22 +1,8 @@
 //! Saved restores, of an etcd cluster that has no members to ask. `tests/long` restores real ones.
 
-use std::fs;
-use std::os::unix::fs::PermissionsExt;
-
-use crate::support::backends::IDENTITY;
-use crate::support::{Project, sh};
+use crate::support::*;
 
 const CLUSTER: &str = r#"
-resource "tls_private_key" "ca" { algorithm = "ECDSA" }
-
-resource "tls_self_signed_cert" "ca" {
-  private_key_pem       = tls_private_key.ca.private_key_pem
-  is_ca_certificate     = true
-  validity_period_hours = 1000
-  allowed_uses          = ["cert_signing"]
-  subject { common_name = "etcd" }
-}
-
 resource "etcd_cluster" "this" {
   name        = "test"
   members     = { e1 = "https://127.0.2.1:2380" }
@@ -30,8 +16,7 @@ output "restored" { value = etcd_cluster.this.restored_from != null }
 
 /// With a bare snapshot in `etcd/test.db`, and a backup in `backup.tar`.
 fn backed_up() -> Project {
-    let project = Project::new(CLUSTER);
-    project.apply();
+    let project = Project::applied(&(self_signed_ca("ECDSA", "1000", "etcd") + CLUSTER));
     project.write("etcd/test.db", [&b"data"[..], &openssl::sha::sha256(b"data")].concat());
     project.write("state.json", project.run(&["state", "pull"]).ok().stdout);
     sh(&format!("cd '{}'; tar -cf backup.tar state.json etcd/test.db", project.dir().display())).ok();
@@ -46,7 +31,7 @@ fn it_edits_the_state_only_when_it_is_applied() {
     project.run(&["restore", "-out=saved", "etcd/test.db"]).ok().says(said);
     assert!(project.read("kprov.state") == before, "saving a restore changed the state");
 
-    fs::remove_file(project.path("etcd/test.db")).unwrap();
+    project.remove("etcd/test.db");
     project.run(&["show", "saved"]).ok().says(said);
     project.run(&["show", "-markdown", "saved"]).ok().says(said);
     assert_eq!(project.run(&["show", "-json", "saved"]).ok().json()["operation"]["kind"], "restore");
@@ -59,18 +44,17 @@ fn it_edits_the_state_only_when_it_is_applied() {
 fn it_brings_back_a_lost_state_unless_something_else_has() {
     let project = backed_up();
     let id = project.output("id");
-    fs::remove_file(project.path("kprov.state")).unwrap();
+    project.remove("kprov.state");
     project.run(&["restore", "-out=saved", "backup.tar"]).ok();
     assert!(!project.path("kprov.state").exists());
 
-    let elsewhere = Project::new(CLUSTER);
-    elsewhere.write("saved", project.read("saved"));
+    let elsewhere = Project::new(&project.read("main.tf")).with("saved", project.read("saved"));
     for applier in [&elsewhere, &project] {
         applier.run(&["apply", "saved"]).ok();
         assert_eq!([applier.output("id"), applier.output("restored")], [&id, "true"]);
     }
 
-    fs::remove_file(project.path("kprov.state")).unwrap();
+    project.remove("kprov.state");
     project.run(&["state", "recover"]).ok();
     project.run(&["apply", "saved"]).fails().says("stale");
 }

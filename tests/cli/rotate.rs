@@ -1,24 +1,10 @@
 //! `kprov rotate` and `tls_signer`, on a PKI with no cluster.
 
-use serde_json::json;
-
-use crate::support::Project;
-use crate::support::backends::IDENTITY;
-use crate::support::state_server::StateServer;
+use crate::support::*;
 
 const PKI: &str = r#"
 variable "ca_hours" { default = 1000 }
 variable "own" { default = null }
-
-resource "tls_private_key" "ca" { algorithm = "ECDSA" }
-
-resource "tls_self_signed_cert" "ca" {
-  private_key_pem       = tls_private_key.ca.private_key_pem
-  is_ca_certificate     = true
-  validity_period_hours = var.ca_hours
-  allowed_uses          = ["cert_signing"]
-  subject { common_name = "root" }
-}
 
 resource "tls_signer" "ca" {
   name            = "root"
@@ -56,15 +42,13 @@ output "pair" {
 }
 "#;
 
-fn applied() -> Project {
-    let project = Project::new(PKI);
-    project.apply();
-    project
+fn pki() -> String {
+    self_signed_ca("ECDSA", "var.ca_hours", "root") + PKI
 }
 
 #[test]
 fn a_ca_is_trusted_before_it_signs_and_until_nothing_needs_it() {
-    let project = applied();
+    let project = Project::applied(&pki());
     let (old, leaf) = (project.output("issuer"), project.output("leaf"));
     let rotate = || project.run(&["rotate", "ca", "-auto-approve"]).ok().never_says("PRIVATE KEY");
 
@@ -85,9 +69,9 @@ fn a_ca_is_trusted_before_it_signs_and_until_nothing_needs_it() {
 
 #[test]
 fn a_stage_that_has_not_reached_everything_is_finished_before_the_next() {
-    let project = applied();
+    let project = Project::applied(&pki());
     project.run(&["rotate", "ca", "-auto-approve"]).ok();
-    std::fs::remove_file(project.path("out/bundle.pem")).unwrap();
+    project.remove("out/bundle.pem");
     project.run(&["rotate", "ca", "-auto-approve"]).ok().never_says("stage 2");
     assert_eq!(project.output("stage"), "trusting");
     project.run(&["rotate", "ca", "-auto-approve", "-all-stages"]).ok().says("stage 2").says("stage 3");
@@ -95,7 +79,7 @@ fn a_stage_that_has_not_reached_everything_is_finished_before_the_next() {
 
 #[test]
 fn no_ordinary_plan_replaces_a_ca() {
-    let project = applied();
+    let project = Project::applied(&pki());
     project.run(&["plan", "-var=ca_hours=2000"]).fails().says("kprov rotate ca root");
     project.run(&["plan", "-replace=tls_private_key.ca"]).fails().says("kprov rotate ca root");
     project.run(&["rotate", "ca"]).fails().says("needs approval");
@@ -105,10 +89,10 @@ fn no_ordinary_plan_replaces_a_ca() {
 
 #[test]
 fn a_ca_of_ones_own_is_brought_in_by_the_same_stages() {
-    let (project, other) = (applied(), applied());
+    let (project, other) = (Project::applied(&pki()), Project::applied(&pki()));
     let own = other.run(&["output", "-json", "pair"]).ok().json();
     project.write("own.auto.tfvars.json", json!({ "own": own }).to_string());
-    project.run(&["plan"]).fails().says("kprov rotate ca root");
+    project.plan_fails().says("kprov rotate ca root");
     project.run(&["rotate", "ca", "-auto-approve", "-all-stages"]).ok().says("stage 1").says("stage 3");
     assert_eq!(project.read("out/bundle.pem"), own["cert"]);
     project.run(&["rotate", "ca", "-auto-approve"]).fails().says("is your own");
@@ -116,8 +100,8 @@ fn a_ca_of_ones_own_is_brought_in_by_the_same_stages() {
 
 #[test]
 fn an_expired_ca_is_replaced_in_one_stage() {
-    let project = Project::new(PKI);
-    project.run(&["apply", "-auto-approve", "-var=ca_hours=0"]).ok();
+    let project = Project::new(&pki());
+    project.try_apply(&["-var=ca_hours=0"]).ok();
     let old = project.output("issuer");
     project.run(&["rotate", "ca", "-auto-approve"]).ok().says("takes over at once").says("complete");
     assert_ne!(project.output("issuer"), old);
@@ -126,7 +110,7 @@ fn an_expired_ca_is_replaced_in_one_stage() {
 
 #[test]
 fn rotating_certificates_renews_their_keys_and_leaves_the_ca() {
-    let project = applied();
+    let project = Project::applied(&pki());
     let outputs = || ["issuer", "leaf", "leaf_key"].map(|name| project.output(name));
     let before = outputs();
     project.run(&["rotate", "-auto-approve"]).ok();
@@ -137,7 +121,7 @@ fn rotating_certificates_renews_their_keys_and_leaves_the_ca() {
 
 #[test]
 fn each_stage_can_be_saved_and_only_the_last_is_called_complete() {
-    let project = applied();
+    let project = Project::applied(&pki());
     let more = "More stages remain: once it is applied, `kprov rotate ca root` plans the next.";
     for (number, stage) in [(1, "trusting"), (2, "reissuing")] {
         let (before, note) = (project.read("kprov.state"), format!("stage {number} of 3"));
@@ -161,39 +145,37 @@ fn each_stage_can_be_saved_and_only_the_last_is_called_complete() {
 
 #[test]
 fn a_saved_plan_that_only_finishes_a_stage_says_so() {
-    let project = applied();
+    let project = Project::applied(&pki());
     project.run(&["rotate", "ca", "-auto-approve"]).ok();
-    std::fs::remove_file(project.path("out/bundle.pem")).unwrap();
+    project.remove("out/bundle.pem");
     project.run(&["rotate", "ca", "-out=stage"]).ok().says("only finishes the present stage").says("More stages");
     let events = project.run(&["apply", "-json", "stage"]).ok().stdout;
-    let last: serde_json::Value = serde_json::from_str(events.lines().last().unwrap()).unwrap();
-    assert_eq!(
-        json!([last["type"], last["complete"], last["next_command"]]),
-        json!(["rotation", false, "kprov rotate ca"])
-    );
+    let last: Value = serde_json::from_str(events.lines().last().unwrap()).unwrap();
+    let found = json!([last["type"], last["complete"], last["next_command"]]);
+    assert_eq!(found, json!(["rotation", false, "kprov rotate ca"]));
     assert_eq!(project.output("stage"), "trusting");
 }
 
 #[test]
 fn a_saved_rotation_needs_only_its_file() {
     let backend = StateServer::backend(StateServer::start().port);
-    let planner = Project::new(&format!("terraform {{\n{backend}\n}}\n{PKI}")).env("KPROV_STATE_IDENTITY", IDENTITY);
+    let planner =
+        Project::new(&format!("terraform {{\n{backend}\n}}\n{}", pki())).env("KPROV_STATE_IDENTITY", IDENTITY);
     planner.apply();
     let (issuer, leaf) = (planner.output("issuer"), planner.output("leaf"));
     planner.run(&["rotate", "-out=renewal"]).ok().says("renews every certificate");
 
-    let applier = Project::new("").env("KPROV_STATE_IDENTITY", IDENTITY);
-    applier.write("renewal", planner.read("renewal"));
+    let applier = Project::new("").env("KPROV_STATE_IDENTITY", IDENTITY).with("renewal", planner.read("renewal"));
     applier.run(&["apply", "renewal"]).ok();
     assert!(planner.output("issuer") == issuer && planner.output("leaf") != leaf);
 }
 
 #[test]
 fn only_a_plan_with_a_request_has_the_format_that_older_versions_refuse() {
-    let project = applied();
+    let project = Project::applied(&pki());
     for (command, version) in [("plan", 1), ("rotate", 2)] {
         project.run(&[command, "-out=saved"]).ok();
-        assert_eq!(serde_json::from_str::<serde_json::Value>(&project.read("saved")).unwrap()["version"], version);
+        assert_eq!(serde_json::from_str::<Value>(&project.read("saved")).unwrap()["version"], version);
     }
     project.run(&["rotate", "ca", "-out=saved", "-all-stages"]).fails().says("cannot be used with");
     project.run(&["rotate", "ca", "-out=main.tf"]).fails().says("give another name");

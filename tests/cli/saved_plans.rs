@@ -1,12 +1,6 @@
 //! Plans that one job saves and another applies.
 
-use std::fs;
-
-use serde_json::json;
-
-use crate::support::Project;
-use crate::support::backends::{self, SECRET, files_made, stored_text};
-use crate::support::state_server::StateServer;
+use crate::support::*;
 
 const NOTE: &str = r#"
 variable "text" {}
@@ -18,16 +12,14 @@ output "name" { value = local_file.note.filename }
 "#;
 
 fn planned() -> Project {
-    let project = Project::new(NOTE);
-    project.write("suffix.txt", "reviewed");
+    let project = Project::new(NOTE).with("suffix.txt", "reviewed");
     project.run(&["plan", "-out=saved", "-var=text=as"]).ok();
     project
 }
 
 #[test]
 fn later_edits_do_not_change_what_runs() {
-    let project = planned().env("TF_VAR_text", "not");
-    project.write("main.tf", "not even HCL");
+    let project = planned().env("TF_VAR_text", "not").with("main.tf", "not even HCL");
     project.write("suffix.txt", "edited");
     project.run(&["apply", "-var=text=not", "saved"]).fails();
     project.run(&["apply", "-input=false", "-parallelism=1", "saved"]).ok().says("1 added");
@@ -75,7 +67,7 @@ fn another_machine_needs_only_the_encrypted_file() {
 fn json_follows_terraforms_plan_format() {
     let project = planned();
     project.run(&["apply", "saved"]).ok();
-    project.edit("main.tf", "variable \"text\" {}", "variable \"text\" { sensitive = true }");
+    project.change("variable \"text\" {}", "variable \"text\" { sensitive = true }");
     project.run(&["plan", "-out=saved", "-var=text=is"]).ok();
     let plan = project.run(&["show", "-json", "saved"]).ok().never_says("as reviewed").json();
     let resource = &plan["resource_changes"][0];

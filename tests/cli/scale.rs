@@ -1,6 +1,6 @@
 //! A cluster's plan stays linear in its size. `scripts/benchmark` measures the time.
 
-use crate::support::Project;
+use crate::support::*;
 
 #[test]
 fn edges_grow_linearly_from_a_hundred_nodes_to_a_thousand() {

@@ -1,7 +1,7 @@
 //! Secrets stay out of what every command prints.
 
 use crate::cluster_inputs::{NODES, cluster};
-use crate::support::{Project, sh};
+use crate::support::*;
 
 const CANARY: &str = "zq7canary";
 
@@ -45,8 +45,7 @@ const HOST: &str = r#"
 #[test]
 fn names_in_facts_stay_hidden() {
     for secret in ["var.s", "sensitive(\"zq7canary\")", "sensitive(\"ZQ7Canary\")"] {
-        let project = Project::new(
-            &r#"variable "s" { sensitive = true }
+        let main_tf = r#"variable "s" { sensitive = true }
             resource "ssh_host" "h" {
               name    = "h{S}.test"
               address = "127.0.0.1"
@@ -80,23 +79,21 @@ fn names_in_facts_stay_hidden() {
               files   = [host_file.f.path]
               needs   = [host_service.s.provides[0], "DNS name ${dns_record.r.fqdn}"]
             }"#
-            .replace("{S}", &format!("${{{secret}}}")),
-        )
-        .env("TF_VAR_s", CANARY);
+        .replace("{S}", &format!("${{{secret}}}"));
+        let project = Project::new(&main_tf).env("TF_VAR_s", CANARY);
         assert_lacks(&described(&project), CANARY);
         for other in ["host_file.f", "host_service.s", "dns_record.r"] {
             let why = project.run(&["why", "host_command.c", other]).ok().says("(sensitive value)");
             assert_lacks(&why.text().to_lowercase(), CANARY);
         }
-        project.edit("main.tf", "needs   = [", &format!("needs   = [\"no ${{{secret}}} thing\", "));
-        assert_lacks(&project.run(&["plan"]).fails().says("unmet-need").text().to_lowercase(), CANARY);
+        project.change("needs   = [", &format!("needs   = [\"no ${{{secret}}} thing\", "));
+        assert_lacks(&project.plan_fails().says("unmet-need").text().to_lowercase(), CANARY);
     }
 }
 
 #[test]
 fn what_is_computed_from_a_secret_is_secret() {
-    let project = Project::new(
-        r#"variable "s" { sensitive = true }
+    let main_tf = r#"variable "s" { sensitive = true }
         resource "random_id" "a" {
           byte_length = 4
           prefix      = var.s
@@ -134,9 +131,8 @@ fn what_is_computed_from_a_secret_is_secret() {
         resource "terraform_data" "a" { input = [data.ct_config.c.warnings, data.ct_config.c.id, random_id.a.hex] }
         output "marked" {
           value = alltrue([for it in [data.ct_config.c.fingerprint, local_file.a.id, tls_self_signed_cert.c.cert_pem] : issensitive(it)])
-        }"#,
-    )
-    .env("TF_VAR_s", CANARY);
+        }"#;
+    let project = Project::new(main_tf).env("TF_VAR_s", CANARY);
     let printed = described(&project) + &project.apply().text().to_lowercase() + &stored(&project);
     assert_lacks(&printed, CANARY);
     for tool in ["md5sum", "sha1sum", "sha256sum"] {
@@ -150,18 +146,16 @@ fn what_is_computed_from_a_secret_is_secret() {
 fn the_objects_of_secret_yaml_are_secret() {
     let yaml = r#"yamlencode({ apiVersion = "v1", kind = "ConfigMap", metadata = { name = sensitive("zq7canary") } })"#;
     let project = cluster(NODES, "");
-    let addon = format!(
-        "resource \"kubernetes_manifests\" \"m\" {{\ncluster = module.cluster.kubernetes_cluster_id\nyaml = {yaml}\n}}"
-    );
-    project.write("addon.tf", addon);
+    let addon = |yaml: &str| {
+        let cluster = "cluster = module.cluster.kubernetes_cluster_id";
+        format!("resource \"kubernetes_manifests\" \"m\" {{\n{cluster}\nyaml = {yaml}\n}}")
+    };
+    project.write("addon.tf", addon(yaml));
     project.plan().says("kubernetes_manifests.m").never_says(CANARY);
 
     // Beside a Secret, the others can still be reviewed.
     let yaml = r#"join("---\n", [for name in ["plain", var.s] : yamlencode({ apiVersion = "v1", kind = "Secret", metadata = { name = name } })])"#;
-    let addon = format!(
-        "resource \"kubernetes_manifests\" \"m\" {{\ncluster = module.cluster.kubernetes_cluster_id\nyaml = {yaml}\n}}"
-    );
-    project.write("addon.tf", addon + "\nvariable \"s\" { sensitive = true }");
+    project.write("addon.tf", addon(yaml) + "\nvariable \"s\" { sensitive = true }");
     project.env("TF_VAR_s", CANARY).plan().says("Secret plain").never_says(CANARY);
 }
 
@@ -184,8 +178,7 @@ fn files_for_their_owner_alone_are_secret() {
 
 #[test]
 fn private_keys_are_secret_wherever_they_are() {
-    let project = Project::new(
-        r#"data "local_file" "key" { filename = "key" }
+    let main_tf = r#"data "local_file" "key" { filename = "key" }
         resource "terraform_data" "a" {
           input = [file("key"), filebase64("key"), base64gzip(file("key")), jsonencode({ k = file("key") }), "beside them"]
         }
@@ -194,8 +187,8 @@ fn private_keys_are_secret_wherever_they_are() {
         resource "terraform_data" "c" {
           provisioner "local-exec" { command = "cat key" }
         }
-        output "key" { value = file("key") }"#,
-    );
+        output "key" { value = file("key") }"#;
+    let project = Project::new(main_tf);
     let key = openssl::pkey::PKey::generate_ed25519().unwrap().private_key_to_pem_pkcs8().unwrap();
     let key = String::from_utf8(key).unwrap();
     project.write("key", &key);
@@ -209,7 +202,7 @@ fn private_keys_are_secret_wherever_they_are() {
 
     for mistake in [r#"file(file("key"))"#.into(), r#"tonumber(file("key"))"#.into(), format!("nope(<<E\n{key}E\n)")] {
         project.write("wrong.tf", format!("locals {{\nwrong = {mistake}\n}}"));
-        project.run(&["plan"]).fails().says("wrong.tf:2").never_says(line);
+        project.plan_fails().says("wrong.tf:2").never_says(line);
         project.run(&["validate", "-json"]).fails().never_says(line);
     }
 }
@@ -222,6 +215,6 @@ fn errors_quote_no_secret_from_the_source() {
         r#"locals { a = { secret = "zq7canary", b = nope } }"#,
         "variable \"a\" {\nsensitive = true\ntype = number\ndefault = \"zq7canary\"\n}",
     ] {
-        Project::new(text).run(&["plan"]).fails().says("main.tf:").never_says(CANARY);
+        Project::new(text).plan_fails().says("main.tf:").never_says(CANARY);
     }
 }

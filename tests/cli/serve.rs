@@ -1,12 +1,6 @@
 //! `kprov serve`, on a directory written by hand.
 
-use std::net::UdpSocket;
-use std::os::unix::fs::symlink;
-use std::time::Duration;
-
-use serde_json::json;
-
-use crate::support::{BootServer, Project};
+use crate::support::*;
 
 fn directory() -> Project {
     let project = Project::new("");
@@ -21,9 +15,9 @@ fn directory() -> Project {
         let group = json!({ "id": id, "profile": profile, "selector": selector, "metadata": metadata });
         project.write(&format!("data/groups/{id}.json"), group.to_string());
     }
-    for (id, config) in
-        [("raw", "raw.ign"), ("templated", "node.yaml"), ("broken", "broken.ign"), ("escape", "../../secret")]
-    {
+    let configs =
+        [("raw", "raw.ign"), ("templated", "node.yaml"), ("broken", "broken.ign"), ("escape", "../../secret")];
+    for (id, config) in configs {
         let profile =
             json!({ "id": id, "ignition_id": config, "generic_id": config, "boot": { "kernel": id, "initrd": ["i"] } });
         project.write(&format!("data/profiles/{id}.json"), profile.to_string());
@@ -32,10 +26,8 @@ fn directory() -> Project {
     project.write("data/ignition/broken.ign", r#"{"ignition":{"version":"2.3.0"}}"#);
     project
         .write("data/ignition/node.yaml", "variant: fcos\nversion: 1.4.0\npasswd: { users: [{ name: n{{.count}} }] }");
-    project.write(
-        "data/generic/node.yaml",
-        "é {{.site.name}} {{range .disks}}{{.}}{{end}} {{.request.query.x}}{{index . `absent`}}",
-    );
+    let text = "é {{.site.name}} {{range .disks}}{{.}}{{end}} {{.request.query.x}}{{index . `absent`}}";
+    project.write("data/generic/node.yaml", text);
     project.write("data/assets/os/image file", "0123456789");
     project.write("data/assets/.hidden", "private");
     project.write("secret", "private");

@@ -1,13 +1,7 @@
 //! `kprov serve` fetching Flatcar's images from a mirror on loopback.
 
-use std::fs;
+use crate::support::*;
 
-use serde_json::json;
-
-use crate::support::flatcar_mirror::{DISK, FlatcarMirror, INITRD, KERNEL};
-use crate::support::{BootServer, Project, eventually};
-
-const RELEASE: &str = "stable/amd64-usr/4230.2.3";
 const BOOT: &str = "/ipxe?mac=52-54-00-aa-00-01";
 
 fn project() -> Project {
@@ -30,7 +24,7 @@ fn script(release: &str) -> String {
 }
 
 fn cached_files(project: &Project) -> String {
-    crate::support::sh(&format!("find '{}' -type f ! -name .lock", project.path("data/flatcar").display())).stdout
+    sh(&format!("find '{}' -type f ! -name .lock", project.path("data/flatcar").display())).stdout
 }
 
 #[test]
@@ -65,10 +59,8 @@ fn a_release_is_fetched_once_when_its_profile_arrives_and_machines_wait_for_it()
     // What flatcar-install asks for.
     assert_eq!(server.fetch("/flatcar/stable/amd64-usr/current/version.txt"), "FLATCAR_VERSION=4230.2.3\n");
     assert_eq!(server.request(&format!("HEAD /flatcar/{RELEASE}/{DISK}.sig HTTP/1.0\r\n\r\n")).status, 200);
-    mirror.run(&format!(
-        "curl -fsS --noproxy '*' http://{}/flatcar/{RELEASE}/{DISK}.sig | $gpg --verify - {RELEASE}/{DISK}",
-        server.http
-    ));
+    let url = format!("http://{}/flatcar/{RELEASE}/{DISK}.sig", server.http);
+    mirror.run(&format!("curl -fsS --noproxy '*' {url} | $gpg --verify - {RELEASE}/{DISK}"));
 }
 
 #[test]
@@ -145,8 +137,7 @@ fn a_subkey_that_has_expired_since_it_signed_counts_unless_it_is_revoked() {
         let project = project();
         mirror.run(change);
         add_profile(&project, "install", RELEASE);
-        let mut server = mirror.boot_server(&project, &[]);
-        server.process.wait_until_it_says(outcome);
+        mirror.boot_server(&project, &[]).process.wait_until_it_says(outcome);
     }
 }
 
@@ -236,10 +227,8 @@ fn mistakes_in_the_setup_name_their_remedy() {
         (&["-flatcar-key", "absent.asc"], "there is no file absent.asc"),
         (&["-flatcar-key", "key.asc", "-flatcar-fingerprint", "0593B34A"], "40 hex digits"),
     ] {
-        project
-            .run(&[&["serve", "-data-dir", "data", "-address", "127.0.0.1:0"], flags].concat())
-            .fails()
-            .says(message);
+        let run = project.run(&[&["serve", "-data-dir", "data", "-address", "127.0.0.1:0"], flags].concat()).fails();
+        run.says(message);
     }
 
     add_profile(&project, "install", RELEASE);

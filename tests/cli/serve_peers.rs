@@ -1,12 +1,6 @@
 //! `kprov serve` with peers that are idle, slow or many, under a hard limit on descriptors.
 
-use std::io::{BufRead as _, BufReader, Read as _, Write as _};
-use std::net::{TcpStream, UdpSocket};
-use std::time::Duration;
-
-use serde_json::json;
-
-use crate::support::{BootServer, Client, Process, Project, eventually};
+use crate::support::*;
 
 /// It leaves room for 120 connections.
 fn cramped() -> Project {
@@ -20,16 +14,7 @@ fn idle_connections_give_way_to_machines_and_to_an_apply() {
     let project = cramped();
     let server = BootServer::start(&project, &["-rpc-address", "127.0.0.1:0"]);
     let (http, grpc) = (&server.http, &server.address_of("gRPC"));
-    let provider = format!(
-        r#"provider "matchbox" {{
-          endpoint    = "{grpc}"
-          ca          = file("data/tls/ca.crt")
-          client_cert = file("data/tls/client.crt")
-          client_key  = file("data/tls/client.key")
-        }}
-        resource "matchbox_profile" "p" {{ name = "p" }}"#
-    );
-    project.write("main.tf", provider);
+    project.write("main.tf", server.provider_block() + r#"resource "matchbox_profile" "p" { name = "p" }"#);
     let kinds: [(_, &[u8]); 5] = [
         (http, b""),
         (http, b"GET /ipxe HTTP/1.1\r\n"),
@@ -84,8 +69,7 @@ fn downloads_that_nobody_reads_give_way_and_one_that_is_read_slowly_does_not() {
 
 #[test]
 fn large_configs_that_wait_to_be_read_take_bounded_memory_and_delay_no_other() {
-    let project = Project::new("");
-    project.write("tmp/.keep", "");
+    let project = Project::new("").with("tmp/.keep", "");
     let tmp = project.path("tmp");
     let project = project.env("TMPDIR", tmp.to_str().unwrap());
     for (name, size) in [("large", 4 << 20), ("small", 10)] {

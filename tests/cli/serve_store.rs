@@ -1,11 +1,6 @@
 //! `kprov serve` and the provider, on a data directory that changes, is damaged or is large.
 
-use std::fs;
-use std::os::unix::fs::symlink;
-
-use serde_json::json;
-
-use crate::support::{BootServer, Project, eventually, sh};
+use crate::support::*;
 
 const NODE: &str = "/ipxe?mac=52:54:00:00:00:01";
 const FILE: &str = "data/groups/node.json";
@@ -96,7 +91,7 @@ fn a_server_without_descriptors_fails_the_request_and_recovers() {
     for target in [NODE, "/ignition?mac=52:54:00:00:00:01", "/metadata", "/assets/kernel"] {
         assert_eq!(machine.get(target).status, 503, "{target}");
     }
-    let (mut late, _apply) = (server.connect(), std::net::TcpStream::connect(server.address_of("gRPC")).unwrap());
+    let (mut late, _apply) = (server.connect(), TcpStream::connect(server.address_of("gRPC")).unwrap());
     eventually("accepting fails", || server.process.printed().contains("cannot accept a connection"));
     limit(1024);
     assert!(late.get(NODE).body.contains("kernel b"));
@@ -143,7 +138,7 @@ fn the_very_next_request_sees_each_kind_of_change() {
     let most: usize = fs::read_to_string("/proc/sys/fs/inotify/max_queued_events").unwrap().trim().parse().unwrap();
     for _ in 0..most.min(100_000) / 2 {
         symlink("x", project.path("data/groups/noise")).unwrap();
-        fs::remove_file(project.path("data/groups/noise")).unwrap();
+        project.remove("data/groups/noise");
     }
     project.write("data/groups/z.json", group("b").replace("node", "z"));
     assert_eq!(boots(&server), "c");
@@ -159,7 +154,7 @@ fn a_group_that_is_being_rewritten_never_gives_way_to_the_catch_all() {
             project.write(FILE, group("a"));
             project.write("data/groups/.new", group("b"));
             fs::rename(project.path("data/groups/.new"), project.path(FILE)).unwrap();
-            std::thread::sleep(std::time::Duration::from_micros(200));
+            std::thread::sleep(Duration::from_micros(200));
         }
         let seen = machine.join().unwrap();
         assert!(seen.iter().all(|kernel| ["a", "b", "503"].contains(&&**kernel)), "{seen:?}");

@@ -1,10 +1,6 @@
 //! The local and HTTP backends, encryption and history.
 
-use std::fs;
-
-use crate::support::Project;
-use crate::support::backends::{self, IDENTITY, RECIPIENT, SECRET, files_made, force_unlock, held_apply, stored_text};
-use crate::support::state_server::StateServer;
+use crate::support::*;
 
 const OTHER_IDENTITY: &str = "AGE-SECRET-KEY-1T3A02Z0AN5PMP7JCCQ9KGZMF9R9D2T347CL6HA8XL4H89F6S5DNQLAS9K9";
 const OTHER_RECIPIENT: &str = "age1m4fuqp6d8xwmsdtchre59j75yaxp08x0r0hdx3zfegjjd20px5hsxfr8zf";
@@ -18,7 +14,7 @@ fn holding(text: &str) -> Project {
         .env("TF_VAR_text", SECRET)
 }
 
-fn run_with(project: &Project, environment: &[(&str, &str)], arguments: &[&str]) -> crate::support::Run {
+fn run_with(project: &Project, environment: &[(&str, &str)], arguments: &[&str]) -> Run {
     let environment = environment.iter().map(|(name, value)| (format!("KPROV_STATE_{name}"), value));
     project.command(arguments).envs(environment).output().unwrap().into()
 }
@@ -78,7 +74,7 @@ fn an_interrupt_stops_cleanly_and_the_next_apply_carries_on() {
         apply.wait().fails().says("Apply interrupted. Resources: 4 added");
         assert!(!project.path("kprov.state.journal").exists() && !project.path("kprov.state.lock").exists());
         gate.open_gate();
-        project.run(&["apply", "-auto-approve", "-var", &format!("gate={}", gate.gate_url())]).ok().says("1 added");
+        project.try_apply(&["-var", &format!("gate={}", gate.gate_url())]).ok().says("1 added");
         assert_eq!(files_made(&project), 2);
     }
 }
@@ -87,8 +83,8 @@ fn an_interrupt_stops_cleanly_and_the_next_apply_carries_on() {
 fn a_remote_backend_gets_plain_text_only_by_choice() {
     let server = StateServer::start();
     let project = holding(&format!("terraform {{\n{}\n}}", StateServer::backend(server.port)));
-    project.run(&["apply", "-auto-approve"]).fails().says("allow_unencrypted");
-    run_with(&project, &[("PASSPHRASE", "")], &["apply", "-auto-approve"]).fails().says("set but empty");
+    project.apply_fails().says("allow_unencrypted");
+    run_with(&project, &[("PASSPHRASE", "")], &APPLY).fails().says("set but empty");
     assert_eq!(server.contents(), "");
     project.run(&["init", "-backend-config=allow_unencrypted=true"]).ok();
     project.apply();
@@ -104,7 +100,7 @@ fn backend_mistakes_are_named_without_their_values() {
         ("backend \"http\" { address = \"http://a:hunter2@127.0.0.1/\" }", "needs `lock_address`"),
         ("backend \"pg\" { lease = \"hunter2\" }", "must be a duration"),
     ] {
-        holding(&format!("terraform {{\n{block}\n}}")).run(&["plan"]).fails().says(expected).never_says("hunter2");
+        holding(&format!("terraform {{\n{block}\n}}")).plan_fails().says(expected).never_says("hunter2");
     }
 }
 
@@ -112,7 +108,7 @@ fn backend_mistakes_are_named_without_their_values() {
 fn a_passphrase_encrypts_what_is_stored_and_can_be_changed() {
     let project = holding("");
     project.apply();
-    run_with(&project, &[("PASSPHRASE", "one")], &["apply", "-auto-approve"]).ok().says("No changes.");
+    run_with(&project, &[("PASSPHRASE", "one")], &APPLY).ok().says("No changes.");
     let stored = stored_text(project.dir());
     assert!(!stored.contains(SECRET));
 
@@ -156,7 +152,7 @@ fn a_damaged_encrypted_state_is_refused_and_kept() {
     let at = bytes.len() - 40;
     bytes[at] = if bytes[at] == b'A' { b'B' } else { b'A' };
     project.write("kprov.state", &bytes);
-    project.run(&["apply", "-auto-approve"]).fails().says("damaged");
+    project.apply_fails().says("damaged");
     assert_eq!(fs::read(project.path("kprov.state")).unwrap(), bytes);
 }
 
@@ -180,11 +176,8 @@ fn an_earlier_snapshot_can_be_put_back() {
     project.apply();
     let first = project.state();
     project.destroy();
-    project
-        .run(&["state", "history"])
-        .ok()
-        .says(&format!("serial {}: 1 object\n", first.serial))
-        .says("0 objects (current)");
+    let run = project.run(&["state", "history"]).ok().says(&format!("serial {}: 1 object\n", first.serial));
+    run.says("0 objects (current)");
     project.write("old.json", project.run(&["state", "pull", &format!("-serial={}", first.serial)]).ok().stdout);
     let serial = project.state().serial;
     project.run(&["state", "push", "old.json"]).fails().says("-force");
@@ -199,9 +192,8 @@ fn objects_can_be_renamed_and_forgotten() {
     project.run(&["state", "mv", "local_file.file", "random_id.other"]).fails().says("another type");
     project.run(&["state", "mv", "local_file.file[0]", "local_file.file[1]"]).fails().says("already has");
     project.run(&["state", "mv", "random_id.name", "random_id.label"]).ok();
-    project.edit("main.tf", "\"name\"", "\"label\"");
-    project.edit("main.tf", "random_id.name", "random_id.label");
-    project.assert_no_changes();
+    project.change("\"name\"", "\"label\"");
+    project.change("random_id.name", "random_id.label").assert_no_changes();
 
     project.run(&["state", "rm", "local_file.fil[1]"]).fails().says("did you mean `local_file.file[1]`");
     project.run(&["state", "rm", "local_file.file[1]"]).ok();

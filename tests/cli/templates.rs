@@ -1,16 +1,13 @@
 //! How the built-in modules are put together.
 
-use std::process::Command;
-
 use kprov_templates::PLATFORMS;
 
-use crate::support::{Project, checkout};
+use crate::support::*;
 
 fn with_own_modules() -> Project {
     let project = Project::new("");
-    let copy = Command::new("cp").arg("-r").arg(checkout().join("templates")).arg(project.path("own")).status();
-    assert!(copy.unwrap().success());
     let own = project.path("own");
+    Run::from(Command::new("cp").arg("-r").arg(checkout().join("templates")).arg(&own).output().unwrap()).ok();
     project.env("KPROV_MODULES_DIR", own.to_str().unwrap())
 }
 
@@ -21,7 +18,7 @@ fn an_input_of_a_node_is_declared_once_and_reaches_the_cluster_from_every_platfo
     let rule =
         "validation {\ncondition = var.nodes.n.greeting == null\nerror_message = \"n says ${var.nodes.n.greeting}\"\n}";
     project.edit("own/parts/kubernetes/variables.tf", "  }))\n", &format!("  }}))\n{rule}\n"));
-    let folders = std::fs::read_dir(project.path("own/platforms")).unwrap();
+    let folders = fs::read_dir(project.path("own/platforms")).unwrap();
     assert_eq!(folders.count(), PLATFORMS.len());
     for name in PLATFORMS.iter().map(|it| it.name).filter(|name| *name != "aws" || cfg!(feature = "aws")) {
         project.run(&["new", name, name]).ok();

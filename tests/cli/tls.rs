@@ -2,7 +2,7 @@
 
 use openssl::x509::X509;
 
-use crate::support::Project;
+use crate::support::*;
 
 const CHAIN: &str = r#"
 resource "tls_private_key" "k" {
@@ -51,16 +51,13 @@ fn certificate(project: &Project, name: &str) -> X509 {
 fn every_algorithm_makes_a_chain_with_what_was_asked_for() {
     for algorithm in ["ECDSA", "RSA", "ED25519"] {
         let project = Project::new(&CHAIN.replace("ECDSA", algorithm));
-        project.apply().never_says("PRIVATE KEY").never_says("arning");
-        project.assert_no_changes();
+        project.converge().never_says("PRIVATE KEY").never_says("arning");
         let (ca, leaf) = (certificate(&project, "ca"), certificate(&project, "leaf"));
         assert!(leaf.verify(&ca.public_key().unwrap()).unwrap());
         assert_eq!((ca.pathlen(), ca.issued(&leaf).as_raw()), (Some(0), 0));
         assert_eq!(leaf.authority_key_id().unwrap().as_slice(), ca.subject_key_id().unwrap().as_slice());
-        assert_eq!(
-            leaf.not_before().diff(leaf.not_after()).map(|life| life.days * 24 + life.secs / 3600).unwrap(),
-            100
-        );
+        let found = leaf.not_before().diff(leaf.not_after()).map(|life| life.days * 24 + life.secs / 3600).unwrap();
+        assert_eq!(found, 100);
         assert_eq!(leaf.subject_alt_names().unwrap().len(), 5);
         let text = String::from_utf8(leaf.to_text().unwrap()).unwrap();
         for part in [
@@ -79,46 +76,32 @@ fn every_algorithm_makes_a_chain_with_what_was_asked_for() {
 
 #[test]
 fn what_means_the_same_is_no_change() {
-    let project = Project::new(CHAIN);
-    project.apply();
-    project.edit(
-        "main.tf",
-        "common_name = \"ca\"\n  }",
-        "common_name = \"ca\"\norganization = \"\"\nstreet_address = []\n}\ndns_names = []",
-    );
-    project.edit(
-        "main.tf",
-        "= tls_self_signed_cert.ca.cert_pem\n",
-        "= \"\\uFEFF${replace(tls_self_signed_cert.ca.cert_pem, \"\\n\", \"\\r\\n\")}\"\n",
-    );
-    project.assert_no_changes();
+    let project = Project::applied(CHAIN);
+    let edited = "common_name = \"ca\"\norganization = \"\"\nstreet_address = []\n}\ndns_names = []";
+    project.change("common_name = \"ca\"\n  }", edited);
+    let replacement = "= \"\\uFEFF${replace(tls_self_signed_cert.ca.cert_pem, \"\\n\", \"\\r\\n\")}\"\n";
+    project.change("= tls_self_signed_cert.ca.cert_pem\n", replacement).assert_no_changes();
 }
 
 #[test]
 fn a_certificate_near_its_end_is_warned_of_and_then_renewed() {
-    let project = Project::new(CHAIN);
-    project.apply();
+    let project = Project::applied(CHAIN);
     let (ca, leaf) = (project.output("ca"), project.output("leaf"));
     let soon = jiff::Timestamp::now() + jiff::SignedDuration::from_hours(10);
     project.edit("kprov.state", &project.output("end"), &soon.to_string());
     project.plan().says("the certificate of \"system:node:").says(&format!("expires at {soon}")).says("No changes.");
 
-    project.edit("main.tf", "= 100\n", "= 100\nearly_renewal_hours = 24\n");
-    project.apply().says("1 added, 0 changed, 1 destroyed");
+    project.change("= 100\n", "= 100\nearly_renewal_hours = 24\n").apply().says("1 added, 0 changed, 1 destroyed");
     assert!(project.output("ca") == ca && project.output("leaf") != leaf);
     project.assert_no_changes();
 }
 
 #[test]
 fn mistakes_fail_the_plan_and_show_no_key() {
-    let project = Project::new(CHAIN);
-    project.apply();
+    let project = Project::applied(CHAIN);
+    let ca_key = "ca_private_key_pem    = tls_private_key.k[\"ca\"]";
     for (from, to, problem) in [
-        (
-            "ca_private_key_pem    = tls_private_key.k[\"ca\"]",
-            "ca_private_key_pem = tls_private_key.k[\"leaf\"]",
-            "does not match",
-        ),
+        (ca_key, "ca_private_key_pem = tls_private_key.k[\"leaf\"]", "does not match"),
         ("private_key_pem_pkcs8", "private_key_openssh", "not supported"),
         ("private_key_pem_pkcs8", "public_key_pem", "no PRIVATE KEY block"),
         ("server_auth", "server-auth", "did you mean `server_auth`"),
@@ -126,16 +109,15 @@ fn mistakes_fail_the_plan_and_show_no_key() {
         ("common_name = \"ca\"", "", "needs a subject"),
     ] {
         project.write("main.tf", CHAIN.replace(from, to));
-        project.run(&["plan"]).fails().says(problem).never_says("BEGIN");
+        project.plan_fails().says(problem).never_says("BEGIN");
     }
 }
 
 #[test]
 #[ignore = "needs ssh-keygen; run tests/run"]
 fn openssh_reads_every_form_of_a_key() {
-    for (algorithm, curve) in
-        [("RSA", "P224"), ("ED25519", "P224"), ("ECDSA", "P256"), ("ECDSA", "P384"), ("ECDSA", "P521")]
-    {
+    let kinds = [("RSA", "P224"), ("ED25519", "P224"), ("ECDSA", "P256"), ("ECDSA", "P384"), ("ECDSA", "P521")];
+    for (algorithm, curve) in kinds {
         let project = Project::new(&format!(
             r#"resource "tls_private_key" "k" {{
               algorithm   = "{algorithm}"
@@ -151,8 +133,8 @@ fn openssh_reads_every_form_of_a_key() {
         let script = "ssh-keygen -yf private_key_openssh; ssh-keygen -lf public_key_openssh; ssh-keygen -E md5 -lf public_key_openssh
             echo text | ssh-keygen -Y sign -n test -f private_key_openssh >signature
             echo text | ssh-keygen -Y check-novalidate -n test -s signature";
-        let run = crate::support::sh(&format!("cd {}; {script}", project.dir().display())).ok();
+        let run = sh(&format!("cd {}; {script}", project.dir().display())).ok();
         let forms = ["public_key_openssh", "public_key_fingerprint_md5", "public_key_fingerprint_sha256"];
-        forms.iter().fold(run, |run, name| run.says(project.read(name).trim()));
+        run.says_all(forms.map(|name| project.read(name).trim().to_owned()));
     }
 }

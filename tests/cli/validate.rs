@@ -1,6 +1,6 @@
 //! Mistakes that are reported though nothing would stop for them: in blocks with no instances, and in Butane.
 
-use crate::support::Project;
+use crate::support::*;
 
 const CALL: &str = r#"
 variable "items" { default = {} }
@@ -11,8 +11,7 @@ module "m" {
 }"#;
 
 fn with_module(main: &str, module: &str) -> Project {
-    let project = Project::new(main);
-    project.write("m/main.tf", format!("variable \"size\" {{ type = number }}\n{module}"));
+    let project = Project::new(main).with("m/main.tf", format!("variable \"size\" {{ type = number }}\n{module}"));
     project.write("m/inner/main.tf", "output \"o\" { value = local.deep }");
     project
 }
@@ -37,14 +36,12 @@ fn a_module_with_no_instances_is_checked() {
 fn so_are_resources_and_dynamic_blocks() {
     let subject = "dynamic \"subject\" {\nfor_each = []\ncontent { common_name = local.nosuch }\n}";
     let provisioner = "provisioner \"local-exec\" { command = var.nosuch }";
+    let precondition = "count = 0\nlifecycle {\nprecondition {\ncondition = var.nosuch\nerror_message = \"\"\n}\n}";
     for (kind, body) in [
         ("tls_cert_request", format!("private_key_pem = var.key\n{subject}")),
         ("terraform_data", format!("count = 0\n{provisioner}")),
         ("terraform_data", "count = 0\ninput = nosuch(1)".into()),
-        (
-            "terraform_data",
-            "count = 0\nlifecycle {\nprecondition {\ncondition = var.nosuch\nerror_message = \"\"\n}\n}".into(),
-        ),
+        ("terraform_data", precondition.into()),
     ] {
         let project = Project::new(&format!("variable \"key\" {{}}\nresource \"{kind}\" \"r\" {{\n{body}\n}}"));
         project.run(&["validate"]).fails().says("nosuch");

@@ -1,9 +1,7 @@
 //! Default versions, the paths to them, and the settings that depend on them, in plans that contact no host.
 
-use serde_json::{Value, json};
-
 use crate::cluster_inputs::{NODES, cluster};
-use crate::support::{Project, Run, checkout};
+use crate::support::*;
 
 const MODULE: &str = "module.cluster.module.kubernetes";
 
@@ -51,7 +49,7 @@ fn stocked(kubernetes: &str, settings: &str) -> Project {
 fn found(project: &Project) {
     let [etcd, cas, tokens] = ["etcd_cluster.this", "tls_signer.ca", "tls_signer.service_account"]
         .map(|name| format!("-target={MODULE}.{name}"));
-    project.run(&["apply", "-auto-approve", &etcd, &cas, &tokens]).ok();
+    project.try_apply(&[&etcd, &cas, &tokens]).ok();
 }
 
 /// Puts objects in the cluster's state, with only the attributes that are given, which are strings.
@@ -89,7 +87,7 @@ fn plan_from(running: &str, project: &Project) -> Run {
 
 #[test]
 fn each_minor_version_gets_the_row_that_the_manual_shows() {
-    let manual = std::fs::read_to_string(checkout().join("docs/clusters.md")).unwrap();
+    let manual = fs::read_to_string(checkout().join("docs/clusters.md")).unwrap();
     let table = manual.lines().skip_while(|line| !line.starts_with("| Kubernetes | etcd |"));
     let rows: Vec<Vec<_>> = (table.take_while(|line| line.starts_with('|')))
         .map(|line| line.trim_matches('|').split('|').map(str::trim).collect())
@@ -157,7 +155,7 @@ fn etcd_stays_where_its_flags_or_its_file_hold_it() {
     let held = plan_from("3.6.17", &stocked("1.37.0", flag)).ok();
     held.says("bin/etcd/3.6.17/").says("version-behind").says("lacks experimental-initial-corrupt-check");
     let chosen = stocked("1.37.0", &format!("{flag}\nversions = {{ etcd = \"3.7.4\" }}"));
-    chosen.run(&["plan"]).fails().says("unknown-setting").says("experimental-initial-corrupt-check").says("main.tf");
+    chosen.plan_fails().says("unknown-setting").says("experimental-initial-corrupt-check").says("main.tf");
 
     plan_from("3.5.24", &cluster(NODES, "")).ok().says("has etcd 3.5.24").says("no version in its path");
 }
@@ -191,7 +189,7 @@ fn containerd_is_configured_in_its_own_format() {
     }
     for key in ["max_concurent_downloads", "systemd_cgroup"] {
         let project = stocked("1.34.3", &format!("containerd_settings = {{ {key} = true }}"));
-        project.run(&["plan"]).fails().says("unknown-setting").says(&format!("would ignore {key}")).says("main.tf");
+        project.plan_fails().says("unknown-setting").says(&format!("would ignore {key}")).says("main.tf");
     }
 }
 

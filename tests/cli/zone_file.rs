@@ -1,15 +1,13 @@
 //! DNS records in a zone file, and what a plan refuses for any zone.
 
-use crate::support::Project;
+use crate::support::*;
 
 const THEIRS: &str = "; kept by hand\n$TTL 1h\n@ SOA ns root ( 100 1 1 1 1 )\n  NS ns\nns A 10.9.0.1\n";
 
 fn project(arguments: &str) -> Project {
     let zone = "resource \"dns_zone\" \"z\" {\nname = \"k.test\"\nfile = \"k.zone\"\n}";
-    let project = Project::new(&format!(
-        "{zone}\nresource \"dns_record\" \"r\" {{\nzone = dns_zone.z.id\n{}\n}}",
-        arguments.replace("; ", "\n")
-    ));
+    let body = arguments.replace("; ", "\n");
+    let project = Project::new(&format!("{zone}\nresource \"dns_record\" \"r\" {{\nzone = dns_zone.z.id\n{body}\n}}"));
     project.write("k.zone", THEIRS);
     project
 }
@@ -24,7 +22,7 @@ fn records_share_a_file_with_other_peoples_lines() {
     project.assert_no_changes();
 
     project.edit("k.zone", "A 10.0.0.7\n", "A 10.6.6.6\n");
-    project.run(&["drift"]).exits(2).says("dns_record.r[7]").says("10.6.6.6");
+    project.drifts().says("dns_record.r[7]").says("10.6.6.6");
     project.apply().says("1 changed");
     assert!(!project.read("k.zone").contains("10.6.6.6"));
 
@@ -52,7 +50,7 @@ fn thousands_of_records_share_a_few_rewrites_of_the_file() {
 fn a_record_that_conflicts_fails_alone() {
     let project = project(r#"count = 100; name = "n${count.index}"; type = "TXT"; value = "x""#);
     project.write("k.zone", format!("{THEIRS}n17 CNAME ns\nn80 CNAME ns\n"));
-    project.run(&["apply", "-auto-approve"]).fails().says("cannot add n17.k.test").says("cannot add n80.k.test");
+    project.apply_fails().says("cannot add n17.k.test").says("cannot add n80.k.test");
     assert_eq!(project.read("k.zone").matches(" IN TXT ").count(), 98);
 }
 
@@ -74,7 +72,7 @@ fn records_that_contradict_each_other_fail_the_plan() {
         (r#"name = "a.other."; type = "TXT"; value = count.index"#, "outside the zone"),
         (r#"name = "a"; type = "SRV"; value = "b.k.test""#, "PRIORITY WEIGHT PORT TARGET"),
     ] {
-        project(&format!("count = 2; {arguments}")).run(&["plan"]).fails().says(problem);
+        project(&format!("count = 2; {arguments}")).plan_fails().says(problem);
     }
 }
 
@@ -101,7 +99,7 @@ fn a_plan_that_cannot_look_prunes_nothing_and_a_secret_set_stays_secret() {
     let project = project(r#"name = "t"; type = "TXT"; value = sensitive("new"); exclusive = true"#);
     project.write("k.zone", format!("{THEIRS}t TXT \"hunter2\"\n"));
     project.plan().says("removes a sensitive value").never_says("hunter2");
-    project.run(&["apply", "-auto-approve", "-refresh=false"]).ok();
+    project.try_apply(&["-refresh=false"]).ok();
     assert!(project.read("k.zone").contains("hunter2"));
     project.apply().says("removes a sensitive value").never_says("hunter2");
     assert!(!project.read("k.zone").contains("hunter2"));

@@ -1,9 +1,6 @@
 //! `kprov/authorized_keys` against a real sshd, with Ignition's keys where Flatcar keeps them and where others do.
 
-use serde_json::json;
-
-use crate::host::{make_key, network};
-use crate::support::{Lab, sh};
+use crate::support::*;
 
 const CONFIG: &str = r#"
 variable "keys" {}
@@ -40,9 +37,8 @@ fn public(lab: &Lab, name: &str) -> String {
 fn machine() -> Lab {
     let lab = network();
     NAMES.iter().filter(|name| **name != "key").for_each(|name| make_key(&lab, name, "-t ed25519"));
-    let user = json!({ "name": "core", "sshAuthorizedKeys": NAMES[..4].iter().map(|name| public(&lab, name)).collect::<Vec<_>>() });
-    let ignition = json!({ "ignition": { "version": "3.3.0" }, "passwd": { "users": [user] } });
-    lab.add_machine("one.lab.test", "10.77.0.2", &ignition.to_string());
+    let keys: Vec<_> = NAMES[..4].iter().map(|name| public(&lab, name)).collect();
+    lab.add_machine("one.lab.test", "10.77.0.2", &admitting(&keys));
     lab.write("main.tf", CONFIG);
     lab
 }
@@ -50,8 +46,7 @@ fn machine() -> Lab {
 #[track_caller]
 fn deliver(lab: &Lab, keys: &[String]) {
     lab.write("keys.auto.tfvars.json", json!({ "keys": keys }).to_string());
-    lab.apply();
-    lab.assert_no_changes();
+    lab.converge();
 }
 
 /// The keys that can log in.
@@ -80,7 +75,7 @@ fn keys_come_and_go_and_stay_so_when_flatcar_rebuilds_the_file() {
 
     // A key that is lost is drift, and new options take the place of the old line.
     lab.on("one", &format!("sed -i '\\|{}|d' ~core/.ssh/authorized_keys", key("kept"))).ok();
-    lab.run(&["drift"]).exits(2);
+    lab.drifts();
     deliver(&lab, &[key("kept"), format!("from=\"192.0.2.1\" {}", key("new")), key("key")]);
     assert_eq!(admitted(&lab), ["snippet", "key", "kept", "cloud"]);
 

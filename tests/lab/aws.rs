@@ -1,9 +1,6 @@
 //! The AWS provider and `kprov/aws`, against moto.
 
-use std::collections::BTreeSet;
-
-use crate::support::moto::{Moto, assert_nothing_left, attribute, each, workload};
-use crate::support::{CONTAINER_SETTINGS, Project, isolate};
+use crate::support::*;
 
 #[test]
 #[ignore = "needs root and moto; run tests/run"]
@@ -15,10 +12,8 @@ fn lost_replies_throttling_and_late_consistency_double_nothing() {
         [("CreateSubnet", "InvalidVpcID.NotFound"), ("RunInstances", "IdempotentParameterMismatch")].into();
     project.apply().says("14 added").says("PENDING");
     assert!(moto.script().lose.is_empty() && moto.script().errors.is_empty());
-    assert_eq!(
-        (moto.live_instances().len(), moto.zones().len(), each(&moto.ec2("DescribeVpcs"), "vpcId").len()),
-        (5, 1, 2)
-    );
+    let found = (moto.live_instances().len(), moto.zones().len(), each(&moto.ec2("DescribeVpcs"), "vpcId").len());
+    assert_eq!(found, (5, 1, 2));
     project.assert_no_changes();
 
     // A replacement has a token of its own, and a killed run's instance is adopted.
@@ -26,8 +21,7 @@ fn lost_replies_throttling_and_late_consistency_double_nothing() {
     (moto.script().unkind, moto.script().swallow) = (false, Some("RunInstances"));
     let mut run = project.spawn(&["apply", "-auto-approve", "-replace=aws_instance.node[0]"]);
     run.wait_until("the replacement is launched", |_| moto.script().client_tokens.len() == 6);
-    run.signal("KILL");
-    run.wait();
+    run.kill();
     project.apply().says("0 added");
     assert!(moto.live_instances().len() == 5 && !moto.live_instances().contains(&old));
 
@@ -49,10 +43,8 @@ fn an_instance_that_is_listed_before_its_volume_is_recorded_with_it() {
     let assert_recorded = || {
         let key = "aws_instance.node[0]".parse::<kprov_planner::Address>().unwrap().into();
         let root = project.state().objects[&key].attributes.attr("root_block_device").items()[0].clone();
-        let volumes = moto.ec2(&format!(
-            "DescribeVolumes&Filter.1.Name=attachment.instance-id&Filter.1.Value.1={}",
-            moto.live_instances()[0]
-        ));
+        let filter = format!("Filter.1.Name=attachment.instance-id&Filter.1.Value.1={}", moto.live_instances()[0]);
+        let volumes = moto.ec2(&format!("DescribeVolumes&{filter}"));
         assert_eq!(each(&volumes, "volumeId"), [root.attr("volume_id").as_str().unwrap()]);
         assert_eq!(moto.script().lacking["DescribeVolumes"].1, 0);
     };
@@ -64,8 +56,7 @@ fn an_instance_that_is_listed_before_its_volume_is_recorded_with_it() {
     moto.script().swallow = Some("RunInstances");
     let mut run = project.spawn(&["apply", "-auto-approve", "-replace=aws_instance.node[0]"]);
     run.wait_until("the replacement is launched", |_| moto.script().client_tokens.len() == 2);
-    run.signal("KILL");
-    run.wait();
+    run.kill();
     moto.script().lacking = [("DescribeVolumes", ("volumeSet", 4))].into();
     project.apply().says("0 added");
     assert_recorded();
@@ -90,10 +81,8 @@ fn a_nat_gateway_that_is_listed_before_its_address_is_recorded_with_it() {
     let (_network, moto, project) = (isolate(), Moto::start(), Project::new(GATEWAY).on_moto());
     moto.script().lacking = [("DescribeNatGateways", ("natGatewayAddressSet", 4))].into();
     project.apply().says("its address is not listed yet");
-    assert_eq!(
-        attribute(&project, "aws_nat_gateway.out", "public_ip"),
-        attribute(&project, "aws_eip.out", "public_ip")
-    );
+    let found = attribute(&project, "aws_nat_gateway.out", "public_ip");
+    assert_eq!(found, attribute(&project, "aws_eip.out", "public_ip"));
     project.assert_no_changes();
 }
 
@@ -120,9 +109,9 @@ fn records_are_batched_under_throttling_and_strangers_are_left_alone() {
 
     // Not even a second attempt adopts a record that happens to look right.
     moto.set_record("n200.example.test", "10.0.0.200");
-    project.edit("main.tf", "= 200", "= 201");
+    project.change("= 200", "= 201");
     for _ in 0..2 {
-        project.run(&["apply", "-auto-approve"]).fails().says("n200.example.test. A exists already");
+        project.apply_fails().says("n200.example.test. A exists already");
     }
     project.run(&["destroy", "-auto-approve"]).fails().says("doesn't own: n200.example.test. A");
     assert_eq!(moto.records(), ["n200.example.test. A 10.0.0.200"]);
@@ -134,22 +123,13 @@ fn mistakes_are_refused_before_anything_is_asked_of_aws() {
     let _network = isolate();
     let bare =
         Project::copy_of("tests/workloads/aws").env("AWS_EC2_METADATA_DISABLED", "true").env("HOME", "/nonexistent");
-    bare.run(&["plan"]).fails().says("no AWS credentials were found").says("AWS_PROFILE");
+    bare.plan_fails().says("no AWS credentials were found").says("AWS_PROFILE");
 
     let instance = |data| {
         format!("resource \"aws_instance\" \"a\" {{\nami = \"a\"\ninstance_type = \"t\"\nuser_data = {data}\n}}")
     };
-    Project::new(&instance("format(\"%16385s\", \"\")"))
-        .on_moto()
-        .run(&["plan"])
-        .fails()
-        .says("16385 bytes")
-        .says("main.tf:4");
-    Project::new(&instance("\"-----BEGIN PRIVATE KEY-----\""))
-        .on_moto()
-        .run(&["plan"])
-        .fails()
-        .says("holds a private key");
+    Project::new(&instance("format(\"%16385s\", \"\")")).on_moto().plan_fails().says("16385 bytes").says("main.tf:4");
+    Project::new(&instance("\"-----BEGIN PRIVATE KEY-----\"")).on_moto().plan_fails().says("holds a private key");
 }
 
 #[test]
@@ -157,17 +137,14 @@ fn mistakes_are_refused_before_anything_is_asked_of_aws() {
 fn the_example_plans_every_kind_of_access() {
     let (_network, moto) = (isolate(), Moto::start());
     let project = Project::copy_of("examples/aws").on_moto().env("TF_VAR_admin_cidr", "203.0.113.7/32");
-    project.edit("main.tf", "eu-central-1", "us-east-1");
-    let ami = each(&moto.ec2("DescribeImages&Owner.1=amazon"), "imageId").remove(0);
-    project.edit(
-        "main.tf",
-        "  admin_cidrs",
-        &format!("{CONTAINER_SETTINGS}\nami = \"{ami}\"\naccess = \"public\"\nadmin_cidrs"),
-    );
+    project.change("eu-central-1", "us-east-1");
+    let ami = moto.any_image();
+    project
+        .change("  admin_cidrs", &format!("{CONTAINER_SETTINGS}\nami = \"{ami}\"\naccess = \"public\"\nadmin_cidrs"));
     project.plan().says("aws_lb.api[\"public\"]").says("aws_route.pods[\"w2/0\"]").never_says("aws_nat_gateway");
 
     // Everything but what needs SSH.
-    project.edit("main.tf", "access = \"public\"", "access = \"bastion\"");
+    project.change("access = \"public\"", "access = \"bastion\"");
     let targets = [
         "aws_instance.bastion",
         "aws_route.pods",
@@ -183,12 +160,11 @@ fn the_example_plans_every_kind_of_access() {
         .collect();
     assert_eq!(zones.len(), 3);
 
-    project.edit("main.tf", "access = \"bastion\"", "api = \"dns\"");
-    project.run(&["plan"]).fails().says("was made with api = \"nlb\"");
+    project.change("access = \"bastion\"", "api = \"dns\"").plan_fails().says("was made with api = \"nlb\"");
 
     // This refusal doesn't mean that the address has gone.
     moto.script().errors = [("ReleaseAddress", "InvalidNetworkInterfaceID.NotFound")].into();
-    project.edit("main.tf", "api = \"dns\"", "");
+    project.change("api = \"dns\"", "");
     project.destroy();
     assert!(moto.script().errors.is_empty() && !moto.ec2("DescribeAddresses").contains("allocationId"));
     assert_nothing_left(&moto, &project);

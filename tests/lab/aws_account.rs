@@ -1,16 +1,12 @@
 //! Working with what an AWS account already holds: profiles, images, a VPC and a zone.
 
-use serde_json::json;
-
-use crate::support::moto::{Moto, each};
-use crate::support::{CONTAINER_SETTINGS, Project, isolate};
+use crate::support::*;
 
 const FLATCAR: &str = "075585003325";
 
 /// Another project's VPC and zone.
 fn surroundings() -> Project {
-    let project = Project::new(
-        r#"resource "aws_vpc" "it" { cidr_block = "10.9.0.0/16" }
+    let main_tf = r#"resource "aws_vpc" "it" { cidr_block = "10.9.0.0/16" }
         resource "aws_route_table" "it" { vpc_id = aws_vpc.it.id }
         resource "aws_route53_zone" "it" { name = "example.test" }
         resource "aws_subnet" "it" {
@@ -21,9 +17,8 @@ fn surroundings() -> Project {
         output "zone" { value = aws_route53_zone.it.id }
         output "vpc" {
           value = jsonencode({ id = aws_vpc.it.id, subnet_ids = [aws_subnet.it.id], route_table_ids = [aws_route_table.it.id] })
-        }"#,
-    )
-    .on_moto();
+        }"#;
+    let project = Project::new(main_tf).on_moto();
     project.apply();
     project
 }
@@ -55,24 +50,16 @@ fn a_cluster_takes_the_newest_flatcar_and_leaves_a_borrowed_vpc_as_it_was() {
     project.write("images.json", json!(images).to_string());
     let (moto, around) = (Moto::with_images(&project.path("images.json")), surroundings());
     let (vpc, zone) = (around.output("vpc"), around.output("zone"));
-    project.write(
-        "main.tf",
-        format!(
-            r#"module "cluster" {{
-              source             = "kprov/aws"
-              name               = "guest"
-              domain             = "example.test"
-              kubernetes_version = "1.34.3"
-              vpc                = {vpc}
-              route53            = {{ zone_id = "{zone}" }}
-              access             = "private"
-              admin_cidrs        = ["10.9.0.0/16"]
-              api                = "dns"
-              nodes              = {{ cp1 = {{ roles = ["etcd", "controller"] }} }}
-              {CONTAINER_SETTINGS}
-            }}"#
-        ),
+    let settings = format!(
+        r#"vpc      = {vpc}
+        route53     = {{ zone_id = "{zone}" }}
+        access      = "private"
+        admin_cidrs = ["10.9.0.0/16"]
+        api         = "dns"
+        nodes       = {{ cp1 = {{ roles = ["etcd", "controller"] }} }}
+        {CONTAINER_SETTINGS}"#
     );
+    project.write("main.tf", cluster_call("aws", "guest", "example.test", &settings));
     project.plan().never_says("resource \"aws_vpc\"").never_says("resource \"aws_route53_zone\"");
     apply_only(&project, &["aws_route.pods", "module.route53"]);
 
@@ -84,8 +71,7 @@ fn a_cluster_takes_the_newest_flatcar_and_leaves_a_borrowed_vpc_as_it_was() {
 
     let call = project.read("main.tf");
     for (from, to, name) in [("\"vpc-", "\"vpc-0", "vpc"), ("[\"rtb-", "[\"rtb-0\", \"rtb-", "vpc.route_table_ids.0")] {
-        project.edit("main.tf", from, to);
-        project.run(&["plan"]).fails().says(&format!("fixed-setting:guest/{name}"));
+        project.change(from, to).plan_fails().says(&format!("fixed-setting:guest/{name}"));
         project.write("main.tf", &call);
     }
 
@@ -98,29 +84,22 @@ fn a_cluster_takes_the_newest_flatcar_and_leaves_a_borrowed_vpc_as_it_was() {
 #[ignore = "needs root and moto; run tests/run"]
 fn existing_hosts_keep_their_records_in_route53_through_a_profile() {
     let (_network, moto, around) = (isolate(), Moto::start(), surroundings());
-    let project = Project::new(&format!(
-        r#"provider "aws" {{ profile = "ops" }}
-        module "cluster" {{
-          source             = "kprov/hosts"
-          name               = "own"
-          domain             = "example.test"
-          kubernetes_version = "1.34.3"
-          container_runtime  = "system"
-          etcd_discovery     = "srv"
-          dns                = {{ route53_zone_id = "{}" }}
-          nodes              = {{ cp1 = {{ roles = ["etcd", "controller"], address = "192.0.2.1" }} }}
-          {CONTAINER_SETTINGS}
-        }}"#,
+    let settings = format!(
+        r#"container_runtime = "system"
+        etcd_discovery       = "srv"
+        dns                  = {{ route53_zone_id = "{}" }}
+        nodes                = {{ cp1 = {{ roles = ["etcd", "controller"], address = "192.0.2.1" }} }}
+        {CONTAINER_SETTINGS}"#,
         around.output("zone")
-    ));
+    );
+    let project = Project::new(&cluster_call("hosts", "own", "example.test", &settings));
+    project.write("provider.tf", r#"provider "aws" { profile = "ops" }"#);
     let config = project.path("aws.config");
     let project = (project.on_moto().env("AWS_CONFIG_FILE", config.to_str().unwrap()))
         .env("AWS_SHARED_CREDENTIALS_FILE", "/nonexistent");
-    project.write(
-        "aws.config",
-        "[profile base]\naws_access_key_id = a\naws_secret_access_key = b\n\
-         [profile ops]\nsource_profile = base\nrole_arn = arn:aws:iam::123456789012:role/ops\n",
-    );
+    let text = "[profile base]\naws_access_key_id = a\naws_secret_access_key = b\n\
+         [profile ops]\nsource_profile = base\nrole_arn = arn:aws:iam::123456789012:role/ops\n";
+    project.write("aws.config", text);
     apply_only(&project, &["module.route53"]);
     assert!(moto.script().count("AssumeRole") > 0, "a profile that the provider names comes before the environment");
     let mut records = moto.records();
@@ -140,8 +119,7 @@ fn existing_hosts_keep_their_records_in_route53_through_a_profile() {
 #[ignore = "needs root and moto; run tests/run"]
 fn changes_too_large_for_one_batch_are_split() {
     let (_network, moto) = (isolate(), Moto::start());
-    let project = Project::new(
-        r#"resource "aws_route53_zone" "it" { name = "example.test" }
+    let main_tf = r#"resource "aws_route53_zone" "it" { name = "example.test" }
         resource "aws_route53_record" "wide" {
           count   = 6
           zone_id = aws_route53_zone.it.id
@@ -149,12 +127,10 @@ fn changes_too_large_for_one_batch_are_split() {
           type    = "A"
           ttl     = 60
           records = [for i in range(250) : "10.0.${count.index}.${i}"]
-        }"#,
-    )
-    .on_moto();
+        }"#;
+    let project = Project::new(main_tf).on_moto();
     project.apply();
-    project.edit("main.tf", "10.0.", "10.1.");
-    project.apply().says("6 changed");
+    project.change("10.0.", "10.1.").apply().says("6 changed");
     assert_eq!(moto.records().iter().filter(|record| record.contains(" A 10.1.")).count(), 1500);
     project.destroy();
     assert!(moto.zones().is_empty());

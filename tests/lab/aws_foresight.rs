@@ -1,10 +1,7 @@
 //! What a plan asks of AWS before anything is launched, terminated or pruned, against moto.
 
-use serde_json::json;
-
 use crate::aws_account::apply_only;
-use crate::support::moto::{Moto, each};
-use crate::support::{Project, checkout, isolate};
+use crate::support::*;
 
 const INTEL: &str = "ami-0000000a";
 const ARM: &str = "ami-0000000b";
@@ -71,7 +68,7 @@ fn an_image_or_a_type_that_cannot_work_is_refused_while_the_instance_runs() {
     assert_eq!((moto.live_instances(), moto.script().count("StopInstances")), (running, 0));
 
     // A machine that today's kprov made keeps its user data for a new key too.
-    project.edit("main.tf", "  zones ", "ssh_authorized_keys = [\"ssh-ed25519 AAAA\"]\nzones ");
+    project.change("  zones ", "ssh_authorized_keys = [\"ssh-ed25519 AAAA\"]\nzones ");
     project.run(&apply).ok().says("0 added, 0 changed, 0 destroyed");
     [(INTEL, ARM), to_arm, ("t3.medium", "t4g.medium")].iter().for_each(|(from, to)| project.edit("main.tf", from, to));
     project.plan().says("replaces the machine of cp1");
@@ -82,9 +79,9 @@ fn an_image_or_a_type_that_cannot_work_is_refused_while_the_instance_runs() {
 fn a_type_is_looked_for_in_the_instances_own_zone() {
     let (_network, project) = (isolate(), cluster());
     let _moto = moto_for(&project);
-    project.edit("main.tf", "us-east-1a", "us-east-1e");
+    project.change("us-east-1a", "us-east-1e");
     apply_only(&project, &["aws_route_table_association.public"]);
-    project.run(&["plan"]).fails().says("us-east-1e doesn't offer the instance type t3.medium");
+    project.plan_fails().says("us-east-1e doesn't offer the instance type t3.medium");
 }
 
 #[test]
@@ -96,18 +93,18 @@ fn a_missing_or_older_state_launches_no_second_cluster() {
     let (first, older) = (moto.live_instances().remove(0), project.run(&["state", "pull"]).ok().stdout);
 
     let lost = cluster();
-    let refusal = lost.run(&["apply", "-auto-approve"]).fails().says("error[state-missing]");
+    let refusal = lost.apply_fails().says("error[state-missing]");
     refusal.says(&format!("already launched cloud-cp1 as {first}")).says("kprov state push");
     assert_eq!(each(&moto.ec2("DescribeVpcs"), "vpcId").len(), 2);
 
-    project.edit("main.tf", "{ cp1 =", "{ w1 = { roles = [\"worker\"] }, cp1 =");
+    project.change("{ cp1 =", "{ w1 = { roles = [\"worker\"] }, cp1 =");
     apply_only(&project, &["aws_instance.node"]);
     project.write("older", older);
     project.run(&["state", "push", "-force", "older"]).ok();
-    project.run(&["plan"]).fails().says("already launched cloud-w1");
+    project.plan_fails().says("already launched cloud-w1");
 
     // A namesake is waived once, and may then grow.
-    lost.edit("main.tf", "  zones ", "waive = [\"state-missing\"]\nzones ");
+    lost.change("  zones ", "waive = [\"state-missing\"]\nzones ");
     apply_only(&lost, &["aws_instance.node"]);
     lost.write("main.tf", project.read("main.tf"));
     lost.plan().says("aws_instance.node[\"w1\"]");
@@ -140,7 +137,7 @@ fn route53_loses_only_the_values_that_the_plan_showed() {
     };
     project.apply();
     set(&["10.0.0.0", "10.0.0.1", "10.6.6.6"]);
-    project.edit("main.tf", "count   = 1", "count   = 2");
+    project.change("count   = 1", "count   = 2");
     let plan = project.run(&["plan", "-out=join.plan"]).ok();
     plan.says("removes \"10.6.6.6\", which no record owns, from api.example.test A").never_says("removes \"10.0.0.");
     set(&["10.0.0.0", "10.0.0.1", "10.6.6.6", "10.7.7.7"]);
@@ -152,10 +149,9 @@ fn route53_loses_only_the_values_that_the_plan_showed() {
 
     // The name is handed over, as to a load balancer, and then taken back.
     set(&["10.0.0.0", "10.0.0.1", "10.8.8.8"]);
-    project.edit("main.tf", "count   = 2", "count   = 0");
-    project.apply().never_says("which no record owns");
+    project.change("count   = 2", "count   = 0").apply().never_says("which no record owns");
     assert_eq!(held(), ["10.8.8.8"]);
-    project.edit("main.tf", "count   = 0", "count   = 2");
+    project.change("count   = 0", "count   = 2");
     set(&["10.0.0.0"]);
     let id = format!("{}/api/A/10.0.0.0", moto.zones()[0].trim_start_matches("/hostedzone/"));
     project.run(&["import", "aws_route53_value.it[0]", &id]).ok();

@@ -1,9 +1,6 @@
 //! Taking over what OpenTofu itself has made in moto.
 
-use std::process::Command;
-
-use crate::support::moto::Moto;
-use crate::support::{Project, Run, isolate};
+use crate::support::*;
 
 /// Runs OpenTofu with the endpoint, credentials and variables that kprov gets.
 fn tofu(project: &Project, arguments: &[&str]) -> Run {
@@ -19,16 +16,16 @@ fn opentofus_aws_state_imports_to_an_empty_plan() {
     let (_network, moto) = (isolate(), Moto::start());
     let project = Project::copy_of("tests/workloads/aws").on_moto().env("TF_VAR_nodes", "2");
     tofu(&project, &["init"]).ok();
-    tofu(&project, &["apply", "-auto-approve"]).ok().says("8 added");
+    tofu(&project, &APPLY).ok().says("8 added");
 
-    project.run(&["apply", "-auto-approve"]).fails().says("import-terraform");
+    project.apply_fails().says("import-terraform");
     let import = project.run(&["state", "import-terraform", "terraform.tfstate"]);
     import.ok().says("Adopted 8 objects.").never_says("Left out");
     project.run(&["plan", "-refresh=false", "-detailed-exitcode"]).ok();
     project.assert_no_changes();
     project.run(&["drift"]).ok();
 
-    project.run(&["apply", "-auto-approve", "-var=nodes=1"]).ok().says("0 added, 1 changed, 2 destroyed");
+    project.try_apply(&["-var=nodes=1"]).ok().says("0 added, 1 changed, 2 destroyed");
     assert_eq!((moto.live_instances().len(), moto.records().len()), (1, 2));
     project.destroy();
     assert_eq!((moto.live_instances().len(), moto.zones().len()), (0, 0));

@@ -1,7 +1,6 @@
 //! Names and ports that AWS would refuse, alter or ignore, against moto.
 
-use crate::support::moto::{Moto, attribute};
-use crate::support::{Project, isolate};
+use crate::support::*;
 
 const ZONE: &str = "resource \"aws_route53_zone\" \"z\" { name = \"example.test\" }\n";
 
@@ -31,15 +30,14 @@ fn a_record_is_named_as_in_terraform() {
             (record("more", "", "CNAME", "a.test"), "cannot be a CNAME"),
         ] {
             project.write("more.tf", more);
-            project.run(&["plan"]).fails().says(complaint);
+            project.plan_fails().says(complaint);
         }
         project.write("more.tf", "");
         project.apply();
     }
     assert_eq!(attribute(&project, "aws_route53_record.www", "fqdn"), "www.example.test");
     assert_eq!(attribute(&project, "aws_route53_record.any", "fqdn"), "*.example.test");
-    project.edit("main.tf", "\"www.\"", "\"www\"");
-    project.assert_no_changes();
+    project.change("\"www.\"", "\"www\"").assert_no_changes();
 }
 
 #[test]
@@ -74,7 +72,7 @@ fn what_aws_would_refuse_or_ignore_fails_the_plan() {
         ("vpc", "cidr_block = \"10.0.0.0/16\"; tags = { \"aws:a\" = 1 }".into(), "cannot be set"),
     ] {
         project.write("main.tf", resource(kind, "a", &body));
-        project.run(&["plan"]).fails().says(complaint).says("main.tf");
+        project.plan_fails().says(complaint).says("main.tf");
     }
     let sound = [
         resource("security_group", "a", &block("egress", &ports("-1", 0, 0))),

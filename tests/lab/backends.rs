@@ -1,16 +1,8 @@
 //! State in S3 (moto and MinIO) and PostgreSQL, and on a full disk.
 
-use std::fs;
-use std::net::TcpStream;
-use std::os::unix::fs::PermissionsExt;
-use std::process::{Child, Command, Stdio};
+use std::process::Child;
 
-use tempfile::TempDir;
-
-use crate::support::backends::{self, files_made, force_unlock, held_apply};
-use crate::support::moto::each;
-use crate::support::state_server::StateServer;
-use crate::support::{Isolation, Project, Run, checkout, eventually, isolate, losses, sh};
+use crate::support::*;
 
 /// Each test has a network of its own, so any port is free.
 pub const PORT: u16 = 5000;
@@ -146,88 +138,37 @@ fn pg_lose_journal(_: &Project) {
     sql("DELETE FROM @.kprov_journal");
 }
 
+/// One test for each `name: check;`, which runs while the server does.
+macro_rules! with_server {
+    ($server:ident; $($name:ident: $check:expr;)*) => {$(
+        #[test]
+        #[ignore = "needs root and the backend's server; run tests/run"]
+        fn $name() {
+            let _server = $server();
+            $check;
+        }
+    )*};
+}
+
 macro_rules! backend_tests {
     ($module:ident, $server:ident, $backend:ident, $backend_at:ident, $contents:ident, $state:ident, $journal:ident) => {
         mod $module {
             use super::*;
 
-            #[test]
-            #[ignore = "needs root and the backend's server; run tests/run"]
-            fn survives_being_killed() {
-                let _server = $server();
-                backends::survives_being_killed(&$backend("2s"), |_| {});
-            }
-
-            #[test]
-            #[ignore = "needs root and the backend's server; run tests/run"]
-            fn has_one_writer() {
-                let _server = $server();
-                backends::one_of_eight_writes_at_a_time(&$backend("5m"));
-            }
-
-            #[test]
-            #[ignore = "needs root and the backend's server; run tests/run"]
-            fn is_fenced_when_its_lease_runs_out() {
-                let _server = $server();
-                backends::fences_off_a_lost_lock(&$backend("5s"), |_| {});
-            }
-
-            #[test]
-            #[ignore = "needs root and the backend's server; run tests/run"]
-            fn is_fenced_by_force_unlock() {
-                let _server = $server();
-                backends::fences_off_a_lost_lock(&$backend("1h"), force_unlock);
-            }
-
-            #[test]
-            #[ignore = "needs root and the backend's server; run tests/run"]
-            fn renews_its_lease() {
-                let _server = $server();
-                let (project, gate) = (backends::project(&$backend("5s")), StateServer::start());
-                let _holder = held_apply(&project, &gate);
-                project.run(&["plan", "-lock-timeout=8s"]).fails().says("the state is locked by");
-            }
-
-            #[test]
-            #[ignore = "needs root and the backend's server; run tests/run"]
-            fn keeps_secrets() {
-                let _server = $server();
-                backends::keeps_secrets(&$backend("5m"), $contents);
-            }
-
-            #[test]
-            #[ignore = "needs root and the backend's server; run tests/run"]
-            fn survives_lost_replies() {
-                let _server = $server();
-                backends::survives_lost_replies(PORT, |n| n > 10 && n % 7 == 0, |port| $backend_at(port, "5m"));
-            }
-
-            #[test]
-            #[ignore = "needs root and the backend's server; run tests/run"]
-            fn survives_losing_its_state() {
-                let _server = $server();
-                losses::survives_losing_its_state(&$backend("5m"), $state);
-            }
-
-            #[test]
-            #[ignore = "needs root and the backend's server; run tests/run"]
-            fn needs_its_journal() {
-                let _server = $server();
-                losses::needs_its_journal(&$backend("5m"), $journal);
-            }
-
-            #[test]
-            #[ignore = "needs root and the backend's server; run tests/run"]
-            fn keeps_another_lineage() {
-                let _server = $server();
-                losses::keeps_another_lineage(&$backend("5m"));
-            }
-
-            #[test]
-            #[ignore = "needs root and the backend's server; run tests/run"]
-            fn can_be_moved() {
-                let _server = $server();
-                backends::takes_a_moved_state(&$backend("5m"));
+            with_server! {
+                $server;
+                survives_being_killed: backends::survives_being_killed(&$backend("2s"), |_| {});
+                has_one_writer: backends::one_of_eight_writes_at_a_time(&$backend("5m"));
+                is_fenced_when_its_lease_runs_out: backends::fences_off_a_lost_lock(&$backend("5s"), |_| {});
+                is_fenced_by_force_unlock: backends::fences_off_a_lost_lock(&$backend("1h"), force_unlock);
+                renews_its_lease: backends::renews_its_lease(&$backend("5s"));
+                keeps_secrets: backends::keeps_secrets(&$backend("5m"), $contents);
+                survives_lost_replies:
+                    backends::survives_lost_replies(PORT, |n| n > 10 && n % 7 == 0, |port| $backend_at(port, "5m"));
+                survives_losing_its_state: losses::survives_losing_its_state(&$backend("5m"), $state);
+                needs_its_journal: losses::needs_its_journal(&$backend("5m"), $journal);
+                keeps_another_lineage: losses::keeps_another_lineage(&$backend("5m"));
+                can_be_moved: backends::takes_a_moved_state(&$backend("5m"));
             }
         }
     };
@@ -245,7 +186,7 @@ fn a_first_run_outlives_the_loss_of_its_s3_head() {
         let project = backends::project(&s3("5m").replace("lab/a b&c+é", key));
         losses::kill_an_apply(&project);
         sh(&s3_call(&format!("/{key}"), accident)).ok();
-        project.run(&["apply", "-auto-approve"]).fails().says("no longer points to");
+        project.apply_fails().says("no longer points to");
         project.run(&["state", "recover"]).ok();
         project.destroy();
         assert_eq!(files_made(&project), 0);
@@ -269,7 +210,7 @@ fn a_ruined_s3_head_is_replaced_only_where_a_state_has_been() {
 #[ignore = "needs root and MinIO; run tests/run"]
 fn a_real_server_refuses_a_wrong_key() {
     let _server = minio();
-    backends::project(&s3("5m").replace("testtest", "mistaken")).run(&["plan"]).fails().says("SignatureDoesNotMatch");
+    backends::project(&s3("5m").replace("testtest", "mistaken")).plan_fails().says("SignatureDoesNotMatch");
 }
 
 #[test]
@@ -279,9 +220,9 @@ fn a_dropped_table_is_made_again() {
     let project = backends::project(&pg("5m"));
     project.apply();
     sql("DROP TABLE @.kprov_journal");
-    project.run(&["apply", "-auto-approve", "-var=each=3"]).ok().says("2 added");
+    project.try_apply(&["-var=each=3"]).ok().says("2 added");
     sql("DROP TABLE @.kprov_states");
-    project.run(&["apply", "-auto-approve"]).fails().says("is gone");
+    project.apply_fails().says("is gone");
     project.run(&["state", "recover"]).ok().says("with 6 objects");
 }
 
@@ -316,7 +257,7 @@ fn postgres_is_verified_by_default() {
     let server = postgres();
     let project =
         backends::project(&format!("backend \"pg\" {{ conn_str = \"postgres://postgres@localhost:{PORT}\" }}"));
-    project.run(&["plan"]).fails().says("certificate");
+    project.plan_fails().says("certificate");
     project.env("PGSSLROOTCERT", server.dir.path().join("data/server.crt").to_str().unwrap()).apply();
 }
 

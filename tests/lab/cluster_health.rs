@@ -1,8 +1,6 @@
 //! Faults that leave every node Ready. They are made on the cluster of [`crate::cluster_local`].
 
-use crate::support::{Lab, eventually};
-
-const APPLY: [&str; 2] = ["apply", "-auto-approve"];
+use crate::support::*;
 
 pub fn no_fault_passes_for_healthy(cluster: &Lab) {
     cluster.assert_healthy();
@@ -21,8 +19,7 @@ fn the_traffic_check_leaves_nothing(cluster: &Lab) {
 /// An apply waits for the reason given, and ends only once the script has mended it.
 #[track_caller]
 fn assert_apply_waits(cluster: &Lab, reason: &str, node: &str, mend: &str) {
-    let mut apply = cluster.spawn(&APPLY);
-    apply.wait_until_it_says(reason);
+    let mut apply = cluster.apply_until(reason);
     assert!(!apply.has_ended(), "{}", apply.printed());
     cluster.on(node, mend).ok();
     apply.wait().ok().says("Apply complete");
@@ -61,7 +58,7 @@ fn a_kubelet_that_dies_after_it_has_reported(cluster: &Lab) {
         systemctl daemon-reload; systemctl stop kubelet"#
     );
     cluster.on("w2", &fault).ok();
-    cluster.run(&APPLY).fails().says("kubelet.service is crashing").says("exit status 2").never_says("Apply complete");
+    cluster.apply_fails().says("kubelet.service is crashing").says("exit status 2").never_says("Apply complete");
     cluster.assert_unhealthy("services", "exit status 2");
     cluster.on("w2", &format!("rm -r {folder}; systemctl daemon-reload; systemctl restart kubelet")).ok();
 }

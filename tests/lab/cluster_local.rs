@@ -1,11 +1,6 @@
 //! `kprov/local`: a stacked cluster through its life, and what its plans say.
 
-use std::process::Command;
-
-use serde_json::json;
-
-use crate::support::cluster::{BUSYBOX, CONTROLLER, ETCD_ONLY, STACKED, WORKER};
-use crate::support::{Lab, Project, checkout};
+use crate::support::*;
 
 const NODES: [(&str, &[&str]); 5] =
     [("cp1", STACKED), ("cp2", STACKED), ("cp3", STACKED), ("w1", WORKER), ("w2", WORKER)];
@@ -34,10 +29,8 @@ fn a_stacked_cluster_comes_up_and_survives_drift_growth_and_replacement() {
     crate::cluster_health::no_fault_passes_for_healthy(&cluster);
     each_kind_of_drift_is_found_and_repaired(&cluster);
     all_controllers_are_replaced_in_turn(&cluster);
-    cluster
-        .kubectl(&["get", "secret", "kept", "-o", "go-template={{.data.word | base64decode}}"])
-        .ok()
-        .says("marmalade");
+    let run = cluster.kubectl(&["get", "secret", "kept", "-o", "go-template={{.data.word | base64decode}}"]).ok();
+    run.says("marmalade");
     cluster.assert_service_reachable("w1", "w2");
     cluster.assert_no_changes();
     an_add_on_that_crashes_fails_the_apply(&cluster);
@@ -76,20 +69,15 @@ fn each_kind_of_drift_is_found_and_repaired(cluster: &Lab) {
     // Removing the leader would start an election, during which no API server is ready, cp1's included.
     cluster.make_leader("cp1");
 
-    cluster
-        .on(
-            "w1",
-            "echo '# edited' >>/etc/kubernetes/kubelet.yaml; chmod 644 /etc/kubernetes/pki/kubelet.key; \
-         chown core /etc/kubernetes/pki/ca.crt; systemctl stop kube-proxy; systemctl disable pod-routes",
-        )
-        .ok();
+    let script = "echo '# edited' >>/etc/kubernetes/kubelet.yaml; chmod 644 /etc/kubernetes/pki/kubelet.key; \
+         chown core /etc/kubernetes/pki/ca.crt; systemctl stop kube-proxy; systemctl disable pod-routes";
+    cluster.on("w1", script).ok();
     cluster.network().update_dns("delete w1.stacked.test A").unwrap();
     cluster.etcdctl("cp1", &format!("member remove {}", members["cp3"]));
     cluster.machine("w2").destroy().unwrap();
 
     let state = cluster.state();
-    let mut found = cluster.run(&["drift"]).exits(2);
-    for object in [
+    let objects = [
         r#"host_file.kubelet_config["w1"]"#,
         r#"host_file.private_key["w1/kubelet"]"#,
         r#"host_file.trust["w1/kubernetes"]"#,
@@ -98,19 +86,15 @@ fn each_kind_of_drift_is_found_and_repaired(cluster: &Lab) {
         r#"dns_record.node["w1/address"]"#,
         r#".node["cp3"]"#,
         r#"lab_machine.node["w2"]"#,
-    ] {
-        found = found.says(object);
-    }
-    found.never_says(r#"["cp1"#);
+    ];
+    cluster.drifts().says_all(objects).never_says(r#"["cp1"#);
     assert!(cluster.state() == state, "`drift` changed the state");
 
     cluster.apply();
     cluster.run(&["drift"]).ok();
     cluster.assert_ready(&NAMES);
-    assert_eq!(
-        cluster.on("w1", "stat -c %a:%U /etc/kubernetes/pki/kubelet.key /etc/kubernetes/pki/ca.crt").stdout,
-        "600:root\n644:root\n"
-    );
+    let actual = cluster.on("w1", "stat -c %a:%U /etc/kubernetes/pki/kubelet.key /etc/kubernetes/pki/ca.crt").stdout;
+    assert_eq!(actual, "600:root\n644:root\n");
     assert_eq!(cluster.members("cp1").keys().collect::<Vec<_>>(), ["cp1", "cp2", "cp3"]);
     assert_eq!(cluster.invocations(&["cp1"]), untouched);
 }
@@ -118,7 +102,7 @@ fn each_kind_of_drift_is_found_and_repaired(cluster: &Lab) {
 fn all_controllers_are_replaced_in_turn(cluster: &Lab) {
     let (members, workers) = (cluster.members("cp1"), cluster.invocations(&["w1", "w2"]));
     let flags = ["cp1", "cp2", "cp3"].map(|name| format!(r#"-replace=module.cluster.lab_machine.node["{name}"]"#));
-    let run = cluster.run(&["apply", "-auto-approve", &flags[0], &flags[1], &flags[2]]).ok();
+    let run = cluster.try_apply(&[&flags[0], &flags[1], &flags[2]]).ok();
 
     // Each node is back before anything happens to the next.
     let steps = run.stdout.lines().filter(|line| line.starts_with("module."));
@@ -130,10 +114,8 @@ fn all_controllers_are_replaced_in_turn(cluster: &Lab) {
     assert_eq!(turns, ["cp1", "cp2", "cp3"], "{}", run.stdout);
 
     let replaced = cluster.members("cp1");
-    assert!(
-        replaced.keys().eq(members.keys()) && replaced.iter().all(|(name, id)| members[name] != *id),
-        "{replaced:?}"
-    );
+    let are_new = replaced.iter().all(|(name, id)| members[name] != *id);
+    assert!(replaced.keys().eq(members.keys()) && are_new, "{replaced:?}");
     cluster.assert_ready(&NAMES);
     cluster.assert_no_restarts(&NAMES[..3]);
     assert_eq!(cluster.invocations(&["w1", "w2"]), workers);
@@ -148,13 +130,8 @@ fn an_add_on_that_crashes_fails_the_apply(cluster: &Lab) {
         json!({ "apiVersion": "apps/v1", "kind": "Deployment", "metadata": { "name": "console" }, "spec": spec });
     cluster.write("console.json", deployment.to_string());
     let addon = r#"addons = { console = { path = "console.json", namespace = "tools", create_namespace = true } }"#;
-    cluster.edit("main.tf", "etcd_discovery", &format!("{addon}\netcd_discovery"));
-    cluster
-        .run(&["apply", "-auto-approve"])
-        .fails()
-        .says("CrashLoopBackOff")
-        .never_says("Apply complete")
-        .says("no identity provider");
+    cluster.change("etcd_discovery", &format!("{addon}\netcd_discovery"));
+    cluster.apply_fails().says("CrashLoopBackOff").never_says("Apply complete").says("no identity provider");
 
     cluster.edit("console.json", "exit 1", "exec sleep 3600");
     cluster.apply();
@@ -177,7 +154,7 @@ fn a_certificate_that_nothing_copies_fails_the_plan() {
     let copy = "resource \"host_file\" \"certificate\" {\n  for_each = ";
     let without = r#"{ for key, leaf in local.certificates : key => leaf if key != "e2/etcd-server" }"#;
     project.edit("modules/parts/kubernetes/pki.tf", &format!("{copy}local.certificates"), &format!("{copy}{without}"));
-    project.run(&["plan"]).fails().says("/etc/kubernetes/pki/etcd/server.crt on e2.planned.test").says("etcd.service");
+    project.plan_fails().says("/etc/kubernetes/pki/etcd/server.crt on e2.planned.test").says("etcd.service");
 }
 
 #[test]
@@ -187,15 +164,13 @@ fn why_explains_that_etcd_follows_its_certificate_and_every_srv_record() {
     let why = |first: &str, second: &str| {
         project.run(&["why", first, second]).ok().says("comes after").never_says("depends_on")
     };
-    why(r#"host_service.etcd["e1"]"#, r#"host_file.certificate["e1/etcd-server"]"#)
-        .says("file /etc/kubernetes/pki/etcd/server.crt on e1.planned.test");
-    why(r#"host_service.etcd["e1"]"#, r#"dns_record.node["e3/etcd"]"#)
-        .says("DNS name _etcd-server-ssl._tcp.planned-etcd.planned.test");
+    let run = why(r#"host_service.etcd["e1"]"#, r#"host_file.certificate["e1/etcd-server"]"#);
+    run.says("file /etc/kubernetes/pki/etcd/server.crt on e1.planned.test");
+    let outcome = why(r#"host_service.etcd["e1"]"#, r#"dns_record.node["e3/etcd"]"#);
+    outcome.says("DNS name _etcd-server-ssl._tcp.planned-etcd.planned.test");
     why(r#"host_service.kube_apiserver["cp1"]"#, r#"etcd_member.node["e2"]"#).says("etcd quorum of planned");
 
     // One node's files wait for no other node's machine.
-    project
-        .run(&["why", r#"host_file.certificate["e1/etcd-server"]"#, r#"lab_machine.node["e2"]"#])
-        .ok()
-        .says("independent");
+    let printed = project.run(&["why", r#"host_file.certificate["e1/etcd-server"]"#, r#"lab_machine.node["e2"]"#]).ok();
+    printed.says("independent");
 }

@@ -1,8 +1,6 @@
 //! The dns provider against BIND, checked with dig and disturbed with nsupdate.
 
-use std::process::{Command, Stdio};
-
-use crate::support::{Isolation, Process, Project, eventually, isolate, sh};
+use crate::support::*;
 
 const SECRET: &str = "a3Byb3YgdGVzdHMgdXNlIHRoaXMgVFNJRyBzZWNyZXQu";
 const ZONE: &str = "$TTL 60\n@ SOA ns root 1 60 60 60 60\n@ NS ns\nns A 127.0.0.1\n*.wild A 10.9.9.9\n";
@@ -16,21 +14,18 @@ struct Bind {
 impl Bind {
     fn with(records: &str) -> Bind {
         let net = isolate();
-        let project = Project::new(records);
-        project.write("k.zone", ZONE);
+        let project = Project::new(records).with("k.zone", ZONE);
         project.write(
             "zone.tf",
             format!("resource \"dns_zone\" \"z\" {{\nname = \"K.test.\"\nserver = \"127.0.0.1\"\ntsig = {{ name = \"kprov\", secret = \"{SECRET}\" }}\n}}\n"),
         );
-        project.write(
-            "named.conf",
-            format!(
-                r#"key kprov {{ algorithm hmac-sha256; secret "{SECRET}"; }};
+        let text = format!(
+            r#"key kprov {{ algorithm hmac-sha256; secret "{SECRET}"; }};
                 options {{ directory "."; pid-file none; session-keyfile none; recursion no; dnssec-validation no; notify no; }};
                 controls {{ }};
                 zone "k.test" {{ type primary; file "k.zone"; allow-update {{ key kprov; }}; allow-transfer {{ any; }}; }};"#
-            ),
         );
+        project.write("named.conf", text);
         let mut named = Command::new("named");
         let named =
             named.args(["-g", "-n1", "-c", "named.conf"]).current_dir(project.dir()).stderr(Stdio::null()).spawn();
@@ -60,7 +55,7 @@ impl Bind {
         let before = self.records();
         self.update(change);
         let disturbed = self.records();
-        self.project.run(&["drift"]).exits(2).says(report);
+        self.project.drifts().says(report);
         assert_eq!(self.records(), disturbed);
         self.project.apply();
         assert_eq!(self.records(), before);
@@ -77,45 +72,38 @@ fn record(label: &str, name: &str, kind: &str, value: &str, more: &str) -> Strin
 #[test]
 #[ignore = "needs root and BIND; run tests/run"]
 fn records_of_every_type_are_written_in_one_form_and_removed() {
-    let bind = Bind::with(
-        &[
-            record("a", "CP1", "A", r#""10.0.0.1""#, "ttl = 5"),
-            record("aaaa", "cp1.k.test", "AAAA", r#""FD00:0::1""#, ""),
-            record("cname", "www.k.test.", "CNAME", r#""CP1.k.test""#, ""),
-            record("ptr", "p", "PTR", r#""cp1.k.test.""#, ""),
-            record("srv", "_etcd._tcp", "SRV", r#""0 0 2380 Cp1.k.test""#, ""),
-            record("txt", "t", "TXT", r#""say \"hi\"; é""#, ""),
-            record("wild", "a.wild", "A", r#""10.9.9.9""#, ""),
-        ]
-        .concat(),
-    );
+    let records = [
+        record("a", "CP1", "A", r#""10.0.0.1""#, "ttl = 5"),
+        record("aaaa", "cp1.k.test", "AAAA", r#""FD00:0::1""#, ""),
+        record("cname", "www.k.test.", "CNAME", r#""CP1.k.test""#, ""),
+        record("ptr", "p", "PTR", r#""cp1.k.test.""#, ""),
+        record("srv", "_etcd._tcp", "SRV", r#""0 0 2380 Cp1.k.test""#, ""),
+        record("txt", "t", "TXT", r#""say \"hi\"; é""#, ""),
+        record("wild", "a.wild", "A", r#""10.9.9.9""#, ""),
+    ]
+    .concat();
+    let bind = Bind::with(&records);
     bind.project.apply().never_says(SECRET);
-    assert_eq!(
-        bind.records(),
-        [
-            "_etcd._tcp 300 IN SRV 0 0 2380 cp1.k.test.",
-            "a.wild 300 IN A 10.9.9.9",
-            "cp1 300 IN AAAA fd00::1",
-            "cp1 5 IN A 10.0.0.1",
-            "p 300 IN PTR cp1.k.test.",
-            r#"t 300 IN TXT "say \"hi\"; \195\169""#,
-            "www 300 IN CNAME cp1.k.test.",
-        ]
-    );
+    let expected = [
+        "_etcd._tcp 300 IN SRV 0 0 2380 cp1.k.test.",
+        "a.wild 300 IN A 10.9.9.9",
+        "cp1 300 IN AAAA fd00::1",
+        "cp1 5 IN A 10.0.0.1",
+        "p 300 IN PTR cp1.k.test.",
+        r#"t 300 IN TXT "say \"hi\"; \195\169""#,
+        "www 300 IN CNAME cp1.k.test.",
+    ];
+    assert_eq!(bind.records(), expected);
     bind.project.assert_no_changes();
     // The wildcard goes on answering for the name.
     bind.assert_repaired("del a.wild.k.test A", "dns_record.wild");
 
-    bind.project.edit("main.tf", "\"CP1.k.test\"", "\"elsewhere.test\"");
-    bind.project.write(
-        "many.tf",
-        record("many", "n${count.index % 100}", "A", r#"cidrhost("10.1.0.0/16", count.index)"#, "count = 300"),
-    );
+    bind.project.change("\"CP1.k.test\"", "\"elsewhere.test\"");
+    let text = record("many", "n${count.index % 100}", "A", r#"cidrhost("10.1.0.0/16", count.index)"#, "count = 300");
+    bind.project.write("many.tf", text);
     bind.project.apply();
-    assert_eq!(
-        (bind.records().len(), bind.records().pop().unwrap().as_str()),
-        (307, "www 300 IN CNAME elsewhere.test.")
-    );
+    assert_eq!(bind.records().len(), 307);
+    assert_eq!(bind.records().pop().unwrap(), "www 300 IN CNAME elsewhere.test.");
     bind.project.assert_no_changes();
     bind.project.destroy();
     assert_eq!(bind.records(), [""; 0]);
@@ -124,13 +112,12 @@ fn records_of_every_type_are_written_in_one_form_and_removed() {
 #[test]
 #[ignore = "needs root and BIND; run tests/run"]
 fn drift_is_found_and_foreign_values_go_only_when_asked() {
-    let bind = Bind::with(
-        &[
-            record("one", "cp1", "A", r#""10.0.0.1""#, "exclusive = true"),
-            record("api", "api", "A", r#""10.0.1.${count.index}""#, "count = 3"),
-        ]
-        .concat(),
-    );
+    let records = [
+        record("one", "cp1", "A", r#""10.0.0.1""#, "exclusive = true"),
+        record("api", "api", "A", r#""10.0.1.${count.index}""#, "count = 3"),
+    ]
+    .concat();
+    let bind = Bind::with(&records);
     bind.project.apply();
     bind.assert_repaired("del api.k.test A 10.0.1.1", "dns_record.api[1]");
     bind.assert_repaired("add api.k.test 9 A 10.0.1.1", "ttl");
@@ -140,15 +127,14 @@ fn drift_is_found_and_foreign_values_go_only_when_asked() {
     bind.update("add api.k.test 300 A 10.8.8.8");
     bind.project.apply().says("values that no record owns").says("10.8.8.8");
     assert!(bind.records().contains(&"api 300 IN A 10.8.8.8".into()));
-    bind.project.edit("main.tf", "count = 3", "count = 3\nprune = true");
+    bind.project.change("count = 3", "count = 3\nprune = true");
     bind.project.apply().says("removes \"10.8.8.8\", which no record owns, from api.k.test A");
     let all = ["api 300 IN A 10.0.1.0", "api 300 IN A 10.0.1.1", "api 300 IN A 10.0.1.2", "cp1 300 IN A 10.0.0.1"];
     assert_eq!(bind.records(), all);
 
     // Records that trade values, and one that moves to another address in state, lose none.
-    bind.project.edit("main.tf", "${count.index}", "${(count.index + 1) % 3}");
-    bind.project.edit("main.tf", "\"one\"", "\"renamed\"");
-    bind.project.apply();
+    bind.project.change("${count.index}", "${(count.index + 1) % 3}");
+    bind.project.change("\"one\"", "\"renamed\"").apply();
     assert_eq!(bind.records(), all);
 
     // A new record takes a name over only from the value that the plan showed.
@@ -167,7 +153,7 @@ fn refusals_name_their_cause_and_lose_nothing() {
     let mut bind = Bind::with(&record("good", "good", "A", r#""10.0.0.1""#, ""));
     let project = &bind.project;
     project.edit("zone.tf", SECRET, "d3Jvbmc=");
-    project.run(&["apply", "-auto-approve"]).fails().says("check the key's secret");
+    project.apply_fails().says("check the key's secret");
     project.edit("zone.tf", "d3Jvbmc=", SECRET);
 
     bind.update("add theirs.k.test 60 CNAME a.test.\nadd busy.k.test 60 TXT x");
@@ -177,12 +163,7 @@ fn refusals_name_their_cause_and_lose_nothing() {
         record("c", "a_b", "A", "\"10.0.0.2\"", ""),
     ];
     project.write("bad.tf", bad.concat());
-    project
-        .run(&["apply", "-auto-approve"])
-        .fails()
-        .says("already points to a.test.")
-        .says("can have no other record")
-        .says("has no `_`");
+    project.apply_fails().says("already points to a.test.").says("can have no other record").says("has no `_`");
     assert_eq!(bind.records(), ["busy 60 IN TXT \"x\"", "good 300 IN A 10.0.0.1", "theirs 60 IN CNAME a.test."]);
     project.write("bad.tf", "");
     project.apply();
@@ -193,21 +174,19 @@ fn refusals_name_their_cause_and_lose_nothing() {
 
     // A write that may have arrived is not forgotten while the server is away.
     bind.project.write("bad.tf", record("late", "late", "A", "\"10.0.0.3\"", ""));
-    bind.project.run(&["apply", "-auto-approve"]).fails();
+    bind.project.apply_fails();
     bind.project.write("bad.tf", "");
-    bind.project.run(&["plan"]).fails().says("cannot tell whether it exists");
+    bind.project.plan_fails().says("cannot tell whether it exists");
 }
 
 #[test]
 #[ignore = "needs root and BIND; run tests/run"]
 fn bind_loads_a_zone_file_that_kprov_wrote() {
     let text = r#""${join("", [for i in range(100) : "a\"b"])};é""#;
-    let project = Project::new(
-        &[record("t", "t", "TXT", text, ""), record("s", "_s._tcp", "SRV", r#""1 2 3 a.test""#, "")].concat(),
-    );
+    let main_tf = [record("t", "t", "TXT", text, ""), record("s", "_s._tcp", "SRV", r#""1 2 3 a.test""#, "")].concat();
+    let project = Project::new(&main_tf);
     project.write("zone.tf", "resource \"dns_zone\" \"z\" {\nname = \"k.test\"\nfile = \"new/k.zone\"\n}");
-    project.apply();
-    project.assert_no_changes();
+    project.converge();
     let loaded = sh(&format!("named-checkzone -i none -D k.test {}", project.path("new/k.zone").display())).ok();
     loaded.says("1 2 3 a.test.").says(r#"a\"b" "a\"b"#).says(r#"b;\195\169""#);
 }

@@ -1,22 +1,10 @@
 //! `kprov eject` on the platforms that need a service to plan. Nothing is applied.
 
-use crate::support::cluster::STACKED;
-use crate::support::vcsim::Vcsim;
-use crate::support::{CONTAINER_SETTINGS, Lab, Project, isolate};
+use crate::support::*;
 
 fn call(platform: &str, settings: &str) -> String {
-    format!(
-        r#"module "cluster" {{
-          source             = "kprov/{platform}"
-          name               = "c"
-          domain             = "c.test"
-          kubernetes_version = "{}"
-          nodes              = {{ cp1 = {{ roles = ["etcd", "controller"] }} }}
-          {settings}
-          {CONTAINER_SETTINGS}
-        }}"#,
-        crate::support::KUBERNETES
-    )
+    let nodes = r#"nodes = { cp1 = { roles = ["etcd", "controller"] } }"#;
+    cluster_call(platform, "c", "c.test", &format!("{nodes}\n{settings}\n{CONTAINER_SETTINGS}"))
 }
 
 #[test]
@@ -37,10 +25,8 @@ fn vsphere_plans_the_same_from_its_copy() {
 #[test]
 #[ignore = "needs root and moto; run tests/run"]
 fn aws_plans_the_same_from_its_copy() {
-    use crate::support::moto::{Moto, each};
-
     let (_network, moto) = (isolate(), Moto::start());
-    let ami = each(&moto.ec2("DescribeImages&Owner.1=amazon"), "imageId").remove(0);
+    let ami = moto.any_image();
     let settings = format!("ami = {ami:?}\nadmin_cidrs = [\"203.0.113.7/32\"]");
     Project::new(&call("aws", &settings)).on_moto().assert_ejection_keeps_the_plan();
 }

@@ -1,9 +1,6 @@
 //! An etcd that is up and of no use.
 
-use serde_json::json;
-
-use crate::support::etcd::Etcd;
-use crate::support::eventually;
+use crate::support::*;
 
 #[test]
 #[ignore = "needs root and the lab image; run tests/run"]
@@ -18,7 +15,7 @@ fn a_full_frozen_or_hung_etcd_is_not_healthy() {
     etcd.write("filler", "x".repeat(100_000));
     eventually("etcd is full", || etcd.ctl(1, "put filler <filler").code != Some(0));
     etcd.assert_unhealthy("etcd", "etcd has the NOSPACE alarm");
-    etcd.run(&["apply", "-auto-approve"]).fails().says("of its 2.0 MiB").says("quota-backend-bytes");
+    etcd.apply_fails().says("of its 2.0 MiB").says("quota-backend-bytes");
     set_quota(64);
     etcd.apply().says("clears the NOSPACE alarm");
     etcd.ctl(1, "put filler <filler").ok();
@@ -35,7 +32,7 @@ fn a_full_frozen_or_hung_etcd_is_not_healthy() {
          systemctl daemon-reload; iptables -I {rule}"
     );
     etcd.on("e1", &hang).ok();
-    etcd.edit("main.tf", "  join     = etcd_join", "timeout = \"20s\"\njoin = etcd_join");
+    etcd.change("  join     = etcd_join", "timeout = \"20s\"\njoin = etcd_join");
     etcd.apply().says("restarts etcd.service on e1.etcd.test, unless it answers again");
     etcd.assert_members(&[1]);
 }

@@ -1,21 +1,9 @@
 //! Edits that no cluster survives are refused, even as the first edit to one that the released kprov made.
 
-use std::collections::BTreeSet;
-use std::fs;
-
 use crate::released::cluster;
-use crate::support::{Lab, Run, checkout};
+use crate::support::*;
 
 const MODULE: &str = "module.cluster.module.kubernetes";
-const OWN_CA: &str = r#"
-resource "tls_private_key" "own" { algorithm = "ECDSA" }
-resource "tls_self_signed_cert" "own" {
-  private_key_pem       = tls_private_key.own.private_key_pem
-  is_ca_certificate     = true
-  validity_period_hours = 87600
-  allowed_uses          = ["cert_signing"]
-  subject { common_name = "own" }
-}"#;
 
 /// Plans with an argument of the module set, in place of any that it has.
 fn plan_with(lab: &Lab, setting: &str, flags: &[&str]) -> Run {
@@ -56,8 +44,8 @@ fn each_fixed_input_is_refused_with_what_to_do_instead() {
     }
     plan_with(&lab, "control_plane = \"kubeadm\"", &[]).fails().says("cannot be switched");
 
-    lab.write("ca.tf", OWN_CA);
-    let own = "certificate_authorities = { etcd = { cert_pem = tls_self_signed_cert.own.cert_pem, key_pem = tls_private_key.own.private_key_pem } }";
+    lab.write("ca.tf", self_signed_ca("ECDSA", "87600", "own"));
+    let own = "certificate_authorities = { etcd = { cert_pem = tls_self_signed_cert.ca.cert_pem, key_pem = tls_private_key.ca.private_key_pem } }";
     plan_with(&lab, own, &[]).fails().says("kprov rotate");
     assert_eq!(Vec::from_iter(untried), ["certificate_authorities", "control_plane"]);
 }
@@ -67,16 +55,14 @@ fn each_fixed_input_is_refused_with_what_to_do_instead() {
 fn flags_that_say_where_data_identity_and_keys_are_stay_as_they_are() {
     let lab = Lab::new(cluster("local"));
     let flag = |program: &str, flag: &str| format!("extra_flags = {{ {program} = {{ {flag} }} }}");
+    let unencrypted = flag("kube-apiserver", "encryption-provider-config = null");
     for (setting, name) in [
         (flag("etcd", "data-dir = \"/var/lib/other\""), "extra_flags.etcd.data-dir"),
         (flag("etcd", "data-dir = null"), "extra_flags.etcd.data-dir"),
         (flag("etcd", "force-new-cluster = true"), "extra_flags.etcd.force-new-cluster"),
         (flag("kube-apiserver", "etcd_prefix = \"/other\""), "extra_flags.kube-apiserver.etcd-prefix"),
         (flag("kube-apiserver", "etcd-servers = \"https://a.test\""), "extra_flags.kube-apiserver.etcd-servers"),
-        (
-            flag("kube-apiserver", "encryption-provider-config = null"),
-            "extra_flags.kube-apiserver.encryption-provider-config",
-        ),
+        (unencrypted, "extra_flags.kube-apiserver.encryption-provider-config"),
         (flag("kubelet", "hostname-override = \"w1\""), "extra_flags.kubelet.hostname-override"),
         (flag("kubelet", "root-dir = \"/data\""), "extra_flags.kubelet.root-dir"),
         ("kubelet_config = { clusterDNS = [\"192.0.2.1\"] }".into(), "kubelet_config.clusterDNS"),
@@ -86,21 +72,16 @@ fn flags_that_say_where_data_identity_and_keys_are_stay_as_they_are() {
         plan_with(&lab, &setting, &[]).fails().says(&format!("-waive=fixed-setting:old/{name},"));
     }
     plan_with(&lab, &flag("etcd", "data-dir = \"/var/lib/etcd\""), &[]).ok();
-    plan_with(
-        &lab,
-        &flag("kubelet", "root-dir = \"/data\""),
-        &["-waive=fixed-setting:old/extra_flags.kubelet.root-dir"],
-    )
-    .ok();
+    let waiver = "-waive=fixed-setting:old/extra_flags.kubelet.root-dir";
+    plan_with(&lab, &flag("kubelet", "root-dir = \"/data\""), &[waiver]).ok();
     plan_with(&lab, "pod_cidr = \"10.244.0.1/14\"\ndomain = \"OLD.test.\"", &[]).ok();
 
     // For a new cluster only the reserved ones are refused, and a file has to come from somewhere.
-    fs::remove_file(lab.path("kprov.state")).unwrap();
+    lab.remove("kprov.state");
     plan_with(&lab, &flag("kubelet", "root-dir = \"/data\""), &[]).ok();
     plan_with(&lab, &flag("etcd", "data-dir = \"/data\""), &[]).fails().says("mount that at /var/lib/etcd");
-    for (program, name) in
-        [("kubelet", "image-credential-provider-config"), ("kube-apiserver", "authentication-config")]
-    {
+    let flags = [("kubelet", "image-credential-provider-config"), ("kube-apiserver", "authentication-config")];
+    for (program, name) in flags {
         let run = plan_with(&lab, &flag(program, &format!("{name} = \"/etc/absent.yaml\"")), &[]);
         run.fails().says("unmet-need").says("/etc/absent.yaml on cp1");
     }
@@ -115,9 +96,8 @@ fn an_unknown_or_secret_input_neither_hides_a_change_nor_fails_the_plan() {
     let unrelated =
         format!("kubelet_config = {{ podCIDR = {late} }}\nextra_flags = {{ kubelet = {{ resolv-conf = {late} }} }}");
     plan_with(&lab, &unrelated, &[]).ok();
-    plan_with(&lab, &format!("{unrelated}\ncluster_domain = \"other.local\""), &[])
-        .fails()
-        .says("cluster_domain cannot change");
+    let run = plan_with(&lab, &format!("{unrelated}\ncluster_domain = \"other.local\""), &[]).fails();
+    run.says("cluster_domain cannot change");
     plan_with(&lab, &format!("service_cidr = {late}"), &[]).fails().says("known only during apply");
 
     for flags in
@@ -236,7 +216,7 @@ fn a_destroy_with_a_target_leaves_the_cluster() {
 #[ignore = "needs root; run tests/run"]
 fn a_host_is_not_renamed_in_one_apply() {
     let lab = Lab::new(cluster("hosts"));
-    lab.edit("main.tf", "cp1", "c1");
+    lab.change("cp1", "c1");
     lab.run(&["plan", "-refresh=false"]).fails().says("The machine of c1 is still the node cp1");
 }
 
@@ -245,11 +225,8 @@ fn a_host_is_not_renamed_in_one_apply() {
 fn an_issuer_may_be_added_but_not_dropped() {
     let (lab, own) = (Lab::new(cluster("local")), "https://kubernetes.default.svc.cluster.local");
     let plan = |issuers: &[&str]| {
-        plan_with(
-            &lab,
-            &format!("extra_flags = {{ kube-apiserver = {{ service-account-issuer = {issuers:?} }} }}"),
-            &[],
-        )
+        let setting = format!("extra_flags = {{ kube-apiserver = {{ service-account-issuer = {issuers:?} }} }}");
+        plan_with(&lab, &setting, &[])
     };
     plan(&["https://new.test", own]).ok().says("--service-account-issuer=https://new.test");
     plan(&["https://new.test"]).fails().says("list both, the new one first");

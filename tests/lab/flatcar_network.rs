@@ -1,8 +1,6 @@
 //! The network settings of `kprov/flatcar`, read by systemd-networkd and systemd-resolved.
 
-use base64::prelude::{BASE64_STANDARD, Engine as _};
-
-use crate::support::{Project, checkout, sh};
+use crate::support::*;
 
 /// As on Flatcar, an interface that no other unit claims gets DHCP, with systemd's own client ID.
 const DEFAULT_UNIT: &str = "[Match]\nName=eth*\n\n[Network]\nDHCP=yes\n\n[DHCP]\nUseDomains=true\n";
@@ -14,11 +12,8 @@ fn decode(url: &str) -> Vec<u8> {
     }
     let mut parts = data.split('%');
     let first = parts.next().unwrap().bytes();
-    first
-        .chain(
-            parts.flat_map(|part| [u8::from_str_radix(&part[..2], 16).unwrap()].into_iter().chain(part[2..].bytes())),
-        )
-        .collect()
+    let unescape = |part: &str| [&[u8::from_str_radix(&part[..2], 16).unwrap()], &part.as_bytes()[2..]].concat();
+    first.chain(parts.flat_map(unescape)).collect()
 }
 
 fn try_network(arguments: &str) -> String {
@@ -36,7 +31,7 @@ output "ignition" {{ value = module.os.ignition }}
     ));
     project.apply();
     project.write("units/zz-default.network", DEFAULT_UNIT);
-    let config: serde_json::Value = serde_json::from_str(&project.output("ignition")).unwrap();
+    let config: Value = serde_json::from_str(&project.output("ignition")).unwrap();
     for file in config["storage"]["files"].as_array().unwrap() {
         let Some(name) = file["path"].as_str().unwrap().strip_prefix("/etc/systemd/network/") else { continue };
         project.write(&format!("units/{name}"), decode(file["contents"]["source"].as_str().unwrap()));

@@ -1,10 +1,6 @@
 //! What kprov makes for other programs, read by those programs.
 
-use std::io::Write;
-use std::process::{Command, Stdio};
-
-use crate::support::backends::{self, IDENTITY, SECRET};
-use crate::support::{Project, Run, checkout, isolate, sh};
+use crate::support::*;
 
 const CHAIN: &str = r#"
 resource "terraform_data" "machine" {
@@ -27,9 +23,7 @@ fn page(project: &Project, fragment: &str) -> Run {
 #[test]
 #[ignore = "needs root and Chromium; run tests/run"]
 fn the_graph_page_explains_edges_and_shows_the_critical_path() {
-    let _network = isolate();
-    let project = Project::new(CHAIN);
-    project.apply();
+    let (_network, project) = (isolate(), Project::applied(CHAIN));
     project.write("graph.html", project.run(&["graph", "-format=html"]).ok().stdout);
 
     let chosen = page(&project, "step=terraform_data.service").says("lab/cp1").says("lab/&lt;img src=x&gt;");

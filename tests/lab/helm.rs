@@ -1,12 +1,11 @@
 //! Charts, rendered by the real helm.
 
-use crate::support::{Project, cached_binary};
+use crate::support::*;
 
 #[test]
 #[ignore = "needs helm; run tests/run"]
 fn a_chart_is_rendered_with_its_values_and_without_its_tests() {
-    let project = Project::new(
-        r#"
+    let main_tf = r#"
         variable "colour" { default = "blue" }
         data "helm_template" "shop" {
           name         = "shop"
@@ -16,9 +15,8 @@ fn a_chart_is_rendered_with_its_values_and_without_its_tests() {
           values       = ["colour: red", yamlencode({ colour = var.colour })]
         }
         output "manifest" { value = data.helm_template.shop.manifest }
-        "#,
-    )
-    .env("PATH", cached_binary("helm", "4.2.0").parent().unwrap().to_str().unwrap());
+        "#;
+    let project = Project::new(main_tf).env("PATH", cached_binary("helm", "4.2.0").parent().unwrap().to_str().unwrap());
     project.write("my chart/Chart.yaml", "{apiVersion: v2, name: shop, version: 1.0.0}");
     let head = "apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name:";
     let data = "{{ .Release.Namespace }}-{{ required \"give a colour\" .Values.colour }}-{{ .Capabilities.KubeVersion.Minor }}";
@@ -33,22 +31,19 @@ fn a_chart_is_rendered_with_its_values_and_without_its_tests() {
     assert!(!manifest.contains("cleanup"), "{manifest}");
 
     project.run(&["plan", "-var", "colour="]).fails().says("give a colour");
-    project.edit("main.tf", "colour: red", "values.yaml");
-    project.run(&["plan"]).fails().says("`values[0]` is a file's name");
-    project.edit("main.tf", "values.yaml", "colour: red");
+    project.change("colour: red", "values.yaml").plan_fails().says("`values[0]` is a file's name");
+    project.change("values.yaml", "colour: red");
     project.write("my chart/templates/a.yaml", "{apiVersion: v1, kind: Secret, metadata: {name: a}}");
-    project.run(&["plan"]).fails().says("holds a sensitive value");
+    project.plan_fails().says("holds a sensitive value");
     project.write("my chart/templates/a.yaml", "");
-    project.edit("main.tf", "colour = var.colour", "colour = sensitive(var.colour)");
-    project.run(&["plan"]).fails().says("sensitive");
-    project.env("PATH", "/nowhere").run(&["plan"]).fails().says("cannot run `helm`");
+    project.change("colour = var.colour", "colour = sensitive(var.colour)").plan_fails().says("sensitive");
+    project.env("PATH", "/nowhere").plan_fails().says("cannot run `helm`");
 }
 
 #[test]
 #[ignore = "needs helm; run tests/run"]
 fn what_a_chart_makes_up_stays_secret_and_stays_until_the_chart_or_its_values_change() {
-    let project = Project::new(
-        r#"
+    let main_tf = r#"
         variable "colour" { default = "blue" }
         resource "terraform_data" "colour" { input = var.colour }
         data "helm_template" "shop" {
@@ -62,16 +57,13 @@ fn what_a_chart_makes_up_stays_secret_and_stays_until_the_chart_or_its_values_ch
           filename = "${each.key}.yaml"
           content  = each.value.manifest
         }
-        "#,
-    )
-    .env("PATH", cached_binary("helm", "4.2.0").parent().unwrap().to_str().unwrap());
+        "#;
+    let project = Project::new(main_tf).env("PATH", cached_binary("helm", "4.2.0").parent().unwrap().to_str().unwrap());
     project.write("chart/Chart.yaml", "{apiVersion: v2, name: shop, version: 1.0.0}");
     project.write("chart/.helmignore", "*.swp");
-    project.write(
-        "chart/templates/a.yaml",
-        "apiVersion: v1\nkind: Secret\nmetadata:\n  name: a\n  annotations:\n    made: {{ now | quote }}\nstringData:\n  \
-         password: hunter{{ randAlphaNum 16 }}\n  id: {{ uuidv4 }}\n  ca: {{ (genCA \"a\" 9).Key | b64enc }}\n  colour: {{ .Values.colour }}\n",
-    );
+    let secret = "apiVersion: v1\nkind: Secret\nmetadata:\n  name: a\n  annotations:\n    made: {{ now | quote }}\nstringData:\n  \
+         password: hunter{{ randAlphaNum 16 }}\n  id: {{ uuidv4 }}\n  ca: {{ (genCA \"a\" 9).Key | b64enc }}\n  colour: {{ .Values.colour }}\n";
+    project.write("chart/templates/a.yaml", secret);
     let files = || ["planned.yaml", "late.yaml"].map(|name| project.read(name));
     project.run(&["plan", "-out=saved"]).ok().never_says("hunter");
     project.run(&["apply", "saved"]).ok().never_says("hunter");
@@ -79,28 +71,22 @@ fn what_a_chart_makes_up_stays_secret_and_stays_until_the_chart_or_its_values_ch
     assert!(first.iter().all(|text| text.contains("password: hunter")));
     project.write("chart/.a.swp", "");
     project.assert_no_changes();
-    project.run(&["apply", "-auto-approve", "-replace=terraform_data.colour"]).ok();
-    project.run(&["apply", "-auto-approve", "-target=terraform_data.colour"]).ok();
-    project.run(&["apply", "-auto-approve", "-refresh-only"]).ok();
+    project.try_apply(&["-replace=terraform_data.colour"]).ok();
+    project.try_apply(&["-target=terraform_data.colour"]).ok();
+    project.try_apply(&["-refresh-only"]).ok();
     project.assert_no_changes();
     assert_eq!(files(), first);
     for command in [&["show"][..], &["show", "-json"], &["state", "list"], &["graph"], &["drift"]] {
         project.run(command).ok().never_says("hunter");
     }
 
-    project.write(
-        "main.tf",
-        project
-            .read("main.tf")
-            .replace("template\" \"shop", "template\" \"new")
-            .replace("template.shop", "template.new"),
-    );
-    project.run(&["apply", "-auto-approve", "-replace=terraform_data.colour"]).ok().says("read during apply");
+    project.change("template\" \"shop", "template\" \"new");
+    project.change("template.shop", "template.new");
+    project.try_apply(&["-replace=terraform_data.colour"]).ok().says("read during apply");
     project.assert_no_changes();
     assert_eq!(files(), first);
 
-    project.edit("main.tf", "blue", "green");
-    project.apply().says("the passwords and keys that it makes up change").never_says("hunter");
+    project.change("blue", "green").apply().says("the passwords and keys that it makes up change").never_says("hunter");
     project.edit("chart/templates/a.yaml", "colour: ", "color: ");
     project.apply();
     assert!(files().iter().all(|text| text.contains("color: green")));

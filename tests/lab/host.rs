@@ -1,50 +1,6 @@
 //! Files, commands and preflight checks, on a machine that kprov only logs in to.
 
-use serde_json::json;
-
-use crate::support::{KUBERNETES, Lab, Project, cached_binary, sh};
-
-/// A network, and the key pair `key` for its machines.
-pub fn network() -> Lab {
-    let lab = Lab::new(Project::new(""));
-    lab.add_network("lab.test", "10.77.0.0/24");
-    make_key(&lab, "key", "-t ed25519");
-    lab
-}
-
-pub fn make_key(lab: &Lab, name: &str, options: &str) {
-    sh(&format!("ssh-keygen -q -N '' {options} -f '{}'", lab.path(name).display())).ok();
-}
-
-/// Boots `NAME.lab.test` at 10.77.0.`number`, where `core` logs in with `key`.
-pub fn boot(lab: &Lab, name: &str, number: u8) {
-    let user = json!({ "name": "core", "sshAuthorizedKeys": [lab.read("key.pub").trim()] });
-    let ignition = json!({ "ignition": { "version": "3.3.0" }, "passwd": { "users": [user] } });
-    lab.add_machine(&format!("{name}.lab.test"), &format!("10.77.0.{number}"), &ignition.to_string());
-}
-
-/// A lab with the machine `one`, whose `ssh_host` is in `host.tf` and has the ID `local.one`.
-pub fn one_host(main_tf: &str) -> Lab {
-    let lab = network();
-    boot(&lab, "one", 2);
-    let host = r#"
-        resource "ssh_host" "one" {
-          name        = "one.lab.test"
-          address     = "10.77.0.2"
-          user        = "core"
-          private_key = file("key")
-        }
-        locals { one = ssh_host.one.id }
-    "#;
-    lab.write("host.tf", host);
-    lab.write("main.tf", main_tf);
-    lab
-}
-
-/// How many lines of a machine's journal hold the text.
-pub fn logged(lab: &Lab, machine: &str, text: &str) -> usize {
-    lab.on(machine, "journalctl --sync; journalctl -o cat").ok().stdout.matches(text).count()
-}
+use crate::support::*;
 
 #[test]
 #[ignore = "needs root and the node image; run tests/run"]
@@ -105,10 +61,8 @@ fn files_are_delivered_and_their_drift_is_repaired() {
     let damage = "cd /srv; chmod 777 secret; chown root new*/*; rm many/3; ln -sf /etc/passwd many/4; echo x >bytes
         touch -r large /run/then; printf x | dd of=large bs=1 seek=1 conv=notrunc; touch -r /run/then large";
     lab.on("one", damage).ok();
-    let mut drift = lab.run(&["drift"]).exits(2).never_says("many[5]").never_says(&hash_of_secret);
-    for name in ["secret", "odd", "many[3]", "many[4]", "bytes", "large"] {
-        drift = drift.says(&format!("host_file.{name}"));
-    }
+    let files = ["secret", "odd", "many[3]", "many[4]", "bytes", "large"].map(|name| format!("host_file.{name}"));
+    lab.drifts().never_says("many[5]").never_says(&hash_of_secret).says_all(files);
     let inode = || lab.on("one", "stat -c %i /srv/secret").ok().stdout;
     let before = inode();
     lab.apply().says("1 added, 5 changed");
@@ -119,12 +73,8 @@ fn files_are_delivered_and_their_drift_is_repaired() {
 
     // What arrives with another hash than was stated replaces nothing, and leaves nothing behind.
     lab.write("other", "other");
-    lab.edit(
-        "main.tf",
-        r#"content_base64  = "AP8KDQ==""#,
-        &format!("source = \"other\"\nsource_sha256 = \"{:064}\"", 0),
-    );
-    lab.run(&["apply", "-auto-approve"]).fails().says("another SHA-256");
+    lab.change(r#"content_base64  = "AP8KDQ==""#, &format!("source = \"other\"\nsource_sha256 = \"{:064}\"", 0));
+    lab.apply_fails().says("another SHA-256");
     assert_eq!(lab.on("one", survey).ok().stdout, expected);
 
     lab.destroy();
@@ -134,8 +84,7 @@ fn files_are_delivered_and_their_drift_is_repaired() {
 #[test]
 #[ignore = "needs root and the node image; run tests/run"]
 fn commands_run_when_they_are_not_yet_done() {
-    let lab = one_host(
-        r#"
+    let main_tf = r#"
         resource "host_command" "checked" {
           host            = local.one
           environment     = { WORD = sensitive("sword'fish $HOME") }
@@ -144,27 +93,23 @@ fn commands_run_when_they_are_not_yet_done() {
           destroy_command = "rm /srv/done"
           triggers        = { round = 1 }
         }
-        "#,
-    );
+        "#;
+    let lab = one_host(main_tf);
     let runs = || lab.on("one", "cat /srv/runs").ok().stdout.lines().count();
     lab.apply().never_says("fish");
     lab.on("one", "cat /srv/done").ok().says("sword'fish $HOME");
     lab.on("one", "cat /srv/arguments").ok().says("sshd").never_says("fish").never_says("/srv/done");
     lab.assert_no_changes();
 
-    lab.edit("main.tf", "echo run", "echo ran");
-    lab.apply();
+    lab.change("echo run", "echo ran").apply();
     assert_eq!(runs(), 1, "its check holds");
     lab.on("one", "rm /srv/done").ok();
-    lab.run(&["drift"]).exits(2).says("`check` exits with status 1");
+    lab.drifts().says("`check` exits with status 1");
     lab.apply();
-    lab.edit("main.tf", "round = 1", "round = 2");
-    lab.apply();
+    lab.change("round = 1", "round = 2").apply();
     assert_eq!(runs(), 3);
 
-    lab.write(
-        "bad.tf",
-        r#"
+    let text = r#"
         resource "host_command" "bad" {
           for_each = {
             early  = "false\ntrue"
@@ -178,9 +123,9 @@ fn commands_run_when_they_are_not_yet_done() {
           check   = each.key == "idle" ? "false" : null
           timeout = each.key == "slow" ? "1s" : "5m"
         }
-        "#,
-    );
-    let failed = lab.run(&["apply", "-auto-approve"]).fails().says("(exit status 1)").says("(exit status 137)");
+        "#;
+    lab.write("bad.tf", text);
+    let failed = lab.apply_fails().says("(exit status 1)").says("(exit status 137)");
     failed.says("(exit status 7)").says("last words").says("timed out after 1s").says("`check` still fails");
     lab.on("one", "! pgrep -x sleep").ok();
 
@@ -191,8 +136,7 @@ fn commands_run_when_they_are_not_yet_done() {
 #[test]
 #[ignore = "needs root and the node image; run tests/run"]
 fn preflight_names_each_problem_before_anything_changes() {
-    let lab = one_host(
-        r#"
+    let main_tf = r#"
         resource "host_preflight" "one" {
           host         = local.one
           memory_mib   = 100000000
@@ -210,10 +154,10 @@ fn preflight_names_each_problem_before_anything_changes() {
           path    = "/srv/later"
           content = ""
         }
-        "#,
-    );
+        "#;
+    let lab = one_host(main_tf);
     lab.on("one", "mkdir -p /var/lib/etcd/member /var/lib/empty/lost+found").ok();
-    let run = lab.run(&["apply", "-auto-approve"]).fails();
+    let run = lab.apply_fails();
     let findings: Vec<_> = run.stderr.split(" [host-").skip(1).collect();
     let expected = [
         "memory] it has",
@@ -230,24 +174,20 @@ fn preflight_names_each_problem_before_anything_changes() {
 
     lab.on("one", "rm -r /var/lib/etcd").ok();
     lab.network().update_dns("add missing.lab.test 5 A 10.77.0.9").unwrap();
-    lab.edit("main.tf", "[]", r#"["host-memory", "host-cpus", "host-disk", "host-port", "host-arch"]"#);
-    lab.apply();
+    lab.change("[]", r#"["host-memory", "host-cpus", "host-disk", "host-port", "host-arch"]"#).apply();
     lab.on("one", "test -e /srv/later; mkdir -p /var/lib/etcd/member").ok();
     lab.assert_no_changes();
 
     // A host in use is checked only for what is new.
-    lab.edit("main.tf", r#""host-port", "#, "");
-    lab.edit("main.tf", "[22, 6443]", "[6443]");
-    lab.apply();
-    lab.edit("main.tf", "[6443]", "[6443, 22]");
-    lab.run(&["apply", "-auto-approve"]).fails().says("TCP port 22").never_says("host-remains");
+    lab.change(r#""host-port", "#, "");
+    lab.change("[22, 6443]", "[6443]").apply();
+    lab.change("[6443]", "[6443, 22]").apply_fails().says("TCP port 22").never_says("host-remains");
 }
 
 #[test]
 #[ignore = "needs root and the node image; run tests/run"]
 fn a_copied_key_is_private_and_a_failure_quotes_no_secret_file() {
-    let lab = one_host(
-        r#"
+    let main_tf = r#"
         resource "host_file" "key" {
           host   = local.one
           path   = "/srv/key"
@@ -263,9 +203,9 @@ fn a_copied_key_is_private_and_a_failure_quotes_no_secret_file() {
           files   = ["/srv/key", "/srv/token"]
           command = "stat -c 'mode %a' /srv/key; cat /srv/token /srv/key; exit 1"
         }
-        "#,
-    );
-    let failed = lab.run(&["apply", "-auto-approve"]).fails().says("mode 600");
+        "#;
+    let lab = one_host(main_tf);
+    let failed = lab.apply_fails().says("mode 600");
     failed.never_says("swordfish").never_says(lab.read("key").lines().nth(4).unwrap());
     lab.run(&["drift"]).ok();
 }

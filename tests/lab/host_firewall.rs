@@ -1,8 +1,7 @@
 //! Real firewalld and ufw on a node, and the traffic that they let through.
 
-use crate::host::boot;
 use crate::host_stock::{add_parts, cluster, only, set};
-use crate::support::Lab;
+use crate::support::*;
 
 const STEP: &[&str] = &["host_command.firewall"];
 
@@ -58,7 +57,7 @@ fn firewalld(part: &str) {
     lab.on("one", "firewall-cmd --remove-service=kprov").ok();
     only(&lab, "plan", STEP).exits(2);
 
-    lab.edit("main.tf", "10.244.0.0/16", "10.42.0.0/16");
+    lab.change("10.244.0.0/16", "10.42.0.0/16");
     set(&lab, r#"pod_network = "flannel""#);
     only(&lab, "apply", STEP).ok();
     lab.on("one", "nft list ruleset").ok().says("10.42.0.0/16").says("udp dport 8472").never_says("10.244.");
@@ -100,7 +99,7 @@ fn ufw_lets_the_cluster_through_and_keeps_the_users_rules() {
     assert_eq!(reachable(&lab), OPEN);
     only(&lab, "plan", STEP).exits(0);
 
-    lab.edit("main.tf", "10.244.0.0/16", "10.42.0.0/16");
+    lab.change("10.244.0.0/16", "10.42.0.0/16");
     only(&lab, "apply", STEP).ok();
     lab.on("one", "iptables -S").ok().says("10.42.0.0/16").never_says("10.244.");
     only(&lab, "destroy", STEP).ok();

@@ -1,8 +1,6 @@
 //! Where the key of a new host comes from, and that apply holds to it.
 
-use crate::host::{boot, logged, network};
-use crate::host_ssh::reconfigure_sshd;
-use crate::support::{Lab, Run, sh};
+use crate::support::*;
 
 fn host(arguments: &str) -> String {
     format!(
@@ -17,11 +15,9 @@ fn host(arguments: &str) -> String {
 }
 
 const DIRECT: &str = r#"address = "10.77.0.2""#;
-const APPLY: &[&str] = &["apply", "-auto-approve"];
 
 fn one(arguments: &str) -> Lab {
-    let lab = network();
-    boot(&lab, "one", 2);
+    let lab = one_machine();
     lab.write("main.tf", host(arguments));
     lab.write(".ssh/known_hosts", "");
     lab
@@ -74,7 +70,7 @@ fn known_hosts_decides_where_it_has_the_host() {
         (format!("@revoked * {own}"), "revokes"),
     ] {
         lab.write(".ssh/known_hosts", lines);
-        run(&lab, APPLY).fails().says("error[host-key-mismatch]").says(says).says("main.tf:1");
+        run(&lab, &APPLY).fails().says("error[host-key-mismatch]").says(says).says("main.tf:1");
     }
     assert_eq!(logged(&lab, "one", "Accepted publickey"), 0);
 
@@ -100,25 +96,24 @@ fn a_key_that_no_plan_saw_is_trusted_only_by_waiver() {
 
     // An apply's own plan waits for the host.
     sshd("stop");
-    let mut apply = lab.spawn(APPLY);
-    apply.wait_until_it_says("waiting for SSH on one.lab.test");
+    let apply = lab.apply_until("waiting for SSH on one.lab.test");
     sshd("start");
     apply.wait().ok().says(&print);
     lab.destroy();
 
     let late = "resource \"terraform_data\" \"a\" { input = \"10.77.0.2\" }";
     lab.write("main.tf", format!("{}\n{late}", host("address = terraform_data.a.output")));
-    run(&lab, APPLY).fails().says("the address is not known yet").says("unverified-host-key");
-    run(&lab, APPLY).ok().says(&print);
+    run(&lab, &APPLY).fails().says("the address is not known yet").says("unverified-host-key");
+    run(&lab, &APPLY).ok().says(&print);
     lab.destroy();
-    lab.edit("main.tf", "address =", "waive = [\"unverified-host-key\"]\naddress =");
-    run(&lab, APPLY).ok().says("apply will trust its first contact");
+    lab.change("address =", "waive = [\"unverified-host-key\"]\naddress =");
+    run(&lab, &APPLY).ok().says("apply will trust its first contact");
 }
 
 #[test]
 #[ignore = "needs root, vcsim and the node image; run tests/run"]
 fn a_vsphere_guest_publishes_its_key_and_no_other_is_accepted() {
-    let (lab, vcsim) = (network(), crate::support::vcsim::Vcsim::esxi());
+    let (lab, vcsim) = (network(), Vcsim::esxi());
     let machine = r#"
         module "os" {
           source              = "kprov/flatcar"
@@ -139,19 +134,17 @@ fn a_vsphere_guest_publishes_its_key_and_no_other_is_accepted() {
     lab.write("provider.tf", vcsim.provider_block());
     lab.write("machine.tf", machine);
     lab.write("main.tf", host(&format!("{DIRECT}\nmachine_id = vsphere_virtual_machine.m.id\ntimeout = \"3s\"")));
-    let first = lab.run(APPLY).fails().says("will be read from its machine's platform");
+    let first = lab.apply_fails().says("will be read from its machine's platform");
     first.says("error[unverified-host-key]").says("has not set guestinfo.kprov.host_key");
 
     lab.add_machine("one.lab.test", "10.77.0.2", &lab.output("ignition"));
-    vcsim
-        .govc(&["vm.change", "-vm", "one", "-e", &format!("guestinfo.kprov.host_key={}", lab.read("key.pub").trim())])
-        .ok();
-    lab.run(APPLY).fails().says("not the pinned");
+    let wrong = format!("guestinfo.kprov.host_key={}", lab.read("key.pub").trim());
+    vcsim.govc(&["vm.change", "-vm", "one", "-e", &wrong]).ok();
+    lab.apply_fails().says("not the pinned");
     assert_eq!(logged(&lab, "one", "Accepted publickey"), 0);
 
     vcsim.relay_guestinfo(&lab, "one", "one");
-    lab.edit("main.tf", "3s", "1m");
-    lab.apply();
+    lab.change("3s", "1m").apply();
     assert_eq!(lab.output("pin"), lab.machine("one").host_key().unwrap());
     lab.assert_no_changes();
 }
@@ -160,32 +153,27 @@ fn a_vsphere_guest_publishes_its_key_and_no_other_is_accepted() {
 #[test]
 #[ignore = "needs root, moto and the node image; run tests/run"]
 fn an_ec2_instance_prints_its_key_and_no_other_is_accepted() {
-    use crate::support::Project;
-    use crate::support::moto::{Moto, each};
-
     let lab = Lab::new(Project::new("").on_moto());
     lab.add_network("lab.test", "10.77.0.0/24");
-    crate::host::make_key(&lab, "key", "-t ed25519");
+    make_key(&lab, "key", "-t ed25519");
     boot(&lab, "one", 2);
     let moto = Moto::start();
-    let ami = each(&moto.ec2("DescribeImages&Owner.1=amazon"), "imageId").remove(0);
-    lab.write(
-        "machine.tf",
-        format!("resource \"aws_instance\" \"m\" {{\nami = {ami:?}\ninstance_type = \"t3.small\"\n}}"),
-    );
+    let ami = moto.any_image();
+    let text = format!("resource \"aws_instance\" \"m\" {{\nami = {ami:?}\ninstance_type = \"t3.small\"\n}}");
+    lab.write("machine.tf", text);
     lab.write("main.tf", host(&format!("{DIRECT}\nmachine_id = aws_instance.m.id\ntimeout = \"3s\"")));
-    lab.run(APPLY).fails().says("error[unverified-host-key]").says("shows none");
+    lab.apply_fails().says("error[unverified-host-key]").says("shows none");
     moto.script().errors.insert("GetConsoleOutput", "UnauthorizedOperation");
-    lab.run(APPLY).fails().says("needs ec2:GetConsoleOutput");
+    lab.apply_fails().says("needs ec2:GetConsoleOutput");
 
     let id = moto.live_instances().remove(0);
     moto.print_host_key(&id, &lab.read("key.pub"));
-    lab.run(APPLY).fails().says("not the pinned");
+    lab.apply_fails().says("not the pinned");
     assert_eq!(logged(&lab, "one", "Accepted publickey"), 0);
 
     // A saved plan has not configured the AWS provider, and an older type has no latest output.
     moto.print_host_key(&id, &lab.machine("one").host_key().unwrap());
-    lab.edit("main.tf", "3s", "1m");
+    lab.change("3s", "1m");
     lab.run(&["plan", "-out=p"]).ok();
     moto.script().errors.insert("GetConsoleOutput", "UnsupportedOperation");
     lab.run(&["apply", "p"]).ok();
@@ -200,7 +188,7 @@ fn a_provisioner_holds_to_known_hosts() {
         "connection {\nhost = \"10.77.0.2\"\nuser = \"core\"\nprivate_key = file(\"key\")\ntimeout = \"2s\"\n}";
     lab.write("main.tf", format!("resource \"terraform_data\" \"a\" {{\n{connection}\nprovisioner \"remote-exec\" {{ inline = [\"true\"] }}\n}}"));
     lab.write(".ssh/known_hosts", format!("10.77.0.2 {}", lab.read("key.pub")));
-    run(&lab, APPLY).fails().says("known_hosts:1").says("not the pinned");
+    run(&lab, &APPLY).fails().says("known_hosts:1").says("not the pinned");
     lab.write(".ssh/known_hosts", format!("10.77.0.2 {}", lab.machine("one").host_key().unwrap()));
-    run(&lab, APPLY).ok().never_says("trusting");
+    run(&lab, &APPLY).ok().never_says("trusting");
 }

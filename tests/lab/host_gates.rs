@@ -1,12 +1,11 @@
 //! Gates, looking from a machine at real servers.
 
-use crate::host::{logged, one_host};
+use crate::support::*;
 
 #[test]
 #[ignore = "needs root and the node image; run tests/run"]
 fn a_dns_gate_waits_for_the_whole_srv_set_and_its_targets() {
-    let lab = one_host(
-        r#"
+    let main_tf = r#"
         resource "gate_dns" "srv" {
           for_each        = toset(["once", "always"])
           host            = local.one
@@ -16,13 +15,12 @@ fn a_dns_gate_waits_for_the_whole_srv_set_and_its_targets() {
           resolve_targets = true
           once            = each.key == "once"
         }
-        "#,
-    );
+        "#;
+    let lab = one_host(main_tf);
     let update = |command: &str| lab.network().update_dns(command).unwrap();
     let srv =
         |verb: &str, target: &str| update(&format!("{verb} _etcd-server-ssl._tcp.lab.test 5 SRV 0 0 2380 {target}"));
-    let mut apply = lab.spawn(&["apply", "-auto-approve"]);
-    apply.wait_until_it_says("has no SRV record");
+    let mut apply = lab.apply_until("has no SRV record");
     srv("add", "a.lab.test");
     srv("add", "stale.lab.test");
     apply.wait_until_it_says(r#"lacks ["0 0 2380 b.lab.test."] and has the unexpected ["0 0 2380 stale.lab.test."]"#);
@@ -36,16 +34,14 @@ fn a_dns_gate_waits_for_the_whole_srv_set_and_its_targets() {
     lab.assert_no_changes();
 
     srv("delete", "b.lab.test");
-    lab.run(&["drift"]).exits(2).says(r#"srv["always"]"#).never_says(r#"srv["once"]"#);
-    lab.edit("main.tf", r#", "0 0 2380 B.lab.test.""#, "");
-    lab.apply().says("0 added, 1 changed");
+    lab.drifts().says(r#"srv["always"]"#).never_says(r#"srv["once"]"#);
+    lab.change(r#", "0 0 2380 B.lab.test.""#, "").apply().says("0 added, 1 changed");
 }
 
 #[test]
 #[ignore = "needs root and the node image; run tests/run"]
 fn http_is_tunnelled_and_still_verifies_the_name() {
-    let lab = one_host(
-        r#"
+    let main_tf = r#"
         resource "tls_private_key" "web" {
           algorithm   = "ECDSA"
           ecdsa_curve = "P256"
@@ -78,22 +74,17 @@ fn http_is_tunnelled_and_still_verifies_the_name() {
           watches         = ["service web.service on one.lab.test"]
         }
         resource "gate_tcp" "direct" { address = "10.77.0.2:22" }
-        "#,
-    );
+        "#;
+    let lab = one_host(main_tf);
     lab.on("one", "echo 127.0.0.1 web.lab.test other.lab.test >>/etc/hosts").ok();
-    lab.apply();
-    lab.assert_no_changes();
+    lab.converge();
 
     lab.on("one", "systemctl stop web").ok();
-    lab.run(&["drift"]).exits(2).says("gate_http.web").says("cannot connect to web.lab.test:8443");
+    lab.drifts().says("gate_http.web").says("cannot connect to web.lab.test:8443");
     lab.apply().says("0 added, 2 changed");
 
-    lab.edit("main.tf", "https://web", "https://other");
-    lab.edit(
-        "main.tf",
-        r#"via             = ["one.lab.test"]"#,
-        "host = local.one\nlog_unit = \"web\"\ntimeout = \"1s\"",
-    );
-    let failed = lab.run(&["apply", "-auto-approve"]).fails();
+    lab.change("https://web", "https://other");
+    lab.change(r#"via             = ["one.lab.test"]"#, "host = local.one\nlog_unit = \"web\"\ntimeout = \"1s\"");
+    let failed = lab.apply_fails();
     failed.says("not valid for name \"other.lab.test\"").says("last log lines of web on one.lab.test");
 }

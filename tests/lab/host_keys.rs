@@ -1,10 +1,6 @@
 //! Keys and host keys in the forms that OpenSSH's tools write, and agents that hold many.
 
-use std::process::{Command, Stdio};
-
-use crate::host::{boot, logged, make_key, network};
-use crate::host_ssh::reconfigure_sshd;
-use crate::support::{Lab, Process, Run, eventually, sh};
+use crate::support::*;
 
 /// Runs a script in the project's directory.
 fn here(lab: &Lab, script: &str) -> String {
@@ -14,12 +10,9 @@ fn here(lab: &Lab, script: &str) -> String {
 #[test]
 #[ignore = "needs root and the node image; run tests/run"]
 fn private_keys_log_in_however_they_were_saved() {
-    let lab = network();
-    boot(&lab, "one", 2);
+    let lab = one_machine();
     reconfigure_sshd(&lab, "one", "MaxStartups 100");
-    let public = here(
-        &lab,
-        r#"mkdir keys
+    let script = r#"mkdir keys
         for kind in rsa:2048 ecdsa:256 ecdsa:384 ecdsa:521 ed25519:256; do for format in RFC4716 PEM PKCS8; do
             ssh-keygen -q -N '' -t "${kind%:*}" -b "${kind#*:}" -m $format -f "keys/${kind%:*}${kind#*:}-$format"
         done; done
@@ -28,8 +21,8 @@ fn private_keys_log_in_however_they_were_saved() {
             { printf '\357\273\277'; sed 's/$/\r/' keys/$key; } >keys/$key-windows
             printf %s "$(cat keys/$key)" >keys/$key-unended
             { echo; sed 's/^/    /' keys/$key; echo '  '; } >keys/$key-indented
-        done"#,
-    );
+        done"#;
+    let public = here(&lab, script);
     lab.on("one", &format!("echo '{public}' >>~core/.ssh/authorized_keys")).ok();
     let hosts = r#"
         resource "ssh_host" "h" {
@@ -52,15 +45,14 @@ fn private_keys_log_in_however_they_were_saved() {
         ("head -n 4 key >bad", "cut short"),
     ] {
         here(&lab, &format!("{make}; mv bad keys/bad"));
-        lab.run(&["plan"]).fails().says("main.tf:8").says(says);
+        lab.plan_fails().says("main.tf:8").says(says);
     }
 }
 
 #[test]
 #[ignore = "needs root and the node image; run tests/run"]
 fn generated_keys_log_in() {
-    let lab = network();
-    boot(&lab, "one", 2);
+    let lab = one_machine();
     reconfigure_sshd(&lab, "one", "MaxStartups 100");
     // Half of all P521 keys are written with a leading zero.
     let keys = r#"
@@ -92,16 +84,13 @@ fn generated_keys_log_in() {
 #[test]
 #[ignore = "needs root and the node image; run tests/run"]
 fn host_keys_pin_however_they_were_printed() {
-    let lab = network();
-    boot(&lab, "one", 2);
+    let lab = one_machine();
     let rekey =
         "cd /etc/ssh; for kind in rsa ecdsa; do ssh-keygen -q -N '' -t $kind -f $kind; done; cat rsa.pub ecdsa.pub";
     lab.write("both", lab.on("one", rekey).ok().stdout);
     let keys = r"HostKey /etc/ssh/ssh_host_ed25519_key\nHostKey /etc/ssh/rsa\nHostKey /etc/ssh/ecdsa";
     reconfigure_sshd(&lab, "one", &format!(r"MaxStartups 100\nPort 22\nPort 2222\n{keys}"));
-    here(
-        &lab,
-        r#"mkdir pins; cd pins
+    let script = r#"mkdir pins; cd pins
         head -n 1 ../both >rsa; tail -n 1 ../both >ecdsa
         for kind in rsa ecdsa; do
             for format in RFC4716 PKCS8; do ssh-keygen -e -m $format -f $kind >$kind-$format; done
@@ -116,8 +105,8 @@ fn host_keys_pin_however_they_were_printed() {
         { printf '\357\273\277'; sed 's/$/\r/' scan; } >scan-windows
         { echo "other $(cat ../key.pub)"; echo "[10.77.0.2]:2222 $(cat rsa)"; } >known
         cp known known-hashed; ssh-keygen -q -H -f known-hashed; rm known-hashed.old
-        ssh-keygen -F '[10.77.0.2]:2222' -f known-hashed >found"#,
-    );
+        ssh-keygen -F '[10.77.0.2]:2222' -f known-hashed >found"#;
+    here(&lab, script);
     let hosts = r#"
         resource "ssh_host" "h" {
           for_each    = fileset("pins", "*")
@@ -138,8 +127,7 @@ fn host_keys_pin_however_they_were_printed() {
           bastion     = { address = "10.77.0.2", host_key = file("pins/ecdsa-fingerprint") }
         }"#;
     lab.write("main.tf", hosts);
-    lab.apply().says("20 added");
-    lab.assert_no_changes();
+    lab.converge().says("20 added");
 
     here(&lab, "rm pins/scan* pins/known* pins/*-[A-Zls]*");
     lab.apply();
@@ -150,7 +138,7 @@ fn host_keys_pin_however_they_were_printed() {
         r#"echo "[10.77.0.2]:2222 $(cat key.pub)"; echo "other $(cat pins/rsa)""#,
     ] {
         here(&lab, &format!("({wrong}) >pins/wrong"));
-        lab.run(&["apply", "-auto-approve"]).fails().says("not the pinned SHA256:").never_says("gave up");
+        lab.apply_fails().says("not the pinned SHA256:").never_says("gave up");
     }
 }
 
@@ -182,7 +170,7 @@ fn every_key_of_an_agent_is_tried_whatever_max_auth_tries_is() {
     };
     lab.write("main.tf", host("one", "address = \"10.77.0.3\"\nbastion = { address = \"10.77.0.2\" }"));
     let run = |arguments: &[&str]| Run::from(lab.command(arguments).env("SSH_AUTH_SOCK", &socket).output().unwrap());
-    let apply = || run(&["apply", "-auto-approve"]);
+    let apply = || run(&APPLY);
     apply().fails().says("at the bastion").says("none of the SSH agent's 8 keys").never_says("gave up");
     here(&lab, "ssh-add -q key");
     apply().fails().says("10.77.0.3:22 as core: none of the SSH agent's 9 keys").never_says("gave up");
@@ -199,8 +187,6 @@ fn every_key_of_an_agent_is_tried_whatever_max_auth_tries_is() {
 
 /// `ssh-keygen` makes such a key only with the device at hand. Returns its line of `authorized_keys`.
 fn add_absent_security_key(socket: &str) -> String {
-    use std::io::{Read, Write};
-
     let field = |bytes: &[u8]| [&(bytes.len() as u32).to_be_bytes(), bytes].concat();
     let kind = "sk-ssh-ed25519@openssh.com";
     let public = [field(kind.as_bytes()), field(&[7; 32]), field(b"ssh:")].concat();

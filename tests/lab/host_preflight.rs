@@ -1,8 +1,7 @@
 //! What `kprov/hosts` refuses, on new hosts and in upgrades.
 
-use crate::host::{boot, one_host};
 use crate::host_stock::{add_parts, cluster, only, set};
-use crate::support::{Lab, Run};
+use crate::support::*;
 
 const PROGRAMS: &[&str] = &["host_file.program"];
 
@@ -27,7 +26,7 @@ fn codes(run: &Run) -> Vec<&str> {
 #[ignore = "needs root and the node image; run tests/run"]
 fn what_cannot_be_mended_is_refused_and_what_is_harmless_is_not() {
     let lab = cluster();
-    lab.edit("main.tf", "1.34.3", "1.35.0");
+    lab.change("1.34.3", "1.35.0");
     let harmless = r"mkdir -p /etc/systemd/system/kubelet.service.d /usr/lib/systemd/system/kubelet.service.d
         cd /etc/systemd/system/kubelet.service.d; printf '[Service]\nExecStartPre=/bin/true\n#ExecStart=\n' >proxy.conf
         ln -s /dev/null 20-masked.conf; echo ExecStart= >/usr/lib/systemd/system/kubelet.service.d/20-masked.conf
@@ -54,12 +53,10 @@ fn what_cannot_be_mended_is_refused_and_what_is_harmless_is_not() {
     lab.on("one", "mv /root/apt-get /usr/bin; rm /etc/modprobe.d/*; echo kernel/xt_statistic.ko >/lib/modules/$(uname -r)/modules.builtin").ok();
     set(&lab, "kubelet_config = { failCgroupV1 = false }\npod_network = \"none\"");
     assert_eq!(codes(&only(&lab, "apply", PROGRAMS).fails()), ["drop-in"]);
-    lab.edit("main.tf", r#""none""#, r#""flannel""#);
-    assert_eq!(
-        codes(&only(&lab, "apply", PROGRAMS).fails().says("cannot load vxlan:")),
-        ["kernel", "cni", "cni", "drop-in"]
-    );
-    lab.edit("main.tf", r#""host-cpus""#, r#""host-cpus", "host-kernel", "host-cni", "host-drop-in""#);
+    lab.change(r#""none""#, r#""flannel""#);
+    let run = only(&lab, "apply", PROGRAMS).fails().says("cannot load vxlan:");
+    assert_eq!(codes(&run), ["kernel", "cni", "cni", "drop-in"]);
+    lab.change(r#""host-cpus""#, r#""host-cpus", "host-kernel", "host-cni", "host-drop-in""#);
     only(&lab, "apply", PROGRAMS).ok();
 }
 
@@ -68,16 +65,13 @@ fn what_cannot_be_mended_is_refused_and_what_is_harmless_is_not() {
 fn an_upgrade_that_the_last_worker_cannot_take_changes_no_node() {
     let lab = cluster();
     boot(&lab, "two", 3);
-    lab.edit(
-        "main.tf",
-        "nodes = {",
-        "nodes = {\ntwo = { roles = [\"worker\"], fqdn = \"two.lab.test\", address = \"10.77.0.3\" }",
-    );
+    let edited = "nodes = {\ntwo = { roles = [\"worker\"], fqdn = \"two.lab.test\", address = \"10.77.0.3\" }";
+    lab.change("nodes = {", edited);
     show_cgroups(&lab, "one", 2);
     show_cgroups(&lab, "two", 1);
     only(&lab, "apply", PROGRAMS).ok();
 
-    lab.edit("main.tf", "1.34.3", "1.35.0");
+    lab.change("1.34.3", "1.35.0");
     for program in ["etcd", "kube-apiserver", "kubelet"] {
         lab.write(&format!("programs/{program}"), "newer");
     }
@@ -100,8 +94,7 @@ fn an_upgrade_that_the_last_worker_cannot_take_changes_no_node() {
 #[test]
 #[ignore = "needs root and the node image; run tests/run"]
 fn a_host_that_alone_knows_its_name_does_not_resolve_it() {
-    let lab = one_host(
-        r#"
+    let main_tf = r#"
         resource "host_preflight" "own" {
           host     = local.one
           resolves = ["one.lab.test"]
@@ -111,10 +104,9 @@ fn a_host_that_alone_knows_its_name_does_not_resolve_it() {
           name    = "one.lab.test"
           timeout = "1s"
         }
-        "#,
-    );
-    let refused =
-        || lab.run(&["apply", "-auto-approve"]).fails().says("cannot resolve one.lab.test").says("has no A record");
+        "#;
+    let lab = one_host(main_tf);
+    let refused = || lab.apply_fails().says("cannot resolve one.lab.test").says("has no A record");
     lab.on("one", "echo 127.0.1.1 one.lab.test one >>/etc/hosts; getent hosts one.lab.test").ok();
     refused();
     add_parts(&lab, &["myhostname"]);
@@ -131,8 +123,7 @@ fn a_host_that_alone_knows_its_name_does_not_resolve_it() {
     lab.on("one", "echo 10.77.0.2 one.lab.test >>/etc/hosts").ok();
     lab.apply();
     lab.on("one", "echo 127.0.1.1 one.lab.test >/etc/hosts").ok();
-    lab.run(&["drift"]).exits(2).says("has no A record");
+    lab.drifts().says("has no A record");
     lab.network().update_dns("add one.lab.test 5 A 10.77.0.2").unwrap();
-    lab.edit("main.tf", "timeout", "values = [\"10.77.0.2\"]\ntimeout");
-    lab.apply();
+    lab.change("timeout", "values = [\"10.77.0.2\"]\ntimeout").apply();
 }

@@ -1,7 +1,6 @@
 //! A host that is removed while it cannot be reached.
 
-use crate::host::{boot, network};
-use crate::support::Lab;
+use crate::support::*;
 
 const NODES: &str = r#"
     variable "nodes" { default = { one = "10.77.0.2" } }
@@ -57,8 +56,7 @@ const REMAINS: &str = r#"host_remains.node["one"]"#;
 
 /// `one` has been removed while its sshd was down.
 fn left_behind() -> Lab {
-    let lab = network();
-    boot(&lab, "one", 2);
+    let lab = one_machine();
     lab.issue("ca", None, "");
     lab.write("main.tf", NODES);
     lab.apply();
@@ -91,15 +89,11 @@ fn it_stays_listed_and_blocks_nothing_until_an_apply_wipes_it() {
     assert!(listed(&lab));
 
     lab.on("one", "systemctl start ssh").ok();
-    lab.run(&["plan", "-destroy", "-out=p"])
-        .ok()
-        .says(&format!("{REMAINS} will be destroyed"))
-        .never_says("unwiped-host");
+    let run = lab.run(&["plan", "-destroy", "-out=p"]).ok().says(&format!("{REMAINS} will be destroyed"));
+    run.never_says("unwiped-host");
     lab.run(&["apply", "p"]).ok();
-    assert_eq!(
-        lab.on("one", "ls -A /srv; cat /run/farewell; systemctl is-active app || :").ok().stdout,
-        "ran\ninactive\n"
-    );
+    let found = lab.on("one", "ls -A /srv; cat /run/farewell; systemctl is-active app || :").ok().stdout;
+    assert_eq!(found, "ran\ninactive\n");
     assert!(lab.state().objects.is_empty());
 }
 
@@ -123,8 +117,7 @@ fn one_that_is_in_use_again_is_never_wiped() {
 
     // The same state takes it back, with no use for one of its secrets.
     lab.write("terraform.tfvars", r#"nodes = { again = "10.77.0.2" }"#);
-    lab.edit("main.tf", "/srv/ca.key", "/srv/other.key");
-    lab.apply().says("6 added, 0 changed, 0 destroyed");
+    lab.change("/srv/ca.key", "/srv/other.key").apply().says("6 added, 0 changed, 0 destroyed");
     lab.apply().says("1 destroyed").never_says("unwiped-host");
     assert!(!listed(&lab));
     lab.on("one", "test ! -e /run/farewell; test ! -e /srv/ca.key; test -e /srv/own; systemctl is-active app").ok();

@@ -1,7 +1,6 @@
 //! Services under a real systemd.
 
-use crate::host::one_host;
-use crate::support::Lab;
+use crate::support::*;
 
 /// It logs each start and reload, and fails while its configuration says so.
 const APP: &str = r#"
@@ -72,7 +71,7 @@ fn a_service_restarts_when_and_only_when_its_unit_or_files_change() {
         ("4m", "3m", ""),
         ("Restart=no", "Restart=on-watchdog", "start"),
     ] {
-        lab.edit("main.tf", from, to);
+        lab.change(from, to);
         check(to, expected, expected == "start");
     }
     for (damage, expected, restarts) in [
@@ -84,17 +83,16 @@ fn a_service_restarts_when_and_only_when_its_unit_or_files_change() {
         ("echo edited >/etc/app/config", "start", true),
     ] {
         lab.on("one", damage).ok();
-        lab.run(&["drift"]).exits(2).says("host_service.app");
+        lab.drifts().says("host_service.app");
         check(damage, expected, restarts);
     }
 
     // As if a run had died after the copy, before it could record anything.
     lab.on("one", "printf third >/etc/app/config").ok();
-    lab.edit("main.tf", "second", "third");
+    lab.change("second", "third");
     check("a copy without its restart", "start", true);
 
-    lab.edit("main.tf", "running         = true", "running = false");
-    lab.apply().says("stops app.service on one.lab.test");
+    lab.change("running         = true", "running = false").apply().says("stops app.service on one.lab.test");
     lab.on("one", "systemctl is-active app").exits(3);
     lab.assert_no_changes();
 
@@ -107,25 +105,22 @@ fn a_service_restarts_when_and_only_when_its_unit_or_files_change() {
 #[ignore = "needs root and the node image; run tests/run"]
 fn a_service_that_cannot_start_shows_its_log_and_the_next_apply_carries_on() {
     let lab = one_host(&APP.replace("first", "broken on purpose"));
-    let fails = || lab.run(&["apply", "-auto-approve"]).fails().says("last log lines of app.service");
+    let fails = || lab.apply_fails().says("last log lines of app.service");
     fails().says("did not start").says("exit status 3").says("found broken on purpose");
-    lab.edit("main.tf", "Restart=no", "Restart=always\nRestartSec=0.3\n[Unit]\nStartLimitIntervalSec=0");
+    lab.change("Restart=no", "Restart=always\nRestartSec=0.3\n[Unit]\nStartLimitIntervalSec=0");
     fails().says("keeps crashing");
-    lab.edit("main.tf", "broken on purpose", "mended");
-    lab.apply().says("0 added");
+    lab.change("broken on purpose", "mended").apply().says("0 added");
     lab.on("one", "systemctl show -p NRestarts,SubState app").ok().says("NRestarts=0").says("running");
     lab.assert_no_changes();
 
     // It never says that it is ready, and is slow to stop.
-    lab.edit("main.tf", "Restart=always", "Type=notify\nTimeoutStartSec=0\nExecStopPost=/bin/sleep 1");
-    lab.edit("main.tf", "\"4m\"", "\"3s\"");
+    lab.change("Restart=always", "Type=notify\nTimeoutStartSec=0\nExecStopPost=/bin/sleep 1");
+    lab.change("\"4m\"", "\"3s\"");
     fails().says("gave up waiting for app.service");
-    lab.edit("main.tf", "\"3s\"", "\"4m\"\nwait = false");
-    lab.apply();
+    lab.change("\"3s\"", "\"4m\"\nwait = false").apply();
     let invocation = || lab.on("one", "systemctl show -p InvocationID app").ok().stdout;
     let before = invocation();
-    lab.edit("main.tf", "mended", "changed");
-    lab.apply();
+    lab.change("mended", "changed").apply();
     assert_ne!(invocation(), before, "the old process outlived the step");
     lab.assert_no_changes();
 }
@@ -134,8 +129,7 @@ fn a_service_that_cannot_start_shows_its_log_and_the_next_apply_carries_on() {
 #[ignore = "needs root and the node image; run tests/run"]
 fn one_of_a_start_group_goes_first_and_another_if_it_fails() {
     // The very first start fails. The second takes a while, and the last two end only when both have begun.
-    let lab = one_host(
-        r#"
+    let main_tf = r#"
         resource "host_file" "program" {
           host    = local.one
           path    = "/opt/replica"
@@ -160,32 +154,28 @@ fn one_of_a_start_group_goes_first_and_another_if_it_fails() {
           start_group = "the replicas"
           timeout     = "1m"
         }
-        "#,
-    );
-    lab.run(&["apply", "-auto-approve"]).fails().says("waiting for the first of the replicas").says("did not start");
+        "#;
+    let lab = one_host(main_tf);
+    lab.apply_fails().says("waiting for the first of the replicas").says("did not start");
     assert_eq!(lab.on("one", "xargs </srv/log").ok().stdout, "begin fail begin up begin begin up up\n");
-    lab.apply();
-    lab.assert_no_changes();
+    lab.converge();
 }
 
 #[test]
 #[ignore = "needs root and the node image; run tests/run"]
 fn a_file_that_nothing_delivers_fails_the_plan() {
     let lab = one_host(&APP.replace(r#"["/etc/app/config"]"#, r#"["/etc/app/config", "/etc/app/peer.crt"]"#));
-    lab.run(&["plan"]).fails().says("/etc/app/peer.crt").says("app.service");
+    lab.plan_fails().says("/etc/app/peer.crt").says("app.service");
     lab.on("one", "mkdir /etc/app; touch /etc/app/peer.crt").ok();
     lab.apply();
 
     // The program is on the host, but this plan would delete it. Only the unit's text names it.
-    lab.edit("main.tf", r#"path    = "/opt/app/run""#, r#"path = "/opt/app/elsewhere""#);
-    lab.run(&["plan"]).fails().says("/opt/app/run").says("app.service");
+    lab.change(r#"path    = "/opt/app/run""#, r#"path = "/opt/app/elsewhere""#);
+    lab.plan_fails().says("/opt/app/run").says("app.service");
 
     // A file that is kept on destroy stays, so the unit may go on naming it.
-    lab.edit("main.tf", r#"path = "/opt/app/elsewhere""#, "keep_on_destroy = true\npath = \"/opt/app/run\"");
-    lab.apply();
-    lab.edit("main.tf", r#"path = "/opt/app/run""#, r#"path = "/opt/app/elsewhere""#);
-    lab.apply();
-    lab.assert_no_changes();
+    lab.change(r#"path = "/opt/app/elsewhere""#, "keep_on_destroy = true\npath = \"/opt/app/run\"").apply();
+    lab.change(r#"path = "/opt/app/run""#, r#"path = "/opt/app/elsewhere""#).converge();
 
     // The plan cannot read this unit, so its step looks for the file.
     let late = r#"
@@ -196,15 +186,14 @@ fn a_file_that_nothing_delivers_fails_the_plan() {
           unit = "[Service]\nExecStart=/bin/true --key-file=/etc/app/${random_id.late.hex}.key"
         }"#;
     lab.write("late.tf", late);
-    lab.run(&["apply", "-auto-approve"]).fails().says("error[unmet-need]").says("late.service names /etc/app/");
+    lab.apply_fails().says("error[unmet-need]").says("late.service names /etc/app/");
     lab.on("one", "test ! -e /etc/systemd/system/late.service").ok();
 }
 
 #[test]
 #[ignore = "needs root and the node image; run tests/run"]
 fn units_that_the_os_ships_are_left_as_they_were_found() {
-    let lab = one_host(
-        r#"
+    let main_tf = r#"
         resource "host_service" "shipped" {
           for_each = toset(["ssh.service", "idle.service", "systemd-journald"])
           host     = local.one
@@ -215,8 +204,8 @@ fn units_that_the_os_ships_are_left_as_they_were_found() {
           name = "once"
           unit = "[Service]\nType=oneshot\nExecStart=/bin/sh -c 'echo ran >>/srv/once'"
         }
-        "#,
-    );
+        "#;
+    let lab = one_host(main_tf);
     let unit = r"[Service]\nExecStart=/bin/sleep infinity\n[Install]\nWantedBy=multi-user.target\n";
     lab.on("one", &format!("printf '{unit}' >/lib/systemd/system/idle.service")).ok();
     let show = || lab.on("one", "systemctl show -p MainPID,UnitFileState ssh systemd-journald idle").ok().stdout;

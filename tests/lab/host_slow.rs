@@ -1,6 +1,6 @@
 //! Steps wait for an sshd or a systemd that is late, and do nothing twice.
 
-use crate::host::one_host;
+use crate::support::*;
 
 const APP: &str = r#"
     resource "host_file" "config" {
@@ -52,21 +52,18 @@ fn calls_that_systemd_does_not_answer_are_repeated_but_no_job_is() {
 
     with_faults("show.before enable.before enable.after is-enabled.before daemon-reload.before", "apply");
     assert_eq!(log(), "start\n");
-    lab.edit("main.tf", "first", "second");
+    lab.change("first", "second");
     with_faults("restart.before restart.after daemon-reload.after", "apply");
     assert_eq!(log(), "start start\n");
-    lab.edit("main.tf", "\"one\"", "\"two\"");
+    lab.change("\"one\"", "\"two\"");
     with_faults("reload.before reload.after", "apply");
     assert_eq!(log(), "start start reload\n");
     lab.assert_no_changes();
 
     // What systemd refuses is no reason to wait.
-    lab.edit("main.tf", "two", "broken");
+    lab.change("two", "broken");
     lab.write("absent.tf", "resource \"host_service\" \"absent\" {\nhost = local.one\nname = \"absent\"\n}");
-    lab.run(&["apply", "-auto-approve"])
-        .fails()
-        .says("cannot reload app.service")
-        .says("cannot install absent.service");
+    lab.apply_fails().says("cannot reload app.service").says("cannot install absent.service");
     assert_eq!(log(), "start start reload reload\n");
 
     with_faults("stop.before daemon-reload.before", "destroy");
@@ -79,7 +76,7 @@ fn a_step_waits_for_its_host_until_the_timeout_or_an_interrupt() {
     let file = "resource \"host_file\" \"a\" {\nhost = local.one\npath = \"/srv/a\"\ncontent = \"old\"\n}";
     let lab = one_host(file);
     lab.apply();
-    lab.edit("main.tf", "old", "new");
+    lab.change("old", "new");
     // The plan saw the host, so nothing verifies it before the copy.
     lab.run(&["plan", "-out=saved"]).ok();
     lab.on("one", "systemctl stop ssh").ok();
@@ -90,11 +87,10 @@ fn a_step_waits_for_its_host_until_the_timeout_or_an_interrupt() {
     apply.wait().ok();
     lab.on("one", "cat /srv/a; systemctl stop ssh").ok().says("new");
 
-    let mut apply = lab.spawn(&["apply", "-auto-approve"]);
-    apply.wait_until_it_says("waiting for SSH on one.lab.test");
+    let apply = lab.apply_until("waiting for SSH on one.lab.test");
     apply.signal("INT");
     assert_ne!(apply.wait().never_says("gave up").code, Some(0));
 
     lab.edit("host.tf", "user ", "timeout = \"1s\"\nuser ");
-    lab.run(&["apply", "-auto-approve"]).fails().says("gave up waiting for SSH on one.lab.test after 1s");
+    lab.apply_fails().says("gave up waiting for SSH on one.lab.test after 1s");
 }

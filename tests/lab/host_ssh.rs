@@ -1,10 +1,6 @@
 //! Logging in to a real sshd: keys, the agent, sudo, host keys, bastions and lost connections.
 
-use std::io::Write as _;
-use std::process::{Command, Stdio};
-
-use crate::host::{boot, logged, make_key, network, one_host};
-use crate::support::{Lab, Process, Run, eventually, sh};
+use crate::support::*;
 
 const A_FILE: &str = r#"
     resource "host_file" "a" {
@@ -14,15 +10,10 @@ const A_FILE: &str = r#"
     }
 "#;
 
-pub fn reconfigure_sshd(lab: &Lab, machine: &str, settings: &str) {
-    lab.on(machine, &format!("sed -i '1i {settings}' /etc/ssh/sshd_config; systemctl restart ssh")).ok();
-}
-
 #[test]
 #[ignore = "needs root and the node image; run tests/run"]
 fn every_kind_of_key_logs_in() {
-    let lab = network();
-    boot(&lab, "one", 2);
+    let lab = one_machine();
     for (name, options) in [("rsa", "-t rsa -b 2048"), ("ecdsa", "-t ecdsa")] {
         make_key(&lab, &format!("{name}_openssh"), options);
         make_key(&lab, &format!("{name}_pem"), &format!("{options} -m PEM"));
@@ -31,9 +22,7 @@ fn every_kind_of_key_logs_in() {
     lab.write("crlf", format!("\u{feff}{}", lab.read("key").replace('\n', "\r\n")));
     let public = sh(&format!("cat '{}'/*.pub", lab.dir().display())).ok().stdout;
     lab.on("one", &format!("echo '{public}' >>~core/.ssh/authorized_keys")).ok();
-    lab.write(
-        "main.tf",
-        r#"
+    let text = r#"
         resource "ssh_host" "by_file" {
           for_each    = toset(["crlf", "rsa_openssh", "rsa_pem", "rsa_pkcs8", "ecdsa_openssh", "ecdsa_pem", "ecdsa_pkcs8"])
           name        = each.key
@@ -64,8 +53,8 @@ fn every_kind_of_key_logs_in() {
           path    = "/home/core/own"
           content = ""
         }
-        "#,
-    );
+        "#;
+    lab.write("main.tf", text);
     // The agent's first key is not the one that works.
     make_key(&lab, "stranger", "-t ed25519");
     let socket = lab.path("agent").display().to_string();
@@ -73,9 +62,9 @@ fn every_kind_of_key_logs_in() {
     let add = |key: &str| sh(&format!("SSH_AUTH_SOCK='{socket}' ssh-add '{}'", lab.path(key).display()));
     let run = |arguments: &[&str]| Run::from(lab.command(arguments).env("SSH_AUTH_SOCK", &socket).output().unwrap());
     eventually("the agent answers", || add("stranger").code == Some(0));
-    run(&["apply", "-auto-approve"]).fails().says("cannot log in to 10.77.0.2:22 as core").says("SSH agent");
+    run(&APPLY).fails().says("cannot log in to 10.77.0.2:22 as core").says("SSH agent");
     add("key").ok();
-    run(&["apply", "-auto-approve"]).ok().says("2 added");
+    run(&APPLY).ok().says("2 added");
     lab.on("one", "stat -c %U /home/core/own").ok().says("core");
     run(&["plan", "-detailed-exitcode"]).ok();
 }
@@ -85,7 +74,7 @@ fn every_kind_of_key_logs_in() {
 fn host_keys_are_pinned_and_credentials_change_in_place() {
     let lab = one_host(&format!("{A_FILE}\noutput \"pin\" {{ value = ssh_host.one.host_key }}"));
     lab.on("one", "printf 'core ALL=(ALL) !ALL\n' >/etc/sudoers.d/zz").ok();
-    lab.run(&["apply", "-auto-approve"]).fails().says("its host key must be SHA256:").says("sudo with no password");
+    lab.apply_fails().says("its host key must be SHA256:").says("sudo with no password");
     lab.on("one", "rm /etc/sudoers.d/zz; echo 'echo a login greeting' >~core/.bashrc").ok();
     lab.apply();
     assert_eq!(lab.output("pin"), lab.machine("one").host_key().unwrap());
@@ -96,20 +85,18 @@ fn host_keys_are_pinned_and_credentials_change_in_place() {
     let rsa = lab.on("one", rekey).ok().stdout;
     reconfigure_sshd(&lab, "one", r"HostKey /etc/ssh/ssh_host_ed25519_key\nHostKey /etc/ssh/rsa");
     let logins = logged(&lab, "one", "Accepted publickey");
-    lab.edit("main.tf", r#"content = "a""#, r#"content = "b""#);
-    lab.run(&["apply", "-auto-approve"]).fails().says("not the pinned SHA256:").says("set its `host_key`");
+    lab.change(r#"content = "a""#, r#"content = "b""#);
+    lab.apply_fails().says("not the pinned SHA256:").says("set its `host_key`");
     lab.run(&["ssh", "one", "--", "true"]).fails().says("not the pinned");
     assert_eq!(logged(&lab, "one", "Accepted publickey"), logins);
 
     // The server would rather show its Ed25519 key.
     lab.edit("host.tf", "user ", &format!("host_key = \"{}\"\nuser ", rsa.trim()));
     lab.apply().says("0 added, 2 changed, 0 destroyed");
-    lab.on("one", "ip address add 10.77.0.3/24 dev $(ip -o route get 10.77.0.1 | cut -d' ' -f3); cat /srv/a")
-        .ok()
-        .says("b");
+    let script = "ip address add 10.77.0.3/24 dev $(ip -o route get 10.77.0.1 | cut -d' ' -f3); cat /srv/a";
+    lab.on("one", script).ok().says("b");
     lab.edit("host.tf", "10.77.0.2", "10.77.0.3");
-    lab.apply().says("0 added, 1 changed, 0 destroyed");
-    lab.assert_no_changes();
+    lab.converge().says("0 added, 1 changed, 0 destroyed");
 }
 
 #[test]
@@ -126,9 +113,7 @@ fn a_bastion_carries_every_host_on_one_connection() {
     // Answers to the hosts' DNS queries must still get out.
     sh(&format!("ip route add 10.77.0.0/24 dev {} table 7; ip rule add sport 53 table 7", lab.network().bridge())).ok();
     lab.write("blob", std::iter::repeat_with(|| fastrand::u8(..)).take(6 << 20).collect::<Vec<_>>());
-    lab.write(
-        "main.tf",
-        r#"
+    let text = r#"
         resource "ssh_host" "node" {
           for_each    = toset(["one", "two"])
           name        = "${each.key}.lab.test"
@@ -142,8 +127,8 @@ fn a_bastion_carries_every_host_on_one_connection() {
           path   = "/srv/${count.index}"
           source = "blob"
         }
-        "#,
-    );
+        "#;
+    lab.write("main.tf", text);
     let secret = lab.read("key").lines().nth(4).unwrap().to_owned();
     lab.apply().says("the bastion's host key must be SHA256:").never_says(&secret);
     lab.run(&["show"]).ok().says("10.77.0.2").never_says(&secret);
@@ -157,13 +142,12 @@ fn a_bastion_carries_every_host_on_one_connection() {
     let run = Run::from(cat.wait_with_output().unwrap()).exits(3);
     assert_eq!((&*run.stdout, &*run.stderr), ("through", "core\n"));
     let fetched = lab.command(&["ssh", "one.lab.test", "--", "cat", "/srv/0"]).output().unwrap().stdout;
-    assert!(fetched == std::fs::read(lab.path("blob")).unwrap());
+    assert!(fetched == fs::read(lab.path("blob")).unwrap());
     lab.run(&["ssh", "one", "--", "kill -TERM $$"]).exits(143);
     lab.run(&["ssh", "tow"]).fails().says("did you mean `two`?");
     let (dir, kprov) = (lab.dir().display(), env!("CARGO_BIN_EXE_kprov"));
-    sh(&format!("cd '{dir}'; echo 'tty; exit 5' | script -qec \"'{kprov}' ssh one\" /dev/null"))
-        .exits(5)
-        .says("/dev/pts/");
+    let outcome = sh(&format!("cd '{dir}'; echo 'tty; exit 5' | script -qec \"'{kprov}' ssh one\" /dev/null")).exits(5);
+    outcome.says("/dev/pts/");
 
     // A host that drops every packet is unknown, not gone, and doesn't hold up its neighbour.
     lab.on("one", "iptables -A INPUT -j DROP").ok();
@@ -172,15 +156,14 @@ fn a_bastion_carries_every_host_on_one_connection() {
 
     lab.on("one", "iptables -F INPUT").ok();
     let wrong = lab.machine("two").host_key().unwrap();
-    lab.edit("main.tf", "port = 22", &format!("host_key = \"{wrong}\""));
-    lab.run(&["apply", "-auto-approve"]).fails().says("at the bastion: the host key of 10.77.0.2:22");
+    lab.change("port = 22", &format!("host_key = \"{wrong}\""));
+    lab.apply_fails().says("at the bastion: the host key of 10.77.0.2:22");
 }
 
 #[test]
 #[ignore = "needs root and the node image; run tests/run"]
 fn a_lost_connection_fails_its_command_and_is_reopened() {
-    let lab = one_host(
-        r#"
+    let main_tf = r#"
         resource "gate_tcp" "late" {
           host    = local.one
           address = "127.0.0.1:2222"
@@ -189,10 +172,9 @@ fn a_lost_connection_fails_its_command_and_is_reopened() {
           host    = local.one
           command = "touch /srv/started; until test -e /srv/go; do sleep 0.1; done"
         }
-        "#,
-    );
-    let mut apply = lab.spawn(&["apply", "-auto-approve"]);
-    apply.wait_until_it_says("waiting for a connection");
+        "#;
+    let lab = one_host(main_tf);
+    let mut apply = lab.apply_until("waiting for a connection");
     eventually("the command runs", || lab.on("one", "test -e /srv/started").code == Some(0));
     lab.on("one", "kill -KILL $(pgrep -u core -x sshd)").ok();
     apply.wait_until_it_says("the SSH connection was lost");

@@ -1,45 +1,32 @@
 //! Hosts as they come: the steps that `kprov/hosts` takes on them before it starts anything.
 
-use std::fs::File;
-use std::path::Path;
-use std::process::Command;
+use crate::support::*;
 
-use crate::host::{boot, network, one_host};
-use crate::support::{Lab, Run, eventually};
-
-const CLUSTER: &str = r#"
-module "cluster" {
-  source             = "kprov/hosts"
-  name               = "stock"
-  domain             = "lab.test"
-  api_name           = "one.lab.test"
-  kubernetes_version = "1.34.3"
-  binaries           = { directory = "programs" }
-  ssh                = { user = "core", private_key = file("key") }
-  pod_cidr           = "10.244.0.0/16"
-  waive              = ["host-cpus"]
+const SETTINGS: &str = r#"
+  api_name = "one.lab.test"
+  binaries = { directory = "programs" }
+  ssh      = { user = "core", private_key = file("key") }
+  pod_cidr = "10.244.0.0/16"
+  waive    = ["host-cpus"]
 
   nodes = {
     one = { roles = ["etcd", "controller", "worker"], fqdn = "one.lab.test", address = "10.77.0.2" }
-  }
-}
-"#;
+  }"#;
 
 /// The machine `one`, and a cluster on it of which tests apply only parts. So its programs never run, and are empty.
 pub fn cluster() -> Lab {
-    let lab = network();
-    boot(&lab, "one", 2);
+    let lab = one_machine();
     lab.network().update_dns("add one.lab.test 5 A 10.77.0.2").unwrap();
     let programs = "etcd etcdctl etcdutl kube-apiserver kube-controller-manager kube-scheduler kubelet kube-proxy \
                     containerd runc cni-plugins";
     programs.split(' ').for_each(|name| lab.write(&format!("programs/{name}"), ""));
-    lab.write("main.tf", CLUSTER);
+    lab.write("main.tf", cluster_call("hosts", "stock", "lab.test", SETTINGS));
     lab
 }
 
 /// Adds an argument to the cluster's module.
 pub fn set(lab: &Lab, argument: &str) {
-    lab.edit("main.tf", "  nodes = {", &format!("  {argument}\n  nodes = {{"));
+    lab.change("  nodes = {", &format!("  {argument}\n  nodes = {{"));
 }
 
 /// Runs `apply`, `plan` or `destroy` for some of the cluster's resources.
@@ -52,7 +39,7 @@ pub fn only(lab: &Lab, verb: &str, resources: &[&str]) -> Run {
 
 /// Unpacks archives of `tests/hosts/prepare` over the root of the machine `one`.
 pub fn add_parts(lab: &Lab, names: &[&str]) {
-    let prepare = crate::support::checkout().join("tests/hosts/prepare");
+    let prepare = checkout().join("tests/hosts/prepare");
     let parts = Run::from(Command::new(prepare).output().unwrap()).ok().stdout;
     for name in names {
         let archive = File::open(Path::new(parts.trim()).join(format!("{name}.tar"))).unwrap();
@@ -99,8 +86,7 @@ fn missing_programs_are_installed_whatever_state_apt_is_in() {
 #[test]
 #[ignore = "needs root and the node image; run tests/run"]
 fn files_services_and_checks_work_with_uutils_and_sudo_rs() {
-    let lab = one_host(
-        r#"
+    let main_tf = r#"
         resource "host_preflight" "one" {
           host            = local.one
           disk_mib        = 1
@@ -130,13 +116,12 @@ fn files_services_and_checks_work_with_uutils_and_sudo_rs() {
           files           = ["/srv/new/large"]
           wipe_on_destroy = ["/srv/data", "/srv/never/made"]
         }
-        "#,
-    );
+        "#;
+    let lab = one_host(main_tf);
     lab.write("large", "0123456789".repeat(200_000));
     add_parts(&lab, &["sudo-rs"]);
-    lab.on("one", "chmod 4755 /usr/bin/sudo-rs; ln -sf sudo-rs /usr/bin/sudo; sudo --version 2>&1")
-        .ok()
-        .says("sudo-rs");
+    let run = lab.on("one", "chmod 4755 /usr/bin/sudo-rs; ln -sf sudo-rs /usr/bin/sudo; sudo --version 2>&1").ok();
+    run.says("sudo-rs");
 
     for part in ["uutils-older", "uutils-newer"] {
         add_parts(&lab, &[part]);
@@ -145,7 +130,7 @@ fn files_services_and_checks_work_with_uutils_and_sudo_rs() {
         lab.on("one", "stat -c '%a %G %s' /srv/new/large; systemctl is-active idle").ok().says("640 core 2000000");
         lab.assert_no_changes();
         lab.on("one", "rm -r /srv/new").ok();
-        lab.run(&["drift"]).exits(2).says("host_file.large").never_says("os error");
+        lab.drifts().says("host_file.large").never_says("os error");
         lab.apply();
 
         lab.on("one", "mount -t tmpfs volume /srv/data/mounted; echo precious >/srv/data/mounted/file").ok();

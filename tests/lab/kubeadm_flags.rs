@@ -1,27 +1,18 @@
 //! What the real kubeadm makes of a flag that repeats.
 
-use std::process::Command;
-
-use crate::support::{KUBERNETES, Project, Run, cached_binary, isolate};
+use crate::support::*;
 
 #[test]
 #[ignore = "needs root and kubeadm; run tests/run"]
 fn the_first_issuer_stays_first_though_kubeadm_sorts_flags() {
     let _network = isolate();
-    let project = Project::new(&format!(
-        r#"module "cluster" {{
-          source             = "kprov/hosts"
-          name               = "c"
-          domain             = "example.test"
-          kubernetes_version = "{KUBERNETES}"
-          control_plane      = "kubeadm"
-          binaries           = {{ directory = "bin" }}
-          container_runtime  = "system"
-          cni_plugins        = "system"
-          nodes              = {{ cp1 = {{ roles = ["etcd", "controller"], address = "192.0.2.1" }} }}
-          extra_flags        = {{ kube-apiserver = {{ service-account-issuer = ["https://z.test", "https://a.test"] }} }}
-        }}"#
-    ));
+    let settings = r#"control_plane = "kubeadm"
+        binaries          = { directory = "bin" }
+        container_runtime = "system"
+        cni_plugins       = "system"
+        nodes             = { cp1 = { roles = ["etcd", "controller"], address = "192.0.2.1" } }
+        extra_flags       = { kube-apiserver = { service-account-issuer = ["https://z.test", "https://a.test"] } }"#;
+    let project = Project::new(&cluster_call("hosts", "c", "example.test", settings));
     let programs = "etcd etcdctl etcdutl kubeadm kubectl kubelet kube-proxy";
     programs.split(' ').for_each(|program| project.write(&format!("bin/{program}"), program));
     project.run(&["plan", "-out=saved"]).ok();

@@ -1,11 +1,10 @@
 //! `lab_network` and `lab_machine`, through the command line.
 
 use std::os::unix::process::CommandExt;
-use std::process::{Command, Stdio};
 
 use kprov_lab::Network;
 
-use crate::support::{Lab, Project, Run, eventually, sh};
+use crate::support::*;
 
 const TWO_MACHINES: &str = r#"
 resource "lab_network" "net" {
@@ -32,11 +31,6 @@ fn two_machines(arguments: &str) -> String {
 }
 
 #[track_caller]
-fn drift(lab: &Lab) -> Run {
-    lab.run(&["drift"]).exits(2)
-}
-
-#[track_caller]
 fn assert_connected(lab: &Lab) {
     lab.on("a", "busybox ping -c 1 -w 20 10.77.0.3; dig +short lab.test SOA").ok().says("localhost.");
 }
@@ -46,7 +40,7 @@ fn assert_connected(lab: &Lab) {
 fn machines_outlive_kprov_and_destroy_leaves_nothing() {
     let lab = Lab::new(Project::new(TWO_MACHINES));
     // Reading its pipes to their end would hang if a daemon held one.
-    let child = lab.command(&["apply", "-auto-approve"]).process_group(0).spawn().unwrap();
+    let child = lab.command(&APPLY).process_group(0).spawn().unwrap();
     let group = child.id();
     let applied = Run::from(child.wait_with_output().unwrap()).ok();
     sh(&format!("kill -s 0 -- -{group}")).fails();
@@ -59,8 +53,7 @@ fn machines_outlive_kprov_and_destroy_leaves_nothing() {
     sh("ssh-keyscan -t ed25519 10.77.0.2").ok().says(key.trim());
     sh("ssh-keyscan -t ed25519 10.77.0.3").ok().says("ssh-ed25519").never_says(key.trim());
 
-    lab.edit("main.tf", "domain = \"lab.test\"", "domain = \"Lab.Test.\"");
-    lab.assert_no_changes();
+    lab.change("domain = \"lab.test\"", "domain = \"Lab.Test.\"").assert_no_changes();
 
     lab.destroy();
     lab.assert_no_trace_of(&network);
@@ -78,7 +71,7 @@ fn what_stopped_is_started_and_what_vanished_is_replaced() {
     // A machine is killed, and another loses its directory while it runs.
     sh(&format!("kill -9 {}; rm -rf '{}'", a.pid().unwrap().unwrap(), b.dir().display())).ok();
     eventually("the machine has stopped", || a.pid().unwrap().is_none());
-    drift(&lab).says("lab_machine.m[\"a\"]").says("it is stopped").says("lab_machine.m[\"b\"]");
+    lab.drifts().says("lab_machine.m[\"a\"]").says("it is stopped").says("lab_machine.m[\"b\"]");
     lab.apply();
     assert_eq!((lab.machine("a").id, lab.machine("a").host_key()), (a.id.clone(), a.host_key()));
     assert_ne!(lab.machine("b").id, b.id);
@@ -99,7 +92,7 @@ fn what_stopped_is_started_and_what_vanished_is_replaced() {
         (kill("haproxy"), "its load balancer is not running"),
     ] {
         sh(&damage).ok();
-        drift(&lab).says(report);
+        lab.drifts().says(report);
         lab.apply();
         assert_connected(&lab);
     }
@@ -123,10 +116,9 @@ fn what_stopped_is_started_and_what_vanished_is_replaced() {
 fn a_killed_apply_leaves_nothing_that_the_next_run_misses() {
     let lab = Lab::new(Project::new(TWO_MACHINES));
     let kill_once = |started: &dyn Fn() -> bool| {
-        let apply = lab.spawn(&["apply", "-auto-approve"]);
+        let apply = lab.spawn(&APPLY);
         eventually("the apply has begun", started);
-        apply.signal("KILL");
-        apply.wait();
+        apply.kill();
         lab.network()
     };
     let has_network = || !Network::all(lab.data_dir()).unwrap().is_empty();
@@ -151,7 +143,7 @@ fn a_killed_apply_leaves_nothing_that_the_next_run_misses() {
 fn there_is_no_route_out_without_nat() {
     let lab = Lab::new(Project::new(&two_machines("nat = true")));
     sh("echo 0 >/proc/sys/net/ipv4/ip_forward").ok();
-    lab.run(&["apply", "-auto-approve"]).fails().says("net.ipv4.ip_forward=1");
+    lab.apply_fails().says("net.ipv4.ip_forward=1");
 
     // As on a host with Docker.
     sh("echo 1 >/proc/sys/net/ipv4/ip_forward; iptables -P FORWARD DROP").ok();
@@ -160,7 +152,7 @@ fn there_is_no_route_out_without_nat() {
 
     // The world outside is a namespace that knows no route to the lab.
     let mut world = Command::new("unshare").args(["--net", "cat"]).stdin(Stdio::piped()).spawn().unwrap();
-    let namespace = |of: &str| std::fs::read_link(format!("/proc/{of}/ns/net")).unwrap();
+    let namespace = |of: &str| fs::read_link(format!("/proc/{of}/ns/net")).unwrap();
     eventually("the world has its namespace", || namespace(&world.id().to_string()) != namespace("thread-self"));
     let outside = format!("nsenter --net --target {}", world.id());
     sh(&format!(
@@ -173,8 +165,7 @@ fn there_is_no_route_out_without_nat() {
     lab.on("a", "busybox ping -c 1 -w 20 192.0.2.2").ok();
 
     // Without NAT, it is out of reach even with a route back.
-    lab.edit("main.tf", "nat = true", "nat = false");
-    lab.apply().never_says("lab_machine");
+    lab.change("nat = true", "nat = false").apply().never_says("lab_machine");
     sh(&format!("{outside} ip route add default via 192.0.2.1")).ok();
     lab.on("a", "busybox ping -c 1 -w 1 192.0.2.2").fails();
     lab.on("a", "dig www.example.test").says("REFUSED");
@@ -190,17 +181,16 @@ fn there_is_no_route_out_without_nat() {
 #[ignore = "needs root and the node image; run tests/run"]
 fn a_range_is_free_and_kept() {
     let lab = Lab::new(Project::new(&two_machines("cidr = \"10.77.0.0/25\"")));
-    lab.edit("main.tf", "a = 2, b = 3", "a = 2");
+    lab.change("a = 2, b = 3", "a = 2");
     let other = lab.add_network("other.test", "10.77.0.0/24");
     other.stop().unwrap();
     sh("ip route add 10.77.1.0/24 dev lo").ok();
 
-    lab.run(&["apply", "-auto-approve"]).fails().says("overlaps 10.77.0.0/24, which belongs to the lab \"test\"");
-    lab.edit("main.tf", "10.77.0.0/25", "10.77.1.0/25");
-    lab.run(&["apply", "-auto-approve"]).fails().says("overlaps 10.77.1.0/24, which belongs to this machine's route");
+    lab.apply_fails().says("overlaps 10.77.0.0/24, which belongs to the lab \"test\"");
+    lab.change("10.77.0.0/25", "10.77.1.0/25");
+    lab.apply_fails().says("overlaps 10.77.1.0/24, which belongs to this machine's route");
 
-    lab.edit("main.tf", "cidr = \"10.77.1.0/25\"", "");
-    lab.apply();
+    lab.change("cidr = \"10.77.1.0/25\"", "").apply();
     assert_eq!(lab.output("cidr").trim(), "10.77.2.0/24");
     other.destroy().unwrap();
     lab.assert_no_changes();
@@ -213,7 +203,7 @@ fn a_missing_image_fails_the_plan() {
     let empty = project.path("cache").display().to_string();
     let project = project.env("KPROV_CACHE_DIR", &empty);
     project.run(&["validate"]).ok();
-    project.run(&["plan"]).fails().says("there is no node image").says("scripts/prepare-lab");
+    project.plan_fails().says("there is no node image").says("scripts/prepare-lab");
 }
 
 #[test]
@@ -237,6 +227,6 @@ fn bad_arguments_fail_the_plan() {
     ] {
         assert!(good.contains(from), "{from}");
         lab.write("main.tf", good.replace(from, to));
-        lab.run(&["plan"]).fails().says(error).says("main.tf");
+        lab.plan_fails().says(error).says("main.tf");
     }
 }

@@ -1,24 +1,16 @@
 //! Lab networks and machines, driven without the planner.
 
 use kprov_lab::{Health, Machine, MachineSpec};
-use serde_json::json;
 
-use crate::support::{KUBERNETES, Lab, Project, cached_binary, eventually, sh};
+use crate::support::*;
 
 const BARE: &str = r#"{"ignition": {"version": "3.3.0"}}"#;
-
-fn lab() -> Lab {
-    let lab = Lab::new(Project::new(""));
-    lab.add_network("lab.test", "10.77.0.0/24");
-    lab
-}
 
 #[test]
 #[ignore = "needs root and the node image; run tests/run"]
 fn a_machine_boots_from_ignition_and_keeps_its_disk() {
-    let lab = lab();
+    let lab = network();
     let key = lab.path("key").display().to_string();
-    sh(&format!("ssh-keygen -q -t ed25519 -N '' -f '{key}'")).ok();
     let ignition = json!({
         "ignition": { "version": "3.3.0" },
         "passwd": { "users": [{ "name": "core", "sshAuthorizedKeys": [lab.read("key.pub").trim()] }] },
@@ -75,7 +67,7 @@ impl Drop for LoopDevice {
 #[test]
 #[ignore = "needs root and the node image; run tests/run"]
 fn a_machine_and_its_privileged_containers_get_none_of_the_hosts_devices() {
-    let lab = lab();
+    let lab = network();
     lab.write("disk", "the host's data".repeat(1000));
     let disk =
         LoopDevice(sh(&format!("losetup --find --show '{}'", lab.path("disk").display())).ok().stdout.trim().into());
@@ -108,7 +100,7 @@ fn a_machine_and_its_privileged_containers_get_none_of_the_hosts_devices() {
 #[test]
 #[ignore = "needs root and the node image; run tests/run"]
 fn a_failed_ignition_shows_its_log_and_leaves_nothing() {
-    let lab = lab();
+    let lab = network();
     let file = json!({ "path": "/etc/passwd", "contents": { "source": "data:,x" } });
     let ignition = json!({ "ignition": { "version": "3.3.0" }, "storage": { "files": [file] } }).to_string();
     let spec = MachineSpec { name: "one".into(), address: [10, 77, 0, 2].into(), ignition };
@@ -120,7 +112,7 @@ fn a_failed_ignition_shows_its_log_and_leaves_nothing() {
 #[test]
 #[ignore = "needs root and the node image; run tests/run"]
 fn the_load_balancer_follows_dns_and_health() {
-    let lab = lab();
+    let lab = network();
     for (name, address) in [("a", "10.77.0.2"), ("b", "10.77.0.3")] {
         lab.add_machine(name, address, BARE);
         let server = format!(
@@ -152,10 +144,10 @@ fn the_load_balancer_follows_dns_and_health() {
 #[test]
 #[ignore = "needs root and the node image; run tests/run"]
 fn a_kubelet_runs_a_pod_from_the_images_on_the_machine() {
-    let lab = lab();
+    let lab = network();
     let machine = lab.add_machine("one", "10.77.0.2", BARE);
     let root = format!("/proc/{}/root", machine.pid().unwrap().unwrap());
-    std::fs::copy(cached_binary("kubelet", KUBERNETES), format!("{root}/opt/bin/kubelet")).unwrap();
+    fs::copy(cached_binary("kubelet", KUBERNETES), format!("{root}/opt/bin/kubelet")).unwrap();
     let kubelet = json!({
         "apiVersion": "kubelet.config.k8s.io/v1beta1", "kind": "KubeletConfiguration",
         "staticPodPath": "/root/pod.json", "cgroupDriver": "systemd",
@@ -171,13 +163,10 @@ fn a_kubelet_runs_a_pod_from_the_images_on_the_machine() {
         "ipam": { "type": "host-local", "subnet": "10.200.0.0/30" },
     });
     for (path, json) in [("root/kubelet.json", kubelet), ("root/pod.json", pod), ("etc/cni/net.d/10.conf", cni)] {
-        std::fs::write(format!("{root}/{path}"), json.to_string()).unwrap();
+        fs::write(format!("{root}/{path}"), json.to_string()).unwrap();
     }
-    lab.on(
-        "one",
-        "systemctl start containerd; systemd-run --unit kubelet /opt/bin/kubelet --config /root/kubelet.json",
-    )
-    .ok();
+    let script = "systemctl start containerd; systemd-run --unit kubelet /opt/bin/kubelet --config /root/kubelet.json";
+    lab.on("one", script).ok();
     eventually("both of the pod's containers answer", || {
         lab.on("one", "systemctl is-active kubelet").ok();
         lab.on("one", "curl -fsm 2 http://10.200.0.2/passwd; dig +tries=1 +time=1 @10.200.0.2 example.test").code

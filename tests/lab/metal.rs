@@ -1,12 +1,7 @@
 //! Installs by `kprov/metal` that go wrong, on a rack of lab machines.
 
-use base64::Engine as _;
-use base64::engine::general_purpose::STANDARD;
-use serde_json::{Value, json};
-
-use crate::support::flatcar_mirror::DISK;
-use crate::support::rack::{CP1, RELEASE, Rack, project};
-use crate::support::{Lab, eventually};
+use crate::support::rack::{CP1, Rack, project};
+use crate::support::*;
 
 #[test]
 #[ignore = "needs root and the lab image; run tests/run"]
@@ -16,8 +11,7 @@ fn installs_that_go_wrong_are_reported_and_a_stray_boot_wipes_nothing() {
 
     set_disk("/dev/nvme0n1");
     rack.mirror.run(&format!("touch {RELEASE}/{DISK}.stall"));
-    let mut apply = rack.apply(&[]);
-    apply.wait_until_it_says("not seen");
+    let mut apply = rack.lab.apply_until("not seen");
     rack.server.fetch(&format!("/ipxe?mac={}", CP1.mac));
     apply.wait_until_it_says("held by the boot server: fetching Flatcar stable");
     rack.mirror.run(&format!("rm {RELEASE}/{DISK}.stall"));
@@ -28,18 +22,14 @@ fn installs_that_go_wrong_are_reported_and_a_stray_boot_wipes_nothing() {
     apply.wait().fails().says("there is no disk /dev/nvme0n1; this machine has: /dev/sda 100G");
 
     set_disk("/dev/sda");
-    let mut apply = rack.apply(&[]);
-    apply.wait_until_it_says("running the installer of an earlier installation");
+    let mut apply = rack.lab.apply_until("running the installer of an earlier installation");
     let disk = rack.install(&mut apply, CP1, Some(&old_os));
-    rack.lab
-        .on("cp1", "cat /installed-with")
-        .ok()
-        .says("-b http://10.78.0.1:8080/flatcar/stable/amd64-usr -V 4230.2.3");
+    let run = rack.lab.on("cp1", "cat /installed-with").ok();
+    run.says("-b http://10.78.0.1:8080/flatcar/stable/amd64-usr -V 4230.2.3");
     rack.power_on(CP1, &old_os);
     apply.wait().fails().says("10.78.0.11 booted an earlier installation, not the new one");
 
-    let mut apply = rack.apply(&[]);
-    apply.wait_until_it_says("running an earlier installation");
+    let mut apply = rack.lab.apply_until("running an earlier installation");
     rack.install(&mut apply, CP1, None);
     rack.power_on(CP1, r#"{"ignition":{"version":"3.3.0"}}"#);
     apply.wait().fails().says("10.78.0.11 booted a system that refuses kprov's key");
@@ -52,7 +42,7 @@ fn installs_that_go_wrong_are_reported_and_a_stray_boot_wipes_nothing() {
     rack.lab.on("cp1", "test ! -e /installed-with").ok();
 
     rack.lab.destroy();
-    assert_eq!(std::fs::read_dir(rack.lab.path("data/groups")).unwrap().count(), 0);
+    assert_eq!(fs::read_dir(rack.lab.path("data/groups")).unwrap().count(), 0);
 }
 
 /// The only disk is the file /sda, which the real `wipefs` reads. /partitions lists what is on it.
@@ -72,7 +62,7 @@ esac
 fn network_boot_over(rack: &Rack, prepare: &str) {
     rack.boot_script(CP1);
     let mut config: Value = serde_json::from_str(&rack.server.fetch(&format!("/ignition?mac={}", CP1.mac))).unwrap();
-    let file = |path: &str, text: &str| json!({ "path": path, "mode": 0o755, "contents": { "source": format!("data:;base64,{}", STANDARD.encode(text)) } });
+    let file = |path: &str, text: &str| json!({ "path": path, "mode": 0o755, "contents": { "source": format!("data:;base64,{}", BASE64_STANDARD.encode(text)) } });
     let files = config["storage"]["files"].as_array_mut().unwrap();
     let commands = ["blkid", "mount", "umount", "lsblk", "wipefs", "udevadm", "flatcar-install", "systemctl"];
     files.extend(commands.map(|command| file(&format!("/hardware/{command}"), HARDWARE)));
@@ -114,7 +104,7 @@ fn an_unnamed_disk_is_erased_only_if_it_is_empty_or_kprovs_and_naming_it_reinsta
     outcome(&format!("{partitions}; echo '{{\"path\":\"/etc/kprov-install-id\"}}' >/config.ign")).ok();
 
     set_disk(Some("/dev/sda"));
-    lab.run(&["apply", "-auto-approve", "-target=module.cluster.module.pxe"]).ok().says("0 destroyed");
+    lab.try_apply(&["-target=module.cluster.module.pxe"]).ok().says("0 destroyed");
     let installed = outcome(swap).ok();
     assert!(installed.stdout.contains("written"));
     rack.power_on(CP1, &lab.on("cp1", "cat /installed").ok().stdout);

@@ -1,7 +1,6 @@
 //! `file`, `remote-exec` and `connection`, against a real sshd.
 
-use crate::host::{boot, network, one_host};
-use crate::support::eventually;
+use crate::support::*;
 
 const CONFIGURATION: &str = r#"
 resource "terraform_data" "a" {
@@ -48,8 +47,7 @@ fn files_and_scripts_reach_a_machine_that_boots_late() {
     lab.write("main.tf", CONFIGURATION);
     lab.write("tree/inner/leaf", "green\n");
     lab.write("script", "#!/bin/sh\necho \"from $SSH_CLIENT\"\n");
-    let mut apply = lab.spawn(&["apply", "-auto-approve"]);
-    apply.wait_until_it_says("waiting for SSH");
+    let apply = lab.apply_until("waiting for SSH");
     boot(&lab, "one", 2);
     let applied = apply.wait().ok().says("core in /tmp/tree").says("from 10.77.0.2").says("trusting the host key");
     applied.never_says("swordfish").never_says("MARLIN");
@@ -63,7 +61,7 @@ fn files_and_scripts_reach_a_machine_that_boots_late() {
         let block = format!("connection {{\nhost = \"10.77.0.2\"\nuser = \"core\"\n{connection}\n}}");
         let provisioner = r#"provisioner "remote-exec" { inline = ["false", "touch after", "true"] }"#;
         lab.write("main.tf", format!("resource \"terraform_data\" \"b\" {{\n{block}\n{provisioner}\n}}"));
-        lab.run(&["apply", "-auto-approve"]).fails()
+        lab.apply_fails()
     };
     apply("private_key = file(\"key\")").says("exited with status 1");
     lab.on("one", "test -e ~core/after").fails();
@@ -77,8 +75,7 @@ fn files_and_scripts_reach_a_machine_that_boots_late() {
 #[test]
 #[ignore = "needs root and the node image; run tests/run"]
 fn a_process_in_the_background_outlives_the_apply_and_may_go_on_printing() {
-    let lab = one_host(
-        r#"
+    let main_tf = r#"
         locals {
           starts = "nohup sh -c 'until [ -e /tmp/go ]; do sleep 0.1; done; seq 100000 && seq 9 >&2 && mktemp /tmp/alive.XXX' &"
         }
@@ -100,13 +97,11 @@ fn a_process_in_the_background_outlives_the_apply_and_may_go_on_printing() {
           provisioner "remote-exec" { inline = [local.starts, "echo started"] }
           provisioner "remote-exec" { script = "script" }
         }
-        "#,
-    );
-    lab.write(
-        "script",
-        "#!/bin/sh\n(until [ -e /tmp/go ]; do echo; sleep 0.1; done; mktemp /tmp/alive.XXX) &\nexit 3\n",
-    );
-    let applied = lab.run(&["apply", "-auto-approve"]).fails().says("started").says("exited with status 3");
+        "#;
+    let lab = one_host(main_tf);
+    let text = "#!/bin/sh\n(until [ -e /tmp/go ]; do echo; sleep 0.1; done; mktemp /tmp/alive.XXX) &\nexit 3\n";
+    lab.write("script", text);
+    let applied = lab.apply_fails().says("started").says("exited with status 3");
     applied.says("(exit status 4)").says("last words");
     lab.on("one", "touch /tmp/go").ok();
     eventually("all have printed", || lab.on("one", "ls /tmp").ok().stdout.matches("alive.").count() == 15);

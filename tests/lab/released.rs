@@ -1,15 +1,8 @@
 //! Clusters that the released kprov made. Their machines are gone, so plans trust the state.
 
-use std::collections::BTreeSet;
-use std::fs;
-
 use kprov_cluster::operations::Backup;
-use serde_json::{Value, json};
 
-use crate::support::backends::IDENTITY;
-use crate::support::released::assert_holds;
-use crate::support::vcsim::Vcsim;
-use crate::support::{Lab, Project, checkout, isolate, sh};
+use crate::support::*;
 
 const PROGRAMS: &str = "etcd etcdctl etcdutl kube-apiserver kube-controller-manager kube-scheduler kubeadm kubectl \
                         kubelet kube-proxy containerd runc cni-plugins";
@@ -81,8 +74,7 @@ fn its_local_clusters_are_kept() {
 #[test]
 #[ignore = "needs root; run tests/run"]
 fn no_default_moves_while_its_etcd_is_down() {
-    let _network = isolate();
-    let project = cluster("hosts");
+    let (_network, project) = (isolate(), cluster("hosts"));
     project.run(&["plan", "-refresh=false"]).ok().says("saves a snapshot of etcd first");
     project.plan().says("This plan has etcd 3.5.24").never_says("saves a snapshot");
 }
@@ -114,7 +106,7 @@ fn its_clusters_on_vsphere_are_kept() {
 #[test]
 #[ignore = "needs root and moto; run tests/run"]
 fn its_clusters_on_aws_are_kept() {
-    let (_network, _moto) = (isolate(), crate::support::moto::Moto::start());
+    let (_network, _moto) = (isolate(), Moto::start());
     for name in ["aws", "aws-machines"] {
         assert_kept(&cluster(name).on_moto());
     }
@@ -145,14 +137,12 @@ fn its_backup_opens_whole() {
     assert_eq!(backup.contents().map(|(name, _)| name).collect::<Vec<_>>(), ["old"]);
 
     // With the state lost too, kprov plans the restore from the backup's own.
-    fs::remove_file(lab.path("kprov.state")).unwrap();
+    lab.remove("kprov.state");
     let asked = lab.run(&["restore", "backup.tar.age"]).fails().says("-auto-approve");
     asked.says("etcd is founded again").says(r#"lab_machine.node["cp1"]"#).never_says("tls_private_key.ca[");
     lab.run(&["restore", "-out=saved", "backup.tar.age"]).ok();
-    lab.run(&["show", "saved"])
-        .ok()
-        .says("This plan is a restore")
-        .says("puts the backup in place of etcd's data on cp1");
+    let run = lab.run(&["show", "saved"]).ok().says("This plan is a restore");
+    run.says("puts the backup in place of etcd's data on cp1");
 
     lab.write("archived", backup.state.unwrap());
     lab.run(&["state", "push", "archived"]).ok();

@@ -1,11 +1,7 @@
 //! Edits in the first plan that today's kprov makes of the released one's clusters. The plans trust the state.
 
-use serde_json::Value;
-
 use crate::released::cluster;
-use crate::support::flatcar_mirror::FlatcarMirror;
-use crate::support::vcsim::Vcsim;
-use crate::support::{Project, Run, checkout, eventually, isolate, sh};
+use crate::support::*;
 
 const MACHINES: [&str; 4] = ["metal_machine", "matchbox_install", "vsphere_virtual_machine", "aws_instance"];
 const NEW_KEY: &str = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIAnother";
@@ -50,23 +46,17 @@ fn assert_untouched(project: &Project, plan: Run) -> Run {
 
 /// The same project under a kprov that writes every machine another Ignition config.
 fn with_other_ignition(project: Project) -> Project {
-    let modules = project.path("later-release");
-    sh(&format!("cp -rL {:?} {modules:?}", checkout().join("templates"))).ok();
+    let project = project.with_a_later_release();
     project.edit("later-release/parts/flatcar/main.tf", "REBOOT_STRATEGY=off", "REBOOT_STRATEGY=off\\nGROUP=stable");
-    project.edit(
-        "later-release/parts/flatcar/main.tf",
-        "\"/etc/hostname\" =",
-        "\"/etc/later\" = \"\"\n\"/etc/hostname\" =",
-    );
-    project.env("KPROV_MODULES_DIR", modules.to_str().unwrap())
+    project
 }
 
 /// Another key, more keys and none, with today's Ignition and with a later one.
 fn assert_keys_replace_nothing(project: Project) -> Project {
     let check = |project: &Project| {
         if !project.read("main.tf").contains("ssh_authorized_keys") {
-            assert_untouched(project, plan_adding(project, &format!("ssh_authorized_keys = [{NEW_KEY:?}]")))
-                .says(NEW_KEY);
+            let run = assert_untouched(project, plan_adding(project, &format!("ssh_authorized_keys = [{NEW_KEY:?}]")));
+            run.says(NEW_KEY);
             return;
         }
         for keys in [format!("[{NEW_KEY:?}] #"), format!("[{NEW_KEY:?}, "), "[] #".into()] {
@@ -84,8 +74,7 @@ fn assert_keys_replace_nothing(project: Project) -> Project {
 #[test]
 #[ignore = "needs root; run tests/run"]
 fn metal_is_reinstalled_only_for_another_disk_or_machine() {
-    let _network = isolate();
-    let project = assert_keys_replace_nothing(cluster("metal"));
+    let (_network, project) = (isolate(), assert_keys_replace_nothing(cluster("metal")));
     let nodes = |from, to| plan_with(&project, "nodes.auto.tfvars", from, to);
     assert_untouched(&project, nodes("\"/dev/sda\"", "null")).says("only-if-empty");
 
@@ -105,8 +94,7 @@ fn metal_is_reinstalled_only_for_another_disk_or_machine() {
 #[test]
 #[ignore = "needs root; run tests/run"]
 fn the_names_that_a_cluster_runs_on_are_not_deleted() {
-    let _network = isolate();
-    let project = cluster("metal");
+    let (_network, project) = (isolate(), cluster("metal"));
     let dns = |value: &str| plan_with(&project, "main.tf", "var.dns", value);
     for (name, plan) in [
         ("dns", dns("null")),
@@ -117,14 +105,8 @@ fn the_names_that_a_cluster_runs_on_are_not_deleted() {
         plan.fails().says(&format!("-waive=fixed-setting:rack/{name},"));
     }
     dns(r#"merge(var.dns, { server = "10.78.0.2", ttl = 60, zone = "Metal.test." })"#).ok().says("0 to destroy");
-    plan_with(
-        &project,
-        "main.tf",
-        "\"host-cpus\"]",
-        "\"fixed-setting:rack/api_load_balancer\"]\napi_load_balancer = true",
-    )
-    .ok()
-    .says("1 to destroy");
+    let waived = "\"fixed-setting:rack/api_load_balancer\"]\napi_load_balancer = true";
+    plan_with(&project, "main.tf", "\"host-cpus\"]", waived).ok().says("1 to destroy");
 
     project.run(&["state", "rm", "module.cluster.module.dns"]).ok();
     dns("null").ok().never_says("dns_record.node");
@@ -135,12 +117,12 @@ fn the_names_that_a_cluster_runs_on_are_not_deleted() {
 #[test]
 #[ignore = "needs root and moto; run tests/run"]
 fn nor_are_names_in_route53() {
-    let (_network, _moto) = (isolate(), crate::support::moto::Moto::start());
+    let (_network, _moto) = (isolate(), Moto::start());
     let project = cluster("hosts").on_moto();
     let dns = "dns = { route53_zone_id = aws_route53_zone.it.id }";
     project.write("zone.tf", r#"resource "aws_route53_zone" "it" { name = "site.test" }"#);
-    project.edit("main.tf", "  kubernetes_version", &format!("{dns}\n  kubernetes_version"));
-    project.run(&["apply", "-auto-approve", "-refresh=false", "-target=module.cluster.module.route53"]).ok();
+    project.change("  kubernetes_version", &format!("{dns}\n  kubernetes_version"));
+    project.try_apply(&["-refresh=false", "-target=module.cluster.module.route53"]).ok();
     project.run(&PLAN).ok();
     for (name, plan) in [
         ("dns", plan_with(&project, "main.tf", dns, "")),
@@ -165,10 +147,9 @@ fn metal_is_not_reinstalled_from_a_release_that_the_boot_server_lacks() {
     eventually("the plan is made between two tries", || {
         reinstall().text().contains("error[bad-image]: the boot server cannot fetch Flatcar stable")
     });
-    project.edit("main.tf", "  http_endpoint", "os = { version = \"4230.9.9\" }\nhttp_endpoint");
-    reinstall()
-        .fails()
-        .says("error[bad-image]: this plan reinstalls a node from a release that the boot server has not");
+    project.change("  http_endpoint", "os = { version = \"4230.9.9\" }\nhttp_endpoint");
+    let run = reinstall().fails();
+    run.says("error[bad-image]: this plan reinstalls a node from a release that the boot server has not");
 }
 
 #[test]
@@ -197,7 +178,7 @@ fn an_ova_that_moved_before_the_upgrade_replaces_nothing() {
     assert_untouched(&project, at("copy.ova")).never_says("is taken to be it");
     at("other.ova").ok();
     assert_eq!(lost(&project), machine);
-    std::fs::remove_file(project.path("os.ova")).unwrap();
+    project.remove("os.ova");
     assert_untouched(&project, project.run(&PLAN));
     assert_untouched(&project, at("copy.ova")).says("\"copy.ova\" is taken to be it");
     at("none.ova").fails().says("error[bad-image]");
@@ -207,7 +188,7 @@ fn an_ova_that_moved_before_the_upgrade_replaces_nothing() {
 #[test]
 #[ignore = "needs root and moto; run tests/run"]
 fn instances_and_their_bastion_are_kept_for_keys() {
-    let (_network, _moto) = (isolate(), crate::support::moto::Moto::start());
+    let (_network, _moto) = (isolate(), Moto::start());
     assert_keys_replace_nothing(cluster("aws").on_moto());
     let project = assert_keys_replace_nothing(cluster("aws-machines").on_moto());
     plan_with(&project, "main.tf", "hello", "bye").ok();
@@ -218,7 +199,7 @@ fn instances_and_their_bastion_are_kept_for_keys() {
 #[test]
 #[ignore = "needs root and moto; run tests/run"]
 fn what_is_fixed_on_aws_is_refused_and_the_rest_takes_turns() {
-    let (_network, _moto) = (isolate(), crate::support::moto::Moto::start());
+    let (_network, _moto) = (isolate(), Moto::start());
     let project = cluster("aws").on_moto();
     let (edit, add) = (|from, to| plan_with(&project, "main.tf", from, to), |argument| plan_adding(&project, argument));
     for (name, plan) in [

@@ -1,9 +1,6 @@
 //! The container runtime of a cluster, on one machine that runs nothing else of the cluster.
 
-use kprov_kit::cache_dir;
-
-use crate::host::one_host;
-use crate::support::{Lab, Run, sh};
+use crate::support::*;
 
 const TARGET: &str = "-target=module.cluster.host_service.containerd";
 const RESTART: &str = "restarts containerd.service on one.lab.test";
@@ -28,7 +25,7 @@ fn apply(lab: &Lab, settings: &str) -> Run {
         }}"#
     );
     lab.write("main.tf", main_tf);
-    lab.run(&["apply", "-auto-approve", TARGET])
+    lab.try_apply(&[TARGET])
 }
 
 /// What the containerd that runs now logged of its CRI settings when it started.
@@ -90,7 +87,7 @@ fn new_programs_replace_running_ones_and_restart_containerd() {
         done
         cp "$image/usr/sbin/runc" bin/runc"#,
         dir = lab.dir().display(),
-        image = cache_dir().unwrap().join("lab/image").display(),
+        image = cache_dir().join("lab/image").display(),
     );
     sh(&pack).ok();
     lab.on("one", "rm -r /usr/lib/systemd/system/containerd.service.d").ok();

@@ -1,20 +1,11 @@
 //! The s3 backend's credentials, and the ways of stores that imitate S3. A front before moto plays each of them.
 
-use std::collections::{BTreeSet, HashMap};
-use std::io::{BufRead, BufReader, Read, Write};
-use std::net::{TcpListener, TcpStream};
-use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant};
-
 use jiff::{SignedDuration, Timestamp};
 
 use crate::backends::{PORT, moto, s3_at};
-use crate::support::Project;
-use crate::support::backends::{self, force_unlock, held_apply};
-use crate::support::state_server::StateServer;
+use crate::support::*;
 
 const FRONT: u16 = 5001;
-const APPLY: [&str; 2] = ["apply", "-auto-approve"];
 const ROLE: &str = "arn:aws:iam::123456789012:role/state";
 
 struct Request {
@@ -46,13 +37,8 @@ fn refusal(status: u16, code: &str) -> Answer {
 
 /// Requests that `rule` does not answer go on to moto, one at a time.
 fn front(rule: impl FnMut(&mut Request) -> Answer + Send + 'static) {
-    let (listener, rule) = (TcpListener::bind(("127.0.0.1", FRONT)).unwrap(), Arc::new(Mutex::new(rule)));
-    std::thread::spawn(move || {
-        for stream in listener.incoming().flatten() {
-            let rule = rule.clone();
-            std::thread::spawn(move || serve(stream, &*rule));
-        }
-    });
+    let rule = Mutex::new(rule);
+    accept_all(TcpListener::bind(("127.0.0.1", FRONT)).unwrap(), move |stream| serve(stream, &rule));
 }
 
 fn serve(mut stream: TcpStream, rule: &Mutex<impl FnMut(&mut Request) -> Answer>) -> Option<()> {
@@ -63,14 +49,9 @@ fn serve(mut stream: TcpStream, rule: &Mutex<impl FnMut(&mut Request) -> Answer>
     let mut request = Request { line, headers: lines.filter_map(header).collect(), body: Vec::new() };
     request.body.resize(request.header("content-length").parse().unwrap_or(0), 0);
     reader.read_exact(&mut request.body).ok()?;
-    let mut rule = rule.lock().unwrap();
+    let mut rule = rule.lock();
     if let Some((status, body)) = rule(&mut request) {
-        return write!(
-            stream,
-            "HTTP/1.1 {status} -\r\nconnection: close\r\ncontent-length: {}\r\n\r\n{body}",
-            body.len()
-        )
-        .ok();
+        return stream.write_all(reply(status, &body).as_bytes()).ok();
     }
     let mut moto = TcpStream::connect(("127.0.0.1", PORT)).ok()?;
     let headers: String = request.headers.iter().map(|(name, value)| format!("{name}: {value}\r\n")).collect();
@@ -118,7 +99,7 @@ fn every_source_of_credentials_signs_requests() {
             return issue(request, "", Timestamp::now() + SignedDuration::from_hours(1));
         }
         let region = request.header("authorization").split('/').nth(2).unwrap();
-        seen.lock().unwrap().insert(format!("{} in {region}", request.access_key()));
+        seen.lock().insert(format!("{} in {region}", request.access_key()));
         None
     });
     let config = format!(
@@ -148,6 +129,7 @@ region = eu-west-1
     let (keys, bare) = ([("AWS_ACCESS_KEY_ID", "exported"), ("AWS_SECRET_ACCESS_KEY", "s")], ("AWS_PROFILE", "bare"));
     let container = format!("http://127.0.0.1:{FRONT}/container");
     let assume = format!("assume_role = {{ role_arn = \"{ROLE}\", duration = \"15m\" }}");
+    let web_identity = [bare, ("AWS_WEB_IDENTITY_TOKEN_FILE", "token"), ("AWS_ROLE_ARN", ROLE)];
     for (arguments, environment, expected) in [
         ("", &[][..], "default in eu-west-1"),
         ("region = \"us-east-1\"", &keys, "exported in us-east-1"),
@@ -156,11 +138,7 @@ region = eu-west-1
         ("", &[("AWS_PROFILE", "role")], "AssumeRole in eu-west-1"),
         (&assume, &keys, "AssumeRole in eu-west-1"),
         ("profile = \"sso\"", &[], "sso in eu-west-1"),
-        (
-            "",
-            &[bare, ("AWS_WEB_IDENTITY_TOKEN_FILE", "token"), ("AWS_ROLE_ARN", ROLE)],
-            "AssumeRoleWithWebIdentity in eu-west-1",
-        ),
+        ("", &web_identity, "AssumeRoleWithWebIdentity in eu-west-1"),
         ("", &[bare, ("AWS_CONTAINER_CREDENTIALS_FULL_URI", &container)], "container in eu-west-1"),
     ] {
         let project = environment.iter().fold(keyless(arguments), |project, (name, value)| project.env(name, value));
@@ -170,10 +148,10 @@ region = eu-west-1
         let token = r#"{"accessToken":"signed-in","expiresAt":"2999-01-01T00:00:00Z"}"#;
         project.write(&format!(".aws/sso/cache/{cache}.json"), token);
         project.plan();
-        assert_eq!(std::mem::take(&mut *used.lock().unwrap()), [expected.to_owned()].into());
+        assert_eq!(std::mem::take(&mut *used.lock()), [expected.to_owned()].into());
     }
-    keyless("region = \"eu-west-1\"").run(&["plan"]).fails().says("no AWS credentials").says("aws sso login");
-    keyless("assume_role = { arn = \"hunter2\" }").run(&["plan"]).fails().says("role_arn").never_says("hunter2");
+    keyless("region = \"eu-west-1\"").plan_fails().says("no AWS credentials").says("aws sso login");
+    keyless("assume_role = { arn = \"hunter2\" }").plan_fails().says("role_arn").never_says("hunter2");
 }
 
 #[test]
@@ -183,24 +161,24 @@ fn a_roles_keys_are_renewed_before_they_expire() {
     let (ends, late) = (Arc::new(Mutex::new(Vec::new())), Arc::new(Mutex::new(0)));
     let (issued, refused) = (ends.clone(), late.clone());
     front(move |request| {
-        let mut ends = issued.lock().unwrap();
+        let mut ends = issued.lock();
         if !request.is_for_s3() {
             ends.push(Timestamp::now() + SignedDuration::from_secs(8));
             return issue(request, &(ends.len() - 1).to_string(), ends[ends.len() - 1]);
         }
         let end = ends[request.access_key()["AssumeRole".len()..].parse::<usize>().unwrap()];
-        *refused.lock().unwrap() += usize::from(end < Timestamp::now());
+        *refused.lock() += usize::from(end < Timestamp::now());
         None
     });
     let keys = "access_key = \"a\"\nsecret_key = \"s\"\nregion = \"us-east-1\"\nlease = \"10s\"";
     let (project, gate) =
         (keyless(&format!("{keys}\nassume_role = {{ role_arn = \"{ROLE}\" }}")), StateServer::start());
     let mut apply = held_apply(&project, &gate);
-    apply.wait_until("the first keys have expired", |_| ends.lock().unwrap()[0] < Timestamp::now());
+    apply.wait_until("the first keys have expired", |_| ends.lock()[0] < Timestamp::now());
     gate.open_gate();
     apply.wait().ok();
-    assert_eq!(*late.lock().unwrap(), 0);
-    assert!((2..20).contains(&ends.lock().unwrap().len()));
+    assert_eq!(*late.lock(), 0);
+    assert!((2..20).contains(&ends.lock().len()));
 }
 
 #[test]
@@ -209,16 +187,16 @@ fn a_file_of_keys_is_read_again_when_they_are_refused() {
     let _server = moto();
     let valid = Arc::new(Mutex::new("first"));
     let current = valid.clone();
-    front(move |request| refusal(400, "ExpiredToken").filter(|_| request.access_key() != *current.lock().unwrap()));
+    front(move |request| refusal(400, "ExpiredToken").filter(|_| request.access_key() != *current.lock()));
     let (project, gate) = (keyless("region = \"us-east-1\""), StateServer::start());
     project.write(".aws/credentials", "[default]\naws_access_key_id = first\naws_secret_access_key = s\n");
     let apply = held_apply(&project, &gate);
     project.edit(".aws/credentials", "first", "second");
-    *valid.lock().unwrap() = "second";
+    *valid.lock() = "second";
     gate.open_gate();
     apply.wait().ok();
-    *valid.lock().unwrap() = "third";
-    project.run(&["plan"]).fails().says("ExpiredToken");
+    *valid.lock() = "third";
+    project.plan_fails().says("ExpiredToken");
 }
 
 #[test]
@@ -228,14 +206,14 @@ fn a_role_is_assumed_through_the_https_proxy() {
     let asked = Arc::new(Mutex::new(String::new()));
     let seen = asked.clone();
     front(move |request| {
-        seen.lock().unwrap().clone_from(&request.line);
+        seen.lock().clone_from(&request.line);
         refusal(403, "Forbidden")
     });
     let keys = "access_key = \"a\"\nsecret_key = \"s\"\nregion = \"us-east-1\"";
     let role = format!("assume_role = {{ role_arn = \"{ROLE}\" }}\nendpoints = {{ sts = \"https://127.0.0.1:5443\" }}");
     let project = keyless(&format!("{keys}\n{role}")).env("HTTPS_PROXY", &format!("127.0.0.1:{FRONT}"));
-    project.env("NO_PROXY", "none.test").run(&["plan"]).fails().says("cannot assume the role");
-    assert_eq!(*asked.lock().unwrap(), "CONNECT 127.0.0.1:5443 HTTP/1.1");
+    project.env("NO_PROXY", "none.test").plan_fails().says("cannot assume the role");
+    assert_eq!(*asked.lock(), "CONNECT 127.0.0.1:5443 HTTP/1.1");
 }
 
 #[test]
@@ -267,7 +245,7 @@ fn a_store_that_cannot_compare_etags_is_refused_before_any_step() {
     });
     for (key, expected) in [("ignoring", "ignores"), ("lax", "ignores"), ("refusing", "refuses a write")] {
         let project = backends::project(&s3_at(FRONT, "1h").replace("lab/", key));
-        project.run(&APPLY).fails().says(&format!("this store {expected}"));
+        project.apply_fails().says(&format!("this store {expected}"));
         assert_eq!(backends::files_made(&project), 0);
     }
 }
@@ -281,15 +259,15 @@ fn force_unlock_gives_up_on_a_store_that_keeps_refusing() {
     front(move |request| {
         let is_release = request.headers.contains_key("if-match")
             && String::from_utf8_lossy(&request.body).contains("\"lock\": null");
-        *count.lock().unwrap() += usize::from(is_release);
+        *count.lock() += usize::from(is_release);
         refusal(409, "ConditionalRequestConflict").filter(|_| is_release)
     });
     let project = backends::project(&s3_at(FRONT, "1h"));
     drop(held_apply(&project, &StateServer::start()));
-    let said = project.run(&["plan"]).fails().stderr;
+    let said = project.plan_fails().stderr;
     let id = &said.split_once("lock ID ").unwrap().1[..36];
     project.run(&["force-unlock", "-force", id]).fails().says("keeps refusing");
-    assert_eq!(*refused.lock().unwrap(), 7);
+    assert_eq!(*refused.lock(), 7);
 }
 
 #[test]
@@ -303,7 +281,7 @@ fn a_store_that_takes_one_write_a_second_to_a_key_is_not_pressed() {
             return None;
         }
         if written.get(&request.line).is_some_and(|last: &Instant| last.elapsed() < Duration::from_secs(1)) {
-            *count.lock().unwrap() += 1;
+            *count.lock() += 1;
             return refusal(429, "TooManyRequests");
         }
         written.insert(request.line.clone(), Instant::now());
@@ -311,13 +289,12 @@ fn a_store_that_takes_one_write_a_second_to_a_key_is_not_pressed() {
     });
     let project = backends::project(&s3_at(FRONT, "60s"));
     project.apply().says("4 added");
-    assert!(*throttled.lock().unwrap() <= 3, "only the first write that came too soon is refused, until it backs off");
+    assert!(*throttled.lock() <= 3, "only the first write that came too soon is refused, until it backs off");
 }
 
 #[test]
 #[ignore = "needs root and moto; run tests/run"]
 fn every_upload_has_the_checksum_that_object_lock_wants() {
-    use base64::prelude::{BASE64_STANDARD, Engine};
     let _server = moto();
     front(|request| {
         let digest = openssl::hash::hash(openssl::hash::MessageDigest::md5(), &request.body).unwrap();

@@ -1,20 +1,15 @@
 //! A thousand machines network-boot from one `kprov serve` at the same moment.
 
-use std::collections::HashSet;
 use std::net::SocketAddr;
-use std::time::Duration;
 
-use serde_json::json;
 use tokio::io::{AsyncReadExt as _, AsyncWriteExt as _};
 use tokio::net::{TcpStream, UdpSocket};
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 
-use crate::support::flatcar_mirror::{DISK, FlatcarMirror, INITRD, KERNEL};
-use crate::support::{Project, eventually, isolate, sh};
+use crate::support::*;
 
 const MACHINES: u16 = 1000;
-const RELEASE: &str = "stable/amd64-usr/4230.2.3";
 /// Firmware sends a request this often, this far apart.
 const TRIES: usize = 4;
 const RETRY: Duration = Duration::from_secs(8);
@@ -113,9 +108,9 @@ fn a_rack_boots(descriptors: &str) {
     let project = project.through(&["prlimit", "--as=4294967296", descriptors]);
     let (ipxe, image): (&[u8], &[u8]) = (content(70_000).leak(), content(512 << 10).leak());
     project.write("tftp/undionly.kpxe", ipxe);
-    std::fs::create_dir_all(mirror.path(RELEASE)).unwrap();
+    fs::create_dir_all(mirror.path(RELEASE)).unwrap();
     for file in [KERNEL, INITRD, DISK] {
-        std::fs::write(mirror.path(&format!("{RELEASE}/{file}")), image).unwrap();
+        fs::write(mirror.path(&format!("{RELEASE}/{file}")), image).unwrap();
     }
     mirror.publish(RELEASE);
     for machine in 0..MACHINES {

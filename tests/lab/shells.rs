@@ -1,8 +1,6 @@
 //! The completion scripts in real shells, and the man page in groff.
 
-use std::process::Command;
-
-use crate::support::{Project, Run};
+use crate::support::*;
 
 /// What each shell must offer for the end of a line.
 const CASES: [(&str, &str); 7] = [
@@ -48,15 +46,14 @@ fn each_shell_completes_verbs_values_and_flags_with_one_dash() {
         project.write("script", project.run(&["completions", shell]).ok().stdout);
         for (line, offer) in CASES {
             let seen = run(&project, shell, &["-c", script], line).text();
-            let seen: String = seen.chars().fold(String::new(), |mut shown, c| {
-                if c == '\u{8}' {
-                    shown.pop();
-                } else {
-                    shown.push(c);
+            let mut shown = String::new();
+            for c in seen.chars() {
+                match c {
+                    '\u{8}' => drop(shown.pop()),
+                    _ => shown.push(c),
                 }
-                shown
-            });
-            assert!(seen.contains(offer) && !seen.contains(&format!("-{offer}")), "{shell}, {line}: {seen:?}");
+            }
+            assert!(shown.contains(offer) && !shown.contains(&format!("-{offer}")), "{shell}, {line}: {shown:?}");
         }
     }
 }
@@ -75,9 +72,8 @@ fn the_man_page_has_every_verb_and_flag_with_one_dash() {
     for verb in verbs.filter(|verb| *verb != "help") {
         page = page.says(&format!("kprov {verb}\n"));
         let help = project.run(&[verb, "-h"]).ok().stdout;
-        for flag in help.lines().filter_map(|line| line.trim().strip_prefix("--")?.split([' ', '[']).next()) {
-            page = page.says(&format!(" -{flag}"));
-        }
+        let flags = help.lines().filter_map(|line| line.trim().strip_prefix("--")?.split([' ', '[']).next());
+        page = page.says_all(flags.map(|flag| format!(" -{flag}")));
     }
     page.says("-auto-approve");
 }

@@ -1,10 +1,6 @@
 //! The vsphere provider against vcsim, checked with govc.
 
-use serde_json::json;
-
-use crate::support::vcsim::{self, Vcsim, device_fields, setting};
-use crate::support::vsphere_proxy::{self, Proxy};
-use crate::support::{Project, eventually, isolate, sh};
+use crate::support::*;
 
 const GIB: i64 = 1 << 20;
 const CLONE: &str = "clone { template_uuid = data.vsphere_virtual_machine.os.id }";
@@ -58,9 +54,8 @@ fn assert_as_configured(vcsim: &Vcsim, cpus: i64, disk: i64) {
 
 #[track_caller]
 fn assert_repaired(project: &Project, report: &str) {
-    project.run(&["drift"]).exits(2).says(report);
-    project.apply();
-    project.assert_no_changes();
+    project.drifts().says(report);
+    project.converge();
 }
 
 fn life_cycle(vcsim: &Vcsim, source: &str) {
@@ -74,10 +69,8 @@ fn life_cycle(vcsim: &Vcsim, source: &str) {
     vcsim.govc(&["vm.change", "-vm", "node", "-e", "guestinfo.ignition.config.data=e30K"]).ok();
     project.assert_no_changes();
 
-    project.edit("main.tf", "size  = 4", "size  = 6");
-    project.plan().never_says("reboots");
-    project.edit("main.tf", "num_cpus         = 2", "num_cpus = 4");
-    project.apply().says("reboots \"node\" to change num_cpus");
+    project.change("size  = 4", "size  = 6").plan().never_says("reboots");
+    project.change("num_cpus         = 2", "num_cpus = 4").apply().says("reboots \"node\" to change num_cpus");
     assert_as_configured(vcsim, 4, 6);
 
     vcsim.govc(&["vm.power", "-off", "node"]).ok();
@@ -88,10 +81,8 @@ fn life_cycle(vcsim: &Vcsim, source: &str) {
     let same = vcsim.machine("node");
     assert_eq!((&same["Self"], setting(&same, "guestinfo.ignition.config.data")), (&first["Self"], "e30K"));
 
-    project.edit("main.tf", "size  = 6", "size  = 5");
-    project.run(&["plan"]).fails().says("cannot shrink");
-    project.edit("main.tf", "Zmlyc3Q=", "c2Vjb25k");
-    project.apply().says("Ignition runs only at first boot");
+    project.change("size  = 6", "size  = 5").plan_fails().says("cannot shrink");
+    project.change("Zmlyc3Q=", "c2Vjb25k").apply().says("Ignition runs only at first boot");
     let second = vcsim.machine("node");
     assert_ne!(second["Config"]["Uuid"], first["Config"]["Uuid"]);
     assert_eq!(setting(&second, "guestinfo.ignition.config.data"), "c2Vjb25k");
@@ -113,21 +104,18 @@ fn a_clone_on_vcenter_is_resized_repaired_and_destroyed() {
 #[test]
 #[ignore = "needs root and vcsim; run tests/run"]
 fn an_ova_on_esxi_is_resized_repaired_and_destroyed() {
-    let _net = isolate();
-    let vcsim = Vcsim::esxi();
+    let (_net, vcsim) = (isolate(), Vcsim::esxi());
     life_cycle(&vcsim, OVA);
-    assert!(std::fs::read_to_string(vcsim.path("log")).unwrap().contains("transferred 3000000 bytes"));
+    assert!(fs::read_to_string(vcsim.path("log")).unwrap().contains("transferred 3000000 bytes"));
 }
 
 #[test]
 #[ignore = "needs root and vcsim; run tests/run"]
 fn an_empty_machine_waits_for_its_address_and_gains_and_loses_devices() {
-    let _net = isolate();
-    let vcsim = Vcsim::esxi();
+    let (_net, vcsim) = (isolate(), Vcsim::esxi());
     let project = vcsim.project(&configuration("wait_for_guest_ip_timeout = 5"));
     project.write("out.tf", r#"output "ip" { value = vsphere_virtual_machine.vm.default_ip_address }"#);
-    let mut apply = project.spawn(&["apply", "-auto-approve"]);
-    apply.wait_until_it_says("waiting for the guest's address");
+    let apply = project.apply_until("waiting for the guest's address");
     vcsim.report_address("node", "10.0.0.7");
     apply.wait().ok();
     assert_eq!(project.output("ip"), "10.0.0.7");
@@ -139,18 +127,13 @@ fn an_empty_machine_waits_for_its_address_and_gains_and_loses_devices() {
     project.assert_no_changes();
 
     let more = "disk {\nlabel = \"data\"\nsize = 8\nunit_number = 7\n}\nnetwork_interface {\nnetwork_id = data.vsphere_network.net.id\nadapter_type = \"e1000\"\n}\nwait_for_guest_ip";
-    project.edit("main.tf", "wait_for_guest_ip", more);
-    project.apply();
-    project.assert_no_changes();
+    project.change("wait_for_guest_ip", more).converge();
     let vm = vcsim.machine("node");
-    assert_eq!(
-        (device_fields(&vm, "CapacityInKB"), device_fields(&vm, "MacAddress").len()),
-        (vec![json!(4 * GIB), json!(GIB), json!(8 * GIB)], 2)
-    );
-    project.edit("main.tf", more, "wait_for_guest_ip");
-    project.run(&["apply", "-auto-approve"]).fails().says("-waive=data-loss:node/data");
+    let found = (device_fields(&vm, "CapacityInKB"), device_fields(&vm, "MacAddress").len());
+    assert_eq!(found, (vec![json!(4 * GIB), json!(GIB), json!(8 * GIB)], 2));
+    project.change(more, "wait_for_guest_ip").apply_fails().says("-waive=data-loss:node/data");
     assert_eq!(device_fields(&vcsim.machine("node"), "CapacityInKB").len(), 3);
-    project.run(&["apply", "-auto-approve", "-waive=data-loss:node/data"]).ok().says("deletes the disk \"data\"");
+    project.try_apply(&["-waive=data-loss:node/data"]).ok().says("deletes the disk \"data\"");
     assert_eq!(device_fields(&vcsim.machine("node"), "CapacityInKB"), [4 * GIB, GIB]);
     project.destroy();
     vcsim.govc(&["datastore.ls", "volumes"]).ok().says("pv.vmdk");
@@ -159,18 +142,11 @@ fn an_empty_machine_waits_for_its_address_and_gains_and_loses_devices() {
 #[test]
 #[ignore = "needs root and vcsim; run tests/run"]
 fn odd_names_survive_in_folders_and_on_distributed_networks() {
-    let _net = isolate();
-    let vcsim = Vcsim::vcenter();
+    let (_net, vcsim) = (isolate(), Vcsim::vcenter());
     let project = vcsim.project(&configuration(CLONE));
-    project.edit("main.tf", "VM Network", "DC0_DVPG0");
-    project.edit(
-        "main.tf",
-        "\"node\"",
-        "\"R&D <1/2> 100% é\"\nannotation = \"a & <b>\\nç\"\nfolder = \"Équipe & co/a%2fb\"",
-    );
-    project.write(
-        "folders.tf",
-        r#"
+    project.change("VM Network", "DC0_DVPG0");
+    project.change("\"node\"", "\"R&D <1/2> 100% é\"\nannotation = \"a & <b>\\nç\"\nfolder = \"Équipe & co/a%2fb\"");
+    let text = r#"
         data "vsphere_compute_cluster" "c" { name = "/DC0/host/DC0_C0" }
         data "vsphere_host" "h" { name = "DC0_C0_H1" }
         output "same" { value = data.vsphere_compute_cluster.c.resource_pool_id == data.vsphere_host.h.resource_pool_id && data.vsphere_host.h.resource_pool_id == data.vsphere_resource_pool.pool.id }
@@ -179,10 +155,9 @@ fn odd_names_survive_in_folders_and_on_distributed_networks() {
           path          = each.key
           type          = "vm"
           datacenter_id = data.vsphere_datacenter.dc.id
-        }"#,
-    );
-    project.apply();
-    project.assert_no_changes();
+        }"#;
+    project.write("folders.tf", text);
+    project.converge();
     assert_eq!(project.output("same"), "true");
     vcsim.govc(&["find", "/DC0/vm", "-type", "m"]).ok().says("/DC0/vm/Équipe & co/a%2fb/R&D <1%2f2> 100%25 é");
     let vm = vcsim.machine("R&D*");
@@ -200,29 +175,25 @@ fn odd_names_survive_in_folders_and_on_distributed_networks() {
 #[test]
 #[ignore = "needs root and vcsim; run tests/run"]
 fn errors_name_their_cause() {
-    let _net = isolate();
-    let vcsim = Vcsim::esxi();
+    let (_net, vcsim) = (isolate(), Vcsim::esxi());
     let project = || vcsim.project(&configuration(OVA));
     let wrong = project().env("VSPHERE_PASSWORD", "hunter2");
-    wrong.run(&["plan"]).fails().says("user name or password is wrong").never_says("hunter2");
-    project().env("VSPHERE_SERVER", "127.0.0.1:1").run(&["plan"]).fails().says("cannot reach vSphere at 127.0.0.1:1");
+    wrong.plan_fails().says("user name or password is wrong").never_says("hunter2");
+    project().env("VSPHERE_SERVER", "127.0.0.1:1").plan_fails().says("cannot reach vSphere at 127.0.0.1:1");
 
     let untrusting = || project().env("VSPHERE_CA_FILE", "");
-    untrusting().run(&["plan"]).fails().says(&format!("the certificate of {} is not trusted", vcsim::ADDRESS));
-    untrusting().env("VSPHERE_THUMBPRINT", &"ab".repeat(32)).run(&["plan"]).fails().says("another thumbprint");
+    untrusting().plan_fails().says(&format!("the certificate of {} is not trusted", vcsim::ADDRESS));
+    untrusting().env("VSPHERE_THUMBPRINT", &"ab".repeat(32)).plan_fails().says("another thumbprint");
     untrusting().env("VSPHERE_ALLOW_UNVERIFIED_SSL", "true").plan();
     for digest in ["sha1", "sha256"] {
-        let print = sh(&format!(
-            "openssl x509 -in {} -noout -fingerprint -{digest} | cut -d= -f2",
-            vcsim.path("tls.crt").display()
-        ));
+        let file = vcsim.path("tls.crt");
+        let print = sh(&format!("openssl x509 -in {} -noout -fingerprint -{digest} | cut -d= -f2", file.display()));
         untrusting().env("VSPHERE_THUMBPRINT", &print.ok().stdout).plan();
     }
 
     let refused = |from: &str, to: &str, cause: &str| {
         let project = project();
-        project.edit("main.tf", from, to);
-        project.run(&["apply", "-auto-approve"]).fails().says(cause);
+        project.change(from, to).apply_fails().says(cause);
         project.destroy();
         assert!(vcsim.machines("node").is_empty());
     };
@@ -236,7 +207,7 @@ fn errors_name_their_cause() {
     // Someone else's machine is never adopted, and so never destroyed.
     vcsim.govc(&["vm.create", "-on=false", "node"]).ok();
     let clash = project();
-    clash.run(&["apply", "-auto-approve"]).fails().says("already a machine called \"node\"");
+    clash.apply_fails().says("already a machine called \"node\"");
     clash.destroy();
     vcsim.machine("node");
 }
@@ -244,8 +215,7 @@ fn errors_name_their_cause() {
 #[test]
 #[ignore = "needs root and vcsim; run tests/run"]
 fn paging_slow_tasks_and_expired_logins_are_survived() {
-    let _net = isolate();
-    let vcsim = Vcsim::vcenter();
+    let (_net, vcsim) = (isolate(), Vcsim::vcenter());
     let proxy = Proxy::start(&vcsim);
     let project = vcsim.project(&configuration(CLONE)).env("VSPHERE_SERVER", vsphere_proxy::ADDRESS);
     proxy.script().expire_at = ["ContinueRetrievePropertiesEx", "poll", "ReconfigVM_Task"].into();
@@ -268,13 +238,12 @@ fn paging_slow_tasks_and_expired_logins_are_survived() {
 #[test]
 #[ignore = "needs root and vcsim; run tests/run"]
 fn a_killed_run_leaves_neither_a_double_nor_an_orphan() {
-    let _net = isolate();
-    let vcsim = Vcsim::vcenter();
+    let (_net, vcsim) = (isolate(), Vcsim::vcenter());
     let proxy = Proxy::start(&vcsim);
     let killed_at = |source, method| {
         let project = vcsim.project(&configuration(source)).env("VSPHERE_SERVER", vsphere_proxy::ADDRESS);
         proxy.script().swallow = Some(method);
-        let _running = project.spawn(&["apply", "-auto-approve"]);
+        let _running = project.spawn(&APPLY);
         eventually(method, || proxy.script().swallow.is_none());
         project
     };
@@ -299,26 +268,22 @@ fn a_killed_run_leaves_neither_a_double_nor_an_orphan() {
 #[test]
 #[ignore = "needs root and vcsim; run tests/run"]
 fn an_imported_machine_is_kept() {
-    let _net = isolate();
-    let vcsim = Vcsim::vcenter();
+    let (_net, vcsim) = (isolate(), Vcsim::vcenter());
     vcsim.project(&configuration(CLONE)).apply();
     vcsim.govc(&["vm.disk.create", "-vm", "node", "-name", "node/unlisted", "-size", "1G"]).ok();
     let before = vcsim.machine("node");
     let project = vcsim.project(&configuration(CLONE));
     project.write("import.tf", "import {\nto = vsphere_virtual_machine.vm\nid = \"/DC0/vm/node\"\n}");
-    project.apply().says("0 destroyed");
-    project.assert_no_changes();
+    project.converge().says("0 destroyed");
     assert_eq!(vcsim.machine("node")["Self"], before["Self"]);
     assert_eq!(device_fields(&vcsim.machine("node"), "CapacityInKB"), [4 * GIB, GIB]);
-    project.edit("main.tf", "Zmlyc3Q=", "c2Vjb25k");
-    project.plan().says("1 to destroy");
+    project.change("Zmlyc3Q=", "c2Vjb25k").plan().says("1 to destroy");
 }
 
 #[test]
 #[ignore = "needs root and vcsim; run tests/run"]
 fn a_machine_is_placed_without_drs_and_moves_to_another_host() {
-    let _net = isolate();
-    let vcsim = Vcsim::vcenter();
+    let (_net, vcsim) = (isolate(), Vcsim::vcenter());
     Proxy::start(&vcsim).script().without_drs = true;
     vcsim.govc(&["host.maintenance.enter", "DC0_C0_H0"]).ok();
     let project = vcsim.project(&configuration("")).env("VSPHERE_SERVER", vsphere_proxy::ADDRESS);
@@ -337,32 +302,22 @@ fn a_machine_is_placed_without_drs_and_moves_to_another_host() {
 #[test]
 #[ignore = "needs root and vcsim; run tests/run"]
 fn a_machine_keeps_its_ignition_config_while_the_digest_stays() {
-    let _net = isolate();
-    let vcsim = Vcsim::vcenter();
+    let (_net, vcsim) = (isolate(), Vcsim::vcenter());
     let project = vcsim.project(&configuration(CLONE));
     let booted_with = || setting(&vcsim.machine("node"), "guestinfo.ignition.config.data").to_owned();
-    project.edit(
-        "main.tf",
-        "\"guestinfo.role\"",
-        r#""guestinfo.ignition.config.data.encoding" = "base64", "guestinfo.role""#,
-    );
+    project.change("\"guestinfo.role\"", r#""guestinfo.ignition.config.data.encoding" = "base64", "guestinfo.role""#);
     project.apply();
 
     // It was made with no digest, so it has that of its config, which is "first".
-    project.edit("main.tf", "  num_cpus ", "  ignition_digest = sha256(\"first\")\n  num_cpus ");
-    project.edit("main.tf", "Zmlyc3Q=", "bWVuZGVk");
-    project.assert_no_changes();
-    project.edit("main.tf", "\"web\"", "\"db\"");
-    project.apply().says("0 added, 1 changed, 0 destroyed");
-    project.assert_no_changes();
+    project.change("  num_cpus ", "  ignition_digest = sha256(\"first\")\n  num_cpus ");
+    project.change("Zmlyc3Q=", "bWVuZGVk").assert_no_changes();
+    project.change("\"web\"", "\"db\"").converge().says("0 added, 1 changed, 0 destroyed");
     assert_eq!(booted_with(), "Zmlyc3Q=");
 
-    project.run(&["apply", "-auto-approve", "-replace=vsphere_virtual_machine.vm"]).ok();
+    project.try_apply(&["-replace=vsphere_virtual_machine.vm"]).ok();
     assert_eq!(booted_with(), "bWVuZGVk");
-    project.edit("main.tf", "bWVuZGVk", "bGF0ZXI=");
-    project.assert_no_changes();
-    project.edit("main.tf", "sha256(\"first\")", "sha256(\"second\")");
-    project.apply().says("1 added, 0 changed, 1 destroyed");
+    project.change("bWVuZGVk", "bGF0ZXI=").assert_no_changes();
+    project.change("sha256(\"first\")", "sha256(\"second\")").apply().says("1 added, 0 changed, 1 destroyed");
     assert_eq!(booted_with(), "bGF0ZXI=");
 }
 
@@ -375,7 +330,7 @@ fn an_ova_is_known_by_its_content_and_checked_before_the_machine_goes() {
     let first = vcsim.machine("node")["Self"].clone();
     let at = |path: &str| {
         project.write("main.tf", configuration(&OVA.replace("os.ova", path)));
-        project.run(&["apply", "-auto-approve"])
+        project.run(&APPLY)
     };
     sh(&format!(
         "cd {:?}; mkdir parts; tar -xf os.ova -C parts; mv os.ova moved.ova; head -c 2000000 moved.ova >short.ova; cd parts
@@ -398,21 +353,19 @@ fn an_ova_is_known_by_its_content_and_checked_before_the_machine_goes() {
     ] {
         at(path).fails().says("error[bad-image]").says(why);
     }
-    project.write(
-        "main.tf",
-        configuration("ovf_deploy {\nlocal_ovf_path = \"other.ova\"\novf_network_map = { lan = \"x\" }\n}"),
-    );
-    project.run(&["plan"]).fails().says("the OVA has no network \"lan\"");
+    let text = configuration("ovf_deploy {\nlocal_ovf_path = \"other.ova\"\novf_network_map = { lan = \"x\" }\n}");
+    project.write("main.tf", text);
+    project.plan_fails().says("the OVA has no network \"lan\"");
 
     // A new download in the old one's place is for later machines, and may move in its turn.
-    std::fs::copy(project.path("other.ova"), project.path("moved.ova")).unwrap();
+    fs::copy(project.path("other.ova"), project.path("moved.ova")).unwrap();
     at("moved.ova").ok().says("0 destroyed");
     at("other.ova").ok().says("0 destroyed");
-    std::fs::remove_file(project.path("other.ova")).unwrap();
+    project.remove("other.ova");
     project.assert_no_changes();
     assert_eq!(vcsim.machine("node")["Self"], first);
 
-    std::fs::copy(vcsim.path("os.ova"), project.path("os.ova")).unwrap();
+    fs::copy(vcsim.path("os.ova"), project.path("os.ova")).unwrap();
     at("os.ova").ok().says("1 added, 0 changed, 1 destroyed");
     project.assert_no_changes();
 }
@@ -425,29 +378,21 @@ fn a_template_or_a_place_that_cannot_work_is_refused_before_the_machine_goes() {
     project.apply();
     let first = vcsim.machine("node")["Self"].clone();
     for name in ["booted", "large"] {
-        vcsim
-            .govc(&["vm.create", "-disk", "9GB", "-net", "VM Network", &format!("-on={}", name == "booted"), name])
-            .ok();
+        let power = format!("-on={}", name == "booted");
+        vcsim.govc(&["vm.create", "-disk", "9GB", "-net", "VM Network", &power, name]).ok();
     }
+    let absent = "\"00000000-0000-0000-0000-000000000000\"";
+    let linked = "clone {\ntemplate_uuid = data.vsphere_virtual_machine.os.id\nlinked_clone = true\n}";
     for (from, to, why) in [
-        (
-            "data.vsphere_virtual_machine.os.id",
-            "\"00000000-0000-0000-0000-000000000000\"",
-            "vSphere has none with the UUID",
-        ),
+        ("data.vsphere_virtual_machine.os.id", absent, "vSphere has none with the UUID"),
         ("\"flatcar\"", "\"booted\"", "it has been booted"),
         ("\"flatcar\"", "\"large\"", "its disk has 9 GiB"),
-        (
-            CLONE,
-            "clone {\ntemplate_uuid = data.vsphere_virtual_machine.os.id\nlinked_clone = true\n}",
-            "needs a template with a snapshot",
-        ),
+        (CLONE, linked, "needs a template with a snapshot"),
         ("  num_cpus ", "scsi_type = \"lsilogic-sas\"\nnum_cpus ", "and `scsi_type` is lsilogic-sas"),
         ("  num_cpus ", "replace_trigger = \"a\"\nfolder = \"none\"\nnum_cpus ", "has no folder \"none\""),
     ] {
         project.write("main.tf", configuration(CLONE));
-        project.edit("main.tf", from, to);
-        project.run(&["apply", "-auto-approve"]).fails().says(why);
+        project.change(from, to).apply_fails().says(why);
     }
     assert_eq!(vcsim.machine("node")["Self"], first);
 }

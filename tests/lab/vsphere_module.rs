@@ -1,43 +1,35 @@
 //! The machines that `kprov/vsphere` makes in vcsim. None boots.
 
-use base64::Engine as _;
-use base64::engine::general_purpose::STANDARD;
-
-use crate::support::vcsim::{Vcsim, device_fields};
 use crate::support::vsphere_cluster::{configuration, guestinfo};
-use crate::support::{Project, checkout, eventually, isolate, sh};
+use crate::support::*;
 
 #[test]
 #[ignore = "needs root and vcsim; run tests/run"]
 fn a_standalone_host_gets_the_ova_and_a_static_address() {
-    let _net = isolate();
-    let vcsim = Vcsim::esxi();
-    let project = vcsim.project(&configuration(
-        r#"
+    let (_net, vcsim) = (isolate(), Vcsim::esxi());
+    let settings = r#"
         image   = { ova = "os.ova" }
         network = { prefix_length = 24, gateway = "10.79.0.1" }
         dns     = { file = "vm.zone" }
         nodes   = { cp1 = { roles = ["etcd", "controller", "worker"], address = "10.79.0.11", mac = "00:50:56:00:00:11" } }
         cni_plugins = "system"
-        versions    = { etcd = "3.5.16" }"#,
-    ));
-    let mut apply = project.spawn(&["apply", "-auto-approve"]);
+        versions    = { etcd = "3.5.16" }"#;
+    let project = vcsim.project(&configuration(settings));
+    let mut apply = project.spawn(&APPLY);
     let ignition = guestinfo(&vcsim, &mut apply, "cp1");
     assert!(ignition.contains("ssh-ed25519") && !ignition.contains("PRIVATE"), "{ignition}");
-    let config: serde_json::Value = serde_json::from_str(&ignition).unwrap();
-    let network = config["storage"]["files"]
-        .as_array()
-        .unwrap()
-        .iter()
-        .find(|file| file["path"].as_str().unwrap().ends_with(".network"));
+    let config: Value = serde_json::from_str(&ignition).unwrap();
+    let files = config["storage"]["files"].as_array().unwrap();
+    let network = files.iter().find(|file| file["path"].as_str().unwrap().ends_with(".network"));
     let source = network.unwrap()["contents"]["source"].as_str().unwrap();
-    let text = String::from_utf8(STANDARD.decode(source.strip_prefix("data:;base64,").unwrap()).unwrap()).unwrap();
+    let text =
+        String::from_utf8(BASE64_STANDARD.decode(source.strip_prefix("data:;base64,").unwrap()).unwrap()).unwrap();
     assert!(text.contains("Address=10.79.0.11/24\nGateway=10.79.0.1\n"), "{text}");
     let machine = vcsim.machine("dc-cp1");
     assert_eq!(device_fields(&machine, "MacAddress"), ["00:50:56:00:00:11"]);
     assert_eq!(device_fields(&machine, "CapacityInKB"), [40 << 20]);
     eventually("the zone has the node", || {
-        std::fs::read_to_string(project.path("vm.zone"))
+        fs::read_to_string(project.path("vm.zone"))
             .is_ok_and(|zone| zone.contains("cp1.vm.test.") && zone.contains("A 10.79.0.11"))
     });
 
@@ -71,19 +63,12 @@ fn machines_outlast_new_keys_a_later_release_and_a_missing_state_and_stay_in_the
     };
     make(&project);
 
-    let lost = vcsim.project(&call).run(&["plan"]).fails().says("error[state-missing]");
+    let lost = vcsim.project(&call).plan_fails().says("error[state-missing]");
     lost.says("already a machine called \"dc-cp1\" in that folder, which kprov made").says("kprov restore");
 
-    let modules = project.path("later-release");
-    sh(&format!("cp -rL {:?} {modules:?}", checkout().join("templates"))).ok();
-    project.edit(
-        "later-release/parts/flatcar/main.tf",
-        "\"/etc/hostname\" =",
-        "\"/etc/later\" = \"\"\n\"/etc/hostname\" =",
-    );
-    let project = project.env("KPROV_MODULES_DIR", modules.to_str().unwrap());
-    project.edit("main.tf", "image  ", "ssh_authorized_keys = [\"ssh-ed25519 AAAAnew\"]\nimage  ");
-    project.run(&["apply", "-auto-approve", MACHINES]).ok().says("0 added, 0 changed, 0 destroyed");
+    let project = project.with_a_later_release();
+    project.change("image  ", "ssh_authorized_keys = [\"ssh-ed25519 AAAAnew\"]\nimage  ");
+    project.try_apply(&[MACHINES]).ok().says("0 added, 0 changed, 0 destroyed");
     project.destroy();
     let next = make(&project);
     assert!(next.contains("/etc/later") && next.contains("AAAAnew"), "{next}");
@@ -91,30 +76,16 @@ fn machines_outlast_new_keys_a_later_release_and_a_missing_state_and_stay_in_the
     vcsim.govc(&["datacenter.create", "DC1"]).ok();
     vcsim.govc(&["host.add", "-dc", "DC1", "-hostname", "far", "-username", "a", "-password", "b", "-noverify"]).ok();
     let store = vcsim.path("store");
-    std::fs::create_dir(&store).unwrap();
-    vcsim
-        .govc(&[
-            "datastore.create",
-            "-dc",
-            "DC1",
-            "-type",
-            "local",
-            "-name",
-            "far",
-            "-path",
-            store.to_str().unwrap(),
-            "far",
-        ])
-        .ok();
-    project.edit("main.tf", "DC0", "DC1");
+    fs::create_dir(&store).unwrap();
+    let store = store.to_str().unwrap();
+    vcsim.govc(&["datastore.create", "-dc", "DC1", "-type", "local", "-name", "far", "-path", store, "far"]).ok();
+    project.change("DC0", "DC1");
     // As for a state of the released kprov, which has no record of the datacenter.
-    project.run(&["plan"]).fails().says("cannot move from the datacenter \"DC0\" to \"DC1\"");
-    project
-        .run(&["plan", "-replace=module.cluster.vsphere_virtual_machine.node[\"cp1\"]"])
-        .fails()
-        .says("fixed-setting:dc/placement.datacenter");
-    project.edit("main.tf", "DC1", "DC0");
-    project.run(&["apply", "-auto-approve", "-target=module.cluster.terraform_data.datacenter"]).ok();
-    project.edit("main.tf", "DC0", "DC1");
+    project.plan_fails().says("cannot move from the datacenter \"DC0\" to \"DC1\"");
+    let run = project.run(&["plan", "-replace=module.cluster.vsphere_virtual_machine.node[\"cp1\"]"]).fails();
+    run.says("fixed-setting:dc/placement.datacenter");
+    project.change("DC1", "DC0");
+    project.try_apply(&["-target=module.cluster.terraform_data.datacenter"]).ok();
+    project.change("DC0", "DC1");
     project.run(&["plan", "-refresh=false"]).fails().says("placement.datacenter cannot change from \"DC0\" to \"DC1\"");
 }

@@ -1,7 +1,6 @@
 //! The AWS provider against moto, at scale and with every type.
 
-use crate::support::moto::{Moto, assert_nothing_left, attribute, workload};
-use crate::support::{Project, isolate};
+use crate::support::*;
 
 #[test]
 #[ignore = "needs root and moto; run tests/run --long"]
@@ -17,7 +16,7 @@ fn two_hundred_nodes_are_planned_in_a_few_calls_and_repaired() {
         (attribute(&project, "aws_instance.node[7]", "id"), attribute(&project, "aws_instance.node[9]", "private_ip"));
     moto.ec2(&format!("TerminateInstances&InstanceId.1={victim}"));
     moto.set_record("node-9.example.test", "192.0.2.1");
-    project.run(&["drift"]).exits(2).says("aws_instance.node[7]").says("aws_route53_record.node[9]");
+    project.drifts().says("aws_instance.node[7]").says("aws_route53_record.node[9]");
     project.apply().says("1 added, 2 changed, 0 destroyed");
     assert_eq!(moto.live_instances().len(), 200);
     assert!(moto.records().contains(&format!("node-9.example.test. A {address}")));
@@ -35,8 +34,7 @@ fn every_type_is_created_changed_imported_and_destroyed() {
     project.assert_no_changes();
 
     project.write("changed.auto.tfvars", "size = \"t3.small\"\nport = 23\nowner = \"c\"\n");
-    project.apply().says("stops and starts the instance");
-    project.assert_no_changes();
+    project.converge().says("stops and starts the instance");
     assert!(moto.ec2("DescribeVpcs").contains("<value>c</value>"));
     let shared = || moto.records().into_iter().filter(|record| record.starts_with("shared")).collect::<Vec<_>>();
     let expected = ["shared.example.test. A 10.0.0.23", "shared.example.test. A 10.0.1.23"];
@@ -54,11 +52,10 @@ fn every_type_is_created_changed_imported_and_destroyed() {
             "aws_security_group_rule" => {
                 format!("{}_ingress_udp_53_53_10.1.0.0/16_10.2.0.0/16", of("aws_security_group", "id"))
             }
-            "aws_route53_value" => format!(
-                "{}/shared.example.test/A/{}",
-                of("aws_route53_zone", "id"),
-                attribute(&project, &key.to_string(), "value")
-            ),
+            "aws_route53_value" => {
+                let value = attribute(&project, &key.to_string(), "value");
+                format!("{}/shared.example.test/A/{value}", of("aws_route53_zone", "id"))
+            }
             kind => of(kind, "id"),
         };
         (key.to_string(), id)
@@ -67,8 +64,7 @@ fn every_type_is_created_changed_imported_and_destroyed() {
         project.run(&["state", "rm", &address]).ok();
         project.run(&["import", &address, &id]).ok();
     }
-    project.apply().says("0 added").says("0 destroyed");
-    project.assert_no_changes();
+    project.converge().says("0 added").says("0 destroyed");
     project.destroy();
     assert_nothing_left(&moto, &project);
 }

@@ -1,22 +1,15 @@
 //! `kprov/aws` against moto, with a lab machine booted from each instance's user data.
 
-use std::collections::BTreeSet;
-
-use base64::Engine;
-
-use crate::support::moto::{Moto, assert_nothing_left, each};
-use crate::support::{CONTAINER_SETTINGS, Lab, Project, eventually};
+use crate::support::*;
 
 #[test]
 #[ignore = "needs root, moto and the lab; run tests/run --long"]
 fn the_module_reaches_a_ready_cluster() {
     let lab = Lab::cluster(Project::new("").on_moto());
     let (network, moto) = (lab.add_network("aws.test", "10.79.0.0/20"), Moto::start());
-    let ami = each(&moto.ec2("DescribeImages&Owner.1=amazon"), "imageId").remove(0);
-    lab.write(
-        "main.tf",
-        format!(
-            r#"module "cluster" {{
+    let ami = moto.any_image();
+    let text = format!(
+        r#"module "cluster" {{
               source             = "kprov/aws"
               name               = "cloud"
               domain             = "aws.test"
@@ -34,10 +27,10 @@ fn the_module_reaches_a_ready_cluster() {
               value     = replace(module.cluster.kubeconfig, "cloud-api.aws.test", module.cluster.nodes.cp1.address)
               sensitive = true
             }}"#
-        ),
     );
+    lab.write("main.tf", text);
 
-    let (run, mut booted, mut mirrored) = (lab.spawn(&["apply", "-auto-approve"]), BTreeSet::new(), BTreeSet::new());
+    let (run, mut booted, mut mirrored) = (lab.spawn(&APPLY), BTreeSet::new(), BTreeSet::new());
     // Two addresses, the API's name and the SRV record.
     eventually("the instances and their records exist", || {
         let printed = run.printed();
@@ -47,7 +40,7 @@ fn the_module_reaches_a_ready_cluster() {
             let data =
                 each(&moto.ec2(&format!("DescribeInstanceAttribute&InstanceId={id}&Attribute=userData")), "value")
                     .remove(0);
-            let ignition = String::from_utf8(base64::engine::general_purpose::STANDARD.decode(data).unwrap()).unwrap();
+            let ignition = String::from_utf8(BASE64_STANDARD.decode(data).unwrap()).unwrap();
             let name = if instance.contains("cloud-cp1") { "cp1.aws.test" } else { "w1.aws.test" };
             let machine = lab.add_machine(name, &each(&instance, "privateIpAddress")[0], &ignition);
             moto.print_host_key(&id, &machine.host_key().unwrap());

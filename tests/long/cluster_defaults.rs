@@ -1,9 +1,6 @@
 //! What the default timings ride out, and the runtime's settings on a node that is in service.
 
-use std::time::Duration;
-
-use crate::support::cluster::STACKED;
-use crate::support::{Lab, Project, eventually};
+use crate::support::*;
 
 /// Twice the time after which Kubernetes's own defaults give up a lease.
 const STALL: Duration = Duration::from_secs(20);
@@ -32,7 +29,7 @@ fn a_controller_outlasts_a_stalled_api_and_a_restarted_runtime() {
     lab.on("cp1", "ctr -n k8s.io images tag localhost/pause:lab localhost/own-pause:1").ok();
     let tasks = || lab.on("cp1", "ctr -n k8s.io tasks list | sort").ok().stdout;
     let running = tasks();
-    lab.edit("main.tf", "# more", r#"images = { pause = "localhost/own-pause:1" }"#);
+    lab.change("# more", r#"images = { pause = "localhost/own-pause:1" }"#);
     lab.apply().says("restarts containerd.service on cp1");
     assert_eq!(tasks(), running);
 

@@ -1,13 +1,8 @@
 //! A cluster whose certificates have all expired.
 
-use std::collections::BTreeMap;
-use std::sync::Arc;
-
 use kprov_state::{InstanceKey, Object, Record, Store};
-use serde_json::json;
 
-use crate::support::cluster::STACKED;
-use crate::support::{Lab, Project, eventually};
+use crate::support::*;
 
 const NAMES: [&str; 3] = ["cp1", "cp2", "cp3"];
 

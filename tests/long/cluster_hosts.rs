@@ -1,8 +1,6 @@
 //! `kprov/hosts`, from a workstation that reaches only a bastion and resolves none of the cluster's names.
 
-use serde_json::json;
-
-use crate::support::{KUBERNETES, Lab, Project, eventually, sh};
+use crate::support::*;
 
 const NAMES: [&str; 6] = ["e1", "e2", "e3", "cp1", "w1", "w2"];
 
@@ -65,8 +63,7 @@ fn site() -> Lab {
     let lab =
         Lab::cluster(Project::new(CLUSTER).through(&from_workstation).env("TF_VAR_kubernetes_version", KUBERNETES));
     sh(&format!("ssh-keygen -q -t ed25519 -N '' -f {}", lab.path("key").display())).ok();
-    let user = json!({ "name": "core", "sshAuthorizedKeys": [lab.read("key.pub").trim()] });
-    let ignition = json!({ "ignition": { "version": "3.3.0" }, "passwd": { "users": [user] } }).to_string();
+    let ignition = admitting(&[lab.read("key.pub")]);
 
     lab.issue("root", None, "");
     for name in ["kubernetes", "etcd"] {
@@ -100,7 +97,7 @@ fn external_etcd_waits_for_late_srv_records_behind_a_bastion() {
     serve_srv(&cluster, "e2");
 
     // With two of the three records served, no member starts.
-    let mut apply = cluster.spawn(&["apply", "-auto-approve"]);
+    let mut apply = cluster.spawn(&APPLY);
     for name in ["e1", "e2", "e3"] {
         apply.wait_until_it_says(&format!(r#"gate_dns.etcd_srv["{name}"]: waiting"#));
     }
@@ -112,8 +109,7 @@ fn external_etcd_waits_for_late_srv_records_behind_a_bastion() {
     // A service that cannot start fails the apply with its log, and the next apply carries on.
     apply.wait().fails().says("kube-apiserver.service").says("unknown flag: --no-such-flag");
     let etcd = cluster.invocations(&NAMES[..3]);
-    cluster.edit("main.tf", "no-such-flag = true", "event-ttl = \"30m\"");
-    cluster.apply();
+    cluster.change("no-such-flag = true", "event-ttl = \"30m\"").apply();
     assert_eq!(cluster.invocations(&NAMES[..3]), etcd);
 
     cluster.assert_ready(&["cp1.site.test", "w1.site.test", "w2.site.test"]);
@@ -121,19 +117,16 @@ fn external_etcd_waits_for_late_srv_records_behind_a_bastion() {
     cluster.assert_no_restarts(&NAMES);
     cluster.assert_no_changes();
     assert_eq!(cluster.members("e1").keys().collect::<Vec<_>>(), ["e1", "e2", "e3"]);
-    cluster
-        .kubectl(&["get", "nodes", "-l", "example.com/disk=ssd", "-o", "jsonpath={.items[*].spec.taints[*].key}"])
-        .ok()
-        .says("example.com/slow");
+    let taints = "jsonpath={.items[*].spec.taints[*].key}";
+    cluster.kubectl(&["get", "nodes", "-l", "example.com/disk=ssd", "-o", taints]).ok().says("example.com/slow");
     cluster.kubectl(&["get", "service", "kubernetes"]).ok().says("10.43.0.1");
 
     assert_intermediates_work(&cluster);
 
     // A host that leaves is cleaned, whether one node is removed or the whole cluster, and however late it answers.
     cluster.on("w2", "systemctl stop ssh").ok();
-    cluster.edit("main.tf", r#"w2  = { roles = ["worker"] }"#, "");
-    cluster.apply().says("w2.site.test\" is not wiped").says("`kprov rotate ca kubernetes`");
-    cluster.assert_no_changes();
+    cluster.change(r#"w2  = { roles = ["worker"] }"#, "");
+    cluster.converge().says("w2.site.test\" is not wiped").says("`kprov rotate ca kubernetes`");
     cluster.on("w2", "systemctl start ssh").ok();
     cluster.apply().says("1 destroyed").never_says("warning");
     cluster.assert_ready(&["cp1.site.test", "w1.site.test"]);
@@ -141,9 +134,9 @@ fn external_etcd_waits_for_late_srv_records_behind_a_bastion() {
 
     cluster.on("cp1", "systemctl stop ssh").ok();
     let rotations = "`kprov rotate ca etcd front-proxy kubernetes` and `kprov rotate service-account-key`";
-    cluster.edit("main.tf", "cp1 =", "cp2 =");
+    cluster.change("cp1 =", "cp2 =");
     cluster.run(&["plan"]).says(rotations);
-    cluster.edit("main.tf", "cp2 =", "cp1 =");
+    cluster.change("cp2 =", "cp1 =");
     cluster.on("cp1", "systemctl start ssh").ok();
     cluster.destroy();
     NAMES.iter().for_each(|name| assert_clean(&cluster, name));
@@ -175,10 +168,8 @@ fn assert_intermediates_work(cluster: &Lab) {
 
 #[track_caller]
 fn assert_clean(cluster: &Lab, host: &str) {
-    let remains = cluster.on(
-        host,
-        "find /etc/kubernetes /opt/kprov /var/lib/etcd /var/lib/kubelet -type f 2>/dev/null; \
-         ps -eo comm | grep -E '^(etcd|kube|coredns|pause)'; ip route show proto 107; true",
-    );
+    let script = "find /etc/kubernetes /opt/kprov /var/lib/etcd /var/lib/kubelet -type f 2>/dev/null; \
+         ps -eo comm | grep -E '^(etcd|kube|coredns|pause)'; ip route show proto 107; true";
+    let remains = cluster.on(host, script);
     assert_eq!(remains.stdout, "", "on {host}");
 }

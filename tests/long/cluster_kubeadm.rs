@@ -1,9 +1,6 @@
 //! `control_plane = "kubeadm"`: one cluster through its life.
 
-use std::collections::BTreeMap;
-
-use crate::support::cluster::{STACKED, WORKER};
-use crate::support::{KUBERNETES, Lab, PREVIOUS_KUBERNETES, Project, eventually};
+use crate::support::*;
 
 const NODES: [(&str, &[&str]); 4] = [("cp1", STACKED), ("cp2", STACKED), ("cp3", STACKED), ("w1", WORKER)];
 const NAMES: [&str; 4] = ["cp1", "cp2", "cp3", "w1"];
@@ -23,14 +20,13 @@ const SETTINGS: &str = r#"
 #[ignore = "needs root and the lab image; run tests/run --long"]
 fn a_kubeadm_cluster_waits_for_etcd_and_then_lives_like_any_other() {
     let lab = &Lab::cluster(Project::local_cluster("adm", &NODES[..3], SETTINGS));
-    set_version(lab, PREVIOUS_KUBERNETES);
+    lab.set_kubernetes_version(PREVIOUS_KUBERNETES);
     come_up_with_etcd_held_back(lab);
     lab.assert_no_changes();
     looks_like_kubeadm(lab);
 
-    lab.edit("main.tf", r#""kubeadm""#, r#""systemd""#);
-    lab.run(&["plan"]).fails().says("cannot be switched");
-    lab.edit("main.tf", r#""systemd""#, r#""kubeadm""#);
+    lab.change(r#""kubeadm""#, r#""systemd""#).plan_fails().says("cannot be switched");
+    lab.change(r#""systemd""#, r#""kubeadm""#);
 
     join_a_worker_and_repair_drift(lab);
     replace_a_controller(lab);
@@ -39,10 +35,6 @@ fn a_kubeadm_cluster_waits_for_etcd_and_then_lives_like_any_other() {
     lab.assert_service_reachable("w1", "cp1");
     lab.assert_no_changes();
     a_bad_file_halts_the_rollout(lab);
-}
-
-fn set_version(lab: &Lab, version: &str) {
-    lab.write("version.auto.tfvars", format!("kubernetes_version = {version:?}"));
 }
 
 /// The process of each static pod that runs, as `NODE/COMPONENT`.
@@ -80,9 +72,9 @@ fn come_up_with_etcd_held_back(lab: &Lab) {
             lab.on(node, &format!("iptables -w {verb} INPUT -p tcp --dport 2380 -j REJECT")).ok();
         }
     };
-    lab.run(&["apply", "-auto-approve", "-target=module.cluster.lab_machine.node"]).ok();
+    lab.try_apply(&["-target=module.cluster.lab_machine.node"]).ok();
     peers("-A");
-    let mut apply = lab.spawn(&["apply", "-auto-approve"]);
+    let mut apply = lab.spawn(&APPLY);
     for node in CONTROLLERS {
         for step in ["host_service.etcd", "host_command.control_plane_images", "host_command.pods"] {
             apply.wait_until_it_says(&format!("{step}[{node:?}]: Creation complete"));
@@ -126,7 +118,7 @@ fn join_a_worker_and_repair_drift(lab: &Lab) {
     let before = processes(lab);
     lab.on("cp2", "rm /etc/kubernetes/manifests/kube-scheduler.yaml").ok();
     lab.kubectl(&["-n", "kube-system", "delete", "configmap", "kubeadm-config"]).ok();
-    lab.run(&["drift"]).exits(2).says(r#"static_pod["cp2/kube-scheduler"]"#).says("kubeadm_upload");
+    lab.drifts().says(r#"static_pod["cp2/kube-scheduler"]"#).says("kubeadm_upload");
 
     lab.set_nodes(&NODES);
     lab.apply();
@@ -137,14 +129,14 @@ fn join_a_worker_and_repair_drift(lab: &Lab) {
 
 fn replace_a_controller(lab: &Lab) {
     let before = lab.members("cp2");
-    lab.run(&["apply", "-auto-approve", r#"-replace=module.cluster.lab_machine.node["cp1"]"#]).ok();
+    lab.try_apply(&[r#"-replace=module.cluster.lab_machine.node["cp1"]"#]).ok();
     let after = lab.members("cp1");
     assert!(after.keys().eq(before.keys()) && after["cp1"] != before["cp1"], "{before:?} became {after:?}");
     lab.assert_ready(&NAMES);
 }
 
 fn upgrade(lab: &Lab) {
-    set_version(lab, KUBERNETES);
+    lab.set_kubernetes_version(KUBERNETES);
     let printed = lab.apply().says("saves a snapshot of etcd first").stdout;
     assert_in_turn(&printed);
     let at = |step: &str| printed.find(step).unwrap();
@@ -167,12 +159,11 @@ fn renew_certificates(lab: &Lab) {
 /// The API server reads its audit policy after it has opened its port.
 fn a_bad_file_halts_the_rollout(lab: &Lab) {
     let before = processes(lab);
-    lab.edit("main.tf", "level: Metadata", "level: Loud");
-    lab.run(&["apply", "-auto-approve"]).fails().says("loading audit policy file").never_says("gave up waiting");
+    lab.change("level: Metadata", "level: Loud");
+    lab.apply_fails().says("loading audit policy file").never_says("gave up waiting");
     let restarted = restarted_since(lab, &before);
     assert!(restarted.iter().all(|pod| pod.starts_with("cp1/")), "{restarted:?}");
 
-    lab.edit("main.tf", "level: Loud", "level: Metadata");
-    lab.apply();
+    lab.change("level: Loud", "level: Metadata").apply();
     assert_eq!(processes(lab).len(), 9);
 }

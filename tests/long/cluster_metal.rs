@@ -1,7 +1,7 @@
 //! A cluster from `kprov/metal`, on a rack of lab machines.
 
-use crate::support::Lab;
 use crate::support::rack::{CP1, Rack, W1, project};
+use crate::support::*;
 
 #[test]
 #[ignore = "needs root and the lab image; run tests/run --long"]
@@ -22,15 +22,15 @@ fn machines_install_join_and_are_reinstalled_only_when_replaced() {
     rack.lab.assert_no_changes();
 
     // A lost group is put back without offering the installer.
-    std::fs::remove_file(rack.lab.path("data/groups/rack.w1.metal.test.boot.json")).unwrap();
+    rack.lab.remove("data/groups/rack.w1.metal.test.boot.json");
     rack.lab.apply().says("0 added, 1 changed, 0 destroyed");
     assert!(!rack.is_offered_the_installer(CP1) && !rack.is_offered_the_installer(W1));
 
     // The same configuration with no state offers no machine in service the installer.
     let stranger = project();
-    stranger.edit("main.tf", "\"data\"", &format!("{:?}", rack.lab.path("data")));
+    stranger.change("\"data\"", &format!("{:?}", rack.lab.path("data")));
     stranger.write("all.auto.tfvars", rack.lab.read("nodes.auto.tfvars") + "\ndns = null");
-    stranger.run(&["apply", "-auto-approve"]).fails().says("error[state-missing]").says("installed from another state");
+    stranger.apply_fails().says("error[state-missing]").says("installed from another state");
     assert!(!rack.is_offered_the_installer(CP1) && !rack.is_offered_the_installer(W1));
 
     let mut apply = rack.apply(&[r#"-replace=module.cluster.metal_machine.node["w1"]"#]);

@@ -1,9 +1,6 @@
 //! A cluster whose pod network is the user's own chart, and whose etcd starts out external.
 
-use serde_json::json;
-
-use crate::support::cluster::{BUSYBOX, CONTROLLER, ETCD_ONLY, STACKED};
-use crate::support::{Lab, Project, cached_binary, eventually};
+use crate::support::*;
 
 const NO_NETWORK: &str = r#"pod_network = "none""#;
 
@@ -58,16 +55,10 @@ fn add_network_chart(lab: &Lab) {
     });
     lab.write("chart/Chart.yaml", "{apiVersion: v2, name: bridge, version: 1.0.0}");
     lab.write("chart/templates/bridge.yaml", daemon_set.to_string());
-    lab.write(
-        "chart.tf",
-        format!(
-            "data \"helm_template\" \"it\" {{\nname = \"it\"\nchart = \"./chart\"\nvalues = [\"range: {range}\"]\n}}"
-        ),
+    let text = format!(
+        "data \"helm_template\" \"it\" {{\nname = \"it\"\nchart = \"./chart\"\nvalues = [\"range: {range}\"]\n}}"
     );
+    lab.write("chart.tf", text);
     let addon = r#"yaml = data.helm_template.it.manifest, namespace = "network", create_namespace = true"#;
-    lab.edit(
-        "main.tf",
-        NO_NETWORK,
-        &format!("{NO_NETWORK}\naddons = {{ network = {{ {addon}, pod_network = true }} }}"),
-    );
+    lab.change(NO_NETWORK, &format!("{NO_NETWORK}\naddons = {{ network = {{ {addon}, pod_network = true }} }}"));
 }

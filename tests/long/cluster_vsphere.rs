@@ -1,10 +1,7 @@
 //! `kprov/vsphere` against vcsim, with a lab machine booted from each virtual machine's guestinfo.
 
-use serde_json::json;
-
-use crate::support::vcsim::Vcsim;
 use crate::support::vsphere_cluster::{configuration, guestinfo};
-use crate::support::{CONTAINER_SETTINGS, Lab, Project};
+use crate::support::*;
 
 #[test]
 #[ignore = "needs root, vcsim and the lab image; run tests/run --long"]
@@ -20,7 +17,7 @@ fn clones_with_dhcp_addresses_become_a_ready_cluster() {
     lab.write("main.tf", configuration(&format!("{settings}\ndns = {dns}\n{CONTAINER_SETTINGS}")));
     lab.write("provider.tf", vcsim.provider_block());
 
-    let mut apply = lab.spawn(&["apply", "-auto-approve"]);
+    let mut apply = lab.spawn(&APPLY);
     for (node, address) in [("cp1", "10.79.0.11"), ("w1", "10.79.0.21")] {
         lab.add_machine(&format!("{node}.vm.test"), address, &guestinfo(&vcsim, &mut apply, node));
         vcsim.govc(&["vm.change", "-vm", &format!("dc-{node}"), "-e", "guestinfo.ignition.config.data=e30K"]).ok();
@@ -32,18 +29,16 @@ fn clones_with_dhcp_addresses_become_a_ready_cluster() {
     lab.assert_no_changes();
 
     // A resize reboots one node at a time, and each must pass its gates again first.
-    lab.edit("main.tf", "placement =", "memory = 8192\nplacement =");
+    lab.change("placement =", "memory = 8192\nplacement =");
     let log = lab.apply().says("reboots \"dc-cp1\" to change memory").stdout;
     let at = |line: &str| log.find(line).unwrap_or_else(|| panic!("expected {line:?} in:\n{log}"));
-    assert!(
-        at("kubernetes_node.node[\"cp1\"]: Modifications complete")
-            < at("vsphere_virtual_machine.node[\"w1\"]: Modifying")
-    );
+    let first_is_back = at("kubernetes_node.node[\"cp1\"]: Modifications complete");
+    assert!(first_is_back < at("vsphere_virtual_machine.node[\"w1\"]: Modifying"));
     assert!(log.contains("drains node w1"), "{log}");
     assert_eq!(vcsim.machine("dc-w1")["Config"]["Hardware"]["MemoryMB"], 8192);
 
     // A key reaches the running machines.
-    lab.edit("main.tf", "placement =", "ssh_authorized_keys = [\"ssh-ed25519 AAAAnew\"]\nplacement =");
+    lab.change("placement =", "ssh_authorized_keys = [\"ssh-ed25519 AAAAnew\"]\nplacement =");
     lab.apply().says("0 added, 2 changed, 0 destroyed").never_says("reboots");
     lab.on("w1", "grep -q AAAAnew ~core/.ssh/authorized_keys").ok();
 

@@ -1,8 +1,7 @@
 //! One cluster's life, from one controller to five etcd members and back, while a client writes.
 
 use crate::day_two_writer::Writer;
-use crate::support::cluster::{ETCD_ONLY, STACKED};
-use crate::support::{KUBERNETES, Lab, PREVIOUS_KUBERNETES, Project};
+use crate::support::*;
 
 const CONTROLLERS: [&str; 3] = ["cp1", "cp2", "cp3"];
 const THREE: [(&str, &[&str]); 3] = [("cp1", STACKED), ("cp2", STACKED), ("cp3", STACKED)];
@@ -59,11 +58,9 @@ fn grow_to_five_and_back(lab: &Lab) {
 
 fn upgrade_across_a_kill(lab: &Lab) {
     lab.set_kubernetes_version(KUBERNETES);
-    let mut apply = lab.spawn(&["apply", "-auto-approve"]);
-    apply.wait_until_it_says(r#"host_service.kubelet["cp1"]: Modifying"#);
-    apply.signal("KILL");
-    apply.wait().says("saves a snapshot of etcd first").says("drains node cp3");
-    assert_eq!(std::fs::read_dir(lab.path("snapshots")).unwrap().count(), 1);
+    let apply = lab.apply_until(r#"host_service.kubelet["cp1"]: Modifying"#);
+    apply.kill().says("saves a snapshot of etcd first").says("drains node cp3");
+    assert_eq!(fs::read_dir(lab.path("snapshots")).unwrap().count(), 1);
     lab.apply();
 
     let nodes = "jsonpath={range .items[*]}{.status.nodeInfo.kubeletVersion}{.spec.unschedulable} {end}";
@@ -71,7 +68,7 @@ fn upgrade_across_a_kill(lab: &Lab) {
     lab.kubectl(&["get", "--raw", "/version"]).ok().says(KUBERNETES);
 
     lab.set_kubernetes_version(PREVIOUS_KUBERNETES);
-    lab.run(&["plan"]).fails().says(&format!("cannot be downgraded from {KUBERNETES} to {PREVIOUS_KUBERNETES}"));
+    lab.plan_fails().says(&format!("cannot be downgraded from {KUBERNETES} to {PREVIOUS_KUBERNETES}"));
     lab.set_kubernetes_version(KUBERNETES);
 }
 
@@ -90,7 +87,7 @@ fn replace_a_dead_controller(lab: &Lab) {
 
 fn replace_all_controllers(lab: &Lab) {
     let before = lab.members("cp1");
-    lab.run(&["apply", "-auto-approve", &replace("cp1"), &replace("cp2"), &replace("cp3")]).ok();
+    lab.try_apply(&[&replace("cp1"), &replace("cp2"), &replace("cp3")]).ok();
     assert_members(lab, &CONTROLLERS);
     assert!(lab.members("cp1").iter().all(|(name, id)| before[name] != *id));
     lab.assert_ready(&CONTROLLERS);

@@ -1,11 +1,7 @@
 //! Add-ons, drains, moving etcd and restoring it, on one small cluster.
 
-use serde_json::{Value, json};
+use crate::support::*;
 
-use crate::support::cluster::{BUSYBOX, CONTROLLER, ETCD_ONLY, STACKED, WORKER};
-use crate::support::{Lab, Project};
-
-const APPLY: [&str; 2] = ["apply", "-auto-approve"];
 const PASSWORD: &str = "hunter2-hunter2";
 
 #[test]
@@ -27,14 +23,12 @@ fn add_ons_really_start_drains_honour_budgets_and_a_backup_restores() {
 fn set_objects(lab: &Lab, objects: &[Value]) {
     let documents: Vec<_> = objects.iter().map(Value::to_string).collect();
     lab.write("objects.yaml", documents.join("\n---\n"));
-    lab.write(
-        "objects.tf",
-        r#"resource "kubernetes_manifests" "shop" {
+    let text = r#"resource "kubernetes_manifests" "shop" {
              cluster   = module.cluster.kubernetes_cluster_id
              namespace = "shop"
              yaml      = file("objects.yaml")
-           }"#,
-    );
+           }"#;
+    lab.write("objects.tf", text);
 }
 
 fn object(api_version: &str, kind: &str, name: &str, field: &str, content: Value) -> Value {
@@ -86,30 +80,19 @@ fn objects_are_applied_in_order_and_drift_is_repaired(lab: &Lab) {
     lab.kubectl(&["scale", "-n", "shop", "deployment/web", "--replicas=0"]).ok();
     lab.kubectl(&["delete", "-n", "shop", "till/first"]).ok();
     lab.kubectl(&["patch", "-n", "shop", "secret/login", "-p", r#"{"stringData":{"PASSWORD":"other"}}"#]).ok();
-    lab.run(&["drift"])
-        .exits(2)
-        .says("Deployment shop/web differs in spec.replicas")
-        .says("Till shop/first is missing")
-        .says("Secret shop/login differs in data.PASSWORD")
-        .never_says(PASSWORD);
+    let run = lab.drifts().says("Deployment shop/web differs in spec.replicas").says("Till shop/first is missing");
+    run.says("Secret shop/login differs in data.PASSWORD").never_says(PASSWORD);
     lab.apply();
     assert_eq!(get(lab, "deployment/web", ".status.availableReplicas}/{.metadata.labels.theirs"), "1/kept");
     assert_eq!(get(lab, "till/first", ".spec.open"), "true");
 }
 
 fn a_crash_looping_add_on_fails_the_apply_with_its_log(lab: &Lab) {
-    set_objects(
-        lab,
-        &[shop(), vec![deployment("console", "echo cannot resolve vm-01 with $PASSWORD; exit 3")]].concat(),
-    );
+    let objects = [shop(), vec![deployment("console", "echo cannot resolve vm-01 with $PASSWORD; exit 3")]].concat();
+    set_objects(lab, &objects);
     lab.edit("objects.tf", "namespace =", "timeout = \"25s\"\nnamespace =");
-    lab.run(&APPLY)
-        .fails()
-        .says("Deployment shop/console")
-        .says("last exit code 3")
-        .says("event ")
-        .says("cannot resolve vm-01 with")
-        .never_says(PASSWORD);
+    let run = lab.apply_fails().says("Deployment shop/console").says("last exit code 3").says("event ");
+    run.says("cannot resolve vm-01 with").never_says(PASSWORD);
 
     // The failed apply never reached state, and what it made is pruned all the same.
     set_objects(lab, &shop());
@@ -120,7 +103,7 @@ fn a_crash_looping_add_on_fails_the_apply_with_its_log(lab: &Lab) {
 fn a_node_is_labelled_and_registered_again(lab: &Lab) {
     lab.kubectl(&["label", "node/w1", "node-role.kubernetes.io/worker-"]).ok();
     lab.kubectl(&["delete", "node/cp1"]).ok();
-    lab.run(&["drift"]).exits(2).says("node-role.kubernetes.io/worker").says("node cp1 is not registered");
+    lab.drifts().says("node-role.kubernetes.io/worker").says("node cp1 is not registered");
     lab.apply();
     lab.assert_ready(&["cp1", "w1"]);
     assert!(get(lab, "node/w1", ".metadata.labels").contains("node-role.kubernetes.io/worker"));
@@ -132,11 +115,10 @@ fn a_disruption_budget_holds_up_a_drain(lab: &Lab) {
     lab.apply();
 
     let replace = r#"-replace=module.cluster.lab_machine.node["w1"]"#;
-    lab.run(&["apply", "-auto-approve", replace]).fails().says("pod shop/web-").says("no other node could take it");
+    lab.try_apply(&[replace]).fails().says("pod shop/web-").says("no other node could take it");
 
     lab.set_nodes(&[("cp1", STACKED), ("w2", WORKER)]);
-    let mut apply = lab.spawn(&APPLY);
-    apply.wait_until_it_says("cannot be evicted: The disruption budget web needs 1 healthy pods");
+    let apply = lab.apply_until("cannot be evicted: The disruption budget web needs 1 healthy pods");
     assert_eq!(get(lab, "pods", ".items[*].spec.nodeName"), "w1");
     lab.kubectl(&["scale", "-n", "shop", "deployment/web", "--replicas=2"]).ok();
     apply.wait().ok();
@@ -174,7 +156,7 @@ fn a_backup_survives_the_loss_of_etcd(lab: &Lab) {
     lab.run(&["backup", "work.age"]).ok();
     lab.kubectl(&["create", "secret", "generic", "-n", "shop", "after"]).ok();
     lab.machine("e1").destroy().unwrap();
-    lab.run(&["plan"]).fails().says("kprov restore");
+    lab.plan_fails().says("kprov restore");
 
     lab.set_nodes(&[("cp1", STACKED), ("w2", WORKER)]);
     lab.run(&["restore", "-auto-approve", "work.age"]).ok();

@@ -1,15 +1,10 @@
 //! A client that writes ten times a second through the output kubeconfig.
 
-use std::collections::HashSet;
-use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
-use std::time::{Duration, Instant};
 
-use base64::Engine as _;
-use serde_json::json;
 use tokio::time::MissedTickBehavior;
 
-use crate::support::{Lab, eventually};
+use crate::support::*;
 
 const PERIOD: Duration = Duration::from_millis(100);
 /// It has one write in flight, and gives that up after this long.
@@ -43,25 +38,25 @@ impl Writer {
     /// Takes up the kubeconfig as it is now.
     pub fn reload(&self, lab: &Lab) {
         let connection = connect(lab);
-        self.log.lock().unwrap().connection = Some(connection);
+        self.log.lock().connection = Some(connection);
     }
 
     /// Runs a step, during which writes must never pause for long, and prints the longest pause.
     #[track_caller]
     pub fn during(&self, name: &str, step: impl FnOnce()) {
-        self.log.lock().unwrap().gap = Duration::ZERO;
+        self.log.lock().gap = Duration::ZERO;
         let start = Instant::now();
         step();
         let end = Instant::now();
-        eventually("a write is acknowledged", || self.log.lock().unwrap().last > end);
-        let gap = self.log.lock().unwrap().gap;
+        eventually("a write is acknowledged", || self.log.lock().last > end);
+        let gap = self.log.lock().gap;
         eprintln!("{name}: took {:.0?}; the longest gap between writes was {gap:.1?}", end - start);
         assert!(gap < LONGEST_GAP, "{name}: no write was acknowledged for {gap:.1?}");
     }
 
     #[track_caller]
     pub fn assert_nothing_lost(&self, lab: &Lab) {
-        let acknowledged = self.log.lock().unwrap().acknowledged.clone();
+        let acknowledged = self.log.lock().acknowledged.clone();
         let listed = lab.kubectl(&["get", "--raw", "/api/v1/namespaces/writes/configmaps"]).ok().json();
         let stored: HashSet<_> =
             listed["items"].as_array().unwrap().iter().map(|item| &item["metadata"]["name"]).collect();
@@ -74,7 +69,7 @@ impl Writer {
 
 impl Drop for Writer {
     fn drop(&mut self) {
-        self.log.lock().unwrap().connection = None;
+        self.log.lock().connection = None;
         self.thread.take().map(JoinHandle::join);
     }
 }
@@ -83,7 +78,7 @@ fn connect(lab: &Lab) -> (reqwest::Client, String) {
     let _ = kprov_cluster::registry(); // It installs the TLS provider.
     let config = lab.kubectl(&["config", "view", "--raw", "-o", "json"]).ok().json();
     let (cluster, user) = (&config["clusters"][0]["cluster"], &config["users"][0]["user"]);
-    let pem = |field: &serde_json::Value| base64::prelude::BASE64_STANDARD.decode(field.as_str().unwrap()).unwrap();
+    let pem = |field: &Value| BASE64_STANDARD.decode(field.as_str().unwrap()).unwrap();
     let identity = [pem(&user["client-certificate-data"]), pem(&user["client-key-data"])].join(&b'\n');
     let client = reqwest::Client::builder()
         .no_proxy()
@@ -99,12 +94,12 @@ async fn write(log: Arc<Mutex<Log>>) {
     ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
     for number in 0.. {
         ticks.tick().await;
-        let Some((client, url)) = log.lock().unwrap().connection.clone() else { return };
+        let Some((client, url)) = log.lock().connection.clone() else { return };
         let answer = client.post(url).json(&json!({ "metadata": { "name": format!("w{number}") } })).send().await;
         if let Ok(answer) = answer.and_then(reqwest::Response::error_for_status) {
             // Reading it to its end lets the connection be used again.
             let _ = answer.bytes().await;
-            let mut log = log.lock().unwrap();
+            let mut log = log.lock();
             log.gap = log.gap.max(log.last.elapsed());
             log.last = Instant::now();
             log.acknowledged.push(number);

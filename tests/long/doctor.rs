@@ -1,15 +1,11 @@
 //! `kprov doctor` and `kprov status` on one cluster that is broken and mended, a link at a time.
 
-use std::os::unix::fs::PermissionsExt;
-
 use openssl::asn1::Asn1Time;
 use openssl::hash::MessageDigest;
 use openssl::pkey::PKey;
 use openssl::x509::X509;
-use serde_json::{Value, json};
 
-use crate::support::cluster::{ETCD_ONLY, STACKED};
-use crate::support::{ETCD, KUBERNETES, Lab, Project, eventually, sh};
+use crate::support::*;
 
 const PEER_CERT: &str = "/etc/kubernetes/pki/etcd/peer.crt";
 const SRV: &str = "_etcd-server-ssl._tcp.sick-etcd.sick.test";

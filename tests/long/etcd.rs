@@ -1,11 +1,6 @@
 //! etcd's membership rules, on real members with no Kubernetes above them.
 
-use serde_json::json;
-
-use crate::support::etcd::Etcd;
-use crate::support::{Run, eventually, sh};
-
-const APPLY: [&str; 2] = ["apply", "-auto-approve"];
+use crate::support::*;
 
 #[test]
 #[ignore = "needs root and the lab image; run tests/run --long"]
@@ -15,9 +10,9 @@ fn a_newcomer_that_cannot_start_leaves_one_member_serving() {
 
     etcd.set("members", json!([1, 2]));
     etcd.set("extra_flags", json!({ "e2": "--peer-key-file=/etc/etcd/ca.crt" }));
-    etcd.run(&["plan"]).fails().says("error[key-mismatch]");
+    etcd.plan_fails().says("error[key-mismatch]");
     etcd.set("waive_for_etcd", json!(["key-mismatch"]));
-    etcd.run(&APPLY).fails().says("the learner e2 never became a voter and was removed again").says("private key");
+    etcd.apply_fails().says("the learner e2 never became a voter and was removed again").says("private key");
     assert_eq!(etcd.ids(1).into_keys().collect::<Vec<_>>(), ["e1"]);
     etcd.ctl(1, "put another write").ok();
 
@@ -43,10 +38,7 @@ fn members_join_and_leave_one_at_a_time_even_across_a_kill() {
 
     etcd.set("members", json!([1, 2, 3, 4, 5]));
     for moment in ["added e4 to etcd as learner", "waiting for etcd member e5"] {
-        let mut apply = etcd.spawn(&APPLY);
-        apply.wait_until_it_says(moment);
-        apply.signal("KILL");
-        apply.wait();
+        etcd.apply_until(moment).kill();
     }
     etcd.apply();
     etcd.assert_members(&[1, 2, 3, 4, 5]);
@@ -69,19 +61,15 @@ fn a_dead_member_protects_the_others_until_it_is_replaced() {
     etcd.machine("e3").stop().unwrap();
     etcd.wait_for_quorum(1);
     etcd.wait_for_quorum(2);
-    etcd.run(&APPLY)
-        .fails()
-        .says("restarting e1 would lose quorum")
-        .says("1 of 3 voters up (down: e1, e3), quorum is 3/2+1 = 2");
+    let run = etcd.apply_fails().says("restarting e1 would lose quorum");
+    run.says("1 of 3 voters up (down: e1, e3), quorum is 3/2+1 = 2");
     assert_eq!(invocation(), running);
     etcd.set("extra_flags", json!({}));
     etcd.set("members", json!([2, 3]));
-    etcd.run(&["plan"]).fails().says("removing e1 would lose quorum");
+    etcd.plan_fails().says("removing e1 would lose quorum");
 
     etcd.set("members", json!([1, 2, 3]));
-    etcd.run(&["apply", "-auto-approve", r#"-replace=lab_machine.this["e3"]"#])
-        .ok()
-        .says("remove e3: 2 of 2 up, quorum 2; add e3");
+    etcd.try_apply(&[r#"-replace=lab_machine.this["e3"]"#]).ok().says("remove e3: 2 of 2 up, quorum 2; add e3");
     etcd.assert_members(&[1, 2, 3]);
     let after = etcd.ids(1);
     assert!(after["e1"] == before["e1"] && after["e3"] != before["e3"]);
@@ -103,7 +91,7 @@ fn members_changed_by_hand_are_found_and_repaired() {
 
     by_hand(&format!("member remove {}", etcd.ids(1)["e2"]));
     etcd.wait_for_quorum(1);
-    etcd.run(&["drift"]).exits(2).says(r#"etcd_member.this["e2"]"#);
+    etcd.drifts().says(r#"etcd_member.this["e2"]"#);
     etcd.apply();
     etcd.assert_members(&[1, 2, 3]);
     etcd.on("e2", "test -d /var/lib/etcd/retired-*/member/wal").ok();
@@ -117,17 +105,15 @@ fn members_changed_by_hand_are_found_and_repaired() {
     assert_ne!(etcd.ids(1)["e3"], stale);
 
     by_hand("member add stranger --peer-urls https://10.77.0.19:2380");
-    etcd.run(&["drift"]).exits(2).says("members that are not configured").says("https://10.77.0.19:2380");
+    etcd.drifts().says("members that are not configured").says("https://10.77.0.19:2380");
     etcd.apply().says("from etcd, a member that state does not know");
     etcd.assert_members(&[1, 2, 3]);
 
     // With quorum lost, the restarts that may mend it are not held back, unless it has returned since the plan.
     let two = |verb: &str| ["e1", "e2"].map(|member| etcd.on(member, &format!("systemctl {verb} etcd")).ok());
     two("stop");
-    etcd.set(
-        "extra_flags",
-        json!({ "e1": "--snapshot-count=500", "e2": "--snapshot-count=500", "e3": "--snapshot-count=500" }),
-    );
+    let flags = json!({ "e1": "--snapshot-count=500", "e2": "--snapshot-count=500", "e3": "--snapshot-count=500" });
+    etcd.set("extra_flags", flags);
     etcd.run(&["plan", "-out=saved"]).ok();
     two("start");
     [1, 2, 3].into_iter().for_each(|member| etcd.wait_for_quorum(member));
@@ -139,7 +125,7 @@ fn members_changed_by_hand_are_found_and_repaired() {
 
     etcd.set("rollout", json!(false));
     etcd.set("extra_flags", json!({}));
-    etcd.run(&["plan"]).fails().says("restarting e1, e2, e3 would lose quorum").says("rollout");
+    etcd.plan_fails().says("restarting e1, e2, e3 would lose quorum").says("rollout");
 }
 
 #[test]
@@ -147,10 +133,7 @@ fn members_changed_by_hand_are_found_and_repaired() {
 fn a_founding_carries_on_and_then_only_a_restore_founds_again() {
     let etcd = Etcd::configure(&[1, 2, 3]);
     etcd.set("extra_flags", json!({ "e2": "--no-such-flag", "e3": "--no-such-flag" }));
-    let mut apply = etcd.spawn(&APPLY);
-    apply.wait_until_it_says("waiting for etcd member e1");
-    apply.signal("KILL");
-    apply.wait();
+    etcd.apply_until("waiting for etcd member e1").kill();
     etcd.set("extra_flags", json!({}));
     etcd.apply();
     etcd.store_a_key(1);
@@ -162,7 +145,7 @@ fn a_founding_carries_on_and_then_only_a_restore_founds_again() {
     let revision = || etcd.ctl(1, "get key -w json").ok().json()["header"]["revision"].as_u64().unwrap();
     etcd.run(&["backup", "cluster.age"]).fails().says("KPROV_STATE_PASSPHRASE");
     with_key(&["backup", "cluster.age"]).ok();
-    assert!(std::fs::read(etcd.path("cluster.age")).unwrap().starts_with(b"age-encryption.org/"));
+    assert!(fs::read(etcd.path("cluster.age")).unwrap().starts_with(b"age-encryption.org/"));
     etcd.ctl(1, "put key after-the-backup").ok();
     let last = revision();
     with_key(&["restore", "-auto-approve", "cluster.age"]).fails().says("has quorum").says("-force");
@@ -177,9 +160,9 @@ fn a_founding_carries_on_and_then_only_a_restore_founds_again() {
     assert_eq!(etcd.ctl(3, "get key --print-value-only").ok().stdout, "after-the-backup\n");
 
     etcd.machines().iter().for_each(|machine| machine.destroy().unwrap());
-    etcd.run(&APPLY).fails().says("kprov restore");
-    etcd.run(&["apply", "-auto-approve", "-refresh-only"]).ok();
-    etcd.run(&APPLY).fails().says("kprov restore");
+    etcd.apply_fails().says("kprov restore");
+    etcd.try_apply(&["-refresh-only"]).ok();
+    etcd.apply_fails().says("kprov restore");
 
     // The state is lost too.
     sh(&format!("cd '{}'; rm -r kprov.state*", etcd.dir().display())).ok();

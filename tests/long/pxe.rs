@@ -1,11 +1,8 @@
 //! QEMU guests that network-boot from `kprov serve`, with busybox leasing their addresses.
 
 use std::os::unix::process::CommandExt;
-use std::path::Path;
-use std::process::{Command, Stdio};
 
-use crate::support::flatcar_mirror::{DISK, FlatcarMirror, INITRD, KERNEL};
-use crate::support::{Process, Project, checkout, eventually, isolate, sh};
+use crate::support::*;
 
 const CONFIG: &str = r#"
 provider "matchbox" {
@@ -58,8 +55,6 @@ poweroff -f
 const LEASES: &str =
     "interface leases\nstart 10.99.0.100\nend 10.99.0.110\noption subnet 255.255.255.0\nlease_file /dev/null\n";
 
-const RELEASE: &str = "stable/amd64-usr/4230.2.3";
-
 /// Boots a guest until it powers off, and returns its console and the server's log. A Debian kernel stands in
 /// for Flatcar's, and the server is still fetching it when the guest first asks.
 fn boot(mac: &str, nic_options: &str, firmware: &[&str]) -> (String, String) {
@@ -101,7 +96,7 @@ fn boot(mac: &str, nic_options: &str, firmware: &[&str]) -> (String, String) {
         ["-address", "10.99.0.1:8080", "-rpc-address", "10.99.0.1:8081", "-proxy-dhcp", "br0", "-tftp-dir", "tftp"];
     mirror.publish(RELEASE);
     let stall = images.join(format!("{DISK}.stall"));
-    std::fs::write(&stall, "").unwrap();
+    fs::write(&stall, "").unwrap();
     let server = mirror.boot_server(&project, &flags);
     project.apply();
 
@@ -123,11 +118,11 @@ fn boot(mac: &str, nic_options: &str, firmware: &[&str]) -> (String, String) {
         let log = server.process.printed();
         eprint!("{}", &log[std::mem::replace(&mut shown, log.len())..]);
         if log.matches("told to wait").count() >= 2 && stall.exists() {
-            std::fs::remove_file(&stall).unwrap();
+            fs::remove_file(&stall).unwrap();
         }
         qemu.0.try_wait().unwrap().is_some()
     });
-    (String::from_utf8_lossy(&std::fs::read(project.path("console")).unwrap()).into_owned(), server.process.printed())
+    (String::from_utf8_lossy(&fs::read(project.path("console")).unwrap()).into_owned(), server.process.printed())
 }
 
 #[test]

@@ -1,17 +1,13 @@
 //! A backup that the released kprov made, of a cluster whose machines and state are both gone.
 
-use std::fs;
-use std::os::unix::fs::symlink;
-
-use crate::support::backends::IDENTITY;
-use crate::support::{Lab, Project};
+use crate::support::*;
 
 #[test]
 #[ignore = "needs root and the lab image; run tests/run --long"]
 fn its_backup_restores_onto_new_machines() {
     let lab = Lab::cluster(Project::released("local").env("KPROV_STATE_IDENTITY", IDENTITY));
-    symlink(kprov_kit::cache_dir().unwrap().join("bin"), lab.path("programs")).unwrap();
-    fs::remove_file(lab.path("kprov.state")).unwrap();
+    symlink(cache_dir().join("bin"), lab.path("programs")).unwrap();
+    lab.remove("kprov.state");
 
     lab.run(&["restore", "-auto-approve", "backup.tar.age"]).ok();
     lab.assert_ready(&["cp1", "w1"]);

@@ -1,57 +1,30 @@
 //! A real sshd and systemd that are slower than every fixed limit.
 
-use std::io::{Read, Write};
-use std::net::{Shutdown, TcpListener, TcpStream};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::thread::{sleep, spawn};
-use std::time::Duration;
+use std::thread::sleep;
 
-use serde_json::json;
-
-use crate::support::{Lab, Project, eventually, sh};
+use crate::support::*;
 
 /// Longer than a plan waits for a greeting, and than a connection may be silent.
 const LONG: Duration = Duration::from_secs(35);
 
 /// A lab with the machine `one` at 10.77.0.2.
 fn lab() -> Lab {
-    let lab = Lab::new(Project::new(""));
-    lab.add_network("lab.test", "10.77.0.0/24");
-    sh(&format!("ssh-keygen -q -N '' -t ed25519 -f '{}'", lab.path("key").display())).ok();
-    let user = json!({ "name": "core", "sshAuthorizedKeys": [lab.read("key.pub").trim()] });
-    let ignition = json!({ "ignition": { "version": "3.3.0" }, "passwd": { "users": [user] } });
-    lab.add_machine("one.lab.test", "10.77.0.2", &ignition.to_string());
-    lab.on("one", "sed -i '1i MaxStartups 100' /etc/ssh/sshd_config; systemctl restart ssh").ok();
+    let lab = one_machine();
+    reconfigure_sshd(&lab, "one", "MaxStartups 100");
     lab
 }
 
 /// Returns a port on 10.77.0.1 that leads to the machine's sshd. `hold` runs before each chunk from the
 /// server is passed on, with the numbers of the connection and the chunk.
 fn proxy(hold: impl Fn(usize, usize) + Send + Sync + 'static) -> u16 {
-    let (listener, hold) = (TcpListener::bind("10.77.0.1:0").unwrap(), Arc::new(hold));
+    let listener = TcpListener::bind("10.77.0.1:0").unwrap();
     let port = listener.local_addr().unwrap().port();
-    spawn(move || {
-        for (connection, client) in listener.incoming().flatten().enumerate() {
-            let (server, hold) = (TcpStream::connect("10.77.0.2:22").unwrap(), hold.clone());
-            let (from, to) = (client.try_clone().unwrap(), server.try_clone().unwrap());
-            spawn(move || pump(from, to, |_| {}));
-            spawn(move || pump(server, client, |chunk| hold(connection, chunk)));
-        }
+    relay(listener, "10.77.0.2:22".into(), move |connection, chunk| {
+        hold(connection, chunk);
+        true
     });
     port
-}
-
-fn pump(mut from: TcpStream, mut to: TcpStream, hold: impl Fn(usize)) {
-    let mut buffer = [0; 65536];
-    for chunk in 0.. {
-        let Ok(count @ 1..) = from.read(&mut buffer) else { break };
-        hold(chunk);
-        if to.write_all(&buffer[..count]).is_err() {
-            break;
-        }
-    }
-    let _ = to.shutdown(Shutdown::Both);
 }
 
 /// An `ssh_host` with one file.
@@ -128,7 +101,7 @@ fn a_command_outlasts_a_silence_and_runs_once() {
         host("hasty", port, "timeout = \"10s\""),
     ];
     lab.write("main.tf", hosts.concat() + &["direct", "beyond", "hasty"].map(command).concat());
-    let mut apply = lab.spawn(&["apply", "-auto-approve"]);
+    let mut apply = lab.spawn(&APPLY);
     let log = || lab.on("one", "sort /srv/log 2>&- | xargs").stdout;
     eventually("the commands run", || log() == "beyond direct hasty\n");
     silent.store(true, Ordering::SeqCst);
@@ -150,8 +123,7 @@ fn a_login_that_pam_holds_up_is_waited_for() {
     lab.on("one", &format!("{slow}; sed -i '1i UsePAM yes' /etc/ssh/sshd_config; systemctl restart ssh")).ok();
     lab.write("main.tf", host("late", proxy(|_, _| {}), ""));
     lab.apply().says("2 added");
-    let journal = lab.on("one", "journalctl --sync; journalctl -o cat").ok().stdout;
-    assert_eq!(journal.matches("Accepted publickey").count(), 1);
+    assert_eq!(logged(&lab, "one", "Accepted publickey"), 1);
 }
 
 #[test]
@@ -166,7 +138,7 @@ fn a_restart_outlasts_a_systemd_that_stands_still() {
         }"#;
     lab.write("main.tf", host("one", proxy(|_, _| {}), "") + service);
     lab.apply();
-    lab.edit("main.tf", "first", "second");
+    lab.change("first", "second");
     lab.run(&["plan", "-out=saved"]).ok();
     let systemd = lab.machine("one").pid().unwrap().unwrap();
     sh(&format!("kill -s STOP {systemd}")).ok();

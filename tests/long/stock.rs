@@ -2,14 +2,9 @@
 //!
 //! The controller is a lab container, since an emulated control plane starves.
 
-use std::collections::BTreeSet;
-use std::fs;
-
-use serde_json::json;
-
 use crate::stock_guest::{ADDRESS as GUEST, Guest, Parts, patiently};
 use crate::stock_upstream::{SERVER, Upstream, WORKSTATION};
-use crate::support::{KUBERNETES, Lab, Project, checkout};
+use crate::support::*;
 
 const CONTROLLER: &str = "10.77.0.11";
 const PAUSE: &str = "registry.k8s.io/pause";
@@ -124,9 +119,7 @@ fn stock_debian_works_with_the_defaults_from_apply_to_destroy() {
 
 /// What a container cannot do is made up for inside it, so that no setting of the cluster reaches the guest.
 fn add_controller(cluster: &Lab, key: &str, ca: &str) {
-    let user = json!({ "name": "core", "sshAuthorizedKeys": [key.trim()] });
-    let ignition = json!({ "ignition": { "version": "3.3.0" }, "passwd": { "users": [user] } });
-    cluster.add_machine("cp1", CONTROLLER, &ignition.to_string());
+    cluster.add_machine("cp1", CONTROLLER, &admitting(&[key]));
     let script = fs::read_to_string(checkout().join("tests/stock/adapt-container")).unwrap();
     cluster.on("cp1", &format!("nameserver={SERVER} ca='{ca}'\n{script}")).ok();
 }

@@ -1,11 +1,6 @@
 //! Debian 13 on its own kernel, under QEMU.
 
-use std::fs;
-use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
-use std::time::{Duration, Instant};
-
-use crate::support::{Process, Project, Run, checkout, sh};
+use crate::support::*;
 
 pub const ADDRESS: &str = "10.77.0.21";
 pub const MAC: &str = "52:54:00:77:00:21";

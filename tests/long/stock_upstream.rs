@@ -1,11 +1,7 @@
 //! The world around a site, inside a test's network namespace: DNS, DHCP, upstream's downloads and a registry.
 
-use std::fs::File;
-use std::net::TcpStream;
-use std::process::{Command, Stdio};
-
 use crate::stock_guest::{self, Parts};
-use crate::support::{KUBERNETES, Process, Project, Run, cached_binary, eventually, sh};
+use crate::support::*;
 
 /// It serves DNS, DHCP and downloads.
 pub const SERVER: &str = "10.77.0.2";
@@ -55,14 +51,12 @@ impl Upstream<'_> {
         project.write("upstream/hosts", "127.0.0.1 localhost\n");
         project.write("upstream/nginx.conf", NGINX.replace("SERVER", SERVER));
         project.write("upstream/dnsmasq.conf", dnsmasq_config(records));
-        project.write(
-            "upstream/registry.yaml",
-            format!(
-                "version: 0.1\nlog: {{ level: warn }}\nstorage: {{ filesystem: {{ rootdirectory: {:?} }} }}\n\
+        let text = format!(
+            "version: 0.1\nlog: {{ level: warn }}\nstorage: {{ filesystem: {{ rootdirectory: {:?} }} }}\n\
                  http: {{ addr: '{REGISTRY}:443', tls: {{ certificate: upstream.crt, key: upstream.key }} }}\n",
-                dir.join("images")
-            ),
+            dir.join("images")
         );
+        project.write("upstream/registry.yaml", text);
         sh(&format!(
             r#"cd {dir:?}; parts={:?}
             ip address add {SERVER}/24 dev {bridge}; ip address add {REGISTRY}/24 dev {bridge}
@@ -73,7 +67,7 @@ impl Upstream<'_> {
         .ok();
         for name in ["kube-apiserver", "kube-controller-manager", "kube-scheduler", "kube-proxy", "kubelet"] {
             let file = dir.join(format!("sites/dl.k8s.io/release/v{KUBERNETES}/bin/linux/amd64/{name}"));
-            std::os::unix::fs::symlink(cached_binary(name, KUBERNETES), &file).unwrap();
+            symlink(cached_binary(name, KUBERNETES), &file).unwrap();
             sh(&format!("sha256sum <{file:?} | cut -c -64 >{file:?}.sha256")).ok();
         }
 

@@ -2,6 +2,22 @@
 
 use super::{Project, sh};
 
+/// The key and certificate of a CA, as resources named `ca`. `hours` is an expression.
+pub fn self_signed_ca(algorithm: &str, hours: &str, common_name: &str) -> String {
+    format!(
+        r#"
+resource "tls_private_key" "ca" {{ algorithm = "{algorithm}" }}
+resource "tls_self_signed_cert" "ca" {{
+  private_key_pem       = tls_private_key.ca.private_key_pem
+  is_ca_certificate     = true
+  validity_period_hours = {hours}
+  allowed_uses          = ["cert_signing"]
+  subject {{ common_name = "{common_name}" }}
+}}
+"#
+    )
+}
+
 impl Project {
     /// Runs a script in the project's directory, and gives what it prints.
     #[track_caller]

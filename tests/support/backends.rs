@@ -1,12 +1,9 @@
 //! What every backend must guarantee. Each check takes the text of a `backend` block.
 
-use std::fs;
-use std::io::{Read, Write};
-use std::net::{Shutdown, TcpListener, TcpStream};
-use std::path::Path;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use super::libraries::*;
+use super::servers::relay;
 use super::state_server::StateServer;
 use super::{Project, Run, Running, eventually};
 
@@ -117,7 +114,7 @@ pub fn one_of_eight_writes_at_a_time(backend: &str) {
 }
 
 fn period_of_steps(run: &Run) -> (String, String) {
-    let events = run.stdout.lines().map(|line| serde_json::from_str::<serde_json::Value>(line).unwrap());
+    let events = run.stdout.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
     let steps = events.filter(|event| event["type"] == "apply_start" || event["type"] == "apply_complete");
     let times: Vec<_> = steps.map(|event| event["@timestamp"].to_string()).collect();
     (times[0].clone(), times[times.len() - 1].clone())
@@ -127,16 +124,23 @@ fn period_of_steps(run: &Run) -> (String, String) {
 pub fn fences_off_a_lost_lock(backend: &str, release: fn(&Project)) {
     let (project, gate) = (project(backend), StateServer::start());
     let frozen = held_apply(&project, &gate);
-    project.run(&["plan"]).fails().says("the state is locked by").says("`apply`");
+    project.plan_fails().says("the state is locked by").says("`apply`");
     frozen.signal("STOP");
     release(&project);
-    project.run(&["apply", "-auto-approve", "-lock-timeout=2m", "-var=each=3"]).ok();
+    project.try_apply(&["-lock-timeout=2m", "-var=each=3"]).ok();
     let state = project.run(&["state", "pull"]).ok().stdout;
 
     gate.open_gate();
     frozen.signal("CONT");
     frozen.wait().fails().says("no longer holds the lock");
     assert_eq!(project.run(&["state", "pull"]).ok().stdout, state);
+}
+
+/// The backend's lease must be shorter than the wait of 8 seconds.
+pub fn renews_its_lease(backend: &str) {
+    let (project, gate) = (project(backend), StateServer::start());
+    let _holder = held_apply(&project, &gate);
+    project.run(&["plan", "-lock-timeout=8s"]).fails().says("the state is locked by");
 }
 
 /// `contents` gives everything that the backend stores.
@@ -161,42 +165,23 @@ pub fn survives_lost_replies(port: u16, drops: fn(usize) -> bool, backend: impl 
     let project = project(&backend(listener.local_addr().unwrap().port()));
     let replies = Arc::new(AtomicUsize::new(0));
     let counter = replies.clone();
-    std::thread::spawn(move || {
-        for client in listener.incoming().flatten() {
-            let server = TcpStream::connect(("127.0.0.1", port)).unwrap();
-            let (from, to, counter) = (client.try_clone().unwrap(), server.try_clone().unwrap(), counter.clone());
-            std::thread::spawn(move || relay(from, to, || true));
-            std::thread::spawn(move || relay(server, client, || !drops(counter.fetch_add(1, Ordering::SeqCst))));
-        }
-    });
-    project.run(&["apply", "-auto-approve", "-parallelism=1", "-var=each=15"]).ok();
+    relay(listener, format!("127.0.0.1:{port}"), move |_, _| !drops(counter.fetch_add(1, Ordering::SeqCst)));
+    project.try_apply(&["-parallelism=1", "-var=each=15"]).ok();
     assert!((0..replies.swap(0, Ordering::SeqCst)).any(drops), "no reply was dropped");
     assert_eq!(files_made(&project), 15);
     project.run(&["plan", "-detailed-exitcode", "-var=each=15"]).ok();
-}
-
-fn relay(mut from: TcpStream, mut to: TcpStream, passes: impl Fn() -> bool) {
-    let mut buffer = vec![0; 1 << 16];
-    let _ = to.set_nodelay(true);
-    while let Ok(length @ 1..) = from.read(&mut buffer) {
-        if !passes() || to.write_all(&buffer[..length]).is_err() {
-            break;
-        }
-    }
-    let _ = to.shutdown(Shutdown::Both);
 }
 
 /// Moves a local state to the backend, and back after a change.
 pub fn takes_a_moved_state(backend: &str) {
     let project = project("# no backend");
     project.apply();
-    project.edit("main.tf", "# no backend", backend);
-    project.run(&["plan"]).fails().says("the backend has changed").says("-migrate-state");
+    project.change("# no backend", backend).plan_fails().says("the backend has changed").says("-migrate-state");
     project.run(&["init", "-migrate-state"]).ok().says("with 4 objects");
     project.assert_no_changes();
-    project.run(&["apply", "-auto-approve", "-var=each=3"]).ok();
+    project.try_apply(&["-var=each=3"]).ok();
 
-    project.edit("main.tf", backend, "");
+    project.change(backend, "");
     project.run(&["destroy", "-auto-approve"]).fails().says("the backend has changed");
     project.run(&["init", "-migrate-state"]).ok().says("with 6 objects");
     project.destroy();

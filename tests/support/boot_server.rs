@@ -1,9 +1,6 @@
 //! A running `kprov serve`, and a bare HTTP client for it.
 
-use std::io::{BufRead, BufReader, Read, Write};
-use std::net::TcpStream;
-use std::time::Duration;
-
+use super::libraries::*;
 use super::{Project, Running};
 
 pub struct BootServer {
@@ -61,9 +58,16 @@ impl BootServer {
         printed.split_once(&format!("{protocol} on ")).unwrap().1.split([';', ',']).next().unwrap().to_owned()
     }
 
+    /// For the project that it serves, whose `data/tls` has the keys.
+    pub fn provider_block(&self) -> String {
+        let keys = [("ca", "ca.crt"), ("client_cert", "client.crt"), ("client_key", "client.key")];
+        let keys = keys.map(|(argument, file)| format!("{argument} = file(\"data/tls/{file}\")\n")).concat();
+        format!("provider \"matchbox\" {{\nendpoint = {:?}\n{keys}}}\n", self.address_of("gRPC"))
+    }
+
     /// A number from one of its files in `/proc`.
     pub fn figure(&self, file: &str, name: &str) -> u64 {
-        let text = std::fs::read_to_string(format!("/proc/{}/{file}", self.process.id())).unwrap();
+        let text = fs::read_to_string(format!("/proc/{}/{file}", self.process.id())).unwrap();
         text.split_once(&format!("{name}:")).unwrap().1.split_whitespace().next().unwrap().parse().unwrap()
     }
 

@@ -1,9 +1,6 @@
 //! Making and inspecting Kubernetes clusters in the lab.
 
-use std::collections::BTreeMap;
-
-use serde_json::{Value, json};
-
+use super::libraries::*;
 use super::{KUBERNETES, Lab, Project, eventually};
 
 pub const BUSYBOX: &str = "localhost/busybox:lab";
@@ -70,7 +67,7 @@ impl Lab {
     /// `drift`, `status` and `doctor` all find a fault, and each shows this text. `link` is the doctor's.
     #[track_caller]
     pub fn assert_unhealthy(&self, link: &str, text: &str) {
-        self.run(&["drift"]).exits(2).says(text);
+        self.drifts().says(text);
         let status = self.run(&["status", "-json"]).ok().says(text).json();
         assert_eq!(status["healthy"], false, "{status:#}");
         let report = self.run(&["doctor", "-json"]).exits(2).json();
@@ -179,6 +176,23 @@ impl Lab {
     }
 }
 
+pub const KUBECONFIG: &str = "output \"kubeconfig\" {\nvalue = module.cluster.kubeconfig\nsensitive = true\n}\n";
+
+/// The module `cluster`, from `kprov/PLATFORM`. `settings` are more of its arguments.
+pub fn cluster_call(platform: &str, name: &str, domain: &str, settings: &str) -> String {
+    format!(
+        r#"
+module "cluster" {{
+  source             = "kprov/{platform}"
+  name               = "{name}"
+  domain             = "{domain}"
+  kubernetes_version = "{KUBERNETES}"
+  {settings}
+}}
+"#
+    )
+}
+
 fn local_configuration(name: &str, settings: &str) -> String {
     format!(
         r#"
@@ -193,11 +207,6 @@ module "cluster" {{
   nodes              = var.nodes
   {settings}
 }}
-
-output "kubeconfig" {{
-  value     = module.cluster.kubeconfig
-  sensitive = true
-}}
-"#
+{KUBECONFIG}"#
     )
 }

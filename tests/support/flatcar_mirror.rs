@@ -1,14 +1,10 @@
 //! A copy of Flatcar's release server on loopback, whose images GnuPG signs with a key made for the test.
 
-use std::io::{BufRead as _, BufReader, Write as _};
-use std::net::{TcpListener, TcpStream};
-use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
-
-use tempfile::TempDir;
-
+use super::libraries::*;
+use super::servers::{accept_all, read_head};
 use super::{BootServer, Project, eventually, sh};
 
+pub const RELEASE: &str = "stable/amd64-usr/4230.2.3";
 pub const KERNEL: &str = "flatcar_production_pxe.vmlinuz";
 pub const INITRD: &str = "flatcar_production_pxe_image.cpio.gz";
 pub const DISK: &str = "flatcar_production_image.bin.bz2";
@@ -36,12 +32,7 @@ impl FlatcarMirror {
         mirror.fingerprint = mirror.run(keys).trim().to_owned();
 
         let (root, requests) = (mirror.dir.path().to_owned(), mirror.requests.clone());
-        std::thread::spawn(move || {
-            for stream in listener.incoming().flatten() {
-                let (root, requests) = (root.clone(), requests.clone());
-                std::thread::spawn(move || answer(stream, &root, &requests));
-            }
-        });
+        accept_all(listener, move |stream| answer(stream, &root, &requests));
         mirror
     }
 
@@ -79,7 +70,7 @@ impl FlatcarMirror {
 
     /// The paths asked for so far.
     pub fn requests(&self) -> Vec<String> {
-        self.requests.lock().unwrap().clone()
+        self.requests.lock().clone()
     }
 }
 
@@ -91,10 +82,10 @@ impl Drop for FlatcarMirror {
 
 /// Stops halfway through a file for as long as `FILE.stall` exists, and hangs up there if `FILE.cut` does.
 fn answer(mut stream: TcpStream, root: &Path, requests: &Mutex<Vec<String>>) -> std::io::Result<()> {
-    let head: Vec<_> = BufReader::new(&stream).lines().map_while(Result::ok).take_while(|l| !l.is_empty()).collect();
+    let head = read_head(BufReader::new(&stream));
     let Some(path) = head.first().and_then(|line| line.split(' ').nth(1)?.strip_prefix('/')) else { return Ok(()) };
-    requests.lock().unwrap().push(path.to_owned());
-    let (status, body) = std::fs::read(root.join(path)).map_or((404, Vec::new()), |body| (200, body));
+    requests.lock().push(path.to_owned());
+    let (status, body) = fs::read(root.join(path)).map_or((404, Vec::new()), |body| (200, body));
     write!(stream, "HTTP/1.1 {status} \r\nContent-Length: {}\r\nConnection: close\r\n\r\n", body.len())?;
     let (first, rest) = body.split_at(body.len() / 2);
     stream.write_all(first)?;

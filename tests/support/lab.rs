@@ -1,16 +1,13 @@
 //! Gives a test a network namespace with no route out, and labs in it that are always torn down.
 
 use std::env;
-use std::fs::{self, File};
 use std::marker::PhantomData;
 use std::num::NonZeroU8;
 use std::os::fd::AsRawFd;
-use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
-use std::time::Duration;
 
 use kprov_lab::{Image, Machine, MachineSpec, Network, NetworkSpec};
 
+use super::libraries::*;
 use super::{Project, Run};
 
 pub const KUBERNETES: &str = "1.34.3";
@@ -70,7 +67,9 @@ impl Drop for Isolation {
 }
 
 /// A project whose runs are isolated. Make it before any server that kprov must reach.
+#[derive(derive_more::Deref)]
 pub struct Lab {
+    #[deref]
     project: Project,
     data: PathBuf,
     _in_use: File,
@@ -156,13 +155,8 @@ impl Lab {
         // A cgroup can be removed only when all its processes have ended.
         let everything = "ip link; nft list ruleset; iptables -S; cat /proc/mounts
             find /sys/fs/cgroup -type d -name 'kprov-*' -prune 2>&- || true";
-        let traces: Vec<_> = sh(everything)
-            .ok()
-            .stdout
-            .lines()
-            .filter(|line| line.contains(&network.id[..7]))
-            .map(String::from)
-            .collect();
+        let listed = sh(everything).ok().stdout;
+        let traces: Vec<_> = listed.lines().filter(|line| line.contains(&network.id[..7])).collect();
         assert!(traces.is_empty(), "the lab left: {traces:#?}");
     }
 
@@ -179,14 +173,6 @@ impl Lab {
                 eprintln!("{line:.400}");
             }
         }
-    }
-}
-
-impl std::ops::Deref for Lab {
-    type Target = Project;
-
-    fn deref(&self) -> &Project {
-        &self.project
     }
 }
 

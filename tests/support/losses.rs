@@ -21,9 +21,7 @@ pub fn assert_still_has(project: &Project, earlier: &[(String, String)]) {
 
 /// Leaves the files made, and only the journal knowing of the last of them.
 pub fn kill_an_apply(project: &Project) {
-    let apply = held_apply(project, &StateServer::start());
-    apply.signal("KILL");
-    apply.wait();
+    held_apply(project, &StateServer::start()).kill();
     force_unlock(project);
 }
 
@@ -51,11 +49,11 @@ pub fn survives_losing_its_state(backend: &str, lose: impl Fn(&Project)) {
 /// `lose` removes the entries of a journal that is open.
 pub fn needs_its_journal(backend: &str, lose: impl Fn(&Project)) {
     let project = project(backend);
-    project.run(&["apply", "-auto-approve", "-var=each=1"]).ok();
+    project.try_apply(&["-var=each=1"]).ok();
     kill_an_apply(&project);
     lose(&project);
     project.run(&["state", "list"]).fails().says("is missing").says("kprov state recover");
-    project.run(&["apply", "-auto-approve"]).fails().says("is missing");
+    project.apply_fails().says("is missing");
     project.run(&["state", "recover"]).ok().says("warning").says("is lost").says("with 2 objects");
     project.run(&["plan", "-detailed-exitcode", "-var=each=1"]).ok();
 }
@@ -64,8 +62,8 @@ pub fn needs_its_journal(backend: &str, lose: impl Fn(&Project)) {
 pub fn keeps_another_lineage(backend: &str) {
     let (ours, theirs) = (project(backend), project("backend \"local\" { path = \"theirs\" }"));
     for each in ["-var=each=1", "-var=each=2"] {
-        ours.run(&["apply", "-auto-approve", "-parallelism=1", each]).ok();
-        theirs.run(&["apply", "-auto-approve", "-parallelism=1", each]).ok();
+        ours.try_apply(&["-parallelism=1", each]).ok();
+        theirs.try_apply(&["-parallelism=1", each]).ok();
     }
     let (kept, moved) = (history(&ours), history(&theirs));
     ours.write("pushed", &moved[0].0);
@@ -77,7 +75,7 @@ pub fn keeps_another_lineage(backend: &str) {
 
     let place = format!("backend \"local\" {{ path = {:?} }}", ours.path("kprov.state"));
     let target = if backend.is_empty() { &place } else { backend };
-    theirs.edit("main.tf", "backend \"local\" { path = \"theirs\" }", target);
+    theirs.change("backend \"local\" { path = \"theirs\" }", target);
     theirs.run(&["init", "-migrate-state"]).fails().says("unrelated");
     theirs.run(&["init", "-migrate-state", "-force"]).ok();
     theirs.assert_no_changes();

@@ -9,25 +9,42 @@ mod boot_server;
 pub mod cluster;
 pub mod etcd;
 pub mod flatcar_mirror;
+mod hosts;
 mod lab;
+mod libraries;
 pub mod losses;
 pub mod moto;
 mod process;
 mod project;
 pub mod rack;
 pub mod released;
+mod servers;
 pub mod state_server;
 pub mod vcsim;
 pub mod vsphere_cluster;
 pub mod vsphere_proxy;
 
-use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
+pub use authority::self_signed_ca;
+pub use backends::{IDENTITY, RECIPIENT, SECRET, files_made, force_unlock, held_apply, stored_text};
 pub use boot_server::{BootServer, Client};
-pub use lab::{CONTAINER_SETTINGS, ETCD, Isolation, KUBERNETES, Lab, PREVIOUS_KUBERNETES, cached_binary, isolate, sh};
+pub use cluster::{BUSYBOX, CONTROLLER, ETCD_ONLY, STACKED, WORKER, cluster_call};
+pub use etcd::Etcd;
+pub use flatcar_mirror::{DISK, FlatcarMirror, INITRD, KERNEL, RELEASE};
+pub use hosts::*;
+pub use lab::{CONTAINER_SETTINGS, ETCD, Isolation, KUBERNETES, Lab, PREVIOUS_KUBERNETES};
+pub use lab::{cache_dir, cached_binary, isolate, sh};
+pub use libraries::*;
+pub use losses::{assert_still_has, history, kill_an_apply};
+pub use moto::{Moto, assert_nothing_left, attribute, each, workload};
 pub use process::Process;
-pub use project::{Project, Run, Running, eventually};
+pub use project::{APPLY, Project, Run, Running, eventually};
+pub use released::assert_holds;
+pub use servers::{accept_all, read_head, relay, reply};
+pub use state_server::StateServer;
+pub use vcsim::{Vcsim, device_fields, setting};
+pub use vsphere_proxy::Proxy;
 
 /// Read at run time, since checkouts that share a target directory also share test programs.
 pub fn checkout() -> &'static Path {

@@ -1,15 +1,10 @@
 //! moto, behind a proxy that does what AWS does and moto doesn't: it loses replies, honours client
 //! tokens, throttles, learns of new objects late, pages in small steps and keeps changes pending.
 
-use std::collections::{HashMap, HashSet};
-use std::io::{BufRead, BufReader, Read, Write};
-use std::net::{TcpListener, TcpStream};
-use std::path::Path;
-use std::process::{Command, Stdio};
-use std::sync::{Arc, Mutex, MutexGuard};
-
 use kprov_planner::Address;
 
+use super::libraries::*;
+use super::servers::{accept_all, read_head, reply};
 use super::{Process, Project, eventually, sh};
 
 /// Each test has a network of its own, so any port is free.
@@ -66,12 +61,7 @@ impl Moto {
         let process = Process(process.expect("moto_server is installed; run tests/run"));
         let moto = Moto { _process: process, script: Arc::default() };
         let (listener, script) = (TcpListener::bind(PROXY).unwrap(), moto.script.clone());
-        std::thread::spawn(move || {
-            for stream in listener.incoming().flatten() {
-                let script = script.clone();
-                std::thread::spawn(move || serve(stream, &script));
-            }
-        });
+        accept_all(listener, move |stream| serve(stream, &script));
         eventually("moto listens", || TcpStream::connect(MOTO).is_ok());
         // The first call loads EC2's model, which is slow.
         moto.ec2("DescribeVpcs");
@@ -79,15 +69,12 @@ impl Moto {
     }
 
     pub fn script(&self) -> MutexGuard<'_, Script> {
-        self.script.lock().unwrap()
+        self.script.lock()
     }
 
     fn curl(&self, service: &str, arguments: &str) -> String {
-        sh(&format!(
-            "curl -sS --fail-with-body --noproxy '*' -u test:test --aws-sigv4 aws:amz:us-east-1:{service} {arguments}"
-        ))
-        .ok()
-        .stdout
+        let signing = format!("-u test:test --aws-sigv4 aws:amz:us-east-1:{service}");
+        sh(&format!("curl -sS --fail-with-body --noproxy '*' {signing} {arguments}")).ok().stdout
     }
 
     /// Calls EC2 behind kprov's back. `query` is the action and its parameters.
@@ -103,10 +90,12 @@ impl Moto {
     }
 
     pub fn live_instances(&self) -> Vec<String> {
-        each(
-            &self.ec2("DescribeInstances&Filter.1.Name=instance-state-name&Filter.1.Value.1=running&MaxResults=1000"),
-            "instanceId",
-        )
+        let query = "DescribeInstances&Filter.1.Name=instance-state-name&Filter.1.Value.1=running&MaxResults=1000";
+        each(&self.ec2(query), "instanceId")
+    }
+
+    pub fn any_image(&self) -> String {
+        each(&self.ec2("DescribeImages&Owner.1=amazon"), "imageId").remove(0)
     }
 
     pub fn zones(&self) -> Vec<String> {
@@ -131,10 +120,9 @@ impl Moto {
              <Name>{name}.</Name><Type>A</Type><TTL>60</TTL><ResourceRecords><ResourceRecord><Value>{address}</Value>\
              </ResourceRecord></ResourceRecords></ResourceRecordSet></Change></Changes></ChangeBatch></ChangeResourceRecordSetsRequest>"
         );
-        self.curl(
-            "route53",
-            &format!("http://{MOTO}/2013-04-01{}/rrset/ -H 'Content-Type: text/xml' -d '{change}'", self.zones()[0]),
-        );
+        let arguments =
+            format!("http://{MOTO}/2013-04-01{}/rrset/ -H 'Content-Type: text/xml' -d '{change}'", self.zones()[0]);
+        self.curl("route53", &arguments);
     }
 }
 
@@ -160,10 +148,8 @@ pub fn attribute(project: &Project, address: &str, name: &str) -> String {
 /// moto's default VPC is always there.
 #[track_caller]
 pub fn assert_nothing_left(moto: &Moto, project: &Project) {
-    assert_eq!(
-        (moto.live_instances().len(), moto.zones().len(), each(&moto.ec2("DescribeVpcs"), "vpcId").len()),
-        (0, 0, 1)
-    );
+    let found = (moto.live_instances().len(), moto.zones().len(), each(&moto.ec2("DescribeVpcs"), "vpcId").len());
+    assert_eq!(found, (0, 0, 1));
     assert!(project.state().objects.is_empty() && project.state().intents.is_empty());
 }
 
@@ -178,16 +164,9 @@ fn parameter<'a>(body: &'a str, name: &str) -> Option<&'a str> {
     body.split('&').find_map(|pair| pair.strip_prefix(name)?.strip_prefix('='))
 }
 
-fn reply(status: u16, body: &str) -> String {
-    format!("HTTP/1.1 {status} X\r\nconnection: close\r\ncontent-length: {}\r\n\r\n{body}", body.len())
-}
-
 fn serve(mut stream: TcpStream, script: &Mutex<Script>) -> Option<()> {
     let mut reader = BufReader::new(&stream);
-    let mut head = Vec::new();
-    for line in reader.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty()) {
-        head.push(line);
-    }
+    let mut head = read_head(&mut reader);
     let length =
         head.iter().position(|line| line.to_lowercase().starts_with("content-length:")).map(|at| head.remove(at));
     let mut body = vec![0; length.map_or(0, |line| line[15..].trim().parse().unwrap())];
@@ -208,18 +187,17 @@ fn serve(mut stream: TcpStream, script: &Mutex<Script>) -> Option<()> {
     let is_ec2 = parameter(&body, "Version") == Some("2016-11-15");
     let refusal = |code: &str| {
         let error = format!("<Error><Code>{code}</Code><Message>injected</Message></Error>");
-        let (status, body) = match is_ec2 {
-            true => (
-                if code == "RequestLimitExceeded" { 503 } else { 400 },
-                format!("<Response><Errors>{error}</Errors></Response>"),
-            ),
-            false => (400, format!("<ErrorResponse>{error}</ErrorResponse>")),
-        };
-        reply(status, &body)
+        match is_ec2 {
+            true => {
+                let status = if code == "RequestLimitExceeded" { 503 } else { 400 };
+                reply(status, &format!("<Response><Errors>{error}</Errors></Response>"))
+            }
+            false => reply(400, &format!("<ErrorResponse>{error}</ErrorResponse>")),
+        }
     };
 
     // moto isn't safe for concurrent writes, so the lock is held until it has answered.
-    let mut script = script.lock().unwrap();
+    let mut script = script.lock();
     script.calls.push(action.clone());
     let token = parameter(&body, "ClientToken").filter(|_| action == "RunInstances").map(String::from);
     let answer = if script.unkind && script.calls.len().is_multiple_of(3) {

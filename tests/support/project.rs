@@ -1,13 +1,11 @@
 //! Runs the real binary in a temporary directory.
 
-use std::fs;
-use std::path::{Path, PathBuf};
-use std::process::{Command, Output, Stdio};
-use std::time::{Duration, Instant};
-
-use tempfile::TempDir;
+use std::process::Output;
 
 use super::Process;
+use super::libraries::*;
+
+pub const APPLY: [&str; 2] = ["apply", "-auto-approve"];
 
 /// A root module in a directory of its own, which is deleted with it.
 pub struct Project {
@@ -21,6 +19,13 @@ impl Project {
         let dir = TempDir::with_prefix("kprov-test-").unwrap();
         let project = Project { dir, environment: Vec::new(), launcher: Vec::new() };
         project.write("main.tf", main_tf);
+        project
+    }
+
+    #[track_caller]
+    pub fn applied(main_tf: &str) -> Project {
+        let project = Project::new(main_tf);
+        project.apply();
         project
     }
 
@@ -39,6 +44,12 @@ impl Project {
     #[must_use]
     pub fn env(mut self, name: &str, value: &str) -> Project {
         self.environment.push((name.into(), value.into()));
+        self
+    }
+
+    #[must_use]
+    pub fn with(self, name: &str, content: impl AsRef<[u8]>) -> Project {
+        self.write(name, content);
         self
     }
 
@@ -75,6 +86,18 @@ impl Project {
         self.write(name, text.replace(from, to));
     }
 
+    /// Edits `main.tf`.
+    #[track_caller]
+    pub fn change(&self, from: &str, to: &str) -> &Project {
+        self.edit("main.tf", from, to);
+        self
+    }
+
+    #[track_caller]
+    pub fn remove(&self, name: &str) {
+        fs::remove_file(self.path(name)).unwrap();
+    }
+
     /// The binary, without the variables and credentials of whoever runs the tests.
     pub fn command(&self, arguments: &[&str]) -> Command {
         let mut words = self.launcher.iter().map(String::as_str).chain([env!("CARGO_BIN_EXE_kprov")]);
@@ -104,16 +127,52 @@ impl Project {
         Running { child: Process(child), logs }
     }
 
+    /// Starts an apply, and waits until it says this.
+    #[track_caller]
+    pub fn apply_until(&self, text: &str) -> Running {
+        let mut apply = self.spawn(&APPLY);
+        apply.wait_until_it_says(text);
+        apply
+    }
+
     /// A plan that must succeed.
     #[track_caller]
     pub fn plan(&self) -> Run {
         self.run(&["plan"]).ok()
     }
 
+    #[track_caller]
+    pub fn plan_fails(&self) -> Run {
+        self.run(&["plan"]).fails()
+    }
+
+    pub fn try_apply(&self, flags: &[&str]) -> Run {
+        self.run(&[&APPLY, flags].concat())
+    }
+
     /// An apply that must succeed.
     #[track_caller]
     pub fn apply(&self) -> Run {
-        self.run(&["apply", "-auto-approve"]).ok()
+        self.run(&APPLY).ok()
+    }
+
+    #[track_caller]
+    pub fn apply_fails(&self) -> Run {
+        self.run(&APPLY).fails()
+    }
+
+    /// An apply that must succeed and leave nothing for the next plan.
+    #[track_caller]
+    pub fn converge(&self) -> Run {
+        let run = self.apply();
+        self.assert_no_changes();
+        run
+    }
+
+    /// A `drift` that must find some.
+    #[track_caller]
+    pub fn drifts(&self) -> Run {
+        self.run(&["drift"]).exits(2)
     }
 
     /// A destroy that must succeed.
@@ -190,6 +249,11 @@ impl Running {
         assert!(Command::new("sh").args(["-c", &script]).status().unwrap().success());
     }
 
+    pub fn kill(self) -> Run {
+        self.signal("KILL");
+        self.wait()
+    }
+
     pub fn wait(mut self) -> Run {
         let status = self.child.0.wait().unwrap();
         let [stdout, stderr] = self.logs.each_ref().map(|log| fs::read(log).unwrap());
@@ -240,6 +304,10 @@ impl Run {
         self
     }
 
+    pub fn says_all(self, texts: impl IntoIterator<Item = impl AsRef<str>>) -> Run {
+        texts.into_iter().fold(self, |run, text| run.says(text.as_ref()))
+    }
+
     #[track_caller]
     pub fn never_says(self, text: &str) -> Run {
         assert!(!self.text().contains(text), "did not expect {text:?} in:\n{}", self.text());
@@ -247,7 +315,7 @@ impl Run {
     }
 
     #[track_caller]
-    pub fn json(&self) -> serde_json::Value {
+    pub fn json(&self) -> Value {
         serde_json::from_str(&self.stdout).unwrap_or_else(|error| panic!("{error} in:\n{}", self.text()))
     }
 }

@@ -1,35 +1,15 @@
 //! `kprov/metal`, with lab machines standing in for hardware. Each boots from the Ignition config
 //! served for its MAC and runs the real installer script. Only the disk and `flatcar-install` are faked.
 
-use serde_json::{Value as Json, json};
-
-use super::flatcar_mirror::FlatcarMirror;
+use super::cluster::{KUBECONFIG, cluster_call};
+use super::flatcar_mirror::{FlatcarMirror, RELEASE};
+use super::libraries::*;
 use super::{BootServer, CONTAINER_SETTINGS, Lab, Project, Running, eventually};
 
-const CONFIG: &str = r#"
+const VARIABLES_AND_PROVIDER: &str = r#"
 variable "dns" {}
 variable "nodes" {}
-
-provider "matchbox" {
-  data_dir = "data"
-}
-
-module "cluster" {
-  source             = "kprov/metal"
-  name               = "rack"
-  domain             = "metal.test"
-  kubernetes_version = "1.34.3"
-  http_endpoint      = "http://10.78.0.1:8080"
-  nodes              = var.nodes
-  dns                = var.dns
-
-  CONTAINER_SETTINGS
-}
-
-output "kubeconfig" {
-  value     = module.cluster.kubeconfig
-  sensitive = true
-}
+provider "matchbox" { data_dir = "data" }
 "#;
 
 /// Stands in for the commands that touch hardware. /disk is the OEM partition of /dev/sda, the only disk.
@@ -52,9 +32,6 @@ pub struct Node {
     pub address: &'static str,
 }
 
-/// The mirror's current release.
-pub const RELEASE: &str = "stable/amd64-usr/4230.2.3";
-
 pub const CP1: Node = Node { name: "cp1", mac: "52:54:00:AA:00:11", address: "10.78.0.11" };
 pub const W1: Node = Node { name: "w1", mac: "52-54-00-aa-00-21", address: "10.78.0.21" };
 
@@ -65,10 +42,12 @@ pub struct Rack {
 }
 
 pub fn project() -> Project {
-    Project::new(&CONFIG.replace("CONTAINER_SETTINGS", CONTAINER_SETTINGS))
+    let own = "http_endpoint = \"http://10.78.0.1:8080\"\nnodes = var.nodes\ndns = var.dns\n";
+    let call = cluster_call("metal", "rack", "metal.test", &[own, CONTAINER_SETTINGS].concat());
+    Project::new(&[VARIABLES_AND_PROVIDER, &call, KUBECONFIG].concat())
 }
 
-fn file(path: &str, mode: u32, text: &str) -> Json {
+fn file(path: &str, mode: u32, text: &str) -> Value {
     let escaped: String = text.bytes().map(|byte| format!("%{byte:02x}")).collect();
     json!({ "path": path, "mode": mode, "contents": { "source": format!("data:,{escaped}") } })
 }
@@ -88,7 +67,7 @@ impl Rack {
         let describe = |(node, roles, disk): &(Node, &[&str], &str)| {
             (node.name, json!({ "roles": roles, "mac": node.mac, "address": node.address, "disk": disk }))
         };
-        self.lab.write("nodes.auto.tfvars", format!("nodes = {}", nodes.iter().map(describe).collect::<Json>()));
+        self.lab.write("nodes.auto.tfvars", format!("nodes = {}", nodes.iter().map(describe).collect::<Value>()));
     }
 
     pub fn apply(&self, flags: &[&str]) -> Running {
@@ -101,11 +80,9 @@ impl Rack {
 
     pub fn power_on(&self, node: Node, ignition: &str) {
         let name = format!("{}.metal.test", node.name);
-        self.lab
-            .machines()
-            .iter()
-            .filter(|machine| machine.name == name)
-            .for_each(|machine| machine.destroy().unwrap());
+        for machine in self.lab.machines().iter().filter(|machine| machine.name == name) {
+            machine.destroy().unwrap();
+        }
         self.lab.add_machine(&name, node.address, ignition);
     }
 
@@ -121,7 +98,7 @@ impl Rack {
         let script = self.boot_script(node);
         let url =
             script.split_whitespace().find_map(|word| word.strip_prefix("ignition.config.url=http://10.78.0.1:8080"));
-        let mut config: Json = serde_json::from_str(&self.server.fetch(url.unwrap())).unwrap();
+        let mut config: Value = serde_json::from_str(&self.server.fetch(url.unwrap())).unwrap();
         let commands = ["blkid", "mount", "umount", "lsblk", "udevadm", "flatcar-install", "systemctl"];
         let path = "[Service]\nEnvironment=PATH=/hardware:/usr/bin:/bin\n";
         let files = config["storage"]["files"].as_array_mut().unwrap();

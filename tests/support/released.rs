@@ -1,10 +1,7 @@
 //! Working directories that the released kprov left, from `tests/fixtures/released`.
 
-use std::process::Command;
-
-use serde_json::Value;
-
-use super::{Project, Run, checkout};
+use super::libraries::*;
+use super::{Project, Run, checkout, sh};
 
 impl Project {
     pub fn released(name: &str) -> Project {
@@ -12,6 +9,16 @@ impl Project {
         let mut tar = Command::new("tar");
         Run::from(tar.args(["--no-same-owner", "-xzf"]).arg(archive).current_dir(project.dir()).output().unwrap()).ok();
         project
+    }
+
+    /// Takes its modules from a copy in `later-release`, which gives every machine one more file.
+    #[must_use]
+    pub fn with_a_later_release(self) -> Project {
+        let modules = self.path("later-release");
+        sh(&format!("cp -rL {:?} {modules:?}", checkout().join("templates"))).ok();
+        let hostname = "\"/etc/hostname\" =";
+        self.edit("later-release/parts/flatcar/main.tf", hostname, &format!("\"/etc/later\" = \"\"\n{hostname}"));
+        self.env("KPROV_MODULES_DIR", modules.to_str().unwrap())
     }
 
     /// What the released kprov printed, which it left in `seen/`.

@@ -1,11 +1,7 @@
 //! An HTTP state server with GitLab's rules, and a gate that holds an apply until a test opens it.
 
-use std::collections::BTreeMap;
-use std::io::{BufRead, BufReader, Read, Write};
-use std::net::{TcpListener, TcpStream};
-use std::sync::{Arc, Mutex};
-
-use serde_json::Value as Json;
+use super::libraries::*;
+use super::servers::{accept_all, read_head};
 
 pub struct StateServer {
     pub port: u16,
@@ -15,7 +11,7 @@ pub struct StateServer {
 #[derive(Default)]
 struct Held {
     versions: BTreeMap<u64, Vec<u8>>,
-    lock: Option<Json>,
+    lock: Option<Value>,
     gate_is_open: bool,
 }
 
@@ -24,12 +20,7 @@ impl StateServer {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let server = StateServer { port: listener.local_addr().unwrap().port(), held: Arc::default() };
         let held = server.held.clone();
-        std::thread::spawn(move || {
-            for stream in listener.incoming().flatten() {
-                let held = held.clone();
-                std::thread::spawn(move || serve(stream, &held));
-            }
-        });
+        accept_all(listener, move |stream| serve(stream, &held));
         server
     }
 
@@ -47,34 +38,34 @@ impl StateServer {
     }
 
     pub fn open_gate(&self) {
-        self.held.lock().unwrap().gate_is_open = true;
+        self.held.lock().gate_is_open = true;
     }
 
     pub fn lose_state(&self) {
-        self.held.lock().unwrap().versions.clear();
+        self.held.lock().versions.clear();
     }
 
     /// Every version that it has been sent.
     pub fn contents(&self) -> String {
-        self.held.lock().unwrap().versions.values().map(|bytes| String::from_utf8_lossy(bytes)).collect()
+        self.held.lock().versions.values().map(|bytes| String::from_utf8_lossy(bytes)).collect()
     }
 }
 
 fn serve(mut stream: TcpStream, held: &Mutex<Held>) -> Option<()> {
     let mut reader = BufReader::new(&stream);
-    let head: Vec<_> = reader.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
+    let head = read_head(&mut reader);
     let length = head.iter().find_map(|line| line.to_lowercase().strip_prefix("content-length: ")?.parse().ok());
     let mut body = vec![0; length.unwrap_or(0)];
     reader.read_exact(&mut body).ok()?;
     let mut words = head.first()?.split(' ');
-    let (status, body) = held.lock().unwrap().answer(words.next()?, words.next()?, body);
+    let (status, body) = held.lock().answer(words.next()?, words.next()?, body);
     let head = format!("HTTP/1.1 {status} -\r\ncontent-length: {}\r\nconnection: close\r\n\r\n", body.len());
     stream.write_all(&[head.into_bytes(), body].concat()).ok()
 }
 
 impl Held {
     fn answer(&mut self, method: &str, target: &str, body: Vec<u8>) -> (u16, Vec<u8>) {
-        let json: Json = serde_json::from_slice(&body).unwrap_or_default();
+        let json: Value = serde_json::from_slice(&body).unwrap_or_default();
         let (path, id) = target.split_once("?ID=").unwrap_or((target, json["ID"].as_str().unwrap_or_default()));
         let is_holder = self.lock.as_ref().is_some_and(|lock| lock["ID"] == id);
         let status = match (method, path, json["serial"].as_u64()) {

@@ -1,12 +1,6 @@
 //! The vSphere simulator, and govc to look at it independently. Isolate the test first: the port is fixed.
 
-use std::net::TcpStream;
-use std::path::PathBuf;
-use std::process::{Command, Stdio};
-
-use serde_json::Value;
-use tempfile::TempDir;
-
+use super::libraries::*;
 use super::{Lab, Process, Project, Run, eventually, sh};
 
 pub const ADDRESS: &str = "127.0.0.1:8989";
@@ -26,16 +20,8 @@ fn program(name: &str) -> Command {
 impl Vcsim {
     pub fn vcenter() -> Vcsim {
         let vcsim = Vcsim::start(&["-host", "2", "-standalone-host", "0", "-vm", "0"]);
-        vcsim
-            .govc(&[
-                "import.ova",
-                "-name",
-                "flatcar",
-                "-pool",
-                "DC0_C0/Resources",
-                vcsim.path("os.ova").to_str().unwrap(),
-            ])
-            .ok();
+        let ova = vcsim.path("os.ova");
+        vcsim.govc(&["import.ova", "-name", "flatcar", "-pool", "DC0_C0/Resources", ova.to_str().unwrap()]).ok();
         vcsim.govc(&["vm.markastemplate", "flatcar"]).ok();
         vcsim
     }
@@ -46,7 +32,7 @@ impl Vcsim {
 
     fn start(flags: &[&str]) -> Vcsim {
         let dir = TempDir::with_prefix("kprov-vcsim-").unwrap();
-        std::fs::write(dir.path().join("os.ovf"), include_str!("vcsim.ovf")).unwrap();
+        fs::write(dir.path().join("os.ovf"), include_str!("vcsim.ovf")).unwrap();
         sh(&format!(
             "cd {}
             new='openssl req -x509 -nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256'
@@ -59,20 +45,10 @@ impl Vcsim {
         ))
         .ok();
         let mut command = program("vcsim");
-        command.args([
-            "-l",
-            ADDRESS,
-            "-username",
-            "admin",
-            "-password",
-            PASSWORD,
-            "-tlscert",
-            "tls.crt",
-            "-tlskey",
-            "tls.key",
-        ]);
+        command.args(["-l", ADDRESS, "-username", "admin", "-password", PASSWORD]);
+        command.args(["-tlscert", "tls.crt", "-tlskey", "tls.key"]);
         command.args(flags).current_dir(&dir).env("TMPDIR", dir.path()).stdin(Stdio::null()).stdout(Stdio::null());
-        let server = command.stderr(std::fs::File::create(dir.path().join("log")).unwrap()).spawn().unwrap();
+        let server = command.stderr(fs::File::create(dir.path().join("log")).unwrap()).spawn().unwrap();
         let mut vcsim = Vcsim { server: Process(server), dir };
         eventually("vcsim listens", || {
             assert!(vcsim.server.0.try_wait().unwrap().is_none(), "vcsim has stopped");
@@ -92,7 +68,7 @@ impl Vcsim {
     }
 
     pub fn connect(&self, project: Project) -> Project {
-        std::fs::copy(self.path("os.ova"), project.path("os.ova")).unwrap();
+        fs::copy(self.path("os.ova"), project.path("os.ova")).unwrap();
         project
             .env("VSPHERE_SERVER", ADDRESS)
             .env("VSPHERE_USER", "admin")
@@ -147,7 +123,7 @@ impl Vcsim {
 impl Drop for Vcsim {
     fn drop(&mut self) {
         if std::thread::panicking() {
-            eprintln!("==== vcsim ====\n{:.3000}", std::fs::read_to_string(self.path("log")).unwrap_or_default());
+            eprintln!("==== vcsim ====\n{:.3000}", fs::read_to_string(self.path("log")).unwrap_or_default());
         }
     }
 }
@@ -160,10 +136,6 @@ pub fn setting<'a>(machine: &'a Value, key: &str) -> &'a str {
 
 /// This field of each device that has it.
 pub fn device_fields(machine: &Value, field: &str) -> Vec<Value> {
-    machine["Config"]["Hardware"]["Device"]
-        .as_array()
-        .unwrap()
-        .iter()
-        .filter_map(|device| device.get(field).cloned())
-        .collect()
+    let devices = machine["Config"]["Hardware"]["Device"].as_array().unwrap();
+    devices.iter().filter_map(|device| device.get(field).cloned()).collect()
 }

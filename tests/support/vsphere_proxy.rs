@@ -1,13 +1,10 @@
 //! Stands before the simulator and does what only a real server would: it pages results, queues tasks,
 //! ends sessions and insists on the order of elements.
 
-use std::collections::{HashMap, HashSet};
-use std::io::{BufRead, BufReader, Read, Write};
-use std::net::{TcpListener, TcpStream};
-use std::sync::{Arc, Mutex, MutexGuard};
-
 use openssl::ssl::{SslAcceptor, SslConnector, SslFiletype, SslMethod};
 
+use super::libraries::*;
+use super::servers::accept_all;
 use super::vcsim::{self, Vcsim};
 
 pub const ADDRESS: &str = "127.0.0.1:8990";
@@ -58,17 +55,12 @@ impl Proxy {
         let (acceptor, connector) = (acceptor.build(), connector.build());
         let (listener, script) = (TcpListener::bind(ADDRESS).unwrap(), Arc::<Mutex<Script>>::default());
         let shared = script.clone();
-        std::thread::spawn(move || {
-            for stream in listener.incoming().flatten() {
-                let (acceptor, connector, script) = (acceptor.clone(), connector.clone(), shared.clone());
-                std::thread::spawn(move || serve(acceptor.accept(stream).ok()?, &connector, &script));
-            }
-        });
+        accept_all(listener, move |stream| serve(acceptor.accept(stream).ok()?, &connector, &shared));
         Proxy(script)
     }
 
     pub fn script(&self) -> MutexGuard<'_, Script> {
-        self.0.lock().unwrap()
+        self.0.lock()
     }
 }
 
@@ -86,18 +78,11 @@ fn serve(stream: impl Read + Write, connector: &SslConnector, script: &Mutex<Scr
         }
         let mut body = vec![0; between(&head, "content-length: ", "\r").parse().unwrap()];
         stream.read_exact(&mut body).ok()?;
-        let Some((head, body)) =
-            answer(&head, &String::from_utf8(body).unwrap(), connector, &mut script.lock().unwrap())
-        else {
-            continue;
-        };
+        let answered = answer(&head, &String::from_utf8(body).unwrap(), connector, &mut script.lock());
+        let Some((head, body)) = answered else { continue };
         let (status, cookie) = (between(&head, " ", "\r"), between(&head, "Set-Cookie: ", "\r"));
-        write!(
-            stream.get_mut(),
-            "HTTP/1.1 {status}\r\nSet-Cookie: {cookie}\r\nContent-Length: {}\r\n\r\n{body}",
-            body.len()
-        )
-        .ok()?;
+        let head = format!("HTTP/1.1 {status}\r\nSet-Cookie: {cookie}\r\nContent-Length: {}", body.len());
+        write!(stream.get_mut(), "{head}\r\n\r\n{body}").ok()?;
     }
 }
 
@@ -119,10 +104,8 @@ fn answer(head: &str, body: &str, connector: &SslConnector, script: &mut Script)
     if method == "ContinueRetrievePropertiesEx" {
         let (owner, rest) = script.pages[between(body, "<token>", "<").parse::<usize>().unwrap()].clone();
         let fault = |class: &str| {
-            (
-                "HTTP/1.1 500 Error\r".into(),
-                format!("<Envelope><Body><Fault><detail><{class}Fault/></detail></Fault></Body></Envelope>"),
-            )
+            let body = format!("<Envelope><Body><Fault><detail><{class}Fault/></detail></Fault></Body></Envelope>");
+            ("HTTP/1.1 500 Error\r".into(), body)
         };
         return Some(match cookie {
             "" => fault("NotAuthenticated"),
@@ -133,12 +116,8 @@ fn answer(head: &str, body: &str, connector: &SslConnector, script: &mut Script)
 
     let mut server = connector.connect("127.0.0.1", TcpStream::connect(vcsim::ADDRESS).unwrap()).unwrap();
     let target = head.split_once(" HTTP/").unwrap().0;
-    write!(
-        server,
-        "{target} HTTP/1.0\r\nHost: {ADDRESS}\r\nCookie: {cookie}\r\nContent-Length: {}\r\n\r\n{body}",
-        body.len()
-    )
-    .unwrap();
+    let headers = format!("Host: {ADDRESS}\r\nCookie: {cookie}\r\nContent-Length: {}", body.len());
+    write!(server, "{target} HTTP/1.0\r\n{headers}\r\n\r\n{body}").unwrap();
     let mut response = Vec::new();
     let _ = server.read_to_end(&mut response);
     let response = String::from_utf8(response).unwrap();
@@ -153,10 +132,8 @@ fn answer(head: &str, body: &str, connector: &SslConnector, script: &mut Script)
     if method == "poll" && reply.contains("<state>success") {
         let polls = script.polls.entry(body.into()).or_default();
         if let Some(state) = ["<state>queued", "<state>running"].get(*polls) {
-            reply = reply
-                .replace("<result ", "<withheld ")
-                .replace("</result>", "</withheld>")
-                .replace("<state>success", state);
+            reply = reply.replace("<result ", "<withheld ").replace("</result>", "</withheld>");
+            reply = reply.replace("<state>success", state);
         }
         *polls += 1;
     }
@@ -172,10 +149,8 @@ impl Script {
         let rest = objects.split_off(PAGE.min(objects.len()));
         let token = if rest.is_empty() { String::new() } else { format!("<token>{}</token>", self.pages.len()) };
         self.pages.push((cookie.into(), rest));
-        format!(
-            "<Envelope><Body><Response><returnval>{token}{}</returnval></Response></Body></Envelope>",
-            objects.concat()
-        )
+        let objects = objects.concat();
+        format!("<Envelope><Body><Response><returnval>{token}{objects}</returnval></Response></Body></Envelope>")
     }
 
     fn check_order(&mut self, body: &str) {

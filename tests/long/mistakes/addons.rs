@@ -1,9 +1,7 @@
 //! Edits to add-ons and module blocks, which could delete what they hold.
 
-use serde_json::{Value, json};
-
 use super::{NAMES, WEB, get, running_cluster, try_with, write_objects, write_web};
-use crate::support::{Lab, eventually};
+use crate::support::*;
 
 #[test]
 #[ignore = "needs root and the lab image; run tests/run --long"]
@@ -66,12 +64,7 @@ fn add_ons_hand_their_objects_over(lab: &Lab) {
     write_objects(lab, "first.yaml", &[&definition, &b]);
     write_objects(lab, "second.yaml", &[&claim, &map("a", json!({ "kept": "1" }))]);
     lab.apply();
-    lab.run(&[
-        "apply",
-        "-auto-approve",
-        r#"-replace=module.cluster.module.kubernetes.kubernetes_manifests.addon["second"]"#,
-    ])
-    .ok();
+    lab.try_apply(&[r#"-replace=module.cluster.module.kubernetes.kubernetes_manifests.addon["second"]"#]).ok();
     assert_eq!(identities()[..4], before[..4]);
     assert_eq!(get(lab, "configmap/a", "{.data}"), r#"{"kept":"1"}"#);
     assert_eq!(identities()[5], before[5]);
@@ -84,18 +77,13 @@ fn add_ons_lose_data_only_by_name(lab: &Lab) {
 
     lab.write("first.yaml", "");
     lab.write("second.yaml", "# Nothing.\n");
-    let refused = try_with(lab, &addons("store", true)).fails();
-    refused
-        .says("data-loss:edits/CustomResourceDefinition/tills.shop.test")
-        .says("edits/PersistentVolumeClaim/shop/stock");
+    let run = try_with(lab, &addons("store", true)).fails().says("edits/PersistentVolumeClaim/shop/stock");
+    run.says("data-loss:edits/CustomResourceDefinition/tills.shop.test");
     assert_eq!(get(lab, "configmap/a", "{.data.kept}"), "1");
 
     lab.kubectl(&["annotate", "-n", "shop", "persistentvolumeclaim", "stock", "kprov.io/keep=true"]).ok();
     let consent = "-waive=data-loss:edits/CustomResourceDefinition/tills.shop.test";
-    lab.run(&["apply", "-auto-approve", consent])
-        .ok()
-        .says("deletes ConfigMap shop/a")
-        .says("leaves PersistentVolumeClaim");
+    lab.try_apply(&[consent]).ok().says("deletes ConfigMap shop/a").says("leaves PersistentVolumeClaim");
     assert_eq!(get(lab, "pvc/stock", "{.spec.accessModes[0]}{.metadata.deletionTimestamp}"), "ReadWriteOnce");
     eventually("the CRD is gone", || lab.kubectl(&["get", "crd", "-o", "name"]).ok().stdout.is_empty());
 
@@ -105,15 +93,12 @@ fn add_ons_lose_data_only_by_name(lab: &Lab) {
 }
 
 fn what_two_add_ons_give_up_together_is_in_the_plan(lab: &Lab) {
-    write_objects(
-        lab,
-        "both.yaml",
-        &[&json!({ "apiVersion": "v1", "kind": "ConfigMap", "metadata": { "name": "a" } })],
-    );
+    let map = json!({ "apiVersion": "v1", "kind": "ConfigMap", "metadata": { "name": "a" } });
+    write_objects(lab, "both.yaml", &[&map]);
     let addon = r#"{ path = "both.yaml", namespace = "mall", create_namespace = true }"#;
     try_with(lab, &format!("addons = {{ one = {addon}, two = {addon} }}")).ok();
     try_with(lab, "").fails().says("-waive=data-loss:edits/Namespace/mall,").never_says("Destroying");
-    let run = lab.run(&["apply", "-auto-approve", "-waive=data-loss:edits/Namespace/mall"]).ok();
+    let run = lab.try_apply(&["-waive=data-loss:edits/Namespace/mall"]).ok();
     run.says("deletes ConfigMap mall/a").never_says("leaves");
     eventually("the namespace is gone", || lab.kubectl(&["get", "namespace", "mall"]).code != Some(0));
 }
@@ -139,19 +124,11 @@ fn an_add_on_is_changed_whole_or_not_at_all(lab: &Lab) {
     write_web(lab, "web");
     try_with(lab, WEB).ok();
     write_web(lab, "other");
-    lab.run(&["plan"]).fails().says("field is immutable").says("-replace=");
-    lab.run(&["apply", "-auto-approve", "-refresh=false"])
-        .fails()
-        .says("changes Service web")
-        .says("field is immutable");
+    lab.plan_fails().says("field is immutable").says("-replace=");
+    lab.try_apply(&["-refresh=false"]).fails().says("changes Service web").says("field is immutable");
     assert_eq!(lab.kubectl(&["get", "service/web", "-o", "jsonpath={.spec.selector.app}"]).ok().stdout, "web");
-    lab.run(&[
-        "apply",
-        "-auto-approve",
-        r#"-replace=module.cluster.module.kubernetes.kubernetes_manifests.addon["web"]"#,
-    ])
-    .ok()
-    .says("! deletes Deployment default/web, which ends its pods");
+    let run = lab.try_apply(&[r#"-replace=module.cluster.module.kubernetes.kubernetes_manifests.addon["web"]"#]).ok();
+    run.says("! deletes Deployment default/web, which ends its pods");
 
     let spec = json!({ "type": "NodePort", "ports": [{ "port": 80, "nodePort": 30080 }] });
     let try_service = |name| {
@@ -190,11 +167,11 @@ fn a_webhook_that_stops_all_pods_fails_the_apply(lab: &Lab) {
 fn a_renamed_module_block_is_told_of_moved(lab: &Lab) {
     let original = lab.read("main.tf");
     lab.write("main.tf", "variable \"nodes\" {}");
-    lab.run(&["apply", "-auto-approve"]).fails().says("deletes etcd edits").says("-waive=etcd-data-loss:edits,");
+    lab.apply_fails().says("deletes etcd edits").says("-waive=etcd-data-loss:edits,");
 
     let renamed = original.replace("module \"cluster\"", "module \"prod\"").replace("module.cluster", "module.prod");
     lab.write("main.tf", &renamed);
-    lab.run(&["apply", "-auto-approve"]).fails().says("from = module.cluster").says("to   = module.prod");
+    lab.apply_fails().says("from = module.cluster").says("to   = module.prod");
     lab.write("main.tf", renamed + "moved {\n from = module.cluster\n to = module.prod\n}");
     lab.plan().says("0 to add, 0 to change, 0 to destroy");
     lab.write("main.tf", original);

@@ -1,10 +1,7 @@
 //! Edits that take a node's pods away.
 
-use serde_json::{Value, json};
-
 use super::{WEB, get, running_cluster, try_with, write_objects, write_web};
-use crate::support::cluster::BUSYBOX;
-use crate::support::{Lab, Run, eventually};
+use crate::support::*;
 
 #[test]
 #[ignore = "needs root and the lab image; run tests/run --long"]
@@ -22,13 +19,13 @@ const LINGER: &str = "touch /run/lingering; while [ -e /run/lingering ]; do slee
 
 #[track_caller]
 fn assert_cordoned_throughout(lab: &Lab, meanwhile: impl FnOnce()) -> Run {
-    let mut apply = lab.spawn(&["apply", "-auto-approve"]);
+    let mut apply = lab.spawn(&APPLY);
     eventually("the command runs", || {
         assert!(!apply.has_ended(), "{}", apply.printed());
         lab.on("w1", "test -e /run/lingering").code == Some(0)
     });
     // Long enough for a gate that did not wait to have passed.
-    std::thread::sleep(std::time::Duration::from_secs(15));
+    std::thread::sleep(Duration::from_secs(15));
     assert_eq!(get(lab, "node/w1", "{.spec.unschedulable}"), "true");
     meanwhile();
     lab.on("w1", "rm /run/lingering").ok();
@@ -79,12 +76,10 @@ fn a_machine_is_drained_before_a_declared_downtime(lab: &Lab) {
     replaced.says("loses the emptyDir data of default/cache-").says("nothing will recreate: default/bare");
 
     let host = "host = module.cluster.nodes.w1.host";
-    lab.write(
-        "own.tf",
-        format!(
-            "resource \"host_command\" \"firmware\" {{\n{host}\ncommand = {LINGER:?}\ndisrupts = \"machine-down\"\n}}"
-        ),
+    let text = format!(
+        "resource \"host_command\" \"firmware\" {{\n{host}\ncommand = {LINGER:?}\ndisrupts = \"machine-down\"\n}}"
     );
+    lab.write("own.tf", text);
     let moved = || {
         let place = ["get", "pods", "-l", "app=cache", "-o", "jsonpath={.items[*].spec.nodeName}"];
         assert_eq!(lab.kubectl(&place).ok().stdout, "w2");
@@ -98,20 +93,17 @@ fn a_taint_that_evicts_is_a_drain(lab: &Lab) {
     let settings = format!("{WEB}\ntimeout = \"40s\"");
     try_with(lab, &settings).ok();
     let untainted = lab.read("nodes.auto.tfvars.json");
-    lab.write(
-        "nodes.auto.tfvars.json",
-        untainted.replace("[\"worker\"]", "[\"worker\"],\"taints\":[\"a=b:NoExecute\"]"),
-    );
-    let run = lab.run(&["apply", "-auto-approve"]).fails().says("Deployment default/web has no pod available");
-    run.says("drains node w2, for a NoExecute taint")
-        .says("2. w2 (workers")
-        .says("nothing will recreate: default/bare");
+    let text = untainted.replace("[\"worker\"]", "[\"worker\"],\"taints\":[\"a=b:NoExecute\"]");
+    lab.write("nodes.auto.tfvars.json", text);
+    let run = lab.apply_fails().says("Deployment default/web has no pod available");
+    let outcome = run.says("drains node w2, for a NoExecute taint").says("2. w2 (workers");
+    outcome.says("nothing will recreate: default/bare");
     lab.write("nodes.auto.tfvars.json", untainted);
     try_with(lab, "").ok();
 }
 
 fn a_node_that_is_reset_takes_its_turn_and_works_again(lab: &Lab) {
     let reset = r#"-replace=module.cluster.module.kubernetes.host_command.pods["w2"]"#;
-    lab.run(&["apply", "-auto-approve", reset]).ok().says("! stops every pod on w2").says("1. w2 (workers");
+    lab.try_apply(&[reset]).ok().says("! stops every pod on w2").says("1. w2 (workers");
     lab.assert_service_reachable("w2", "w1");
 }

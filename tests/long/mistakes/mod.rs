@@ -6,10 +6,7 @@ mod settings;
 mod state;
 mod upgrade;
 
-use serde_json::{Value, json};
-
-use crate::support::cluster::{BUSYBOX, STACKED, WORKER};
-use crate::support::{Lab, Project, Run};
+use crate::support::*;
 
 const NAMES: [&str; 3] = ["cp1", "w1", "w2"];
 
@@ -22,7 +19,7 @@ fn running_cluster() -> Lab {
 #[track_caller]
 fn try_with(lab: &Lab, settings: &str) -> Run {
     lab.set_cluster("edits", settings);
-    lab.run(&["apply", "-auto-approve"])
+    lab.run(&APPLY)
 }
 
 #[track_caller]

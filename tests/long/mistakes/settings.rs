@@ -1,8 +1,7 @@
 //! Edits to flags, config files and the API's name.
 
 use super::{NAMES, get, running_cluster, try_with};
-use crate::support::Lab;
-use crate::support::cluster::BUSYBOX;
+use crate::support::*;
 
 #[test]
 #[ignore = "needs root and the lab image; run tests/run --long"]
@@ -68,10 +67,8 @@ fn a_kubelet_that_ends_pods_halts_the_rollout(lab: &Lab) {
     }
     lab.kubectl(&["wait", "--for=condition=Ready", "--timeout=3m", "pod", "-l", "crowd"]).ok();
     let workers = lab.invocations(&NAMES[1..]);
-    try_with(lab, "kubelet_config = { maxPods = 1 }\ntimeout = \"40s\"")
-        .fails()
-        .says("left no room for")
-        .says("(OutOfpods)");
+    let run = try_with(lab, "kubelet_config = { maxPods = 1 }\ntimeout = \"40s\"").fails().says("left no room for");
+    run.says("(OutOfpods)");
     assert_eq!(lab.invocations(&NAMES[1..]), workers);
     try_with(lab, "").ok();
     lab.kubectl(&["delete", "pod", "-l", "crowd"]).ok();
@@ -96,10 +93,7 @@ fn the_api_gets_a_new_name(lab: &Lab) {
     lab.set_cluster("edits", &format!("api_name = {new:?}"));
 
     // It stops with one worker on each name.
-    let mut apply = lab.spawn(&["apply", "-auto-approve"]);
-    apply.wait_until_it_says(r#"host_service.kubelet["w1"]: Modifying"#);
-    apply.signal("KILL");
-    apply.wait().says("api-name-moving");
+    lab.apply_until(r#"host_service.kubelet["w1"]: Modifying"#).kill().says("api-name-moving");
     lab.on("w2", &format!("grep -q {old} /etc/kubernetes/kubelet.conf")).ok();
     assert!(answers_as(old) && answers_as(new));
 

@@ -1,11 +1,7 @@
 //! A state that is old or missing, and restores that go back in time or are cut short.
 
-use std::fs;
+use crate::support::*;
 
-use crate::support::cluster::{BUSYBOX, STACKED, WORKER};
-use crate::support::{Lab, Project};
-
-const APPLY: [&str; 2] = ["apply", "-auto-approve"];
 const RESTORE: [&str; 4] = ["restore", "-auto-approve", "-force", "backup.age"];
 const SMALL: [(&str, &[&str]); 2] = [("cp1", STACKED), ("w1", WORKER)];
 
@@ -22,23 +18,23 @@ fn an_old_or_missing_state_is_refused() {
     lab.make_leader("cp2");
     let (members, newest) = (lab.members("cp1"), lab.read("kprov.state"));
 
-    fs::remove_file(lab.path("kprov.state")).unwrap();
-    lab.run(&APPLY).fails().says("state-missing").says("kprov state history");
+    lab.remove("kprov.state");
+    lab.apply_fails().says("state-missing").says("kprov state history");
 
     lab.write("kprov.state", &old);
-    lab.run(&APPLY).fails().says("is an older copy");
+    lab.apply_fails().says("is an older copy");
     // As in another checkout, where only the cluster can give it away.
     fs::remove_dir_all(lab.path("kprov.state.history")).unwrap();
-    lab.run(&APPLY).fails().says("this state is older than the cluster stale");
+    lab.apply_fails().says("this state is older than the cluster stale");
     lab.run(&["apply", "old.plan"]).fails().says("stale-state");
-    lab.run(&["apply", "-auto-approve", "-waive=stale-state:stale"]).fails().says("is already a machine of the lab");
+    lab.try_apply(&["-waive=stale-state:stale"]).fails().says("is already a machine of the lab");
     lab.set_nodes(&SMALL[..1]);
-    lab.run(&["apply", "-auto-approve", "-refresh=false"]).fails().says("stale-state");
+    lab.try_apply(&["-refresh=false"]).fails().says("stale-state");
 
     // Pushing it gives it the highest serial, which must not make it look new.
     lab.write("kprov.state", &newest);
     lab.run(&["state", "push", "-force", "old.state"]).ok();
-    lab.run(&APPLY).fails().says("stale-state");
+    lab.apply_fails().says("stale-state");
     let knowing = ["apply", "-auto-approve", "-waive=stale-state:stale"];
     lab.run(&knowing).fails().says("a healthy voter that state does not know").says("-waive=unknown-member:stale/cp2,");
     assert_eq!(lab.members("cp1"), members);
@@ -55,19 +51,13 @@ fn a_restore_is_one_plan_that_ends_with_every_gate_and_no_ghost() {
     let lab = &Lab::cluster(Project::local_cluster("back", &[SMALL[0], SMALL[1], ("w2", WORKER)], ""));
     lab.apply();
     lab.kubectl(&["create", "deployment", "web", "--replicas=4", "--image", BUSYBOX, "--", "sleep", "3600"]).ok();
-    lab.kubectl(&[
-        "patch",
-        "deployment",
-        "web",
-        "-p",
-        r#"{"spec":{"template":{"spec":{"terminationGracePeriodSeconds":0}}}}"#,
-    ])
-    .ok();
+    let patch = r#"{"spec":{"template":{"spec":{"terminationGracePeriodSeconds":0}}}}"#;
+    lab.kubectl(&["patch", "deployment", "web", "-p", patch]).ok();
     lab.kubectl(&["rollout", "status", "--timeout=3m", "deployment/web"]).ok();
     // The state is plain text, and stays so until a restore writes it with these keys.
     let with_keys = |arguments: &[&str]| {
         let mut command = lab.command(arguments);
-        crate::support::Run::from(command.env("KPROV_STATE_PASSPHRASE", "correct horse").output().unwrap())
+        Run::from(command.env("KPROV_STATE_PASSPHRASE", "correct horse").output().unwrap())
     };
     with_keys(&["backup", "backup.age"]).ok();
     lab.set_nodes(&SMALL);
@@ -84,30 +74,28 @@ fn a_restore_is_one_plan_that_ends_with_every_gate_and_no_ghost() {
     lab.on("cp1", "umount /var/lib/etcd/restoring").ok();
     with_keys(&APPLY).fails().says("run `kprov restore` again").never_says("Creating...");
 
-    let mut run = with_keys(&RESTORE).ok().says("removing node w2, which has gone since the backup");
-    for gate in [
+    let gates = [
         r#"kubernetes_api.node["cp1"]"#,
         r#"kubernetes_node.node["w1"]"#,
         "kubernetes_manifests.coredns",
         "kubernetes_health.this",
-    ] {
-        run = run.says(&format!("{gate}: Modifications complete"));
-    }
-    run.says("restarts kube-controller-manager.service on cp1");
+    ];
+    let run = with_keys(&RESTORE).ok().says("removing node w2, which has gone since the backup");
+    let run = run.says("restarts kube-controller-manager.service on cp1");
+    run.says_all(gates.map(|gate| format!("{gate}: Modifications complete")));
     with_keys(&["plan", "-detailed-exitcode"]).ok();
     with_keys(&["state", "rekey", "-decrypt"]).ok();
     lab.assert_ready(&["cp1", "w1"]);
-    assert!(
-        !lab.kubectl(&["get", "pods", "-A", "-o", "jsonpath={.items[*].spec.nodeName}"]).ok().stdout.contains("w2")
-    );
+    let hosting = lab.kubectl(&["get", "pods", "-A", "-o", "jsonpath={.items[*].spec.nodeName}"]).ok().stdout;
+    assert!(!hosting.contains("w2"));
 
     // The backup's own state is older than the hosts, and is the current one once it has been restored.
-    fs::remove_file(lab.path("kprov.state")).unwrap();
+    lab.remove("kprov.state");
     with_keys(&["restore", "-force", "-out=restore.plan", "backup.age"]).ok();
     with_keys(&["apply", "restore.plan"]).ok().says("puts the backup in place of etcd's data on cp1");
     with_keys(&["plan", "-detailed-exitcode"]).ok();
 
     // With the state lost again, only the hosts can tell that the saved restore has had its day.
-    fs::remove_file(lab.path("kprov.state")).unwrap();
+    lab.remove("kprov.state");
     with_keys(&["apply", "restore.plan"]).fails().says("the saved restore is stale");
 }

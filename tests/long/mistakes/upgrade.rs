@@ -1,7 +1,6 @@
 //! An upgrade that is interrupted, taken back, and mixed with other changes.
 
-use crate::support::cluster::{CONTROLLER, STACKED, WORKER};
-use crate::support::{KUBERNETES, Lab, PREVIOUS_KUBERNETES, Project};
+use crate::support::*;
 
 #[test]
 #[ignore = "needs root and the lab image; run tests/run --long"]
@@ -13,18 +12,14 @@ fn no_kubelet_gets_ahead_of_an_api_server_and_none_goes_back() {
 
     a_refused_upgrade_leaves_programs_that_start(lab);
 
-    let mut apply = lab.spawn(&["apply", "-auto-approve"]);
-    apply.wait_until_it_says("restarting kube-apiserver.service");
+    let apply = lab.apply_until("restarting kube-apiserver.service");
     let started =
         || lab.on("cp1", &format!("journalctl -u kube-apiserver | grep -q 'Version: v{KUBERNETES}'")).code == Some(0);
-    crate::support::eventually("the new API server starts", started);
-    apply.signal("KILL");
-    apply.wait().never_says(r#"kubernetes_api.node["cp1"]: Modifications complete"#);
+    eventually("the new API server starts", started);
+    apply.kill().never_says(r#"kubernetes_api.node["cp1"]: Modifications complete"#);
     lab.on("cp1", "until systemctl is-active --quiet kube-apiserver; do sleep 0.2; done").ok();
     lab.set_kubernetes_version(PREVIOUS_KUBERNETES);
-    lab.run(&["apply", "-auto-approve"])
-        .fails()
-        .says(&format!("cannot be downgraded from {KUBERNETES} to {PREVIOUS_KUBERNETES}"));
+    lab.apply_fails().says(&format!("cannot be downgraded from {KUBERNETES} to {PREVIOUS_KUBERNETES}"));
 
     // A replica that is lost with it would hold up the controllers' drains, until Kubernetes gives it up five minutes later.
     lab.kubectl(&["drain", "down"]).ok();
@@ -52,17 +47,17 @@ fn no_kubelet_gets_ahead_of_an_api_server_and_none_goes_back() {
 fn a_refused_upgrade_leaves_programs_that_start(lab: &Lab) {
     lab.set_kubernetes_version(KUBERNETES);
     lab.set_cluster("skew", "extra_flags = { kube-apiserver = { dropped-in-this-version = true } }");
-    lab.run(&["apply", "-auto-approve"]).fails().says("unknown flag: --dropped-in-this-version");
+    lab.apply_fails().says("unknown flag: --dropped-in-this-version");
     for node in ["cp1", "cp2"] {
         for program in ["kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubelet", "kube-proxy"] {
             lab.on(node, &format!("/opt/kprov/bin/{program} --version")).ok().says(PREVIOUS_KUBERNETES);
         }
     }
     lab.set_cluster("skew", "");
-    lab.run(&["apply", "-auto-approve", "-refresh=false"]).fails().says("is not the one that state records");
+    lab.try_apply(&["-refresh=false"]).fails().says("is not the one that state records");
 
     lab.set_cluster("skew", "extra_flags = {}\nkubelet_config = { maxpods = 50 }");
-    let run = lab.run(&["apply", "-auto-approve"]).fails().says("refused-setting").says("| kubelet_config = {");
+    let run = lab.apply_fails().says("refused-setting").says("| kubelet_config = {");
     run.never_says("restarting kube").never_says("to drain");
     assert!(!lab.kubectl(&["get", "nodes"]).ok().stdout.contains("SchedulingDisabled"));
     lab.set_cluster("skew", "");

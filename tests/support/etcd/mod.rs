@@ -1,20 +1,10 @@
 //! Real etcd members with no Kubernetes above them.
 
-use std::collections::BTreeMap;
-
-use serde_json::json;
-
+use super::libraries::*;
 use super::{ETCD, Lab, Project, Run, cached_binary, eventually, sh};
 
+#[derive(derive_more::Deref)]
 pub struct Etcd(Lab);
-
-impl std::ops::Deref for Etcd {
-    type Target = Lab;
-
-    fn deref(&self) -> &Lab {
-        &self.0
-    }
-}
 
 impl Etcd {
     /// A running cluster of the members with these numbers, holding one key.
@@ -31,7 +21,7 @@ impl Etcd {
         etcd
     }
 
-    pub fn set(&self, variable: &str, value: serde_json::Value) {
+    pub fn set(&self, variable: &str, value: Value) {
         self.write(&format!("{variable}.auto.tfvars"), format!("{variable} = {value}"));
     }
 
@@ -45,11 +35,8 @@ impl Etcd {
     pub fn ctl(&self, member: u8, arguments: &str) -> Run {
         let (dir, etcdctl) = (self.dir().display(), cached_binary("etcdctl", ETCD));
         let flags = "--cacert ca.crt --cert etcd.crt --key etcd.key --dial-timeout 20s --command-timeout 20s";
-        sh(&format!(
-            "cd '{dir}'; '{}' {flags} --endpoints https://10.77.0.{}:2379 {arguments}",
-            etcdctl.display(),
-            10 + member
-        ))
+        let endpoint = format!("https://10.77.0.{}:2379", 10 + member);
+        sh(&format!("cd '{dir}'; '{}' {flags} --endpoints {endpoint} {arguments}", etcdctl.display()))
     }
 
     /// The members' IDs by name. A learner's name ends in a question mark.
