@@ -8,8 +8,10 @@ use kprov_lang::suggest;
 use serde::de::{Deserialize, DeserializeSeed, Deserializer, Error, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde_json::{Map, Value as Json, json};
 
-use super::spec::{CONFIG, Dialect, Shape};
-use super::{Config, PORTABLE_SPEC, boot, sugar};
+use super::config::{Config, PORTABLE_SPEC};
+use super::report::Dialect;
+use super::spec::{CONFIG, Shape};
+use super::{boot, sugar};
 
 /// Each variant and version of Butane, with the Ignition spec whose fields it has.
 const VERSIONS: [(&str, &str, u8); 10] = [

@@ -2,9 +2,11 @@
 
 mod boot;
 mod butane;
+mod config;
 mod data_url;
 mod fingerprint;
 mod merge;
+mod report;
 mod rules;
 mod spec;
 mod sugar;
@@ -15,24 +17,11 @@ mod validate;
 use std::path::Path;
 
 use anyhow::{Context as _, Result};
-use serde_json::{Value as Json, json};
+use serde_json::json;
 
+pub use config::{Config, PORTABLE_SPEC};
 pub use fingerprint::{answers_to, fingerprint};
 pub use validate::validate;
-
-/// The oldest spec that kprov emits, as the minor number of `3.N.0`. Every matchbox that knows
-/// Ignition 3 serves it.
-pub const PORTABLE_SPEC: u8 = 3;
-
-/// A valid Ignition config.
-#[derive(Debug)]
-pub struct Config {
-    pub json: Json,
-    /// The `N` of its spec version `3.N.0`.
-    pub spec: u8,
-    /// Likely mistakes, such as keys that Ignition would ignore.
-    pub warnings: Vec<String>,
-}
 
 /// Translates a Butane config and merges `snippets` over it, in order. `local` paths start from
 /// `files_dir`. Messages name places in the config, and never quote its values.
@@ -47,7 +36,7 @@ pub fn translate(content: &str, snippets: &[&str], files_dir: Option<&Path>) -> 
     }
     merge::merge_all(&mut config.json, children, spec::CONFIG);
     config.json["ignition"]["version"] = json!(format!("3.{}.0", config.spec));
-    let whole = validate::check(&config.json, config.spec, spec::Dialect::Butane);
+    let whole = validate::check(&config.json, config.spec, report::Dialect::Butane);
     config.warnings.extend(if snippets.is_empty() { whole? } else { whole.context("with the snippets merged")? });
     Ok(config)
 }

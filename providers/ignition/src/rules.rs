@@ -7,7 +7,7 @@ use reqwest::Url;
 use serde_json::Value as Json;
 
 use super::data_url;
-use super::validate::Report;
+use super::report::Report;
 
 pub type Rule = fn(&Json, &mut Report);
 

@@ -3,17 +3,12 @@
 
 use serde_json::Value as Json;
 
+use super::report::{Dialect, spell};
 use super::rules::{self, Rule};
 use Shape::{Bool, Integer, List, Object, Text, TextSet, Texts};
 
 /// The newest spec whose fields are listed here, as the minor number of `3.N.0`.
 pub const NEWEST: u8 = 6;
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Dialect {
-    Ignition,
-    Butane,
-}
 
 #[derive(Clone, Copy)]
 pub enum Shape {
@@ -97,21 +92,6 @@ impl Shape {
             _ => None,
         }
     }
-}
-
-/// An Ignition field's name as a dialect writes it.
-pub fn spell(name: &str, dialect: Dialect) -> String {
-    if dialect == Dialect::Ignition {
-        return name.to_owned();
-    }
-    let mut snake = String::new();
-    for c in name.replace("MiB", "Mib").chars() {
-        if c.is_ascii_uppercase() {
-            snake.push('_');
-        }
-        snake.push(c.to_ascii_lowercase());
-    }
-    snake
 }
 
 const fn field(name: &'static str, shape: Shape) -> Field {

@@ -12,7 +12,8 @@ use serde_json::{Map, Value as Json, json};
 
 use super::data_url;
 use super::merge::merge;
-use super::spec::{CONFIG, Dialect, Record, Shape};
+use super::report::Dialect;
+use super::spec::{CONFIG, Record, Shape};
 
 /// How much one config and its snippets may embed, which in base64 is as long as a string may be.
 const LOCAL_BYTES: usize = 48 << 20;

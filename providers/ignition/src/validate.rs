@@ -5,8 +5,9 @@ use std::collections::HashMap;
 use anyhow::{Result, anyhow, bail};
 use serde_json::Value as Json;
 
-use super::Config;
-use super::spec::{self, CONFIG, Dialect, NEWEST, Record, Shape};
+use super::config::Config;
+use super::report::{Dialect, Report};
+use super::spec::{CONFIG, NEWEST, Record, Shape};
 
 /// Parses Ignition JSON, and fails where Ignition would refuse it.
 pub fn validate(text: &str) -> Result<Config> {
@@ -32,35 +33,7 @@ pub(super) fn check(json: &Json, spec: u8, dialect: Dialect) -> Result<Vec<Strin
     Ok(report.warnings)
 }
 
-pub struct Report {
-    pub spec: u8,
-    dialect: Dialect,
-    place: Vec<String>,
-    errors: Vec<String>,
-    warnings: Vec<String>,
-}
-
 impl Report {
-    /// Reports a field of the object being checked. `problem` completes a sentence about it.
-    pub fn error(&mut self, field: &str, problem: &str) {
-        self.errors.push(format!("{} {problem}", self.path(field)));
-    }
-
-    pub fn require(&mut self, holds: bool, field: &str, problem: &str) {
-        if !holds {
-            self.error(field, problem);
-        }
-    }
-
-    pub fn warn(&mut self, field: &str, problem: &str) {
-        self.warnings.push(format!("{} {problem}", self.path(field)));
-    }
-
-    fn path(&self, field: &str) -> String {
-        let parts: Vec<_> = self.place.iter().map(String::as_str).chain([field]).collect();
-        spec::spell(&parts.join("."), self.dialect)
-    }
-
     fn object(&mut self, json: &Json, record: &Record) {
         for (name, value) in json.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null()) {
             match record.field(name).filter(|field| !field.sugar) {
