@@ -38,6 +38,18 @@ fn lost_replies_throttling_and_late_consistency_double_nothing() {
 
 #[test]
 #[ignore = "needs root and moto; run tests/run"]
+fn a_reply_that_lacks_a_field_fails_only_that_instance() {
+    let (_network, moto, project) = (isolate(), Moto::start(), workload(2));
+    project.apply();
+    for id in moto.live_instances() {
+        moto.ec2(&format!("CreateTags&ResourceId.1={id}&Tag.1.Key=stray&Tag.1.Value=1"));
+    }
+    moto.script().lacking = [("DescribeInstances", ("imageId", 1))].into();
+    project.run(&["drift"]).says("AWS's reply has no image").says("tags_all");
+}
+
+#[test]
+#[ignore = "needs root and moto; run tests/run"]
 fn an_instance_that_is_listed_before_its_volume_is_recorded_with_it() {
     let (_network, moto, project) = (isolate(), Moto::start(), workload(1));
     let assert_recorded = || {

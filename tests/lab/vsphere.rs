@@ -111,6 +111,23 @@ fn an_ova_on_esxi_is_resized_repaired_and_destroyed() {
 
 #[test]
 #[ignore = "needs root and vcsim; run tests/run"]
+fn a_sparse_machine_from_terraform_is_read_beside_one_with_no_id() {
+    let (_net, vcsim) = (isolate(), Vcsim::esxi());
+    vcsim.project(&configuration("")).apply();
+    let machine = |name: &str, id: &serde_json::Value| {
+        let attributes = json!({ "id": id, "name": "node", "resource_pool_id": "old", "memory": null, "clone": null });
+        let (kind, provider) = ("vsphere_virtual_machine", r#"provider["registry.terraform.io/hashicorp/vsphere"]"#);
+        json!({ "type": kind, "name": name, "provider": provider, "instances": [{ "attributes": attributes }] })
+    };
+    let resources = [machine("lost", &json!(null)), machine("vm", &vcsim.machine("node")["Config"]["Uuid"])];
+    let project = vcsim.project(&configuration(""));
+    project.write("old.json", json!({ "version": 4, "resources": resources }).to_string());
+    project.run(&["state", "import-terraform", "old.json"]).ok().says("Adopted 2 objects.");
+    project.run(&["drift"]).says("has no `id`").says("memory");
+}
+
+#[test]
+#[ignore = "needs root and vcsim; run tests/run"]
 fn an_empty_machine_waits_for_its_address_and_gains_and_loses_devices() {
     let (_net, vcsim) = (isolate(), Vcsim::esxi());
     let project = vcsim.project(&configuration("wait_for_guest_ip_timeout = 5"));

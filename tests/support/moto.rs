@@ -23,7 +23,7 @@ pub struct Script {
     pub errors: HashMap<&'static str, &'static str>,
     /// Every third call is throttled, pages are small, and describes miss what was just made.
     pub unkind: bool,
-    /// This many more replies to each lack the XML elements with this name.
+    /// This many more replies to each lack the first XML element with this name.
     pub lacking: HashMap<&'static str, (&'static str, usize)>,
     /// What instances have printed, by ID. moto has one text for all.
     consoles: HashMap<String, String>,
@@ -232,7 +232,7 @@ fn serve(mut stream: TcpStream, script: &Mutex<Script>) -> Option<()> {
         }
         if let Some((name, left @ 1..)) = script.lacking.get_mut(&*action) {
             *left -= 1;
-            answer = reply(200, &answer.split_once("\r\n\r\n")?.1.replace(&format!("{name}>"), "ignored>"));
+            answer = reply(200, &answer.split_once("\r\n\r\n")?.1.replacen(&format!("{name}>"), "ignored>", 2));
         }
         if script.lose.remove(&*action) {
             return None;

@@ -4,6 +4,13 @@ use kprov_contract::prelude::*;
 
 pub type Objects<'a, K> = &'a [Partial<'a, K>];
 
+/// Each object as it is now, or `None` where AWS doesn't list it. One that cannot be read fails alone.
+pub type Found<K> = Vec<Option<Result<K>>>;
+
+#[derive(Debug, thiserror::Error)]
+#[error("AWS's reply has no {0}")]
+pub struct Unreported(pub &'static str);
+
 pub trait Given {
     /// The text, unless it is null, unknown or empty. Terraform's users and states leave things out with `""`.
     fn given(&self) -> Option<String>;
@@ -41,8 +48,12 @@ pub fn said(text: Option<impl AsRef<str>>) -> Computed<String> {
 }
 
 /// What AWS reports of every object of the kind.
-pub fn reported(text: Option<impl AsRef<str>>, what: &str) -> Result<String> {
-    text.map(|text| text.as_ref().into()).with_context(|| format!("AWS's reply has no {what}"))
+pub fn reported(text: Option<impl AsRef<str>>, what: &'static str) -> Result<String> {
+    Ok(text.ok_or(Unreported(what))?.as_ref().into())
+}
+
+pub fn each_decoded<K: Shape>(objects: Objects<K>, show: impl Fn(K) -> Option<K>) -> Found<K> {
+    objects.iter().map(|known| known.decode().map(&show).map_err(Into::into).transpose()).collect()
 }
 
 /// The planned value, if the plan knows one and wants it different from how it is.

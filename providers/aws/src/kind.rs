@@ -1,12 +1,11 @@
 //! What sets one kind of AWS object apart: how to describe, make, change and delete it.
 
 use async_trait::async_trait;
-use futures::future::OptionFuture;
 use kprov_contract::prelude::*;
 
 use crate::api::Api;
 use crate::ec2::listing::retag;
-use crate::fields::Objects;
+use crate::fields::{Found, Objects};
 use crate::tags::{Tagged, Tags};
 
 /// Every kind has an `id`, and those that take tags have [`Tagged`]. The key of a creation is that of `api.ctx`.
@@ -25,11 +24,15 @@ pub trait Kind: Typed {
         Vec::new()
     }
 
-    /// Each object as it is now, or `None` where AWS doesn't list it. One that is being imported is only a sketch.
-    async fn observe(api: Api<'_>, objects: Objects<'_, Self>) -> Result<Vec<Option<Self>>>;
+    /// An object that is being imported is only a sketch.
+    async fn observe(api: Api<'_>, objects: Objects<'_, Self>) -> Result<Found<Self>>;
 
     async fn observed(&self, api: Api<'_>) -> Result<Option<Self>> {
-        Ok(Self::observe(api, &[Partial::of(&self.to_value())]).await?.pop().flatten())
+        Self::observe_one(api, &self.to_value()).await
+    }
+
+    async fn observe_one(api: Api<'_>, object: &Value) -> Result<Option<Self>> {
+        Self::observe(api, &[Partial::of(object)]).await?.pop().flatten().transpose()
     }
 
     /// A part that AWS lists later than the object itself, and that what `observe` gave still lacks.
@@ -79,16 +82,4 @@ pub trait Kind: Typed {
     async fn sketch(_api: Api<'_>, id: &str) -> Result<Value> {
         Ok(Value::object([(Tagged::ID.name, id.into())]))
     }
-}
-
-/// Shows those that were found, one after another, where that takes more calls for each.
-pub async fn in_turn<T, K, F>(listed: Vec<Option<T>>, show: impl Fn(T) -> F) -> Result<Vec<Option<K>>>
-where
-    F: Future<Output = Result<K>>,
-{
-    let mut observed = Vec::new();
-    for one in listed {
-        observed.push(OptionFuture::from(one.map(&show)).await.transpose()?);
-    }
-    Ok(observed)
 }

@@ -22,7 +22,7 @@ mod prelude {
     pub use crate::api::{Api, Aws, Fault, SETTLE, exists_already, fault, unless};
     pub use crate::ec2::listing::{Listed, described, filter, ids, initial_tags, interfaces, state_of};
     pub use crate::fields::*;
-    pub use crate::kind::{Kind, in_turn};
+    pub use crate::kind::Kind;
     pub(crate) use crate::names::{self, check_ranges};
     pub use crate::tags::{Tagged, Tags};
 }

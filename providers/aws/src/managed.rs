@@ -35,14 +35,13 @@ pub async fn read_batch<K: Kind>(aws: &Aws, requests: &[ReadRequest]) -> Vec<(us
     let own = (0..requests.len()).filter_map(|at| Some((at, requests[at].of::<K>()?)));
     let (places, priors): (Vec<_>, Vec<_>) = own.unzip();
     let Some(first) = places.first() else { return Vec::new() };
-    match read_many(aws, &requests[*first].ctx, &priors).await {
-        Ok(found) => places.into_iter().zip(found).map(|(at, found)| (at, Ok(requests[at].answer(found)))).collect(),
-        Err(error) => places.into_iter().map(|at| (at, Err(anyhow!("{error:#}")))).collect(),
-    }
+    let found = read_many(aws, &requests[*first].ctx, &priors).await;
+    let found = found.unwrap_or_else(|error| priors.iter().map(|_| Err(anyhow!("{error:#}"))).collect());
+    places.into_iter().zip(found).map(|(at, found)| (at, found.map(|it| requests[at].answer(it)))).collect()
 }
 
 /// One describe can miss an object that exists, so what is missing is asked for again.
-async fn read_many<K: Kind>(aws: &Aws, ctx: &Context, priors: Objects<'_, K>) -> Result<Vec<Observed<K>>> {
+async fn read_many<K: Kind>(aws: &Aws, ctx: &Context, priors: Objects<'_, K>) -> Result<Vec<Result<Observed<K>>>> {
     let api = aws.api(ctx)?;
     let mut found = K::observe(api, priors).await?;
     for look in 1..LOOKS_ON_REFRESH {
@@ -54,15 +53,17 @@ async fn read_many<K: Kind>(aws: &Aws, ctx: &Context, priors: Objects<'_, K>) ->
         let again = K::observe(api, &missing.iter().map(|at| priors[*at]).collect::<Vec<_>>()).await?;
         missing.into_iter().zip(again).for_each(|(at, object)| found[at] = object);
     }
-    Ok(found.into_iter().map(|object| object.map_or(Observed::Gone, Observed::Present)).collect())
+    Ok(found.into_iter().map(|object| object.map_or(Ok(Observed::Gone), |it| it.map(Observed::Present))).collect())
 }
 
 async fn look<K: Kind>(api: Api<'_>, object: &K, id: &str, extent: Extent) -> Result<K> {
     let object = object.to_value().with(Tagged::ID.name, id);
     let look = || async {
-        let Some(found) = K::observe(api, &[Partial::of(&object)]).await?.pop().flatten() else {
-            return Ok(Poll::Pending("not listed yet".into()));
+        let found = match K::observe_one(api, &object).await {
+            Err(error) if error.is::<Unreported>() => return Ok(Poll::Pending(error.to_string())),
+            found => found?,
         };
+        let Some(found) = found else { return Ok(Poll::Pending("not listed yet".into())) };
         Ok(match found.unlisted_part() {
             Some(part) if extent == Extent::Wholly => Poll::Pending(format!("its {part} is not listed yet")),
             _ => Poll::Ready(found),
@@ -169,7 +170,7 @@ impl<K: Kind> Resource<K> for Aws {
     }
 
     async fn read(&self, ctx: &Context, prior: K) -> Result<Observed<K>> {
-        read_many(self, ctx, &[Partial::of(&prior.to_value())]).await?.pop().context("AWS gave no answer")
+        read_many(self, ctx, &[Partial::of(&prior.to_value())]).await?.pop().context("AWS gave no answer")?
     }
 
     async fn create(&self, ctx: &Context, planned: K) -> Result<K> {
@@ -221,8 +222,7 @@ impl<K: Kind> Resource<K> for Aws {
 
     async fn import(&self, ctx: &Context, id: &str) -> Result<K> {
         let api = self.api(ctx)?;
-        let sketch = K::sketch(api, id).await?;
-        let found = K::observe(api, &[Partial::of(&sketch)]).await?.pop().flatten();
+        let found = K::observe_one(api, &K::sketch(api, id).await?).await?;
         let found = found.context("AWS has no such object")?.to_value();
         Ok(K::read(&found.with(Tagged::TAGS.name, found.attr(Tagged::TAGS_ALL.name).clone()))?)
     }

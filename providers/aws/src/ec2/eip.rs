@@ -33,7 +33,7 @@ async fn disassociate(api: Api<'_>, id: &str) -> Result<()> {
 
 #[async_trait]
 impl Kind for Eip {
-    async fn observe(api: Api<'_>, objects: Objects<'_, Self>) -> Result<Vec<Option<Self>>> {
+    async fn observe(api: Api<'_>, objects: Objects<'_, Self>) -> Result<Found<Self>> {
         let show = |_, address: Address, tagged| {
             let (allocation_id, public_ip) = (seen(address.allocation_id), seen(address.public_ip));
             Ok(Eip { domain: "vpc".into(), instance: address.instance_id.given(), allocation_id, public_ip, tagged })

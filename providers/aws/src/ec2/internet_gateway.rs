@@ -17,7 +17,7 @@ pub struct InternetGateway {
 
 #[async_trait]
 impl Kind for InternetGateway {
-    async fn observe(api: Api<'_>, objects: Objects<'_, Self>) -> Result<Vec<Option<Self>>> {
+    async fn observe(api: Api<'_>, objects: Objects<'_, Self>) -> Result<Found<Self>> {
         let vpc = |gateway: types::InternetGateway| gateway.attachments().first()?.vpc_id.clone();
         described(api, objects, |_, gateway, tagged| Ok(InternetGateway { vpc_id: vpc(gateway), tagged })).await
     }

@@ -53,7 +53,7 @@ impl Kind for KeyPair {
         Ok(())
     }
 
-    async fn observe(api: Api<'_>, objects: Objects<'_, Self>) -> Result<Vec<Option<Self>>> {
+    async fn observe(api: Api<'_>, objects: Objects<'_, Self>) -> Result<Found<Self>> {
         let show = |known: Partial<Self>, pair: KeyPairInfo, tagged| {
             Ok(KeyPair {
                 key_name: seen(pair.key_name),

@@ -7,7 +7,7 @@ use aws_sdk_ec2::types::{self, Filter, InstanceStateName, NatGatewayState, Resou
 use kprov_contract::prelude::*;
 
 use crate::api::Api;
-use crate::fields::{Given, Objects, texts};
+use crate::fields::{Found, Given, Objects, texts};
 use crate::tags::{CREATION, Tagged, Tags};
 
 /// The most values that one filter takes.
@@ -131,7 +131,7 @@ pub async fn described<'a, K: Includes<Tagged>, L: Listed, T>(
     api: Api<'_>,
     objects: Objects<'a, K>,
     show: impl Fn(Partial<'a, K>, L, Tagged) -> Result<T>,
-) -> Result<Vec<Option<T>>> {
+) -> Result<Found<T>> {
     let listed = L::with(api, L::BY_ID, &texts(objects, Tagged::ID)).await?;
     let by_id: HashMap<_, _> = listed.iter().filter_map(|item| Some((item.id()?, item))).collect();
     let find = |known: &Partial<'a, K>| {
@@ -139,7 +139,7 @@ pub async fn described<'a, K: Includes<Tagged>, L: Listed, T>(
         let tagged = Tagged::found(*known, item.own_tags().iter().map(|tag| (tag.key(), tag.value())));
         Some(show(*known, item.clone(), tagged))
     };
-    objects.iter().map(|known| find(known).transpose()).collect()
+    Ok(objects.iter().map(find).collect())
 }
 
 /// The network interfaces that a filter finds, which are what usually blocks a deletion.

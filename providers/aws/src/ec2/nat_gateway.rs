@@ -42,7 +42,7 @@ async fn wait(api: Api<'_>, id: &str, wanted: State) -> Result<()> {
 
 #[async_trait]
 impl Kind for NatGateway {
-    async fn observe(api: Api<'_>, objects: Objects<'_, Self>) -> Result<Vec<Option<Self>>> {
+    async fn observe(api: Api<'_>, objects: Objects<'_, Self>) -> Result<Found<Self>> {
         let show = |_, gateway: types::NatGateway, tagged| {
             let address = gateway.nat_gateway_addresses().first();
             Ok(NatGateway {

@@ -90,7 +90,7 @@ impl Kind for Route {
         check_ranges(draft, Self::DESTINATION_CIDR_BLOCK, draft.value(Self::DESTINATION_CIDR_BLOCK))
     }
 
-    async fn observe(api: Api<'_>, objects: Objects<'_, Self>) -> Result<Vec<Option<Self>>> {
+    async fn observe(api: Api<'_>, objects: Objects<'_, Self>) -> Result<Found<Self>> {
         let tables = types::RouteTable::with(api, "route-table-id", &texts(objects, Self::ROUTE_TABLE_ID)).await?;
         let show = |known: Route| {
             let (table, range) = (&*known.route_table_id, &*known.destination_cidr_block);
@@ -98,7 +98,7 @@ impl Kind for Route {
             let route = routes.iter().find(|route| route.destination_cidr_block() == Some(range))?;
             Some(Route { target: Target::of(route), id: id(table, range).into(), ..known })
         };
-        objects.iter().map(|known| Ok(show(known.decode()?))).collect()
+        Ok(each_decoded(objects, show))
     }
 
     async fn created(&self, api: Api<'_>) -> Result<Vec<String>> {

@@ -41,7 +41,7 @@ impl Kind for RouteTable {
         routes.try_for_each(|route| check_ranges(draft, Self::ROUTE, route.value(RouteBlock::CIDR_BLOCK)))
     }
 
-    async fn observe(api: Api<'_>, objects: Objects<'_, Self>) -> Result<Vec<Option<Self>>> {
+    async fn observe(api: Api<'_>, objects: Objects<'_, Self>) -> Result<Found<Self>> {
         let show = |known: Partial<Self>, table: types::RouteTable, tagged| {
             let known: Vec<RouteBlock> = Self::ROUTE.read(known.whole())?;
             let as_known = |route: RouteBlock| {
@@ -110,14 +110,14 @@ pub struct Association {
 impl Kind for Association {
     const KEYLESS: bool = true;
 
-    async fn observe(api: Api<'_>, objects: Objects<'_, Self>) -> Result<Vec<Option<Self>>> {
+    async fn observe(api: Api<'_>, objects: Objects<'_, Self>) -> Result<Found<Self>> {
         let tables = types::RouteTable::with(api, "association.subnet-id", &texts(objects, Self::SUBNET_ID)).await?;
         let show = |known: Association| {
             let mut links = tables.iter().flat_map(|table| table.associations());
             let link = links.find(|link| link.subnet_id() == Some(&known.subnet_id))?.clone();
             Some(Self { route_table_id: link.route_table_id, id: seen(link.route_table_association_id), ..known })
         };
-        objects.iter().map(|known| Ok(show(known.decode()?))).collect()
+        Ok(each_decoded(objects, show))
     }
 
     async fn created(&self, api: Api<'_>) -> Result<Vec<String>> {

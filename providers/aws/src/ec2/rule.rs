@@ -248,7 +248,7 @@ impl<R: Form> Kind for R {
         Ok(())
     }
 
-    async fn observe(api: Api<'_>, objects: Objects<'_, R>) -> Result<Vec<Option<R>>> {
+    async fn observe(api: Api<'_>, objects: Objects<'_, R>) -> Result<Found<R>> {
         let all = SecurityGroupRule::with(api, "group-id", &texts(objects, InGroup::SECURITY_GROUP_ID)).await?;
         let show = |mut known: R| {
             let rules = own(&known, &all);
@@ -260,7 +260,7 @@ impl<R: Form> Kind for R {
             }
             Some(known)
         };
-        objects.iter().map(|known| Ok(show(known.decode()?))).collect()
+        Ok(each_decoded(objects, show))
     }
 
     async fn created(&self, api: Api<'_>) -> Result<Vec<String>> {

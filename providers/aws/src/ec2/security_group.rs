@@ -104,7 +104,7 @@ impl Kind for SecurityGroup {
         Ok(())
     }
 
-    async fn observe(api: Api<'_>, objects: Objects<'_, Self>) -> Result<Vec<Option<Self>>> {
+    async fn observe(api: Api<'_>, objects: Objects<'_, Self>) -> Result<Found<Self>> {
         let show = |known: Partial<Self>, group: types::SecurityGroup, tagged: Tagged| {
             let (known, id) = (known.decode()?, tagged.id.get()?);
             Ok(SecurityGroup {

@@ -32,7 +32,7 @@ impl Kind for Subnet {
         check_ranges(draft, Self::CIDR_BLOCK, draft.value(Self::CIDR_BLOCK))
     }
 
-    async fn observe(api: Api<'_>, objects: Objects<'_, Self>) -> Result<Vec<Option<Self>>> {
+    async fn observe(api: Api<'_>, objects: Objects<'_, Self>) -> Result<Found<Self>> {
         let show = |_, subnet: types::Subnet, tagged| {
             Ok(Subnet {
                 vpc_id: reported(subnet.vpc_id, "VPC")?,

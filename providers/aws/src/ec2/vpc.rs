@@ -1,6 +1,7 @@
 //! `aws_vpc`.
 
-use aws_sdk_ec2::types::{self, AttributeBooleanValue, ResourceType, VpcAttributeName};
+use aws_sdk_ec2::types::VpcAttributeName::{EnableDnsHostnames, EnableDnsSupport};
+use aws_sdk_ec2::types::{self, AttributeBooleanValue, ResourceType};
 
 use crate::prelude::*;
 
@@ -32,22 +33,25 @@ impl Kind for Vpc {
         check_ranges(draft, Self::CIDR_BLOCK, draft.value(Self::CIDR_BLOCK))
     }
 
-    async fn observe(api: Api<'_>, objects: Objects<'_, Self>) -> Result<Vec<Option<Self>>> {
-        let listed = described(api, objects, |_, vpc: types::Vpc, tagged| Ok((vpc, tagged))).await?;
-        let show = |(vpc, tagged): (types::Vpc, Tagged)| async move {
-            let ask = |name| api.ec2.describe_vpc_attribute().set_vpc_id(vpc.vpc_id.clone()).attribute(name);
-            let support = call!(api, ask(VpcAttributeName::EnableDnsSupport))?.enable_dns_support;
-            let hostnames = call!(api, ask(VpcAttributeName::EnableDnsHostnames))?.enable_dns_hostnames;
+    async fn observe(api: Api<'_>, objects: Objects<'_, Self>) -> Result<Found<Self>> {
+        let show = |_, vpc: types::Vpc, tagged| {
             Ok(Vpc {
                 cidr_block: reported(vpc.cidr_block, "range")?,
                 instance_tenancy: vpc.instance_tenancy.given(),
-                enable_dns_support: support.is_some_and(|flag| flag.value == Some(true)),
-                enable_dns_hostnames: hostnames.is_some_and(|flag| flag.value == Some(true)),
+                enable_dns_support: false,
+                enable_dns_hostnames: false,
                 owner_id: seen(vpc.owner_id),
                 tagged,
             })
         };
-        in_turn(listed, show).await
+        let mut found = described(api, objects, show).await?;
+        let is_on = |flag: Option<AttributeBooleanValue>| flag.is_some_and(|flag| flag.value == Some(true));
+        for vpc in found.iter_mut().flatten().flatten() {
+            let ask = |name| api.ec2.describe_vpc_attribute().set_vpc_id(vpc.tagged.id.given()).attribute(name);
+            vpc.enable_dns_support = is_on(call!(api, ask(EnableDnsSupport))?.enable_dns_support);
+            vpc.enable_dns_hostnames = is_on(call!(api, ask(EnableDnsHostnames))?.enable_dns_hostnames);
+        }
+        Ok(found)
     }
 
     async fn created(&self, api: Api<'_>) -> Result<Vec<String>> {

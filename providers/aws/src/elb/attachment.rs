@@ -41,7 +41,7 @@ impl Attachment {
 
 #[async_trait]
 impl Kind for Attachment {
-    async fn observe(api: Api<'_>, objects: Objects<'_, Self>) -> Result<Vec<Option<Self>>> {
+    async fn observe(api: Api<'_>, objects: Objects<'_, Self>) -> Result<Found<Self>> {
         let mut targets = BTreeMap::new();
         for arn in BTreeSet::from_iter(texts(objects, Self::TARGET_GROUP_ARN)) {
             let reply =
@@ -52,7 +52,7 @@ impl Kind for Attachment {
             let is_attached = targets[&*known.target_group_arn].iter().any(|health| known.is_listed_as(health));
             is_attached.then(|| Attachment { id: known.id().into(), ..known })
         };
-        objects.iter().map(|known| Ok(show(known.decode()?))).collect()
+        Ok(each_decoded(objects, show))
     }
 
     async fn created(&self, api: Api<'_>) -> Result<Vec<String>> {

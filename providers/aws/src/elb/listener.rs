@@ -58,7 +58,7 @@ macro_rules! listening {
 
 #[async_trait]
 impl Kind for Listener {
-    async fn observe(api: Api<'_>, objects: Objects<'_, Self>) -> Result<Vec<Option<Self>>> {
+    async fn observe(api: Api<'_>, objects: Objects<'_, Self>) -> Result<Found<Self>> {
         let mut all = Vec::new();
         for arn in texts(objects, Tagged::ID) {
             let reply = unless(call!(api, api.elb.describe_listeners().listener_arns(arn)), Fault::is_not_found)?;
@@ -66,7 +66,7 @@ impl Kind for Listener {
         }
         let action =
             |it: types::Action| DefaultAction { kind: it.r#type.given(), target_group_arn: it.target_group_arn };
-        let show = |(_, listener, tagged): (_, types::Listener, _)| {
+        let show = |_, listener: types::Listener, tagged| {
             Ok(Listener {
                 load_balancer_arn: reported(listener.load_balancer_arn(), "load balancer")?,
                 port: listener.port,
@@ -77,8 +77,7 @@ impl Kind for Listener {
                 tagged,
             })
         };
-        let listed = with_tags(api, objects, all, types::Listener::listener_arn).await?;
-        listed.into_iter().map(|one| one.map(show).transpose()).collect()
+        with_tags(api, objects, all, types::Listener::listener_arn, show).await
     }
 
     async fn created(&self, api: Api<'_>) -> Result<Vec<String>> {

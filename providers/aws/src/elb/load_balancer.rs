@@ -72,20 +72,16 @@ impl Kind for LoadBalancer {
         check_name(draft, Self::NAME)
     }
 
-    async fn observe(api: Api<'_>, objects: Objects<'_, Self>) -> Result<Vec<Option<Self>>> {
-        let listed = with_tags(api, objects, all(api).await?, types::LoadBalancer::load_balancer_arn).await?;
-        let show = |(known, lb, tagged): (_, types::LoadBalancer, Tagged)| async move {
-            let crosses = Partial::<Self>::is(known, Self::ENABLE_CROSS_ZONE_LOAD_BALANCING);
-            let reply = call!(api, api.elb.describe_load_balancer_attributes().load_balancer_arn(tagged.id.get()?))?;
-            let is_on = |key| reply.attributes().iter().any(|it| it.key() == Some(key) && it.value() == Some("true"));
+    async fn observe(api: Api<'_>, objects: Objects<'_, Self>) -> Result<Found<Self>> {
+        let show = |known: Partial<Self>, lb: types::LoadBalancer, tagged| {
             Ok(LoadBalancer {
                 name: said(lb.load_balancer_name()),
                 load_balancer_type: lb.r#type.given(),
                 internal: lb.scheme().is_some_and(|scheme| scheme.as_str() == "internal"),
                 subnets: lb.availability_zones().iter().filter_map(|zone| zone.subnet_id.clone()).collect(),
                 security_groups: Computed::Known(lb.security_groups.into_iter().flatten().collect()),
-                enable_cross_zone_load_balancing: if is_network(lb.r#type) { is_on(CROSS_ZONE) } else { crosses },
-                enable_deletion_protection: is_on(PROTECTION),
+                enable_cross_zone_load_balancing: known.is(Self::ENABLE_CROSS_ZONE_LOAD_BALANCING),
+                enable_deletion_protection: false,
                 arn: seen(lb.load_balancer_arn),
                 dns_name: seen(lb.dns_name),
                 zone_id: seen(lb.canonical_hosted_zone_id),
@@ -93,7 +89,16 @@ impl Kind for LoadBalancer {
                 tagged,
             })
         };
-        in_turn(listed, show).await
+        let mut found = with_tags(api, objects, all(api).await?, types::LoadBalancer::load_balancer_arn, show).await?;
+        for lb in found.iter_mut().flatten().flatten() {
+            let reply = call!(api, api.elb.describe_load_balancer_attributes().load_balancer_arn(lb.tagged.id.get()?))?;
+            let is_on = |key| reply.attributes().iter().any(|it| it.key() == Some(key) && it.value() == Some("true"));
+            if is_network(lb.load_balancer_type.as_ref()) {
+                lb.enable_cross_zone_load_balancing = is_on(CROSS_ZONE);
+            }
+            lb.enable_deletion_protection = is_on(PROTECTION);
+        }
+        Ok(found)
     }
 
     async fn created(&self, api: Api<'_>) -> Result<Vec<String>> {

@@ -21,22 +21,23 @@ async fn tags_of(api: Api<'_>, arns: &[String]) -> Result<HashMap<String, Vec<Ta
     Ok(all)
 }
 
-/// For each object, the item of `all` that has its ARN, and its tags.
+/// What `show` makes of each object that `all` has under its ARN.
 pub async fn with_tags<'a, K: Includes<Tagged>, L: Clone>(
     api: Api<'_>,
     objects: Objects<'a, K>,
     all: Vec<L>,
     arn: fn(&L) -> Option<&str>,
-) -> Result<Vec<Option<(Partial<'a, K>, L, Tagged)>>> {
+    show: impl Fn(Partial<'a, K>, L, Tagged) -> Result<K>,
+) -> Result<Found<K>> {
     let all: HashMap<_, _> = all.iter().filter_map(|item| Some((arn(item)?, item))).collect();
     let found = texts(objects, Tagged::ID).into_iter().filter(|arn| all.contains_key(arn));
     let tags = tags_of(api, &found.map(String::from).collect::<Vec<_>>()).await?;
-    let show = |known: &Partial<'a, K>| {
+    let find = |known: &Partial<'a, K>| {
         let (arn, item) = all.get_key_value(known.text(Tagged::ID)?)?;
         let own = tags.get(*arn).into_iter().flatten().map(|tag| (tag.key(), tag.value()));
-        Some((*known, L::clone(item), Tagged::found(*known, own)))
+        Some(show(*known, L::clone(item), Tagged::found(*known, own)))
     };
-    Ok(objects.iter().map(show).collect())
+    Ok(objects.iter().map(find).collect())
 }
 
 /// Those of `arns` that this creation made.

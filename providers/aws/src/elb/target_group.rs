@@ -106,18 +106,16 @@ impl Kind for TargetGroup {
         check_name(draft, Self::NAME)
     }
 
-    async fn observe(api: Api<'_>, objects: Objects<'_, Self>) -> Result<Vec<Option<Self>>> {
-        let show = |(_, group, tagged): (_, types::TargetGroup, Tagged)| async move {
-            let reply = call!(api, api.elb.describe_target_group_attributes().target_group_arn(tagged.id.get()?))?;
-            let setting = |key| reply.attributes().iter().find(|one| one.key() == Some(key))?.value();
+    async fn observe(api: Api<'_>, objects: Objects<'_, Self>) -> Result<Found<Self>> {
+        let show = |_, group: types::TargetGroup, tagged| {
             Ok(TargetGroup {
                 name: seen(group.target_group_name),
                 vpc_id: group.vpc_id,
                 port: group.port,
                 protocol: group.protocol.given(),
                 target_type: group.target_type.given(),
-                deregistration_delay: said(setting(DELAY)),
-                preserve_client_ip: said(setting(CLIENT_IP)),
+                deregistration_delay: Computed::Null,
+                preserve_client_ip: Computed::Null,
                 health_check: Computed::Known(Block(Some(HealthCheck {
                     protocol: said(group.health_check_protocol),
                     port: seen(group.health_check_port),
@@ -132,7 +130,13 @@ impl Kind for TargetGroup {
                 tagged,
             })
         };
-        in_turn(with_tags(api, objects, all(api).await?, types::TargetGroup::target_group_arn).await?, show).await
+        let mut found = with_tags(api, objects, all(api).await?, types::TargetGroup::target_group_arn, show).await?;
+        for it in found.iter_mut().flatten().flatten() {
+            let reply = call!(api, api.elb.describe_target_group_attributes().target_group_arn(it.tagged.id.get()?))?;
+            let setting = |key| reply.attributes().iter().find(|one| one.key() == Some(key))?.value();
+            (it.deregistration_delay, it.preserve_client_ip) = (said(setting(DELAY)), said(setting(CLIENT_IP)));
+        }
+        Ok(found)
     }
 
     async fn created(&self, api: Api<'_>) -> Result<Vec<String>> {

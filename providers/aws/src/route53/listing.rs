@@ -35,12 +35,3 @@ pub async fn list(api: Api<'_>, zone: &str) -> Result<Listing> {
             .set_start_record_identifier(page.next_record_identifier);
     }
 }
-
-/// One listing of each zone. That of a zone which is gone is empty.
-pub async fn list_all<'a>(api: Api<'_>, zones: BTreeSet<&'a str>) -> Result<BTreeMap<&'a str, Listing>> {
-    let mut all = BTreeMap::new();
-    for zone in zones {
-        all.insert(zone, unless(list(api, zone).await, Fault::is_not_found)?.unwrap_or_default());
-    }
-    Ok(all)
-}

@@ -2,8 +2,8 @@
 
 use kprov_kit::dns::data;
 
-use super::listing::domain;
-use super::sets;
+use super::listing::{domain, list};
+use super::sets::{self, Set};
 use crate::prelude::*;
 
 pub const LONGEST_TTL: i64 = i32::MAX as i64;
@@ -46,8 +46,27 @@ pub async fn fqdn<R: Named>(api: Api<'_>, name: &Name, known: Option<String>) ->
     }
 }
 
-pub fn zones<'a>(records: Objects<'a, impl Named>) -> BTreeSet<&'a str> {
-    texts(records, Name::ZONE_ID).into_iter().map(sets::zone_id).collect()
+/// What `show` makes of each record, its whole name and its set, from one listing of each zone.
+pub async fn in_sets<R: Named>(
+    api: Api<'_>,
+    records: Objects<'_, R>,
+    show: impl Fn(R, String, &Set) -> Option<R>,
+) -> Result<Found<R>> {
+    let (mut listings, mut found) = (BTreeMap::new(), Vec::new());
+    for zone in BTreeSet::from_iter(texts(records, Name::ZONE_ID).into_iter().map(sets::zone_id)) {
+        // That of a zone which is gone is empty.
+        listings.insert(zone, unless(list(api, zone).await, Fault::is_not_found)?.unwrap_or_default());
+    }
+    for known in records {
+        let look = async {
+            let (name, kind) = (known.part::<Name>().decode()?, R::TYPE.read::<String>(known.whole())?);
+            let fqdn = fqdn::<R>(api, &name, known.text(R::WHOLE_NAME).given()).await?;
+            let Some(set) = listings[name.zone()].get(&sets::key(&fqdn, &kind)) else { return Ok(None) };
+            anyhow::Ok(show(known.decode()?, fqdn, set))
+        };
+        found.push(look.await.transpose());
+    }
+    Ok(found)
 }
 
 pub fn claim<R: Named>(planned: Partial<R>, values: &Value) -> Vec<Claim> {

@@ -1,10 +1,10 @@
 //! What the steps of a run share of each zone.
 
 use std::collections::HashMap;
-use std::sync::Mutex;
 
 use kprov_contract::prelude::*;
 use kprov_kit::dns::data::SetKey;
+use parking_lot::Mutex;
 use tokio::sync::{OnceCell, oneshot};
 
 use super::sets::Set;
@@ -38,6 +38,6 @@ pub struct Queues(Mutex<HashMap<String, Arc<Queue>>>);
 
 impl Queues {
     pub fn of(&self, zone: &str) -> Arc<Queue> {
-        self.0.lock().expect("no holder panics").entry(zone.into()).or_default().clone()
+        self.0.lock().entry(zone.into()).or_default().clone()
     }
 }

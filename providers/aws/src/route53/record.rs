@@ -1,7 +1,6 @@
 //! `aws_route53_record`: a whole record set.
 
-use super::listing::list_all;
-use super::name::{LONGEST_TTL, Name, Named, check_value, claim, fqdn, plan_name, zones};
+use super::name::{LONGEST_TTL, Name, Named, check_value, claim, fqdn, in_sets, plan_name};
 use super::sets::{self, Set};
 use super::writer::write;
 use crate::prelude::*;
@@ -120,15 +119,8 @@ impl Kind for Record {
         claim(planned, planned.value(Self::RECORDS))
     }
 
-    async fn observe(api: Api<'_>, objects: Objects<'_, Self>) -> Result<Vec<Option<Self>>> {
-        let (listings, mut observed) = (list_all(api, zones(objects)).await?, Vec::new());
-        for known in objects {
-            let record = known.decode()?;
-            let fqdn = fqdn::<Self>(api, &record.name, record.fqdn.given()).await?;
-            let set = listings[record.name.zone()].get(&sets::key(&fqdn, &record.kind));
-            observed.push(set.map(|set| record.named(fqdn).showing(set.clone())));
-        }
-        Ok(observed)
+    async fn observe(api: Api<'_>, objects: Objects<'_, Self>) -> Result<Found<Self>> {
+        in_sets(api, objects, |record, fqdn, set| Some(record.named(fqdn).showing(set.clone()))).await
     }
 
     /// Only a set with exactly the planned content can be what an interrupted run wrote.

@@ -4,8 +4,7 @@ use std::collections::HashMap;
 
 use kprov_kit::dns::data::SetKey;
 
-use super::listing::list_all;
-use super::name::{LONGEST_TTL, Name, Named, check_value, claim, fqdn, plan_name, zones};
+use super::name::{LONGEST_TTL, Name, Named, check_value, claim, fqdn, in_sets, plan_name};
 use super::sets::{self, Set};
 use super::writer::write;
 use crate::prelude::*;
@@ -75,7 +74,7 @@ impl SetValue {
         let claimed = owned(api, is_namesake).remove(&place).unwrap_or_default();
         let (old, new, ttl, prune) = (old.map(Self::canonical), adds.then(|| self.canonical()), self.ttl, self.prune);
         let rewrite = move |set: Option<&Set>, in_doubt: bool| {
-            let mut written = written.lock().expect("no holder panics");
+            let mut written = written.lock();
             let written = written.entry(place.1.clone()).or_default();
             let mut values: BTreeSet<_> =
                 set.iter().flat_map(|set| set.values()).map(|one| sets::canonical(&place.1.kind, one)).collect();
@@ -121,12 +120,11 @@ impl Kind for SetValue {
     }
 
     /// A value that someone has changed is still this record's to mend, as long as its set is there.
-    async fn observe(api: Api<'_>, objects: Objects<'_, Self>) -> Result<Vec<Option<Self>>> {
-        let (listings, mut observed) = (list_all(api, zones(objects)).await?, Vec::new());
+    async fn observe(api: Api<'_>, objects: Objects<'_, Self>) -> Result<Found<Self>> {
         let (claims, pruners) = (owned(api, |_| true), owned(api, |record| record.is(Self::PRUNE)));
-        let show = |record: SetValue, fqdn: String| {
+        let show = |record: SetValue, fqdn: String, set: &Set| {
             let place = (record.name.zone().to_owned(), sets::key(&fqdn, &record.kind));
-            let Set::Values { ttl, values } = listings[&*place.0].get(&place.1)? else { return None };
+            let Set::Values { ttl, values } = set else { return None };
             let (own, claimed) = (record.canonical(), claims.get(&place));
             let mut values: Vec<_> = values.iter().map(|one| sets::canonical(&record.kind, one)).collect();
             let present = values.contains(&own).into();
@@ -135,12 +133,7 @@ impl Kind for SetValue {
             values.retain(|one| reports && !claimed.is_some_and(|claimed| claimed.contains(one)));
             Some(SetValue { ttl: *ttl, present, foreign_values: values.into(), fqdn: fqdn.into(), ..record })
         };
-        for known in objects {
-            let record = known.decode()?;
-            let fqdn = fqdn::<Self>(api, &record.name, record.fqdn.given()).await?;
-            observed.push(show(record, fqdn));
-        }
-        Ok(observed)
+        in_sets(api, objects, show).await
     }
 
     async fn created(&self, api: Api<'_>) -> Result<Vec<String>> {

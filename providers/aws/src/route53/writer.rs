@@ -21,13 +21,13 @@ const ATTEMPTS: u32 = 4;
 pub async fn write(api: Api<'_>, id: &str, key: SetKey, rewrite: Rewrite) -> Result<()> {
     let (zone, (reply, mut answer)) = (api.aws.queues.of(id), oneshot::channel());
     api.ctx.release_slots();
-    zone.edits.lock().expect("no holder panics").push(Edit { key, rewrite, reply });
+    zone.edits.lock().push(Edit { key, rewrite, reply });
     let writing = zone.writing.lock().await;
     let submitted = match answer.try_recv() {
         Ok(submitted) => submitted,
         Err(_) => {
             tokio::time::sleep(GATHER).await;
-            let edits = std::mem::take(&mut *zone.edits.lock().expect("no holder panics"));
+            let edits = std::mem::take(&mut *zone.edits.lock());
             flush(api, id, edits).await;
             answer.await?
         }

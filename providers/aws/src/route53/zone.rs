@@ -79,7 +79,7 @@ fn vpcs(api: Api, zone: &Zone) -> Vec<Vpc> {
 async fn describe(api: Api<'_>, id: &str, known: Option<&str>) -> Result<Option<(ZoneLookup, Vec<Vpc>)>> {
     let reply = unless(call!(api, api.route53.get_hosted_zone().id(id)), Fault::is_not_found)?;
     let Some(reply) = reply else { return Ok(None) };
-    let zone = reply.hosted_zone.context("AWS's reply has no zone")?;
+    let zone = reply.hosted_zone.ok_or(Unreported("zone"))?;
     let mut servers: Vec<_> = reply.delegation_set.into_iter().flat_map(|set| set.name_servers).collect();
     servers.sort_unstable();
     let found = ZoneLookup {
@@ -131,10 +131,10 @@ impl Kind for Zone {
         Ok(())
     }
 
-    async fn observe(api: Api<'_>, objects: Objects<'_, Self>) -> Result<Vec<Option<Self>>> {
+    async fn observe(api: Api<'_>, objects: Objects<'_, Self>) -> Result<Found<Self>> {
         let mut observed = Vec::new();
         for known in objects {
-            observed.push(show(api, *known).await?);
+            observed.push(show(api, *known).await.transpose());
         }
         Ok(observed)
     }

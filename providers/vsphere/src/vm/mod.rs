@@ -125,11 +125,14 @@ pub async fn read_all(vsphere: &Vsphere, priors: &[Partial<'_, Vm>]) -> Vec<Resu
         let ids: Vec<_> = priors.iter().filter_map(|prior| prior.text(Vm::MOID)).collect();
         let (mut listed, mut seen) = (client.properties_of("VirtualMachine", &ids, PROPERTIES).await?, Vec::new());
         for prior in priors {
+            let Some(id) = prior.text(Vm::ID) else {
+                let error = Diagnostic::error("its record in state has no `id`");
+                seen.push(Err(error.help("remove it from state, and import the machine").into()));
+                continue;
+            };
             let candidate = prior.text(Vm::MOID).and_then(|moid| listed.remove(moid)).map(Machine::from);
-            let found =
-                confirm(client, candidate, prior.text(Vm::ID).context("a machine in state has no `id`")?).await?;
             let observe = |machine: Machine| machine.observe(&inventory, prior.decode()?).map(Observed::Present);
-            seen.push(found.map_or(Ok(Observed::Gone), observe));
+            seen.push(confirm(client, candidate, id).await?.map_or(Ok(Observed::Gone), observe));
         }
         anyhow::Ok(seen)
     };

@@ -104,13 +104,13 @@ impl Kind for Instance {
     }
 
     /// User data is not read back, since that takes a call for each instance.
-    async fn observe(api: Api<'_>, objects: Objects<'_, Self>) -> Result<Vec<Option<Self>>> {
+    async fn observe(api: Api<'_>, objects: Objects<'_, Self>) -> Result<Found<Self>> {
         let listed = described(api, objects, |known, it: types::Instance, tagged| Ok((known, it, tagged))).await?;
-        let ids: Vec<_> = listed.iter().flatten().filter_map(|(_, it, _)| root_device(it)?.volume_id()).collect();
-        let volumes = Volume::with(api, Volume::BY_ID, &ids).await?;
+        let ids = listed.iter().flatten().flatten().filter_map(|(_, it, _)| root_device(it)?.volume_id());
+        let volumes = Volume::with(api, Volume::BY_ID, &Vec::from_iter(ids)).await?;
         let volumes = volumes.iter().filter_map(|volume| Some((volume.id()?, volume))).collect();
         let show = |(known, instance, tagged)| show(known, &instance, tagged, &volumes);
-        listed.into_iter().map(|one| one.map(show).transpose()).collect()
+        Ok(listed.into_iter().map(|one| Some(one?.and_then(show))).collect())
     }
 
     fn unlisted_part(&self) -> Option<&'static str> {
