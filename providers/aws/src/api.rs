@@ -10,7 +10,7 @@ use futures::future::BoxFuture;
 use kprov_contract::prelude::*;
 use kprov_kit::dns::pruning::Pruning;
 
-use crate::route53::Queues;
+use crate::route53::queue::Queues;
 
 /// How long an object gets to become usable, or to go.
 pub const SETTLE: Duration = Duration::from_secs(900);
@@ -40,19 +40,12 @@ impl Aws {
     }
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, derive_more::Deref)]
 pub struct Api<'a> {
+    #[deref(forward)]
     clients: &'a Clients,
     pub aws: &'a Aws,
     pub ctx: &'a Context,
-}
-
-impl std::ops::Deref for Api<'_> {
-    type Target = Clients;
-
-    fn deref(&self) -> &Clients {
-        self.clients
-    }
 }
 
 #[derive(Clone, Debug, thiserror::Error)]
@@ -68,12 +61,11 @@ impl Fault {
     pub fn of<E: ProvideErrorMetadata + std::error::Error + Send + Sync + 'static>(error: SdkError<E>) -> Fault {
         let refused = error.raw_response().is_some_and(|reply| reply.status().is_client_error());
         let unsure = !refused && !matches!(error, SdkError::ConstructionFailure(_));
-        match error.code() {
-            Some(code) => Fault { code: code.into(), message: error.message().unwrap_or_default().into(), unsure },
-            None => {
-                Fault { code: "no answer from AWS".into(), message: format!("{:#}", anyhow::Error::new(error)), unsure }
-            }
-        }
+        let (code, message) = match error.code() {
+            Some(code) => (code.into(), error.message().unwrap_or_default().into()),
+            None => ("no answer from AWS".into(), format!("{:#}", anyhow::Error::new(error))),
+        };
+        Fault { code, message, unsure }
     }
 
     fn is_throttling(&self) -> bool {

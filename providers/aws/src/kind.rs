@@ -4,7 +4,6 @@ use async_trait::async_trait;
 use kprov_contract::prelude::*;
 
 use crate::api::Api;
-use crate::ec2::listing::retag;
 use crate::fields::{Found, Objects};
 use crate::tags::{Tagged, Tags};
 
@@ -64,7 +63,11 @@ pub trait Kind: Typed {
     }
 
     async fn retag(&self, api: Api<'_>, id: &str, set: Tags, unset: Vec<String>) -> Result<()> {
-        retag(api, id, set, unset).await
+        // Load balancers and their parts are the kinds whose ID is an ARN.
+        match id.starts_with("arn:") {
+            true => crate::elb::owning::retag(api, id, set, unset).await,
+            false => crate::ec2::listing::retag(api, id, set, unset).await,
+        }
     }
 
     async fn delete(&self, api: Api<'_>, id: &str) -> Result<()>;

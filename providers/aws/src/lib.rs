@@ -4,19 +4,20 @@
 
 #[macro_use]
 mod api;
-pub mod ec2;
-pub mod elb;
+mod ec2;
+mod elb;
 mod fields;
 mod kind;
 mod managed;
 mod names;
-pub mod route53;
+mod route53;
 mod settings;
 mod tags;
 
 /// What the file of a kind needs.
 mod prelude {
     pub use async_trait::async_trait;
+    pub use itertools::Itertools as _;
     pub use kprov_contract::prelude::*;
 
     pub use crate::api::{Api, Aws, Fault, SETTLE, exists_already, fault, unless};
@@ -31,9 +32,11 @@ use futures::FutureExt as _;
 use futures::future::join_all;
 use kprov_contract::{ReadRequest, Registry};
 
+use ec2::*;
+use elb::*;
 use prelude::*;
+use route53::*;
 use settings::Settings;
-pub use tags::Tagged;
 
 pub fn register(registry: &mut Registry) {
     registry.add("aws", Aws::default);
@@ -42,7 +45,7 @@ pub fn register(registry: &mut Registry) {
 macro_rules! kinds {
     ($($kind:ty),* $(,)?) => {
         fn offers(aws: Arc<Aws>) -> Offers {
-            offers!(aws; $($kind),*; ec2::Ami, ec2::Zones, route53::ZoneLookup)
+            offers!(aws; $($kind),*; lookups::Ami, lookups::Zones, zone::ZoneLookup)
         }
 
         /// One batch of describes for each type.
@@ -54,9 +57,11 @@ macro_rules! kinds {
 
 // By the names of their types, which is the order of the reference.
 kinds! {
-    ec2::Eip, ec2::Instance, ec2::InternetGateway, ec2::KeyPair, elb::LoadBalancer, elb::Listener, elb::TargetGroup,
-    elb::Attachment, ec2::NatGateway, ec2::Route, route53::Record, route53::SetValue, route53::Zone, ec2::RouteTable,
-    ec2::Association, ec2::SecurityGroup, ec2::Rule, ec2::Subnet, ec2::Vpc, ec2::EgressRule, ec2::IngressRule,
+    eip::Eip, instance::schema::Instance, internet_gateway::InternetGateway, key_pair::KeyPair,
+    load_balancer::LoadBalancer, listener::Listener, target_group::TargetGroup, attachment::Attachment,
+    nat_gateway::NatGateway, route::Route, record::Record, value::SetValue, zone::Zone, route_table::RouteTable,
+    route_table::Association, security_group::SecurityGroup, rule::Rule, subnet::Subnet, vpc::Vpc, rule::EgressRule,
+    rule::IngressRule,
 }
 
 #[async_trait]
@@ -80,10 +85,10 @@ impl Provider for Aws {
     }
 
     async fn foresee(&self, outlook: &Outlook) {
-        Box::pin(ec2::launches(self, outlook)).await;
-        Box::pin(route53::judge_names::<route53::Record>(self, outlook)).await;
-        Box::pin(route53::judge_names::<route53::SetValue>(self, outlook)).await;
-        Box::pin(route53::pruned_values(self, outlook)).await;
+        Box::pin(instance::foresee::launches(self, outlook)).await;
+        Box::pin(foresee::judge_names::<record::Record>(self, outlook)).await;
+        Box::pin(foresee::judge_names::<value::SetValue>(self, outlook)).await;
+        Box::pin(foresee::pruned_values(self, outlook)).await;
     }
 
     fn memory(&self) -> Option<String> {
@@ -95,8 +100,7 @@ impl Provider for Aws {
     }
 
     async fn read_all(&self, requests: &[ReadRequest]) -> Vec<Result<Observed>> {
-        let mut answers: Vec<_> = read_batches(self, requests).await.into_iter().flatten().collect();
-        answers.sort_by_key(|(at, _)| *at);
-        answers.into_iter().map(|(_, answer)| answer).collect()
+        let answers = read_batches(self, requests).await.into_iter().flatten();
+        answers.sorted_by_key(|(at, _)| *at).map(|(_, answer)| answer).collect()
     }
 }

@@ -214,10 +214,9 @@ impl<K: Kind> Resource<K> for Aws {
 
     async fn recover(&self, ctx: &Context, planned: K) -> Result<Option<K>> {
         let api = self.api(ctx)?;
-        match unless(search(api, &planned, LOOKS_ON_REFRESH).await, Fault::is_not_found)?.flatten() {
-            Some(id) => look(api, &planned, &id, Extent::Wholly).await.map(Some),
-            None => Ok(None),
-        }
+        let found = unless(search(api, &planned, LOOKS_ON_REFRESH).await, Fault::is_not_found)?;
+        let Some(id) = found.flatten() else { return Ok(None) };
+        look(api, &planned, &id, Extent::Wholly).await.map(Some)
     }
 
     async fn import(&self, ctx: &Context, id: &str) -> Result<K> {

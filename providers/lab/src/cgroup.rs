@@ -2,28 +2,20 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use kprov_contract::prelude::*;
 use rustix::process::{Pid, Signal, kill_process};
 
 use super::system;
 
 /// The cgroups, in every hierarchy, of the containers whose names start with `prefix`.
 pub fn find(prefix: &str) -> Vec<PathBuf> {
-    let mut found = Vec::new();
-    let mut pending = vec![PathBuf::from("/sys/fs/cgroup")];
-    while let Some(dir) = pending.pop() {
-        for child in subgroups(&dir) {
-            let name = child.file_name().unwrap_or_default().to_string_lossy();
-            if name.starts_with(prefix) {
-                found.push(child);
-            } else {
-                pending.push(child);
-            }
-        }
-    }
-    found
+    find_below(Path::new("/sys/fs/cgroup"), prefix)
+}
+
+fn find_below(dir: &Path, prefix: &str) -> Vec<PathBuf> {
+    let is_wanted = |group: &Path| group.file_name().is_some_and(|name| name.to_string_lossy().starts_with(prefix));
+    subgroups(dir).flat_map(|child| if is_wanted(&child) { vec![child] } else { find_below(&child, prefix) }).collect()
 }
 
 /// Kills whatever is in those cgroups, and removes them.

@@ -3,9 +3,9 @@
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::time::Duration;
 
-use anyhow::{Result, anyhow, bail};
+use itertools::Itertools as _;
+use kprov_contract::prelude::*;
 use serde::Deserialize;
 use serde_json::{Value as Json, json};
 
@@ -113,9 +113,7 @@ impl Container {
 
     /// The last lines that it printed.
     pub fn log(&self) -> String {
-        let text = String::from_utf8_lossy(&fs::read(self.log_path()).unwrap_or_default()).into_owned();
-        let lines: Vec<_> = text.lines().collect();
-        lines[lines.len().saturating_sub(15)..].join("\n")
+        String::from_utf8_lossy(&fs::read(self.log_path()).unwrap_or_default()).lines().tail(15).join("\n")
     }
 
     fn log_path(&self) -> PathBuf {

@@ -2,9 +2,8 @@
 
 use std::fs;
 use std::net::{IpAddr, TcpStream};
-use std::time::Duration;
 
-use anyhow::Result;
+use kprov_contract::prelude::*;
 
 use super::container::{self, Container};
 use super::{Image, Network, system};
@@ -125,8 +124,7 @@ fn ensure(daemon: &Container, arguments: &[&str], config: &str) -> Result<()> {
 
 fn host_resolvers() -> Vec<IpAddr> {
     let text = fs::read_to_string("/etc/resolv.conf").unwrap_or_default();
-    let listed =
-        text.lines().filter_map(|line| line.strip_prefix("nameserver")?.split_whitespace().next()?.parse().ok());
-    let resolvers: Vec<_> = listed.collect();
+    let listed = text.lines().filter_map(|line| line.strip_prefix("nameserver")?.split_whitespace().next());
+    let resolvers: Vec<_> = listed.filter_map(|address| address.parse().ok()).collect();
     if resolvers.is_empty() { vec![[127, 0, 0, 1].into()] } else { resolvers }
 }

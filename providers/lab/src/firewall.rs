@@ -18,17 +18,12 @@ pub fn check_nat() -> Result<()> {
 }
 
 pub fn install(bridge: &str, cidr: Ipv4Net, nat: bool) -> Result<()> {
-    let (outward, masquerade) = if nat {
-        (
-            format!("iifname {bridge} accept; oifname {bridge} ct state established,related accept"),
-            format!(
-                "chain out {{ type nat hook postrouting priority 100; \
-                 ip saddr {cidr} ip daddr != {cidr} oifname != {bridge} masquerade; }}"
-            ),
-        )
-    } else {
-        (format!("iifname {bridge} reject"), String::new())
-    };
+    let (mut outward, mut masquerade) = (format!("iifname {bridge} reject"), String::new());
+    if nat {
+        outward = format!("iifname {bridge} accept; oifname {bridge} ct state established,related accept");
+        let leaving = format!("ip saddr {cidr} ip daddr != {cidr} oifname != {bridge}");
+        masquerade = format!("chain out {{ type nat hook postrouting priority 100; {leaving} masquerade; }}");
+    }
     let rules = format!(
         "{}table ip {bridge} {{
             chain cross {{

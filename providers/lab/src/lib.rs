@@ -25,9 +25,9 @@ pub use image::Image;
 pub use lab::Health;
 use lab::Lab;
 pub use machine::{Machine, MachineSpec};
-pub use machine_resource::LabMachine;
+use machine_resource::LabMachine;
 pub use network::{Network, NetworkSpec, Tsig};
-pub use network_resource::LabNetwork;
+use network_resource::LabNetwork;
 
 pub fn register(registry: &mut Registry) {
     registry.add("lab", Lab::default);

@@ -41,19 +41,13 @@ impl Network {
             let runs = Link::find(&bridge)?.is_some() || !cgroup::find(&self.container_prefix()).is_empty();
             return if runs { broken("its directory is missing") } else { Ok(Health::Gone) };
         }
-        if !self.bridge_is_up()? {
-            return broken("its bridge is missing or down");
+        match () {
+            _ if !self.bridge_is_up()? => broken("its bridge is missing or down"),
+            _ if !firewall::is_installed(&bridge)? => broken("its firewall rules are missing"),
+            _ if self.dns().pid()?.is_none() => broken("its DNS server is not running"),
+            _ if self.proxy().pid()?.is_none() => broken("its load balancer is not running"),
+            _ => Ok(Health::Running),
         }
-        if !firewall::is_installed(&bridge)? {
-            return broken("its firewall rules are missing");
-        }
-        if self.dns().pid()?.is_none() {
-            return broken("its DNS server is not running");
-        }
-        if self.proxy().pid()?.is_none() {
-            return broken("its load balancer is not running");
-        }
-        Ok(Health::Running)
     }
 
     /// Starts whatever isn't running with these settings, and leaves the rest alone.

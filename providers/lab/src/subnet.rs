@@ -26,10 +26,8 @@ pub fn gateway(cidr: Ipv4Net) -> Ipv4Addr {
 pub fn check_address(cidr: Ipv4Net, address: Ipv4Addr) -> Result<()> {
     let first = Ipv4Addr::from_bits(gateway(cidr).to_bits() + 1);
     let last = Ipv4Addr::from_bits(cidr.broadcast().to_bits() - 1);
-    ensure!(
-        (first..=last).contains(&address),
-        "{address} is not among the machine addresses of {cidr}, {first} to {last}"
-    );
+    let fits = (first..=last).contains(&address);
+    ensure!(fits, "{address} is not among the machine addresses of {cidr}, {first} to {last}");
     Ok(())
 }
 

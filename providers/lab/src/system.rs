@@ -6,11 +6,11 @@ use std::os::unix::fs::DirBuilderExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use anyhow::{Context as _, Result, bail};
+use itertools::Itertools as _;
+use kprov_contract::prelude::*;
 use kprov_kit::atomic::{AtomicFile, found};
-use kprov_lang::Diagnostic;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 /// The same on the host and in the image. A user's own PATH often lacks the `sbin` folders.
@@ -37,11 +37,9 @@ pub fn command(program: &str) -> Command {
 /// Runs a command that must succeed, and returns its output.
 pub fn run(command: &mut Command) -> Result<String> {
     let words = std::iter::once(command.get_program()).chain(command.get_args());
-    let line = words.map(|word| word.to_string_lossy()).collect::<Vec<_>>().join(" ");
+    let line = words.map(|word| word.to_string_lossy()).join(" ");
     let output = command.output().with_context(|| format!("cannot run `{line}`"))?;
-    if !output.status.success() {
-        bail!("`{line}` failed: {}", String::from_utf8_lossy(&output.stderr).trim());
-    }
+    ensure!(output.status.success(), "`{line}` failed: {}", String::from_utf8_lossy(&output.stderr).trim());
     Ok(String::from_utf8_lossy(&output.stdout).into_owned())
 }
 
@@ -97,11 +95,8 @@ pub fn lock(dir: &Path) -> Result<File> {
 
 /// Makes a directory, and any missing parents, for root alone.
 pub fn make_dir(dir: &Path) -> Result<()> {
-    fs::DirBuilder::new()
-        .recursive(true)
-        .mode(0o700)
-        .create(dir)
-        .with_context(|| format!("cannot make {}", dir.display()))
+    let made = fs::DirBuilder::new().recursive(true).mode(0o700).create(dir);
+    made.with_context(|| format!("cannot make {}", dir.display()))
 }
 
 pub fn remove_dir(dir: &Path) -> Result<()> {

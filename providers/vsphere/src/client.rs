@@ -1,5 +1,6 @@
 //! SOAP calls, their faults, and the login that they need.
 
+use itertools::Itertools as _;
 use kprov_contract::prelude::*;
 use reqwest::Url;
 use reqwest::header::{CONTENT_TYPE, COOKIE, SET_COOKIE};
@@ -30,7 +31,8 @@ pub struct Login {
 }
 
 /// An error that the server reported.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("vSphere answered {class}{}{message}{}", if message.is_empty() { "" } else { ": " }, self.hint())]
 pub struct Fault {
     pub class: String,
     pub message: String,
@@ -42,8 +44,8 @@ impl Fault {
     pub fn new(detail: &Node, message: &str) -> Fault {
         let class = if detail.class.is_empty() { detail.name.trim_end_matches("Fault") } else { &detail.class };
         let reasons = detail.each("faultMessage").map(|reason| reason.str("message"));
-        let message: Vec<_> = [message].into_iter().chain(reasons).filter(|text| !text.is_empty()).collect();
-        Fault { class: class.into(), message: message.join(" "), object: detail.get("obj").moref() }
+        let message = [message].into_iter().chain(reasons).filter(|text| !text.is_empty()).join(" ");
+        Fault { class: class.into(), message, object: detail.get("obj").moref() }
     }
 
     /// From a `LocalizedMethodFault`.
@@ -51,25 +53,14 @@ impl Fault {
         Fault::new(error.get("fault"), error.str("localizedMessage"))
     }
 
+    fn hint(&self) -> &'static str {
+        if self.class == "RestrictedVersion" { " (ESXi's free licence allows no changes through the API)" } else { "" }
+    }
+
     pub fn is(error: &anyhow::Error, class: &str) -> bool {
         error.downcast_ref::<Fault>().is_some_and(|fault| fault.class == class)
     }
 }
-
-impl std::fmt::Display for Fault {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "vSphere answered {}", self.class)?;
-        if !self.message.is_empty() {
-            write!(f, ": {}", self.message)?;
-        }
-        match self.class.as_str() {
-            "RestrictedVersion" => f.write_str(" (ESXi's free licence allows no changes through the API)"),
-            _ => Ok(()),
-        }
-    }
-}
-
-impl std::error::Error for Fault {}
 
 pub struct Client {
     pub http: reqwest::Client,
@@ -85,11 +76,9 @@ impl Client {
     pub async fn connect(login: Login) -> Result<Client> {
         let server = login.server.trim();
         let url = Url::parse(&if server.contains("://") { server.into() } else { format!("https://{server}") });
-        let url =
-            url.ok().filter(|url| url.scheme() == "https" && url.username().is_empty() && url.password().is_none());
-        let url = url
-            .context("`vsphere_server` must be a name or an address, with a port if that isn't 443")?
-            .join("/sdk")?;
+        let is_plain = |url: &Url| url.scheme() == "https" && url.username().is_empty() && url.password().is_none();
+        let rule = "`vsphere_server` must be a name or an address, with a port if that isn't 443";
+        let url = url.ok().filter(is_plain).context(rule)?.join("/sdk")?;
         let (http, cookie) = (login.trust.client()?, Mutex::new(Ok(String::new())));
         let mut client = Client { http, url, login, content: Node::default(), cookie, inventory: Mutex::default() };
 
@@ -202,11 +191,10 @@ impl Client {
     fn explain(&self, error: reqwest::Error) -> anyhow::Error {
         let (server, error) = (self.url.authority(), anyhow::Error::from(error));
         let cause = error.root_cause().to_string();
-        if cause.contains("certificate") {
-            return anyhow!(
-                "the certificate of {server} is not trusted ({cause}); give the provider its `ca_file` or `thumbprint`"
-            );
+        let remedy = "give the provider its `ca_file` or `thumbprint`";
+        match cause.contains("certificate") {
+            true => anyhow!("the certificate of {server} is not trusted ({cause}); {remedy}"),
+            false => anyhow!("cannot reach vSphere at {server}: {cause}"),
         }
-        anyhow!("cannot reach vSphere at {server}: {cause}")
     }
 }

@@ -1,5 +1,6 @@
 //! The tree of datacenters, folders, clusters, pools, hosts, datastores and networks.
 
+use itertools::Itertools as _;
 use kprov_contract::prelude::*;
 
 use crate::xml::{Moref, Object};
@@ -43,7 +44,7 @@ pub fn split(path: &str) -> Vec<String> {
 /// Makes a path, as users write it, mean these names. It stays as it is if it does.
 pub fn respell(path: &mut Option<String>, names: &[String]) {
     if path.as_deref().map_or(Vec::new(), split) != names {
-        *path = Some(names.iter().map(|name| escape(name)).collect::<Vec<_>>().join("/"));
+        *path = Some(names.iter().map(|name| escape(name)).join("/"));
     }
 }
 
@@ -90,8 +91,7 @@ impl Inventory {
     }
 
     pub fn child(&self, Kind(_, types): Kind, parent: &str, name: Option<&str>) -> Option<&Entity> {
-        let mut children =
-            self.all().filter(|entity| entity.parent == parent && types.contains(&entity.moref.kind.as_str()));
+        let mut children = self.all().filter(|it| it.parent == parent && types.contains(&it.moref.kind.as_str()));
         children.find(|entity| name.is_none_or(|name| entity.name == name))
     }
 
@@ -119,26 +119,23 @@ impl Inventory {
         name: Option<&str>,
     ) -> Result<&'a Entity> {
         let inside = |entity: &Entity| within.is_none_or(|id| self.ancestry(entity).any(|above| above.moref.id == id));
-        let candidates: Vec<_> =
-            candidates.filter(|entity| types.contains(&entity.moref.kind.as_str()) && inside(entity)).collect();
-        let mut found: Vec<_> =
-            candidates.iter().filter(|entity| name.is_none_or(|name| entity.name == name)).collect();
+        let candidates = candidates.filter(|it| types.contains(&it.moref.kind.as_str()) && inside(it)).collect_vec();
+        let mut found = candidates.iter().filter(|entity| name.is_none_or(|name| entity.name == name)).collect_vec();
         if let Some(path) = name.filter(|name| found.is_empty() && name.contains('/')) {
             let is_at = |whole: String| whole == path || whole.ends_with(&format!("/{path}"));
             found = candidates.iter().filter(|entity| is_at(self.path(entity))).collect();
         }
         let called = name.map(|name| format!(" called {name:?}")).unwrap_or_default();
-        let list = |names: Vec<String>| names.into_iter().take(10).collect::<Vec<_>>().join(", ");
         match found[..] {
             [entity] => Ok(entity),
             [] if candidates.is_empty() => bail!("vSphere has no {noun}{called} there, nor any other"),
             [] => {
-                let known = list(candidates.iter().map(|entity| format!("{:?}", entity.name)).collect());
+                let known = candidates.iter().take(10).map(|entity| format!("{:?}", entity.name)).join(", ");
                 let error = Diagnostic::error(format!("vSphere has no {noun}{called}")).help(format!("it has {known}"));
                 bail!(error.suggesting(name.unwrap_or_default(), candidates.iter().map(|entity| entity.name.as_str())))
             }
             _ => {
-                let paths = list(found.iter().map(|entity| self.path(entity)).collect());
+                let paths = found.iter().take(10).map(|entity| self.path(entity)).join(", ");
                 bail!("vSphere has more than one {noun}{called}; name one by its path: {paths}")
             }
         }

@@ -14,10 +14,10 @@ use kprov_contract::prelude::*;
 use kprov_contract::{ReadRequest, Registry};
 
 use client::{Client, Vsphere};
-pub use folder::Folder;
+use folder::Folder;
 use lookups::{Cluster, Datacenter, Datastore, Host, Network, Pool};
 use settings::Settings;
-pub use vm::schema::{Cloning, Disk, Interface, Ovf, Vm};
+use vm::schema::Vm;
 
 pub fn register(registry: &mut Registry) {
     registry.add("vsphere", Vsphere::default);

@@ -32,8 +32,7 @@ impl Client {
                     }
                     // One missing object fails the whole call.
                     Err(error) => {
-                        let fault =
-                            error.downcast_ref::<Fault>().filter(|fault| fault.class == "ManagedObjectNotFound");
+                        let fault = error.downcast_ref::<Fault>().filter(|it| it.class == "ManagedObjectNotFound");
                         let missing = fault.and_then(|fault| fault.object.clone()).unwrap_or_default();
                         batch.remove(batch.iter().position(|id| *id == missing.id).ok_or(error)?);
                     }
@@ -111,8 +110,7 @@ impl Client {
         loop {
             let page = self.call(request).await?;
             for object in page.each("objects") {
-                let props =
-                    object.each("propSet").map(|property| property.get("val").clone().named(property.str("name")));
+                let props = object.each("propSet").map(|it| it.get("val").clone().named(it.str("name")));
                 let moref = object.get("obj").moref().context("vSphere listed an object with no reference")?;
                 found.push(Object { moref, props: Node::default().all(props) });
             }

@@ -18,11 +18,9 @@ pub enum Trust {
 
 impl Trust {
     pub fn thumbprint(text: &str) -> Result<Trust> {
-        let digest =
-            hex::decode(text.trim().replace([':', ' '], "")).ok().filter(|digest| matches!(digest.len(), 20 | 32));
-        digest
-            .map(Trust::Thumbprint)
-            .context("a thumbprint must be a SHA-256 or SHA-1 in hexadecimal, such as `AB:12:…`")
+        let digest = hex::decode(text.trim().replace([':', ' '], "")).ok().filter(|it| matches!(it.len(), 20 | 32));
+        let rule = "a thumbprint must be a SHA-256 or SHA-1 in hexadecimal, such as `AB:12:…`";
+        digest.map(Trust::Thumbprint).context(rule)
     }
 
     pub fn client(&self) -> Result<reqwest::Client> {
@@ -32,9 +30,9 @@ impl Trust {
             Trust::CaFile(path) => {
                 let pem = std::fs::read(path).with_context(|| format!("cannot read the CA file {}", path.display()))?;
                 let roots = kprov_kit::tls::client::roots(&String::from_utf8_lossy(&pem));
-                builder.tls_certs_only(
-                    roots.with_context(|| format!("the CA file {} holds no PEM certificate", path.display()))?,
-                )
+                let roots =
+                    roots.with_context(|| format!("the CA file {} holds no PEM certificate", path.display()))?;
+                builder.tls_certs_only(roots)
             }
             Trust::Thumbprint(digest) => {
                 let provider = CryptoProvider::get_default().context("TLS is not set up")?;

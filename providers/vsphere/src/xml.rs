@@ -89,9 +89,8 @@ impl Node {
     }
 
     pub fn reference<'a>(self, name: &str, to: impl Into<Option<&'a Moref>>) -> Node {
-        self.all(
-            to.into().map(|to| Node { attributes: vec![("type".into(), to.kind.clone())], ..Node::leaf(name, &to.id) }),
-        )
+        let leaf = |to: &Moref| Node { attributes: vec![("type".into(), to.kind.clone())], ..Node::leaf(name, &to.id) };
+        self.all(to.into().map(leaf))
     }
 
     /// Copies the children of `other` that have these names.

@@ -1,30 +1,16 @@
 //! EC2's objects.
 
-mod eip;
-mod instance;
-mod internet_gateway;
-mod key_pair;
-pub(crate) mod listing;
-mod lookups;
-mod nat_gateway;
+pub mod eip;
+pub mod instance;
+pub mod internet_gateway;
+pub mod key_pair;
+pub mod listing;
+pub mod lookups;
+pub mod nat_gateway;
 mod permission;
-mod route;
-mod route_table;
-mod rule;
-mod security_group;
-mod subnet;
-mod vpc;
-
-pub use eip::Eip;
-pub(crate) use instance::launches;
-pub use instance::schema::*;
-pub use internet_gateway::InternetGateway;
-pub use key_pair::KeyPair;
-pub use lookups::{Ami, Zones};
-pub use nat_gateway::NatGateway;
-pub use route::Route;
-pub use route_table::{Association, RouteTable};
-pub use rule::{EgressRule, IngressRule, Rule};
-pub use security_group::SecurityGroup;
-pub use subnet::Subnet;
-pub use vpc::Vpc;
+pub mod route;
+pub mod route_table;
+pub mod rule;
+pub mod security_group;
+pub mod subnet;
+pub mod vpc;

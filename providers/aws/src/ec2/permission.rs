@@ -45,15 +45,9 @@ impl Peer {
 }
 
 fn canonical(protocol: &str) -> String {
-    match &*protocol.to_ascii_lowercase() {
-        "all" => "-1",
-        "1" => "icmp",
-        "6" => "tcp",
-        "17" => "udp",
-        "58" => "icmpv6",
-        other => other,
-    }
-    .into()
+    const ALIASES: [(&str, &str); 5] = [("all", "-1"), ("1", "icmp"), ("6", "tcp"), ("17", "udp"), ("58", "icmpv6")];
+    let protocol = protocol.to_ascii_lowercase();
+    ALIASES.iter().find(|(alias, _)| *alias == protocol).map_or(protocol, |(_, name)| name.to_string())
 }
 
 impl Permission {
@@ -66,17 +60,14 @@ impl Permission {
     fn request(&self, note: Option<String>) -> IpPermission {
         let (peer, (from, to)) = (&self.peer, self.ports.unzip());
         let rule = IpPermission::builder().ip_protocol(&self.protocol).set_from_port(from).set_to_port(to);
-        match Peer::of(peer) {
-            Peer::Group => {
-                rule.user_id_group_pairs(UserIdGroupPair::builder().group_id(peer).set_description(note).build())
-            }
-            Peer::PrefixList => {
-                rule.prefix_list_ids(PrefixListId::builder().prefix_list_id(peer).set_description(note).build())
-            }
+        let (group, list) = (UserIdGroupPair::builder().group_id(peer), PrefixListId::builder().prefix_list_id(peer));
+        let rule = match Peer::of(peer) {
+            Peer::Group => rule.user_id_group_pairs(group.set_description(note).build()),
+            Peer::PrefixList => rule.prefix_list_ids(list.set_description(note).build()),
             Peer::Ipv6 => rule.ipv6_ranges(Ipv6Range::builder().cidr_ipv6(peer).set_description(note).build()),
             Peer::Ipv4 => rule.ip_ranges(IpRange::builder().cidr_ip(peer).set_description(note).build()),
-        }
-        .build()
+        };
+        rule.build()
     }
 }
 
@@ -105,15 +96,10 @@ pub struct Traffic {
 impl Traffic {
     /// It leaves out the peers that are groups.
     pub(super) fn new(protocol: &str, (from_port, to_port): (i32, i32), peers: &[&str]) -> Traffic {
-        Traffic {
-            protocol: protocol.into(),
-            from_port,
-            to_port,
-            cidr_blocks: Peer::Ipv4.among(peers),
-            ipv6_cidr_blocks: Peer::Ipv6.among(peers),
-            prefix_list_ids: Peer::PrefixList.among(peers),
-            own_members: false,
-        }
+        let kinds = [Peer::Ipv4, Peer::Ipv6, Peer::PrefixList];
+        let (protocol, [cidr_blocks, ipv6_cidr_blocks, prefix_list_ids]) =
+            (protocol.into(), kinds.map(|it| it.among(peers)));
+        Traffic { protocol, from_port, to_port, cidr_blocks, ipv6_cidr_blocks, prefix_list_ids, own_members: false }
     }
 
     /// What it permits in `group`, to its own peers and to `more`.

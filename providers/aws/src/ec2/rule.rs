@@ -100,7 +100,9 @@ pub trait Form: Typed + Includes<InGroup> {
     /// Takes its ID, and drops the peers that are not among those that AWS has for it.
     fn settle(&mut self, id: Computed<String>, peers: &[String]) -> &mut InGroup;
 
-    fn named(api: Api<'_>, id: &str) -> impl Future<Output = Result<Value>> + Send;
+    fn named(api: Api<'_>, id: &str) -> impl Future<Output = Result<Value>> + Send {
+        with_id(api, id)
+    }
 }
 
 impl Form for Rule {
@@ -170,10 +172,6 @@ macro_rules! with_one_peer {
             fn settle(&mut self, id: Computed<String>, _: &[String]) -> &mut InGroup {
                 self.traffic.id = id;
                 &mut self.group
-            }
-
-            async fn named(api: Api<'_>, id: &str) -> Result<Value> {
-                with_id(api, id).await
             }
         }
     };

@@ -2,7 +2,7 @@
 
 use aws_sdk_elasticloadbalancingv2::types::{self, ActionTypeEnum, Certificate};
 
-use super::owning::{PROTOCOLS, list, made_here, ours_or_none, retag, with_tags};
+use super::owning::{PROTOCOLS, list, made_here, ours_or_none, with_tags};
 use crate::prelude::*;
 
 /// A port of a load balancer.
@@ -105,10 +105,6 @@ impl Kind for Listener {
             call!(api, listening!(api.elb.modify_listener().listener_arn(id), self))?;
         }
         Ok(())
-    }
-
-    async fn retag(&self, api: Api<'_>, id: &str, set: Tags, unset: Vec<String>) -> Result<()> {
-        retag(api, id, set, unset).await
     }
 
     async fn delete(&self, api: Api<'_>, id: &str) -> Result<()> {

@@ -2,7 +2,7 @@
 
 use aws_sdk_elasticloadbalancingv2::types::{self, LoadBalancerAttribute, LoadBalancerStateEnum as State};
 
-use super::owning::{check_name, list, made_here, name, ours_or_none, retag, with_tags};
+use super::owning::{check_name, list, made_here, name, ours_or_none, with_tags};
 use crate::prelude::*;
 
 const CROSS_ZONE: &str = "load_balancing.cross_zone.enabled";
@@ -152,10 +152,6 @@ impl Kind for LoadBalancer {
             call!(api, api.elb.set_security_groups().load_balancer_arn(arn).set_security_groups(strings(groups)))?;
         }
         Ok(())
-    }
-
-    async fn retag(&self, api: Api<'_>, arn: &str, set: Tags, unset: Vec<String>) -> Result<()> {
-        retag(api, arn, set, unset).await
     }
 
     async fn delete(&self, api: Api<'_>, arn: &str) -> Result<()> {

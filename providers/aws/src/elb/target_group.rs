@@ -2,7 +2,7 @@
 
 use aws_sdk_elasticloadbalancingv2::types::{self, Matcher, TargetGroupAttribute};
 
-use super::owning::{PROTOCOLS, check_name, list, made_here, name, ours_or_none, retag, with_tags};
+use super::owning::{PROTOCOLS, check_name, list, made_here, name, ours_or_none, with_tags};
 use crate::prelude::*;
 
 const DELAY: &str = "deregistration_delay.timeout_seconds";
@@ -174,10 +174,6 @@ impl Kind for TargetGroup {
             call!(api, checked!(api.elb.modify_target_group().target_group_arn(arn), check))?;
         }
         Ok(())
-    }
-
-    async fn retag(&self, api: Api<'_>, arn: &str, set: Tags, unset: Vec<String>) -> Result<()> {
-        retag(api, arn, set, unset).await
     }
 
     async fn delete(&self, api: Api<'_>, arn: &str) -> Result<()> {

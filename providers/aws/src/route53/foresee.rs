@@ -1,14 +1,14 @@
-//! Looks up what the planned values will prune, from one listing of each zone.
+//! What a plan looks up in zones: the values that will be pruned, and whether new names fit.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use kprov_kit::dns::pruning;
 
-use super::listing::list;
-use super::name::{Name, fqdn};
+use super::listing::{self, list};
+use super::name::{Name, Named, fqdn, name_in};
 use super::sets;
 use super::value::{SetValue, owned, value};
-use super::zone::Zone;
+use super::zone::{Zone, ZoneLookup};
 use crate::prelude::*;
 
 /// A record that has a step or stays.
@@ -21,6 +21,7 @@ struct Entry {
     prunes: bool,
 }
 
+/// It takes one listing of each zone.
 pub async fn pruned_values(aws: &Aws, outlook: &Outlook<'_>) {
     let is_deleted = |change: &Change| change.removes() && change.action != Action::Forget;
     let doomed = outlook.changes_of::<Zone>().filter(|(_, change)| is_deleted(change));
@@ -65,4 +66,63 @@ async fn in_zone(api: Api<'_>, outlook: &Outlook<'_>, zone: &str, records: &[Ent
         }
     }
     Ok(())
+}
+
+/// The change that creates a zone, or the ID of one that exists.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Place<'a> {
+    New(usize),
+    Existing(&'a str),
+}
+
+pub async fn judge_names<R: Named>(aws: &Aws, outlook: &Outlook<'_>) {
+    let (mut new, mut taken, mut domains) = (Vec::new(), HashSet::new(), HashMap::new());
+    for (at, change) in outlook.changes_of::<R>() {
+        let Some((record, zone)) = change.after().and_then(|it| Some((it, zone_of(it.part())?))) else { continue };
+        match change.action {
+            Action::Create | Action::Replace { .. } => new.push((at, record, zone)),
+            _ => drop(taken.insert((zone, record.known(R::WHOLE_NAME), record.text(R::TYPE)))),
+        }
+    }
+    for (at, record, zone) in new {
+        let Some(name) = record.text(Name::NAME) else { continue };
+        if !domains.contains_key(&zone) {
+            domains.extend([(zone, domain(aws, outlook, at, zone).await)]);
+        }
+        let Some(domain) = &domains[&zone] else { continue };
+        let problem = match (name_in::<R>(name, domain), record.text(R::TYPE)) {
+            (Err(error), _) => error.to_string(),
+            (Ok(fqdn), Some("CNAME")) if sets::whole(&fqdn) == sets::whole(domain) => {
+                "a zone's own name cannot be a CNAME; use an `alias`".into()
+            }
+            (Ok(fqdn), Some(kind)) if R::IS_WHOLE_SET && !taken.insert((zone, Some(fqdn.clone()), Some(kind))) => {
+                format!("another record is the same {kind} set; keep one")
+            }
+            _ => continue,
+        };
+        let message = format!("cannot use the name {} in {domain}: {problem}", record.value(Name::NAME));
+        outlook.report(at, outlook.plan.changes[at].blame(Diagnostic::error(message)));
+    }
+}
+
+fn zone_of(record: Partial<'_, Name>) -> Option<Place<'_>> {
+    match record.value(Name::ZONE_ID).kind() {
+        kprov_lang::Kind::Unknown(unknown) => Some(Place::New(unknown.origin()? as usize)),
+        _ => Some(Place::Existing(sets::zone_id(record.text(Name::ZONE_ID)?))),
+    }
+}
+
+/// A zone that cannot be read is left for apply to report.
+async fn domain(aws: &Aws, outlook: &Outlook<'_>, at: usize, zone: Place<'_>) -> Option<String> {
+    match zone {
+        Place::New(maker) => {
+            let maker = outlook.plan.changes.get(maker)?;
+            let made = maker.of::<Zone>().and_then(|it| it.after()?.known(Zone::NAME));
+            made.or_else(|| maker.of::<ZoneLookup>()?.after()?.known(ZoneLookup::NAME))
+        }
+        Place::Existing(id) if outlook.is_live().await => {
+            listing::domain(aws.api(&outlook.context(at)).ok()?, id).await.ok()
+        }
+        Place::Existing(_) => None,
+    }
 }

@@ -4,18 +4,11 @@ use aws_sdk_route53::types::{AliasTarget, ResourceRecord, ResourceRecordSet};
 use kprov_contract::prelude::*;
 use kprov_kit::dns::data::{self, SetKey};
 
+/// The values are as Route53 has them, TXT with its quotes.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Set {
-    /// The values are as Route53 has them, TXT with its quotes.
-    Values {
-        ttl: i64,
-        values: BTreeSet<String>,
-    },
-    Alias {
-        name: String,
-        zone: String,
-        evaluate_health: bool,
-    },
+    Values { ttl: i64, values: BTreeSet<String> },
+    Alias { name: String, zone: String, evaluate_health: bool },
 }
 
 pub type Listing = BTreeMap<SetKey, Set>;
@@ -30,9 +23,8 @@ impl Set {
         let set = ResourceRecordSet::builder().name(&key.name).r#type(key.kind.as_str().into());
         let set = match self {
             Set::Values { ttl, values } => {
-                let records: Result<_, _> =
-                    values.iter().map(|value| ResourceRecord::builder().value(value).build()).collect();
-                set.ttl(*ttl).set_resource_records(Some(records?))
+                let records = values.iter().map(|value| ResourceRecord::builder().value(value).build());
+                set.ttl(*ttl).set_resource_records(Some(records.collect::<Result<_, _>>()?))
             }
             Set::Alias { name, zone, evaluate_health } => {
                 let target = AliasTarget::builder().dns_name(name).hosted_zone_id(zone);

@@ -131,8 +131,8 @@ fn batches(groups: Vec<Group>, alone: bool) -> Vec<Vec<Group>> {
     for group in groups {
         let times = if *group.change.action() == ChangeAction::Upsert { 2 } else { 1 };
         let records = group.change.resource_record_set().map_or(&[][..], |set| set.resource_records());
-        let cost =
-            (times * records.len().max(1), times * records.iter().map(|record| record.value().len()).sum::<usize>());
+        let characters: usize = records.iter().map(|record| record.value().len()).sum();
+        let cost = (times * records.len().max(1), times * characters);
         used = (used.0 + cost.0, used.1 + cost.1);
         match batches.last_mut().filter(|_| !alone && used.0 <= BATCH_VALUES && used.1 <= BATCH_CHARACTERS) {
             Some(batch) => batch.push(group),

@@ -80,15 +80,14 @@ async fn describe(api: Api<'_>, id: &str, known: Option<&str>) -> Result<Option<
     let reply = unless(call!(api, api.route53.get_hosted_zone().id(id)), Fault::is_not_found)?;
     let Some(reply) = reply else { return Ok(None) };
     let zone = reply.hosted_zone.ok_or(Unreported("zone"))?;
-    let mut servers: Vec<_> = reply.delegation_set.into_iter().flat_map(|set| set.name_servers).collect();
-    servers.sort_unstable();
+    let servers = reply.delegation_set.into_iter().flat_map(|set| set.name_servers);
     let found = ZoneLookup {
         zone_id: id.into(),
         name: known.filter(|name| whole(name) == whole(&zone.name)).unwrap_or(zone.name.trim_end_matches('.')).into(),
         private_zone: is_private(&zone).into(),
         id: id.into(),
         comment: zone.config().and_then(|config| config.comment()).unwrap_or_default().into(),
-        name_servers: servers.into(),
+        name_servers: Computed::Known(servers.sorted().collect()),
     };
     Ok(Some((found, reply.vpcs.unwrap_or_default())))
 }
@@ -183,8 +182,8 @@ impl Kind for Zone {
         let comes_with_it = |key: &SetKey| key.name == whole(&self.name) && ["NS", "SOA"].contains(&&*key.kind);
         let left: Vec<_> = list(api, id).await?.into_keys().filter(|key| !comes_with_it(key)).collect();
         if !left.is_empty() && !self.force_destroy {
-            let names: Vec<_> = left.iter().take(10).map(|key| format!("{} {}", key.name, key.kind)).collect();
-            let held = format!("it still holds {} record(s) that kprov doesn't own: {}", left.len(), names.join(", "));
+            let names = left.iter().take(10).map(|key| format!("{} {}", key.name, key.kind)).join(", ");
+            let held = format!("it still holds {} record(s) that kprov doesn't own: {names}", left.len());
             bail!(Diagnostic::error(held).help("delete them, or apply `force_destroy = true` first"));
         }
         try_join_all(left.into_iter().map(|key| write(api, id, key, Box::new(|_, _| Ok(None))))).await?;

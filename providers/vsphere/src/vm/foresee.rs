@@ -22,8 +22,7 @@ type Places = HashMap<usize, Placement>;
 pub async fn foresee(vsphere: &Vsphere, outlook: &Outlook<'_>) {
     let changes = outlook.changes_of::<Vm>().filter(|(_, change)| change.puts());
     let steps: Vec<Step> = changes.filter_map(|(at, change)| Some((at, change.after()?))).collect();
-    let new: Vec<_> =
-        steps.iter().copied().filter(|(at, _)| outlook.plan.changes[*at].action != Action::Update).collect();
+    let new = Vec::from_iter(steps.iter().copied().filter(|it| outlook.plan.changes[it.0].action != Action::Update));
     let packages = check_packages(outlook, &new).await;
     if steps.is_empty() || !outlook.is_live().await {
         return;
@@ -122,13 +121,9 @@ async fn check_names(client: &Client, outlook: &Outlook<'_>, new: &[Step<'_>], p
     let stored = outlook.context(*any).objects::<Vm>();
     let stored: HashSet<_> = stored.iter().filter_map(|vm| vm.view().text(Vm::MOID)).collect();
     for entity in client.list(MACHINE.1).await? {
-        let Some(at) = wanted.get(&(&*entity.parent, &*entity.name)).copied() else { continue };
-        if stored.contains(&*entity.moref.id) {
-            continue;
-        }
-        let Some(machine) = Machine::load(client, &entity.moref).await? else {
-            continue;
-        };
+        let at = wanted.get(&(&*entity.parent, &*entity.name)).filter(|_| !stored.contains(&*entity.moref.id));
+        let Some(&at) = at else { continue };
+        let Some(machine) = Machine::load(client, &entity.moref).await? else { continue };
         let (maker, afresh) = match machine.setting(MARK) {
             Some(_) => (", which kprov made", "delete the old machines in vSphere, or use another name"),
             None => ("", "use another name, or delete or import that machine"),

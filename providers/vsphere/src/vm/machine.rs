@@ -3,6 +3,7 @@
 use std::net::IpAddr;
 
 use ipnet::IpNet;
+use itertools::Itertools as _;
 use kprov_contract::prelude::*;
 
 use super::schema::{Disk, Interface, Vm, is_first_boot, mac};
@@ -35,16 +36,8 @@ pub const CONTROLLERS: [(&str, &str); 4] = [
     ("buslogic", "VirtualBusLogicController"),
 ];
 
-pub struct Machine {
-    pub moref: Moref,
-    pub props: Node,
-}
-
-impl From<Object> for Machine {
-    fn from(Object { moref, props }: Object) -> Machine {
-        Machine { moref, props }
-    }
-}
+#[derive(derive_more::Deref, derive_more::From)]
+pub struct Machine(Object);
 
 pub fn range(text: &str) -> Option<IpNet> {
     text.parse().ok().or_else(|| text.parse::<IpAddr>().ok().map(IpNet::from))
@@ -117,8 +110,7 @@ impl Machine {
     }
 
     pub fn setting(&self, key: &str) -> Option<&str> {
-        let found =
-            self.props.get("config").each("extraConfig").rfind(|option| option.str("key").eq_ignore_ascii_case(key));
+        let found = self.props.get("config").each("extraConfig").rfind(|it| it.str("key").eq_ignore_ascii_case(key));
         found.map(|option| option.str("value")).filter(|value| !value.is_empty())
     }
 
@@ -138,8 +130,7 @@ impl Machine {
     /// The disks on that bus by `unit_number`, which skips the controller's own place, 7.
     pub fn disks(&self) -> BTreeMap<i64, &Node> {
         let bus = self.controller().map(|controller| controller.int("key"));
-        let disks =
-            self.devices().filter(|device| device.class == "VirtualDisk" && Some(device.int("controllerKey")) == bus);
+        let disks = self.devices().filter(|it| it.class == "VirtualDisk" && Some(it.int("controllerKey")) == bus);
         disks.map(|disk| (disk.int("unitNumber") - i64::from(disk.int("unitNumber") > 7), disk)).collect()
     }
 
@@ -157,9 +148,8 @@ impl Machine {
     }
 
     pub fn cards(&self) -> Vec<&Node> {
-        let mut cards: Vec<_> = self.devices().filter(|device| name_of(&ADAPTERS, device).is_some()).collect();
-        cards.sort_by_key(|card| (card.int("unitNumber"), card.int("key")));
-        cards
+        let cards = self.devices().filter(|device| name_of(&ADAPTERS, device).is_some());
+        cards.sorted_by_key(|card| (card.int("unitNumber"), card.int("key"))).collect()
     }
 
     /// The addresses of its own interfaces, IPv4 first. Bridges and pods inside it don't count.
@@ -172,10 +162,9 @@ impl Machine {
         }
         let unusable = ["0.0.0.0/8", "127.0.0.0/8", "169.254.0.0/16", "fe80::/10", "::/127"];
         let ignored: Vec<_> = vm.ignored_guest_ips.iter().map(|it| &**it).chain(unusable).filter_map(range).collect();
-        let mut addresses: Vec<IpAddr> = reported.iter().filter_map(|address| address.text.parse().ok()).collect();
-        addresses.retain(|address| self.power() == "on" && !ignored.iter().any(|range| range.contains(address)));
-        addresses.sort_by_key(IpAddr::is_ipv6);
-        addresses.iter().map(IpAddr::to_string).collect()
+        let addresses = reported.iter().filter_map(|address| address.text.parse::<IpAddr>().ok());
+        let usable = addresses.filter(|it| self.power() == "on" && !ignored.iter().any(|range| range.contains(it)));
+        usable.sorted_by_key(IpAddr::is_ipv6).map(|address| address.to_string()).collect()
     }
 
     /// Fills in the attributes that a template has too. The disks are those that `vm` has, or all if it has none yet.

@@ -267,10 +267,9 @@ async fn destroy(client: &Client, ctx: &Context, machine: &Machine, vm: &Vm) -> 
     );
 
     if machine.power() != "off" && machine.connection() == "connected" {
-        if detach.is_empty() {
-            guest::set_power(client, ctx, machine, false).await?;
-        } else {
-            guest::shut_down(client, ctx, machine, vm).await?;
+        match detach.is_empty() {
+            true => guest::set_power(client, ctx, machine, false).await?,
+            false => guest::shut_down(client, ctx, machine, vm).await?,
         }
     }
     if !detach.is_empty() {

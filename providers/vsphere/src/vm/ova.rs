@@ -89,14 +89,9 @@ pub async fn import_spec(
         .reference("hostSystem", place.host.as_ref())
         .all(mappings)
         .field("diskProvisioning", &how.disk_provisioning);
-    let request = client
-        .service("ovfManager")
-        .request("CreateImportSpec")
-        .field("ovfDescriptor", &package.descriptor)
-        .reference("resourcePool", &place.pool)
-        .reference("datastore", &place.datastore()?.moref)
-        .child(parameters);
-    let result = client.call(request).await.context("vSphere cannot use the OVA")?;
+    let request = client.service("ovfManager").request("CreateImportSpec").field("ovfDescriptor", &package.descriptor);
+    let request = request.reference("resourcePool", &place.pool).reference("datastore", &place.datastore()?.moref);
+    let result = client.call(request.child(parameters)).await.context("vSphere cannot use the OVA")?;
     if result.has("error") {
         return Err(Fault::localized(result.get("error"))).context("vSphere cannot use the OVA");
     }

@@ -66,10 +66,8 @@ impl Placement {
 
     pub fn relocation(&self, name: &str) -> Node {
         let datastore = self.datastore.as_ref().map(|datastore| &datastore.moref);
-        Node::new(name)
-            .reference("datastore", datastore)
-            .reference("pool", &self.pool)
-            .reference("host", self.host.as_ref())
+        let spec = Node::new(name).reference("datastore", datastore).reference("pool", &self.pool);
+        spec.reference("host", self.host.as_ref())
     }
 
     /// The machine with the name of `vm` in its folder, once vSphere has finished making it.

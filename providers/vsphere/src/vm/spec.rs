@@ -16,10 +16,8 @@ pub fn option(key: &str, value: &str) -> Node {
 }
 
 pub fn change(operation: &str, file_operation: Option<&str>, device: Node) -> Node {
-    Node::new("deviceChange")
-        .field("operation", operation)
-        .optional("fileOperation", file_operation)
-        .child(device.named("device"))
+    let change = Node::new("deviceChange").field("operation", operation).optional("fileOperation", file_operation);
+    change.child(device.named("device"))
 }
 
 pub fn disk_backing(name: &str, file: &str, disk: &Disk) -> Node {

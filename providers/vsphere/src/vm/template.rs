@@ -1,5 +1,6 @@
 //! The data source `vsphere_virtual_machine`, which is mostly for finding templates.
 
+use itertools::Itertools as _;
 use kprov_contract::prelude::*;
 
 use super::machine::Machine;
@@ -59,8 +60,7 @@ impl DataSource<Template> for Vsphere {
     async fn read(&self, _: &Context, config: Template) -> Result<Template> {
         let machine = match (&config.name, config.uuid.known()) {
             (Some(name), None) => {
-                let above = config.folder.iter().map(|folder| folder.trim_end_matches('/'));
-                let path = above.chain([&**name]).collect::<Vec<_>>().join("/");
+                let path = config.folder.iter().map(|it| it.trim_end_matches('/')).chain([&**name]).join("/");
                 Machine::by_name(self.client()?, config.datacenter_id.as_deref(), &path).await?
             }
             (None, Some(uuid)) => Machine::with_uuid(self.client()?, uuid).await?,

@@ -76,16 +76,11 @@ async fn change_profile(api: Api<'_>, id: &str, name: Option<String>) -> Result<
     let request = api.ec2.describe_iam_instance_profile_associations().filters(filter("instance-id", [id]));
     let links = pages!(api, request, iam_instance_profile_associations);
     let live = links.into_iter().find(|link| link.state().is_some_and(|state| state.as_str().starts_with("associat")));
+    let (replace, add) = (api.ec2.replace_iam_instance_profile_association(), api.ec2.associate_iam_instance_profile());
     match (live.and_then(|link| link.association_id), name.map(profile)) {
-        (Some(link), Some(new)) => {
-            let request = api.ec2.replace_iam_instance_profile_association().association_id(link);
-            call!(api, request.iam_instance_profile(new)).map(drop)
-        }
+        (Some(link), Some(new)) => call!(api, replace.association_id(link).iam_instance_profile(new)).map(drop),
         (Some(link), None) => call!(api, api.ec2.disassociate_iam_instance_profile().association_id(link)).map(drop),
-        (None, Some(new)) => {
-            call_once!(api, api.ec2.associate_iam_instance_profile().instance_id(id).iam_instance_profile(new))
-                .map(drop)
-        }
+        (None, Some(new)) => call_once!(api, add.instance_id(id).iam_instance_profile(new)).map(drop),
         (None, None) => Ok(()),
     }
 }

@@ -147,7 +147,7 @@ impl<'a> Catalog<'a> {
         let (message, help) = if is_new && self.types.get(kind)?.is_none() {
             (format!("{region} has no instance type {kind:?}"), "check its spelling".to_owned())
         } else if let Some(zone) = zone.filter(|zone| is_new && !offers.is_empty() && !offers.contains(*zone)) {
-            let others = offers.iter().cloned().collect::<Vec<_>>().join(", ");
+            let others = offers.iter().join(", ");
             (format!("{zone} doesn't offer the instance type {kind}"), format!("choose another, or one of {others}"))
         } else if old.zip(self.architectures(kind)).is_some_and(|(old, new)| old.is_disjoint(new)) {
             let help = "choose a type of the same architecture, or replace the instance by changing its image too";

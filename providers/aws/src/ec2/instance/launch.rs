@@ -1,10 +1,6 @@
 //! The request that launches an instance.
 
-use aws_sdk_ec2::types::{
-    BlockDeviceMapping, EbsBlockDevice, IamInstanceProfileSpecification, InstanceMarketOptionsRequest,
-    InstanceMetadataOptionsRequest, InstanceNetworkInterfaceSpecification, MarketType, Placement, ResourceType,
-    SpotMarketOptions,
-};
+use aws_sdk_ec2::types::{self, BlockDeviceMapping, EbsBlockDevice, MarketType, Placement, ResourceType};
 use base64::prelude::*;
 
 use super::plan::user_data;
@@ -28,7 +24,8 @@ pub async fn launch(api: Api<'_>, planned: &Instance) -> Result<String> {
     request = match planned.associate_public_ip_address.known() {
         None => request.set_subnet_id(subnet).set_private_ip_address(address).set_security_group_ids(groups),
         Some(public) => {
-            let interface = InstanceNetworkInterfaceSpecification::builder().device_index(0).set_subnet_id(subnet);
+            let interface =
+                types::InstanceNetworkInterfaceSpecification::builder().device_index(0).set_subnet_id(subnet);
             let interface = interface.associate_public_ip_address(*public).set_private_ip_address(address);
             request.network_interfaces(interface.set_groups(groups).build())
         }
@@ -45,11 +42,11 @@ pub async fn launch(api: Api<'_>, planned: &Instance) -> Result<String> {
             .set_encrypted(root.encrypted.known().copied())
             .set_kms_key_id(root.kms_key_id.given())
             .set_delete_on_termination(root.delete_on_termination);
-        request = request
-            .block_device_mappings(BlockDeviceMapping::builder().device_name(device).ebs(volume.build()).build());
+        let mapping = BlockDeviceMapping::builder().device_name(device).ebs(volume.build());
+        request = request.block_device_mappings(mapping.build());
     }
     if let Some(options) = block(&planned.metadata_options) {
-        let metadata = (InstanceMetadataOptionsRequest::builder())
+        let metadata = (types::InstanceMetadataOptionsRequest::builder())
             .set_http_endpoint(options.http_endpoint.chosen())
             .set_http_tokens(options.http_tokens.chosen())
             .set_http_put_response_hop_limit(options.http_put_response_hop_limit.known().copied());
@@ -57,8 +54,8 @@ pub async fn launch(api: Api<'_>, planned: &Instance) -> Result<String> {
     }
     if let Some(market) = &*planned.instance_market_options {
         let price = market.spot_options.as_ref().and_then(|bid| bid.max_price.given());
-        let bid = SpotMarketOptions::builder().set_max_price(price).build();
-        let market = InstanceMarketOptionsRequest::builder().market_type(MarketType::Spot).spot_options(bid);
+        let bid = types::SpotMarketOptions::builder().set_max_price(price).build();
+        let market = types::InstanceMarketOptionsRequest::builder().market_type(MarketType::Spot).spot_options(bid);
         request = request.instance_market_options(market.build());
     }
 
@@ -75,6 +72,6 @@ pub async fn launch(api: Api<'_>, planned: &Instance) -> Result<String> {
     bail!("each instance that was launched for it has been terminated")
 }
 
-pub fn profile(name: String) -> IamInstanceProfileSpecification {
-    IamInstanceProfileSpecification::builder().name(name).build()
+pub fn profile(name: String) -> types::IamInstanceProfileSpecification {
+    types::IamInstanceProfileSpecification::builder().name(name).build()
 }

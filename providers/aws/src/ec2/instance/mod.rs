@@ -2,7 +2,7 @@
 
 mod change;
 mod console;
-mod foresee;
+pub mod foresee;
 mod launch;
 mod plan;
 pub mod schema;
@@ -13,7 +13,6 @@ use aws_sdk_ec2::types::{self, DeviceType, InstanceAttributeName, InstanceStateN
 use base64::prelude::*;
 
 use crate::prelude::*;
-pub use foresee::launches;
 use schema::{Instance, Market, Metadata, RootVolume};
 
 type Volumes<'a> = HashMap<&'a str, &'a Volume>;
