@@ -1,27 +1,13 @@
 //! How a run ends.
 
-use std::process::ExitCode;
-
 /// The exit status.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Exit {
-    Success,
-    Failure,
-    Changes,
-    Unhealthy,
-    Unformatted,
-    /// That of a command on another machine.
-    Remote(u8),
-}
+pub struct Exit(pub u8);
 
-impl From<Exit> for ExitCode {
-    fn from(exit: Exit) -> ExitCode {
-        ExitCode::from(match exit {
-            Exit::Success => 0,
-            Exit::Failure => 1,
-            Exit::Changes | Exit::Unhealthy => 2,
-            Exit::Unformatted => 3,
-            Exit::Remote(status) => status,
-        })
-    }
+impl Exit {
+    pub const SUCCESS: Exit = Exit(0);
+    pub const FAILURE: Exit = Exit(1);
+    pub const CHANGES: Exit = Exit(2);
+    pub const UNHEALTHY: Exit = Exit(2);
+    pub const UNFORMATTED: Exit = Exit(3);
 }

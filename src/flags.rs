@@ -2,8 +2,6 @@
 
 use std::num::NonZeroUsize;
 
-use kprov_planner::Selector;
-
 use crate::arguments::on_by_default;
 use crate::inputs::Variables;
 use crate::locking::Locking;
@@ -66,7 +64,7 @@ pub struct Planning {
 
 impl Run {
     pub fn view(&self) -> View {
-        View::new(self.json)
+        if self.json { View::Json } else { View::Human }
     }
 
     pub fn options(&self) -> Result<Options> {
@@ -85,12 +83,7 @@ impl Planning {
             _ => Mode::Normal,
         };
         ensure!(mode == Mode::Normal || self.replace.is_empty(), "-replace cannot be used to destroy or only refresh");
-        Ok(Options {
-            mode,
-            replace: self.replace.clone(),
-            targets: self.target.clone(),
-            skip_refresh: !self.refresh,
-            ..self.run.options()?
-        })
+        let (replace, targets) = (self.replace.clone(), self.target.clone());
+        Ok(Options { mode, replace, targets, skip_refresh: !self.refresh, ..self.run.options()? })
     }
 }

@@ -1,9 +1,7 @@
 //! Fetches the modules whose sources are git repositories.
 
-use std::fs;
 use std::process::{Command, Stdio};
 
-use kprov_kit::atomic::found;
 use kprov_planner::GitSource;
 
 use crate::prelude::*;

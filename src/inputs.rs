@@ -1,11 +1,7 @@
 //! Gathers values for variables, in Terraform's order of precedence.
 
-use std::fs;
-use std::io::Read;
-
 use clap::{Arg, ArgAction, ArgMatches, value_parser};
 use kprov_lang::limits::FILE_BYTES;
-use kprov_planner::Input;
 
 use crate::prelude::*;
 
@@ -41,10 +37,8 @@ impl Variables {
                     Input::Flag { name: name.into(), text: text.into() }
                 }
                 Given::File(path) => {
-                    let name = path.display().to_string();
-                    let bytes = fs::File::open(path)
-                        .and_then(read_source)
-                        .with_context(|| format!("cannot read the variables file {name}"))?;
+                    let (name, bytes) = (path.display().to_string(), fs::File::open(path).and_then(read_source));
+                    let bytes = bytes.with_context(|| format!("cannot read the variables file {name}"))?;
                     Input::File { name, bytes }
                 }
             });
@@ -58,7 +52,7 @@ pub fn is_source(path: &Path) -> bool {
 }
 
 /// Stops just past the size that the parser refuses.
-pub fn read_source(source: impl Read) -> std::io::Result<Vec<u8>> {
+pub fn read_source(source: impl Read) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     source.take(FILE_BYTES as u64 + 1).read_to_end(&mut bytes).map(|_| bytes)
 }
@@ -72,17 +66,15 @@ fn automatic_files() -> Result<Vec<Given>> {
             files.push((stem != "terraform.tfvars", name));
         }
     }
-    files.sort();
-    Ok(files.into_iter().map(|(_, name)| Given::File(name.into())).collect())
+    Ok(files.into_iter().sorted().map(|(_, name)| Given::File(name.into())).collect())
 }
 
 impl clap::Args for Variables {
     fn augment_args(command: clap::Command) -> clap::Command {
         let repeated = |name: &'static str| Arg::new(name).long(name).action(ArgAction::Append);
         let file = repeated("var-file").value_name("FILE").value_parser(value_parser!(PathBuf));
-        command
-            .arg(repeated("var").value_name("NAME=VALUE").help("Set a variable"))
-            .arg(file.help("Set variables from a file"))
+        let flag = repeated("var").value_name("NAME=VALUE").help("Set a variable");
+        command.arg(flag).arg(file.help("Set variables from a file"))
     }
 
     fn augment_args_for_update(command: clap::Command) -> clap::Command {
@@ -95,9 +87,8 @@ impl clap::FromArgMatches for Variables {
         let places = |name| matches.indices_of(name).into_iter().flatten();
         let flags = matches.get_many("var").into_iter().flatten().cloned().map(Given::Flag);
         let files = matches.get_many("var-file").into_iter().flatten().cloned().map(Given::File);
-        let mut given: Vec<_> = places("var").zip(flags).chain(places("var-file").zip(files)).collect();
-        given.sort_by_key(|(place, _)| *place);
-        Ok(Variables(given.into_iter().map(|(_, given)| given).collect()))
+        let given = places("var").zip(flags).chain(places("var-file").zip(files));
+        Ok(Variables(given.sorted_by_key(|(place, _)| *place).map(|(_, given)| given).collect()))
     }
 
     fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {

@@ -1,8 +1,7 @@
 //! The run that every command which plans goes through: lock, plan, and then save, or approve and apply.
 
-use kprov_cluster::operations::{Purpose, restore};
+use kprov_cluster::operations::restore;
 use kprov_planner::takeover::refuse_to_start_afresh;
-use kprov_state::PlanFile;
 
 use crate::exit::Exit;
 use crate::flags::Run;
@@ -51,7 +50,7 @@ impl<'a> Job<'a> {
             let name = path.to_string_lossy().to_lowercase();
             inputs::is_source(Path::new(name.strip_suffix(".json").unwrap_or(&name)))
         };
-        let here = std::fs::read_dir(".")?.flatten().map(|entry| entry.path()).filter(|path| is_source(path));
+        let here = fs::read_dir(".")?.flatten().map(|entry| entry.path()).filter(|path| is_source(path));
         let mut read = here.chain(flags.variables.files().cloned()).filter_map(|path| path.canonicalize().ok());
         ensure!(
             !is_source(path) && !path.canonicalize().is_ok_and(|path| read.any(|source| source == path)),
@@ -71,7 +70,7 @@ impl<'a> Job<'a> {
         if let Some(path) = path.filter(|_| self.view == View::Human) {
             say!("\nSaved the plan. To perform exactly these actions, run: kprov apply {path:?}");
         }
-        Ok(Exit::Success)
+        Ok(Exit::SUCCESS)
     }
 
     pub fn plan_and_apply(&self, options: Options, approved: bool) -> Result<Exit> {
@@ -97,7 +96,7 @@ impl<'a> Job<'a> {
         let plan = self.plan(|| engine.restore_plan(saved, store.state()))?;
         self.view.saved_plan(&plan);
         let (exit, _) = self.apply(&engine, &plan, store, false);
-        self.view.sequel(&plan, exit == Exit::Success, true);
+        self.view.sequel(&plan, exit == Exit::SUCCESS, true);
         Ok(exit)
     }
 
@@ -123,8 +122,8 @@ impl<'a> Job<'a> {
     pub fn apply(&self, engine: &Engine, plan: &Plan, mut store: Store, all_stages: bool) -> (Exit, Option<Store>) {
         let mut outcome = self.progress.during(|| engine.apply(plan, &mut store));
         workdir::traces::note(&store);
-        let goes_on =
-            all_stages && outcome.succeeded() && Purpose::of(plan).is_some_and(|it| it.next_command.is_some());
+        let has_next = || Purpose::of(plan).is_some_and(|it| it.next_command.is_some());
+        let goes_on = all_stages && outcome.succeeded() && has_next();
         let mut store = Some(store);
         if let Some(Err(error)) = store.take_if(|_| !goes_on).map(Store::tidy_and_close) {
             outcome.errors.extend(diagnostics_of(error));
@@ -133,6 +132,6 @@ impl<'a> Job<'a> {
             outcome.warnings.push(Diagnostic::warning(format!("cannot keep this apply's timeline: {error:#}")));
         }
         self.view.outcome(plan, &outcome);
-        (if outcome.succeeded() { Exit::Success } else { Exit::Failure }, store)
+        (if outcome.succeeded() { Exit::SUCCESS } else { Exit::FAILURE }, store)
     }
 }

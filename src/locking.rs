@@ -1,10 +1,7 @@
 //! Taking the state's lock.
 
-use std::time::{Duration, Instant};
-
 use jiff::SignedDuration;
-use kprov_state::workdir::traces;
-use kprov_state::{Location, Locked};
+use kprov_state::Locked;
 
 use crate::arguments::on_by_default;
 use crate::prelude::*;
@@ -57,10 +54,8 @@ impl Locking {
     }
 
     pub fn open_at(&self, location: &Location, worst: Condition, asker: &Asker) -> Result<Store> {
-        ensure!(
-            self.lock,
-            "kprov never changes state without its lock; remove -lock=false, or see `kprov force-unlock`"
-        );
+        let remedy = "remove -lock=false, or see `kprov force-unlock`";
+        ensure!(self.lock, "kprov never changes state without its lock; {remedy}");
         let (start, mut told) = (Instant::now(), false);
         let keep_waiting = |locked: &Locked| {
             let waits = start.elapsed() < self.lock_timeout && !asker.stop.is_cancelled();
@@ -73,12 +68,12 @@ impl Locking {
         let keys = Keys::from_environment()?;
         let mut store = Store::locked(Path::new("."), location, keys, worst, asker.operation, keep_waiting)?;
         if worst == Condition::Whole {
-            traces::check(&store)?;
+            workdir::traces::check(&store)?;
             if store.gains_key() {
                 asker.view.diagnostics(&workdir::plain_copies(&mut store)?);
             }
         }
-        traces::note(&store);
+        workdir::traces::note(&store);
         Ok(store)
     }
 }

@@ -23,11 +23,11 @@ mod view;
 
 use std::process::ExitCode;
 
-use anyhow::Context;
 use clap::{CommandFactory, Parser};
 
 use crate::commands::Arguments;
 use crate::exit::Exit;
+use crate::prelude::*;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -40,27 +40,25 @@ fn main() -> ExitCode {
     let exit = match Arguments::try_parse_from(arguments::normalise(&Arguments::command(), std::env::args_os())) {
         Ok(arguments) => {
             let worker = std::thread::Builder::new().name("kprov".into()).stack_size(STACK_BYTES);
-            worker.spawn(|| run(arguments)).expect("a thread can start").join().unwrap_or(Exit::Failure)
+            worker.spawn(|| run(arguments)).expect("a thread can start").join().unwrap_or(Exit::FAILURE)
         }
         Err(usage) => {
             let _ = usage.print();
             // Not clap's own 2, which would tell a pipeline that there are changes.
-            if usage.use_stderr() { Exit::Failure } else { Exit::Success }
+            if usage.use_stderr() { Exit::FAILURE } else { Exit::SUCCESS }
         }
     };
-    exit.into()
+    exit.0.into()
 }
 
-fn assume_memory() -> anyhow::Result<()> {
+fn assume_memory() -> Result<()> {
     let Some(text) = std::env::var_os("KPROV_MEMORY_GIB").filter(|text| !text.is_empty()) else { return Ok(()) };
     let gib = text.to_str().and_then(|text| text.trim().parse().ok()).filter(|gib| *gib > 0);
-    let gib =
-        gib.with_context(|| format!("KPROV_MEMORY_GIB must be a whole number of GiB, such as 16, not {text:?}"))?;
-    kprov_lang::budget::assume_memory(gib);
-    Ok(())
+    let invalid = || format!("KPROV_MEMORY_GIB must be a whole number of GiB, such as 16, not {text:?}");
+    gib.map(kprov_lang::budget::assume_memory).with_context(invalid)
 }
 
-fn choose_modules() -> anyhow::Result<()> {
+fn choose_modules() -> Result<()> {
     let Some(dir) = std::env::var_os("KPROV_MODULES_DIR").filter(|dir| !dir.is_empty()) else { return Ok(()) };
     kprov_templates::read_from(dir.as_ref()).with_context(|| format!("cannot use KPROV_MODULES_DIR, {dir:?}"))
 }
@@ -73,6 +71,6 @@ fn run(arguments: Arguments) -> Exit {
     let result = ready.and_then(|()| choose_modules()).and_then(|()| arguments.command.run());
     result.and_then(|exit| terminal::check_output().map(|()| exit)).unwrap_or_else(|error| {
         view.failure(error);
-        Exit::Failure
+        Exit::FAILURE
     })
 }

@@ -1,10 +1,5 @@
 //! Writes files for the user to keep. It never replaces one.
 
-use std::fs::{self, File};
-use std::io::{self, Write};
-
-use kprov_planner::FileSet;
-
 use crate::prelude::*;
 
 pub fn create(files: &FileSet) -> Result<()> {
@@ -16,5 +11,5 @@ pub fn create(files: &FileSet) -> Result<()> {
 fn one(path: &Path, content: &[u8]) -> io::Result<()> {
     path.parent().map_or(Ok(()), fs::create_dir_all)?;
     // Half a file would be taken for the user's own by the next run.
-    File::create_new(path)?.write_all(content).inspect_err(|_| drop(fs::remove_file(path)))
+    fs::File::create_new(path)?.write_all(content).inspect_err(|_| drop(fs::remove_file(path)))
 }

@@ -3,9 +3,8 @@
 use std::sync::LazyLock;
 
 use kprov_cluster::diagnosis::Subject;
-use kprov_planner::{Events, SavedPlan};
+use kprov_planner::SavedPlan;
 use kprov_state::workdir::Choice;
-use kprov_state::{Location, PlanFile};
 use tokio::runtime::Runtime;
 
 use crate::prelude::*;

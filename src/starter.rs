@@ -1,6 +1,5 @@
 //! Each platform's first configuration: its example, under the user's name for the cluster.
 
-use kprov_planner::FileSet;
 use kprov_templates::Platform;
 
 use crate::prelude::*;
@@ -28,22 +27,20 @@ impl Starter {
     pub fn new(platform: &Platform, dir: &Path) -> Starter {
         let (old, new) = (platform.cluster, cluster_name(dir).unwrap_or(platform.cluster.into()));
         let rename = |text: String, after| text.replace(&format!("\"{old}{after}"), &format!("\"{new}{after}"));
-        let mut starter = Starter { files: FileSet::new(), ignored: IGNORED.into() };
+        let (mut files, mut ignored) = (FileSet::new(), IGNORED.to_vec());
         for &(file, text) in platform.example {
             match file {
-                ".gitignore" => starter.ignored.extend(text.lines()),
-                _ => {
-                    drop(starter.files.insert(dir.join(file), ['"', '.'].into_iter().fold(text.into(), rename).into()))
-                }
+                ".gitignore" => ignored.extend(text.lines()),
+                _ => drop(files.insert(dir.join(file), ['"', '.'].into_iter().fold(text.into(), rename).into())),
             }
         }
-        starter
+        Starter { files, ignored }
     }
 }
 
 /// The directory's name as a DNS label, if it makes one.
 fn cluster_name(dir: &Path) -> Option<String> {
     let name = std::path::absolute(dir).ok()?.file_name()?.to_str()?.to_lowercase();
-    let words: Vec<_> = name.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).collect();
-    Some(words.join("-")).filter(|name| name.is_ascii() && (1..=NAME_LENGTH).contains(&name.len()))
+    let name = name.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).join("-");
+    Some(name).filter(|name| name.is_ascii() && (1..=NAME_LENGTH).contains(&name.len()))
 }

@@ -1,10 +1,8 @@
 //! When each step of the last apply ran, and which chain of them decided how long it took.
 
-use std::time::Instant;
-
+use kprov_planner::Node;
 use kprov_planner::why::{change_of, critical_path};
-use kprov_planner::{Event, Node, Operation};
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
 use crate::prelude::*;
 use crate::render::graph::{step_name, unit_name};
@@ -63,9 +61,8 @@ impl Recorder {
         let (mut spans, mut span_at) = (Vec::new(), HashMap::new());
         for at in plan.graph.node_indices() {
             let Some(change) = change_of(plan, at) else { continue };
-            let Some(timing) = self.0.get(&(change.object.clone(), matches!(plan.graph[at], Node::Delete(_)))) else {
-                continue;
-            };
+            let key = (change.object.clone(), matches!(plan.graph[at], Node::Delete(_)));
+            let Some(timing) = self.0.get(&key) else { continue };
             span_at.insert(at, spans.len());
             spans.push(Span {
                 name: step_name(plan, at),

@@ -1,9 +1,6 @@
 //! The two audiences of a run: people, and programs that read a stream of JSON lines.
 
-use kprov_cluster::operations::Purpose;
 use kprov_contract::request::{Request, Rotate, Rotated};
-use kprov_lang::Diagnostics;
-use kprov_planner::Outcome;
 
 use crate::prelude::*;
 use crate::render::{self, stream};
@@ -15,10 +12,6 @@ pub enum View {
 }
 
 impl View {
-    pub fn new(json: bool) -> View {
-        if json { View::Json } else { View::Human }
-    }
-
     pub fn diagnostics(self, diagnostics: &[Diagnostic]) {
         /// Later ones take one line each.
         const WITH_SOURCE: usize = 100;
@@ -66,12 +59,9 @@ impl View {
     pub fn sequel(self, plan: &Plan, succeeded: bool, saved: bool) {
         let Request::Rotate(Rotate { rotation, .. }) = plan.request() else { return };
         let next = Purpose::of(plan).and_then(|purpose| purpose.next_command);
-        let (more, command) = match next.as_ref().filter(|_| saved) {
-            Some(command) => {
-                ("The rotation is not finished: more stages remain.\n", format!("`{}`", one_line(command)))
-            }
-            None => ("", "this command again".into()),
-        };
+        let named = next.as_ref().filter(|_| saved);
+        let more = if named.is_some() { "The rotation is not finished: more stages remain.\n" } else { "" };
+        let command = named.map_or("this command again".into(), |command| format!("`{}`", one_line(command)));
         let text = match rotation.subject {
             Rotated::Certificates => return,
             _ if !succeeded => "Run `kprov apply` to finish this stage before going on.".into(),
@@ -91,9 +81,8 @@ impl View {
     }
 
     pub fn outcome(self, plan: &Plan, outcome: &Outcome) {
-        let mode = plan.mode;
         let Outcome { added, changed, destroyed, skipped, .. } = outcome;
-        let (verb, mut counts) = match mode {
+        let (verb, mut counts) = match plan.mode {
             Mode::Destroy => ("Destroy", format!("{destroyed} destroyed")),
             _ => ("Apply", format!("{added} added, {changed} changed, {destroyed} destroyed")),
         };
@@ -113,17 +102,13 @@ impl View {
         self.diagnostics(&outcome.warnings);
         self.diagnostics(&outcome.errors);
         match self {
-            View::Json => stream::outcome(mode, outcome, &summary),
+            View::Json => stream::outcome(plan.mode, outcome, &summary),
             View::Human if outcome.succeeded() => say!("\n{}", style(summary).green().bold()),
             View::Human => say!("\n{}", style(summary).red().bold()),
         }
-        if outcome.succeeded() {
-            self.outputs(&outcome.outputs);
-        }
-    }
-
-    pub fn outputs(self, outputs: &BTreeMap<Str, Value>) {
+        let outputs = &outcome.outputs;
         match self {
+            _ if !outcome.succeeded() => {}
             View::Json => stream::outputs(outputs),
             View::Human if outputs.is_empty() => {}
             View::Human => terminal::print(&format!("\nOutputs:\n\n{}", render::value::outputs(outputs))),

@@ -4,6 +4,7 @@ mod checks;
 mod codes;
 pub mod diagnosis;
 pub mod operations;
+mod prelude;
 
 use kprov_contract::Registry;
 

@@ -27,5 +27,5 @@ pub fn run(arguments: &Arguments) -> Result<Exit> {
         say!("Took a snapshot of etcd {name} ({} KiB).", size.div_ceil(1024));
     }
     say!("Wrote it and the state to {}, encrypted.", file.display());
-    Ok(Exit::Success)
+    Ok(Exit::SUCCESS)
 }

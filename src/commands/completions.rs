@@ -41,7 +41,7 @@ pub fn run(Arguments { shell }: &Arguments, mut command: clap::Command) -> Resul
         Shell::Fish => script.replace(&format!(" -l {flag} "), &format!(" -o {flag} ")),
         Shell::Bash | Shell::Zsh => script.replace(&format!("--{flag}"), &format!("-{flag}")),
     }));
-    Ok(Exit::Success)
+    Ok(Exit::SUCCESS)
 }
 
 /// The names of the long flags of a command and of all its verbs.

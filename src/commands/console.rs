@@ -1,7 +1,6 @@
 //! `kprov console`.
 
-use kprov_lang::{Diagnostics, parse_expression};
-use kprov_planner::Input;
+use kprov_lang::parse_expression;
 
 use super::prelude::*;
 
@@ -15,7 +14,7 @@ pub struct Arguments {
 pub fn run(arguments: &Arguments) -> Result<Exit> {
     let (engine, inputs) = (session::console_engine()?, arguments.variables.gather()?);
     let (state, interactive) = (session::read_state()?, terminal::is_interactive());
-    let (mut lines, mut text) = (std::io::stdin().lines(), String::new());
+    let (mut lines, mut text) = (io::stdin().lines(), String::new());
     loop {
         if interactive {
             terminal::print(if text.is_empty() { "> " } else { "… " });
@@ -36,7 +35,7 @@ pub fn run(arguments: &Arguments) -> Result<Exit> {
             },
         }
     }
-    Ok(Exit::Success)
+    Ok(Exit::SUCCESS)
 }
 
 fn answer(engine: &Engine, state: &State, inputs: &[Input], text: &str) -> Result<String, Diagnostics> {

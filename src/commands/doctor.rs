@@ -1,10 +1,8 @@
 //! `kprov doctor`
 
 use kprov_cluster::diagnosis;
-use kprov_kit::atomic::write_private;
 
 use super::prelude::*;
-use crate::session::{self, RUNTIME};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -29,8 +27,8 @@ pub fn run(arguments: &Arguments) -> Result<Exit> {
         terminal::print(&render::doctor::text(&diagnosis));
     }
     if let Some(file) = &arguments.bundle {
-        write_private(&session::dir()?, file, &RUNTIME.block_on(diagnosis::bundle(&subject, &diagnosis))?)?;
+        atomic::write_private(&session::dir()?, file, &RUNTIME.block_on(diagnosis::bundle(&subject, &diagnosis))?)?;
         terminal::complain(&format!("\nWrote {}, with secrets removed. Read it before you share it.", file.display()));
     }
-    Ok(if diagnosis.healthy { Exit::Success } else { Exit::Unhealthy })
+    Ok(if diagnosis.healthy { Exit::SUCCESS } else { Exit::UNHEALTHY })
 }

@@ -1,13 +1,9 @@
 //! `kprov eject`.
 
-use std::fs;
-
 use kprov_kit::atomic;
 use kprov_lang::{Files, LocalFiles};
-use kprov_planner::FileSet;
 
 use super::prelude::*;
-use crate::new_files;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -28,31 +24,26 @@ pub fn run(arguments: &Arguments) -> Result<Exit> {
         let error = Diagnostic::error(format!("{} is a link, which other directories may share", link.display()));
         bail!(error.help("replace it with a copy of the file"));
     }
-    let mut missing = FileSet::new();
-    for (dir, files) in &ejection.copies {
-        missing.extend(lacking(dir, files)?);
-    }
-    new_files::create(&missing)?;
+    let missing = ejection.copies.iter().map(|(dir, files)| lacking(dir, files));
+    new_files::create(&missing.flatten_ok().try_collect()?)?;
     for (path, content) in &ejection.edits {
         atomic::rewrite(path, content)?;
     }
 
-    let dirs: Vec<_> = ejection.copies.keys().map(|dir| dir.display().to_string()).collect();
-    say!("Copied out {}.", one_line(&dirs.join(", ")));
+    say!("Copied out {}.", one_line(&ejection.copies.keys().map(|dir| dir.display()).join(", ")));
     for (name, source) in &ejection.calls {
         say!("module.{name} now has source = {}.", kprov_lang::quote(source));
     }
     say!("No address has changed. The copies are yours to edit and commit, and a new kprov won't update them.");
-    Ok(Exit::Success)
+    Ok(Exit::SUCCESS)
 }
 
 /// The files that `dir` doesn't have yet. An earlier ejection may have left some, but it must hold nothing else.
 fn lacking(dir: &Path, files: &FileSet) -> Result<FileSet> {
     let present = LocalFiles { root: PathBuf::new() }.list(dir).with_context(|| format!("cannot list {dir:?}"))?;
     if let Some(other) = present.iter().find(|path| fs::read(dir.join(path)).ok().as_ref() != files.get(*path)) {
-        let error =
-            Diagnostic::error(format!("{} exists, and is not what kprov would write", dir.join(other).display()));
-        bail!(error.help("nothing was changed; choose another place with -to=DIR"));
+        let message = format!("{} exists, and is not what kprov would write", dir.join(other).display());
+        bail!(Diagnostic::error(message).help("nothing was changed; choose another place with -to=DIR"));
     }
     let absent = files.iter().filter(|(path, _)| !present.contains(path));
     Ok(absent.map(|(path, content)| (dir.join(path), content.clone())).collect())

@@ -1,6 +1,5 @@
 //! `kprov fmt`.
 
-use std::fs;
 use std::ops::Range;
 
 use kprov_kit::atomic;
@@ -60,9 +59,9 @@ pub fn run(arguments: &Arguments) -> Result<Exit> {
         }
     }
     Ok(match (failed, untidy && arguments.check) {
-        (true, _) => Exit::Failure,
-        (_, true) => Exit::Unformatted,
-        _ => Exit::Success,
+        (true, _) => Exit::FAILURE,
+        (_, true) => Exit::UNFORMATTED,
+        _ => Exit::SUCCESS,
     })
 }
 
@@ -71,7 +70,7 @@ fn is_stdin(path: &Path) -> bool {
 }
 
 /// Skips what is hidden, and links to directories.
-fn find(dir: &Path, recursive: bool, files: &mut Vec<PathBuf>) -> std::io::Result<()> {
+fn find(dir: &Path, recursive: bool, files: &mut Vec<PathBuf>) -> io::Result<()> {
     let mut entries = fs::read_dir(dir)?.collect::<Result<Vec<_>, _>>()?;
     entries.sort_by_key(fs::DirEntry::file_name);
     for entry in entries.iter().filter(|entry| !entry.file_name().to_string_lossy().starts_with('.')) {
@@ -89,7 +88,7 @@ fn find(dir: &Path, recursive: bool, files: &mut Vec<PathBuf>) -> std::io::Resul
 fn format(arguments: &Arguments, path: &Path) -> Result<bool> {
     let stdin = is_stdin(path);
     let name = if stdin { "<stdin>".into() } else { path.display().to_string() };
-    let before = if stdin { read_source(std::io::stdin()) } else { fs::File::open(path).and_then(read_source) };
+    let before = if stdin { read_source(io::stdin()) } else { fs::File::open(path).and_then(read_source) };
     let before = before.with_context(|| format!("cannot read {name}"))?;
     // Which variables are sensitive is not known here.
     let may_be_secret = name.to_lowercase().ends_with(".tfvars");
@@ -105,10 +104,8 @@ fn format(arguments: &Arguments, path: &Path) -> Result<bool> {
         say!("{}", one_line(&name));
     }
     if differs && arguments.diff {
-        terminal::print(&format!(
-            "--- old/{name}\n+++ new/{name}\n{}",
-            hunks(&String::from_utf8_lossy(&before), &after)
-        ));
+        let hunks = hunks(&String::from_utf8_lossy(&before), &after);
+        terminal::print(&format!("--- old/{name}\n+++ new/{name}\n{hunks}"));
     }
     if !(list || write || arguments.diff || arguments.check) {
         terminal::print(&after);

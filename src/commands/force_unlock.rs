@@ -1,7 +1,6 @@
 //! `kprov force-unlock`.
 
 use super::prelude::*;
-use crate::signals;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -22,5 +21,5 @@ pub fn run(arguments: &Arguments) -> Result<Exit> {
     }
     location.force_unlock(Path::new("."), &arguments.lock_id)?;
     say!("The state is unlocked.");
-    Ok(Exit::Success)
+    Ok(Exit::SUCCESS)
 }

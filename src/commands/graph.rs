@@ -53,5 +53,5 @@ pub fn run(arguments: &Arguments) -> Result<Exit> {
         Format::Html => html::text(&drawing, &render::plan::summary(&plan), Timeline::last()?.as_ref())?,
         Format::Mermaid => mermaid::text(&drawing),
     });
-    Ok(Exit::Success)
+    Ok(Exit::SUCCESS)
 }

@@ -1,7 +1,6 @@
 //! `kprov init`.
 
 use kprov_state::workdir::Moving;
-use serde_json::Map;
 
 use super::prelude::*;
 
@@ -49,7 +48,7 @@ pub fn run(arguments: &Arguments) -> Result<Exit> {
         choose_backend(arguments)?;
     }
     say!("{} Providers are built in, so there are none to download.", style("Ready.").green().bold());
-    Ok(Exit::Success)
+    Ok(Exit::SUCCESS)
 }
 
 fn choose_backend(arguments: &Arguments) -> Result<()> {
@@ -70,14 +69,14 @@ fn choose_backend(arguments: &Arguments) -> Result<()> {
     Ok(())
 }
 
-fn additions(given: &[String]) -> Result<Map<String, Json>> {
-    let mut additions = Map::new();
+fn additions(given: &[String]) -> Result<serde_json::Map<String, Json>> {
+    let mut additions = serde_json::Map::new();
     for item in given {
         if let Some((name, value)) = item.split_once('=') {
             additions.insert(name.trim().into(), value.into());
             continue;
         }
-        let bytes = std::fs::read(item).with_context(|| format!("cannot read the backend's arguments from {item}"))?;
+        let bytes = fs::read(item).with_context(|| format!("cannot read the backend's arguments from {item}"))?;
         let body = kprov_lang::parse_file(item, &bytes)?;
         if let Some(block) = body.blocks.first() {
             bail!(Diagnostic::error("this file takes only `name = value` lines").at(&block.span));

@@ -54,7 +54,7 @@ pub fn run(command: &Command) -> Result<Exit> {
     }
     // A flag is bold, and has one dash as Terraform's users type it.
     terminal::print(&String::from_utf8(page)?.replace(r"\fB\-\-", r"\fB\-"));
-    Ok(Exit::Success)
+    Ok(Exit::SUCCESS)
 }
 
 fn verbs(command: &Command, path: &str, page: &mut Vec<u8>) -> Result<()> {

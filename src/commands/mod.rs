@@ -74,7 +74,7 @@ pub enum Command {
     /// Explain why one resource waits for another
     Why(why::Arguments),
     /// Report what has changed outside kprov; exit with 2 if anything has
-    Drift(drift::Arguments),
+    Drift(Run),
     /// Show nodes, versions, etcd, certificates and add-ons on one screen
     Status(status::Arguments),
     /// Find the first broken link in a cluster; exit with 2 if there is one
@@ -146,7 +146,7 @@ impl Command {
         match self {
             Command::Plan(arguments) => arguments.planning.run.view(),
             Command::Apply(arguments) | Command::Destroy(arguments) => arguments.planning.run.view(),
-            Command::Drift(arguments) => arguments.run.view(),
+            Command::Drift(run) => run.view(),
             Command::Rotate(arguments) => arguments.run.view(),
             Command::Restore(arguments) => arguments.run.view(),
             Command::Import(arguments) => arguments.run.view(),

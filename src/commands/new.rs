@@ -1,14 +1,9 @@
 //! `kprov new`.
 
-use std::fs::{self, OpenOptions};
-use std::io::Write;
-
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
-use kprov_kit::atomic::found;
 use kprov_templates::{PLATFORMS, Platform};
 
 use super::prelude::*;
-use crate::new_files;
 use crate::starter::Starter;
 
 #[derive(clap::Args)]
@@ -50,15 +45,15 @@ pub fn run(Arguments { platform, dir }: &Arguments) -> Result<Exit> {
         say!("Wrote {}", one_line(&path.to_string_lossy()));
     }
     say!("\nEdit main.tf, whose comments say what to set. Then run `kprov apply` in that directory.");
-    Ok(Exit::Success)
+    Ok(Exit::SUCCESS)
 }
 
 /// A repository's own `.gitignore` keeps what it has, its line endings included.
-fn append_missing(path: &Path, lines: &[&str]) -> std::io::Result<()> {
+fn append_missing(path: &Path, lines: &[&str]) -> io::Result<()> {
     let before = found(fs::read(path))?.unwrap_or_default();
     let before = String::from_utf8_lossy(&before);
     let end = if before.contains("\r\n") { "\r\n" } else { "\n" };
     let mut more = String::from(if before.is_empty() || before.ends_with('\n') { "" } else { end });
     more.extend(lines.iter().filter(|line| !before.lines().any(|had| had == **line)).flat_map(|line| [line, end]));
-    OpenOptions::new().create(true).append(true).open(path)?.write_all(more.as_bytes())
+    fs::OpenOptions::new().create(true).append(true).open(path)?.write_all(more.as_bytes())
 }

@@ -1,7 +1,5 @@
 //! `kprov output`.
 
-use kprov_lang::Kind;
-
 use super::prelude::*;
 
 #[derive(clap::Args)]
@@ -34,7 +32,7 @@ pub fn run(arguments: &Arguments) -> Result<Exit> {
         } else {
             terminal::print(&render::value::outputs(&outputs));
         }
-        return Ok(Exit::Success);
+        return Ok(Exit::SUCCESS);
     };
     let Some(value) = outputs.get(name.as_str()) else {
         let missing = Diagnostic::error(format!("the state has no output `{name}`")).help(none_yet);
@@ -47,7 +45,7 @@ pub fn run(arguments: &Arguments) -> Result<Exit> {
     } else {
         say!("{}", render::value::hcl(&value.revealed()));
     }
-    Ok(Exit::Success)
+    Ok(Exit::SUCCESS)
 }
 
 fn raw(name: &str, value: &Value) -> Result<String> {

@@ -24,5 +24,5 @@ pub fn run(Arguments { planning, out, detailed_exitcode }: &Arguments) -> Result
     // The process is about to end, which frees a large plan sooner.
     let plan = std::mem::ManuallyDrop::new(job.plan(|| engine.plan(store.state(), &options))?);
     job.propose(&engine, &plan, store, out.as_deref())?;
-    Ok(if *detailed_exitcode && plan.matters() { Exit::Changes } else { Exit::Success })
+    Ok(if *detailed_exitcode && plan.matters() { Exit::CHANGES } else { Exit::SUCCESS })
 }

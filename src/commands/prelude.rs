@@ -7,5 +7,6 @@ pub(super) use crate::inputs::Variables;
 pub(super) use crate::job::Job;
 pub(super) use crate::locking::{Asker, Locking};
 pub(super) use crate::prelude::*;
-pub(super) use crate::view::View;
-pub(super) use crate::{render, session};
+pub(super) use crate::session::RUNTIME;
+pub(super) use crate::view::{View, diagnostics_of};
+pub(super) use crate::{new_files, render, session, signals};

@@ -1,19 +1,14 @@
 //! The `kprov state` commands that replace a state as a whole: `push`, `recover` and `new`.
 
-use kprov_kit::atomic::found;
-
 use super::prelude::*;
 
 /// `bytes` are what `file` holds. A journal beside it is taken too.
 pub fn push(mut store: Store, file: &Path, bytes: &[u8], force: bool) -> Result<()> {
     let journal = file.with_added_extension("journal");
-    let journal = found(std::fs::read(&journal)).with_context(|| format!("cannot read {}", journal.display()))?;
+    let journal = found(fs::read(&journal)).with_context(|| format!("cannot read {}", journal.display()))?;
     let state = store.import(bytes, &journal.unwrap_or_default());
-    store.overwrite(
-        state.with_context(|| format!("cannot read {}", file.display()))?,
-        force,
-        &workdir::set_aside(terminal::tell),
-    )?;
+    let state = state.with_context(|| format!("cannot read {}", file.display()))?;
+    store.overwrite(state, force, &workdir::set_aside(terminal::tell))?;
     say!("The state is now at serial {}.", store.state().serial);
     finish(store)
 }

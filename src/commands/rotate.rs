@@ -80,7 +80,7 @@ pub fn run(Arguments { subject, names, module, all_stages, auto_approve, out, ru
         match job.apply(&engine, &plan, store, *all_stages) {
             (_, Some(locked)) => (store, caught_up) = (locked, true),
             (exit, None) => {
-                job.view.sequel(&plan, exit == Exit::Success, false);
+                job.view.sequel(&plan, exit == Exit::SUCCESS, false);
                 return Ok(exit);
             }
         }

@@ -81,5 +81,5 @@ pub fn run(arguments: Arguments) -> Result<Exit> {
     let panics = log.clone();
     std::panic::set_hook(Box::new(move |panic| panics.say(panic.to_string())));
     serve::run(options, &log)?;
-    Ok(Exit::Success)
+    Ok(Exit::SUCCESS)
 }

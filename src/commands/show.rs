@@ -1,7 +1,5 @@
 //! `kprov show`.
 
-use kprov_planner::Events;
-
 use super::prelude::*;
 
 #[derive(clap::Args)]
@@ -33,7 +31,7 @@ pub fn run(arguments: &Arguments) -> Result<Exit> {
         } else {
             terminal::print(&render::state::text(&state, &kprov_contract::secrecy::SecretNames::of(&state)));
         }
-        return Ok(Exit::Success);
+        return Ok(Exit::SUCCESS);
     };
     let mut file = session::read_plan(path)?;
     let engine = session::saved_engine(&file.plan, Events::ignored(), &CancellationToken::new())?;
@@ -46,5 +44,5 @@ pub fn run(arguments: &Arguments) -> Result<Exit> {
     } else {
         View::Human.saved_plan(&plan);
     }
-    Ok(Exit::Success)
+    Ok(Exit::SUCCESS)
 }

@@ -12,9 +12,7 @@ pub struct Arguments {
     command: Vec<String>,
 }
 
-pub fn run(arguments: &Arguments) -> Result<Exit> {
-    let engine = session::quiet_engine()?;
-    let status =
-        kprov_cluster::operations::shell(&engine, &session::read_state()?, &arguments.node, &arguments.command)?;
-    Ok(Exit::Remote(u8::try_from(status).unwrap_or(u8::MAX)))
+pub fn run(Arguments { node, command }: &Arguments) -> Result<Exit> {
+    let status = kprov_cluster::operations::shell(&session::quiet_engine()?, &session::read_state()?, node, command)?;
+    Ok(Exit(u8::try_from(status).unwrap_or(u8::MAX)))
 }

@@ -1,8 +1,6 @@
 //! `kprov state`.
 
-use std::io::Read;
-
-use kprov_planner::{Selector, edits, takeover};
+use kprov_planner::{edits, takeover};
 
 use super::prelude::*;
 use super::recovery;
@@ -113,7 +111,7 @@ pub fn run(command: &Command) -> Result<Exit> {
         }
         Command::Rekey { decrypt, locking } => rekey(open(locking, "state rekey")?, !decrypt)?,
     }
-    Ok(Exit::Success)
+    Ok(Exit::SUCCESS)
 }
 
 fn show(within: &Selector) -> Result<()> {
@@ -181,8 +179,8 @@ fn pull(serial: Option<u64>) -> Result<()> {
 
 fn read(file: &Path) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    let piped = || std::io::stdin().read_to_end(&mut bytes).map(|_| bytes);
-    let bytes = if file == Path::new("-") { piped() } else { std::fs::read(file) };
+    let piped = || io::stdin().read_to_end(&mut bytes).map(|_| bytes);
+    let bytes = if file == Path::new("-") { piped() } else { fs::read(file) };
     bytes.with_context(|| format!("cannot read {}", file.display()))
 }
 

@@ -3,7 +3,6 @@
 use kprov_cluster::diagnosis;
 
 use super::prelude::*;
-use crate::session::{self, RUNTIME};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -19,5 +18,5 @@ pub fn run(arguments: &Arguments) -> Result<Exit> {
     } else {
         terminal::print(&render::status::text(&status));
     }
-    Ok(Exit::Success)
+    Ok(Exit::SUCCESS)
 }

@@ -1,7 +1,6 @@
 //! `kprov validate`.
 
 use super::prelude::*;
-use crate::view::diagnostics_of;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -32,5 +31,5 @@ pub fn run(arguments: &Arguments) -> Result<Exit> {
             say!("{} The configuration is valid.", style("Success!").green().bold());
         }
     }
-    Ok(if errors == 0 { Exit::Success } else { Exit::Failure })
+    Ok(if errors == 0 { Exit::SUCCESS } else { Exit::FAILURE })
 }

@@ -10,13 +10,13 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: &Arguments) -> Result<Exit> {
-    let version = env!("CARGO_PKG_VERSION");
+    let version = render::json::VERSION;
     let platform = format!("{}_{}", std::env::consts::OS, std::env::consts::ARCH);
     let providers: Vec<_> = kprov_cluster::registry().providers.into_keys().collect();
     if arguments.json {
-        say!("{:#}", serde_json::json!({ "kprov_version": version, "platform": platform, "providers": providers }));
+        say!("{:#}", json!({ "kprov_version": version, "platform": platform, "providers": providers }));
     } else {
         say!("kprov v{version}\non {platform}\nproviders: {}", providers.join(", "));
     }
-    Ok(Exit::Success)
+    Ok(Exit::SUCCESS)
 }

@@ -27,7 +27,7 @@ pub fn run(arguments: &Arguments) -> Result<Exit> {
         Some(chain) => explain(&plan, &chain),
         None => say!("Neither waits for the other: {} and {} are independent.", arguments.first, arguments.second),
     }
-    Ok(Exit::Success)
+    Ok(Exit::SUCCESS)
 }
 
 fn explain(plan: &Plan, chain: &[NodeIndex]) {

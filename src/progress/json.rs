@@ -1,8 +1,6 @@
 //! Events as lines of the `-json` stream.
 
-use kprov_planner::{Event, Operation};
-
-use super::running::Running;
+use super::live::Running;
 use crate::prelude::*;
 use crate::render::stream::{emit, emit_at, resource};
 use crate::render::verbs;

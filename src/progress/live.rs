@@ -1,12 +1,18 @@
 //! On a terminal: finished steps scroll by above a bar and the steps that are running.
 
-use console::{Term, truncate_str};
+use console::Term;
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
-use kprov_planner::Event;
 
-use super::running::Running;
 use crate::prelude::*;
 use crate::render::{elapsed, verbs};
+
+/// A step that is under way.
+pub struct Running {
+    pub operation: Operation,
+    pub started: Instant,
+    pub reminded: Instant,
+    pub status: String,
+}
 
 pub struct Live {
     bar: ProgressBar,
@@ -44,8 +50,7 @@ impl Live {
         self.flush();
         let (rows, columns) = Term::stdout().size();
         let room = usize::from(rows.saturating_sub(4) / 2).clamp(1, 10);
-        let mut oldest: Vec<_> = running.iter().collect();
-        oldest.sort_by_key(|(_, step)| step.started);
+        let oldest = running.iter().sorted_by_key(|(_, step)| step.started).collect_vec();
         let mut lines = Vec::new();
         for (object, step) in oldest.iter().take(room) {
             lines.push(format!("  {:>6} {} {object}", elapsed(step.started.elapsed()), verbs(step.operation).0));
@@ -53,8 +58,7 @@ impl Live {
         }
         lines.extend((oldest.len() > room).then(|| format!("         and {} more", oldest.len() - room)));
         let width = usize::from(columns).max(20) - 1;
-        self.bar
-            .set_message(lines.iter().map(|line| format!("\n{}", truncate_str(line, width, "…"))).collect::<String>());
+        self.bar.set_message(lines.iter().map(|line| format!("\n{}", truncate_str(line, width, "…"))).join(""));
         self.bar.tick();
     }
 

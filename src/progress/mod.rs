@@ -2,16 +2,13 @@
 
 mod json;
 mod live;
-mod running;
 
+use std::sync::Arc;
 use std::sync::mpsc::{self, RecvTimeoutError};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::{Duration, Instant};
 
-use kprov_planner::{Event, Events};
+use parking_lot::Mutex;
 
-use self::live::Live;
-use self::running::Running;
+use self::live::{Live, Running};
 use crate::prelude::*;
 use crate::render::{count, elapsed, stream, verbs};
 use crate::timeline::Recorder;
@@ -41,34 +38,30 @@ impl Progress {
     }
 
     pub fn events(&self) -> Events {
-        let progress = Progress(self.0.clone());
-        Events::new(move |event| progress.board().show(&event))
+        let board = self.0.clone();
+        Events::new(move |event| board.lock().show(&event))
     }
 
     /// Keeps the display moving while `work` runs, and clears it afterwards.
     pub fn during<T>(&self, work: impl FnOnce() -> T) -> T {
-        let mut board = self.board();
+        let mut board = self.0.lock();
         board.live = (board.view == View::Human).then(Live::if_terminal).flatten();
         drop(board);
         let result = std::thread::scope(|scope| {
             let (_working, finished) = mpsc::channel::<()>();
             scope.spawn(move || {
                 while finished.recv_timeout(TICK) == Err(RecvTimeoutError::Timeout) {
-                    self.board().tick();
+                    self.0.lock().tick();
                 }
             });
             work()
         });
-        self.board().live = None;
+        self.0.lock().live = None;
         result
     }
 
     pub fn save_timeline(&self, plan: &Plan) -> Result<()> {
-        std::mem::take(&mut self.board().recorder).save(plan)
-    }
-
-    fn board(&self) -> MutexGuard<'_, Board> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        std::mem::take(&mut self.0.lock().recorder).save(plan)
     }
 }
 
@@ -127,14 +120,12 @@ impl Board {
 
 fn describe(event: &Event) -> Option<String> {
     Some(match event {
-        Event::Refreshing { objects: 0 } | Event::Transferred { .. } => return None,
+        Event::Refreshing { objects: 0 } | Event::Applying { steps: 0 } | Event::Transferred { .. } => return None,
         Event::Refreshing { objects } => format!("Refreshing {}...", count(*objects, "object")),
-        Event::Applying { steps: 0 } => return None,
         Event::Applying { steps } => format!("Applying {}", count(*steps, "step")),
         Event::Turn { unit } => {
-            style(one_line(&format!("Rolling out to {} ({} of {})", unit.name, unit.group, unit.cluster)))
-                .bold()
-                .to_string()
+            let line = one_line(&format!("Rolling out to {} ({} of {})", unit.name, unit.group, unit.cluster));
+            style(line).bold().to_string()
         }
         Event::Started { object, operation } => format!("{object}: {}...", verbs(*operation).0),
         Event::Progress { address, message } => format!("{address}: {}", one_line(message)),

@@ -1,11 +1,10 @@
 //! The difference between two values, laid out as Terraform does.
 
 use kprov_contract::IDENTIFYING;
-use kprov_lang::{Kind, Path, SENSITIVE, Step};
+use kprov_lang::{Path, SENSITIVE, Step};
 
-use super::count;
 use super::edits::edits;
-use super::value;
+use super::{count, value};
 use crate::prelude::*;
 
 /// Unchanged lines or elements shown on each side of a change.
@@ -53,12 +52,8 @@ pub fn attributes(out: &mut String, sides: [Option<&Value>; 2], forcing: &[Path]
 }
 
 pub fn output(out: &mut String, label: &str, before: Option<&Value>, after: Option<&Value>) {
-    Diff { out, forcing: &[], path: Path::new(), depth: 0, printed: None }.value(
-        &format!("{label} = "),
-        before,
-        after,
-        "",
-    );
+    let mut diff = Diff { out, forcing: &[], path: Path::new(), depth: 0, printed: None };
+    diff.value(&format!("{label} = "), before, after, "");
 }
 
 struct Diff<'a> {

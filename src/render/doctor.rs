@@ -1,6 +1,5 @@
 //! The doctor's report.
 
-use console::truncate_str;
 use kprov_cluster::diagnosis::{Diagnosis, Finding, Verdict};
 
 use super::count;
@@ -13,16 +12,14 @@ const LONGEST_EVIDENCE: usize = 300;
 pub fn text(diagnosis: &Diagnosis) -> String {
     let mut out = String::new();
     for link in &diagnosis.links {
+        let checks = count(link.checks, "check");
         match link.verdict {
-            Verdict::Ok => {
-                out += &format!("{}      {:<12} {}\n", style("ok").green(), link.name, count(link.checks, "check"))
-            }
+            Verdict::Ok => out += &format!("{}      {:<12} {checks}\n", style("ok").green(), link.name),
             Verdict::Broken => out += &format!("{}  {}\n", style("BROKEN").red().bold(), link.name),
             Verdict::Absent | Verdict::NotChecked => {}
         }
     }
-    let skipped = diagnosis.links.iter().filter(|link| link.verdict == Verdict::NotChecked).map(|link| link.name);
-    let skipped = skipped.collect::<Vec<_>>().join(", ");
+    let skipped = diagnosis.links.iter().filter(|it| it.verdict == Verdict::NotChecked).map(|it| it.name).join(", ");
     if !skipped.is_empty() {
         out += &format!("{}\n", style(format!("        not checked: {skipped}")).dim());
     }

@@ -1,13 +1,13 @@
 //! JSON whose large parts are worked out as they are written, since a plan's can run to gigabytes.
 
-use std::io;
-
-use kprov_lang::{Kind, Type};
-use serde::{Serialize, Serializer};
+use kprov_lang::Type;
+use serde::Serializer;
 
 use crate::prelude::*;
 
+#[derive(derive_more::From)]
 pub enum Document<'a> {
+    #[from]
     Json(Json),
     Object(BTreeMap<String, Document<'a>>),
     List(Vec<Document<'a>>),
@@ -35,9 +35,7 @@ impl<'a> Document<'a> {
     pub fn with(self, key: &str, entry: impl Into<Document<'a>>) -> Document<'a> {
         let mut entries = match self {
             Document::Object(entries) => entries,
-            Document::Json(Json::Object(entries)) => {
-                entries.into_iter().map(|(key, json)| (key, json.into())).collect()
-            }
+            Document::Json(Json::Object(all)) => all.into_iter().map(|(key, json)| (key, json.into())).collect(),
             _ => unreachable!("only an object has entries"),
         };
         entries.insert(key.into(), entry.into());
@@ -49,12 +47,6 @@ impl<'a> Document<'a> {
         let mut pieces = Pieces(Vec::new());
         serde_json::to_writer(&mut pieces, self).expect("every key is a string");
         say!("{}", String::from_utf8_lossy(&pieces.0));
-    }
-}
-
-impl From<Json> for Document<'_> {
-    fn from(json: Json) -> Self {
-        Document::Json(json)
     }
 }
 

@@ -1,7 +1,5 @@
 //! What has changed outside kprov.
 
-use kprov_planner::{Drift, Health};
-
 use super::{block_header, count, diff};
 use crate::prelude::*;
 

@@ -1,7 +1,5 @@
 //! A plan as a comment on a pull request, with what a reviewer must not miss at the top.
 
-use kprov_cluster::operations::Purpose;
-
 use super::{count, drift, plan};
 use crate::prelude::*;
 

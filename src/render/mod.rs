@@ -15,9 +15,7 @@ pub mod status;
 pub mod stream;
 pub mod value;
 
-use std::time::Duration;
-
-use kprov_planner::{Address, Operation};
+use crate::prelude::*;
 
 /// `1 object`, `2 objects`.
 pub fn count(number: usize, noun: &str) -> String {

@@ -1,6 +1,6 @@
 //! A plan, for a person to approve.
 
-use kprov_planner::{Health, Turn, TurnKind};
+use kprov_planner::{Turn, TurnKind};
 
 use super::diff::Printed;
 use super::{block_header, diff, drift};
@@ -8,9 +8,7 @@ use crate::prelude::*;
 
 /// The changes that do something, by address.
 pub fn steps(plan: &Plan) -> Vec<&Change> {
-    let mut changes: Vec<_> = plan.changes.iter().filter(|change| change.matters()).collect();
-    changes.sort_by_key(|change| &change.object);
-    changes
+    plan.changes.iter().filter(|change| change.matters()).sorted_by_key(|change| &change.object).collect()
 }
 
 /// Gives the text to `write` a piece at a time, since a large plan runs to many megabytes.
@@ -93,13 +91,14 @@ pub fn words(change: &Change) -> (&'static str, &'static str, &'static str) {
         Action::NoOp => ("", "noop", "is unchanged"),
         Action::Create => ("+", "create", "will be created"),
         Action::Update => ("~", "update", "will be updated in-place"),
-        Action::Replace { create_first } if change.tentative => (
-            if create_first { "+/-" } else { "-/+" },
-            "replace",
-            "is replaced only if a value that apply learns first differs",
-        ),
-        Action::Replace { create_first: false } => ("-/+", "replace", "must be replaced"),
-        Action::Replace { create_first: true } => ("+/-", "replace", "must be replaced"),
+        Action::Replace { create_first } => {
+            let tentative = "is replaced only if a value that apply learns first differs";
+            (
+                if create_first { "+/-" } else { "-/+" },
+                "replace",
+                if change.tentative { tentative } else { "must be replaced" },
+            )
+        }
         Action::Delete => ("-", "delete", "will be destroyed"),
         Action::Forget => (".", "forget", "will be removed from the state"),
         Action::Read => ("<=", "read", "will be read during apply"),
@@ -135,11 +134,9 @@ pub fn change(change: &Change, mut printed: Option<&mut Printed>) -> String {
 }
 
 pub fn outputs(plan: &Plan) -> String {
-    let mut outputs: Vec<_> = plan.outputs.iter().collect();
-    outputs.sort_by_key(|output| &output.name);
-    let width = outputs.iter().map(|output| output.name.chars().count()).max().unwrap_or(0).min(40);
+    let width = plan.outputs.iter().map(|output| output.name.chars().count()).max().unwrap_or(0).min(40);
     let mut out = String::new();
-    for output in outputs {
+    for output in plan.outputs.iter().sorted_by_key(|output| &output.name) {
         diff::output(&mut out, &format!("{:width$}", output.name), output.before.as_ref(), output.after.as_ref());
     }
     out

@@ -2,9 +2,7 @@
 
 use std::sync::Arc;
 
-use kprov_cluster::operations::Purpose;
 use kprov_lang::Step;
-use kprov_planner::Drift;
 
 use super::document::Document;
 use super::json::{VERSION, content, identity, module_address, secrets, values};
@@ -13,8 +11,7 @@ use crate::prelude::*;
 
 pub fn document<'a>(plan: &'a Plan, prior: &State, reveal: bool) -> Document<'a> {
     let prior = &with_planned_secrets(prior, plan);
-    let mut changes: Vec<_> = plan.changes.iter().collect();
-    changes.sort_by_key(|change| &change.object);
+    let changes = plan.changes.iter().sorted_by_key(|change| &change.object).collect_vec();
     let planned = changes.iter().filter_map(|change| Some((&change.object, &change.provider, change.after.as_ref()?)));
 
     let mut planned_outputs = prior.outputs.clone();
@@ -31,6 +28,7 @@ pub fn document<'a>(plan: &'a Plan, prior: &State, reveal: bool) -> Document<'a>
     let drifts = plan.drift.iter().filter(|drift| drift.is_confirmed());
     let was_read = |change: &&&Change| change.object.address.data && change.action == Action::NoOp;
     let acting = changes.iter().filter(|change| !was_read(change));
+    let acting = acting.map(|&change| Document::later(move || changed(change, reveal)));
     let mut json = json!({
         "format_version": "1.2",
         "kprov_version": VERSION,
@@ -46,10 +44,7 @@ pub fn document<'a>(plan: &'a Plan, prior: &State, reveal: bool) -> Document<'a>
     Document::from(json)
         .with("planned_values", values(planned, &planned_outputs, reveal))
         .with("resource_drift", Document::List(drifts.map(|drift| drifted(drift, prior, reveal)).collect()))
-        .with(
-            "resource_changes",
-            Document::List(acting.map(|&change| Document::later(move || changed(change, reveal))).collect()),
-        )
+        .with("resource_changes", Document::List(acting.collect()))
         .with("output_changes", Document::Object(output_changes))
         .with("prior_state", super::json::state(prior, reveal))
 }
@@ -145,9 +140,6 @@ fn hide_together(one: &Value, other: &Value) -> (Value, Value) {
             Step::Index(_) => child.clone(),
         })
     }
-    if one.sensitive_paths() == other.sensitive_paths() {
-        (one.clone(), other.clone())
-    } else {
-        (like(one, other), like(other, one))
-    }
+    let alike = one.sensitive_paths() == other.sensitive_paths();
+    if alike { (one.clone(), other.clone()) } else { (like(one, other), like(other, one)) }
 }

@@ -8,9 +8,8 @@ use crate::prelude::*;
 
 pub fn text(state: &State, names: &SecretNames) -> String {
     let mut parts: Vec<_> = state.objects.iter().map(|(key, stored)| object(key, stored, names)).collect();
-    parts.extend(
-        state.intents.keys().map(|address| format!("# {address}: its creation was started and not finished\n")),
-    );
+    let unfinished = |address| format!("# {address}: its creation was started and not finished\n");
+    parts.extend(state.intents.keys().map(unfinished));
     if !state.outputs.is_empty() {
         parts.push(format!("Outputs:\n\n{}", value::outputs(&state.outputs)));
     }

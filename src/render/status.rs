@@ -1,8 +1,8 @@
 //! A cluster on one screen.
 
-use console::{Alignment, measure_text_width, pad_str, truncate_str};
+use console::{Alignment, measure_text_width, pad_str};
 use jiff::Timestamp;
-use kprov_cluster::diagnosis::Status;
+use kprov_cluster::diagnosis::{Finding, Status};
 
 use super::count;
 use crate::prelude::*;
@@ -18,10 +18,8 @@ pub fn text(status: &Status) -> String {
     } else {
         style("Something is wrong. `kprov doctor` looks for the cause.").red()
     };
-    let sections =
-        [nodes(status), etcd(status), kubernetes(status), certificates(status), addons(status), unwiped(status)];
-    let sections = sections.into_iter().flatten().map(|section| section + "\n");
-    sections.chain([format!("{}\n", verdict.bold())]).collect()
+    let sections = [nodes, etcd, kubernetes, certificates, addons, unwiped].map(|section| section(status));
+    sections.into_iter().flatten().chain([format!("{}\n", verdict.bold())]).join("\n")
 }
 
 fn known(text: Option<&str>) -> String {
@@ -43,8 +41,8 @@ fn table<const N: usize>(title: &str, heads: [&str; N], rows: impl IntoIterator<
     let width = |column: usize| rows.iter().map(|row| measure_text_width(&row[column])).max().unwrap_or(0);
     let widths: [usize; N] = std::array::from_fn(width);
     let lines = rows.iter().map(|row| {
-        let cells = row.iter().zip(widths).map(|(cell, width)| pad_str(cell, width, Alignment::Left, None));
-        format!("  {}\n", cells.collect::<Vec<_>>().join("  ").trim_end())
+        let mut cells = row.iter().zip(widths).map(|(cell, width)| pad_str(cell, width, Alignment::Left, None));
+        format!("  {}\n", cells.join("  ").trim_end())
     });
     [format!("{}\n", style(one_line(title)).bold())].into_iter().chain(lines).collect()
 }
@@ -131,21 +129,15 @@ fn certificates(status: &Status) -> Vec<String> {
 
 fn addons(status: &Status) -> Vec<String> {
     let rows = status.addons.iter().map(|addon| {
-        let pods =
-            addon.pods_available.zip(addon.pods_wanted).map(|(available, wanted)| format!("{available}/{wanted}"));
-        [
-            one_line(&addon.name),
-            addon.objects.to_string(),
-            known(pods.as_deref()),
-            health(addon.problem.as_deref(), "ok"),
-        ]
+        let pods = addon.pods_available.zip(addon.pods_wanted);
+        let pods = pods.map_or("-".into(), |(available, wanted)| format!("{available}/{wanted}"));
+        [one_line(&addon.name), addon.objects.to_string(), pods, health(addon.problem.as_deref(), "ok")]
     });
     Vec::from_iter((!status.addons.is_empty()).then(|| table("Add-ons", ["NAME", "OBJECTS", "PODS", "HEALTH"], rows)))
 }
 
 fn unwiped(status: &Status) -> Vec<String> {
-    let hosts = status.unwiped_hosts.iter();
-    let lines: String =
-        hosts.map(|host| format!("  {}\n    {}\n", one_line(&host.cause), one_line(&host.fix))).collect();
+    let line = |host: &Finding| format!("  {}\n    {}\n", one_line(&host.cause), one_line(&host.fix));
+    let lines: String = status.unwiped_hosts.iter().map(line).collect();
     Vec::from_iter((!lines.is_empty()).then(|| format!("{}\n{lines}", style("Removed hosts").bold())))
 }

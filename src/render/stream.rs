@@ -1,7 +1,5 @@
 //! `-json`: one JSON object a line, shaped like Terraform's machine-readable output.
 
-use kprov_planner::{Drift, Outcome};
-
 use super::json::{VERSION, instance_key, module_address};
 use super::{drift, plan};
 use crate::prelude::*;
@@ -52,15 +50,8 @@ pub fn plan(plan: &Plan) {
         }});
         emit("planned_change", &format!("{} {fate}", change.object), fields);
     }
-    let counts = plan::counts(plan);
-    let changes = json!({
-        "import": counts.import,
-        "add": counts.add,
-        "change": counts.change,
-        "remove": counts.destroy,
-        "forget": counts.forget,
-        "operation": "plan",
-    });
+    let plan::Counts { import, add, change, destroy, forget, .. } = plan::counts(plan);
+    let changes = json!({ "import": import, "add": add, "change": change, "remove": destroy, "forget": forget, "operation": "plan" });
     emit("change_summary", &plan::summary(plan), json!({ "changes": changes }));
 }
 
@@ -82,13 +73,10 @@ pub fn drift(plan: &Plan, changed: usize, unchecked: usize, summary: &str) {
 }
 
 pub fn outcome(mode: Mode, outcome: &Outcome, summary: &str) {
-    let changes = json!({
-        "add": outcome.added,
-        "change": outcome.changed,
-        "remove": outcome.destroyed,
-        "skipped": outcome.skipped,
-        "operation": if mode == Mode::Destroy { "destroy" } else { "apply" },
-    });
+    let Outcome { added, changed, destroyed, skipped, .. } = outcome;
+    let operation = if mode == Mode::Destroy { "destroy" } else { "apply" };
+    let changes =
+        json!({ "add": added, "change": changed, "remove": destroyed, "skipped": skipped, "operation": operation });
     emit("change_summary", summary, json!({ "changes": changes, "complete": outcome.succeeded() }));
 }
 

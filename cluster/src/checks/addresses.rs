@@ -1,18 +1,10 @@
 //! Names and addresses that two machines share, or that others cannot resolve.
 
-use std::collections::HashMap;
-use std::net::IpAddr;
-use std::sync::Mutex;
-
-use kprov_contract::prelude::*;
-use kprov_contract::{Argument, Code, Planned, Review};
-use kprov_host::host::{HostService, Inputs};
+use kprov_contract::{Argument, Code};
 use kprov_kit::mac::normalize_mac;
-use kprov_kubernetes::etcd::{self, Join};
-use kprov_kubernetes::kubernetes::{Cluster, NodeGate};
 
 use super::units::{flags, host_of};
-use crate::codes::{BARE_NAME, DUPLICATE_ADDRESS, DUPLICATE_MAC, DUPLICATE_NAME};
+use crate::prelude::*;
 
 /// The flags whose URLs are handed to other machines, or to pods.
 const PUBLISHED: [&str; 3] = ["advertise-client-urls", "initial-advertise-peer-urls", "oidc-issuer-url"];
@@ -27,7 +19,7 @@ pub fn duplicates(review: &mut Review) {
             let (cluster, claim) = (look.at(&cluster), look.at(&argument.value));
             let text = claim.as_str().filter(|_| !cluster.is_unknown())?;
             let text = normalize_mac(text).unwrap_or_else(|_| text.to_lowercase());
-            let (own, mut owners) = (&resource.change.object, owners.lock().expect("no holder panics"));
+            let (own, mut owners) = (&resource.change.object, owners.lock());
             let first = owners.entry((noun, cluster.as_str().map(str::to_owned), text)).or_insert_with(|| own.clone());
             let finding = || code.finding(format!("its {noun}, {claim}, is also that of {first}"));
             (first != own).then(|| finding().help("give each its own"))
@@ -41,7 +33,7 @@ pub fn duplicates(review: &mut Review) {
         }
     }
     for join in joins {
-        let cluster = join.related(Join::CLUSTER).value(etcd::Cluster::NAME);
+        let cluster = join.related(Join::CLUSTER).value(EtcdCluster::NAME);
         unique(join.any(), join.object().argument(Join::PEER_URL), cluster, DUPLICATE_ADDRESS, "peer URL");
         unique(join.any(), join.object().argument(Join::NAME), cluster, DUPLICATE_NAME, "member name");
     }

@@ -1,21 +1,10 @@
 //! Whether the certificates that a unit's flags name can do the job that the flags give them.
 
-use std::collections::HashMap;
-use std::net::IpAddr;
-use std::sync::Arc;
-
-use kprov_contract::{Look, Review};
-use kprov_host::host::{HostFile, HostService, Inputs, OnHost};
 use kprov_kit::unit_file::Flags;
-use kprov_kubernetes::etcd::{self, Join};
-use kprov_kubernetes::kubernetes::{ApiGate, Cluster};
-use kprov_lang::{Diagnostic, Value};
-use kprov_ssh::unit_name;
 
-use super::material::Usage::{Client, Server};
-use super::material::{Material, Usage};
+use super::material::{CLIENT, Material, SERVER, Usage};
 use super::units::{flags, host_name, host_of};
-use crate::codes::{CERT_ISSUER, CERT_NAMES, CERT_USAGE, KEY_MISMATCH};
+use crate::prelude::*;
 
 /// One use of a certificate, by the flags of etcd and Kubernetes that describe it.
 struct Job {
@@ -32,18 +21,18 @@ const fn job(certificate: &'static str, key: &'static str, usages: &'static [Usa
 }
 
 const JOBS: [Job; 7] = [
-    Job { urls: Some("advertise-client-urls"), ..job("cert-file", "key-file", &[Server]) },
+    Job { urls: Some("advertise-client-urls"), ..job("cert-file", "key-file", &[SERVER]) },
     Job {
         urls: Some("initial-advertise-peer-urls"),
         authorities: Some("peer-trusted-ca-file"),
-        ..job("peer-cert-file", "peer-key-file", &[Server, Client])
+        ..job("peer-cert-file", "peer-key-file", &[SERVER, CLIENT])
     },
-    job("tls-cert-file", "tls-private-key-file", &[Server]),
-    Job { authorities: Some("etcd-cafile"), ..job("etcd-certfile", "etcd-keyfile", &[Client]) },
-    job("kubelet-client-certificate", "kubelet-client-key", &[Client]),
+    job("tls-cert-file", "tls-private-key-file", &[SERVER]),
+    Job { authorities: Some("etcd-cafile"), ..job("etcd-certfile", "etcd-keyfile", &[CLIENT]) },
+    job("kubelet-client-certificate", "kubelet-client-key", &[CLIENT]),
     Job {
         authorities: Some("requestheader-client-ca-file"),
-        ..job("proxy-client-cert-file", "proxy-client-key-file", &[Client])
+        ..job("proxy-client-cert-file", "proxy-client-key-file", &[CLIENT])
     },
     job("cluster-signing-cert-file", "cluster-signing-key-file", &[]),
 ];
@@ -73,7 +62,7 @@ pub fn check(review: &mut Review) {
     };
     for join in review.planned::<Join>() {
         let (host, service) = (host_name(join, Join::HOST), join.object().text(Join::SERVICE));
-        let authorities = join.related(Join::CLUSTER).value(etcd::Cluster::CA_CERT_PEM);
+        let authorities = join.related(Join::CLUSTER).value(EtcdCluster::CA_CERT_PEM);
         call(host, service, "cert-file", join.value(Join::CLIENT_URL), authorities);
         call(host, service, "peer-cert-file", join.value(Join::PEER_URL), authorities);
     }
@@ -120,22 +109,20 @@ impl<'a> Unit<'_, 'a> {
             && certificate.has_key(look, &key) == Some(false)
         {
             let message = format!("{key_path} (--{}) is not the private key of {it}", job.key);
-            findings
-                .push(KEY_MISMATCH.finding(message).help("deliver the key that the certificate was requested with"));
+            let help = "deliver the key that the certificate was requested with";
+            findings.push(KEY_MISMATCH.finding(message).help(help));
         }
 
-        for usage in job.usages.iter().filter(|usage| certificate.allows(**usage) == Some(false)) {
-            let finding = CERT_USAGE.finding(format!("{it} is not allowed {}", usage.name()));
-            findings.push(finding.help(format!("add \"{}\" to its `allowed_uses`", usage.name())));
+        for usage in job.usages.iter().filter(|usage| certificate.allows(usage) == Some(false)) {
+            let finding = CERT_USAGE.finding(format!("{it} is not allowed {}", usage.name));
+            findings.push(finding.help(format!("add \"{}\" to its `allowed_uses`", usage.name)));
         }
 
         let in_flags = job.authorities.and_then(|flag| self.file(flag));
         let of_callers = callers().filter_map(|caller| Material::of(look, &caller.authorities));
-        let mut trusted =
-            in_flags.into_iter().chain(of_callers.map(|authorities| ("its cluster's `ca_cert_pem`", authorities)));
-        if let Some((place, _)) =
-            trusted.find(|(_, authorities)| certificate.is_trusted_by(look, authorities) == Some(false))
-        {
+        let of_callers = of_callers.map(|authorities| ("its cluster's `ca_cert_pem`", authorities));
+        let mut trusted = in_flags.into_iter().chain(of_callers);
+        if let Some((place, _)) = trusted.find(|(_, it)| certificate.is_trusted_by(look, it) == Some(false)) {
             let finding = CERT_ISSUER.finding(format!("{it} is signed by no CA in {place}"));
             findings.push(finding.help("sign it with that CA, or trust the one that signs it"));
         }

@@ -1,11 +1,5 @@
 //! Certificates with names that their CA may not sign.
 
-use std::collections::HashMap;
-use std::sync::{Arc, Mutex};
-
-use anyhow::Result;
-use jiff::{SignedDuration, Timestamp};
-use kprov_contract::Review;
 use kprov_core::tls::{AltNames, LocallySignedCert as Signed};
 use kprov_kit::tls::x509::{self, Authority};
 use openssl::stack::Stack;
@@ -14,7 +8,7 @@ use openssl::x509::verify::X509VerifyFlags;
 use openssl::x509::{X509Name, X509StoreContext};
 
 use super::material::Material;
-use crate::codes::CA_CONSTRAINTS;
+use crate::prelude::*;
 
 /// OpenSSL's errors for a name outside the permitted subtrees, and inside an excluded one.
 const VIOLATIONS: [i32; 2] = [47, 48];
@@ -25,22 +19,16 @@ pub fn check(review: &mut Review) {
         let constrained = constrained.clone();
         review.judge(leaf, Signed::CA_CERT_PEM.name, move |look, leaf| {
             let [cert, key] = [Signed::CA_CERT_PEM, Signed::CA_PRIVATE_KEY_PEM].map(|it| look.text(leaf.value(it)));
-            let authority = constrained
-                .lock()
-                .expect("no holder panics")
-                .entry((cert?, key?))
-                .or_insert_with_key(|(cert, key)| {
-                    let authority = Authority::new(cert, key).ok()?;
-                    x509::extension(&authority.cert, "Name Constraints").map(|_| Arc::new(authority))
-                })
-                .clone()?;
+            let read = |(cert, key): &(Str, Str)| {
+                let authority = Authority::new(cert, key).ok()?;
+                x509::extension(&authority.cert, "Name Constraints").map(|_| Arc::new(authority))
+            };
+            let authority = constrained.lock().entry((cert?, key?)).or_insert_with_key(read).clone()?;
             let names = Material::Pending(leaf.any()).names(look)?;
             let refused: Vec<_> = names.into_iter().filter(|name| forbids(&authority, name).unwrap_or(false)).collect();
-            (!refused.is_empty()).then(|| {
-                let finding =
-                    CA_CONSTRAINTS.finding(format!("the name constraints of its CA rule out {}", refused.join(", ")));
-                finding.help("use a CA that may sign these names; clients would refuse the certificate")
-            })
+            let help = "use a CA that may sign these names; clients would refuse the certificate";
+            let message = || format!("the name constraints of its CA rule out {}", refused.join(", "));
+            (!refused.is_empty()).then(|| CA_CONSTRAINTS.finding(message()).help(help))
         });
     }
 }
@@ -48,7 +36,7 @@ pub fn check(review: &mut Review) {
 /// Has the library judge a throwaway certificate for the one name.
 fn forbids(authority: &Authority, name: &str) -> Result<bool> {
     let (subject, now, mut names) = (X509Name::builder()?.build(), Timestamp::now(), AltNames::default());
-    if name.parse::<std::net::IpAddr>().is_ok() { &mut names.ips } else { &mut names.dns }.push(name.into());
+    if name.parse::<IpAddr>().is_ok() { &mut names.ips } else { &mut names.dns }.push(name.into());
     let mut probe = x509::start(&subject, &authority.key, now, now + SignedDuration::from_secs(1))?;
     names.extension(&subject)?.into_iter().try_for_each(|names| probe.append_extension(names))?;
     let mut store = X509StoreBuilder::new()?;

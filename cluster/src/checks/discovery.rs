@@ -1,15 +1,11 @@
 //! The SRV records that etcd's founders find one another by, where the configuration writes them.
 
-use std::collections::{HashMap, HashSet};
-
-use kprov_contract::prelude::*;
-use kprov_contract::{Look, Planned, Review};
 use kprov_host::dns::Zone;
 use kprov_kit::dns::data::fold;
 use kprov_kubernetes::etcd::Cluster;
 
 use super::units::host_of;
-use crate::codes::{SRV_MEMBERS, SRV_TARGET};
+use crate::prelude::*;
 
 /// The records that the configuration writes, by name.
 #[derive(Default)]
@@ -63,21 +59,21 @@ impl Records {
     }
 
     fn judge(&self, look: &Look, etcd: Planned<Cluster>) -> Option<Vec<Diagnostic>> {
-        let (suffix, members) =
-            (look.at(etcd.value(Cluster::DISCOVERY_SRV_NAME)), look.at(etcd.value(Cluster::MEMBERS)));
+        let suffix = look.at(etcd.value(Cluster::DISCOVERY_SRV_NAME));
+        let members = look.at(etcd.value(Cluster::MEMBERS));
         let suffix = if suffix.is_null() { String::new() } else { format!("-{}", look.public(&suffix)?) };
         let name = fold(&format!("_etcd-server-ssl{suffix}._tcp.{}", look.public(etcd.value(Cluster::DISCOVERY_SRV))?));
         let values = look.at(&Value::tuple(self.services.get(&name)?.iter().cloned()));
-        if self.incomplete || [&values, &members].iter().any(|all| !all.is_wholly_known() || all.deep_marks().sensitive)
-        {
+        let is_hidden = |all: &Value| !all.is_wholly_known() || all.deep_marks().sensitive;
+        if self.incomplete || is_hidden(&values) || is_hidden(&members) {
             return None;
         }
 
         let texts =
             values.items().iter().flat_map(|value| value.items().iter().chain([value])).filter_map(Value::as_str);
-        let target = |text: &str| match text.split_whitespace().collect::<Vec<_>>()[..] {
-            [_, _, port, target] => Some((fold(target), port.parse().ok()?)),
-            _ => None,
+        let target = |text: &str| {
+            let (_, _, port, target) = text.split_whitespace().collect_tuple()?;
+            Some((fold(target), port.parse().ok()?))
         };
         let listed: BTreeSet<(String, u16)> = texts.filter_map(target).collect();
         let peer = |url: &str| Some((host_of(url)?, reqwest::Url::parse(url).ok()?.port_or_known_default()?));
@@ -86,11 +82,8 @@ impl Records {
         let lacking = peers.difference(&listed).map(|(host, port)| format!("{name} lacks the member at {host}:{port}"));
         let extra =
             listed.difference(&peers).map(|(host, port)| format!("{name} lists {host}:{port}, which is no member"));
-        let differences = lacking.chain(extra).map(|message| {
-            SRV_MEMBERS
-                .finding(message)
-                .help("write one SRV value for each of `members`, with its peer URL's port and host")
-        });
+        let help = "write one SRV value for each of `members`, with its peer URL's port and host";
+        let differences = lacking.chain(extra).map(|message| SRV_MEMBERS.finding(message).help(help));
         let dangling = listed.iter().filter(|(host, _)| self.lacks_address(host)).map(|(host, _)| {
             let message = format!("{name} lists {host}, which has no address record in this configuration");
             SRV_TARGET.finding(message).help("add its A record, or correct the target")

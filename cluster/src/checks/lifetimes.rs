@@ -1,15 +1,7 @@
 //! Certificates that end later than their CA.
 
-use std::collections::HashMap;
-use std::sync::{Arc, Mutex};
-
-use jiff::{SignedDuration, Timestamp};
-use kprov_contract::{Look, Partial, Review};
-use kprov_core::tls::{Issuance, LocallySignedCert};
-use kprov_kit::tls::x509;
-
 use super::material::{Material, issuance};
-use crate::codes::OUTLIVES_CA;
+use crate::prelude::*;
 
 /// A CA and a certificate with the same lifetime are issued moments apart.
 const SLACK: SignedDuration = SignedDuration::from_hours(1);
@@ -22,10 +14,7 @@ pub fn check(review: &mut Review) {
         review.judge(leaf, Issuance::VALIDITY_PERIOD_HOURS.name, move |look, leaf| {
             let authority = match Material::of(look, leaf.value(LocallySignedCert::CA_CERT_PEM))? {
                 Material::Pending(authority) => end(look, issuance(authority)?, now)?,
-                Material::Text(text) => {
-                    let mut ends = ends.lock().expect("no holder panics");
-                    (*ends.entry(text).or_insert_with_key(|text| x509::expiry(text)))?
-                }
+                Material::Text(text) => (*ends.lock().entry(text).or_insert_with_key(|text| x509::expiry(text)))?,
             };
             (end(look, leaf.object().part(), now)?.duration_since(authority) > SLACK).then(|| {
                 let message = format!("it outlives its CA, and stops working on {}", authority.strftime("%F"));

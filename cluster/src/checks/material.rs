@@ -2,27 +2,20 @@
 //!
 //! Each question has the answer `None` while it cannot be told.
 
-use kprov_contract::{Field, Look, Partial, Planned};
-use kprov_core::tls::{LocallySignedCert as Signed, *};
-use kprov_kit::tls::x509;
-use kprov_lang::{Str, Value};
+use kprov_core::tls::{AltNames, CertRequest, Identity, LocallySignedCert as Signed, PrivateKey, is_extended_use};
 use openssl::x509::X509;
 
-#[derive(Clone, Copy)]
-pub enum Usage {
-    Server,
-    Client,
+use crate::prelude::*;
+
+pub struct Usage {
+    /// As `allowed_uses` has it.
+    pub name: &'static str,
+    /// As OpenSSL prints it.
+    printed: &'static str,
 }
 
-impl Usage {
-    /// As `allowed_uses` has it.
-    pub fn name(self) -> &'static str {
-        match self {
-            Usage::Server => "server_auth",
-            Usage::Client => "client_auth",
-        }
-    }
-}
+pub const SERVER: Usage = Usage { name: "server_auth", printed: "Web Server Authentication" };
+pub const CLIENT: Usage = Usage { name: "client_auth", printed: "Web Client Authentication" };
 
 pub enum Material<'a> {
     Text(Str),
@@ -76,20 +69,16 @@ impl<'a> Material<'a> {
     }
 
     /// A certificate that lists no extended usage allows them all.
-    pub fn allows(&self, usage: Usage) -> Option<bool> {
+    pub fn allows(&self, usage: &Usage) -> Option<bool> {
         match self {
             Material::Text(text) => {
                 let usages = x509::extension(&x509::certificate(text).ok()?, "Extended Key Usage");
-                let wanted = match usage {
-                    Usage::Server => "Web Server Authentication",
-                    Usage::Client => "Web Client Authentication",
-                };
-                Some(usages.is_none_or(|usages| usages.contains(wanted) || usages.contains("Any Extended")))
+                Some(usages.is_none_or(|usages| usages.contains(usage.printed) || usages.contains("Any Extended")))
             }
             Material::Pending(certificate) => {
                 let uses = issuance(*certificate)?.known(Issuance::ALLOWED_USES)?;
                 let extended: Vec<_> = uses.iter().map(|name| &**name).filter(|name| is_extended_use(name)).collect();
-                Some(extended.is_empty() || extended.contains(&usage.name()) || extended.contains(&"any_extended"))
+                Some(extended.is_empty() || extended.contains(&usage.name) || extended.contains(&"any_extended"))
             }
         }
     }
@@ -130,9 +119,6 @@ impl<'a> Material<'a> {
     }
 
     fn pending(&self) -> Option<Planned<'a>> {
-        match self {
-            Material::Text(_) => None,
-            Material::Pending(maker) => Some(*maker),
-        }
+        if let Material::Pending(maker) = self { Some(*maker) } else { None }
     }
 }

@@ -1,18 +1,10 @@
 //! The pod and Service ranges in units' flags.
 
-use std::collections::HashMap;
-use std::net::IpAddr;
-
 use ipnet::IpNet;
-use kprov_contract::{Look, Planned, Review};
-use kprov_host::host::{HostService, Inputs, OnHost};
 use kprov_kit::unit_file::Flags;
-use kprov_kubernetes::kubernetes::{ApiGate, Cluster, NodeGate};
-use kprov_lang::Diagnostic;
-use kprov_ssh::SshHost;
 
 use super::units::{flags, host_name};
-use crate::codes::{POD_RANGE_SIZE, RANGE_OVERLAP};
+use crate::prelude::*;
 
 const PODS: &str = "cluster-cidr";
 const SERVICES: &str = "service-cluster-ip-range";

@@ -1,30 +1,19 @@
 //! How many members a cluster has, and which versions run together.
 
-use std::collections::HashMap;
-use std::sync::Mutex;
-
-use kprov_contract::Review;
-use kprov_contract::prelude::*;
-use kprov_kubernetes::etcd;
-use kprov_kubernetes::kubernetes::{ApiGate, Cluster, NodeGate};
 use kprov_kubernetes::version::{Pinned, Version};
 
-use crate::codes::{EVEN_MEMBERS, VERSION_SKEW};
+use crate::prelude::*;
 
 /// How many minor versions a kubelet may be behind an API server.
 const KUBELET_LAG: u32 = 3;
 
 pub fn member_counts(review: &mut Review) {
-    for cluster in review.planned::<etcd::Cluster>() {
-        review.judge(cluster, etcd::Cluster::MEMBERS.name, |look, cluster| {
-            let count = look.at(cluster.value(etcd::Cluster::MEMBERS)).entries().len();
-            (count > 0 && count.is_multiple_of(2)).then(|| {
-                let message =
-                    format!("etcd has {count} members, and survives no more failures than with {}", count - 1);
-                EVEN_MEMBERS
-                    .finding(message)
-                    .help("add or remove one, unless this is a step on the way to an odd number")
-            })
+    for cluster in review.planned::<EtcdCluster>() {
+        review.judge(cluster, EtcdCluster::MEMBERS.name, |look, cluster| {
+            let count = look.at(cluster.value(EtcdCluster::MEMBERS)).entries().len();
+            let message = || format!("etcd has {count} members, and survives no more failures than with {}", count - 1);
+            let help = "add or remove one, unless this is a step on the way to an odd number";
+            (count > 0 && count.is_multiple_of(2)).then(|| EVEN_MEMBERS.finding(message()).help(help))
         });
     }
 }
@@ -57,7 +46,7 @@ fn skew<R: Typed + Includes<Pinned>>(
         review.judge(gate, Pinned::VERSION.name, move |look, gate| {
             let own = Version::parse(&look.text(gate.value(Pinned::VERSION))?)?.minor();
             let cluster = look.text(gate.related(cluster).value(Cluster::NAME))?;
-            let (other, help) = rival(servers.lock().expect("no holder panics").entry(cluster).or_default(), own)?;
+            let (other, help) = rival(servers.lock().entry(cluster).or_default(), own)?;
             let message = format!("{what} of 1.{own} cannot run with an API server of 1.{other}");
             Some(VERSION_SKEW.finding(message).help(help))
         });

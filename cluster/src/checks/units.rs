@@ -1,9 +1,9 @@
 //! What several checks read of a service: its flags, the URLs in them, and its host.
 
-use kprov_contract::{Field, Look, PartOf, Planned, Ref};
-use kprov_host::host::{HostService, Inputs};
+use kprov_contract::PartOf;
 use kprov_kit::unit_file::Flags;
-use kprov_ssh::SshHost;
+
+use crate::prelude::*;
 
 /// A secret unit has none, since they would show in messages.
 pub fn flags(look: &Look, service: Planned<HostService>) -> Flags {

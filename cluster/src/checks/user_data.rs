@@ -1,9 +1,8 @@
 //! Private keys in what a machine is given at boot, which is no secret from its processes or its network.
 
-use kprov_contract::{Claim, Review};
-use kprov_lang::{Value, holds_private_key};
+use kprov_lang::holds_private_key;
 
-use crate::codes::SECRET_IN_USER_DATA;
+use crate::prelude::*;
 
 pub fn check(review: &mut Review) {
     for (resource, claim) in review.claims.clone().iter().cloned() {

@@ -1,16 +1,12 @@
 //! The add-ons link: their objects exist, and their workloads have pods.
 
-use anyhow::Result;
 use futures::{StreamExt, TryStreamExt, stream};
-use kprov_kubernetes::kubernetes::Manifests;
 use kprov_kubernetes::kubernetes::documents::{self, Document, Identity};
 use kprov_kubernetes::kubernetes::objects::Objects;
 use kprov_kubernetes::kubernetes::workloads::Workload;
 use kprov_state::InstanceKey;
 
-use super::finding::{Checked, Finding};
-use super::subject::{Item, Subject};
-use super::{promptly, together};
+use super::prelude::*;
 
 const PARALLEL_READS: usize = 8;
 
@@ -73,9 +69,8 @@ pub async fn parts(subject: &Subject, set: &Item<Manifests>) -> Result<Vec<Part>
 }
 
 pub async fn check(subject: &Subject) -> Checked {
-    let mut sets: Vec<_> = subject.all::<Manifests>().iter().collect();
-    sets.sort_by_cached_key(|set| subject.upstream(*set).len());
-    together(sets.into_iter().map(|set| check_one(subject, set))).await.into_iter().collect()
+    let sets = subject.all::<Manifests>().iter().sorted_by_cached_key(|set| subject.upstream(*set).len());
+    together(sets.map(|set| check_one(subject, set))).await.into_iter().collect()
 }
 
 pub async fn check_one(subject: &Subject, set: &Item<Manifests>) -> Checked {

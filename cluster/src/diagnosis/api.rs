@@ -1,18 +1,11 @@
 //! The API's links: each server by itself, and then the endpoint that stands for them all.
 
-use kprov_kubernetes::kubernetes::{ApiGate, Cluster, NodeGate};
-
-use super::finding::{Checked, Finding};
+use super::etcd;
 use super::hosts::{Hosts, log, unit_finding};
-use super::subject::{Item, Subject};
-use super::{etcd, promptly, together};
+use super::prelude::*;
 
 const POD_LOG: &str = r#"newest=$(ls -t /var/log/pods/kube-system_kube-apiserver-*/*/*.log | head -n 1)
 [ -n "$newest" ] && echo "last lines of $newest:" && tail -n 12 "$newest" | cut -d' ' -f4-"#;
-
-pub fn clusters(subject: &Subject) -> impl Iterator<Item = &Item<Cluster>> {
-    subject.all::<Cluster>().iter().filter(|cluster| cluster.entry.created)
-}
 
 /// The version of the server behind a `kubernetes_api`, if it is ready.
 pub async fn ask(subject: &Subject, cluster: &Cluster, gate: &ApiGate) -> Result<String, String> {
@@ -25,7 +18,7 @@ pub async fn ask(subject: &Subject, cluster: &Cluster, gate: &ApiGate) -> Result
 }
 
 pub async fn check_servers(subject: &Subject, hosts: &Hosts<'_>) -> Checked {
-    let gates = clusters(subject).flat_map(|cluster| {
+    let gates = subject.created::<Cluster>().flat_map(|cluster| {
         subject.within(&cluster.id, |gate: &ApiGate| &gate.cluster).into_iter().map(move |gate| (cluster, gate))
     });
     let looks = gates.map(|(cluster, gate)| async move {
@@ -49,12 +42,8 @@ async fn explain(subject: &Subject, hosts: &Hosts<'_>, gate: &Item<ApiGate>, why
     if unit.has_crashed() || unit.frozen || unit.active == "inactive" {
         return unit_finding(subject, gate, &gate.host, service).await;
     }
-    let pod_log =
-        if is_pod { promptly(async { subject.host(&gate.host)?.check(POD_LOG).await }).await.ok() } else { None };
-    let log = match pod_log {
-        Some(log) => log,
-        None => log(subject, &gate.host, service).await,
-    };
+    let pod_log = promptly(async { subject.host(&gate.host)?.check(POD_LOG).await });
+    let log = if is_pod && let Ok(log) = pod_log.await { log } else { log(subject, &gate.host, service).await };
     let fix = if why.contains("etcd") {
         format!("etcd is healthy, so check that {host} can reach its client port, and the server's --etcd-* flags")
     } else {
@@ -63,11 +52,7 @@ async fn explain(subject: &Subject, hosts: &Hosts<'_>, gate: &Item<ApiGate>, why
     Finding::new(gate, format!("the API server on {host} is not ready"), fix).seen(why).seen(log)
 }
 
-pub async fn check_endpoints(subject: &Subject) -> Checked {
-    together(clusters(subject).map(|cluster| check_endpoint(subject, cluster))).await.into_iter().collect()
-}
-
-async fn check_endpoint(subject: &Subject, cluster: &Item<Cluster>) -> Checked {
+pub async fn check_endpoint(subject: &Subject, cluster: &Item<Cluster>) -> Checked {
     let through = |cluster: Cluster| {
         promptly(async move { subject.clients.endpoint_server(&subject.ctx, &cluster)?.confirm_ready().await })
     };
@@ -83,12 +68,10 @@ async fn check_endpoint(subject: &Subject, cluster: &Item<Cluster>) -> Checked {
             return Checked { count: 1, ..Checked::warning(Finding::new(cluster, cause, fix).seen(why)) };
         }
     }
-    let finding =
-        |fix: &str| Finding::new(cluster, format!("the API's endpoint {url} does not answer"), fix).seen(&why);
-    let finding = if servers.is_empty() {
-        finding("the state has no API server for it: run `kprov apply`, or ask whoever runs them")
-    } else {
-        finding(&format!("mend the load balancer or the DNS records of {name}")).seen("every API server is ready")
+    let (fix, evidence) = match servers.is_empty() {
+        true => ("the state has no API server for it: run `kprov apply`, or ask whoever runs them".into(), ""),
+        false => (format!("mend the load balancer or the DNS records of {name}"), "every API server is ready"),
     };
-    Checked::of(1, [finding])
+    let finding = Finding::new(cluster, format!("the API's endpoint {url} does not answer"), fix);
+    Checked::of(1, [finding.seen(why).seen(evidence)])
 }

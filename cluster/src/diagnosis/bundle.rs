@@ -1,18 +1,12 @@
 //! An archive of reports and logs to hand to someone else. It holds no state and no delivered file.
 
-use std::collections::BTreeSet;
-
-use anyhow::Result;
 use flate2::Compression;
 use flate2::write::GzEncoder;
-use kprov_host::host::HostService;
-use kprov_kubernetes::etcd::Join;
 use kprov_kubernetes::kubernetes::replies::{Event, Pod};
-use kprov_kubernetes::kubernetes::{ApiGate, Cluster, NodeGate, workloads};
-use kprov_ssh::{SshHost, quote, unit_name};
+use kprov_kubernetes::kubernetes::workloads;
 
-use super::subject::Subject;
-use super::{Diagnosis, api, promptly, status, together};
+use super::prelude::*;
+use super::{Diagnosis, status};
 
 const LOG_LINES: usize = 1000;
 
@@ -31,7 +25,7 @@ pub async fn bundle(subject: &Subject, diagnosis: &Diagnosis) -> Result<Vec<u8>>
     let (status, hosts, clusters) = tokio::join!(
         status(subject),
         together(subject.all::<SshHost>().iter().map(|host| host_files(subject, host))),
-        together(api::clusters(subject).map(|cluster| cluster_files(subject, cluster))),
+        together(subject.created::<Cluster>().map(|cluster| cluster_files(subject, cluster))),
     );
     // These two are clean already, and hiding more could break their syntax.
     let mut files = vec![("doctor.json".to_owned(), serde_json::to_string_pretty(diagnosis)?)];
@@ -46,7 +40,7 @@ pub async fn bundle(subject: &Subject, diagnosis: &Diagnosis) -> Result<Vec<u8>>
         let mut header = tar::Header::new_gnu();
         header.set_size(text.len() as u64);
         header.set_mode(0o600);
-        header.set_mtime(jiff::Timestamp::now().as_second().unsigned_abs());
+        header.set_mtime(Timestamp::now().as_second().unsigned_abs());
         archive.append_data(&mut header, format!("kprov-bundle/{path}"), text.as_bytes())?;
     }
     Ok(archive.into_inner()?.finish()?)

@@ -1,22 +1,10 @@
 //! The TLS link: the certificates in state, and those that are on the hosts.
 
-use std::collections::{BTreeMap, HashSet};
-
-use jiff::{SignedDuration, Timestamp};
-use kprov_contract::{Field, Includes, Typed};
-use kprov_core::tls::{Issuance, LocallySignedCert, NOTICE, SelfSignedCert, Signer};
-use kprov_host::host::HostFile;
-use kprov_kit::tls::x509;
-use kprov_lang::Str;
-use kprov_ssh::quote;
+use kprov_core::tls::NOTICE;
 use openssl::nid::Nid;
 use openssl::x509::X509;
-use serde::Serialize;
 
-use super::finding::{Checked, Finding};
-
-use super::subject::{Entry, Item, Subject};
-use super::{promptly, together};
+use super::prelude::*;
 
 /// A clock that is further off than this upsets tokens and fresh certificates.
 const CLOCK_TOLERANCE: SignedDuration = SignedDuration::from_mins(5);
@@ -80,12 +68,11 @@ pub fn inventory(subject: &Subject) -> Vec<(&Entry, Certificate)> {
         .chain(texts::<LocallySignedCert, _>(subject, Issuance::CERT_PEM))
         .chain(texts::<HostFile, _>(subject, HostFile::CONTENT));
     let (mut seen, mut signatures) = (HashSet::new(), HashSet::new());
-    let mut all: Vec<_> = (held.filter(|(_, pem)| pem.contains("BEGIN CERTIFICATE") && seen.insert(pem.trim())))
+    (held.filter(|(_, pem)| pem.contains("BEGIN CERTIFICATE") && seen.insert(pem.trim())))
         .filter_map(|(entry, pem)| Some((entry, Certificate::of(entry, pem)?)))
         .filter(|(_, cert)| signatures.insert(cert.signature.clone()))
-        .collect();
-    all.sort_by_key(|(_, cert)| cert.expires);
-    all
+        .sorted_by_key(|(_, cert)| cert.expires)
+        .collect()
 }
 
 /// The certificates that hosts have where kprov put one, and the time on those hosts.
@@ -112,25 +99,18 @@ impl<'a> Delivered<'a> {
                 let printed = subject.host(&files[0].on.host)?.check(&script).await?;
                 let mut parts = printed.split(NEXT_FILE);
                 let clock = Timestamp::from_second(parts.next().unwrap_or_default().trim().parse()?)?;
-                let found = files
-                    .iter()
-                    .zip(parts)
-                    .filter_map(|(file, pem)| Some((*file, Certificate::of(&file.entry, pem)?, clock)));
-                Ok(found.collect::<Vec<_>>())
+                let found =
+                    |(file, pem): (&&'a Item<HostFile>, _)| Some((*file, Certificate::of(&file.entry, pem)?, clock));
+                Ok(files.iter().zip(parts).filter_map(found).collect_vec())
             };
             promptly(ask).await.map_err(|why| {
                 let cause = format!("the certificates on {} cannot be read", subject.host_name(&files[0].on.host));
                 Finding::new(files[0], cause, "check that `date` and `sed` work there").seen(why)
             })
         };
-        let mut delivered = Delivered { files: Vec::new(), unread: Vec::new() };
-        for answer in together(by_host.into_values().map(read)).await {
-            match answer {
-                Ok(files) => delivered.files.extend(files),
-                Err(finding) => delivered.unread.push(finding),
-            }
-        }
-        delivered
+        let (files, unread): (Vec<_>, _) =
+            together(by_host.into_values().map(read)).await.into_iter().partition_result();
+        Delivered { files: files.into_iter().flatten().collect(), unread }
     }
 
     pub fn is_invalid(&self, file: &Entry) -> bool {

@@ -1,39 +1,29 @@
 //! The cluster DNS link: from each node, a real query to the address that its kubelet gives pods.
 
-use std::sync::Arc;
-
-use kprov_contract::Observed;
 use kprov_host::gates;
 use kprov_kit::dns::data::{self, SetKey};
+use kprov_kubernetes::kubernetes::Kubernetes;
 use kprov_kubernetes::kubernetes::client::{Api, node_path};
 use kprov_kubernetes::kubernetes::health::ClusterDns;
 use kprov_kubernetes::kubernetes::replies::Configz;
-use kprov_kubernetes::kubernetes::{Cluster, Kubernetes, Manifests, NodeGate};
-use kprov_ssh::Host;
 
-use super::finding::{Checked, Finding};
-use super::subject::{Entry, Item, Subject};
-use super::{addons, api, listed, promptly, together};
+use super::addons;
+use super::prelude::*;
 
 const SERVICE: &str = "Service kube-system/kube-dns";
 
-pub async fn check(subject: &Subject) -> Checked {
-    together(api::clusters(subject).map(|cluster| check_cluster(subject, cluster))).await.into_iter().collect()
-}
-
-async fn check_cluster(subject: &Subject, cluster: &Item<Cluster>) -> Checked {
+pub async fn check(subject: &Subject, cluster: &Item<Cluster>) -> Checked {
     let sets = subject.within(&cluster.id, |set: &Manifests| &set.cluster);
     let addon = sets.into_iter().find(|set| set.view().texts(Manifests::OBJECTS).any(|object| object == SERVICE));
     // It isn't waited for where the pod network is left to someone else.
     if addon.is_some_and(|addon| !addon.wait) {
         return Checked::default();
     }
-    let mut faults = match addon {
-        Some(addon) => addons::check_one(subject, addon).await.faults,
-        None => Vec::new(),
-    };
-    faults.iter_mut().for_each(|fault| fault.cause.insert_str(0, "cluster DNS is down: "));
-    let mut checked = Checked::of(0, faults);
+    let mut checked = Checked::default();
+    if let Some(addon) = addon {
+        checked.faults = addons::check_one(subject, addon).await.faults;
+    }
+    checked.faults.iter_mut().for_each(|fault| fault.cause.insert_str(0, "cluster DNS is down: "));
     if checked.faults.is_empty() {
         checked = query_from_nodes(subject, cluster, addon.map_or(&cluster.entry, |addon| &addon.entry)).await;
     }
@@ -122,11 +112,9 @@ impl Question<'_> {
         match promptly(gates::resolve(host, Some(server), key)).await {
             Ok(found) if found.contains(&self.address) => Ok(()),
             Ok(found) => {
-                let given = if found.is_empty() { "no address".to_owned() } else { listed(found) };
-                Err(Failure {
-                    why: format!("{server} gives {given}, and should give {}", self.address),
-                    answered: true,
-                })
+                let given = if found.is_empty() { "no address".to_owned() } else { found.iter().join(", ") };
+                let why = format!("{server} gives {given}, and should give {}", self.address);
+                Err(Failure { why, answered: true })
             }
             Err(why) => Err(Failure { answered: why.contains(" says: "), why }),
         }

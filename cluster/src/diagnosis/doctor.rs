@@ -1,19 +1,12 @@
 //! The walk: each link stands on those before it, so it ends at the first that is broken.
 
-use std::collections::HashSet;
-use std::time::Duration;
-
-use anyhow::{Result, ensure};
 use futures::FutureExt as _;
 use futures::future::LocalBoxFuture;
 use kprov_kubernetes::kubernetes::health::Part;
-use kprov_kubernetes::{etcd::Join, kubernetes::ApiGate};
-use serde::Serialize;
 
-use super::finding::{Checked, Finding};
-use super::health::Health;
 use super::hosts::{self, Hosts};
-use super::{Subject, addons, api, certificates, cluster_dns, etcd, names, nodes};
+use super::prelude::*;
+use super::{addons, api, certificates, cluster_dns, etcd, health, names, nodes};
 
 /// For a link whose hosts answered a moment ago, and now hang.
 const LINK_TIMEOUT: Duration = Duration::from_secs(180);
@@ -48,11 +41,13 @@ pub struct Diagnosis {
 
 pub async fn diagnose(subject: &Subject) -> Result<Diagnosis> {
     let hosts = &Hosts::new(subject);
-    let health = &Health::new(subject);
+    // One look serves both links.
+    let faults = tokio::sync::OnceCell::new();
+    let health = async |chosen| health::check(subject, faults.get_or_init(|| health::faults(subject)).await, chosen);
     let nodes = async {
-        let mut checked = nodes::check(subject).await;
+        let mut checked = each(subject, nodes::check).await;
         if checked.faults.is_empty() {
-            checked.faults = health.check(|part| part < Part::Traffic).await.faults;
+            checked.faults = health(|part| part < Part::Traffic).await.faults;
         }
         checked
     };
@@ -61,13 +56,13 @@ pub async fn diagnose(subject: &Subject) -> Result<Diagnosis> {
         ("ssh", hosts.check_ssh().boxed_local()),
         ("files", hosts.check_files().boxed_local()),
         ("tls", async { certificates::check(subject, hosts.certificates().await).await }.boxed_local()),
-        ("etcd", etcd::check(subject).boxed_local()),
+        ("etcd", each(subject, etcd::check).boxed_local()),
         ("api", api::check_servers(subject, hosts).boxed_local()),
         ("services", hosts.check_services().boxed_local()),
-        ("endpoint", api::check_endpoints(subject).boxed_local()),
+        ("endpoint", each(subject, api::check_endpoint).boxed_local()),
         ("nodes", nodes.boxed_local()),
-        ("cluster-dns", cluster_dns::check(subject).boxed_local()),
-        ("traffic", health.check(|part| part == Part::Traffic).boxed_local()),
+        ("cluster-dns", each(subject, cluster_dns::check).boxed_local()),
+        ("traffic", health(|part| part == Part::Traffic).boxed_local()),
         ("add-ons", addons::check(subject).boxed_local()),
         ("gates", hosts::check_gates(subject).boxed_local()),
         ("apply", async { unfinished(subject) }.boxed_local()),
@@ -111,6 +106,11 @@ pub async fn diagnose(subject: &Subject) -> Result<Diagnosis> {
     Ok(diagnosis)
 }
 
+/// A link that is checked cluster by cluster.
+async fn each<R: Typed>(subject: &Subject, check: impl AsyncFn(&Subject, &Item<R>) -> Checked) -> Checked {
+    together(subject.created().map(|cluster| check(subject, cluster))).await.into_iter().collect()
+}
+
 /// The addresses of all that etcd and the API servers waited for.
 fn vital(subject: &Subject) -> HashSet<String> {
     let tops =
@@ -119,13 +119,9 @@ fn vital(subject: &Subject) -> HashSet<String> {
 }
 
 fn hung(link: &str) -> Checked {
-    let finding = Finding {
-        cause: format!("the checks of {link} did not end within {LINK_TIMEOUT:?}"),
-        resource: String::new(),
-        evidence: Vec::new(),
-        fix: "look for a host that is overloaded or whose disk hangs; `kprov status` shows which ones answer".into(),
-    };
-    Checked::of(1, [finding])
+    let cause = format!("the checks of {link} did not end within {LINK_TIMEOUT:?}");
+    let fix = "look for a host that is overloaded or whose disk hangs; `kprov status` shows which ones answer".into();
+    Checked::of(1, [Finding { cause, resource: String::new(), evidence: Vec::new(), fix }])
 }
 
 /// All that exists may be well, and the cluster still be only half made.
@@ -134,7 +130,7 @@ fn unfinished(subject: &Subject) -> Checked {
         subject.everything().filter(|item| !item.created || item.object.tainted || !item.object.pending.is_empty());
     let findings = open.map(|item| {
         let why = if item.created && !item.object.tainted {
-            format!("it waits to be updated for: {}", super::listed(&item.object.pending))
+            format!("it waits to be updated for: {}", item.object.pending.join(", "))
         } else {
             "its creation was started and never completed".to_owned()
         };

@@ -1,12 +1,9 @@
 //! The etcd link: each member's unit, then the ways between members, then what they say of themselves.
 
-use kprov_kubernetes::etcd::survey::Survey;
-use kprov_kubernetes::etcd::{Cluster, Join, alarm_remedy, describe_alarm};
+use kprov_kubernetes::etcd::{Cluster, alarm_remedy, describe_alarm};
 
-use super::finding::{Checked, Finding};
 use super::hosts::{log, unit_finding};
-use super::subject::{Item, Subject};
-use super::{listed, promptly, together};
+use super::prelude::*;
 
 /// The host and port of a URL.
 pub fn place(url: &str) -> Option<(String, u16)> {
@@ -14,20 +11,11 @@ pub fn place(url: &str) -> Option<(String, u16)> {
     Some((url.host_str()?.trim_matches(['[', ']']).to_owned(), url.port_or_known_default()?))
 }
 
-pub async fn survey(subject: &Subject, cluster_id: &str) -> Result<Survey, String> {
-    promptly(Survey::take(&subject.pool, &subject.ctx, cluster_id)).await
-}
-
-pub async fn check(subject: &Subject) -> Checked {
-    let clusters = subject.all::<Cluster>().iter().filter(|cluster| cluster.entry.created);
-    together(clusters.map(|cluster| check_cluster(subject, cluster))).await.into_iter().collect()
-}
-
-async fn check_cluster(subject: &Subject, cluster: &Item<Cluster>) -> Checked {
+pub async fn check(subject: &Subject, cluster: &Item<Cluster>) -> Checked {
     let mut joins = subject.within(&cluster.id, |join: &Join| &join.cluster);
     joins.retain(|join| join.entry.created);
     let blocks = together(joins.iter().map(|join| blocked_port(subject, &joins, join)));
-    let survey = async { survey(subject, cluster.id.get().map_err(|error| error.to_string())?).await };
+    let survey = promptly(async { Survey::take(&subject.pool, &subject.ctx, cluster.id.get()?).await });
     let (survey, blocks) = tokio::join!(survey, blocks);
     let survey = match survey {
         Ok(survey) => survey,
@@ -44,13 +32,13 @@ async fn check_cluster(subject: &Subject, cluster: &Item<Cluster>) -> Checked {
     if faults.is_empty() {
         faults.extend(survey.alarm().map(|alarm| Finding::new(cluster, describe_alarm(alarm), alarm_remedy(alarm))));
         // A member that doesn't answer at all is more likely the cause than one that misses it.
-        joins
-            .sort_by_key(|join| join.id.known().and_then(|id| survey.seat(id)).is_some_and(|seat| seat.answer.is_ok()));
+        let answers = |id: &String| survey.seat(id).is_some_and(|seat| seat.answer.is_ok());
+        joins.sort_by_key(|join| join.id.known().is_some_and(answers));
         faults.extend(together(joins.iter().map(|join| unhealthy(subject, &survey, join))).await.into_iter().flatten());
         faults.extend(survey.members.iter().filter(|live| live.join.is_none()).map(|live| {
             let state = if live.stranger { "is not in the configuration" } else { "has no machine in state" };
             let finding = Finding::new(cluster, format!("etcd member {} {state}", live.name), "run `kprov apply`");
-            finding.seen(format!("its peer URL is {}", listed(&live.member.peer_urls)))
+            finding.seen(format!("its peer URL is {}", live.member.peer_urls.join(", ")))
         }));
     }
     let quorum = quorum(&survey);
@@ -102,13 +90,10 @@ async fn blocked_port(subject: &Subject, joins: &[&Item<Join>], target: &Item<Jo
     let listens = format!("cat /proc/net/tcp /proc/net/tcp6 2>/dev/null | grep -q ':{port:04X} 0*:0000 0A'");
     promptly(async { subject.host(&target.host)?.check(&listens).await }).await.ok()?;
 
-    let (host, sources) = (subject.host_name(&target.host), listed(failures.iter().map(|(from, _)| from)));
-    let mut finding = Finding::new(
-        target,
-        format!("etcd's peer port {port} on {host} is blocked for {sources}"),
-        format!("allow TCP port {port} between all etcd members, in the hosts' firewalls and any between them"),
-    );
-    finding.evidence.push(format!("{host} is listening on that port"));
+    let (host, sources) = (subject.host_name(&target.host), failures.iter().map(|(from, _)| from).join(", "));
+    let cause = format!("etcd's peer port {port} on {host} is blocked for {sources}");
+    let fix = format!("allow TCP port {port} between all etcd members, in the hosts' firewalls and any between them");
+    let mut finding = Finding::new(target, cause, fix).seen(format!("{host} is listening on that port"));
     finding.evidence.extend(failures.into_iter().map(|(_, why)| why));
     Some(finding)
 }
@@ -116,12 +101,9 @@ async fn blocked_port(subject: &Subject, joins: &[&Item<Join>], target: &Item<Jo
 async fn unhealthy(subject: &Subject, survey: &Survey, join: &Item<Join>) -> Option<Finding> {
     let (seat, name) = (survey.seat(join.id.known()?)?, &join.name);
     let why = seat.trouble()?;
-    let fix = match seat.hangs() {
-        true => "run `kprov apply`, which restarts it",
-        false => {
-            "mend what its log names; if the member is beyond repair, replace its machine with `kprov apply -replace`"
-        }
-    };
+    let mend =
+        "mend what its log names; if the member is beyond repair, replace its machine with `kprov apply -replace`";
+    let fix = if seat.hangs() { "run `kprov apply`, which restarts it" } else { mend };
     let finding = Finding::new(join, format!("etcd member {name} runs but is not healthy"), fix).seen(why);
     Some(finding.seen(log(subject, &join.host, &join.service).await))
 }

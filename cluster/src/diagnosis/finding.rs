@@ -16,12 +16,8 @@ pub struct Finding {
 
 impl Finding {
     pub(super) fn new(item: &impl AsRef<Entry>, cause: impl Into<String>, fix: impl Into<String>) -> Finding {
-        Finding {
-            cause: cause.into(),
-            resource: item.as_ref().address.to_string(),
-            evidence: Vec::new(),
-            fix: fix.into(),
-        }
+        let resource = item.as_ref().address.to_string();
+        Finding { cause: cause.into(), resource, evidence: Vec::new(), fix: fix.into() }
     }
 
     #[must_use]

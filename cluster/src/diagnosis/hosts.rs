@@ -1,19 +1,16 @@
 //! The links that are on hosts: SSH, files and units.
 
 use std::cmp::Reverse;
-use std::collections::HashMap;
 
-use kprov_contract::prelude::*;
 use kprov_core::{LocalFile, LocalSensitiveFile};
 use kprov_host::gates::{Gate, GateHttp, GateTcp, Gates};
-use kprov_host::host::{HostCommand, HostFile, HostProvider, HostRemains, HostService, Ordering, remains};
-use kprov_ssh::{Failure, SshHost, unit_name};
+use kprov_host::host::{HostCommand, HostProvider, HostRemains, Ordering, remains};
+use kprov_ssh::Failure;
 use tokio::sync::OnceCell;
 
 use super::certificates::Delivered;
-use super::finding::{Checked, Finding};
-use super::subject::{Item, Subject, decoded};
-use super::{PATIENCE, promptly, together};
+use super::prelude::*;
+use super::subject::{Seen, paired};
 
 const LOG_LINES: usize = 12;
 
@@ -23,8 +20,6 @@ pub struct Unreachable {
     /// It answers, but not with the right key or not to ours.
     refused: bool,
 }
-
-type Seen<'a, R> = Vec<(&'a Item<R>, Result<Observed<R>>)>;
 
 /// What one probe of each host finds.
 struct Contents<'a> {
@@ -67,25 +62,16 @@ impl<'a> Hosts<'a> {
     }
 
     async fn contents(&self) -> &Contents<'a> {
-        fn paired<'a, R: Typed>(
-            items: impl IntoIterator<Item = &'a Item<R>>,
-            answers: &mut impl Iterator<Item = Result<Observed>>,
-        ) -> Seen<'a, R> {
-            items.into_iter().zip(answers.map(decoded)).collect()
-        }
         let subject = self.subject;
         let read = || async {
             let (files, services) = (subject.all(), subject.all());
             let commands: Vec<_> = subject.all().iter().filter(|command| is_groundwork(subject, command)).collect();
             let entries = files.iter().map(Item::as_ref).chain(services.iter().map(Item::as_ref));
             let entries = entries.chain(commands.iter().map(|command| &command.entry));
-            let seen =
-                &mut subject.refresh(Arc::new(HostProvider::new(subject.pool.clone())), entries).await.into_iter();
-            Contents {
-                files: paired(files, seen),
-                services: paired(services, seen),
-                groundwork: paired(commands, seen),
-            }
+            let provider = Arc::new(HostProvider::new(subject.pool.clone()));
+            let seen = &mut subject.refresh(provider, entries).await.into_iter();
+            let (files, services) = (paired(files, seen), paired(services, seen));
+            Contents { files, services, groundwork: paired(commands, seen) }
         };
         self.contents.get_or_init(read).await
     }
@@ -158,13 +144,12 @@ impl<'a> Hosts<'a> {
             let finding = Finding::new(file, format!("{place} {state}"), fix).seen(evidence);
             Checked::of(1, [finding.seen(self.subject.readers(file))])
         };
+        let delivered = file.sha256.known().map(|it| &**it);
         match seen {
             Err(error) => fault("cannot be read", &format!("{error:#}")),
             Ok(Observed::Gone) => fault("is missing", "there is no such file"),
             Ok(Observed::Failing(_, why)) => fault("has been replaced", why),
-            Ok(Observed::Present(found))
-                if found.sha256.known().map(|it| &**it) != file.sha256.known().map(|it| &**it) =>
-            {
+            Ok(Observed::Present(found)) if found.sha256.known().map(|it| &**it) != delivered => {
                 // The TLS link can say what is wrong with it.
                 if self.certificates().await.is_invalid(&file.entry) {
                     return Checked::of(1, []);
@@ -187,11 +172,9 @@ impl<'a> Hosts<'a> {
     /// The services that should run and don't, each after those that it waits for.
     async fn stopped(&self) -> Vec<&'a Item<HostService>> {
         let services = self.contents().await.services.iter();
-        let stopped =
-            services.filter(|(it, seen)| it.running && !matches!(seen, Ok(Observed::Present(it)) if it.running));
-        let mut stopped: Vec<_> = stopped.map(|(service, _)| *service).collect();
-        stopped.sort_by_cached_key(|service| self.subject.upstream(service).len());
-        stopped
+        let runs = |seen: &Result<Observed<HostService>>| matches!(seen, Ok(Observed::Present(it)) if it.running);
+        let stopped = services.filter(|(it, seen)| it.running && !runs(seen)).map(|(service, _)| *service);
+        stopped.sorted_by_cached_key(|service| self.subject.upstream(service).len()).collect()
     }
 
     /// By the ID of each host, what is wrong with the lowest of its services that doesn't run.
@@ -204,9 +187,8 @@ impl<'a> Hosts<'a> {
             }
             _ => None,
         });
-        let mut troubles: Vec<_> = troubles.collect();
-        troubles.sort_by_cached_key(|(service, _)| Reverse(self.subject.upstream(service).len()));
-        troubles.into_iter().map(|(service, why)| (&*service.on.host, why)).collect()
+        let troubles = troubles.sorted_by_cached_key(|(service, _)| Reverse(self.subject.upstream(service).len()));
+        troubles.map(|(service, why)| (&*service.on.host, why)).collect()
     }
 
     /// The first stopped service on a host that is `unit`, or that `unit` waits for there.
@@ -277,12 +259,10 @@ pub async fn check_gates(subject: &Subject) -> Checked {
         subject.read(gates.clone(), subject.all::<GateTcp>()),
         subject.read(gates, subject.all::<GateHttp>()),
     );
-    let mut all: Vec<_> = (commands.iter().map(|(it, seen)| (&it.entry, judge_command(subject, it, seen))))
+    let all = (commands.iter().map(|(it, seen)| (&it.entry, judge_command(subject, it, seen))))
         .chain(ports.iter().map(|(it, seen)| (&it.entry, judge_gate(subject, it, &it.gate, &it.address, seen))))
-        .chain(urls.iter().map(|(it, seen)| (&it.entry, judge_gate(subject, it, &it.gate, &it.url, seen))))
-        .collect();
-    all.sort_by_cached_key(|(entry, _)| subject.upstream(entry).len());
-    all.into_iter().map(|(_, checked)| checked).collect()
+        .chain(urls.iter().map(|(it, seen)| (&it.entry, judge_gate(subject, it, &it.gate, &it.url, seen))));
+    all.sorted_by_cached_key(|(entry, _)| subject.upstream(entry).len()).map(|(_, checked)| checked).collect()
 }
 
 fn judge_command(subject: &Subject, command: &Item<HostCommand>, seen: &Result<Observed<HostCommand>>) -> Checked {

@@ -1,18 +1,13 @@
 //! The DNS link: what the zones hold, and what the machines that use the names are told.
 
-use std::net::IpAddr;
-
-use kprov_contract::prelude::*;
 use kprov_host::dns::{Dns, Record};
 use kprov_host::gates::{self, GateDns, Gates};
 use kprov_kit::dns::data::{self, SetKey};
-use kprov_kubernetes::etcd::{Cluster, Join};
-use kprov_ssh::SshHost;
+use kprov_kubernetes::etcd::Cluster;
 
-use super::finding::{Checked, Finding};
+use super::etcd;
 use super::hosts::{Hosts, failure};
-use super::subject::{Item, Subject};
-use super::{etcd, listed, promptly, together};
+use super::prelude::*;
 
 /// The values that the records in state give each set.
 type Declared = BTreeMap<SetKey, BTreeSet<String>>;
@@ -59,7 +54,7 @@ fn declared(subject: &Subject) -> Declared {
 }
 
 async fn zones(subject: &Subject) -> Checked {
-    let records = subject.all::<Record>().iter().filter(|record| record.entry.created);
+    let records = subject.created::<Record>();
     let (mut checked, mut unread) = (Checked::default(), BTreeSet::new());
     for (record, seen) in subject.read(Arc::new(Dns::new(subject.pool.clone())), records).await {
         let (kind, name, value) =
@@ -134,7 +129,7 @@ async fn etcd_names(subject: &Subject, declared: &Declared, cluster: &Cluster, j
                 },
                 // A machine's own name often leads to its loopback.
                 (Ok(found), Some(wanted)) if !is_own && found.is_disjoint(wanted) => {
-                    format!("the resolver gives {}, not {}", listed(found), listed(wanted))
+                    format!("the resolver gives {}, not {}", found.iter().join(", "), wanted.iter().join(", "))
                 }
                 _ => return None,
             };
@@ -156,14 +151,14 @@ async fn etcd_names(subject: &Subject, declared: &Declared, cluster: &Cluster, j
 fn srv_fault(peers: &[(String, u16)], found: &BTreeSet<String>) -> Option<String> {
     let target = |value: &String| {
         let mut words = value.rsplit(' ');
-        Some(format!("{}:{}", kprov_kit::dns::data::fold(words.next()?), words.next()?))
+        Some(format!("{}:{}", data::fold(words.next()?), words.next()?))
     };
     let found: BTreeSet<_> = found.iter().filter_map(target).collect();
     let wanted: BTreeSet<_> =
         peers.iter().map(|(name, port)| format!("{}:{port}", name.trim_end_matches('.'))).collect();
     let lacking = wanted.difference(&found).map(|member| format!("it lacks the member {member}"));
     let extra = found.difference(&wanted).map(|other| format!("it lists {other}, which is no member"));
-    Some(lacking.chain(extra).collect::<Vec<_>>().join("\n")).filter(|faults| !faults.is_empty())
+    Some(lacking.chain(extra).join("\n")).filter(|faults| !faults.is_empty())
 }
 
 #[cfg(test)]

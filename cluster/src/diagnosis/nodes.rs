@@ -1,22 +1,17 @@
 //! The nodes link: static pods of the control plane, and each node as the API has it.
 
+use kprov_kubernetes::kubernetes::confirm_ready;
 use kprov_kubernetes::kubernetes::documents::Identity;
 use kprov_kubernetes::kubernetes::replies::{Node, Object, Truth};
 use kprov_kubernetes::kubernetes::workloads::Workload;
-use kprov_kubernetes::kubernetes::{Cluster, Manifests, NodeGate, confirm_ready};
 
-use super::finding::{Checked, Finding};
+use super::addons;
 use super::hosts::log;
-use super::subject::{Item, Subject};
-use super::{addons, api, promptly, together};
+use super::prelude::*;
 
 const CONTROL_PLANE_PODS: &str = "/api/v1/namespaces/kube-system/pods?labelSelector=tier%3Dcontrol-plane";
 
-pub async fn check(subject: &Subject) -> Checked {
-    together(api::clusters(subject).map(|cluster| check_cluster(subject, cluster))).await.into_iter().collect()
-}
-
-async fn check_cluster(subject: &Subject, cluster: &Item<Cluster>) -> Checked {
+pub async fn check(subject: &Subject, cluster: &Item<Cluster>) -> Checked {
     let gates = subject.within(&cluster.id, |gate: &NodeGate| &gate.cluster);
     if gates.is_empty() {
         return Checked::default();
@@ -36,8 +31,7 @@ async fn check_cluster(subject: &Subject, cluster: &Item<Cluster>) -> Checked {
     if let Some(&gate) = unready.filter(|_| !checked.faults.is_empty()) {
         let earlier = subject.upstream(gate);
         let networks = subject.all::<Manifests>().iter().filter(|set| earlier.contains(&set.entry.address));
-        let networks: Checked =
-            together(networks.map(|set| addons::check_one(subject, set))).await.into_iter().collect();
+        let networks = Checked::from_iter(together(networks.map(|set| addons::check_one(subject, set))).await);
         if !networks.faults.is_empty() {
             checked.faults = networks.faults;
         }
@@ -87,9 +81,8 @@ async fn static_pods(subject: &Subject, cluster: &Item<Cluster>) -> Checked {
     let pods = match promptly(api.list(CONTROL_PLANE_PODS)).await {
         Ok(pods) => pods,
         Err(why) => {
-            let finding =
-                Finding::new(cluster, "the control plane's pods cannot be listed", "run `kprov doctor` again");
-            return Checked::warning(finding.seen(why));
+            let cause = "the control plane's pods cannot be listed";
+            return Checked::warning(Finding::new(cluster, cause, "run `kprov doctor` again").seen(why));
         }
     };
     let unready = pods.iter().map(|pod| (pod, Object::of(pod))).filter(|(_, it)| !it.status.conditions.holds("Ready"));

@@ -1,18 +1,15 @@
 //! Taking secrets out of what hosts and pods have logged.
 
-use std::collections::BTreeSet;
 use std::ops::Range;
 
 use aho_corasick::{AhoCorasick, AhoCorasickKind};
-use anyhow::Result;
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD_NO_PAD;
 use kprov_contract::secrecy::secret_forms;
-use kprov_contract::{Partial, Typed};
-use kprov_kubernetes::kubernetes::{Manifests, documents};
-use kprov_lang::Value;
-use kprov_state::State;
+use kprov_kubernetes::kubernetes::documents;
 use regex::bytes::{Regex, RegexBuilder};
+
+use crate::prelude::*;
 
 /// Secrets that state doesn't hold. Where there is a group, only that is hidden.
 const SHAPES: [&str; 9] = [

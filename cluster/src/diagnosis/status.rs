@@ -1,21 +1,14 @@
 //! The overview. Its parts are asked side by side, and one that is down says why in its place.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
-
-use anyhow::{Result, ensure};
-use kprov_kubernetes::etcd::survey::{Live, Seat, Survey};
-use kprov_kubernetes::etcd::{Cluster as EtcdCluster, Join, describe_alarm};
+use kprov_kubernetes::etcd::describe_alarm;
+use kprov_kubernetes::etcd::survey::{Live, Seat};
 use kprov_kubernetes::kubernetes::health::{Fault, Part};
 use kprov_kubernetes::kubernetes::replies::{self, Truth};
-use kprov_kubernetes::kubernetes::{ApiGate, Cluster, Manifests, NodeGate};
-use kprov_ssh::SshHost;
-use serde::Serialize;
 
 use super::certificates::{self, Certificate};
-use super::finding::Finding;
 use super::hosts::{Hosts, unwiped};
-use super::subject::{Item, Subject};
-use super::{addons, api, etcd, health, promptly, together};
+use super::prelude::*;
+use super::{addons, api, health};
 
 #[derive(Serialize)]
 pub struct Status {
@@ -94,13 +87,12 @@ type Registered = BTreeMap<String, replies::Node>;
 
 pub async fn status(subject: &Subject) -> Result<Status> {
     let hosts = Hosts::new(subject);
-    let etcd_clusters = subject.all::<EtcdCluster>().iter().filter(|cluster| cluster.entry.created);
     let (unreachable, units, faults, etcd, clusters, addons) = tokio::join!(
         hosts.unreachable(),
         hosts.unit_troubles(),
         health::faults(subject),
-        together(etcd_clusters.map(|cluster| etcd_status(subject, cluster))),
-        together(api::clusters(subject).map(|cluster| kubernetes_status(subject, cluster))),
+        together(subject.created::<EtcdCluster>().map(|cluster| etcd_status(subject, cluster))),
+        together(subject.created::<Cluster>().map(|cluster| kubernetes_status(subject, cluster))),
         together(subject.all::<Manifests>().iter().map(|set| addon_status(subject, set))),
     );
     let (mut kubernetes, registered): (Vec<_>, Vec<_>) = clusters.into_iter().unzip();
@@ -141,15 +133,8 @@ pub async fn status(subject: &Subject) -> Result<Status> {
         node
     });
     let certificates = certificates::inventory(subject).into_iter().map(|(_, cert)| cert).collect();
-    let mut status = Status {
-        healthy: false,
-        nodes: nodes.collect(),
-        etcd,
-        kubernetes,
-        certificates,
-        addons,
-        unwiped_hosts: unwiped(subject),
-    };
+    let (nodes, unwiped_hosts) = (nodes.collect(), unwiped(subject));
+    let mut status = Status { healthy: false, nodes, etcd, kubernetes, certificates, addons, unwiped_hosts };
     subject.ensure_readable()?;
     ensure!(
         status.nodes.len() + status.kubernetes.len() + status.certificates.len() + status.unwiped_hosts.len() > 0,
@@ -200,18 +185,16 @@ fn bare(version: &str) -> String {
 }
 
 async fn etcd_status(subject: &Subject, cluster: &EtcdCluster) -> Etcd {
-    let name = cluster.name.clone();
-    let survey = match etcd::survey(subject, cluster.id.known().map_or("", String::as_str)).await {
+    let (id, name) = (cluster.id.known().map_or("", String::as_str), cluster.name.clone());
+    let survey = match promptly(Survey::take(&subject.pool, &subject.ctx, id)).await {
         Ok(survey) => survey,
         Err(why) => return Etcd { name, quorum: false, leader: None, members: Vec::new(), problem: Some(why) },
     };
     let leader = survey.healthy(None).ok().and_then(|answer| answer.status.leader);
     let leader = survey.members.iter().find(|live| Some(live.member.id) == leader).map(|live| live.name.clone());
-    let seatless = survey
-        .members
-        .iter()
-        .filter(|live| live.join.is_none())
-        .map(|live| Member { problem: Some("the state does not have it".into()), ..member(&live.name, Some(live)) });
+    let seatless =
+        |live: &Live| Member { problem: Some("the state does not have it".into()), ..member(&live.name, Some(live)) };
+    let seatless = survey.members.iter().filter(|live| live.join.is_none()).map(seatless);
     let members = survey.seats.iter().map(|seat| seat_status(&survey, seat)).chain(seatless).collect();
     Etcd { name, quorum: survey.agreed, leader, members, problem: (!survey.agreed).then(|| "it has no quorum".into()) }
 }

@@ -1,20 +1,14 @@
 //! What is examined: the objects in a state, and the connections to them.
 
 use std::any::Any;
-use std::collections::{BTreeMap, HashSet};
-use std::sync::{Arc, OnceLock};
+use std::sync::OnceLock;
 
-use anyhow::{Result, anyhow};
-use kprov_contract::{Claim, Computed, Context, Observed, Partial, Provider, ReadRequest, Ref, Typed, World};
-
-use kprov_host::host::{HostFile, HostService};
-use kprov_kubernetes::kubernetes::Cluster;
+use kprov_contract::{ReadRequest, World};
 use kprov_kubernetes::kubernetes::client::{Api, Clients};
-use kprov_lang::{Diagnostic, Str};
-use kprov_ssh::{Host, Pool, SshHost, unit_name};
-use kprov_state::{Address, Dependency, Object, ObjectKey, State};
+use kprov_state::{Dependency, ObjectKey};
 
 use super::secrets::Secrets;
+use crate::prelude::*;
 
 /// An object, or one whose creation did not finish. After a failed apply, those are the ones to look at.
 #[derive(Clone)]
@@ -31,8 +25,10 @@ impl AsRef<Entry> for Entry {
 }
 
 /// An entry, decoded.
+#[derive(derive_more::Deref)]
 pub struct Item<R> {
     pub entry: Entry,
+    #[deref]
     decoded: R,
 }
 
@@ -40,14 +36,6 @@ impl<R> Item<R> {
     /// For its marks, and to compare it with another.
     pub fn view(&self) -> Partial<'_, R> {
         Partial::of(&self.entry.object.attributes)
-    }
-}
-
-impl<R> std::ops::Deref for Item<R> {
-    type Target = R;
-
-    fn deref(&self) -> &R {
-        &self.decoded
     }
 }
 
@@ -115,8 +103,8 @@ impl Subject {
     pub(super) fn readers(&self, file: &HostFile) -> String {
         let reads = |it: &HostService| it.inputs.files.iter().chain(&it.inputs.reload_files).any(|at| *at == file.path);
         let readers = self.all::<HostService>().iter().filter(|it| it.on.host == file.on.host && reads(it));
-        let units: Vec<_> = readers.map(|service| unit_name(&service.name)).collect();
-        if units.is_empty() { String::new() } else { format!("it is read by {}", units.join(", ")) }
+        let units = readers.map(|service| unit_name(&service.name)).join(", ");
+        if units.is_empty() { units } else { format!("it is read by {units}") }
     }
 
     /// Every request fails if the cluster was never created, and so has no ID.
@@ -146,6 +134,11 @@ impl Subject {
         items.downcast_ref::<Vec<Item<R>>>().expect("a type has one struct")
     }
 
+    /// Those whose creation finished.
+    pub(super) fn created<R: Typed>(&self) -> impl Iterator<Item = &Item<R>> {
+        self.all().iter().filter(|item| item.entry.created)
+    }
+
     pub(super) fn ensure_readable(&self) -> Result<()> {
         self.unreadable.get().map_or(Ok(()), |why| Err(anyhow!("{why}")))
     }
@@ -160,10 +153,10 @@ impl Subject {
         &self,
         provider: Arc<dyn Provider>,
         items: impl IntoIterator<Item = &'a Item<R>>,
-    ) -> Vec<(&'a Item<R>, Result<Observed<R>>)> {
+    ) -> Seen<'a, R> {
         let items: Vec<_> = items.into_iter().collect();
         let answers = self.refresh(provider, items.iter().map(|item| &item.entry)).await;
-        items.into_iter().zip(answers.into_iter().map(decoded)).collect()
+        paired(items, &mut answers.into_iter())
     }
 
     /// Like [`Subject::read`], for objects of several types that are best read together.
@@ -186,14 +179,12 @@ impl Subject {
 
     /// All that an item waited for, however indirectly. Of two in a chain, the earlier has less.
     pub(super) fn upstream<'a>(&'a self, item: &'a impl AsRef<Entry>) -> HashSet<&'a Address> {
-        let (mut found, mut visited) = (HashSet::new(), HashSet::new());
+        let (mut found, mut visited, barriers) = (HashSet::new(), HashSet::new(), &self.state.barriers);
         let mut open: Vec<_> = item.as_ref().object.dependencies.iter().collect();
         while let Some(dependency) = open.pop() {
             match dependency {
                 _ if !visited.insert(dependency) => {}
-                Dependency::Barrier(name) => {
-                    open.extend(self.state.barriers.get(name).into_iter().flat_map(|all| &**all))
-                }
+                Dependency::Barrier(name) => open.extend(barriers.get(name).into_iter().flat_map(|all| &**all)),
                 Dependency::Object(address) => {
                     found.insert(address);
                     let object = self.state.objects.get(&ObjectKey::from(address.clone()));
@@ -205,7 +196,17 @@ impl Subject {
     }
 }
 
-pub(super) fn decoded<R: Typed>(seen: Result<Observed>) -> Result<Observed<R>> {
+pub type Seen<'a, R> = Vec<(&'a Item<R>, Result<Observed<R>>)>;
+
+/// Takes one answer for each item.
+pub fn paired<'a, R: Typed>(
+    items: impl IntoIterator<Item = &'a Item<R>>,
+    answers: &mut impl Iterator<Item = Result<Observed>>,
+) -> Seen<'a, R> {
+    items.into_iter().zip(answers.map(decoded)).collect()
+}
+
+fn decoded<R: Typed>(seen: Result<Observed>) -> Result<Observed<R>> {
     Ok(match seen? {
         Observed::Present(found) => Observed::Present(R::read(&found)?),
         Observed::Failing(found, why) => Observed::Failing(R::read(&found)?, why),

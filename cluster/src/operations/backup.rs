@@ -3,12 +3,11 @@
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use kprov_contract::prelude::*;
 use kprov_kubernetes::etcd::{Cluster, take_snapshot, verify_snapshot};
-use kprov_planner::Engine;
-use kprov_ssh::Pool;
+use kprov_state::Keys;
 use kprov_state::workdir::traces::BACKUP_NAME;
-use kprov_state::{Keys, State};
+
+use crate::prelude::*;
 
 const STATE_ENTRY: &str = "state.json";
 
@@ -25,7 +24,7 @@ impl Backup {
     /// The file that a backup is to be written to, and the keys for it.
     pub fn destination(file: Option<PathBuf>) -> Result<(PathBuf, Keys)> {
         let (start, end) = BACKUP_NAME;
-        let dated = || format!("{start}{}{end}", jiff::Timestamp::now().strftime("%Y%m%dT%H%M%SZ")).into();
+        let dated = || format!("{start}{}{end}", Timestamp::now().strftime("%Y%m%dT%H%M%SZ")).into();
         let (file, keys) = (file.unwrap_or_else(dated), Keys::from_environment()?);
         ensure!(
             keys.can_encrypt(),

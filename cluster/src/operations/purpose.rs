@@ -1,12 +1,11 @@
 //! What a plan is for, if an operation made it.
 
-use kprov_contract::Request;
 use kprov_contract::request::{Rotate, Rotated};
-use kprov_planner::Plan;
 
 use super::rotate;
+use crate::prelude::*;
 
-#[derive(serde::Serialize)]
+#[derive(Serialize)]
 pub struct Purpose {
     /// The verb that made the plan.
     pub kind: &'static str,

@@ -2,21 +2,15 @@
 
 use std::path::Path;
 
-use kprov_contract::Request;
-use kprov_contract::prelude::*;
 use kprov_contract::request::{Restore, Snapshot};
 use kprov_host::gates::{GateHttp, GateTcp};
-use kprov_host::host::{HostService, OnHost};
 use kprov_kubernetes::STALE_STATE;
-use kprov_kubernetes::etcd::survey::Survey;
-use kprov_kubernetes::etcd::{Cluster, Join, Member, Membership, edition, recorded_id};
-use kprov_kubernetes::kubernetes::{self, ApiGate, HealthGate, Manifests, NodeGate};
+use kprov_kubernetes::etcd::{Cluster, Member, Membership, edition, recorded_id};
 use kprov_kubernetes::version::Pinned;
-use kprov_planner::{Engine, Options, Plan};
-use kprov_ssh::{Pool, SshHost, unit_name};
-use kprov_state::{Address, Object, State, Store};
+use kprov_state::Store;
 
 use super::backup::Backup;
+use crate::prelude::*;
 
 /// These remember more than a watch corrects. The controller manager, for one, stops updating an EndpointSlice whose
 /// generation has gone back.
@@ -161,7 +155,7 @@ fn find<R: Typed>(state: &State, test: impl Fn(Partial<R>) -> bool) -> impl Iter
 
 /// Has the control plane restarted, and all that stands on the cluster checked again.
 fn recheck(state: &mut State, etcd: &str) {
-    use kubernetes::Cluster;
+    use kprov_kubernetes::kubernetes::Cluster;
     let others = find::<Cluster>(state, |cluster| cluster.text(Cluster::ETCD_ID).is_some_and(|id| id != etcd));
     let others: Vec<_> = others.map(|cluster| cluster.view().value(Cluster::ID).clone()).collect();
     let is_ours = |cluster: &Value| !others.contains(cluster);

@@ -1,11 +1,9 @@
 //! Rotation: what it acts on, and which stage comes next.
 
-use kprov_contract::Request;
-use kprov_contract::prelude::*;
 use kprov_contract::request::{Rotate, Rotated, Rotation};
-use kprov_core::tls::{CertRequest, Identity, Issuance, LocallySignedCert, PrivateKey, Signer, Stage};
-use kprov_planner::{Engine, Options, Plan};
-use kprov_state::{Address, State};
+use kprov_core::tls::{CertRequest, Identity, PrivateKey, Stage};
+
+use crate::prelude::*;
 
 /// Plans a rotation's next stage. With `caught_up`, this run has just applied the one before.
 pub fn plan(engine: &Engine, state: &State, rotation: &Rotation, options: &Options, caught_up: bool) -> Result<Plan> {
@@ -46,7 +44,7 @@ pub(super) fn command(Rotation { subject, names, module }: &Rotation) -> String 
     };
     let module = module.iter().flat_map(|module| ["-module", module]);
     let words = ["kprov", "rotate", subject].into_iter().chain(names.iter().map(String::as_str)).chain(module);
-    words.map(|word| shlex::try_quote(word).unwrap_or(word.into())).collect::<Vec<_>>().join(" ")
+    words.map(|word| shlex::try_quote(word).unwrap_or(word.into())).join(" ")
 }
 
 fn is_rotating(signer: Partial<Signer>) -> bool {

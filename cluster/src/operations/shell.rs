@@ -1,11 +1,9 @@
 //! A shell on a node.
 
-use kprov_contract::prelude::*;
-use kprov_planner::Engine;
-use kprov_state::State;
+use crate::prelude::*;
 
 /// Connects as `state` says, and gives the command's exit status.
 pub fn shell(engine: &Engine, state: &State, node: &str, command: &[String]) -> Result<i32> {
-    let ctx = Context::new(engine.world(state), format!("{}.shell", kprov_ssh::SshHost::TYPE_NAME).parse()?);
+    let ctx = Context::new(engine.world(state), format!("{}.shell", SshHost::TYPE_NAME).parse()?);
     engine.block_on(kprov_ssh::shell(&ctx, node, command))
 }

@@ -1,6 +1,7 @@
 //! The graph as a Mermaid flowchart.
 
 use super::{COLORS, Drawing};
+use crate::prelude::*;
 
 pub fn text(drawing: &Drawing) -> String {
     let mut out = String::from("flowchart LR\n");
@@ -30,7 +31,6 @@ pub fn text(drawing: &Drawing) -> String {
 /// Labels may hold Markdown and HTML, so all but the plainest characters become entity codes.
 fn quoted(text: &str) -> String {
     let is_plain = |c: char| c.is_alphanumeric() || " ._-/,()[]".contains(c);
-    let escaped: String =
-        text.chars().map(|c| if is_plain(c) { c.into() } else { format!("#{};", u32::from(c)) }).collect();
-    format!("\"{escaped}\"")
+    let escape = |c: char| if is_plain(c) { c.into() } else { format!("#{};", u32::from(c)) };
+    format!("\"{}\"", text.chars().map(escape).format(""))
 }

@@ -6,7 +6,6 @@ pub mod mermaid;
 
 use kprov_planner::why::change_of;
 use kprov_planner::{EdgeKind, Node, NodeIndex};
-use serde::Serialize;
 
 use super::plan::words;
 use crate::prelude::*;
