@@ -3,7 +3,6 @@
 use kprov_cluster::operations::restore;
 use kprov_planner::takeover::refuse_to_start_afresh;
 
-use crate::exit::Exit;
 use crate::flags::Run;
 use crate::locking::Asker;
 use crate::prelude::*;
@@ -104,10 +103,9 @@ impl<'a> Job<'a> {
         if approved {
             return Ok(());
         }
-        ensure!(
-            self.flags.input && self.view == View::Human && terminal::is_interactive(),
-            "the plan needs approval, and this run cannot ask for it; pass -auto-approve, or apply a saved plan"
-        );
+        let can_ask = self.flags.input && self.view == View::Human && terminal::is_interactive();
+        let remedy = "pass -auto-approve, or apply a saved plan";
+        ensure!(can_ask, "the plan needs approval, and this run cannot ask for it; {remedy}");
         let question = match plan.mode {
             Mode::Normal => "Do you want to perform these actions?",
             Mode::Destroy => "Do you really want to destroy all resources? There is no undo.",

@@ -26,7 +26,6 @@ use std::process::ExitCode;
 use clap::{CommandFactory, Parser};
 
 use crate::commands::Arguments;
-use crate::exit::Exit;
 use crate::prelude::*;
 
 #[global_allocator]

@@ -20,4 +20,5 @@ pub use kprov_state::{Condition, Keys, Location, PlanFile, State, Store, workdir
 pub use serde::Serialize;
 pub use serde_json::{Value as Json, json};
 
+pub(crate) use crate::exit::Exit;
 pub(crate) use crate::terminal::{self, one_line, printable};

@@ -35,10 +35,6 @@ pub fn quiet_engine() -> Result<Engine> {
     engine(Events::ignored(), &CancellationToken::new())
 }
 
-pub fn console_engine() -> Result<Engine> {
-    Ok(Engine::for_expressions(dir()?, kprov_cluster::registry(), RUNTIME.handle().clone())?)
-}
-
 /// The cluster that the state describes, read without the lock.
 pub fn subject() -> Result<Subject> {
     let state = read_state()?;

@@ -17,25 +17,18 @@ const IGNORED: [&str; 7] = [
 /// The longest name that the modules take.
 const NAME_LENGTH: usize = 32;
 
-pub struct Starter {
-    pub files: FileSet,
-    /// The lines that its `.gitignore` needs.
-    pub ignored: Vec<&'static str>,
-}
-
-impl Starter {
-    pub fn new(platform: &Platform, dir: &Path) -> Starter {
-        let (old, new) = (platform.cluster, cluster_name(dir).unwrap_or(platform.cluster.into()));
-        let rename = |text: String, after| text.replace(&format!("\"{old}{after}"), &format!("\"{new}{after}"));
-        let (mut files, mut ignored) = (FileSet::new(), IGNORED.to_vec());
-        for &(file, text) in platform.example {
-            match file {
-                ".gitignore" => ignored.extend(text.lines()),
-                _ => drop(files.insert(dir.join(file), ['"', '.'].into_iter().fold(text.into(), rename).into())),
-            }
+/// The files, and the lines that the `.gitignore` needs.
+pub fn starter(platform: &Platform, dir: &Path) -> (FileSet, Vec<&'static str>) {
+    let (old, new) = (platform.cluster, cluster_name(dir).unwrap_or(platform.cluster.into()));
+    let rename = |text: String, after| text.replace(&format!("\"{old}{after}"), &format!("\"{new}{after}"));
+    let (mut files, mut ignored) = (FileSet::new(), IGNORED.to_vec());
+    for &(file, text) in platform.example {
+        match file {
+            ".gitignore" => ignored.extend(text.lines()),
+            _ => drop(files.insert(dir.join(file), ['"', '.'].into_iter().fold(text.into(), rename).into())),
         }
-        Starter { files, ignored }
     }
+    (files, ignored)
 }
 
 /// The directory's name as a DNS label, if it makes one.

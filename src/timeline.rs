@@ -80,8 +80,6 @@ impl Recorder {
     }
 }
 
-impl Timeline {
-    pub fn last() -> Result<Option<Timeline>> {
-        workdir::read(FILE)
-    }
+pub fn last() -> Result<Option<Timeline>> {
+    workdir::read(FILE)
 }

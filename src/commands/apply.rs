@@ -1,4 +1,4 @@
-//! `kprov apply` and `kprov destroy`.
+//! `kprov apply`, `kprov destroy` and `kprov import`.
 
 use super::prelude::*;
 
@@ -28,4 +28,21 @@ pub fn run(Arguments { file, planning, auto_approve }: Arguments) -> Result<Exit
         Some(file) => job.apply_saved(&file),
         None => job.plan_and_apply(planning.options()?, auto_approve),
     }
+}
+
+#[derive(clap::Args)]
+pub struct Import {
+    /// The resource instance, which must be in the configuration
+    address: Address,
+
+    /// What the provider calls the existing object
+    id: String,
+
+    #[command(flatten)]
+    pub run: Run,
+}
+
+pub fn import(arguments: &Import) -> Result<Exit> {
+    let imports = vec![(arguments.address.clone(), arguments.id.clone())];
+    Job::start(&arguments.run, "import")?.plan_and_apply(Options { imports, ..arguments.run.options()? }, true)
 }

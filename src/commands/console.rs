@@ -4,15 +4,10 @@ use kprov_lang::parse_expression;
 
 use super::prelude::*;
 
-#[derive(clap::Args)]
-pub struct Arguments {
-    #[command(flatten)]
-    variables: Variables,
-}
-
 /// At a terminal an error is shown and the session goes on. Otherwise it ends the run.
-pub fn run(arguments: &Arguments) -> Result<Exit> {
-    let (engine, inputs) = (session::console_engine()?, arguments.variables.gather()?);
+pub fn run(variables: &Variables) -> Result<Exit> {
+    let engine = Engine::for_expressions(session::dir()?, kprov_cluster::registry(), RUNTIME.handle().clone())?;
+    let inputs = variables.gather()?;
     let (state, interactive) = (session::read_state()?, terminal::is_interactive());
     let (mut lines, mut text) = (io::stdin().lines(), String::new());
     loop {

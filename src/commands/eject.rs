@@ -1,6 +1,5 @@
 //! `kprov eject`.
 
-use kprov_kit::atomic;
 use kprov_lang::{Files, LocalFiles};
 
 use super::prelude::*;
@@ -26,9 +25,7 @@ pub fn run(arguments: &Arguments) -> Result<Exit> {
     }
     let missing = ejection.copies.iter().map(|(dir, files)| lacking(dir, files));
     new_files::create(&missing.flatten_ok().try_collect()?)?;
-    for (path, content) in &ejection.edits {
-        atomic::rewrite(path, content)?;
-    }
+    ejection.edits.iter().try_for_each(|(path, content)| atomic::rewrite(path, content))?;
 
     say!("Copied out {}.", one_line(&ejection.copies.keys().map(|dir| dir.display()).join(", ")));
     for (name, source) in &ejection.calls {

@@ -2,7 +2,6 @@
 
 use std::ops::Range;
 
-use kprov_kit::atomic;
 use similar::{Algorithm, DiffOp};
 
 use super::prelude::*;

@@ -1,16 +1,15 @@
-//! One module for each verb.
+//! One module for each verb, or for a few that share their work.
 
 mod apply;
 mod backup;
 mod completions;
 mod console;
-mod doctor;
+mod diagnose;
 mod drift;
 mod eject;
 mod fmt;
 mod force_unlock;
 mod graph;
-mod import;
 mod init;
 mod man;
 mod new;
@@ -18,16 +17,13 @@ mod output;
 mod plan;
 mod prelude;
 mod recovery;
-mod restore;
 mod rotate;
 mod serve;
 mod show;
 mod ssh;
 mod state;
-mod status;
 mod validate;
 mod version;
-mod why;
 
 use clap::CommandFactory;
 
@@ -66,19 +62,19 @@ pub enum Command {
     /// Print the state or a saved plan
     Show(show::Arguments),
     /// Evaluate expressions, typed or from standard input
-    Console(console::Arguments),
+    Console(Variables),
     /// Lay out configuration files in the standard way
     Fmt(fmt::Arguments),
     /// Draw the steps and the edges between them
     Graph(graph::Arguments),
     /// Explain why one resource waits for another
-    Why(why::Arguments),
+    Why(graph::Why),
     /// Report what has changed outside kprov; exit with 2 if anything has
     Drift(Run),
     /// Show nodes, versions, etcd, certificates and add-ons on one screen
-    Status(status::Arguments),
+    Status(diagnose::Status),
     /// Find the first broken link in a cluster; exit with 2 if there is one
-    Doctor(doctor::Arguments),
+    Doctor(diagnose::Doctor),
     /// Open a shell on a node, or run a command there
     Ssh(ssh::Arguments),
     /// Network-boot machines from a matchbox data directory
@@ -88,11 +84,11 @@ pub enum Command {
     /// Write etcd's data and the state to one encrypted archive
     Backup(backup::Arguments),
     /// Found etcd again from a backup, and bring the cluster back
-    Restore(restore::Arguments),
+    Restore(backup::Restore),
     /// Copy a built-in module out to edit it, and call the copy
     Eject(eject::Arguments),
     /// Adopt an object that already exists
-    Import(import::Arguments),
+    Import(apply::Import),
     /// Inspect, edit or re-encrypt the state
     #[command(subcommand)]
     State(state::Command),
@@ -121,19 +117,19 @@ impl Command {
             Command::Console(arguments) => console::run(&arguments),
             Command::Fmt(arguments) => fmt::run(&arguments),
             Command::Graph(arguments) => graph::run(&arguments),
-            Command::Why(arguments) => why::run(&arguments),
+            Command::Why(arguments) => graph::why(&arguments),
             Command::Drift(arguments) => drift::run(&arguments),
-            Command::Status(arguments) => status::run(&arguments),
-            Command::Doctor(arguments) => doctor::run(&arguments),
+            Command::Status(arguments) => diagnose::status(&arguments),
+            Command::Doctor(arguments) => diagnose::doctor(&arguments),
             Command::Ssh(arguments) => ssh::run(&arguments),
             Command::Serve(arguments) => serve::run(arguments),
             Command::Rotate(arguments) => rotate::run(&arguments),
             Command::Backup(arguments) => backup::run(&arguments),
-            Command::Restore(arguments) => restore::run(&arguments),
+            Command::Restore(arguments) => backup::restore(&arguments),
             Command::State(command) => state::run(&command),
             Command::ForceUnlock(arguments) => force_unlock::run(&arguments),
             Command::Eject(arguments) => eject::run(&arguments),
-            Command::Import(arguments) => import::run(&arguments),
+            Command::Import(arguments) => apply::import(&arguments),
             Command::Init(arguments) => init::run(&arguments),
             Command::Completions(arguments) => completions::run(&arguments, Arguments::command()),
             Command::Man => man::run(&Arguments::command()),

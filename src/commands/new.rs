@@ -4,7 +4,7 @@ use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use kprov_templates::{PLATFORMS, Platform};
 
 use super::prelude::*;
-use crate::starter::Starter;
+use crate::starter::starter;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -27,21 +27,21 @@ pub fn run(Arguments { platform, dir }: &Arguments) -> Result<Exit> {
         let error = Diagnostic::error("this kprov was built without AWS");
         bail!(error.help("build it again without `--no-default-features`"));
     }
-    let starter = Starter::new(platform, dir);
+    let (files, ignored) = starter(platform, dir);
     let entries = found(fs::read_dir(dir)).with_context(|| format!("cannot list {}", dir.display()))?;
     for entry in entries.into_iter().flatten() {
         let path = entry?.path();
         let name = path.to_string_lossy().to_lowercase();
-        if starter.files.contains_key(&path) || [".tf", ".tf.json", ".tofu"].iter().any(|end| name.ends_with(end)) {
+        if files.contains_key(&path) || [".tf", ".tf.json", ".tofu"].iter().any(|end| name.ends_with(end)) {
             let error = Diagnostic::error(format!("{} already exists", path.display()));
             bail!(error.help("nothing was changed; choose a directory that has no configuration"));
         }
     }
-    new_files::create(&starter.files)?;
+    new_files::create(&files)?;
     let gitignore = dir.join(".gitignore");
-    append_missing(&gitignore, &starter.ignored).with_context(|| format!("cannot write {}", gitignore.display()))?;
+    append_missing(&gitignore, &ignored).with_context(|| format!("cannot write {}", gitignore.display()))?;
 
-    for path in starter.files.keys().chain([&gitignore]) {
+    for path in files.keys().chain([&gitignore]) {
         say!("Wrote {}", one_line(&path.to_string_lossy()));
     }
     say!("\nEdit main.tf, whose comments say what to set. Then run `kprov apply` in that directory.");

@@ -1,7 +1,6 @@
 //! What the file of a verb needs.
 
 pub(super) use crate::arguments::on_by_default;
-pub(super) use crate::exit::Exit;
 pub(super) use crate::flags::{Planning, Run};
 pub(super) use crate::inputs::Variables;
 pub(super) use crate::job::Job;

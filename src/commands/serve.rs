@@ -60,6 +60,7 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: Arguments) -> Result<Exit> {
+    let Arguments { flatcar_mirror: mirror, flatcar_key: key, flatcar_fingerprint: fingerprint, .. } = arguments;
     let options = Options {
         data_dir: arguments.data_dir,
         address: arguments.address,
@@ -70,16 +71,11 @@ pub fn run(arguments: Arguments) -> Result<Exit> {
         tftp_dir: arguments.tftp_dir,
         tftp_address: arguments.tftp_address,
         proxy_dhcp: arguments.proxy_dhcp,
-        flatcar: (!arguments.no_flatcar_cache).then_some(FlatcarSource {
-            mirror: arguments.flatcar_mirror,
-            key: arguments.flatcar_key,
-            fingerprint: arguments.flatcar_fingerprint,
-        }),
+        flatcar: (!arguments.no_flatcar_cache).then_some(FlatcarSource { mirror, key, fingerprint }),
     };
     let log = Log::new(|at, line| say!("{at:.0} {}", one_line(line)));
     // Libraries may panic over a stranger's packet, and standard error could block.
     let panics = log.clone();
     std::panic::set_hook(Box::new(move |panic| panics.say(panic.to_string())));
-    serve::run(options, &log)?;
-    Ok(Exit::SUCCESS)
+    serve::run(options, &log).map(|()| Exit::SUCCESS)
 }

@@ -51,15 +51,9 @@ pub enum Command {
         locking: Locking,
     },
     /// Put a lost or damaged state back from its history and the good entries of its journal
-    Recover {
-        #[command(flatten)]
-        locking: Locking,
-    },
+    Recover(Locking),
     /// Start from nothing in place of a lost or damaged state, and keep its history
-    New {
-        #[command(flatten)]
-        locking: Locking,
-    },
+    New(Locking),
     /// Adopt the objects in a Terraform or OpenTofu state, and list those that kprov cannot manage
     ImportTerraform {
         /// The state, which is not changed; `-` reads standard input
@@ -103,8 +97,8 @@ pub fn run(command: &Command) -> Result<Exit> {
             let worst = if *replace_damaged { Condition::Unopened } else { Condition::Swapped };
             recovery::push(open_even(worst, locking, "state push")?, file, &bytes, *force || *replace_damaged)?;
         }
-        Command::Recover { locking } => recovery::recover(open_even(Condition::Damaged, locking, "state recover")?)?,
-        Command::New { locking } => recovery::start_afresh(open_even(Condition::Damaged, locking, "state new")?)?,
+        Command::Recover(locking) => recovery::recover(open_even(Condition::Damaged, locking, "state recover")?)?,
+        Command::New(locking) => recovery::start_afresh(open_even(Condition::Damaged, locking, "state new")?)?,
         Command::ImportTerraform { file, locking } => {
             let bytes = read(file)?;
             import(&session::quiet_engine()?, open(locking, "state import-terraform")?, &bytes)?;
@@ -191,10 +185,8 @@ fn rekey(mut store: Store, encrypt: bool) -> Result<()> {
     }
     let (named, left) = (store.plain_strangers()?, store.rekey(encrypt)?);
     let why = "stays as it is: it is another state's, or no key opens it";
-    let left = left.iter().filter(|serial| !named.contains(serial));
-    let left: Vec<_> =
-        left.map(|serial| Diagnostic::warning(format!("serial {serial} in the history {why}"))).collect();
-    View::Human.diagnostics(&left);
+    let warning = |serial| Diagnostic::warning(format!("serial {serial} in the history {why}"));
+    View::Human.diagnostics(&left.iter().filter(|serial| !named.contains(serial)).map(warning).collect_vec());
     say!("The state at {} is now {}.", store.describe(), if encrypt { "under a new key" } else { "unencrypted" });
     store.close()
 }

@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 
 use self::live::{Live, Running};
 use crate::prelude::*;
+use crate::render::json::VERSION;
 use crate::render::{count, elapsed, stream, verbs};
 use crate::timeline::Recorder;
 use crate::view::View;
@@ -31,7 +32,7 @@ struct Board {
 impl Progress {
     pub fn start(view: View) -> Progress {
         if view == View::Json {
-            stream::version();
+            stream::emit("version", &format!("kprov {VERSION}"), json!({ "kprov": VERSION, "ui": "1.2" }));
         }
         let board = Board { view, live: None, running: BTreeMap::new(), recorder: Recorder::default() };
         Progress(Arc::new(Mutex::new(board)))
@@ -44,9 +45,8 @@ impl Progress {
 
     /// Keeps the display moving while `work` runs, and clears it afterwards.
     pub fn during<T>(&self, work: impl FnOnce() -> T) -> T {
-        let mut board = self.0.lock();
-        board.live = (board.view == View::Human).then(Live::if_terminal).flatten();
-        drop(board);
+        let is_human = self.0.lock().view == View::Human;
+        self.0.lock().live = is_human.then(Live::if_terminal).flatten();
         let result = std::thread::scope(|scope| {
             let (_working, finished) = mpsc::channel::<()>();
             scope.spawn(move || {

@@ -43,12 +43,11 @@ pub struct Printed {
 
 /// The attributes of a resource, one level in. Null ones are left out.
 pub fn attributes(out: &mut String, sides: [Option<&Value>; 2], forcing: &[Path], printed: Option<&mut Printed>) {
-    let [before, after] = sides;
     let mut diff = Diff { out, forcing, path: Path::new(), depth: 1, printed };
-    if [before, after].into_iter().flatten().any(|object| object.marks().sensitive) {
+    if sides.into_iter().flatten().any(|object| object.marks().sensitive) {
         return diff.line(Mark::Keep, SENSITIVE);
     }
-    diff.entries(before, after, true);
+    diff.entries(sides[0], sides[1], true);
 }
 
 pub fn output(out: &mut String, label: &str, before: Option<&Value>, after: Option<&Value>) {
@@ -82,7 +81,8 @@ fn form(value: &Value) -> Form {
 }
 
 fn is_one_line(value: &Value) -> bool {
-    value.items().is_empty() && value.entries().is_empty() && !value::is_long_text(value)
+    let is_heredoc = value.as_str().is_some_and(|text| text.trim_end().contains('\n'));
+    value.items().is_empty() && value.entries().is_empty() && !is_heredoc
 }
 
 fn holds_secret(value: &Value) -> bool {
@@ -104,13 +104,8 @@ impl Diff<'_> {
 
     /// Where this long text has been printed. If it hasn't, it is about to be, here.
     fn printed_at(&mut self, value: &Value) -> Option<String> {
-        let (printed, Kind::String(text), [Step::Key(name)]) = (self.printed.as_mut()?, value.kind(), &self.path[..])
-        else {
-            return None;
-        };
-        if text.len() < LONG {
-            return None;
-        }
+        let (Kind::String(text), [Step::Key(name)]) = (value.kind(), &self.path[..]) else { return None };
+        let printed = self.printed.as_mut().filter(|_| text.len() >= LONG)?;
         let place = printed.places.get(text).cloned();
         if place.is_none() {
             printed.places.insert(text.clone(), format!("{}.{name}", printed.subject));

@@ -92,12 +92,9 @@ pub fn words(change: &Change) -> (&'static str, &'static str, &'static str) {
         Action::Create => ("+", "create", "will be created"),
         Action::Update => ("~", "update", "will be updated in-place"),
         Action::Replace { create_first } => {
-            let tentative = "is replaced only if a value that apply learns first differs";
-            (
-                if create_first { "+/-" } else { "-/+" },
-                "replace",
-                if change.tentative { tentative } else { "must be replaced" },
-            )
+            let symbol = if create_first { "+/-" } else { "-/+" };
+            let fate = change.tentative.then_some("is replaced only if a value that apply learns first differs");
+            (symbol, "replace", fate.unwrap_or("must be replaced"))
         }
         Action::Delete => ("-", "delete", "will be destroyed"),
         Action::Forget => (".", "forget", "will be removed from the state"),

@@ -27,17 +27,13 @@ fn known(text: Option<&str>) -> String {
 }
 
 fn health(problem: Option<&str>, well: &str) -> String {
-    match problem {
-        Some(problem) => style(truncate_str(&one_line(problem), LONGEST_PROBLEM, "…")).red().to_string(),
-        None => well.to_owned(),
-    }
+    problem.map_or(well.into(), |it| style(truncate_str(&one_line(it), LONGEST_PROBLEM, "…")).red().to_string())
 }
 
 fn table<const N: usize>(title: &str, heads: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {
-    let mut rows: Vec<_> = rows.into_iter().collect();
-    if !rows.is_empty() {
-        rows.insert(0, heads.map(|head| style(head).dim().to_string()));
-    }
+    let mut rows = rows.into_iter().peekable();
+    let heads = rows.peek().map(|_| heads.map(|head| style(head).dim().to_string()));
+    let rows = heads.into_iter().chain(rows).collect_vec();
     let width = |column: usize| rows.iter().map(|row| measure_text_width(&row[column])).max().unwrap_or(0);
     let widths: [usize; N] = std::array::from_fn(width);
     let lines = rows.iter().map(|row| {

@@ -1,6 +1,6 @@
 //! `-json`: one JSON object a line, shaped like Terraform's machine-readable output.
 
-use super::json::{VERSION, instance_key, module_address};
+use super::json::{instance_key, module_address};
 use super::{drift, plan};
 use crate::prelude::*;
 
@@ -15,10 +15,6 @@ pub fn emit_at(level: &str, kind: &str, message: &str, mut fields: Json) {
     fields["@timestamp"] = format!("{:.6}", jiff::Timestamp::now()).into();
     fields["type"] = kind.into();
     say!("{fields}");
-}
-
-pub fn version() {
-    emit("version", &format!("kprov {VERSION}"), json!({ "kprov": VERSION, "ui": "1.2" }));
 }
 
 pub fn resource(address: &Address) -> Json {
@@ -51,7 +47,8 @@ pub fn plan(plan: &Plan) {
         emit("planned_change", &format!("{} {fate}", change.object), fields);
     }
     let plan::Counts { import, add, change, destroy, forget, .. } = plan::counts(plan);
-    let changes = json!({ "import": import, "add": add, "change": change, "remove": destroy, "forget": forget, "operation": "plan" });
+    let mut changes = json!({ "import": import, "add": add, "change": change, "remove": destroy, "forget": forget });
+    changes["operation"] = "plan".into();
     emit("change_summary", &plan::summary(plan), json!({ "changes": changes }));
 }
 

@@ -17,11 +17,6 @@ pub fn inline(value: &Value) -> String {
     printable(&value.to_string()).into()
 }
 
-/// Whether it is a string that is best shown as a heredoc.
-pub fn is_long_text(value: &Value) -> bool {
-    value.as_str().is_some_and(|text| text.trim_end().contains('\n'))
-}
-
 pub fn key(name: &str) -> String {
     let starts = name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_');
     let is_bare = starts && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_' || c == '-');

@@ -28,9 +28,8 @@ pub fn check(review: &mut Review) {
     let records = Arc::new(Records::planned(review));
     for cluster in clusters {
         let records = records.clone();
-        review.judge(cluster, Cluster::DISCOVERY_SRV.name, move |look, etcd| {
-            records.judge(look, etcd).unwrap_or_default()
-        });
+        let argument = Cluster::DISCOVERY_SRV.name;
+        review.judge(cluster, argument, move |look, etcd| records.judge(look, etcd).unwrap_or_default());
     }
 }
 

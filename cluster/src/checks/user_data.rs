@@ -5,11 +5,15 @@ use kprov_lang::holds_private_key;
 use crate::prelude::*;
 
 pub fn check(review: &mut Review) {
-    for (resource, claim) in review.claims.clone().iter().cloned() {
-        let Claim::BootData(argument) = claim else { continue };
+    for claims in review.claims.clone().chunk_by(|one, next| one.0 == next.0) {
+        let data = claims.iter().filter_map(|(_, claim)| if let Claim::BootData(it) = claim { Some(it) } else { None });
+        let (resource, data) = (claims[0].0, data.cloned().collect_vec());
+        if data.is_empty() {
+            continue;
+        }
         // The argument's own lines may hold the key, so the finding shows the block's header.
         review.judge(resource, "", move |look, _| {
-            let name = holds_key(&look.at(&argument.value)).then_some(argument.name)?;
+            let name = data.iter().find(|argument| holds_key(&look.at(&argument.value)))?.name;
             let message = format!("`{name}` holds a private key, and boot data can be read without logging in");
             Some(SECRET_IN_USER_DATA.finding(message).help("deliver the key with `host_file`"))
         });

@@ -108,8 +108,8 @@ impl<'a> Delivered<'a> {
                 Finding::new(files[0], cause, "check that `date` and `sed` work there").seen(why)
             })
         };
-        let (files, unread): (Vec<_>, _) =
-            together(by_host.into_values().map(read)).await.into_iter().partition_result();
+        let answers = together(by_host.into_values().map(read)).await;
+        let (files, unread): (Vec<_>, _) = answers.into_iter().partition_result();
         Delivered { files: files.into_iter().flatten().collect(), unread }
     }
 

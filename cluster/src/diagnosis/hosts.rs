@@ -46,19 +46,12 @@ impl<'a> Hosts<'a> {
         let subject = self.subject;
         let contact = |host: &'a Item<SshHost>| async move {
             let tried = promptly(async { Ok(subject.pool.host_of(host)?.check(":").await) }).await;
-            let trouble = match tried {
-                Ok(Ok(_)) => return None,
-                Ok(Err(error)) => Unreachable {
-                    refused: matches!(error.downcast_ref(), Some(Failure::Refused(_))),
-                    why: error.root_cause().to_string(),
-                },
-                Err(why) => Unreachable { why, refused: false },
-            };
-            Some((&*host.name, trouble))
+            let refused = matches!(&tried, Ok(Err(error)) if matches!(error.downcast_ref(), Some(Failure::Refused(_))));
+            let why = tried.and_then(|answer| answer.map_err(|error| error.root_cause().to_string())).err()?;
+            Some((&*host.name, Unreachable { why, refused }))
         };
-        let all =
-            || async { together(subject.all::<SshHost>().iter().map(contact)).await.into_iter().flatten().collect() };
-        self.unreachable.get_or_init(all).await
+        let all = || together(subject.all::<SshHost>().iter().map(contact));
+        self.unreachable.get_or_init(|| async { all().await.into_iter().flatten().collect() }).await
     }
 
     async fn contents(&self) -> &Contents<'a> {

@@ -3,7 +3,6 @@
 use kprov_host::dns::{Dns, Record};
 use kprov_host::gates::{self, GateDns, Gates};
 use kprov_kit::dns::data::{self, SetKey};
-use kprov_kubernetes::etcd::Cluster;
 
 use super::etcd;
 use super::hosts::{Hosts, failure};
@@ -23,7 +22,7 @@ pub async fn check(subject: &Subject, hosts: &Hosts<'_>) -> Checked {
     let can_ask = |host: &Ref<SshHost>| !unreachable.contains_key(&*subject.host_name(host));
     let declared = &declared(subject);
     let mut looks = Vec::new();
-    for cluster in subject.all::<Cluster>() {
+    for cluster in subject.all::<EtcdCluster>() {
         let joins = subject.within(&cluster.id, |join: &Join| &join.cluster).into_iter();
         looks.extend(joins.filter(|join| can_ask(&join.host)).map(|join| etcd_names(subject, declared, cluster, join)));
     }
@@ -54,9 +53,8 @@ fn declared(subject: &Subject) -> Declared {
 }
 
 async fn zones(subject: &Subject) -> Checked {
-    let records = subject.created::<Record>();
     let (mut checked, mut unread) = (Checked::default(), BTreeSet::new());
-    for (record, seen) in subject.read(Arc::new(Dns::new(subject.pool.clone())), records).await {
+    for (record, seen) in subject.read(Arc::new(Dns::new(subject.pool.clone())), subject.created::<Record>()).await {
         let (kind, name, value) =
             (&record.kind, record.fqdn.known().unwrap_or(&record.name), record.view().value(Record::VALUE));
         let fault = |state| {
@@ -111,7 +109,7 @@ fn unresolved<R>(declared: &Declared, item: &Item<R>, place: &str, key: &SetKey)
 }
 
 /// The names that one etcd member finds the others by.
-async fn etcd_names(subject: &Subject, declared: &Declared, cluster: &Cluster, join: &Item<Join>) -> Checked {
+async fn etcd_names(subject: &Subject, declared: &Declared, cluster: &EtcdCluster, join: &Item<Join>) -> Checked {
     let Ok(host) = &subject.host(&join.host) else { return Checked::default() };
     let peers = cluster.members.values().filter_map(|url| etcd::place(url));
     let peers: Vec<_> = peers.filter(|(name, _)| name.parse::<IpAddr>().is_err()).collect();

@@ -89,10 +89,6 @@ impl Secrets {
         String::from_utf8_lossy(&kept).into_owned()
     }
 
-    pub fn hide_in<'a>(&self, texts: impl IntoIterator<Item = &'a mut String>) {
-        texts.into_iter().for_each(|text| *text = self.hide(text));
-    }
-
     pub fn hide_in_names<'a>(&self, texts: impl IntoIterator<Item = &'a mut String>) {
         texts.into_iter().for_each(|text| *text = self.hide_name(text));
     }

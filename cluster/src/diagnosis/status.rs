@@ -141,7 +141,7 @@ pub async fn status(subject: &Subject) -> Result<Status> {
         "the state has no host, cluster or certificate; `kprov show` prints what it has"
     );
     status.healthy = status.problems().next().is_none() && status.certificates.iter().all(|cert| !cert.expired);
-    subject.secrets.hide_in(status.problems());
+    status.problems().for_each(|problem| *problem = subject.secrets.hide(problem));
     subject.secrets.hide_in_names(status.nodes.iter_mut().flat_map(|node| [&mut node.name, &mut node.address]));
     subject.secrets.hide_in_names(status.kubernetes.iter_mut().map(|cluster| &mut cluster.endpoint));
     Ok(status)

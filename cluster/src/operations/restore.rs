@@ -28,8 +28,8 @@ pub fn request(
     let (source, stored) = (file.display().to_string(), store.state().clone());
     let archived = backup.state.as_ref().map(|bytes| store.import(bytes, &[])).transpose()?;
     if let Some(archived) = archived.as_ref().filter(|_| !stored.is_empty()) {
-        check_kinship(archived, &stored)
-            .with_context(|| format!("cannot restore {source} into {}", store.describe()))?;
+        let refusal = || format!("cannot restore {source} into {}", store.describe());
+        check_kinship(archived, &stored).with_context(refusal)?;
     }
     // The stored state comes first, since it knows of machines made since the backup.
     let archived = archived.filter(|_| stored.is_empty()).map(Arc::new);
@@ -86,10 +86,8 @@ fn clusters(state: &State) -> Result<Vec<(Stored<Cluster>, Cluster)>> {
 fn check_kinship(archived: &State, stored: &State) -> Result<()> {
     let (then, now) = (clusters(archived)?, clusters(stored)?);
     let shares_cluster = now.iter().any(|(_, now)| then.iter().any(|(_, then)| now.id == then.id));
-    ensure!(
-        shares_cluster || archived.lineage == stored.lineage,
-        "the backup was made from another state than this one"
-    );
+    let is_kin = shares_cluster || archived.lineage == stored.lineage;
+    ensure!(is_kin, "the backup was made from another state than this one");
     for (Stored { key, .. }, then) in then {
         ensure!(
             now.iter().all(|(at, now)| at.key != key || now.id == then.id || now.ca_key_pem == then.ca_key_pem),

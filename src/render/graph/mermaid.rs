@@ -8,18 +8,8 @@ pub fn text(drawing: &Drawing) -> String {
     for (action, fill) in COLORS {
         out += &format!("  classDef {action} fill:{fill},color:#000\n");
     }
-    for (number, (unit, steps)) in drawing.by_unit().into_iter().enumerate() {
-        let indent = if unit.is_empty() { "  " } else { "    " };
-        if !unit.is_empty() {
-            out += &format!("  subgraph u{number}[{}]\n", quoted(unit));
-        }
-        for (i, step) in steps {
-            out += &format!("{indent}n{i}[{}]:::{}\n", quoted(&step.name), step.action);
-        }
-        if !unit.is_empty() {
-            out += "  end\n";
-        }
-    }
+    let open = |number, unit: &str| format!("  subgraph u{number}[{}]\n", quoted(unit));
+    out += &drawing.by_unit(open, |i, step| format!("n{i}[{}]:::{}\n", quoted(&step.name), step.action), "  end\n");
     for link in &drawing.links {
         let arrow = if link.orders { "-->" } else { "-.->" };
         let label = if link.reason.is_empty() { String::new() } else { format!("|{}|", quoted(&link.reason)) };

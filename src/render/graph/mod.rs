@@ -70,11 +70,17 @@ impl Drawing {
         Drawing { steps: plan.graph.node_indices().map(step).collect(), links: links.collect() }
     }
 
-    /// The numbered steps of each unit.
-    fn by_unit(&self) -> BTreeMap<&str, Vec<(usize, &Step)>> {
-        let mut units = BTreeMap::<&str, Vec<_>>::new();
-        self.steps.iter().enumerate().for_each(|(i, step)| units.entry(&step.unit).or_default().push((i, step)));
-        units
+    /// A `line` for each numbered step. Those of a unit stand between what `open` gives for it and `close`.
+    fn by_unit(&self, open: fn(usize, &str) -> String, line: fn(usize, &Step) -> String, close: &str) -> String {
+        let mut units = BTreeMap::<&str, String>::new();
+        for (i, step) in self.steps.iter().enumerate() {
+            let indent = if step.unit.is_empty() { "  " } else { "    " };
+            units.entry(&step.unit).or_default().extend([indent, &line(i, step)]);
+        }
+        let enclosed = |(number, (unit, lines)): (_, (&str, String))| {
+            if unit.is_empty() { lines } else { open(number, unit) + &lines + close }
+        };
+        units.into_iter().enumerate().map(enclosed).collect()
     }
 }
 

@@ -1,11 +1,11 @@
-//! `kprov doctor`
+//! `kprov doctor` and `kprov status`.
 
 use kprov_cluster::diagnosis;
 
 use super::prelude::*;
 
 #[derive(clap::Args)]
-pub struct Arguments {
+pub struct Doctor {
     /// Print JSON
     #[arg(long)]
     json: bool,
@@ -15,20 +15,33 @@ pub struct Arguments {
     bundle: Option<PathBuf>,
 }
 
-pub fn run(arguments: &Arguments) -> Result<Exit> {
+pub fn doctor(arguments: &Doctor) -> Result<Exit> {
     if let Some(file) = &arguments.bundle {
         ensure!(!file.try_exists()?, "{} exists, and a bundle overwrites nothing; give another name", file.display());
     }
     let subject = session::subject()?;
     let diagnosis = RUNTIME.block_on(diagnosis::diagnose(&subject))?;
-    if arguments.json {
-        say!("{}", serde_json::to_string_pretty(&diagnosis)?);
-    } else {
-        terminal::print(&render::doctor::text(&diagnosis));
-    }
+    report(&diagnosis, arguments.json, render::doctor::text)?;
     if let Some(file) = &arguments.bundle {
         atomic::write_private(&session::dir()?, file, &RUNTIME.block_on(diagnosis::bundle(&subject, &diagnosis))?)?;
         terminal::complain(&format!("\nWrote {}, with secrets removed. Read it before you share it.", file.display()));
     }
     Ok(if diagnosis.healthy { Exit::SUCCESS } else { Exit::UNHEALTHY })
+}
+
+#[derive(clap::Args)]
+pub struct Status {
+    /// Print JSON, which leaves nothing out
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn status(arguments: &Status) -> Result<Exit> {
+    let status = RUNTIME.block_on(diagnosis::status(&session::subject()?))?;
+    report(&status, arguments.json, render::status::text).map(|()| Exit::SUCCESS)
+}
+
+fn report<T: Serialize>(found: &T, json: bool, text: fn(&T) -> String) -> Result<()> {
+    terminal::print(&if json { serde_json::to_string_pretty(found)? + "\n" } else { text(found) });
+    Ok(())
 }
