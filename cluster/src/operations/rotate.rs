@@ -1,7 +1,7 @@
 //! Rotation: what it acts on, and which stage comes next.
 
 use kprov_contract::request::{Rotate, Rotated, Rotation};
-use kprov_core::tls::{CertRequest, Identity, PrivateKey, Stage};
+use kprov_core::tls::{CertRequest, Identity, PrivateKey};
 
 use crate::prelude::*;
 
@@ -16,7 +16,7 @@ pub fn plan(engine: &Engine, state: &State, rotation: &Rotation, options: &Optio
         return ask(&[], Options { replace: leaves(state, rotation)?, ..options.clone() });
     }
     let (rotating, stable): (Vec<_>, Vec<_>) =
-        signers(state, rotation)?.into_iter().partition(|signer| is_rotating(signer.view()));
+        signers(state, rotation)?.into_iter().partition(|signer| Signer::is_rotating(signer.view()));
     if rotating.is_empty() {
         let configured = ask(&stable, Options { skip_refresh: true, applied_next: false, ..options.clone() })?;
         let replace = keys_to_replace(state, rotation, &stable, &configured)?;
@@ -31,7 +31,7 @@ pub fn plan(engine: &Engine, state: &State, rotation: &Rotation, options: &Optio
 pub(super) fn goes_on(plan: &Plan, rotation: &Rotation) -> bool {
     plan.view().changes_of::<Signer>().any(|change| {
         let is_ours = |signer| is_of(rotation, &change.object.address, signer) && is_named(rotation, signer);
-        change.before().is_some_and(is_ours) && change.after().is_some_and(is_rotating)
+        change.before().is_some_and(is_ours) && change.after().is_some_and(Signer::is_rotating)
     })
 }
 
@@ -45,10 +45,6 @@ pub(super) fn command(Rotation { subject, names, module }: &Rotation) -> String 
     let module = module.iter().flat_map(|module| ["-module", module]);
     let words = ["kprov", "rotate", subject].into_iter().chain(names.iter().map(String::as_str)).chain(module);
     words.map(|word| shlex::try_quote(word).unwrap_or(word.into())).join(" ")
-}
-
-fn is_rotating(signer: Partial<Signer>) -> bool {
-    matches!(signer.known(Signer::STAGE), Some(Stage::Trusting | Stage::Reissuing))
 }
 
 fn is_within(rotation: &Rotation, address: &Address) -> bool {
