@@ -4,7 +4,7 @@ mod basic;
 mod codes;
 pub mod tls;
 
-pub use basic::local_file::{File, LocalFile, LocalSensitiveFile};
+pub use basic::local_file::{LocalFile, LocalSensitiveFile};
 
 pub fn register(registry: &mut kprov_contract::Registry) {
     basic::register(registry);

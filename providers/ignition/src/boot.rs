@@ -26,7 +26,7 @@ pub fn expand(config: &mut Json, warnings: &mut Vec<String>) -> Result<()> {
     }
     for storage in [boot_device(&device).context("boot_device")?, passwords(&grub)?].into_iter().flatten() {
         let mut generated = json!({ "storage": storage });
-        merge(&mut generated, config.take(), CONFIG);
+        merge(&mut generated, vec![config.take()], CONFIG);
         *config = generated;
     }
     Ok(())

@@ -3,14 +3,14 @@
 use std::cell::{Cell, RefCell};
 use std::fmt;
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Result, anyhow, bail, ensure};
 use kprov_lang::suggest;
 use serde::de::{Deserialize, DeserializeSeed, Deserializer, Error, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde_json::{Map, Value as Json, json};
 
-use super::config::{Config, PORTABLE_SPEC};
-use super::report::Dialect;
-use super::spec::{CONFIG, Shape};
+use super::report::snake_case;
+use super::spec::{CONFIG, PORTABLE_SPEC, Shape};
+use super::validate::Config;
 use super::{boot, sugar};
 
 /// Each variant and version of Butane, with the Ignition spec whose fields it has.
@@ -32,26 +32,22 @@ pub fn translate(text: &str, files: &sugar::Files) -> Result<Config> {
     let notes = Notes::default();
     let options = serde_saphyr::options! { legacy_octal_numbers: true, with_snippet: false };
     let root = Reader { shape: Shape::Object(CONFIG), path: String::new(), notes: &notes };
-    let mut json = serde_saphyr::with_deserializer_from_str_with_options(text, options, |yaml| root.deserialize(yaml))
-        .map_err(|error| {
-            let line = error.location().map(|at| format!("line {}: ", at.line())).unwrap_or_default();
-            match notes.failure.take() {
-                Some(failure) => anyhow!("{line}{failure}"),
-                None if matches!(error.without_snippet(), serde_saphyr::Error::MultipleDocuments { .. }) => {
-                    anyhow!(
-                        "{line}a Butane config is one YAML document; remove the `---`, or put the rest in `snippets`"
-                    )
-                }
-                None => anyhow!("{line}not valid YAML: {error}"),
+    let read = serde_saphyr::with_deserializer_from_str_with_options(text, options, |yaml| root.deserialize(yaml));
+    let mut json = read.map_err(|error| {
+        let line = error.location().map(|at| format!("line {}: ", at.line())).unwrap_or_default();
+        match (notes.failure.take(), error.without_snippet()) {
+            (Some(failure), _) => anyhow!("{line}{failure}"),
+            (None, serde_saphyr::Error::MultipleDocuments { .. }) => {
+                anyhow!("{line}a Butane config is one YAML document; remove the `---`, or put the rest in `snippets`")
             }
-        })?;
+            (None, _) => anyhow!("{line}not valid YAML: {error}"),
+        }
+    })?;
 
     let mut take = |key| json.as_object_mut().and_then(|root| root.remove(key)).unwrap_or_default();
     let (variant, version) = (take("variant"), take("version"));
     let versions: Vec<_> = VERSIONS.iter().filter(|(name, ..)| variant == *name).collect();
-    if versions.is_empty() {
-        bail!("a Butane config starts with `variant: flatcar` or `variant: fcos`, and a `version`");
-    }
+    ensure!(!versions.is_empty(), "a Butane config starts with `variant: flatcar` or `variant: fcos`, and a `version`");
     let Some((.., available)) = versions.iter().copied().find(|(_, number, _)| version == *number) else {
         bail!("`version` must be one of {}", versions.iter().map(|v| v.1).collect::<Vec<_>>().join(", "));
     };
@@ -88,13 +84,6 @@ struct Notes {
     failure: Cell<Option<String>>,
 }
 
-impl Notes {
-    /// The innermost failure is the one to report.
-    fn fail(&self, why: String) {
-        self.failure.set(self.failure.take().or(Some(why)));
-    }
-}
-
 /// Reads a value of a known shape, so that `inline: 1.10` stays text and `mode: 0644` is octal.
 struct Reader<'a> {
     shape: Shape,
@@ -112,7 +101,9 @@ impl<'de> DeserializeSeed<'de> for Reader<'_> {
             Shape::Text => ("a string", Option::<String>::deserialize(yaml).map(Json::from)),
             Shape::Object(_) | Shape::List(_) | Shape::Texts | Shape::TextSet => return yaml.deserialize_option(&self),
         };
-        read.inspect_err(|_| self.notes.fail(format!("{} must be {expected}", self.path)))
+        // The innermost failure is the one to report.
+        let why = || self.notes.failure.take().unwrap_or_else(|| format!("{} must be {expected}", self.path));
+        read.inspect_err(|_| self.notes.failure.set(Some(why())))
     }
 }
 
@@ -143,7 +134,7 @@ impl<'de> Visitor<'de> for &Reader<'_> {
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Json, A::Error> {
         let Shape::Object(record) = self.shape else { return Err(A::Error::custom("expected a list")) };
-        let names: Vec<_> = record.fields.iter().map(|field| field.name_in(Dialect::Butane)).collect();
+        let names: Vec<_> = record.fields.iter().map(|field| snake_case(field.name)).collect();
         let mut object = Map::new();
         while let Some(key) = map.next_key::<String>()? {
             let path = if self.path.is_empty() { key.clone() } else { format!("{}.{key}", self.path) };

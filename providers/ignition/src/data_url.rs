@@ -24,7 +24,6 @@ pub fn decode(url: &str) -> Option<Vec<u8>> {
 
 /// Whether two hex digits follow each `%`.
 pub fn has_valid_escapes(text: &str) -> bool {
-    text.split('%')
-        .skip(1)
-        .all(|rest| rest.as_bytes().get(..2).is_some_and(|pair| pair.iter().all(u8::is_ascii_hexdigit)))
+    let is_escape = |rest: &str| rest.as_bytes().get(..2).is_some_and(|pair| pair.iter().all(u8::is_ascii_hexdigit));
+    text.split('%').skip(1).all(is_escape)
 }

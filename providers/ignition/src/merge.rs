@@ -6,13 +6,9 @@ use serde_json::Value as Json;
 
 use super::spec::{Record, Shape};
 
-/// The child's fields win. List entries with the same identity are merged, and the rest appended.
-pub fn merge(parent: &mut Json, child: Json, record: &Record) {
-    merge_all(parent, vec![child], record);
-}
-
-/// As merging each child in turn does, but going through the parent only once.
-pub fn merge_all(parent: &mut Json, children: Vec<Json>, record: &Record) {
+/// Merges each child in turn, but goes through the parent only once. The child's fields win. List entries with the
+/// same identity are merged, and the rest appended.
+pub fn merge(parent: &mut Json, children: Vec<Json>, record: &Record) {
     let Some(parent) = parent.as_object_mut().filter(|_| !children.is_empty()) else { return };
     let (mut objects, mut lists) = (HashMap::<_, Vec<Json>>::new(), HashMap::new());
     for child in children {
@@ -41,7 +37,7 @@ pub fn merge_all(parent: &mut Json, children: Vec<Json>, record: &Record) {
     }
     for field in record.fields {
         if let (Some(children), Shape::Object(inner)) = (objects.remove(field.name), field.shape) {
-            merge_all(&mut parent[field.name], children, inner);
+            merge(&mut parent[field.name], children, inner);
         } else if let Some(list) = lists.remove(field.name) {
             parent[field.name] = list.finish();
         }
@@ -101,7 +97,7 @@ impl List {
     fn finish(self) -> Json {
         let merged = self.entries.into_iter().flatten().map(|(mut entry, children)| {
             if let Shape::List(record) = self.shape {
-                merge_all(&mut entry, children, record);
+                merge(&mut entry, children, record);
             }
             entry
         });

@@ -6,11 +6,8 @@ pub enum Dialect {
     Butane,
 }
 
-/// An Ignition field's name as a dialect writes it.
-pub fn spell(name: &str, dialect: Dialect) -> String {
-    if dialect == Dialect::Ignition {
-        return name.to_owned();
-    }
+/// An Ignition field's name as Butane writes it.
+pub fn snake_case(name: &str) -> String {
     let mut snake = String::new();
     for c in name.replace("MiB", "Mib").chars() {
         if c.is_ascii_uppercase() {
@@ -46,7 +43,7 @@ impl Report {
     }
 
     pub fn path(&self, field: &str) -> String {
-        let parts: Vec<_> = self.place.iter().map(String::as_str).chain([field]).collect();
-        spell(&parts.join("."), self.dialect)
+        let path = self.place.iter().map(String::as_str).chain([field]).collect::<Vec<_>>().join(".");
+        if self.dialect == Dialect::Butane { snake_case(&path) } else { path }
     }
 }

@@ -63,17 +63,13 @@ pub fn proxy(json: &Json, report: &mut Report) {
 
 pub fn resource(json: &Json, report: &mut Report) {
     let source = text(json, "source");
-    match source {
-        None => {}
-        Some(url) if url.starts_with("data:") => {
-            report.require(data_url::decode(url).is_some(), "source", "is a malformed data URL");
-        }
-        Some(url) => {
-            let schemes = [("http", 0), ("https", 0), ("tftp", 0), ("s3", 0), ("gs", 2), ("arn", 4)];
-            let scheme = scheme(url);
-            let known = schemes.iter().any(|(name, since)| scheme.as_deref() == Some(name) && *since <= report.spec);
-            report.require(known, "source", "must be an http, https, tftp, s3, gs or data URL");
-        }
+    if let Some(url) = source.filter(|url| url.starts_with("data:")) {
+        report.require(data_url::decode(url).is_some(), "source", "is a malformed data URL");
+    } else if let Some(url) = source {
+        let schemes = [("http", 0), ("https", 0), ("tftp", 0), ("s3", 0), ("gs", 2), ("arn", 4)];
+        let scheme = scheme(url);
+        let known = schemes.iter().any(|(name, since)| scheme.as_deref() == Some(name) && *since <= report.spec);
+        report.require(known, "source", "must be an http, https, tftp, s3, gs or data URL");
     }
     report.require(text(json, "compression").is_none_or(|kind| kind == "gzip"), "compression", "must be gzip or empty");
     if !list(json, "httpHeaders").is_empty() {

@@ -3,10 +3,12 @@
 
 use serde_json::Value as Json;
 
-use super::report::{Dialect, spell};
 use super::rules::{self, Rule};
 use Shape::{Bool, Integer, List, Object, Text, TextSet, Texts};
 
+/// The oldest spec that kprov emits, as the minor number of `3.N.0`. Every matchbox that knows
+/// Ignition 3 serves it.
+pub const PORTABLE_SPEC: u8 = 3;
 /// The newest spec whose fields are listed here, as the minor number of `3.N.0`.
 pub const NEWEST: u8 = 6;
 
@@ -29,7 +31,7 @@ pub struct Record {
     pub keys: &'static [&'static str],
     /// Lists whose entries share one set of identities, as files and links share paths.
     pub rivals: &'static [&'static str],
-    pub rule: Option<Rule>,
+    pub rule: Rule,
 }
 
 #[derive(Clone, Copy)]
@@ -45,10 +47,6 @@ pub struct Field {
 }
 
 impl Field {
-    pub fn name_in(&self, dialect: Dialect) -> String {
-        spell(self.name, dialect)
-    }
-
     const fn since(self, since: u8) -> Field {
         Field { since, ..self }
     }
@@ -76,7 +74,11 @@ impl Record {
     }
 
     const fn rule(self, rule: Rule) -> Record {
-        Record { rule: Some(rule), ..self }
+        Record { rule, ..self }
+    }
+
+    const fn with(self, fields: &'static [Field]) -> Record {
+        Record { fields, ..self }
     }
 }
 
@@ -86,9 +88,7 @@ impl Shape {
         match self {
             TextSet => Some(entry.to_string()),
             // Partition number 0 means "the next free one".
-            List(record) => {
-                record.keys.iter().map(|key| &entry[key]).find(|v| !v.is_null() && **v != 0).map(Json::to_string)
-            }
+            List(of) => of.keys.iter().map(|key| &entry[key]).find(|v| !v.is_null() && **v != 0).map(Json::to_string),
             _ => None,
         }
     }
@@ -98,29 +98,27 @@ const fn field(name: &'static str, shape: Shape) -> Field {
     Field { name, shape, since: 0, required: false, sugar: false }
 }
 
-const fn record(fields: &'static [Field]) -> Record {
-    Record { fields, keys: &[], rivals: &[], rule: None }
-}
+const RECORD: Record = Record { fields: &[], keys: &[], rivals: &[], rule: |_, _| {} };
 
-pub const CONFIG: &Record = &record(&[
+pub const CONFIG: &Record = &RECORD.with(&[
     field("ignition", Object(META)),
     field("kernelArguments", Object(KERNEL_ARGUMENTS)).since(3),
-    field("passwd", Object(&record(&[field("users", List(USER)), field("groups", List(GROUP))]))),
+    field("passwd", Object(&RECORD.with(&[field("users", List(USER)), field("groups", List(GROUP))]))),
     field("storage", Object(STORAGE)),
-    field("systemd", Object(&record(&[field("units", List(UNIT))]))),
+    field("systemd", Object(&RECORD.with(&[field("units", List(UNIT))]))),
     field("variant", Text).sugar(),
     field("version", Text).sugar(),
     field("bootDevice", Object(BOOT_DEVICE)).since(2).sugar(),
-    field("grub", Object(&record(&[field("users", List(GRUB_USER))]))).since(4).sugar(),
+    field("grub", Object(&RECORD.with(&[field("users", List(GRUB_USER))]))).since(4).sugar(),
 ]);
 
-const BOOT_DEVICE: &Record = &record(&[
+const BOOT_DEVICE: &Record = &RECORD.with(&[
     field("layout", Text),
     field("luks", Object(BOOT_LUKS)),
-    field("mirror", Object(&record(&[field("devices", Texts)]))),
+    field("mirror", Object(&RECORD.with(&[field("devices", Texts)]))),
 ]);
 
-const BOOT_LUKS: &Record = &record(&[
+const BOOT_LUKS: &Record = &RECORD.with(&[
     field("tang", List(TANG)),
     field("tpm2", Bool),
     field("threshold", Integer),
@@ -129,38 +127,39 @@ const BOOT_LUKS: &Record = &record(&[
     field("cex", Object(CEX)).since(5),
 ]);
 
-const GRUB_USER: &Record = &record(&[field("name", Text), field("passwordHash", Text)]);
+const GRUB_USER: &Record = &RECORD.with(&[field("name", Text), field("passwordHash", Text)]);
 
-const META: &Record = &record(&[
+const META: &Record = &RECORD.with(&[
     field("version", Text),
-    field("config", Object(&record(&[field("merge", List(REFERENCE)), field("replace", Object(RESOURCE))]))),
-    field("timeouts", Object(&record(&[field("httpResponseHeaders", Integer), field("httpTotal", Integer)]))),
-    field("security", Object(&record(&[field("tls", Object(TLS))]))),
+    field("config", Object(&RECORD.with(&[field("merge", List(REFERENCE)), field("replace", Object(RESOURCE))]))),
+    field("timeouts", Object(&RECORD.with(&[field("httpResponseHeaders", Integer), field("httpTotal", Integer)]))),
+    field("security", Object(&RECORD.with(&[field("tls", Object(TLS))]))),
     field("proxy", Object(PROXY)).since(1),
 ]);
 
-const TLS: &Record = &record(&[field("certificateAuthorities", List(REFERENCE))]);
+const TLS: &Record = &RECORD.with(&[field("certificateAuthorities", List(REFERENCE))]);
 
 const PROXY: &Record =
-    &record(&[field("httpProxy", Text), field("httpsProxy", Text), field("noProxy", TextSet)]).rule(rules::proxy);
+    &RECORD.rule(rules::proxy).with(&[field("httpProxy", Text), field("httpsProxy", Text), field("noProxy", TextSet)]);
 
-const KERNEL_ARGUMENTS: &Record = &record(&[field("shouldExist", TextSet), field("shouldNotExist", TextSet)])
-    .rivals(&["shouldExist", "shouldNotExist"]);
+const KERNEL_ARGUMENTS: &Record = &RECORD
+    .rivals(&["shouldExist", "shouldNotExist"])
+    .with(&[field("shouldExist", TextSet), field("shouldNotExist", TextSet)]);
 
 const RESOURCE_FIELDS: &[Field] = &[
     field("source", Text),
     field("compression", Text),
-    field("httpHeaders", List(&record(&[field("name", Text).required(), field("value", Text)]).keyed(&["name"])))
+    field("httpHeaders", List(&RECORD.keyed(&["name"]).with(&[field("name", Text).required(), field("value", Text)])))
         .since(1),
-    field("verification", Object(&record(&[field("hash", Text)]))),
+    field("verification", Object(&RECORD.with(&[field("hash", Text)]))),
     field("inline", Text).sugar(),
     field("local", Text).sugar(),
 ];
 
-const RESOURCE: &Record = &record(RESOURCE_FIELDS).rule(rules::resource);
-const REFERENCE: &Record = &record(RESOURCE_FIELDS).keyed(&["source"]).rule(rules::reference);
+const RESOURCE: &Record = &RECORD.rule(rules::resource).with(RESOURCE_FIELDS);
+const REFERENCE: &Record = &RECORD.keyed(&["source"]).rule(rules::reference).with(RESOURCE_FIELDS);
 
-const STORAGE: &Record = &record(&[
+const STORAGE: &Record = &RECORD.rivals(&["files", "directories", "links"]).rule(rules::storage).with(&[
     field("disks", List(DISK)),
     field("raid", List(RAID)),
     field("luks", List(LUKS)).since(2),
@@ -169,11 +168,9 @@ const STORAGE: &Record = &record(&[
     field("directories", List(DIRECTORY)),
     field("links", List(LINK)),
     field("trees", List(TREE)).sugar(),
-])
-.rivals(&["files", "directories", "links"])
-.rule(rules::storage);
+]);
 
-const TREE: &Record = &record(&[
+const TREE: &Record = &RECORD.with(&[
     field("local", Text),
     field("path", Text),
     field("fileMode", Integer).since(6).sugar(),
@@ -182,12 +179,13 @@ const TREE: &Record = &record(&[
     field("group", OWNER).since(6).sugar(),
 ]);
 
-const DISK: &Record =
-    &record(&[field("device", Text).required(), field("wipeTable", Bool), field("partitions", List(PARTITION))])
-        .keyed(&["device"])
-        .rule(rules::disk);
+const DISK: &Record = &RECORD.keyed(&["device"]).rule(rules::disk).with(&[
+    field("device", Text).required(),
+    field("wipeTable", Bool),
+    field("partitions", List(PARTITION)),
+]);
 
-const PARTITION: &Record = &record(&[
+const PARTITION: &Record = &RECORD.keyed(&["number", "label"]).rule(rules::partition).with(&[
     field("label", Text),
     field("number", Integer),
     field("sizeMiB", Integer),
@@ -197,21 +195,17 @@ const PARTITION: &Record = &record(&[
     field("wipePartitionEntry", Bool),
     field("shouldExist", Bool),
     field("resize", Bool).since(2),
-])
-.keyed(&["number", "label"])
-.rule(rules::partition);
+]);
 
-const RAID: &Record = &record(&[
+const RAID: &Record = &RECORD.keyed(&["name"]).rule(rules::raid).with(&[
     field("name", Text).required(),
     field("level", Text),
     field("devices", TextSet),
     field("spares", Integer),
     field("options", Texts),
-])
-.keyed(&["name"])
-.rule(rules::raid);
+]);
 
-const LUKS: &Record = &record(&[
+const LUKS: &Record = &RECORD.keyed(&["name"]).rule(rules::luks).with(&[
     field("name", Text).required(),
     field("device", Text),
     field("keyFile", Object(RESOURCE)),
@@ -223,26 +217,24 @@ const LUKS: &Record = &record(&[
     field("discard", Bool).since(4),
     field("openOptions", Texts).since(4),
     field("cex", Object(CEX)).since(5),
-])
-.keyed(&["name"])
-.rule(rules::luks);
+]);
 
-const CEX: &Record = &record(&[field("enabled", Bool)]);
+const CEX: &Record = &RECORD.with(&[field("enabled", Bool)]);
 
-const CLEVIS: &Record = &record(&[
+const CLEVIS: &Record = &RECORD.rule(rules::clevis).with(&[
     field("tang", List(TANG)),
     field("tpm2", Bool),
     field("threshold", Integer),
-    field("custom", Object(&record(&[field("pin", Text), field("config", Text), field("needsNetwork", Bool)]))),
-])
-.rule(rules::clevis);
+    field("custom", Object(&RECORD.with(&[field("pin", Text), field("config", Text), field("needsNetwork", Bool)]))),
+]);
 
-const TANG: &Record =
-    &record(&[field("url", Text).required(), field("thumbprint", Text), field("advertisement", Text).since(4)])
-        .keyed(&["url"])
-        .rule(rules::tang);
+const TANG: &Record = &RECORD.keyed(&["url"]).rule(rules::tang).with(&[
+    field("url", Text).required(),
+    field("thumbprint", Text),
+    field("advertisement", Text).since(4),
+]);
 
-const FILESYSTEM: &Record = &record(&[
+const FILESYSTEM: &Record = &RECORD.keyed(&["device"]).rule(rules::filesystem).with(&[
     field("device", Text).required(),
     field("format", Text),
     field("path", Text),
@@ -252,13 +244,11 @@ const FILESYSTEM: &Record = &record(&[
     field("options", Texts),
     field("mountOptions", Texts).since(1),
     field("withMountUnit", Bool).sugar(),
-])
-.keyed(&["device"])
-.rule(rules::filesystem);
+]);
 
-const OWNER: Shape = Object(&record(&[field("id", Integer), field("name", Text)]).rule(rules::owner));
+const OWNER: Shape = Object(&RECORD.rule(rules::owner).with(&[field("id", Integer), field("name", Text)]));
 
-const FILE: &Record = &record(&[
+const FILE: &Record = &RECORD.keyed(&["path"]).rule(rules::file).with(&[
     field("path", Text).required(),
     field("overwrite", Bool),
     field("user", OWNER),
@@ -266,48 +256,41 @@ const FILE: &Record = &record(&[
     field("mode", Integer),
     field("contents", Object(RESOURCE)),
     field("append", List(RESOURCE)),
-])
-.keyed(&["path"])
-.rule(rules::file);
+]);
 
-const DIRECTORY: &Record = &record(&[
+const DIRECTORY: &Record = &RECORD.keyed(&["path"]).rule(rules::node).with(&[
     field("path", Text).required(),
     field("overwrite", Bool),
     field("user", OWNER),
     field("group", OWNER),
     field("mode", Integer),
-])
-.keyed(&["path"])
-.rule(rules::node);
+]);
 
-const LINK: &Record = &record(&[
+const LINK: &Record = &RECORD.keyed(&["path"]).rule(rules::link).with(&[
     field("path", Text).required(),
     field("overwrite", Bool),
     field("user", OWNER),
     field("group", OWNER),
     field("target", Text),
     field("hard", Bool),
-])
-.keyed(&["path"])
-.rule(rules::link);
+]);
 
-const UNIT: &Record = &record(&[
+const UNIT: &Record = &RECORD.keyed(&["name"]).rule(rules::unit).with(&[
     field("name", Text).required(),
     field("enabled", Bool),
     field("mask", Bool),
     field("contents", Text),
     field("dropins", List(DROPIN)),
     field("contentsLocal", Text).sugar(),
-])
-.keyed(&["name"])
-.rule(rules::unit);
+]);
 
-const DROPIN: &Record =
-    &record(&[field("name", Text).required(), field("contents", Text), field("contentsLocal", Text).sugar()])
-        .keyed(&["name"])
-        .rule(rules::dropin);
+const DROPIN: &Record = &RECORD.keyed(&["name"]).rule(rules::dropin).with(&[
+    field("name", Text).required(),
+    field("contents", Text),
+    field("contentsLocal", Text).sugar(),
+]);
 
-const USER: &Record = &record(&[
+const USER: &Record = &RECORD.keyed(&["name"]).with(&[
     field("name", Text).required(),
     field("passwordHash", Text),
     field("sshAuthorizedKeys", TextSet),
@@ -323,14 +306,12 @@ const USER: &Record = &record(&[
     field("shouldExist", Bool).since(2),
     field("system", Bool),
     field("sshAuthorizedKeysLocal", Texts).sugar(),
-])
-.keyed(&["name"]);
+]);
 
-const GROUP: &Record = &record(&[
+const GROUP: &Record = &RECORD.keyed(&["name"]).with(&[
     field("name", Text).required(),
     field("gid", Integer),
     field("passwordHash", Text),
     field("shouldExist", Bool).since(2),
     field("system", Bool),
-])
-.keyed(&["name"]);
+]);

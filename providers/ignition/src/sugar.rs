@@ -12,7 +12,7 @@ use serde_json::{Map, Value as Json, json};
 
 use super::data_url;
 use super::merge::merge;
-use super::report::Dialect;
+use super::report::snake_case;
 use super::spec::{CONFIG, Record, Shape};
 
 /// How much one config and its snippets may embed, which in base64 is as long as a string may be.
@@ -53,7 +53,7 @@ pub fn expand(config: &mut Json, files: &Files) -> Result<()> {
             generated[section][name] = entries.into();
         }
     }
-    merge(&mut generated, config.take(), CONFIG);
+    merge(&mut generated, vec![config.take()], CONFIG);
     *config = generated;
     Ok(())
 }
@@ -61,23 +61,16 @@ pub fn expand(config: &mut Json, files: &Files) -> Result<()> {
 /// The local files of one config and its snippets.
 pub struct Files<'a> {
     /// Where `local` paths start from.
-    dir: Option<&'a Path>,
-    spent: Cell<usize>,
+    pub dir: Option<&'a Path>,
+    pub spent: Cell<usize>,
 }
 
-impl<'a> Files<'a> {
-    pub fn new(dir: Option<&'a Path>) -> Self {
-        Files { dir, spent: Cell::new(0) }
-    }
-
+impl Files<'_> {
     fn spend(&self, bytes: usize, path: &Path) -> Result<()> {
         self.spent.set(self.spent.get() + bytes);
-        ensure!(
-            self.spent.get() <= LOCAL_BYTES,
-            "{} takes the local files past the limit of {} MiB; serve large files, and give their URLs as `source`",
-            path.display(),
-            LOCAL_BYTES >> 20
-        );
+        let (within, path, most) = (self.spent.get() <= LOCAL_BYTES, path.display(), LOCAL_BYTES >> 20);
+        let remedy = "serve large files, and give their URLs as `source`";
+        ensure!(within, "{path} takes the local files past the limit of {most} MiB; {remedy}");
         Ok(())
     }
 
@@ -114,7 +107,7 @@ fn embed(json: &mut Json, record: &Record, place: &str, files: &Files) -> Result
     let Some(object) = json.as_object_mut() else { return Ok(()) };
     embed_own(object, files).with_context(|| place.trim_start_matches('.').to_owned())?;
     for field in record.fields.iter().filter(|field| !field.sugar) {
-        let place = format!("{place}.{}", field.name_in(Dialect::Butane));
+        let place = format!("{place}.{}", snake_case(field.name));
         match (field.shape, object.get_mut(field.name)) {
             (Shape::Object(inner), Some(value)) => embed(value, inner, &place, files)?,
             (Shape::List(inner), Some(Json::Array(entries))) => {
@@ -226,9 +219,8 @@ fn mount_unit(filesystem: &Json, luks: &Json) -> Result<Json> {
         let fsck = format!("systemd-fsck@{}.service", escape(device));
         let mount = setting("Where", path)? + &what + &setting("Type", format)?;
         let target = if remote { "remote-fs" } else { "local-fs" };
-        let contents = format!(
-            "[Unit]\nRequires={fsck}\nAfter={fsck}\n\n[Mount]\n{mount}\n[Install]\nRequiredBy={target}.target\n"
-        );
+        let unit = format!("[Unit]\nRequires={fsck}\nAfter={fsck}\n");
+        let contents = format!("{unit}\n[Mount]\n{mount}\n[Install]\nRequiredBy={target}.target\n");
         (format!("{}.mount", escape(path)), contents)
     };
     Ok(json!({ "name": name, "enabled": true, "contents": contents }))

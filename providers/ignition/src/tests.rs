@@ -76,12 +76,8 @@ fn translates_names_modes_and_mount_units() {
     assert_eq!(contents(&json["storage"]["files"][0]), b"1.10");
     let mount = &json["systemd"]["units"][0];
     assert_eq!(mount["name"], "var-lib-etcd.mount");
-    assert!(
-        mount["contents"]
-            .as_str()
-            .unwrap()
-            .contains(r"After=systemd-fsck@dev-disk-by\x2dpartlabel-etcd\x2ddata.service")
-    );
+    let unit = mount["contents"].as_str().unwrap();
+    assert!(unit.contains(r"After=systemd-fsck@dev-disk-by\x2dpartlabel-etcd\x2ddata.service"));
     assert_eq!(validate(&json.to_string()).unwrap().warnings, [""; 0]);
 }
 
@@ -93,10 +89,8 @@ fn a_boot_device_is_mirrored_under_its_encryption() {
     let storage = &json["storage"];
     assert_eq!(column(&storage["disks"][1]["partitions"], "label"), json!(["bios-2", "esp-2", "boot-2", "root-2"]));
     assert_eq!(column(&storage["disks"][0]["partitions"], "sizeMiB"), json!([1, 127, 384, 10240]));
-    assert_eq!(
-        storage["raid"][1]["devices"],
-        json!(["/dev/disk/by-partlabel/root-1", "/dev/disk/by-partlabel/root-2"])
-    );
+    let roots = json!(["/dev/disk/by-partlabel/root-1", "/dev/disk/by-partlabel/root-2"]);
+    assert_eq!(storage["raid"][1]["devices"], roots);
     assert_eq!(column(&storage["luks"], "device"), json!(["/dev/md/md-root"]));
     assert_eq!(storage["luks"][0]["clevis"], json!({ "tpm2": true }));
     assert_eq!(column(&storage["filesystems"], "label"), json!(["esp-1", "esp-2", "boot", "root"]));
@@ -134,10 +128,8 @@ passwd: { users: [{ name: core, ssh_authorized_keys: [ssh-ed25519 AAAA, ssh-ed25
 storage: { files: [{ path: /etc/version, mode: 0600 }, { path: /etc/localtime, contents: { inline: x } }] }",
     );
     let json = translate(FULL, &[&snippet], None).unwrap().json;
-    assert_eq!(
-        json["passwd"]["users"],
-        json!([{ "name": "core", "sshAuthorizedKeys": ["ssh-ed25519 AAAA", "ssh-ed25519 BBBB"] }])
-    );
+    let user = json!({ "name": "core", "sshAuthorizedKeys": ["ssh-ed25519 AAAA", "ssh-ed25519 BBBB"] });
+    assert_eq!(json["passwd"]["users"], json!([user]));
     assert_eq!(json["kernelArguments"], json!({ "shouldExist": [], "shouldNotExist": ["quiet"] }));
     assert_eq!(json["storage"]["links"], json!([]));
     assert_eq!(json["storage"]["files"][0]["mode"], 0o600);
@@ -200,20 +192,12 @@ fn a_tree_has_its_modes_and_owners() {
 
 #[test]
 fn errors_name_the_place_and_quote_no_value() {
+    let file = |rest: &str| format!("storage:\n  files:\n    - path: /a\n{rest}");
     for (body, expected) in [
-        (
-            "storage:\n  files:\n    - path: /a\n      mode: hunter2",
-            "line 6: storage.files[0].mode must be a whole number",
-        ),
+        (&*file("      mode: hunter2"), "line 6: storage.files[0].mode must be a whole number"),
         ("storage: { files: [{ path: hunter2 }] }", "storage.files[0].path must be an absolute path"),
-        (
-            "storage: { files: [{ path: /a }], links: [{ path: /a, target: b }] }",
-            "storage.links[0] repeats storage.files[0]",
-        ),
-        (
-            "storage: { files: [{ path: /a, contents: { inline: hunter2, source: b } }] }",
-            "storage.files[0].contents: only one",
-        ),
+        (&file("  links: [{ path: /a, target: b }]"), "storage.links[0] repeats storage.files[0]"),
+        (&file("      contents: { inline: hunter2, source: b }"), "storage.files[0].contents: only one"),
         ("storage: hunter2", "line 3"),
         ("systemd: { units: [{ name: a.service, contents: \"[Unit]\\nhunter2\" }] }", "contents line 2 is neither"),
         ("boot_device: { luks: { tpm2: true } }", "only the fcos variant"),
@@ -308,8 +292,8 @@ fn merging_all_at_once_is_merging_in_turn() {
         let mut at_once = random_object(&mut rng, CONFIG);
         let children: Vec<_> = (0..6).map(|_| random_object(&mut rng, CONFIG)).collect();
         let mut in_turn = at_once.clone();
-        children.iter().for_each(|child| super::merge::merge(&mut in_turn, child.clone(), CONFIG));
-        super::merge::merge_all(&mut at_once, children, CONFIG);
+        children.iter().for_each(|child| super::merge::merge(&mut in_turn, vec![child.clone()], CONFIG));
+        super::merge::merge(&mut at_once, children, CONFIG);
         assert_eq!(at_once, in_turn);
     }
 }

@@ -2,12 +2,21 @@
 
 use std::collections::HashMap;
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Context as _, Result, anyhow, ensure};
 use serde_json::Value as Json;
 
-use super::config::Config;
 use super::report::{Dialect, Report};
 use super::spec::{CONFIG, NEWEST, Record, Shape};
+
+/// A valid Ignition config.
+#[derive(Debug)]
+pub struct Config {
+    pub json: Json,
+    /// The `N` of its spec version `3.N.0`.
+    pub spec: u8,
+    /// Likely mistakes, such as keys that Ignition would ignore.
+    pub warnings: Vec<String>,
+}
 
 /// Parses Ignition JSON, and fails where Ignition would refuse it.
 pub fn validate(text: &str) -> Result<Config> {
@@ -16,9 +25,8 @@ pub fn validate(text: &str) -> Result<Config> {
         anyhow!("not JSON: {error}{hint}")
     })?;
     let version = json["ignition"]["version"].as_str();
-    let Some(spec) = (0..=NEWEST).find(|minor| version == Some(&format!("3.{minor}.0"))) else {
-        bail!("ignition.version must be one of 3.0.0 to 3.{NEWEST}.0");
-    };
+    let spec = (0..=NEWEST).find(|minor| version == Some(&format!("3.{minor}.0")));
+    let spec = spec.with_context(|| format!("ignition.version must be one of 3.0.0 to 3.{NEWEST}.0"))?;
     let warnings = check(&json, spec, Dialect::Ignition)?;
     Ok(Config { json, spec, warnings })
 }
@@ -27,9 +35,7 @@ pub fn validate(text: &str) -> Result<Config> {
 pub(super) fn check(json: &Json, spec: u8, dialect: Dialect) -> Result<Vec<String>> {
     let mut report = Report { spec, dialect, place: Vec::new(), errors: Vec::new(), warnings: Vec::new() };
     report.object(json, CONFIG);
-    if !report.errors.is_empty() {
-        bail!("{}", report.errors.join("; "));
-    }
+    ensure!(report.errors.is_empty(), "{}", report.errors.join("; "));
     Ok(report.warnings)
 }
 
@@ -46,9 +52,7 @@ impl Report {
             self.require(!json[field.name].is_null() && json[field.name] != "", field.name, "is required");
         }
         self.duplicates(json, record);
-        if let Some(rule) = record.rule {
-            rule(json, self);
-        }
+        (record.rule)(json, self);
     }
 
     fn value(&mut self, name: &str, value: &Json, shape: Shape) {

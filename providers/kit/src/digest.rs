@@ -1,14 +1,13 @@
 //! SHA-256 in hex, by OpenSSL, which is quick even in a debug build.
 
-use std::collections::BTreeMap;
 use std::fs::File;
 use std::io;
 use std::os::unix::fs::MetadataExt as _;
 use std::path::Path;
-use std::sync::{Arc, Mutex};
 
-use anyhow::{Result, ensure};
+use kprov_contract::prelude::*;
 use openssl::hash::{Hasher, MessageDigest};
+use parking_lot::Mutex;
 
 /// Device, inode, size, and the times of the last changes to content and to the inode.
 type Identity = (u64, u64, u64, [i64; 4]);
@@ -27,8 +26,8 @@ pub fn of_file(path: &Path) -> io::Result<String> {
     }
     let times = [about.mtime(), about.mtime_nsec(), about.ctime(), about.ctime_nsec()];
     let identity = (about.dev(), about.ino(), about.len(), times);
-    let slot = KNOWN.lock().expect("no holder panics").entry(identity).or_default().clone();
-    let mut slot = slot.lock().expect("no holder panics");
+    let slot = KNOWN.lock().entry(identity).or_default().clone();
+    let mut slot = slot.lock();
     if let Some(known) = &*slot {
         return Ok(known.clone());
     }

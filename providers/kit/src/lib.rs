@@ -1,7 +1,6 @@
 //! What the families of providers share.
 
 pub mod atomic;
-mod cache;
 pub mod codes;
 pub mod digest;
 pub mod dns;
@@ -10,7 +9,16 @@ pub mod mac;
 pub mod tls;
 pub mod unit_file;
 
-pub use cache::cache_dir;
+use std::path::PathBuf;
+
+use anyhow::{Context as _, Result};
+
+/// `$KPROV_CACHE_DIR`, or else `~/.cache/kprov`.
+pub fn cache_dir() -> Result<PathBuf> {
+    let chosen = std::env::var_os("KPROV_CACHE_DIR").filter(|dir| !dir.is_empty()).map(PathBuf::from);
+    let dir = chosen.or_else(|| Some(std::env::home_dir()?.join(".cache/kprov")));
+    Ok(std::path::absolute(dir.context("there is no home directory: set KPROV_CACHE_DIR")?)?)
+}
 
 /// Must come before any other use of OpenSSL, which would otherwise free itself at exit under threads that still use it.
 pub fn init() {

@@ -51,11 +51,8 @@ impl Flags {
                 None => (flag, words.next_if(|next| !next.starts_with('-')).unwrap_or_default()),
             };
             // Only systemd knows what a variable or specifier stands for.
-            flags.entry(name.to_owned()).or_default().push(if value.contains(['$', '%']) {
-                String::new()
-            } else {
-                value
-            });
+            let value = if value.contains(['$', '%']) { String::new() } else { value };
+            flags.entry(name.to_owned()).or_default().push(value);
         }
         Flags(flags)
     }
@@ -108,12 +105,9 @@ pub fn named_files(unit: &str) -> Vec<Named> {
     let flags = Flags::of(unit);
     let inputs = environment.chain(flags.input_files().map(|path| (path, true)));
     let inputs = inputs.map(|(path, required)| (path, required && !prepared));
-    (inputs.chain(programs))
-        .filter(|(path, _)| {
-            is_plain_path(path) && !is_the_systems(path) && !path.contains(['%', '$', '*', '?', '[', '\\'])
-        })
-        .map(|(path, required)| Named { path: path.to_owned(), required })
-        .collect()
+    let is_own = |path| is_plain_path(path) && !is_the_systems(path) && !path.contains(['%', '$', '*', '?', '[', '\\']);
+    let own = inputs.chain(programs).filter(|(path, _)| is_own(path));
+    own.map(|(path, required)| Named { path: path.to_owned(), required }).collect()
 }
 
 pub fn is_the_systems(path: &str) -> bool {
@@ -162,10 +156,8 @@ mod tests {
         assert_eq!(named("EnvironmentFile=-/etc/a\nExecStart=+/usr/local/bin/a"), ["/etc/a?", "/usr/local/bin/a"]);
         assert_eq!(named("ExecStart=/opt/a\nExecStartPre=/opt/fetch"), ["/opt/fetch", "/opt/a?"]);
         assert_eq!(named("ExecStart=/opt/a\nExecStart=\nExecStart=-/opt/b"), ["/opt/b?"]);
-        assert_eq!(
-            named("ExecStart=a --cert-file=/x \"--cert-file=/a b\" --key-file /k --log-file=/l"),
-            ["/a b", "/k"]
-        );
+        let flags = "ExecStart=a --cert-file=/x \"--cert-file=/a b\" --key-file /k --log-file=/l";
+        assert_eq!(named(flags), ["/a b", "/k"]);
         for settings in ["ExecStart=/usr/bin/a", "ExecStart=a", "ExecStart=/opt/%i", "RootImage=/i\nExecStart=/opt/a"] {
             assert!(named(settings).is_empty(), "{settings}");
         }

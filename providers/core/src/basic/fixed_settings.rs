@@ -5,6 +5,8 @@ use kprov_kit::codes::FIXED_SETTING;
 
 use super::provider::Basic;
 
+const UNKNOWN_REMEDY: &str = "Write the value out, or apply its source first with -target.";
+
 /// Fails the plan at the first setting that has earlier values and matches none of them. An empty one matches anything.
 #[derive(Schema)]
 #[schema(data = "fixed_settings")]
@@ -50,10 +52,7 @@ impl DataSource<FixedSettings> for Basic {
             let [cluster, name, instead] = words.map(Option::unwrap_or_default);
             let show = |value: &Value| value.as_str().map_or("unset".to_owned(), kprov_lang::quote);
             let (to, instead) = match value.is_unknown() {
-                true => (
-                    "a value that is known only during apply".into(),
-                    "Write the value out, or apply its source first with -target.",
-                ),
+                true => ("a value that is known only during apply".into(), UNKNOWN_REMEDY),
                 false => (show(value), instead),
             };
             let message = format!("{name} cannot change from {} to {to}", show(first));

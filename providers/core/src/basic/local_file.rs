@@ -6,7 +6,7 @@ use std::path::{Component, Path, PathBuf};
 
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
-use kprov_contract::Attribute as _;
+use derive_more::{Deref, DerefMut};
 use kprov_contract::prelude::*;
 use kprov_kit::atomic::{AtomicFile, found};
 use kprov_kit::digest;
@@ -17,26 +17,24 @@ use openssl::sha::{sha1, sha256, sha512};
 use super::provider::Basic;
 
 /// A local file, written atomically. If it is edited or removed, it is written again.
-#[derive(Schema)]
+#[derive(Schema, Deref, DerefMut)]
 #[schema(resource = "local_file", refine = digested)]
 pub struct LocalFile {
     #[schema(flatten)]
+    #[deref]
+    #[deref_mut]
     pub file: File,
     /// Its text, hidden. Prefer `local_sensitive_file`.
     #[schema(sensitive, force_new)]
     pub sensitive_content: Option<Marked<Str>>,
-    #[schema(flatten)]
-    pub digests: Digests,
 }
 
 /// A local file whose content is secret. It never has a wider mode than you give it.
-#[derive(Schema)]
+#[derive(Schema, Deref, DerefMut)]
 #[schema(resource = "local_sensitive_file", refine = secret)]
 pub struct LocalSensitiveFile {
     #[schema(flatten)]
     pub file: File,
-    #[schema(flatten)]
-    pub digests: Digests,
 }
 
 #[derive(Schema)]
@@ -59,10 +57,12 @@ pub struct File {
     /// The mode of new directories in octal, before the umask.
     #[schema(force_new, default = "0777")]
     pub directory_permission: Str,
+    #[schema(flatten)]
+    digests: Digests,
 }
 
 #[derive(Schema)]
-pub struct Digests {
+struct Digests {
     /// The same as `content_sha1`.
     id: Computed<String>,
     /// The content's MD5, in hexadecimal.
@@ -103,8 +103,9 @@ pub struct ReadSensitiveFile {
     file: ReadFile,
 }
 
-/// Makes the digests as secret as the content.
+/// Lists the digests last, and makes them as secret as the content.
 fn digested(mut schema: Schema) -> Schema {
+    schema.attributes.sort_by_key(|attr| attr.computed);
     for attr in schema.attributes.iter_mut().filter(|attr| attr.computed && attr.derived_from.is_empty()) {
         attr.derived_from = &[File::CONTENT.name, File::CONTENT_BASE64.name, LocalFile::SENSITIVE_CONTENT.name];
     }
@@ -121,37 +122,24 @@ fn secret(mut schema: Schema) -> Schema {
 }
 
 /// How the two resources differ.
-pub trait Written: Typed + Includes<File> {
+pub trait Written: Typed + Includes<File> + std::ops::DerefMut<Target = File> {
     const SENSITIVE: bool;
 
-    /// With its `sensitive_content`.
-    fn file(&self) -> (&File, &Option<Marked<Str>>);
-
-    fn digests(&mut self) -> &mut Digests;
+    fn sensitive_content(&self) -> &Option<Marked<Str>> {
+        &None
+    }
 }
 
 impl Written for LocalFile {
     const SENSITIVE: bool = false;
 
-    fn file(&self) -> (&File, &Option<Marked<Str>>) {
-        (&self.file, &self.sensitive_content)
-    }
-
-    fn digests(&mut self) -> &mut Digests {
-        &mut self.digests
+    fn sensitive_content(&self) -> &Option<Marked<Str>> {
+        &self.sensitive_content
     }
 }
 
 impl Written for LocalSensitiveFile {
     const SENSITIVE: bool = true;
-
-    fn file(&self) -> (&File, &Option<Marked<Str>>) {
-        (&self.file, &None)
-    }
-
-    fn digests(&mut self) -> &mut Digests {
-        &mut self.digests
-    }
 }
 
 impl<F: Written> Resource<F> for Basic {
@@ -179,13 +167,13 @@ impl<F: Written> Resource<F> for Basic {
         Ok(())
     }
 
-    async fn read(&self, ctx: &Context, mut prior: F) -> Result<Observed<F>> {
-        on_disk(ctx, "read", prior.file().0.filename.clone(), move |file, dir| {
+    async fn read(&self, ctx: &Context, prior: F) -> Result<Observed<F>> {
+        on_disk(ctx, "read", prior.filename.clone(), move |file, dir| {
             if file.staging().exists() {
                 return Ok(Observed::Failing(prior, "an earlier run was stopped while writing it".into()));
             }
             // As in Terraform, a file with other content is no longer this object.
-            if !prior.digests().are_of(file)? {
+            if !prior.digests.are_of(file)? {
                 return Ok(Observed::Gone);
             }
             if is_kept_from_git(&prior, dir) {
@@ -193,7 +181,7 @@ impl<F: Written> Resource<F> for Basic {
                 let _ = file.keep_from_git(dir, Owner::User);
             }
             let actual = fs::metadata(&file.path)?.mode() & 0o777;
-            if F::SENSITIVE && mode(&prior.file().0.file_permission).is_some_and(|own| actual & !own & 0o077 != 0) {
+            if F::SENSITIVE && mode(&prior.file_permission).is_some_and(|own| actual & !own & 0o077 != 0) {
                 return Ok(Observed::Failing(prior, format!("its mode is {actual:04o}, which exposes it")));
             }
             Ok(Observed::Present(prior))
@@ -202,18 +190,18 @@ impl<F: Written> Resource<F> for Basic {
     }
 
     async fn create(&self, ctx: &Context, mut planned: F) -> Result<F> {
-        on_disk(ctx, "write", planned.file().0.filename.clone(), move |file, dir| {
-            let (content, own) = (content(&planned, dir)?, planned.file().0);
+        on_disk(ctx, "write", planned.filename.clone(), move |file, dir| {
+            let content = content(&planned, dir)?;
             let mode = |text: &str| mode(text).context("the mode is not valid");
             if let Some(parent) = file.path.parent() {
-                DirBuilder::new().recursive(true).mode(mode(&own.directory_permission)?).create(parent)?;
+                DirBuilder::new().recursive(true).mode(mode(&planned.directory_permission)?).create(parent)?;
             }
             if is_kept_from_git(&planned, dir) {
                 file.keep_from_git(dir, Owner::User)?;
             }
             // It isn't synced: if a power cut loses it, the next refresh finds that out.
-            file.write(&content, mode(&own.file_permission)?, |_| Ok(()))?;
-            *planned.digests() = Digests::of(&content)?;
+            file.write(&content, mode(&planned.file_permission)?, |_| Ok(()))?;
+            planned.digests = Digests::of(&content)?;
             Ok(planned)
         })
         .await
@@ -223,10 +211,10 @@ impl<F: Written> Resource<F> for Basic {
         self.create(ctx, planned).await
     }
 
-    async fn delete(&self, ctx: &Context, mut prior: F) -> Result<()> {
-        on_disk(ctx, "delete", prior.file().0.filename.clone(), move |file, _| {
+    async fn delete(&self, ctx: &Context, prior: F) -> Result<()> {
+        on_disk(ctx, "delete", prior.filename.clone(), move |file, _| {
             found(fs::remove_file(file.staging()))?;
-            if prior.digests().are_of(file)? {
+            if prior.digests.are_of(file)? {
                 found(fs::remove_file(&file.path))?;
             }
             Ok(())
@@ -235,11 +223,11 @@ impl<F: Written> Resource<F> for Basic {
     }
 
     async fn recover(&self, ctx: &Context, mut planned: F) -> Result<Option<F>> {
-        on_disk(ctx, "read", planned.file().0.filename.clone(), move |file, dir| {
+        on_disk(ctx, "read", planned.filename.clone(), move |file, dir| {
             if let Ok(content) = content(&planned, dir) {
-                *planned.digests() = Digests::of(&content)?;
+                planned.digests = Digests::of(&content)?;
             }
-            Ok((file.staging().exists() || planned.digests().are_of(file)?).then_some(planned))
+            Ok((file.staging().exists() || planned.digests.are_of(file)?).then_some(planned))
         })
         .await
     }
@@ -294,25 +282,23 @@ async fn on_disk<T: Send + 'static>(
 ) -> Result<T> {
     let (ctx, path) = (ctx.clone(), ctx.dir().join(&**filename));
     let done = tokio::task::spawn_blocking(move || work(&AtomicFile::new(path), ctx.dir())).await?;
-    done.with_context(|| format!("cannot {verb} {}", filename.encode(&Value::null())))
+    done.with_context(|| format!("cannot {verb} {}", filename.shown()))
 }
 
 /// A name that is itself secret must not be written into a `.gitignore`, which git does track.
-fn is_kept_from_git<F: Written>(written: &F, dir: &Path) -> bool {
-    let (file, hidden) = written.file();
+fn is_kept_from_git<F: Written>(file: &F, dir: &Path) -> bool {
     let is_secret = F::SENSITIVE
-        || [&file.content, &file.content_base64, hidden].into_iter().flatten().any(|content| content.sensitive)
+        || [&file.content, &file.content_base64, file.sensitive_content()].into_iter().flatten().any(|it| it.sensitive)
         || file.source.as_ref().is_some_and(|source| kprov_kit::tls::is_key_file(&dir.join(&*source.value)));
     is_secret && !file.filename.sensitive
 }
 
-fn content(written: &impl Written, dir: &Path) -> Result<Vec<u8>> {
-    let (file, hidden) = written.file();
+fn content(file: &impl Written, dir: &Path) -> Result<Vec<u8>> {
     if let Some(source) = &file.source {
-        let failure = || format!("cannot read its source {}", source.encode(&Value::null()));
+        let failure = || format!("cannot read its source {}", source.shown());
         return fs::read(dir.join(&*source.value)).with_context(failure);
     }
-    match file.content.as_ref().or(hidden.as_ref()) {
+    match file.content.as_ref().or(file.sensitive_content().as_ref()) {
         Some(text) => Ok(text.as_bytes().into()),
         None => decode(file.content_base64.as_ref().context("it has no content")?),
     }

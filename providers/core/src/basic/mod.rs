@@ -5,17 +5,15 @@ mod data;
 mod fixed_settings;
 pub mod local_file;
 mod provider;
-mod random_id;
-mod random_password;
+mod random;
 mod stable_index;
 mod stored_values;
 
-use kprov_contract::Registry;
 use kprov_contract::prelude::*;
 use local_file::{LocalFile, LocalSensitiveFile, ReadFile, ReadSensitiveFile};
 use provider::Basic;
 
-pub fn register(registry: &mut Registry) {
+pub fn register(registry: &mut kprov_contract::Registry) {
     registry.add("terraform", || {
         offers!(Arc::new(Basic); data::TerraformData, stable_index::StableIndex;
             stored_values::StoredValues, fixed_settings::FixedSettings)
@@ -25,6 +23,6 @@ pub fn register(registry: &mut Registry) {
     registry.stray::<fixed_settings::FixedSettings>("terraform");
     registry.add("null", || offers!(Arc::new(Basic); data::NullResource));
     registry.add("local", || offers!(Arc::new(Basic); LocalFile, LocalSensitiveFile; ReadFile, ReadSensitiveFile));
-    registry.add("random", || offers!(Arc::new(Basic); random_id::RandomId, random_password::RandomPassword));
+    registry.add("random", || offers!(Arc::new(Basic); random::RandomId, random::Password));
     registry.add("ct", || offers!(Arc::new(Basic); ; ct_config::CtConfig));
 }

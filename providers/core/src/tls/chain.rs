@@ -1,4 +1,4 @@
-//! A CA as users give it: its certificate, perhaps with its issuers and its key, in any order.
+//! Certificates as users give them: a CA's, and the data source `tls_bundle`.
 
 use jiff::Timestamp;
 use kprov_contract::prelude::*;
@@ -6,7 +6,10 @@ use kprov_kit::tls::x509::{self, Authority};
 use openssl::x509::X509;
 
 use super::issue::describe;
+use super::shared::Tls;
+use crate::codes::BAD_BUNDLE;
 
+/// A CA's certificate, which may come with its issuers and its key, in any order.
 pub struct Chain {
     /// The certificate that the key belongs to.
     pub own: X509,
@@ -41,25 +44,40 @@ impl Chain {
         ensure!(is_ca, "the certificate {name} is not a CA's: its basic constraints lack CA:TRUE");
         let may_sign = x509::extension(&self.own, "Key Usage").is_none_or(|usages| usages.contains("Certificate Sign"));
         ensure!(may_sign, "the certificate {name} may not sign others: its key usage lacks keyCertSign");
-        let serves_both = |usages: String| {
-            usages.contains("Any Extended")
-                || ["Server", "Client"].iter().all(|side| usages.contains(&format!("Web {side}")))
-        };
-        ensure!(
-            x509::extension(&self.own, "Extended Key Usage").is_none_or(serves_both),
-            "the certificate {name} has an extended key usage without both serverAuth and clientAuth"
-        );
+        let serves_both = x509::extension(&self.own, "Extended Key Usage").is_none_or(|usages| {
+            usages.contains("Any Extended") || (usages.contains("Web Server") && usages.contains("Web Client"))
+        });
+        ensure!(serves_both, "the certificate {name} has an extended key usage without both serverAuth and clientAuth");
         for link in [&self.own].into_iter().chain(&self.issuers) {
-            let [start, end] = [link.not_before(), link.not_after()].map(x509::timestamp);
+            let (name, [start, end]) = (describe(link), [link.not_before(), link.not_after()].map(x509::timestamp));
             let (start, end) = start.zip(end).context("a certificate's dates are damaged")?;
-            ensure!(now.as_second() <= end.as_second(), "the certificate {} expired at {end}", describe(link));
+            ensure!(now.as_second() <= end.as_second(), "the certificate {name} expired at {end}");
             // One that this very apply has made is later than the plan.
-            ensure!(
-                start <= now.max(Timestamp::now()),
-                "the certificate {} is not valid until {start}",
-                describe(link)
-            );
+            ensure!(start <= now.max(Timestamp::now()), "the certificate {name} is not valid until {start}");
         }
         Ok(())
+    }
+}
+
+/// Checks certificates that are to be delivered.
+#[derive(Schema)]
+#[schema(data = "tls_bundle")]
+pub struct Bundle {
+    /// One or more certificates, however they were saved.
+    pub pem: Str,
+    /// The certificates, without any key or other text.
+    #[schema(derived_from(pem))]
+    pub cert_pem: Computed<Str>,
+}
+
+impl DataSource<Bundle> for Tls {
+    const READS_ONLY_STATE: bool = true;
+
+    async fn read(&self, _: &Context, mut bundle: Bundle) -> Result<Bundle> {
+        let certificates = x509::certificates(&bundle.pem).map_err(|error| {
+            BAD_BUNDLE.finding(format!("cannot read the certificates: {error:#}")).help("give one or more in PEM form")
+        })?;
+        bundle.cert_pem.set(x509::to_pem(&certificates)?);
+        Ok(bundle)
     }
 }

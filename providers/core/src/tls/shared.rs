@@ -1,11 +1,12 @@
 //! What the provider's resources share.
 
 use std::collections::HashMap;
-use std::sync::{LazyLock, Mutex};
+use std::sync::LazyLock;
 
 use kprov_contract::prelude::*;
 use kprov_kit::tls::pem;
 use kprov_kit::tls::x509::Authority;
+use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
 #[derive(Default)]
@@ -17,7 +18,7 @@ pub struct Tls {
 impl Tls {
     pub fn authority(&self, cert_pem: Str, key_pem: Str) -> Result<Arc<Authority>> {
         let texts = [cert_pem, key_pem];
-        let mut authorities = self.authorities.lock().expect("no holder panics");
+        let mut authorities = self.authorities.lock();
         if let Some(known) = authorities.get(&texts) {
             return Ok(known.clone());
         }

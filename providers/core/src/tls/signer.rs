@@ -1,5 +1,6 @@
 //! `tls_signer`.
 
+use itertools::Itertools as _;
 use kprov_contract::prelude::*;
 use kprov_kit::tls::{Signer, Stage, pem, x509};
 use kprov_lang::{Marks, Type, holds_private_key};
@@ -45,10 +46,9 @@ impl Resource<Signer> for Tls {
                 set(draft, Stage::Reissuing, &new, old.as_ref());
             }
             (Stage::Stable, true, false) => {
-                let message =
-                    format!("this plan would replace the signer `{name}`, and cut off all that it has signed");
+                let why = format!("this plan would replace the signer `{name}`, and cut off all that it has signed");
                 let help = format!("run `kprov rotate {command}` to change it in stages, or undo the edit");
-                return Err(draft.invalid(Signer::PUBLIC_PEM, message).help(help));
+                return Err(draft.invalid(Signer::PUBLIC_PEM, why).help(help));
             }
             (Stage::Stable, true, true) if x509::has_expired(signing_public_pem.get()?, draft.now) => {
                 draft.note("the old CA has expired, so the new one takes over at once");
@@ -77,9 +77,8 @@ impl Resource<Signer> for Tls {
             }
         }
         if Signer::is_rotating(prior) && !draft.changes(Signer::STAGE) {
-            let warning =
-                Diagnostic::warning(format!("the rotation of `{name}` is not finished, so two keys are trusted"));
-            draft.warn(warning.help(format!("run `kprov rotate {command}` for its next stage")));
+            let why = format!("the rotation of `{name}` is not finished, so two keys are trusted");
+            draft.warn(Diagnostic::warning(why).help(format!("run `kprov rotate {command}` for its next stage")));
         }
         Ok(())
     }
@@ -167,9 +166,7 @@ fn unusable(draft: &Draft<Signer>, error: &anyhow::Error) -> Diagnostic {
 /// Plans to sign with one key, and to trust it and `also`.
 fn set(draft: &mut Draft<Signer>, stage: Stage, signing: &Parts, also: Option<&Parts>) {
     let trusted = || [signing].into_iter().chain(also);
-    let mut issuers: Vec<_> = trusted().flat_map(|parts| parts.issuers.items()).cloned().collect();
-    issuers.sort_by(|a, b| a.as_str().cmp(&b.as_str()));
-    issuers.dedup();
+    let issuers = trusted().flat_map(|parts| parts.issuers.items()).sorted_by_key(|it| it.as_str()).dedup().cloned();
     let issuers = match trusted().find(|parts| parts.issuers.is_unknown()) {
         Some(parts) => parts.issuers.clone(),
         None => Value::list(Type::String, issuers).marked(signing.issuers.marks()),

@@ -3,22 +3,18 @@
 use std::net::{Ipv4Addr, Ipv6Addr};
 
 use anyhow::{Context as _, Result, bail, ensure};
+use itertools::Itertools as _;
 
 pub const TYPES: &[&str] = &["A", "AAAA", "CNAME", "PTR", "SRV", "TXT"];
 
 const LONGEST_TEXT: usize = 16_000;
 
 /// A record set: a canonical name and a type.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, derive_more::Display)]
+#[display("{} {kind}", name.trim_end_matches('.'))]
 pub struct SetKey {
     pub name: String,
     pub kind: String,
-}
-
-impl std::fmt::Display for SetKey {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{} {}", self.name.trim_end_matches('.'), self.kind)
-    }
 }
 
 /// How names are compared: in lower case and without a final dot.
@@ -73,11 +69,9 @@ pub fn value(kind: &str, text: &str) -> Result<String> {
 
 /// The priority, weight and port of an SRV value, and its target.
 pub fn srv(text: &str) -> Result<([u16; 3], &str)> {
-    let parse = || match text.split_whitespace().collect::<Vec<_>>()[..] {
-        [priority, weight, port, target] => {
-            Some(([priority.parse().ok()?, weight.parse().ok()?, port.parse().ok()?], target))
-        }
-        _ => None,
+    let parse = || {
+        let (priority, weight, port, target) = text.split_whitespace().collect_tuple()?;
+        Some(([priority.parse().ok()?, weight.parse().ok()?, port.parse().ok()?], target))
     };
     parse().context("expected `PRIORITY WEIGHT PORT TARGET`, with numbers up to 65535")
 }

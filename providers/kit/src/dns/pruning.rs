@@ -1,8 +1,7 @@
 //! The values that a plan shows it will prune. Apply prunes no others.
 
-use std::sync::Mutex;
-
 use kprov_contract::prelude::*;
+use parking_lot::Mutex;
 
 use super::data::SetKey;
 
@@ -24,7 +23,7 @@ fn entry(place: &str, key: &SetKey, value: &str) -> [String; 4] {
 impl Pruning {
     /// Shows a value's removal with the step of change `at`, unless an earlier change shows it.
     pub fn announce(&self, outlook: &Outlook, at: usize, place: &str, key: &SetKey, value: &str) {
-        if !self.0.lock().expect("no holder panics").insert(entry(place, key, value)) {
+        if !self.0.lock().insert(entry(place, key, value)) {
             return;
         }
         let change = &outlook.plan.changes[at];
@@ -37,18 +36,17 @@ impl Pruning {
 
     /// Whether the plan showed the value's removal, by itself or in the diff of the `prior` record.
     pub fn allows(&self, place: &str, key: &SetKey, value: &str, prior: Option<&Value>) -> bool {
-        prior.is_some_and(|prior| {
-            Partial::<Record>::of(prior).texts(Record::FOREIGN_VALUES).any(|listed| listed == value)
-        }) || self.0.lock().expect("no holder panics").contains(&entry(place, key, value))
+        let lists = |prior| Partial::<Record>::of(prior).texts(Record::FOREIGN_VALUES).any(|listed| listed == value);
+        prior.is_some_and(lists) || self.0.lock().contains(&entry(place, key, value))
     }
 
     pub fn memory(&self) -> Option<String> {
-        let shown = self.0.lock().expect("no holder panics");
+        let shown = self.0.lock();
         serde_json::to_string(&*shown).ok().filter(|_| !shown.is_empty())
     }
 
     pub fn recall(&self, memory: &str) {
-        *self.0.lock().expect("no holder panics") = serde_json::from_str(memory).unwrap_or_default();
+        *self.0.lock() = serde_json::from_str(memory).unwrap_or_default();
     }
 }
 

@@ -1,8 +1,6 @@
 //! Which rotations take the worth out of private keys that may be in other hands.
 
-use std::collections::BTreeSet;
-
-use kprov_contract::Partial;
+use kprov_contract::prelude::*;
 use openssl::pkey::{PKey, Public};
 
 use super::signer::Signer;

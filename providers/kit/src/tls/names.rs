@@ -42,14 +42,10 @@ impl AltNames {
     pub fn in_certificate(certificate: &X509) -> AltNames {
         let mut names = AltNames::default();
         for name in certificate.subject_alt_names().into_iter().flatten() {
-            let ip = name.ipaddress().and_then(|bytes| {
-                <[u8; 4]>::try_from(bytes)
-                    .map(IpAddr::from)
-                    .or_else(|_| <[u8; 16]>::try_from(bytes).map(IpAddr::from))
-                    .ok()
-            });
+            let bytes = name.ipaddress().unwrap_or_default();
+            let ip = <[u8; 4]>::try_from(bytes).map(IpAddr::from).or(<[u8; 16]>::try_from(bytes).map(IpAddr::from));
             names.dns.extend(name.dnsname().map(String::from));
-            names.ips.extend(ip.map(|ip| ip.to_string()));
+            names.ips.extend(ip.ok().map(|ip| ip.to_string()));
             names.uris.extend(name.uri().map(String::from));
         }
         names

@@ -1,6 +1,6 @@
 //! PEM text, read as people save it.
 
-use anyhow::{Context as _, Result, bail};
+use anyhow::{Context as _, Result, anyhow, bail, ensure};
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
 
@@ -14,14 +14,11 @@ pub struct Block<'a> {
 impl Block<'_> {
     pub fn der(&self) -> Result<Vec<u8>> {
         let Block { label, body, line } = self;
-        if label.starts_with("ENCRYPTED") || body.contains("ENCRYPTED") {
-            bail!("it is encrypted; decrypt it with `openssl pkey`");
-        }
+        let is_encrypted = label.starts_with("ENCRYPTED") || body.contains("ENCRYPTED");
+        ensure!(!is_encrypted, "it is encrypted; decrypt it with `openssl pkey`");
         // The decoder's own message would quote part of a key.
-        let der = STANDARD.decode(body.split_whitespace().collect::<String>()).ok();
-        der.with_context(|| {
-            format!("the block at line {line} is not valid base64; copy it again, with its line breaks")
-        })
+        let der = STANDARD.decode(body.split_whitespace().collect::<String>());
+        der.map_err(|_| anyhow!("the block at line {line} is not valid base64; copy it again, with its line breaks"))
     }
 }
 

@@ -39,9 +39,8 @@ pub fn certificates(text: &str) -> Result<Vec<X509>> {
 }
 
 fn decode(block: &pem::Block) -> Result<X509> {
-    X509::from_der(&block.der()?)
-        .ok()
-        .with_context(|| format!("the CERTIFICATE block at line {} is damaged", block.line))
+    let certificate = X509::from_der(&block.der()?).ok();
+    certificate.with_context(|| format!("the CERTIFICATE block at line {} is damaged", block.line))
 }
 
 /// Certificates as every program reads them.
@@ -132,9 +131,8 @@ impl Authority {
     pub fn sign(&self, mut builder: X509Builder) -> Result<X509> {
         builder.set_issuer_name(self.cert.subject_name())?;
         if self.cert.subject_key_id().is_some() {
-            let id =
-                AuthorityKeyIdentifier::new().keyid(true).build(&builder.x509v3_context(Some(&self.cert), None))?;
-            builder.append_extension(id)?;
+            let context = builder.x509v3_context(Some(&self.cert), None);
+            builder.append_extension(AuthorityKeyIdentifier::new().keyid(true).build(&context)?)?;
         }
         builder.sign(&self.key, digest(&self.key))?;
         Ok(builder.build())

@@ -1,10 +1,9 @@
 //! A client of matchbox's gRPC API.
 
 use std::error::Error;
-use std::time::Duration;
 
-use anyhow::{Context as _, Result, anyhow, bail};
 use async_trait::async_trait;
+use kprov_contract::prelude::*;
 use kprov_kit::tls::{client, x509};
 use prost::Message;
 use tonic::transport::{Certificate, Channel, ClientTlsConfig, Endpoint, Identity};
@@ -83,11 +82,10 @@ impl Client {
             return Err(self.unreachable(source));
         }
         let message = status.message();
+        let is_damage = DAMAGED.iter().any(|sign| message.contains(sign));
         match status.code() {
             Code::Unknown if message.ends_with(ABSENT) && verb != "Put" => Ok(None),
-            Code::Unknown if verb == "Get" && DAMAGED.iter().any(|sign| message.contains(sign)) => {
-                bail!(Damaged(message.to_owned()))
-            }
+            Code::Unknown if verb == "Get" && is_damage => bail!(Damaged(message.to_owned())),
             _ => bail!("matchbox at {endpoint} refused {noun}{verb}: {message}"),
         }
     }

@@ -3,10 +3,9 @@
 use std::fs::{self, File};
 use std::io;
 use std::path::{Component, Path, PathBuf};
-use std::sync::Arc;
 
-use anyhow::{Context as _, Result, bail, ensure};
 use async_trait::async_trait;
+use kprov_contract::prelude::*;
 use kprov_kit::atomic::{AtomicFile, found};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -42,30 +41,24 @@ struct GroupFile {
 
 impl GroupFile {
     /// A group that lost its selector would leave its machine to other groups, and claim everyone else's.
-    fn check(&self) -> Result<(), Damaged> {
-        let stray = self.unknown.iter().find(|(key, value)| value.is_object() || matching::is_mac_key(key));
-        match stray {
-            _ if !self.selector.is_empty() => Ok(()),
-            Some((key, _)) => Err(Damaged(format!("it has the unknown field {key:?}, and no \"selector\""))),
-            None if self.profile.is_empty() && self.metadata.is_empty() => {
-                Err(Damaged("it has no \"profile\" and no \"selector\"".into()))
+    fn check(&self) -> Result<()> {
+        if self.selector.is_empty() {
+            if let Some((key, _)) = self.unknown.iter().find(|(key, it)| it.is_object() || matching::is_mac_key(key)) {
+                bail!(Damaged(format!("it has the unknown field {key:?}, and no \"selector\"")));
             }
-            None => Ok(()),
+            let is_blank = self.profile.is_empty() && self.metadata.is_empty();
+            ensure!(!is_blank, Damaged("it has no \"profile\" and no \"selector\"".into()));
         }
+        Ok(())
     }
 }
 
 /// Turns confirmed absence into `None`. A link that leads nowhere, as to a volume that is not mounted, is a failure.
-fn absent_or<T>(path: &Path, result: io::Result<T>) -> Result<Option<T>> {
-    let result = match result {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => {
-            match path.ancestors().find(|part| part.is_symlink() && !part.exists()) {
-                Some(link) => Err(io::Error::other(format!("the link {} leads nowhere", link.display()))),
-                None => return Ok(None),
-            }
-        }
-        other => other,
-    };
+fn absent_or<T>(path: &Path, mut result: io::Result<T>) -> Result<Option<T>> {
+    if result.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::NotFound) {
+        let Some(link) = path.ancestors().find(|part| part.is_symlink() && !part.exists()) else { return Ok(None) };
+        result = Err(io::Error::other(format!("the link {} leads nowhere", link.display())));
+    }
     result.map(Some).with_context(|| Unreadable(path.to_owned()))
 }
 
@@ -74,14 +67,17 @@ fn is_visible(relative: &str) -> bool {
     Path::new(relative).components().all(visible)
 }
 
-/// Resolves `relative` under `root`. It refuses hidden names, and links that lead out of `root`.
+/// Resolves `relative` to a regular file under `root`. It refuses hidden names, and links that lead out.
 pub fn confine(root: &Path, relative: &str) -> io::Result<PathBuf> {
     let refused = || io::Error::new(io::ErrorKind::PermissionDenied, "it is hidden, or outside the directory");
     if !is_visible(relative) {
         return Err(refused());
     }
     let path = root.join(relative).canonicalize()?;
-    if path.starts_with(root.canonicalize()?) { Ok(path) } else { Err(refused()) }
+    if !path.starts_with(root.canonicalize()?) {
+        return Err(refused());
+    }
+    if fs::metadata(&path)?.is_file() { Ok(path) } else { Err(io::Error::other("it is not a regular file")) }
 }
 
 impl Directory {
@@ -109,11 +105,8 @@ impl Directory {
         let files = fs::read_dir(&folder).and_then(|entries| entries.map(|entry| Ok(entry?.file_name())).collect());
         for file in absent_or::<Vec<_>>(&folder, files)?.unwrap_or_default() {
             if let Some(name) = Directory::name_in(&file.to_string_lossy()) {
-                ensure!(
-                    file.to_str().is_some(),
-                    "the name of {} is not UTF-8; rename it",
-                    folder.join(&file).display()
-                );
+                let is_text = file.to_str().is_some();
+                ensure!(is_text, "the name of {} is not UTF-8; rename it", folder.join(&file).display());
                 names.push(name.to_owned());
             }
         }
@@ -145,23 +138,14 @@ impl Directory {
 
     fn read(&self, kind: Kind, name: &str) -> Result<Option<Vec<u8>>> {
         let (folder, file) = self.place(kind, name);
-        if !is_visible(&file) {
-            bail!("the {kind} {name} would be hidden, or outside the directory");
-        }
-        let read = confine(&folder, &file).and_then(|path| {
-            if fs::metadata(&path)?.is_file() {
-                fs::read(path)
-            } else {
-                Err(io::Error::other("it is not a regular file"))
-            }
-        });
-        absent_or(&folder.join(file), read)
+        ensure!(is_visible(&file), "the {kind} {name} would be hidden, or outside the directory");
+        absent_or(&folder.join(&file), confine(&folder, &file).and_then(fs::read))
     }
 
     fn read_json<T: DeserializeOwned>(&self, kind: Kind, id: &str) -> Result<Option<T>> {
         let Some(bytes) = self.read(kind, id)? else { return Ok(None) };
         let json = kprov_lang::decode(&bytes);
-        anyhow::ensure!(!json.damaged, Damaged("it is not UTF-8".into()));
+        ensure!(!json.damaged, Damaged("it is not UTF-8".into()));
         Ok(Some(serde_json::from_str(&json.text).map_err(|error| Damaged(error.to_string()))?))
     }
 
@@ -220,15 +204,9 @@ impl Store for Directory {
     async fn put_group(&self, group: Group) -> Result<()> {
         ensure!(!group.profile.is_empty(), "a group needs a profile");
         let metadata = group.metadata().context("a group's metadata must be a JSON object")?;
-        let selector = matching::normalize(group.selector)?;
-        let file = GroupFile {
-            id: group.id,
-            name: group.name,
-            profile: group.profile,
-            selector,
-            metadata,
-            unknown: Map::new(),
-        };
+        let Group { id, name, profile, selector, .. } = group;
+        let (selector, unknown) = (matching::normalize(selector)?, Map::new());
+        let file = GroupFile { id, name, profile, selector, metadata, unknown };
         self.write(Kind::Group, &file.id, pretty(&file)?).await
     }
 

@@ -22,8 +22,7 @@ const PATIENCE: Duration = Duration::from_secs(3);
 type Step<'a> = (usize, Partial<'a, Install>);
 
 pub async fn installations(session: &Matchbox, outlook: &Outlook<'_>) {
-    let changes =
-        outlook.changes_of::<Install>().filter(|(_, change)| change.puts() && change.action != Action::Update);
+    let changes = outlook.changes_of::<Install>().filter(|(_, it)| it.puts() && it.action != Action::Update);
     let new: Vec<Step> = changes.filter_map(|(at, change)| Some((at, change.after()?))).collect();
     if !new.is_empty() && outlook.is_live().await {
         find_strangers(session, outlook, &new).await;
@@ -42,8 +41,7 @@ async fn find_strangers(session: &Matchbox, outlook: &Outlook<'_>, new: &[Step<'
             return outlook.report(new[0].0, Diagnostic::warning(message).help(help));
         }
     };
-    let stored =
-        outlook.changes_of::<Install>().flat_map(|(_, change)| change.before().into_iter().chain(change.after()));
+    let stored = outlook.changes_of::<Install>().flat_map(|(_, it)| it.before().into_iter().chain(it.after()));
     let own: HashSet<_> = stored.filter_map(|install| install.text(Install::INSTALL_ID)).collect();
     let foreign =
         groups.iter().filter(|group| group.profile.strip_prefix(FROM_DISK).is_some_and(|id| !own.contains(id)));
@@ -74,10 +72,8 @@ async fn check_images(outlook: &Outlook<'_>, new: &[Step<'_>]) {
             // A first installation loses nothing by waiting for the server, which says why it waits.
             Some(_) if outlook.plan.changes[*at].action == Action::Create => None,
             _ if !asked.insert(kernel) => None,
-            Some(path) => match server {
-                Some(server) => check_cache(&format!("{server}/flatcar/{path}"), profile).await,
-                None => None,
-            },
+            Some(path) if let Some(server) = server => check_cache(&format!("{server}/flatcar/{path}"), profile).await,
+            Some(_) => None,
             None => check_files(kernel, profile).await,
         };
         finding.into_iter().for_each(|finding| outlook.report(*at, outlook.context(*at).at_input("os", finding)));
@@ -95,25 +91,21 @@ async fn check_cache(url: &str, profile: ChangeOf<'_, Profile>) -> Option<Diagno
     let (status, text) = ask(url).await?;
     if status == StatusCode::SERVICE_UNAVAILABLE && text.starts_with("cannot fetch") {
         let why = text.trim().replace(char::is_control, " ");
-        return Some(
-            BAD_IMAGE.finding(format!("the boot server {why}")).help("correct `os`, or the server's way to it"),
-        );
+        let finding = BAD_IMAGE.finding(format!("the boot server {why}"));
+        return Some(finding.help("correct `os`, or the server's way to it"));
     }
     let (before, after) = profile.before().zip(profile.after())?;
-    (!status.is_success() && before.value(Profile::KERNEL) != after.value(Profile::KERNEL)).then(|| {
-        BAD_IMAGE
-            .finding("this plan reinstalls a node from a release that the boot server has not fetched yet")
-            .help("apply the new `os` by itself first, so that `kprov serve` finds out whether it exists")
-    })
+    let finding =
+        BAD_IMAGE.finding("this plan reinstalls a node from a release that the boot server has not fetched yet");
+    let help = "apply the new `os` by itself first, so that `kprov serve` finds out whether it exists";
+    (!status.is_success() && before.value(Profile::KERNEL) != after.value(Profile::KERNEL)).then(|| finding.help(help))
 }
 
 /// Files among the server's assets or on a mirror. A server that can't be reached from here proves nothing.
 async fn check_files(kernel: &str, profile: ChangeOf<'_, Profile>) -> Option<Diagnostic> {
-    let mut urls: Vec<_> =
-        [kernel].into_iter().chain(profile.after()?.texts(Profile::INITRD)).map(String::from).collect();
-    urls.extend(
-        kernel.strip_suffix(KERNEL).into_iter().flat_map(|folder| DISK_IMAGE.map(|file| format!("{folder}{file}"))),
-    );
+    let booted = [kernel].into_iter().chain(profile.after()?.texts(Profile::INITRD)).map(String::from);
+    let installed = kernel.strip_suffix(KERNEL).map(|folder| DISK_IMAGE.map(|file| format!("{folder}{file}")));
+    let urls: Vec<_> = booted.chain(installed.into_iter().flatten()).collect();
     // iPXE expands variables, and takes options before a URL.
     for url in urls.iter().filter(|url| url.starts_with("http") && !url.contains("${")) {
         if ask(url).await?.0 == StatusCode::NOT_FOUND {

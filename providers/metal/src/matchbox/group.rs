@@ -7,7 +7,7 @@ use kprov_contract::prelude::*;
 use super::matching::{describe, normalize};
 use super::messages::{Group, Labels};
 use super::owners::{Install, MatchboxGroup, Owner, selector_of};
-use super::session::Matchbox;
+use super::session::{Matchbox, find, import_named};
 use super::store::{Damaged, Kind};
 use crate::codes::GROUP_TIE;
 
@@ -46,10 +46,9 @@ impl Matchbox {
 
     async fn find_foreign_groups(&self, ctx: &Context) -> Result<HashMap<Labels, Vec<String>>> {
         let managed: HashSet<_> = names::<MatchboxGroup>(ctx).chain(names::<Install>(ctx)).collect();
-        let groups =
-            self.store()?.groups().await.context("cannot tell whether another group selects these machines")?;
+        let all = self.store()?.groups().await.context("cannot tell whether another group selects these machines")?;
         let mut foreign: HashMap<_, Vec<_>> = HashMap::new();
-        for group in groups.into_iter().filter(|group| !managed.contains(&group.id)) {
+        for group in all.into_iter().filter(|group| !managed.contains(&group.id)) {
             foreign.entry(group.selector).or_default().push(group.id);
         }
         Ok(foreign)
@@ -138,10 +137,10 @@ impl Resource<MatchboxGroup> for Matchbox {
     }
 
     async fn recover(&self, ctx: &Context, planned: MatchboxGroup) -> Result<Option<MatchboxGroup>> {
-        self.find(ctx, planned).await
+        find(self, ctx, planned).await
     }
 
     async fn import(&self, ctx: &Context, id: &str) -> Result<MatchboxGroup> {
-        self.import_named(ctx, id, MatchboxGroup { name: id.into(), id: id.into(), ..Default::default() }).await
+        import_named(self, ctx, id, MatchboxGroup { name: id.into(), id: id.into(), ..Default::default() }).await
     }
 }

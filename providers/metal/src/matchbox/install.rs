@@ -3,13 +3,13 @@
 //! Withdrawing points the machine's group at a profile that doesn't exist. matchbox then answers 404
 //! without trying any other group, iPXE gives up, and the firmware goes on to the disk.
 
-use std::sync::Mutex;
 use std::time::Instant;
 
 use kprov_contract::prelude::*;
 use kprov_kit::codes::STATE_MISSING;
 use kprov_kit::mac;
 use kprov_ssh::check_private_key;
+use parking_lot::Mutex;
 
 use super::messages::{Group, Labels};
 use super::owners::Install;
@@ -146,11 +146,8 @@ impl Matchbox {
     async fn is_withdrawn(&self, install: &Install) -> Result<bool> {
         let wanted = group(install, Boot::Disk)?;
         match self.store()?.group(&wanted.id).await {
-            Ok(found) => {
-                Ok(found.is_some_and(|found| found.profile == wanted.profile && found.selector == wanted.selector))
-            }
             Err(error) if error.is::<Damaged>() => Ok(false),
-            Err(error) => Err(error),
+            found => Ok(found?.is_some_and(|it| it.profile == wanted.profile && it.selector == wanted.selector)),
         }
     }
 }
@@ -178,7 +175,7 @@ impl Watch<'_> {
     /// Ready with the host key. Until then it says the machine's stage, and what to do if it stays there.
     async fn look(&self) -> Result<Poll<String>> {
         let (mut stage, address) = (stage::probe(self.install).await, &self.install.address);
-        let mut seen = *self.seen.lock().expect("no holder panics");
+        let mut seen = *self.seen.lock();
         seen.installer |= matches!(stage, Stage::Installing | Stage::Written);
         seen.stale_failure &= matches!(stage, Stage::Failed(_));
         seen.locked_since = matches!(stage, Stage::Locked(_)).then(|| seen.locked_since.unwrap_or_else(Instant::now));
@@ -189,7 +186,7 @@ impl Watch<'_> {
             self.session.put_group(self.ctx, group(self.install, Boot::Disk)?).await?;
             seen.withdrawn = true;
         }
-        *self.seen.lock().expect("no holder panics") = seen;
+        *self.seen.lock() = seen;
 
         let boot_it = format!("network-boot the machine with MAC {}", mac::normalize_mac(&self.install.mac)?);
         let words = match stage {

@@ -1,9 +1,7 @@
 //! Which group a machine belongs to.
 
-use std::collections::BTreeMap;
-use std::sync::Arc;
-
-use anyhow::Result;
+use itertools::Itertools as _;
+use kprov_contract::prelude::*;
 use kprov_kit::mac::normalize_mac;
 
 use super::messages::{Group, Labels};
@@ -22,9 +20,7 @@ pub fn normalize(mut selector: Labels) -> Result<Labels> {
 
 /// The selector as sorted, comma-joined `key=value` pairs.
 pub fn describe(selector: &Labels) -> String {
-    let mut pairs: Vec<_> = selector.iter().map(|(key, value)| format!("{key}={value}")).collect();
-    pairs.sort();
-    pairs.join(",")
+    selector.iter().map(|(key, value)| format!("{key}={value}")).sorted().join(",")
 }
 
 /// The labels that a request must have, in order. A selector with an empty value holds without its label.
@@ -65,9 +61,7 @@ impl Selectors {
         let (mut pending, mut matching) = (vec![(Required::new(), 0)], Vec::new());
         while let Some((prefix, next)) = pending.pop() {
             let first = self.0.range::<Required, _>(&prefix..).next();
-            let Some((required, groups)) = first.filter(|(required, _)| required.starts_with(&prefix)) else {
-                continue;
-            };
+            let Some((required, groups)) = first.filter(|(first, _)| first.starts_with(&prefix)) else { continue };
             if *required == prefix {
                 matching.extend(groups.iter().rev().find(|(_, group)| group.selector.iter().all(holds)));
             }

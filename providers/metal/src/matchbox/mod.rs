@@ -1,6 +1,5 @@
 //! matchbox's profiles and groups, kept on a server or in a data directory.
 
-mod boot_disk;
 mod client;
 mod directory;
 mod foresee;
@@ -17,7 +16,6 @@ mod store;
 use std::path::Path;
 
 use async_trait::async_trait;
-use boot_disk::BootDisk;
 use client::Client;
 pub use directory::{Directory, confine};
 use kprov_contract::prelude::*;
@@ -47,7 +45,7 @@ struct Settings {
 #[async_trait]
 impl Provider for Matchbox {
     fn offers(self: Arc<Self>) -> Offers {
-        offers!(self; MatchboxProfile, MatchboxGroup, Install; BootDisk)
+        offers!(self; MatchboxProfile, MatchboxGroup, Install; stage::BootDisk)
     }
 
     fn config_schema(&self) -> Option<Schema> {

@@ -4,7 +4,7 @@ use kprov_contract::prelude::*;
 use kprov_ignition as ignition;
 
 use super::messages::{NetBoot, Profile};
-use super::session::Matchbox;
+use super::session::{Matchbox, find, import_named};
 use super::store::{CONFIG_LIMIT, Damaged, Kind};
 
 /// The newest Ignition spec that a matchbox release serves.
@@ -176,10 +176,10 @@ impl Resource<Own> for Matchbox {
     }
 
     async fn recover(&self, ctx: &Context, planned: Own) -> Result<Option<Own>> {
-        self.find(ctx, planned).await
+        find(self, ctx, planned).await
     }
 
     async fn import(&self, ctx: &Context, id: &str) -> Result<Own> {
-        self.import_named(ctx, id, Own { name: id.into(), id: id.into(), ..Own::default() }).await
+        import_named(self, ctx, id, Own { name: id.into(), id: id.into(), ..Own::default() }).await
     }
 }

@@ -36,24 +36,18 @@ impl Matchbox {
         }
         Ok(())
     }
+}
 
-    /// The object as a read finds it, failing or not.
-    pub async fn find<R: Typed>(&self, ctx: &Context, object: R) -> Result<Option<R>>
-    where
-        Self: Resource<R>,
-    {
-        Ok(match Resource::read(self, ctx, object).await? {
-            Observed::Present(object) | Observed::Failing(object, _) => Some(object),
-            Observed::Gone => None,
-        })
-    }
+/// The object as a read finds it, failing or not.
+pub async fn find<R: Typed>(matchbox: &impl Resource<R>, ctx: &Context, object: R) -> Result<Option<R>> {
+    Ok(match matchbox.read(ctx, object).await? {
+        Observed::Present(object) | Observed::Failing(object, _) => Some(object),
+        Observed::Gone => None,
+    })
+}
 
-    /// `blank` has only its name.
-    pub async fn import_named<R: Typed>(&self, ctx: &Context, name: &str, blank: R) -> Result<R>
-    where
-        Self: Resource<R>,
-    {
-        check_name(name)?;
-        self.find(ctx, blank).await?.with_context(|| format!("there is no {} named {name:?}", R::TYPE_NAME))
-    }
+/// `blank` has only its name.
+pub async fn import_named<R: Typed>(matchbox: &impl Resource<R>, ctx: &Context, name: &str, blank: R) -> Result<R> {
+    check_name(name)?;
+    find(matchbox, ctx, blank).await?.with_context(|| format!("there is no {} named {name:?}", R::TYPE_NAME))
 }

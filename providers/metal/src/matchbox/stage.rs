@@ -1,11 +1,12 @@
-//! How far a machine has got, as far as SSH and the boot server can tell.
+//! What SSH and the boot server can tell of a machine: how far it has got, and which disk it runs from.
 
 use kprov_contract::Attribute;
 use kprov_contract::prelude::*;
 use kprov_kit::mac::normalize_mac;
-use kprov_ssh::{Dialer, Failure, Pool, SshHost};
+use kprov_ssh::{Dialer, Failure, Pool, SshHost, quote};
 
 use super::owners::Install;
+use super::session::Matchbox;
 
 /// Written by Ignition on the installed OS.
 pub const INSTALL_ID_FILE: &str = "/etc/kprov-install-id";
@@ -15,7 +16,7 @@ pub const LAST_FETCH_PATH: &str = "/last-fetch";
 /// Kept by the installer: its install ID, its stage and any detail, on one line.
 const STATUS_FILE: &str = "/etc/kprov-install-status";
 
-pub const PROBE_TIMEOUT: Duration = Duration::from_secs(20);
+const PROBE_TIMEOUT: Duration = Duration::from_secs(20);
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Stage {
@@ -34,7 +35,7 @@ pub enum Stage {
 }
 
 /// The `ssh_host` that an installation's machine would be.
-pub fn login(install: &Install, host_key: Computed<String>) -> Result<SshHost> {
+fn login(install: &Install, host_key: Computed<String>) -> Result<SshHost> {
     Ok(SshHost {
         port: install.port,
         user: install.user.clone(),
@@ -58,12 +59,11 @@ pub async fn probe(install: &Install) -> Stage {
             format!("for file in {INSTALL_ID_FILE} {STATUS_FILE}; do echo \"$(head -n 1 $file 2>/dev/null)\"; done");
         anyhow::Ok(interpret(&pinned.check(&script).await?, &install.install_id, key.to_string()))
     };
+    let cause = |error: anyhow::Error| error.root_cause().to_string();
     match tokio::time::timeout(PROBE_TIMEOUT, ask).await {
         Ok(Ok(stage)) => stage,
-        Ok(Err(error)) if matches!(error.downcast_ref(), Some(Failure::Refused(_))) => {
-            Stage::Locked(error.root_cause().to_string())
-        }
-        Ok(Err(error)) => Stage::Silent(error.root_cause().to_string()),
+        Ok(Err(error)) if matches!(error.downcast_ref(), Some(Failure::Refused(_))) => Stage::Locked(cause(error)),
+        Ok(Err(error)) => Stage::Silent(cause(error)),
         Err(_) => Stage::Silent("SSH timed out".into()),
     }
 }
@@ -103,6 +103,34 @@ pub async fn last_fetch(install: &Install, window: Duration) -> Option<Fetched> 
         ("/ignition", _) => Fetched::Ignition,
         _ => Fetched::BootScript,
     })
+}
+
+/// Asks an installed machine whether a device is its OS's disk.
+#[derive(Schema)]
+#[schema(data = "matchbox_boot_disk")]
+pub struct BootDisk {
+    /// The `id` of a `matchbox_install` in state.
+    install_id: String,
+    /// A device, by any of its names.
+    disk: String,
+    /// Whether the OS is on it. False if the machine cannot be asked.
+    holds_os: Computed<bool>,
+}
+
+impl DataSource<BootDisk> for Matchbox {
+    async fn read(&self, ctx: &Context, config: BootDisk) -> Result<BootDisk> {
+        let all = ctx.objects::<Install>();
+        let named = all.iter().filter(|install| install.view().text(Install::INSTALL_ID) == Some(&config.install_id));
+        let install = named.filter_map(|install| install.decode().ok()).find(Install::is_installed);
+        let ask = async {
+            let install = install.context("it is not installed")?;
+            let host = Pool::new().host_of(&login(&install, install.host_key.clone())?)?;
+            // The installer sees to it that no other disk has this partition.
+            host.check(&format!("lsblk -nro PARTLABEL -- {} | grep -qx USR-A", quote(&config.disk))).await
+        };
+        let answer = tokio::time::timeout(PROBE_TIMEOUT, ask).await;
+        Ok(BootDisk { holds_os: matches!(answer, Ok(Ok(_))).into(), ..config })
+    }
 }
 
 #[cfg(test)]

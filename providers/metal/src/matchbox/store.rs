@@ -1,6 +1,5 @@
 //! Where profiles, groups and configs are kept.
 
-use std::fmt;
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
@@ -11,23 +10,16 @@ use super::messages::{Group, Profile};
 /// The largest config, leaving room for its name in a gRPC request of 4 MiB.
 pub const CONFIG_LIMIT: usize = (4 << 20) - 1024;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, derive_more::Display)]
 pub enum Kind {
+    #[display("group")]
     Group,
+    #[display("profile")]
     Profile,
+    #[display("Ignition config")]
     Ignition,
+    #[display("generic config")]
     Generic,
-}
-
-impl fmt::Display for Kind {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Kind::Group => "group",
-            Kind::Profile => "profile",
-            Kind::Ignition => "Ignition config",
-            Kind::Generic => "generic config",
-        })
-    }
 }
 
 /// The object is there but cannot be understood, so writing it again repairs it.
@@ -59,9 +51,7 @@ pub trait Store: Send + Sync {
 /// Names become file names, and matchbox doesn't check them.
 pub fn check_name(name: &str) -> Result<()> {
     let plain = !name.starts_with('.') && !name.contains(|c: char| c.is_control() || "/\\".contains(c));
-    ensure!(
-        plain && (1..=240).contains(&name.len()),
-        "{name:?} cannot be a matchbox name: use 1 to 240 bytes, with no slash, control character or leading dot"
-    );
+    let rule = "use 1 to 240 bytes, with no slash, control character or leading dot";
+    ensure!(plain && (1..=240).contains(&name.len()), "{name:?} cannot be a matchbox name: {rule}");
     Ok(())
 }

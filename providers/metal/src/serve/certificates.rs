@@ -4,11 +4,11 @@ use std::fs::{self, File};
 use std::net::IpAddr;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::Path;
-use std::sync::Arc;
 
-use anyhow::{Context as _, Result, bail};
 use jiff::{SignedDuration, Timestamp};
+use kprov_contract::prelude::*;
 use kprov_kit::atomic::AtomicFile;
+use kprov_kit::tls::AltNames;
 use kprov_kit::tls::x509::{self, Authority};
 use kprov_state::Owner;
 use openssl::ec::{EcGroup, EcKey};
@@ -40,11 +40,8 @@ pub fn load_or_generate(dir: &Path, host: &str, extra_names: &[String], log: &Lo
     let names: Vec<_> = names.filter(|name| !["", "0.0.0.0", "::"].contains(name)).collect();
 
     if !has("ca.crt") && !has("server.crt") {
-        fs::DirBuilder::new()
-            .recursive(true)
-            .mode(0o700)
-            .create(dir)
-            .with_context(|| format!("cannot create {}", dir.display()))?;
+        let made = fs::DirBuilder::new().recursive(true).mode(0o700).create(dir);
+        made.with_context(|| format!("cannot create {}", dir.display()))?;
         let (mut builder, key) = start("kprov boot server CA")?;
         builder.append_extension(BasicConstraints::new().critical().ca().build()?)?;
         builder.append_extension(KeyUsage::new().critical().key_cert_sign().build()?)?;
@@ -57,13 +54,10 @@ pub fn load_or_generate(dir: &Path, host: &str, extra_names: &[String], log: &Lo
         let (mut builder, key) = start(&format!("kprov boot {role}"))?;
         if role == "server" {
             let mut alternatives = SubjectAlternativeName::new();
-            for name in &names {
-                if name.parse::<IpAddr>().is_ok() {
-                    alternatives.ip(name)
-                } else {
-                    alternatives.dns(name)
-                };
-            }
+            names.iter().fold(&mut alternatives, |all, name| match name.parse::<IpAddr>() {
+                Ok(_) => all.ip(name),
+                Err(_) => all.dns(name),
+            });
             builder.append_extension(alternatives.build(&builder.x509v3_context(None, None))?)?;
             builder.append_extension(ExtendedKeyUsage::new().server_auth().build()?)?;
         } else {
@@ -73,17 +67,9 @@ pub fn load_or_generate(dir: &Path, host: &str, extra_names: &[String], log: &Lo
     }
 
     let server = read("server.crt")?;
-    let listed = x509::certificate(&server).context("cannot read server.crt")?.subject_alt_names();
-    let lists = |name: &String| {
-        let octets = name.parse().ok().map(|ip| match ip {
-            IpAddr::V4(ip) => ip.octets().to_vec(),
-            IpAddr::V6(ip) => ip.octets().to_vec(),
-        });
-        listed
-            .iter()
-            .flatten()
-            .any(|alt| alt.dnsname() == Some(name) || (octets.is_some() && alt.ipaddress() == octets.as_deref()))
-    };
+    let AltNames { dns, ips, .. } =
+        AltNames::in_certificate(&x509::certificate(&server).context("cannot read server.crt")?);
+    let lists = |it: &String| dns.contains(it) || it.parse().is_ok_and(|ip: IpAddr| ips.contains(&ip.to_string()));
     if let Some(name) = extra_names.iter().find(|name| !lists(name)) {
         bail!("{} does not name {name}; delete it to have a new one made", dir.join("server.crt").display());
     }
@@ -120,14 +106,12 @@ fn start(common_name: &str) -> Result<(X509Builder, PKey<Private>)> {
 
 /// The certificate is written last, since it marks the pair as made.
 fn save(dir: &Path, name: &str, certificate: &X509, key: &PKey<Private>, log: &Log) -> Result<()> {
-    for (extension, pem, mode) in
-        [("key", key.private_key_to_pem_pkcs8()?, 0o600), ("crt", certificate.to_pem()?, 0o644)]
-    {
+    let (key, certificate) = (key.private_key_to_pem_pkcs8()?, certificate.to_pem()?);
+    for (extension, pem, mode) in [("key", key, 0o600), ("crt", certificate, 0o644)] {
         let file = AtomicFile::new(dir.join(name).with_extension(extension));
         let hidden = if extension == "key" { file.keep_from_git(Path::new("."), Owner::User) } else { Ok(()) };
-        hidden
-            .and_then(|()| file.write(&pem, mode, File::sync_all))
-            .with_context(|| format!("cannot write {}", file.path.display()))?;
+        let written = hidden.and_then(|()| file.write(&pem, mode, File::sync_all));
+        written.with_context(|| format!("cannot write {}", file.path.display()))?;
     }
     log.say(format!("generated {name}.crt and {name}.key"));
     Ok(())

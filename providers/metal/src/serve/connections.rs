@@ -4,14 +4,14 @@ use std::io::{self, IoSlice};
 use std::net::SocketAddr;
 use std::pin::Pin;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, MutexGuard};
 use std::task::{Context, Poll};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use anyhow::{Context as _, Result};
-use axum::body::{Body, Bytes};
+use axum::body::Body;
 use axum::response::Response;
-use hyper::body::{Frame, SizeHint};
+use http_body_util::BodyExt as _;
+use kprov_contract::prelude::*;
+use parking_lot::Mutex;
 use socket2::SockRef;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::{TcpListener, TcpStream};
@@ -39,10 +39,7 @@ const COMPLAINT_INTERVAL: Duration = Duration::from_secs(60);
 const BACKLOG: i32 = 4096;
 
 pub async fn listen(address: &str) -> Result<TcpListener> {
-    let listener = TcpListener::bind(address).await.and_then(|listener| {
-        SockRef::from(&listener).listen(BACKLOG)?;
-        Ok(listener)
-    });
+    let listener = TcpListener::bind(address).await.and_then(|it| SockRef::from(&it).listen(BACKLOG).map(|()| it));
     listener.with_context(|| format!("cannot listen on {address} (expected HOST:PORT)"))
 }
 
@@ -96,7 +93,7 @@ impl Room {
                     // What has arrived counts, however late a busy server gets to it.
                     biased;
                     () = talk => {}
-                    () = outstayed => if visit.state().unread {
+                    () = outstayed => if visit.0.lock().unread {
                         room.log.say(format!("{} stopped reading, and was disconnected", peer.ip()));
                     }
                 }
@@ -121,12 +118,11 @@ impl Room {
 
     /// Has little patience with idle peers until `wait` ends.
     async fn crowded<T>(&self, why: &str, wait: impl Future<Output = T>) -> T {
+        if let mut complained = self.complained.lock()
+            && complained.is_none_or(|at| at.elapsed() > COMPLAINT_INTERVAL)
         {
-            let mut complained = self.complained.lock().expect("no holder panics");
-            if complained.is_none_or(|at| at.elapsed() > COMPLAINT_INTERVAL) {
-                *complained = Some(Instant::now());
-                self.log.say(why);
-            }
+            *complained = Some(Instant::now());
+            self.log.say(why);
         }
         self.waiting.fetch_add(1, Relaxed);
         let outcome = wait.await;
@@ -154,18 +150,23 @@ impl Visit {
     }
 
     pub fn mark_known(&self) {
-        self.state().known = true;
+        self.0.lock().known = true;
     }
 
     /// The time that `answer` and its body take is not held against the peer.
-    pub async fn answer(self, answer: impl Future<Output = Response>) -> Response<AnswerBody> {
-        self.state().answering += 1;
+    pub async fn answer(self, answer: impl Future<Output = Response>) -> Response {
+        self.0.lock().answering += 1;
         let answering = Answering(self);
-        answer.await.map(|body| AnswerBody { body, _answering: answering })
+        // The body owns this closure, so the answer lasts until the body is dropped.
+        let hold = move |error| {
+            let _held = &answering;
+            error
+        };
+        answer.await.map(|body| Body::new(body.map_err(hold)))
     }
 
     fn has_outstayed(&self, crowded: bool) -> bool {
-        let state = self.state();
+        let state = self.0.lock();
         let patience = match *state {
             State { unread: true, .. } => READING,
             State { answering: 1.., .. } => return false,
@@ -176,15 +177,11 @@ impl Visit {
     }
 
     fn note_write<T>(&self, outcome: Poll<T>) -> Poll<T> {
-        let mut state = self.state();
+        let mut state = self.0.lock();
         if outcome.is_ready() || !state.unread {
             (state.since, state.unread) = (Instant::now(), outcome.is_pending());
         }
         outcome
-    }
-
-    fn state(&self) -> MutexGuard<'_, State> {
-        self.0.lock().expect("no holder panics")
     }
 }
 
@@ -192,30 +189,8 @@ struct Answering(Visit);
 
 impl Drop for Answering {
     fn drop(&mut self) {
-        let mut state = self.0.state();
+        let mut state = self.0.0.lock();
         (state.since, state.answering) = (Instant::now(), state.answering - 1);
-    }
-}
-
-pub struct AnswerBody {
-    body: Body,
-    _answering: Answering,
-}
-
-impl hyper::body::Body for AnswerBody {
-    type Data = Bytes;
-    type Error = axum::Error;
-
-    fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, axum::Error>>> {
-        Pin::new(&mut self.body).poll_frame(cx)
-    }
-
-    fn is_end_stream(&self) -> bool {
-        self.body.is_end_stream()
-    }
-
-    fn size_hint(&self) -> SizeHint {
-        self.body.size_hint()
     }
 }
 

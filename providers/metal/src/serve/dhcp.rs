@@ -3,7 +3,7 @@
 use std::net::{Ipv4Addr, SocketAddr, SocketAddrV4};
 use std::path::PathBuf;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use dhcproto::v4::{DhcpOption, Flags, Message, MessageType, Opcode, OptionCode};
 use dhcproto::{Decodable, Encodable};
 use kprov_kit::mac::normalize_mac;
@@ -34,9 +34,7 @@ pub fn bind(interface: &str, address: SocketAddrV4) -> Result<UdpSocket> {
     let socket = Socket::new(Domain::IPV4, Type::DGRAM, None)?;
     #[cfg(target_os = "linux")]
     socket.bind_device(Some(interface.as_bytes()))?;
-    if interface.is_empty() || cfg!(not(target_os = "linux")) {
-        bail!("proxy DHCP needs Linux and the name of an interface");
-    }
+    ensure!(!interface.is_empty() && cfg!(target_os = "linux"), "proxy DHCP needs Linux and the name of an interface");
     socket.set_broadcast(true)?;
     socket.set_nonblocking(true)?;
     socket.bind(&address.into())?;
@@ -114,9 +112,8 @@ impl Proxy {
             11 => "ipxe-arm64.efi",
             _ => bail!("there is no iPXE for architecture {architecture}"),
         };
-        if !self.tftp_dir.as_ref().is_some_and(|dir| dir.join(file).is_file()) {
-            bail!("its firmware needs {file} in -tftp-dir");
-        }
+        let is_there = self.tftp_dir.as_ref().is_some_and(|dir| dir.join(file).is_file());
+        ensure!(is_there, "its firmware needs {file} in -tftp-dir");
         Ok(file.to_owned())
     }
 }

@@ -1,21 +1,19 @@
 //! matchbox's gRPC API.
 
 use std::convert::Infallible;
-use std::sync::Arc;
-use std::time::Duration;
 
-use anyhow::{Context as _, Result, anyhow};
 use axum::response::{IntoResponse, Response};
-use futures::FutureExt as _;
+use futures::{FutureExt as _, TryFutureExt as _};
 use hyper::server::conn::http2;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
+use kprov_contract::prelude::*;
 use prost::Message;
 use rustls::ServerConfig;
 use tokio::net::TcpListener;
 use tokio_rustls::TlsAcceptor;
-use tonic::server::{Grpc, UnaryService};
-use tonic::{Status, codegen::BoxFuture};
+use tonic::Status;
+use tonic::server::Grpc;
 use tonic_prost::ProstCodec;
 
 use super::connections::{Connection, Room};
@@ -66,24 +64,21 @@ async fn dispatch(api: Api, request: Request) -> Response {
         Some("Ignition") => Kind::Ignition,
         _ => Kind::Generic,
     };
+    let store = &api.store;
     match method.as_str() {
         "Groups/GroupPut" => unary(request, |one| api.put_group(one)).await,
         "Groups/GroupGet" => unary(request, |name| api.group(name)).await,
-        "Groups/GroupList" => {
-            unary(request, |()| async move { Ok(Groups { groups: api.store.groups().await? }) }).await
-        }
+        "Groups/GroupList" => unary(request, |()| store.groups().map_ok(|groups| Groups { groups })).await,
         "Profiles/ProfilePut" => unary(request, |one| api.put_profile(one)).await,
         "Profiles/ProfileGet" => unary(request, |name| api.profile(name)).await,
-        "Profiles/ProfileList" => {
-            unary(request, |()| async move { Ok(Profiles { profiles: api.store.profiles().await? }) }).await
-        }
-        "Ignition/IgnitionPut" | "Generic/GenericPut" => unary(request, move |one| api.put_config(kind, one)).await,
-        "Ignition/IgnitionGet" | "Generic/GenericGet" => unary(request, move |name| api.config(kind, name)).await,
+        "Profiles/ProfileList" => unary(request, |()| store.profiles().map_ok(|profiles| Profiles { profiles })).await,
+        "Ignition/IgnitionPut" | "Generic/GenericPut" => unary(request, |one| api.put_config(kind, one)).await,
+        "Ignition/IgnitionGet" | "Generic/GenericGet" => unary(request, |name| api.config(kind, name)).await,
         "Groups/GroupDelete" | "Profiles/ProfileDelete" | "Ignition/IgnitionDelete" | "Generic/GenericDelete" => {
-            unary(request, move |name| api.delete(kind, name)).await
+            unary(request, |name| api.delete(kind, name)).await
         }
         "Select/SelectGroup" => {
-            unary(request, |labels| async move { Ok(OneGroup { group: Some(api.select(labels).await?) }) }).await
+            unary(request, |labels| api.select(labels).map_ok(|it| OneGroup { group: Some(it) })).await
         }
         "Select/SelectProfile" => unary(request, |labels| api.select_profile(labels)).await,
         _ => Status::unimplemented("no such method").into_http::<axum::body::Body>(),
@@ -96,35 +91,35 @@ fn absent(kind: Kind, name: &str) -> anyhow::Error {
 }
 
 impl Api {
-    async fn put_group(self, request: OneGroup) -> Result<()> {
+    async fn put_group(&self, request: OneGroup) -> Result<()> {
         let group = request.group.context("the request has no group")?;
         let done = format!("gRPC wrote group {} with profile {}", group.id, group.profile);
         self.store.put_group(group).await.inspect(|()| self.log.say(done))
     }
 
-    async fn put_profile(self, request: OneProfile) -> Result<()> {
+    async fn put_profile(&self, request: OneProfile) -> Result<()> {
         let profile = request.profile.context("the request has no profile")?;
         let done = format!("gRPC wrote profile {}", profile.id);
         self.store.put_profile(profile).await.inspect(|()| self.log.say(done))
     }
 
-    async fn put_config(self, kind: Kind, NamedConfig { name, config }: NamedConfig) -> Result<()> {
+    async fn put_config(&self, kind: Kind, NamedConfig { name, config }: NamedConfig) -> Result<()> {
         self.store.put_config(kind, &name, config).await.inspect(|()| self.log.say(format!("gRPC wrote {kind} {name}")))
     }
 
-    async fn delete(self, kind: Kind, Name { name }: Name) -> Result<()> {
+    async fn delete(&self, kind: Kind, Name { name }: Name) -> Result<()> {
         self.store.delete(kind, &name).await.inspect(|()| self.log.say(format!("gRPC deleted {kind} {name}")))
     }
 
-    async fn group(self, Name { name }: Name) -> Result<OneGroup> {
+    async fn group(&self, Name { name }: Name) -> Result<OneGroup> {
         Ok(OneGroup { group: Some(self.store.group(&name).await?.ok_or_else(|| absent(Kind::Group, &name))?) })
     }
 
-    async fn profile(self, Name { name }: Name) -> Result<OneProfile> {
+    async fn profile(&self, Name { name }: Name) -> Result<OneProfile> {
         Ok(OneProfile { profile: Some(self.store.profile(&name).await?.ok_or_else(|| absent(Kind::Profile, &name))?) })
     }
 
-    async fn config(self, kind: Kind, Name { name }: Name) -> Result<Config> {
+    async fn config(&self, kind: Kind, Name { name }: Name) -> Result<Config> {
         Ok(Config { config: self.store.config(kind, &name).await?.ok_or_else(|| absent(kind, &name))? })
     }
 
@@ -133,36 +128,20 @@ impl Api {
         Ok(group.ok_or_else(|| Status::not_found("no group matches"))?)
     }
 
-    async fn select_profile(self, request: Select) -> Result<OneProfile> {
+    async fn select_profile(&self, request: Select) -> Result<OneProfile> {
         let profile = self.store.profile(&self.select(request).await?.profile).await?;
         Ok(OneProfile { profile: Some(profile.ok_or_else(|| Status::not_found("the group's profile is missing"))?) })
     }
 }
 
 /// Decodes the request, calls `handler` with it and encodes the answer.
-async fn unary<A, R, F>(request: Request, handler: impl FnOnce(A) -> F + Send) -> Response
+async fn unary<A, R, F>(request: Request, handler: impl Fn(A) -> F + Send) -> Response
 where
     A: Message + Default + 'static,
     R: Message + 'static,
-    F: Future<Output = Result<R>> + Send + 'static,
+    F: Future<Output = Result<R>> + Send,
 {
-    Grpc::new(ProstCodec::<R, A>::default()).unary(Once(Some(handler)), request).await.into_response()
-}
-
-struct Once<H>(Option<H>);
-
-impl<A, R, F, H> UnaryService<A> for Once<H>
-where
-    H: FnOnce(A) -> F,
-    F: Future<Output = Result<R>> + Send + 'static,
-{
-    type Response = R;
-    type Future = BoxFuture<tonic::Response<R>, Status>;
-
-    fn call(&mut self, request: tonic::Request<A>) -> Self::Future {
-        let answer = self.0.take().expect("a unary call has one request")(request.into_inner());
-        let status =
-            |error: anyhow::Error| error.downcast().unwrap_or_else(|other| Status::unknown(format!("{other:#}")));
-        Box::pin(async move { answer.await.map(tonic::Response::new).map_err(status) })
-    }
+    let status = |error: anyhow::Error| error.downcast().unwrap_or_else(|other| Status::unknown(format!("{other:#}")));
+    let call = move |call: tonic::Request<A>| handler(call.into_inner()).map_ok(tonic::Response::new).map_err(status);
+    Grpc::new(ProstCodec::<R, A>::default()).unary(tower::service_fn(call), request).await.into_response()
 }

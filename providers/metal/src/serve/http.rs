@@ -4,10 +4,8 @@ use std::collections::HashMap;
 use std::convert::Infallible;
 use std::net::SocketAddr;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
-use anyhow::{Context as _, Result};
 use axum::extract::Query;
 use axum::http::request::Parts;
 use axum::http::{Method, StatusCode, Uri, header};
@@ -16,17 +14,18 @@ use futures::FutureExt as _;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
+use kprov_contract::prelude::*;
 use kprov_kit::mac::normalize_mac;
+use parking_lot::Mutex;
 use tokio::net::TcpListener;
 
-use super::configs::Configs;
+use super::configs::{Configs, NoRoom};
 use super::connections::{Connection, Room};
 use super::files::{self, Files};
 use super::flatcar::{self, Images, NotYet};
 use super::mirror::{Groups, Incomplete};
-use super::outbox::NoRoom;
-use super::{Log, assets, render};
-use crate::matchbox::messages::{Group, Labels, NetBoot, Profile};
+use super::{Log, render};
+use crate::matchbox::messages::Labels;
 use crate::matchbox::{Directory, Kind, LAST_FETCH_PATH, Store, Unreadable, matching};
 
 /// How many machines' last fetches are remembered.
@@ -60,16 +59,15 @@ struct LastFetch {
 pub async fn serve(listener: TcpListener, room: Arc<Room>, site: Site, log: Log) -> Result<()> {
     let configs = Configs::new(site.store.clone(), site.files.clone());
     let server = Arc::new(Server { site, configs, log, last_fetch: Mutex::default() });
-    room.serve(listener, 0, move |connection, peer| talk(server.clone(), connection, peer)).await
-}
-
-async fn talk(server: Arc<Server>, connection: Connection, peer: SocketAddr) {
-    let visit = connection.visit.clone();
-    let service = service_fn(move |request: hyper::Request<_>| {
-        visit.clone().answer(handle(server.clone(), peer, request.into_parts().0)).map(Ok::<_, Infallible>)
-    });
-    // A connection that fails is its client's to report.
-    let _ = http1::Builder::new().max_buf_size(BUFFER).serve_connection(TokioIo::new(connection), service).await;
+    let talk = |connection: Connection, peer| {
+        let (server, visit) = (server.clone(), connection.visit.clone());
+        let service = service_fn(move |request: hyper::Request<_>| {
+            visit.clone().answer(handle(server.clone(), peer, request.into_parts().0)).map(Ok::<_, Infallible>)
+        });
+        // A connection that fails is its client's to report.
+        http1::Builder::new().max_buf_size(BUFFER).serve_connection(TokioIo::new(connection), service).map(drop)
+    };
+    room.serve(listener, 0, talk).await
 }
 
 async fn handle(server: Arc<Server>, peer: SocketAddr, Parts { method, uri, headers, .. }: Parts) -> Response {
@@ -84,7 +82,7 @@ async fn handle(server: Arc<Server>, peer: SocketAddr, Parts { method, uri, head
         "/ipxe" | "/grub" | "/ignition" | "/generic" | "/metadata" => server.configure(&uri, &labels, &mut notes).await,
         LAST_FETCH_PATH => return server.last_fetch(mac).into_response(),
         _ => match (path.strip_prefix('/').and_then(|path| path.split_once('/')), &site.images) {
-            (Some(("assets", asset)), _) => assets::serve(&site.files, &site.assets, asset, &headers).await,
+            (Some(("assets", asset)), _) => files::serve(&site.files, &site.assets, asset, &headers).await,
             (Some((flatcar::FOLDER, image)), Some(images)) => images.serve(&site.files, image, &headers).await,
             _ => Ok(StatusCode::NOT_FOUND.into_response()),
         },
@@ -106,10 +104,8 @@ async fn handle(server: Arc<Server>, peer: SocketAddr, Parts { method, uri, head
 
 /// Ignition and the installer try again after a 503, and take a 404 as final.
 fn is_our_failure(error: &anyhow::Error) -> bool {
-    error.is::<Incomplete>()
-        || error.is::<Unreadable>()
-        || error.is::<NoRoom>()
-        || error.downcast_ref().is_some_and(files::is_unreadable)
+    let is_unreadable = error.is::<Unreadable>() || error.downcast_ref().is_some_and(files::is_unreadable);
+    is_unreadable || error.is::<Incomplete>() || error.is::<NoRoom>()
 }
 
 /// The first value of each query key, without any MAC that cannot be read.
@@ -132,29 +128,26 @@ impl Server {
         if uri.path() == "/metadata" {
             return Ok(render::environment(&variables).into_response());
         }
-        let profile = self.profile(&group).await?;
+        let (store, name) = (&self.site.store, &group.profile);
+        let profile = store.profile(name).await.map_err(|error| store.blame(Kind::Profile, name, error))?;
+        let profile = profile.with_context(|| format!("there is no profile {name}"))?;
         notes.push(format!("profile {}", profile.id));
-        let mut held = None;
+        let (boot, mut held) = (|| profile.boot.context("it boots nothing"), None);
         let response = match uri.path() {
-            "/ipxe" => match self.relay(profile.boot.context("it boots nothing")?) {
+            "/ipxe" if let Some(images) = &self.site.images => match images.relay(boot()?) {
                 Ok(boot) => render::ipxe(&boot).into_response(),
                 Err(NotYet(why)) => {
                     notes.push(format!("told to wait: {why}"));
                     render::ipxe_wait(held.insert(why), uri.query().unwrap_or_default()).into_response()
                 }
             },
-            "/grub" => render::grub(&profile.boot.context("it boots nothing")?).into_response(),
-            "/generic" => {
-                let config = self.configs.render(Kind::Generic, &profile.generic_id, variables).await?;
-                ([(header::CONTENT_TYPE, "text/plain; charset=utf-8")], config).into_response()
-            }
-            _ => {
-                let config = self.configs.render(Kind::Ignition, &profile.ignition_id, variables).await?;
-                ([(header::CONTENT_TYPE, "application/json")], config).into_response()
-            }
+            "/ipxe" => render::ipxe(&boot()?).into_response(),
+            "/grub" => render::grub(&boot()?).into_response(),
+            "/generic" => self.configs.render(Kind::Generic, &profile.generic_id, variables).await?,
+            _ => self.configs.render(Kind::Ignition, &profile.ignition_id, variables).await?,
         };
         if let Some(mac) = labels.get("mac") {
-            let mut fetches = self.last_fetch.lock().expect("no holder panics");
+            let mut fetches = self.last_fetch.lock();
             if fetches.len() >= REMEMBERED {
                 fetches.clear();
             }
@@ -163,22 +156,8 @@ impl Server {
         Ok(response)
     }
 
-    fn relay(&self, boot: NetBoot) -> Result<NetBoot, NotYet> {
-        match &self.site.images {
-            Some(images) => images.relay(boot),
-            None => Ok(boot),
-        }
-    }
-
-    async fn profile(&self, group: &Group) -> Result<Profile> {
-        let name = &group.profile;
-        let store = &self.site.store;
-        let found = store.profile(name).await.map_err(|error| store.blame(Kind::Profile, name, error))?;
-        found.with_context(|| format!("there is no profile {name}"))
-    }
-
     fn last_fetch(&self, mac: Option<&String>) -> String {
-        let fetches = self.last_fetch.lock().expect("no holder panics");
+        let fetches = self.last_fetch.lock();
         let Some(LastFetch { path, at, held }) = mac.and_then(|mac| fetches.get(mac)) else { return String::new() };
         format!("{path} {}\n{}", at.elapsed().as_secs(), held.as_deref().unwrap_or_default())
     }

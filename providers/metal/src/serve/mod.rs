@@ -1,6 +1,5 @@
 //! The boot server: matchbox's HTTP and gRPC APIs, and optionally proxy DHCP and TFTP.
 
-mod assets;
 mod budget;
 mod certificates;
 mod configs;
@@ -12,16 +11,14 @@ mod grpc;
 mod http;
 mod log;
 mod mirror;
-mod outbox;
 mod render;
 mod tftp;
 
 use std::net::{Ipv4Addr, SocketAddr, SocketAddrV4};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
-use anyhow::{Context as _, Result, bail, ensure};
 use futures::future::{BoxFuture, FutureExt, try_join_all};
+use kprov_contract::prelude::*;
 use tokio::net::UdpSocket;
 
 use crate::matchbox::Directory;
@@ -85,13 +82,8 @@ async fn serve(options: Options, log: Log) -> Result<()> {
     let listener = listen(&options.address).await?;
     let http_address = listener.local_addr()?;
     log.say(format!("HTTP on {http_address}; boot machines from http://{http_address}/boot.ipxe"));
-    let site = http::Site {
-        store: store.clone(),
-        groups: groups.clone(),
-        assets: assets.clone(),
-        files: files.clone(),
-        images,
-    };
+    let public: Vec<_> = options.tftp_dir.iter().chain([&assets]).cloned().collect();
+    let site = http::Site { store: store.clone(), groups: groups.clone(), assets, files: files.clone(), images };
     services.push(http::serve(listener, room.clone(), site, log.clone()).boxed());
 
     if let Some(address) = &options.rpc_address {
@@ -101,7 +93,7 @@ async fn serve(options: Options, log: Log) -> Result<()> {
         log.say(format!("gRPC on {}; the certificates are in {}", listener.local_addr()?, tls_dir.display()));
         services.push(grpc::serve(listener, room, tls, grpc::Api { store, groups, log: log.clone() }).boxed());
     }
-    for public in options.tftp_dir.iter().chain([&assets]).filter_map(|dir| dir.canonicalize().ok()) {
+    for public in public.iter().filter_map(|dir| dir.canonicalize().ok()) {
         if tls_dir.canonicalize().is_ok_and(|keys| keys.starts_with(&public)) {
             bail!("{} would be served to anyone, and it holds the TLS keys; move it or -tls-dir", public.display());
         }
@@ -111,7 +103,7 @@ async fn serve(options: Options, log: Log) -> Result<()> {
         let address = options.tftp_address.unwrap_or_else(|| SocketAddr::new(http_address.ip(), 69).to_string());
         let socket = UdpSocket::bind(&address).await.with_context(|| format!("cannot listen on {address} for TFTP"))?;
         log.say(format!("TFTP on {}, from {}", socket.local_addr()?, dir.display()));
-        services.push(tftp::serve(socket, dir, files, log.clone()).await?.boxed());
+        services.push(tftp::serve(tftp::open(socket).await?, dir, files, log.clone()).boxed());
     }
     if let Some(interface) = &options.proxy_dhcp {
         let server = match http_address {

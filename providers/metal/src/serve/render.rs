@@ -76,9 +76,8 @@ pub fn template(text: String, variables: Json) -> Result<String> {
         match json {
             Json::Null => gtmpl::Value::Nil,
             Json::Bool(flag) => flag.into(),
-            Json::Number(number) => {
-                number.as_i64().map_or_else(|| number.as_f64().unwrap_or_default().into(), Into::into)
-            }
+            Json::Number(number) if let Some(whole) = number.as_i64() => whole.into(),
+            Json::Number(number) => number.as_f64().unwrap_or_default().into(),
             Json::String(text) => text.into(),
             Json::Array(items) => gtmpl::Value::Array(items.into_iter().map(convert).collect()),
             Json::Object(pairs) => gtmpl::Value::Object(pairs.into_iter().map(|(k, v)| (k, convert(v))).collect()),

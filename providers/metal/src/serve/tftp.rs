@@ -6,10 +6,9 @@ use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard};
-use std::time::Duration;
 
-use anyhow::{Context as _, Result, bail, ensure};
+use kprov_contract::prelude::*;
+use parking_lot::Mutex;
 use tokio::net::UdpSocket;
 use tokio::sync::{Semaphore, mpsc};
 use tokio::time::{Instant, timeout_at};
@@ -55,13 +54,13 @@ struct Client {
     tries: usize,
 }
 
-/// Opens the transfers' sockets, and returns the server.
-pub async fn serve(
+pub struct Server {
     socket: UdpSocket,
-    root: PathBuf,
-    files: Files,
-    log: Log,
-) -> Result<impl Future<Output = Result<()>>> {
+    lanes: Vec<Arc<Lane>>,
+}
+
+/// Opens the transfers' sockets.
+pub async fn open(socket: UdpSocket) -> Result<Server> {
     budget::widen(&socket);
     let mut lanes = Vec::new();
     for _ in 0..LANES {
@@ -71,16 +70,10 @@ pub async fn serve(
         tokio::spawn(lane.clone().pass_on_replies());
         lanes.push(lane);
     }
-    Ok(take_requests(socket, lanes, root, files, log))
+    Ok(Server { socket, lanes })
 }
 
-async fn take_requests(
-    socket: UdpSocket,
-    mut lanes: Vec<Arc<Lane>>,
-    root: PathBuf,
-    files: Files,
-    log: Log,
-) -> Result<()> {
+pub async fn serve(Server { socket, mut lanes }: Server, root: PathBuf, files: Files, log: Log) -> Result<()> {
     let transfers = Arc::new(Semaphore::new(MOST_TRANSFERS));
     let mut buffer = [0; 1024];
     loop {
@@ -148,7 +141,7 @@ async fn transfer(client: &mut Client, operation: u8, words: &[String], root: &P
 
 impl Lane {
     fn admit(self: &Arc<Self>, address: SocketAddr) -> Option<Client> {
-        let mut clients = self.clients();
+        let mut clients = self.clients.lock();
         let Entry::Vacant(place) = clients.entry(address) else { return None };
         let (sender, replies) = mpsc::channel(8);
         place.insert(sender);
@@ -159,16 +152,12 @@ impl Lane {
         let mut reply = Reply::default();
         loop {
             if let Ok((4.., from)) = self.socket.recv_from(&mut reply).await
-                && let Some(transfer) = self.clients().get(&from)
+                && let Some(transfer) = self.clients.lock().get(&from)
             {
                 // One that is dropped is as good as lost on the way.
                 let _ = transfer.try_send(reply);
             }
         }
-    }
-
-    fn clients(&self) -> MutexGuard<'_, HashMap<SocketAddr, mpsc::Sender<Reply>>> {
-        self.clients.lock().expect("no holder panics")
     }
 }
 
@@ -202,6 +191,6 @@ impl Client {
 
 impl Drop for Client {
     fn drop(&mut self) {
-        self.lane.clients().remove(&self.address);
+        self.lane.clients.lock().remove(&self.address);
     }
 }

@@ -91,10 +91,8 @@ impl Cache {
         let linked: Vec<_> = paths.iter().filter_map(|path| fs::read_link(path).ok()).collect();
         for version in paths.iter().filter_map(|path| path.file_name()?.to_str()) {
             let release = like.at(version);
-            if release::is_number(version)
-                && !spare.contains(&release)
-                && !linked.iter().any(|to| to == Path::new(version))
-            {
+            let is_linked = linked.iter().any(|to| to == Path::new(version));
+            if release::is_number(version) && !spare.contains(&release) && !is_linked {
                 fs::remove_dir_all(self.dir(&release))?;
             }
         }

@@ -3,30 +3,28 @@
 //! Only a release that a profile names is ever fetched. No request waits for a download.
 
 mod cache;
-mod named;
 mod release;
 mod signature;
 mod upstream;
 
 use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use anyhow::{Context as _, Result};
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse as _, Response};
+use kprov_contract::prelude::*;
+use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 use tokio::task::block_in_place;
 
-use super::files::Files;
+use super::Log;
+use super::files::{self, Files};
 use super::mirror::Mirror;
-use super::{Log, assets};
 use crate::matchbox::Directory;
 use crate::matchbox::messages::NetBoot;
 use cache::{Cache, UNWRITABLE};
-use named::Named;
-use release::Release;
+use release::{Named, Release};
 pub use upstream::Source;
 use upstream::Upstream;
 
@@ -118,15 +116,12 @@ impl Images {
         let found = match self.cache.find(&release) {
             Some(numbered) => Ok(numbered),
             None if self.is_named(&release).await? => self.obtain(&release),
-            None => anyhow::bail!("no profile boots {release}"),
+            None => bail!("no profile boots {release}"),
         };
+        let later = [(header::RETRY_AFTER, "5")];
         match found {
-            Ok(numbered) => {
-                assets::serve(files, &self.cache.root, &format!("{}/{file}", numbered.path()), headers).await
-            }
-            Err(NotYet(why)) => {
-                Ok((StatusCode::SERVICE_UNAVAILABLE, [(header::RETRY_AFTER, "5")], why + "\n").into_response())
-            }
+            Ok(ready) => files::serve(files, &self.cache.root, &format!("{}/{file}", ready.path()), headers).await,
+            Err(NotYet(why)) => Ok((StatusCode::SERVICE_UNAVAILABLE, later, why + "\n").into_response()),
         }
     }
 
@@ -140,7 +135,7 @@ impl Images {
 
     /// The numbered release, if it is ready. Otherwise a fetch starts, unless one runs or has only just failed.
     fn obtain(self: &Arc<Self>, release: &Release) -> Result<Release, NotYet> {
-        let mut fetches = self.fetches();
+        let mut fetches = self.fetches.lock();
         let cached = self.cache.find(release);
         let (ended, failures) = fetches.get(release).map_or((None, 0), |fetch| (fetch.ended, fetch.failures));
         let ended_within = |time| ended.is_some_and(|at| at.elapsed() < time);
@@ -170,14 +165,12 @@ impl Images {
             (Err(error), None) => format!("cannot fetch {release}: {error:#}"),
             (Err(error), Some(earlier)) => format!("still serving {earlier}; cannot fetch {release}: {error:#}"),
         };
-        let mut fetches = self.fetches();
+        let mut fetches = self.fetches.lock();
         let fetch = fetches.entry(release.clone()).or_default();
         fetch.ended = Some(Instant::now());
-        match outcome {
-            Ok(_) => fetch.failures = 0,
-            Err(error) => {
-                (fetch.failures, fetch.news) = (fetch.failures + 1, format!("cannot fetch {release}: {error}"))
-            }
+        fetch.failures = if outcome.is_ok() { 0 } else { fetch.failures + 1 };
+        if let Err(error) = outcome {
+            fetch.news = format!("cannot fetch {release}: {error}");
         }
         drop(fetches);
         self.log.say(line);
@@ -195,7 +188,7 @@ impl Images {
         if is_new {
             self.log.say(format!("fetching {numbered}"));
             let progress = |news| {
-                self.fetches().entry(release.clone()).or_default().news = format!("fetching {numbered}: {news}");
+                self.fetches.lock().entry(release.clone()).or_default().news = format!("fetching {numbered}: {news}");
             };
             self.upstream.download(&numbered, &turn.staging, &progress).await?;
         }
@@ -214,9 +207,5 @@ impl Images {
             }
         }
         Ok(numbered)
-    }
-
-    fn fetches(&self) -> MutexGuard<'_, HashMap<Release, Fetch>> {
-        self.fetches.lock().expect("no holder panics")
     }
 }

@@ -1,11 +1,14 @@
-//! The name of a Flatcar release, and the files that a network install takes from it.
+//! Flatcar's releases: their names, the files that a network install takes from one, and which ones profiles boot.
 
-use std::fmt;
+use std::collections::HashMap;
 use std::sync::LazyLock;
 
+use anyhow::Result;
 use regex::Regex;
 
-use crate::matchbox::messages::NetBoot;
+use crate::matchbox::messages::{NetBoot, Profile};
+use crate::matchbox::{Directory, Kind};
+use crate::serve::mirror::Index;
 
 pub const KERNEL: &str = "flatcar_production_pxe.vmlinuz";
 const INITRD: &str = "flatcar_production_pxe_image.cpio.gz";
@@ -18,7 +21,8 @@ pub const VERSION_FILE: &str = "version.txt";
 const CHANNEL: &str = "stable|beta|alpha|lts";
 const NUMBER: &str = r"[0-9]{1,9}\.[0-9]{1,9}\.[0-9]{1,9}";
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, derive_more::Display)]
+#[display("Flatcar {channel} {version} for {}", board.trim_end_matches("-usr"))]
 pub struct Release {
     pub channel: String,
     /// Such as `amd64-usr`.
@@ -63,12 +67,6 @@ impl Release {
     }
 }
 
-impl fmt::Display for Release {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Flatcar {} {} for {}", self.channel, self.version, self.board.trim_end_matches("-usr"))
-    }
-}
-
 fn pattern(before_channel: &str, after_channel: &str) -> Regex {
     let rest = format!(r"(amd64-usr|arm64-usr)/(current(?:-[0-9]{{1,9}})?|{NUMBER})/([A-Za-z0-9_.]+)");
     Regex::new(&format!("^{before_channel}({CHANNEL}){after_channel}{rest}$")).expect("the pattern is valid")
@@ -84,4 +82,37 @@ pub fn number_in(file: &[u8]) -> Option<String> {
     let text = kprov_lang::decode(file).text;
     let version = text.lines().find_map(|line| line.trim().strip_prefix("FLATCAR_VERSION="))?;
     is_number(version).then(|| version.into())
+}
+
+/// The releases that profiles boot from.
+#[derive(Default)]
+pub struct Named {
+    /// How often each is named, which is at least once.
+    pub releases: HashMap<Release, usize>,
+    /// Grows with each new or changed profile.
+    pub edition: u64,
+}
+
+impl Index for Named {
+    type Item = Profile;
+    const KIND: Kind = Kind::Profile;
+
+    fn read(store: &Directory, file: &str) -> Result<Option<Profile>> {
+        store.read_profile(file)
+    }
+
+    fn add(&mut self, _file: &str, profile: &Profile) {
+        self.edition += 1;
+        for release in profile.boot.iter().flat_map(Release::named_by) {
+            *self.releases.entry(release).or_default() += 1;
+        }
+    }
+
+    fn remove(&mut self, _file: &str, profile: &Profile) {
+        for release in profile.boot.iter().flat_map(Release::named_by) {
+            if let Some(count @ 2..) = self.releases.remove(&release) {
+                self.releases.insert(release, count - 1);
+            }
+        }
+    }
 }

@@ -16,10 +16,8 @@ pub struct Fingerprint(String);
 impl Fingerprint {
     pub fn parse(text: &str) -> Result<Fingerprint> {
         let digits = text.split_whitespace().collect::<String>().to_ascii_uppercase();
-        ensure!(
-            digits.len() == 40 && digits.bytes().all(|digit| digit.is_ascii_hexdigit()),
-            "-flatcar-fingerprint must be the 40 hex digits that `gpg --show-keys` prints for the key"
-        );
+        let is_valid = digits.len() == 40 && digits.bytes().all(|digit| digit.is_ascii_hexdigit());
+        ensure!(is_valid, "-flatcar-fingerprint must be the 40 hex digits that `gpg --show-keys` prints for the key");
         Ok(Fingerprint(digits))
     }
 }
@@ -40,11 +38,8 @@ impl Keyring {
         std::fs::write(&file, if armoured.damaged { key } else { armoured.text.as_bytes() })?;
         let keyring = Keyring { home, trusted: trusted.clone() };
         run(keyring.gpg().arg("--import").arg("--").arg(file)).await?;
-        ensure!(
-            run(keyring.gpg().args(["--list-keys", &trusted.0])).await?.status.success(),
-            "the signing key is not the OpenPGP key {}; give that key in -flatcar-key",
-            trusted.0
-        );
+        let listed = run(keyring.gpg().args(["--list-keys", &trusted.0])).await?.status.success();
+        ensure!(listed, "the signing key is not the OpenPGP key {}; give that key in -flatcar-key", trusted.0);
         Ok(keyring)
     }
 

@@ -1,9 +1,8 @@
 //! Downloading a release, from Flatcar's release server or a mirror of it.
 
-use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::path::Path;
 
-use anyhow::{Context as _, Result, anyhow, ensure};
+use kprov_contract::prelude::*;
 use reqwest::{Client, StatusCode, Url};
 use tokio::io::AsyncWriteExt as _;
 
@@ -32,14 +31,10 @@ pub struct Source {
     pub fingerprint: Option<String>,
 }
 
-enum Key {
-    File(PathBuf),
-    Url(Url),
-}
-
 pub struct Upstream {
     mirror: String,
-    key: Key,
+    /// A URL, or else a file.
+    key: String,
     fingerprint: Fingerprint,
 }
 
@@ -49,20 +44,13 @@ pub type Progress<'a> = &'a (dyn Fn(String) + Sync);
 impl Upstream {
     pub fn new(source: Source) -> Result<Upstream> {
         let mirror = source.mirror.as_deref().unwrap_or(MIRROR).trim().trim_end_matches('/').to_owned();
-        ensure!(
-            web_url(&mirror.replace("{channel}", "stable")).is_some(),
-            "-flatcar-mirror must be a URL such as https://mirror.example.com/flatcar/{{channel}}"
-        );
-        let key = source.key.as_deref().unwrap_or(KEY);
-        let key = web_url(key).map_or_else(|| Key::File(key.into()), Key::Url);
-        if let Key::File(path) = &key {
-            ensure!(path.is_file(), "-flatcar-key must be a file or a URL, and there is no file {}", path.display());
-        }
-        Ok(Upstream {
-            mirror,
-            key,
-            fingerprint: Fingerprint::parse(source.fingerprint.as_deref().unwrap_or(FINGERPRINT))?,
-        })
+        let is_url = web_url(&mirror.replace("{channel}", "stable")).is_some();
+        ensure!(is_url, "-flatcar-mirror must be a URL such as https://mirror.example.com/flatcar/{{channel}}");
+        let key = source.key.unwrap_or_else(|| KEY.into());
+        let is_there = web_url(&key).is_some() || Path::new(&key).is_file();
+        ensure!(is_there, "-flatcar-key must be a file or a URL, and there is no file {key}");
+        let fingerprint = Fingerprint::parse(source.fingerprint.as_deref().unwrap_or(FINGERPRINT))?;
+        Ok(Upstream { mirror, key, fingerprint })
     }
 
     /// The numbered release that an alias stands for. Its files are fetched by that number, so that they belong
@@ -94,15 +82,13 @@ impl Upstream {
     }
 
     async fn key(&self, dir: &Path) -> Result<Vec<u8>> {
-        match &self.key {
-            Key::File(path) => std::fs::read(path).context("the file in -flatcar-key cannot be read"),
-            Key::Url(url) => {
-                let file = tempfile::NamedTempFile::new_in(dir).context(UNWRITABLE)?;
-                let saved = save(url, file.path(), LARGEST_TEXT, &|_| ()).await;
-                saved.map_err(|error| explain(error, url, "the signing key", "give a copy of it in -flatcar-key"))?;
-                Ok(std::fs::read(file.path())?)
-            }
-        }
+        let Some(url) = web_url(&self.key) else {
+            return std::fs::read(&self.key).context("the file in -flatcar-key cannot be read");
+        };
+        let file = tempfile::NamedTempFile::new_in(dir).context(UNWRITABLE)?;
+        let saved = save(&url, file.path(), LARGEST_TEXT, &|_| ()).await;
+        saved.map_err(|error| explain(error, &url, "the signing key", "give a copy of it in -flatcar-key"))?;
+        Ok(std::fs::read(file.path())?)
     }
 
     async fn get(&self, release: &Release, name: &str, to: &Path, progress: Progress<'_>) -> Result<()> {
@@ -143,16 +129,13 @@ fn explain(error: anyhow::Error, url: &Url, what: &str, remedy: &str) -> anyhow:
 async fn save(url: &Url, to: &Path, limit: u64, progress: Progress<'_>) -> Result<()> {
     let client = Client::builder().connect_timeout(Duration::from_secs(15)).read_timeout(Duration::from_secs(60));
     let client = client.build()?;
-    let mut attempt = 1;
-    loop {
+    for attempt in 1..ATTEMPTS {
         match save_once(&client, url, to, limit, progress).await {
-            Err(error) if attempt < ATTEMPTS && is_transient(&error) => {
-                tokio::time::sleep(Duration::from_secs(attempt)).await
-            }
+            Err(error) if is_transient(&error) => tokio::time::sleep(Duration::from_secs(attempt)).await,
             result => return result,
         }
-        attempt += 1;
     }
+    save_once(&client, url, to, limit, progress).await
 }
 
 async fn save_once(client: &Client, url: &Url, to: &Path, limit: u64, progress: Progress<'_>) -> Result<()> {

@@ -6,11 +6,10 @@ mod watch;
 #[path = "no_watch.rs"]
 mod watch;
 
-use std::collections::{BTreeSet, HashMap};
-use std::sync::Arc;
+use std::collections::HashMap;
 use std::time::Instant;
 
-use anyhow::{Result, bail};
+use kprov_contract::prelude::*;
 use kprov_kit::mac::normalize_mac;
 use tokio::sync::Mutex;
 
