@@ -93,7 +93,7 @@ pub enum Dependency {
 }
 
 /// A node that a rollout disrupts as a whole.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 pub struct Unit {
     /// The rollout that it takes part in, usually the cluster's name.
     pub cluster: Str,

@@ -57,9 +57,10 @@ pub enum Step {
 /// A place inside a value.
 pub type Path = Vec<Step>;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub enum Type {
     /// `any`: decided by the value.
+    #[default]
     Dynamic,
     Bool,
     Number,
