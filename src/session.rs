@@ -19,7 +19,7 @@ pub fn dir() -> Result<PathBuf> {
 }
 
 pub fn engine(events: Events, stop: &CancellationToken) -> Result<Engine> {
-    Ok(Engine::load(&dir()?, kprov_cluster::registry(), RUNTIME.handle().clone(), events, stop.clone())?)
+    Ok(Engine::load(&dir()?, None, kprov_cluster::registry(), RUNTIME.handle().clone(), events, stop.clone())?)
 }
 
 pub fn read_plan(path: &Path) -> Result<PlanFile<SavedPlan>> {
@@ -27,7 +27,7 @@ pub fn read_plan(path: &Path) -> Result<PlanFile<SavedPlan>> {
 }
 
 pub fn saved_engine(saved: &SavedPlan, events: Events, stop: &CancellationToken) -> Result<Engine> {
-    Ok(Engine::from_saved(saved, &dir()?, kprov_cluster::registry(), RUNTIME.handle().clone(), events, stop.clone())?)
+    Ok(Engine::load(&dir()?, Some(saved), kprov_cluster::registry(), RUNTIME.handle().clone(), events, stop.clone())?)
 }
 
 /// The engine of a command that is quick, changes nothing and may simply be killed.

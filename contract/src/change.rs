@@ -1,13 +1,11 @@
 //! A plan's changes and turns, which providers judge.
 
-use std::marker::PhantomData;
-use std::sync::Arc;
+use kprov_lang::Path;
+use kprov_state::Record;
 
-use kprov_lang::{Diagnostic, Path, Span, Str, Value};
-use kprov_state::{Address, Object, ObjectKey, Record, Unit};
-
+use crate::common::*;
 use crate::standing::Standing;
-use crate::{Effects, Field, Harm, Includes, Partial, Ref, Related, Trigger, Typed};
+use crate::{Effects, Field, Harm, PartOf, Partial, Ref, Related, Trigger, Typed};
 
 /// The attributes that say which object a change is to, so that a plan shows them even if they stay the same.
 pub const IDENTIFYING: [&str; 4] = ["id", "name", "path", "filename"];
@@ -196,21 +194,14 @@ pub enum TurnKind {
 }
 
 /// A change to an object of type `R`.
-pub struct ChangeOf<'a, R>(pub &'a Change, PhantomData<fn() -> R>);
+#[derive(derive_more::Deref)]
+pub struct ChangeOf<'a, R>(#[deref(forward)] pub &'a Change, PhantomData<fn() -> R>);
 
 impl<R> Copy for ChangeOf<'_, R> {}
 
 impl<R> Clone for ChangeOf<'_, R> {
     fn clone(&self) -> Self {
         *self
-    }
-}
-
-impl<R> std::ops::Deref for ChangeOf<'_, R> {
-    type Target = Change;
-
-    fn deref(&self) -> &Change {
-        self.0
     }
 }
 
@@ -224,10 +215,7 @@ impl<'a, R> ChangeOf<'a, R> {
     }
 
     /// The planned object that a reference names.
-    pub fn related<S, T>(self, field: Field<S, Ref<T>>) -> Option<Partial<'a, T>>
-    where
-        R: Includes<S>,
-    {
+    pub fn related<T>(self, field: Field<impl PartOf<R>, Ref<T>>) -> Option<Partial<'a, T>> {
         self.0.related.get(field)
     }
 }

@@ -1,6 +1,6 @@
 //! What a platform's resource says of itself, so that the checks across providers need no list of platforms.
 
-use kprov_lang::Value;
+use crate::common::*;
 
 /// A value, which may be unknown, and the argument that a finding about it points at.
 #[derive(Clone, Debug)]

@@ -1,6 +1,6 @@
 //! The stable codes of findings.
 
-use kprov_lang::Diagnostic;
+use crate::common::*;
 
 pub const UNMET_NEED: Code = Code::error("unmet-need").about(&["extra_flags"]);
 pub const DUPLICATE_OWNER: Code = Code::error("duplicate-owner");
@@ -10,17 +10,10 @@ pub const UNREACHABLE: Code = Code::warning("unreachable");
 pub const UNKNOWN_AT_PLAN: Code = Code::error("unknown-at-plan").binding();
 
 pub const DATA_LOSS: Code = Code::error("data-loss").named();
+const LIMIT: Code = Code::error("limit").binding();
 
 /// The codes that the engine and the language raise.
-pub const OWN: [Code; 7] = [
-    UNMET_NEED,
-    MISTYPED_FACT,
-    DUPLICATE_OWNER,
-    UNREACHABLE,
-    UNKNOWN_AT_PLAN,
-    DATA_LOSS,
-    Code::error("limit").binding(),
-];
+pub const OWN: [Code; 7] = [UNMET_NEED, MISTYPED_FACT, DUPLICATE_OWNER, UNREACHABLE, UNKNOWN_AT_PLAN, DATA_LOSS, LIMIT];
 
 #[derive(Clone, Copy, Debug)]
 pub struct Code {
@@ -57,8 +50,7 @@ impl Code {
     /// Whatever the name holds, the waiver needs no quotes in a shell and no escapes in a configuration.
     pub fn waiver(&self, name: &str) -> String {
         let plain = |c: char| c.is_ascii_alphanumeric() || "._-/:".contains(c);
-        let words: Vec<_> = name.split(|c| !plain(c)).filter(|word| !word.is_empty()).collect();
-        format!("{}:{}", self.name, words.join("/"))
+        format!("{}:{}", self.name, name.split(|c| !plain(c)).filter(|word| !word.is_empty()).join("/"))
     }
 
     pub fn find<'a>(codes: &'a [Code], name: &str) -> Result<&'a Code, Diagnostic> {

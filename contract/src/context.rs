@@ -1,44 +1,27 @@
 //! What a provider may know and do during one call.
 
+use anyhow::Context as _;
+use kprov_state::{InstanceKey, ModulePath, Private};
 use std::path::Path;
-use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant};
-
-use anyhow::{Context as _, Result, bail};
-use async_trait::async_trait;
-use kprov_lang::{Diagnostic, Str, Value};
-use kprov_state::{Address, InstanceKey, ModulePath, ObjectKey, Private};
+use std::time::Instant;
 use tokio::sync::OwnedSemaphorePermit;
 
+use crate::common::*;
 use crate::secrecy::redact;
 use crate::standing::Standing;
 use crate::waivers::how_to_consent;
 use crate::{Code, Disruption, Event, Fact, Premises, Ref, Request, Stored, Trigger, Typed, World};
 
 /// The error of a wait that the user stopped.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("interrupted")]
 pub struct Interrupted;
-
-impl std::fmt::Display for Interrupted {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str("interrupted")
-    }
-}
-
-impl std::error::Error for Interrupted {}
 
 /// The error of a `create` that certainly made nothing, so that no later run looks for its work,
 /// and mistakes someone else's object for it.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
 pub struct Refused(pub String);
-
-impl std::fmt::Display for Refused {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(&self.0)
-    }
-}
-
-impl std::error::Error for Refused {}
 
 /// One look at a condition.
 pub enum Poll<T> {
@@ -71,18 +54,9 @@ pub struct Context {
 
 impl Context {
     pub fn new(world: Arc<World>, address: Address) -> Context {
-        Context {
-            world,
-            address,
-            key: Str::default(),
-            triggers: Arc::default(),
-            slots: Arc::default(),
-            private: Arc::default(),
-            hidden: Arc::default(),
-            standing: None,
-            container: None,
-            applying: false,
-        }
+        let (key, triggers, slots, private, hidden) = Default::default();
+        let (standing, container, applying) = (None, None, false);
+        Context { world, address, key, triggers, slots, private, hidden, standing, container, applying }
     }
 
     #[must_use]
@@ -103,11 +77,11 @@ impl Context {
 
     /// What the provider last kept with the object, for itself.
     pub fn private(&self) -> Private {
-        self.private.lock().expect("no holder panics").clone()
+        self.private.lock().clone()
     }
 
     pub fn keep_private(&self, private: Private) {
-        *self.private.lock().expect("no holder panics") = private;
+        *self.private.lock() = private;
     }
 
     pub fn hiding(self, values: Vec<Value>) -> Context {
@@ -219,7 +193,7 @@ impl Context {
     }
 
     pub fn hold(&self, slot: OwnedSemaphorePermit) {
-        self.slots.lock().expect("no holder panics").push(slot);
+        self.slots.lock().push(slot);
     }
 
     pub fn address(&self) -> &Address {
@@ -298,7 +272,7 @@ impl Context {
 
     /// Gives up this step's place among those that may run at once, because it is about to wait.
     pub fn release_slots(&self) {
-        self.slots.lock().expect("no holder panics").clear();
+        self.slots.lock().clear();
     }
 
     /// Sleeps between retries. It fails with [`Interrupted`] once the user has asked to stop.

@@ -1,9 +1,7 @@
 //! What a step does to a system that is in use. Turns, drains, the quorum guard, consent and the plan all read this.
 
-use kprov_lang::Str;
-use serde::{Deserialize, Serialize};
-
 use super::Code;
+use crate::common::*;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]

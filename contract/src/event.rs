@@ -1,10 +1,6 @@
 //! Progress as data. The terminal, JSON output and tests all read this one stream.
 
-use std::sync::Arc;
-use std::time::Duration;
-
-use kprov_lang::Diagnostic;
-use kprov_state::{Address, ObjectKey, Unit};
+use crate::common::*;
 
 /// What one step does to one object.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -20,49 +16,26 @@ pub enum Operation {
 
 #[derive(Clone, Debug)]
 pub enum Event {
-    Refreshing {
-        objects: usize,
-    },
+    /// A refresh of this many objects begins.
+    Refreshing { objects: usize },
     /// Apply begins. `steps` counts those that will be reported as finished, failed or skipped.
-    Applying {
-        steps: usize,
-    },
+    Applying { steps: usize },
     /// A rollout has reached this unit.
-    Turn {
-        unit: Arc<Unit>,
-    },
-    Started {
-        object: ObjectKey,
-        operation: Operation,
-    },
-    Progress {
-        address: Address,
-        message: String,
-    },
-    Transferred {
-        address: Address,
-        done: u64,
-        total: u64,
-    },
-    Finished {
-        object: ObjectKey,
-        operation: Operation,
-        took: Duration,
-    },
+    Turn { unit: Arc<Unit> },
+    /// The provider is about to be called.
+    Started { object: ObjectKey, operation: Operation },
+    /// What a call is doing or waiting for.
+    Progress { address: Address, message: String },
+    /// How much of a large transfer is done.
+    Transferred { address: Address, done: u64, total: u64 },
+    /// The step has succeeded, and that is stored.
+    Finished { object: ObjectKey, operation: Operation, took: Duration },
     /// Once its inputs were known, the step had nothing to do. It was not started.
-    Unneeded {
-        object: ObjectKey,
-    },
-    Failed {
-        object: ObjectKey,
-        operation: Operation,
-        error: Diagnostic,
-    },
+    Unneeded { object: ObjectKey },
+    /// Nothing that waits for the step will start.
+    Failed { object: ObjectKey, operation: Operation, error: Diagnostic },
     /// It was not started, because a step before it failed or the run was stopped.
-    Skipped {
-        object: ObjectKey,
-        operation: Operation,
-    },
+    Skipped { object: ObjectKey, operation: Operation },
 }
 
 /// Where events go. Any thread may call it.

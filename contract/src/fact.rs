@@ -1,6 +1,6 @@
 //! Facts: what can be true of a cluster or a host. And triggers: why an object is updated though it is no different.
 
-use kprov_lang::Str;
+use crate::common::*;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum FactKind {
@@ -51,7 +51,8 @@ pub(crate) const WORDING: [(FactKind, &str, &str); 18] = [
 
 /// A kind, a name and a scope, such as the file `/etc/hosts` on `cp1`. [`crate::facts`] makes them. Two are the same
 /// if they read the same, since that is how users write them.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, derive_more::Display)]
+#[display("{phrase}")]
 pub struct Fact {
     phrase: Str,
     kind: FactKind,
@@ -129,12 +130,6 @@ impl PartialOrd for Fact {
     }
 }
 
-impl std::fmt::Display for Fact {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(&self.phrase)
-    }
-}
-
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Trigger {
     /// A step was interrupted, or failed.
@@ -150,11 +145,9 @@ pub enum Trigger {
 impl Trigger {
     /// Reads what [`Trigger::stored`] wrote.
     pub fn parse(stored: &Str) -> Trigger {
-        let known = [Trigger::Unfinished, Trigger::Failing, Trigger::Restored];
-        known
-            .into_iter()
-            .find(|it| *it.stored() == **stored)
-            .unwrap_or_else(|| Trigger::Changed(Fact::parse(stored.clone())))
+        let known =
+            [Trigger::Unfinished, Trigger::Failing, Trigger::Restored].into_iter().find(|it| *it.stored() == **stored);
+        known.unwrap_or_else(|| Trigger::Changed(Fact::parse(stored.clone())))
     }
 
     /// Its form in state.

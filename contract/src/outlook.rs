@@ -1,11 +1,6 @@
 //! A provider's say in a whole plan: the order of its units, and what its steps will do to the live system.
 
-use std::sync::Mutex;
-
-use async_trait::async_trait;
-use kprov_lang::{Diagnostic, Str};
-use serde::{Deserialize, Serialize};
-
+use crate::common::*;
 use crate::secrecy::{redact, unquotable};
 use crate::{ChangeOf, Context, Disruption, Field, Plan, Schema, Typed};
 
@@ -48,20 +43,14 @@ pub trait Insight: Sync {
 }
 
 /// What [`crate::Provider::foresee`] looks at and adds to. It names changes by their index in the plan.
+#[derive(derive_more::Deref)]
 pub struct Outlook<'a> {
     pub plan: &'a Plan<'a>,
     provider: &'a str,
+    #[deref(forward)]
     insight: &'a (dyn Insight + 'a),
     remarks: Mutex<Vec<(usize, Remark)>>,
     findings: Mutex<Vec<Diagnostic>>,
-}
-
-impl<'a> std::ops::Deref for Outlook<'a> {
-    type Target = dyn Insight + 'a;
-
-    fn deref(&self) -> &Self::Target {
-        self.insight
-    }
 }
 
 impl<'a> Outlook<'a> {
@@ -94,7 +83,7 @@ impl<'a> Outlook<'a> {
     }
 
     fn remark(&self, at: usize, remark: Remark) {
-        self.remarks.lock().expect("no holder panics").push((at, remark));
+        self.remarks.lock().push((at, remark));
     }
 
     /// Points a finding at the user's own line for the change, unless it is waived there. An error refuses the plan.
@@ -103,10 +92,10 @@ impl<'a> Outlook<'a> {
         for own in change.before.iter().chain(&change.after) {
             finding.message = redact(std::mem::take(&mut finding.message), &[&unquotable(self.schema(at), own)]);
         }
-        self.findings.lock().expect("no holder panics").extend(change.standing.admit(change.place(finding)));
+        self.findings.lock().extend(change.standing.admit(change.place(finding)));
     }
 
     pub fn finish(self) -> (Vec<(usize, Remark)>, Vec<Diagnostic>) {
-        (self.remarks.into_inner().expect("no holder panics"), self.findings.into_inner().expect("no holder panics"))
+        (self.remarks.into_inner(), self.findings.into_inner())
     }
 }

@@ -1,13 +1,8 @@
 //! A family of resources, and its say in a whole plan and apply.
 
-use std::sync::Arc;
-
-use anyhow::Result;
-use async_trait::async_trait;
 use futures::{StreamExt, stream};
-use kprov_lang::{Diagnostic, Str, Value};
-use kprov_state::Unit;
 
+use crate::common::*;
 use crate::dynamic::{DataSource, Resource};
 use crate::{Change, Context, Observed, Outlook, Partial, Plan, Precedence, Schema, Turn, Typed};
 

@@ -1,10 +1,6 @@
 //! The providers and modules that are built in.
 
-use std::collections::BTreeMap;
-use std::sync::Arc;
-
-use kprov_lang::Str;
-
+use crate::common::*;
 use crate::dynamic::Provisioner;
 use crate::{Code, Provider, Review, Typed, code};
 

@@ -1,11 +1,10 @@
 //! What an operation asks of a plan.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
-
 use base64::prelude::{BASE64_STANDARD, Engine as _};
-use kprov_state::{Condition, State};
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use kprov_state::Condition;
+use serde::{Deserializer, Serializer};
+
+use crate::common::*;
 
 /// One of a plan's options, so a saved plan keeps it. A resource finds it in its draft and in its context.
 #[derive(Clone, Default, Serialize, Deserialize)]

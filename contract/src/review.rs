@@ -3,12 +3,10 @@
 //! A check indexes what it needs once, and then states one rule for each resource that it concerns. A
 //! rule that meets an unknown value is kept, and runs again before that resource's step.
 
+use kprov_lang::Kind;
 use std::cell::Cell;
-use std::collections::{BTreeMap, HashMap};
-use std::marker::PhantomData;
 
-use kprov_lang::{Diagnostic, Kind, Span, Str, Value};
-
+use crate::common::*;
 use crate::{Change, Claim, Field, PartOf, Partial, Ref, Typed};
 
 /// A resource that the configuration has, of type `R` or of any.

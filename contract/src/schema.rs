@@ -1,9 +1,9 @@
 //! A resource's attributes, declared once for validation, diffing, decoding and the reference.
 
+use kprov_lang::ObjectType;
 use std::borrow::Cow;
-use std::sync::Arc;
 
-use kprov_lang::{ObjectType, Str, Type, Value};
+use crate::common::*;
 
 type Doc = Cow<'static, str>;
 
@@ -65,7 +65,7 @@ pub struct Nested {
     pub max: usize,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Attr {
     pub name: Str,
     pub doc: Doc,
@@ -110,10 +110,9 @@ impl Schema {
     #[must_use]
     pub fn deriving(mut self, computed: &[&str], from: &'static [&'static str]) -> Schema {
         debug_assert!(computed.iter().chain(from).all(|name| self.attribute(name).is_some()), "in {}", self.name);
-        self.attributes
-            .iter_mut()
-            .filter(|attr| computed.contains(&&*attr.name))
-            .for_each(|attr| attr.derived_from = from);
+        for attr in self.attributes.iter_mut().filter(|attr| computed.contains(&&*attr.name)) {
+            attr.derived_from = from;
+        }
         self
     }
 
@@ -124,25 +123,7 @@ impl Schema {
 
 impl Attr {
     pub fn optional(name: impl Into<Str>, ty: Type, doc: impl Into<Doc>) -> Attr {
-        Attr {
-            name: name.into(),
-            doc: doc.into(),
-            ty,
-            required: false,
-            configurable: true,
-            computed: false,
-            default: None,
-            force_new: false,
-            sensitive: false,
-            sensitive_if: None,
-            derived_from: &[],
-            quotable: false,
-            choices: Vec::new(),
-            refers_to: None,
-            container: false,
-            reads_locally: false,
-            nested: None,
-        }
+        Attr { name: name.into(), doc: doc.into(), ty, configurable: true, ..Default::default() }
     }
 
     pub fn required(name: impl Into<Str>, ty: Type, doc: impl Into<Doc>) -> Attr {
@@ -155,41 +136,20 @@ impl Attr {
     }
 
     /// Nested blocks, at least `min` and at most `max` of them.
-    pub fn blocks(
-        name: impl Into<Str>,
-        min: usize,
-        max: usize,
-        doc: impl Into<Doc>,
-        attributes: impl IntoIterator<Item = Attr>,
-    ) -> Attr {
-        Attr::block(name, Nesting::List, doc, attributes).counting(min, max)
-    }
-
-    /// Nested blocks whose order means nothing.
-    pub fn block_set(name: impl Into<Str>, doc: impl Into<Doc>, attributes: impl IntoIterator<Item = Attr>) -> Attr {
-        Attr::block(name, Nesting::Set, doc, attributes)
+    pub fn blocks(name: impl Into<Str>, min: usize, max: usize, doc: impl Into<Doc>, attributes: Vec<Attr>) -> Attr {
+        let attr = Attr::block(name, Nesting::List, doc, attributes);
+        Attr { nested: attr.nested.map(|nested| Nested { min, max, ..nested }), ..attr }
     }
 
     /// Nested blocks, as many as their nesting holds.
-    pub fn block(
-        name: impl Into<Str>,
-        nesting: Nesting,
-        doc: impl Into<Doc>,
-        attributes: impl IntoIterator<Item = Attr>,
-    ) -> Attr {
+    pub fn block(name: impl Into<Str>, nesting: Nesting, doc: impl Into<Doc>, attributes: Vec<Attr>) -> Attr {
         let mut attr = Attr::objects(name, nesting, doc, attributes);
         attr.nested.iter_mut().for_each(|nested| nested.is_block = true);
         Attr { ty: if attr.ty.has_dynamic() { Type::Dynamic } else { attr.ty.plain() }, ..attr }
     }
 
     /// An optional argument that holds objects, whose own attributes are required, computed or sensitive one by one.
-    pub fn objects(
-        name: impl Into<Str>,
-        nesting: Nesting,
-        doc: impl Into<Doc>,
-        attributes: impl IntoIterator<Item = Attr>,
-    ) -> Attr {
-        let attributes: Vec<_> = attributes.into_iter().collect();
+    pub fn objects(name: impl Into<Str>, nesting: Nesting, doc: impl Into<Doc>, attributes: Vec<Attr>) -> Attr {
         let object = Type::Object(Arc::new(ObjectType {
             attributes: attributes.iter().map(|attr| (attr.name.clone(), attr.ty.clone())).collect(),
             optional: attributes.iter().filter(|attr| !attr.required).map(|attr| (attr.name.clone(), None)).collect(),
@@ -203,12 +163,6 @@ impl Attr {
         };
         let nested = Nested { nesting, attributes, element, is_block: false, min: 0, max };
         Attr { nested: Some(nested), ..Attr::optional(name, ty, doc) }
-    }
-
-    /// There are at least `min` and at most `max` of its blocks.
-    #[must_use]
-    pub fn counting(self, min: usize, max: usize) -> Attr {
-        Attr { nested: self.nested.map(|nested| Nested { min, max: max.min(nested.max), ..nested }), ..self }
     }
 
     /// What it holds, if it is written as blocks.
@@ -238,16 +192,6 @@ impl Attr {
     }
 
     #[must_use]
-    pub fn sensitive_if(self, rule: fn(&Value) -> bool) -> Attr {
-        Attr { sensitive_if: Some(rule), ..self }
-    }
-
-    #[must_use]
-    pub fn reads_locally(self) -> Attr {
-        Attr { reads_locally: true, ..self }
-    }
-
-    #[must_use]
     pub fn one_of<S: AsRef<str>>(self, choices: &[S]) -> Attr {
         Attr { choices: choices.iter().map(|choice| choice.as_ref().into()).collect(), ..self }
     }
@@ -264,13 +208,6 @@ impl Attr {
     #[must_use]
     pub fn containing(self) -> Attr {
         Attr { container: true, refers_to: self.refers_to.or(Some("")), ..self.force_new() }
-    }
-
-    /// Like [`Attr::refers_to`], and the object lives in that one and is replaced with it. With an
-    /// empty `kind`, any container will do, and an ID that names none is just a string.
-    #[must_use]
-    pub fn lives_in(self, kind: &'static str) -> Attr {
-        Attr { container: true, ..self.refers_to(kind).force_new() }
     }
 }
 

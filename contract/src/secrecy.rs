@@ -1,13 +1,10 @@
 //! Keeping secrets out of messages.
 
-use std::collections::BTreeSet;
-use std::sync::{Arc, Mutex};
-
 use aho_corasick::{AhoCorasick, MatchKind};
-use kprov_lang::{Diagnostic, SENSITIVE, Value, without_private_keys};
-use kprov_state::{State, Unit};
+use kprov_lang::{SENSITIVE, without_private_keys};
 
 use crate::Schema;
+use crate::common::*;
 
 /// The part of an object that messages about it must not quote.
 pub fn unquotable(schema: &Schema, object: &Value) -> Value {
@@ -34,12 +31,9 @@ pub fn secret_forms(value: &Value) -> Vec<String> {
 
 fn each_secret(value: &Value, within_secret: bool, visit: &mut dyn FnMut(&str)) {
     let secret = within_secret || value.marks().sensitive;
-    value
-        .as_str()
-        .map(str::trim)
-        .into_iter()
-        .filter(|text| secret && text.len() >= SHORTEST_SECRET)
-        .for_each(&mut *visit);
+    if let Some(text) = value.as_str().map(str::trim).filter(|text| secret && text.len() >= SHORTEST_SECRET) {
+        visit(text);
+    }
     if secret || value.deep_marks().sensitive {
         value.children().for_each(|child| each_secret(child, secret, visit));
     }
@@ -92,7 +86,7 @@ impl SecretNames {
     }
 
     fn learn(&self, value: &Value, counts: impl Fn(&str) -> bool) {
-        let mut names = self.0.lock().expect("no holder panics");
+        let mut names = self.0.lock();
         each_secret(value, false, &mut |secret| {
             if secret.len() <= LONGEST_NAME && !secret.contains('\n') {
                 let name = secret.trim_end_matches('.').to_ascii_lowercase();
@@ -106,7 +100,7 @@ impl SecretNames {
     /// The text without them, if it has any.
     pub fn hidden(&self, text: &str) -> Option<String> {
         let finder = {
-            let Names { known, finder } = &mut *self.0.lock().expect("no holder panics");
+            let Names { known, finder } = &mut *self.0.lock();
             known.first()?;
             let build = || {
                 let mut builder = AhoCorasick::builder();

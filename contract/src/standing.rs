@@ -1,10 +1,7 @@
 //! What becomes of a finding in one part of the configuration: whether it is waived, and whose line it points at.
 
-use std::sync::Arc;
-
-use kprov_lang::{Diagnostic, Span, Str};
-
 use crate::Code;
+use crate::common::*;
 
 #[derive(Clone, Debug, Default)]
 pub struct Standing {

@@ -1,10 +1,8 @@
 //! Waivers that name a thing, such as `data-loss:prod/Namespace/shop`. Wherever one is written, it counts for the whole run.
 
-use std::collections::BTreeMap;
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use kprov_lang::{Diagnostic, Span};
+use crate::common::*;
 
 #[derive(Default)]
 pub struct Waivers {
@@ -20,22 +18,21 @@ impl Waivers {
     }
 
     pub fn grant(&self, waiver: &str, place: Option<&Span>) {
-        self.given.lock().expect("no holder panics").entry(waiver.to_owned()).or_insert(place.cloned());
+        self.given.lock().entry(waiver.to_owned()).or_insert(place.cloned());
     }
 
     pub fn claim(&self, waiver: &str) -> bool {
-        let given = self.given.lock().expect("no holder panics").get_mut(waiver).map(Option::take);
+        let given = self.given.lock().get_mut(waiver).map(Option::take);
         given.is_some() || self.all.load(Ordering::Relaxed)
     }
 
     /// One that stays in the configuration would consent to a later loss.
     pub fn unclaimed(&self) -> Vec<Diagnostic> {
-        let given = self.given.lock().expect("no holder panics");
         let warning = |(waiver, place): (&String, &Option<Span>)| {
             let warning = Diagnostic::warning(format!("this plan has no need of the waiver {waiver:?}"));
             Some(warning.at(place.as_ref()?).help("remove it, so that it cannot consent to a later mistake"))
         };
-        given.iter().filter_map(warning).collect()
+        self.given.lock().iter().filter_map(warning).collect()
     }
 }
 

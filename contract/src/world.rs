@@ -1,13 +1,11 @@
 //! What the calls of one run share.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use parking_lot::{RwLock, RwLockReadGuard};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, OnceLock, RwLock, RwLockReadGuard};
-
-use kprov_lang::{Str, Value};
-use kprov_state::{Address, Object, ObjectKey};
+use std::sync::OnceLock;
 use tokio_util::sync::CancellationToken;
 
+use crate::common::*;
 use crate::secrecy::SecretNames;
 use crate::waivers::Waivers;
 use crate::{Events, Fact, Request};
@@ -45,15 +43,8 @@ pub(crate) struct Index {
 
 impl World {
     pub fn new(dir: PathBuf, events: Events, stop: CancellationToken) -> Arc<World> {
-        Arc::new(World {
-            dir,
-            events,
-            stop,
-            waivers: Waivers::default(),
-            secrets: SecretNames::default(),
-            premises: OnceLock::new(),
-            index: RwLock::default(),
-        })
+        let (waivers, secrets, premises, index) = Default::default();
+        Arc::new(World { dir, events, stop, waivers, secrets, premises, index })
     }
 
     pub fn premises(&self) -> &Premises {
@@ -63,7 +54,7 @@ impl World {
     /// Adds or replaces an object. `named` says that others refer to it by its `id`.
     pub fn put(&self, key: &ObjectKey, object: &Arc<Object>, named: bool) {
         self.remove(key);
-        let mut index = self.index.write().expect("no writer panics");
+        let mut index = self.index.write();
         if let Some(id) = object.attributes.attr("id").as_str().filter(|_| named) {
             index.by_id.insert(id.into(), object.attributes.clone());
         }
@@ -78,11 +69,11 @@ impl World {
     }
 
     pub fn note_ailing(&self, key: &ObjectKey) {
-        self.index.write().expect("no writer panics").ailing.insert(key.address.clone());
+        self.index.write().ailing.insert(key.address.clone());
     }
 
     pub(crate) fn index(&self) -> RwLockReadGuard<'_, Index> {
-        self.index.read().expect("no writer panics")
+        self.index.read()
     }
 
     pub fn dir(&self) -> &Path {
@@ -90,10 +81,8 @@ impl World {
     }
 
     pub fn remove(&self, key: &ObjectKey) {
-        let mut index = self.index.write().expect("no writer panics");
-        let Some(old) = index.by_kind.get_mut(&key.address.kind).and_then(|all| all.remove(key)) else {
-            return;
-        };
+        let mut index = self.index.write();
+        let Some(old) = index.by_kind.get_mut(&key.address.kind).and_then(|all| all.remove(key)) else { return };
         if let Some(id) = old.attributes.attr("id").as_str()
             && index.by_id.get(id) == Some(&old.attributes)
         {

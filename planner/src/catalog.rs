@@ -1,16 +1,13 @@
 //! The provider configurations of one run, and the resource types that each offers. Each is made when first used.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::path::Path;
-use std::sync::{Arc, OnceLock};
-
 use anyhow::{Context, Result, bail};
-use kprov_lang::{Diagnostic, Span, Str, Value};
-use kprov_state::{Object, ObjectKey, Private};
+use kprov_contract::dynamic::{DataSource, Provisioner, Resource};
+use kprov_contract::{Attester, Provider};
+use std::path::Path;
+use std::sync::OnceLock;
 use tokio::sync::{OnceCell, Semaphore};
 
-use kprov_contract::dynamic::{DataSource, Provisioner, Resource};
-use kprov_contract::{Attester, Poll, Provider, Registry, Role, Schema, World};
+use crate::common::*;
 
 /// One provider configuration.
 pub(crate) struct Client {
@@ -162,8 +159,7 @@ impl<'a> Catalog<'a> {
     }
 
     fn supported(&self) -> String {
-        let names: Vec<_> = self.registry.providers.keys().map(|name| &**name).collect();
-        format!("providers are built in, and they are {}", names.join(", "))
+        format!("providers are built in, and they are {}", self.registry.providers.keys().join(", "))
     }
 
     /// The configuration `key` of the provider `name`.
@@ -171,11 +167,10 @@ impl<'a> Catalog<'a> {
         if !self.clients.contains_key(key) {
             let Some(make) = self.registry.providers.get(name) else {
                 let error = Diagnostic::error(format!("kprov has no provider `{name}`"));
+                let names = self.registry.providers.keys().map(|name| &**name);
                 return Err(match self.registry.missing.get(name) {
                     Some(remedy) => error.help(*remedy),
-                    None => error
-                        .help(self.supported())
-                        .suggesting(name, self.registry.providers.keys().map(|name| &**name)),
+                    None => error.help(self.supported()).suggesting(name, names),
                 });
             };
             self.clients.insert(key.clone(), open(key.clone(), make()));
@@ -204,9 +199,8 @@ impl<'a> Catalog<'a> {
         let all = &self.registry.provisioners;
         all.iter().find(|provisioner| *provisioner.schema().name == *name).cloned().ok_or_else(|| {
             let names: Vec<_> = all.iter().map(|provisioner| provisioner.schema().name).collect();
-            Diagnostic::error(format!("kprov has no provisioner `{name}`"))
-                .help(format!("it has {}", names.join(", ")))
-                .suggesting(name, names.iter().map(|name| &**name))
+            let error = Diagnostic::error(format!("kprov has no provisioner `{name}`"));
+            error.help(format!("it has {}", names.join(", "))).suggesting(name, names.iter().map(|name| &**name))
         })
     }
 

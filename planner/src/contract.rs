@@ -1,20 +1,20 @@
 //! Checks and tidies what providers answer.
 
-use kprov_lang::{Diagnostic, Kind as Shape, Path, Step, Value};
+use kprov_contract::nesting::{correspond, counterpart, is_left_to_provider};
+use kprov_lang::{Kind as Shape, Path};
 
-use crate::nesting::{Objects, correspond, counterpart, is_left_to_provider};
+use crate::common::*;
 use crate::secrecy::{self, redact};
-use kprov_contract::{Attr, Interrupted, Nested, Nesting, Schema};
 
 /// A provider's object in the schema's exact shape, with the sensitivity that `like` has and all that follows from that.
-pub(crate) fn conform(schema: &Schema, value: &Value, like: &Value) -> Result<Value, Diagnostic> {
+pub fn conform(schema: &Schema, value: &Value, like: &Value) -> Result<Value, Diagnostic> {
     let object = shape(&schema.attributes, value).map_err(|problem| bug(schema, &problem))?;
     let paths = like.sensitive_paths();
     let object = if paths.is_empty() { object } else { object.with_sensitive_paths(&paths) };
     Ok(secrecy::mark(schema, object, like))
 }
 
-pub(crate) fn shape(attributes: &[Attr], object: &Value) -> Result<Value, String> {
+pub fn shape(attributes: &[Attr], object: &Value) -> Result<Value, String> {
     if object.is_unknown() {
         return Ok(object.clone());
     }
@@ -34,13 +34,8 @@ pub(crate) fn shape(attributes: &[Attr], object: &Value) -> Result<Value, String
 }
 
 /// A plan may decide computed attributes and keep a prior spelling, and nothing else.
-pub(crate) fn check_planned(
-    schema: &Schema,
-    config: &Value,
-    prior: Option<&Value>,
-    planned: &Value,
-) -> Result<(), Diagnostic> {
-    let Some(attr) = misplanned(&schema.attributes, config, prior, planned) else { return Ok(()) };
+pub fn check_planned(schema: &Schema, config: &Value, prior: Option<&Value>, after: &Value) -> Result<(), Diagnostic> {
+    let Some(attr) = misplanned(&schema.attributes, config, prior, after) else { return Ok(()) };
     if attr.as_block().is_some() && config.attr(&attr.name).is_unknown() {
         return Err(Diagnostic::error(format!("the number of `{}` blocks must be known at plan time", attr.name))
             .help("iterate over something whose length is known, and look the unknown values up inside `content`"));
@@ -54,13 +49,8 @@ fn misplanned<'a>(attributes: &'a [Attr], config: &Value, prior: Option<&Value>,
         let before = prior.map(|prior| prior.attr(&attr.name));
         match &attr.nested {
             _ if written.is_unknown() => attr.as_block().is_some() && !value.is_unknown(),
-            _ if !attr.configurable
-                || is_left_to_provider(attr, written)
-                || written == value
-                || before == Some(value) =>
-            {
-                false
-            }
+            _ if !attr.configurable || is_left_to_provider(attr, written) => false,
+            _ if written == value || before == Some(value) => false,
             Some(nested) if nested.fits(written) => !nested.fits(value) || !follows(nested, written, before, value),
             _ => broken_promise(written, value).is_some(),
         }
@@ -86,18 +76,14 @@ fn follows(nested: &Nested, written: &Value, before: Option<&Value>, planned: &V
 }
 
 /// Whatever was known in `promised` must be the same in `actual`.
-pub(crate) fn check_holds(schema: &Schema, promised: &Value, actual: &Value) -> Result<(), Diagnostic> {
-    match broken_promise(promised, actual) {
-        Some(path) => Err(bug(schema, &format!("`{}` is not what was planned", show_path(&path)))),
-        None => Ok(()),
-    }
+pub fn check_holds(schema: &Schema, promised: &Value, actual: &Value) -> Result<(), Diagnostic> {
+    let Some(path) = broken_promise(promised, actual) else { return Ok(()) };
+    Err(bug(schema, &format!("`{}` is not what was planned", show_path(&path))))
 }
 
-pub(crate) fn check_known(schema: &Schema, result: &Value) -> Result<(), Diagnostic> {
-    match result.entries().iter().find(|(_, value)| !value.is_wholly_known()) {
-        Some((name, _)) => Err(bug(schema, &format!("`{name}` is still unknown"))),
-        None => Ok(()),
-    }
+pub fn check_known(schema: &Schema, result: &Value) -> Result<(), Diagnostic> {
+    let Some((name, _)) = result.entries().iter().find(|(_, value)| !value.is_wholly_known()) else { return Ok(()) };
+    Err(bug(schema, &format!("`{name}` is still unknown")))
 }
 
 fn broken_promise(promised: &Value, actual: &Value) -> Option<Path> {
@@ -122,7 +108,7 @@ fn broken_promise(promised: &Value, actual: &Value) -> Option<Path> {
 }
 
 /// `value` with null for each unknown, as state can hold it.
-pub(crate) fn without_unknowns(value: &Value) -> Value {
+pub fn without_unknowns(value: &Value) -> Value {
     match value.kind() {
         Shape::Unknown(unknown) => Value::null_of(unknown.ty().clone()).marked(value.marks()),
         _ if value.is_wholly_known() => value.clone(),
@@ -130,7 +116,7 @@ pub(crate) fn without_unknowns(value: &Value) -> Value {
     }
 }
 
-pub(crate) fn show_path(path: &[Step]) -> String {
+pub fn show_path(path: &[Step]) -> String {
     let steps = path.iter().map(|step| match step {
         Step::Key(key) => format!(".{key}"),
         Step::Index(index) => format!("[{index}]"),
@@ -144,7 +130,7 @@ fn bug(schema: &Schema, problem: &str) -> Diagnostic {
 }
 
 /// A provider's error for users, without any secret from the values that the provider was given.
-pub(crate) fn explain(error: &anyhow::Error, given: &[&Value]) -> Diagnostic {
+pub fn explain(error: &anyhow::Error, given: &[&Value]) -> Diagnostic {
     let mut diagnostic = error.downcast_ref::<Diagnostic>().cloned().unwrap_or_else(|| Diagnostic::error(""));
     let causes = error.chain().map(|cause| match cause.downcast_ref::<Diagnostic>() {
         Some(inner) => inner.message.clone(),
@@ -155,6 +141,6 @@ pub(crate) fn explain(error: &anyhow::Error, given: &[&Value]) -> Diagnostic {
     diagnostic
 }
 
-pub(crate) fn is_interruption(error: &anyhow::Error) -> bool {
+pub fn is_interruption(error: &anyhow::Error) -> bool {
     error.chain().any(|cause| cause.is::<Interrupted>())
 }

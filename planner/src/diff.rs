@@ -1,20 +1,17 @@
 //! Decides what one resource instance needs, from its configuration and its prior object.
 
-use std::collections::BTreeSet;
+use kprov_contract::dynamic::{Draft, Inquiry};
+use kprov_contract::nesting::{correspond, counterpart, is_left_to_provider};
+use kprov_lang::{Kind as Shape, Path};
 use std::convert::Infallible;
 
-use kprov_contract::dynamic::{Draft, Inquiry};
-use kprov_contract::{Attr, Context, Effects, Interrupted, Nested, Nesting, Related, Trigger};
-use kprov_lang::{Diagnostic, Kind as Shape, Path, Step, Str, Value};
-use kprov_state::{Address, Private};
-
 use crate::catalog::Kind;
+use crate::common::*;
 use crate::config::ResourceBlock;
 use crate::instance::{Instance, Wanted};
-use crate::nesting::{Objects, correspond, counterpart, is_left_to_provider};
 use crate::run::{Phase, Scene};
 use crate::tape::{Asked, Sketch};
-use crate::{Change, contract, secrecy};
+use crate::{contract, secrecy};
 
 /// Everything that an instance's plan is a function of.
 #[derive(Clone, Copy)]

@@ -1,12 +1,10 @@
 //! Changes to state that the user makes by hand, with no plan.
 
-use std::collections::BTreeSet;
-
 use anyhow::{Result, bail, ensure};
-use kprov_lang::Diagnostic;
-use kprov_state::{ObjectKey, Record, State, Store};
+use kprov_state::Store;
 
 use crate::Selector;
+use crate::common::*;
 use crate::moves::{self, Moves};
 
 /// The objects and unfinished creations that any selector covers, or with none, all. Each must cover something.

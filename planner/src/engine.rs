@@ -1,15 +1,13 @@
 //! The engine's front door.
 
-use std::collections::HashMap;
+use kprov_lang::Environment;
+use kprov_state::Location;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
-
-use kprov_lang::{Diagnostic, Diagnostics, Environment, Expr, Value};
-use kprov_state::{Location, State};
 use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 
 use crate::catalog::Catalog;
+use crate::common::*;
 use crate::config::{self, Module, Tree};
 use crate::evaluate::Evaluator;
 use crate::limits::STACK_BYTES;
@@ -19,7 +17,6 @@ use crate::tape::Tape;
 use crate::{
     Events, GitSource, Input, Journal, Migration, Options, Outcome, Plan, SavedPlan, apply, migrate, pins, planning,
 };
-use kprov_contract::{ModuleLibrary, Registry, World};
 
 /// One loaded configuration. Its methods block, so call them from outside any async runtime.
 pub struct Engine {
@@ -35,17 +32,6 @@ pub struct Engine {
 }
 
 impl Engine {
-    /// Reads the configuration in `dir`. Cancelling `stop` ends a run at its next safe point.
-    pub fn load(
-        dir: &Path,
-        registry: Registry,
-        runtime: Handle,
-        events: Events,
-        stop: CancellationToken,
-    ) -> Result<Engine, Diagnostics> {
-        Engine::open(dir, None, registry, runtime, events, stop)
-    }
-
     /// An engine for [`Engine::evaluate`], which also works where there is no configuration.
     pub fn for_expressions(dir: PathBuf, registry: Registry, runtime: Handle) -> Result<Engine, Diagnostics> {
         let tree = Arc::new(Tree::new(dir.clone(), registry.modules.clone()));
@@ -54,19 +40,9 @@ impl Engine {
         Ok(Engine { seen_at: dir.clone(), dir, tree, root, registry, runtime, events, stop })
     }
 
-    /// Takes the configuration from a saved plan instead. Providers still work in `dir`.
-    pub fn from_saved(
-        saved: &SavedPlan,
-        dir: &Path,
-        registry: Registry,
-        runtime: Handle,
-        events: Events,
-        stop: CancellationToken,
-    ) -> Result<Engine, Diagnostics> {
-        Engine::open(dir, Some(saved), registry, runtime, events, stop)
-    }
-
-    fn open(
+    /// Reads the configuration in `dir`, or takes it from a saved plan, whose providers still work in `dir`. Cancelling
+    /// `stop` ends a run at its next safe point.
+    pub fn load(
         dir: &Path,
         saved: Option<&SavedPlan>,
         registry: Registry,
@@ -107,9 +83,8 @@ impl Engine {
         let mut plan = self.run(state, &saved.options, Tape::replay(saved.seen.clone()), false)?;
         if saved::digest(&plan) != saved.digest {
             let error = Diagnostic::error("the saved plan can no longer be carried out as it was reviewed");
-            return Err(error
-                .help("a local file that it copies has changed, or another version of kprov made it; plan again")
-                .into());
+            let help = "a local file that it copies has changed, or another version of kprov made it; plan again";
+            return Err(error.help(help).into());
         }
         let found: HashMap<_, _> = plan.warnings.iter().rev().map(|again| (&again.message, again)).collect();
         let warning = |(message, help): &(String, Option<String>)| {
@@ -118,11 +93,8 @@ impl Engine {
             again.unwrap_or_else(|| help.iter().fold(Diagnostic::warning(message), Diagnostic::help))
         };
         plan.warnings = saved.warnings.iter().map(warning).collect();
-        plan.waves
-            .iter_mut()
-            .flat_map(|wave| &mut wave.turns)
-            .zip(&saved.notes)
-            .for_each(|(turn, notes)| turn.notes = notes.clone());
+        let turns = plan.waves.iter_mut().flat_map(|wave| &mut wave.turns);
+        turns.zip(&saved.notes).for_each(|(turn, notes)| turn.notes = notes.clone());
         Ok(plan)
     }
 
@@ -170,20 +142,10 @@ impl Engine {
         work: impl FnOnce(Run) -> T + Send,
     ) -> T {
         let now = options.now.unwrap_or_else(jiff::Timestamp::now);
-        let env = Environment::new(self.tree.clone(), self.seen_at.clone(), now);
-        let (world, tape) = (self.empty_world(), Arc::new(tape));
-        let run = Run {
-            root: &self.root,
-            options,
-            validating,
-            sketching: false,
-            now,
-            env: &env,
-            world: &world,
-            tape: &tape,
-            dir: &self.seen_at,
-            runtime: &self.runtime,
-        };
+        let env = &Environment::new(self.tree.clone(), self.seen_at.clone(), now);
+        let (world, tape) = (&self.empty_world(), &Arc::new(tape));
+        let Engine { root, seen_at: dir, runtime, .. } = self;
+        let run = Run { root, options, validating, sketching: false, now, env, world, tape, dir, runtime };
         with_deep_stack(|| {
             let result = work(run);
             env.stop_reusing();
@@ -221,10 +183,8 @@ pub fn backend(dir: &Path) -> Result<Location, Diagnostics> {
         return Ok(Location::default());
     };
     if let Some(nested) = block.body.blocks.first() {
-        return Err(Diagnostic::error("a `backend` block takes only arguments")
-            .at(&nested.span)
-            .help("write it with `=`")
-            .into());
+        let error = Diagnostic::error("a `backend` block takes only arguments").at(&nested.span);
+        return Err(error.help("write it with `=`").into());
     }
     let arguments: Result<_, Diagnostic> =
         block.body.attributes.iter().map(|a| Ok((a.name.to_string(), a.expr.constant()?.to_json()))).collect();

@@ -1,10 +1,8 @@
 //! The plan's steps and the edges between them.
 
-use std::sync::Arc;
-
-use kprov_lang::Str;
-use kprov_state::Unit;
 use petgraph::graph::DiGraph;
+
+use crate::common::*;
 
 /// An edge runs from the step that comes first to the one that waits for it.
 pub type Graph = DiGraph<Node, Edge>;

@@ -1,18 +1,12 @@
 //! What the engine keeps about each change, beyond what the plan shows.
 
-use std::collections::HashSet;
-use std::sync::Arc;
-
-use kprov_lang::{Diagnostic, Promise, SourceNode, Sources, Span, Str, Type, Value};
-use kprov_state::{Dependency, Object, Private};
-
-use crate::catalog::Kind;
-use crate::config::ResourceBlock;
-use crate::{Action, Change};
+use kprov_contract::code::DATA_LOSS;
 use kprov_contract::dynamic::Provisioner;
 use kprov_contract::standing::how_to_waive;
-use kprov_contract::{Code, Disruption, Effects, Fact, Harm};
-use kprov_contract::{Trigger, code::DATA_LOSS};
+
+use crate::catalog::Kind;
+use crate::common::*;
+use crate::config::ResourceBlock;
 
 /// Stands at the same index as its [`crate::Change`].
 pub(crate) struct Instance {
@@ -96,16 +90,12 @@ impl Instance {
         let (harm, subject) = (self.declared?, &change.object);
         let acts = change.puts() && !(change.action == Action::Update && change.effects.idle);
         let place = change.unit.as_ref().map(|unit| format!(" on {}", unit.name)).unwrap_or_default();
+        let loses = change.before.is_some() && (acts || change.removes()) && self.removal != Removal::Abandon;
         let text = match harm {
-            Harm::DataLoss
-                if change.before.is_some() && (acts || change.removes()) && self.removal != Removal::Abandon =>
-            {
+            Harm::DataLoss if loses => {
                 let loss = Disruption::new(harm, format!("loses the data of {subject}"));
-                return Some(loss.needing_consent(
-                    DATA_LOSS,
-                    &subject.address.to_string(),
-                    "undo the change that causes it",
-                ));
+                let remedy = "undo the change that causes it";
+                return Some(loss.needing_consent(DATA_LOSS, &subject.address.to_string(), remedy));
             }
             Harm::MachineDown if acts => format!("takes a machine down{place}, for {subject}"),
             Harm::MembershipChange if acts => format!("changes a membership{place}, for {subject}"),
@@ -218,9 +208,6 @@ impl Check {
         let mut error = report(format!("{}: {problem}", self.subject)).at(&self.span);
         error.code = self.code.map(|code| code.name);
         error.help = self.code.filter(|code| code.waivable).map(|code| how_to_waive(code.name));
-        Err(match &self.related {
-            Some((span, label)) => error.related(span, *label),
-            None => error,
-        })
+        Err(self.related.iter().fold(error, |error, (span, label)| error.related(span, *label)))
     }
 }

@@ -4,6 +4,7 @@
 
 mod apply;
 mod catalog;
+mod common;
 mod config;
 mod contract;
 mod diff;
@@ -15,7 +16,6 @@ mod instance;
 mod limits;
 mod migrate;
 mod moves;
-mod nesting;
 mod options;
 mod order;
 mod pins;

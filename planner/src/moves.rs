@@ -1,11 +1,6 @@
 //! Renames objects in state before a plan: by `moved` blocks, and where `count` is added or removed.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
-use std::sync::Arc;
-
-use kprov_lang::{Diagnostic, Str};
-use kprov_state::{Address, Dependency, InstanceKey, Intent, ModulePath, Object, ObjectKey, Record, State};
-
+use crate::common::*;
 use crate::config::{Module, Moved, Repeat};
 
 /// From each object's old address to its new one.
@@ -89,20 +84,12 @@ fn follow_count(repeat: Option<&Repeat>, key: &mut InstanceKey) {
 /// The records that carry out the moves, in objects and in whatever depends on them.
 pub fn records(state: &State, moves: &Moves) -> Vec<Record> {
     let new = |address: &Address| moves.get(address).unwrap_or(address).clone();
-    let redirect = |dependencies: &[Dependency]| {
-        let moved =
-            |dependency: &Dependency| matches!(dependency, Dependency::Object(address) if moves.contains_key(address));
-        dependencies.iter().any(moved).then(|| {
-            let mut all: Vec<_> = (dependencies.iter())
-                .map(|dependency| match dependency {
-                    Dependency::Object(address) => Dependency::Object(new(address)),
-                    barrier => barrier.clone(),
-                })
-                .collect();
-            all.sort_unstable();
-            all
-        })
+    let follow = |dependency: &Dependency| match dependency {
+        Dependency::Object(address) => Dependency::Object(new(address)),
+        barrier => barrier.clone(),
     };
+    let moved = |it: &Dependency| matches!(it, Dependency::Object(address) if moves.contains_key(address));
+    let redirect = |all: &[Dependency]| all.iter().any(moved).then(|| all.iter().map(follow).sorted().collect_vec());
     let rewrite =
         |object: &Object| redirect(&object.dependencies).map(|dependencies| Object { dependencies, ..object.clone() });
 
@@ -121,9 +108,7 @@ pub fn records(state: &State, moves: &Moves) -> Vec<Record> {
         let object = rewrite(&intent.object).unwrap_or_else(|| intent.object.clone());
         arriving.push(Record::Intend(new(address), Arc::new(Intent { key: intent.key.clone(), object })));
     }
-    let barriers = state
-        .barriers
-        .iter()
-        .filter_map(|(name, members)| Some(Record::Barrier(Str::clone(name), redirect(members)?.into())));
+    let barriers = state.barriers.iter();
+    let barriers = barriers.filter_map(|(name, all)| Some(Record::Barrier(name.clone(), redirect(all)?.into())));
     leaving.into_iter().chain(arriving).chain(barriers).collect()
 }

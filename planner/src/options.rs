@@ -1,12 +1,10 @@
 //! What a plan is asked to do.
 
-use std::sync::Arc;
-
 use kprov_contract::Request;
-use kprov_state::{Address, State};
 use serde::{Deserialize, Serialize};
 
 use crate::Selector;
+use crate::common::*;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]

@@ -1,14 +1,12 @@
 //! Hashes of the local files that a saved plan's steps will read, so that they read what was reviewed.
 
-use std::collections::BTreeMap;
+use kprov_contract::local_path;
+use sha2::{Digest, Sha256};
 use std::path::Path;
 use std::{fs, io};
 
-use kprov_lang::{Diagnostic, Value};
-use sha2::{Digest, Sha256};
-
-use crate::{Action, Plan};
-use kprov_contract::{Attr, local_path};
+use crate::Plan;
+use crate::common::*;
 
 /// By the path as written.
 pub(crate) type Pins = BTreeMap<String, String>;
@@ -36,11 +34,10 @@ pub(crate) fn take(plan: &Plan, root: &Path) -> Pins {
 }
 
 pub(crate) fn check(pins: &Pins, root: &Path) -> Result<(), Diagnostic> {
-    match pins.iter().find(|(path, pinned)| hash(root, path).as_ref() != Some(pinned)) {
-        None => Ok(()),
-        Some((path, _)) => Err(Diagnostic::error(format!("{path} is not as it was when the plan was saved"))
-            .help("apply from the checkout that was planned, or plan again")),
-    }
+    let changed = pins.iter().find(|(path, pinned)| hash(root, path).as_ref() != Some(pinned));
+    let Some((path, _)) = changed else { return Ok(()) };
+    let error = Diagnostic::error(format!("{path} is not as it was when the plan was saved"));
+    Err(error.help("apply from the checkout that was planned, or plan again"))
 }
 
 /// A directory that holds the root module has none, since every run writes there.

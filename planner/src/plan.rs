@@ -1,18 +1,14 @@
 //! The plan: every step, in an order, with the reasons.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
-use std::sync::Arc;
-
-use kprov_contract::{Rules, World};
-use kprov_lang::{Diagnostic, Str, Value};
-use kprov_state::{Address, Record, Unit};
+use kprov_contract::Rules;
 
 use crate::catalog::{Client, Kind};
+use crate::common::*;
 use crate::graph::Duty;
 use crate::instance::{Check, Instance};
 use crate::order::Watchers;
 use crate::tape::Tape;
-use crate::{Change, Drift, Graph, Mode, NodeIndex, Options, Remains, Wave};
+use crate::{Graph, Mode, Options};
 
 #[derive(Clone, Debug)]
 pub struct OutputChange {

@@ -1,20 +1,16 @@
 //! Learns what exists: upgrades what is stored, looks up interrupted creations, then reads every stored object.
 
-use std::collections::{BTreeMap, HashMap};
-use std::sync::Arc;
-
 use anyhow::Context as _;
 use futures::future::join_all;
 use futures::{StreamExt, stream};
-use kprov_lang::{Diagnostic, Diagnostics, Str, Value};
-use kprov_state::{Address, Intent, Object, ObjectKey, State};
+use kprov_contract::ReadRequest;
 
 use crate::catalog::{Catalog, Client, Kind};
+use crate::common::*;
 use crate::migrate::agrees;
 use crate::run::Run;
 use crate::tape::Tape;
-use crate::{Drift, Event, Health, contract, secrecy};
-use kprov_contract::{Context, Observed, ReadRequest, Role, Trigger, World};
+use crate::{contract, secrecy};
 
 /// A stored object, and what became of it.
 pub(crate) struct Prior {
@@ -51,10 +47,8 @@ impl Priors {
             Priors { objects: BTreeMap::new(), intents: BTreeMap::new(), named: HashMap::new(), world, tape };
         let mut kind_of = |address: &Address, object: &Object| {
             let kind = catalog.kind(&root.provider_of(address, &object.provider), false, &address.kind);
-            kind.and_then(|kind| check_origin(&kind, object).map(|()| kind)).map_err(|mut error| {
-                error.message = format!("state holds {address}, but {}", error.message);
-                error
-            })
+            let kind = kind.and_then(|kind| check_origin(&kind, object).map(|()| kind));
+            kind.map_err(|error| prefixed(&format!("state holds {address}, but "), error))
         };
         for (key, object) in state.objects.iter().filter(|(key, _)| !key.address.data) {
             priors.insert(key.clone(), kind_of(&key.address, object)?, object.clone())?;
@@ -117,11 +111,10 @@ impl Priors {
             let object = upgraded(&self.tape, format!("upgrade {key}"), ctx, &kind, &stored).await?;
             self.insert(key, kind, Arc::new(object))?;
         }
-        for (address, (kind, intent, _)) in
-            self.intents.iter_mut().filter(|(_, (kind, it, _))| is_due(kind, &it.object))
-        {
-            let (question, ctx) =
-                (format!("upgrade the intent of {address}"), Context::new(self.world.clone(), address.clone()));
+        let open = self.intents.iter_mut().filter(|(_, (kind, intent, _))| is_due(kind, &intent.object));
+        for (address, (kind, intent, _)) in open {
+            let ctx = Context::new(self.world.clone(), address.clone());
+            let question = format!("upgrade the intent of {address}");
             Arc::make_mut(intent).object = upgraded(&self.tape, question, ctx, kind, &intent.object).await?;
         }
         Ok(())
@@ -130,24 +123,21 @@ impl Priors {
     /// Looks up the open intents of these providers, and adopts what they left.
     pub async fn recover(&mut self, clients: &[Str]) -> Result<(), Diagnostic> {
         let open = self.intents.iter().filter(|(_, (kind, ..))| clients.contains(&kind.client.key));
-        let lookups: Vec<_> = open
-            .map(|(address, (kind, intent, _))| {
-                let ctx = Context::new(self.world.clone(), address.clone())
-                    .with_key(intent.key.clone())
-                    .with_private(intent.object.private.clone());
-                let (kind, intent, tape) = (kind.clone(), intent.clone(), self.tape.clone());
-                async move {
-                    let planned = &intent.object.attributes;
-                    let live = async {
-                        kind.client.connect(ctx.dir()).await?;
-                        kind.resource().recover(&ctx, planned).await
-                    };
-                    let found = tape.ask(format!("recover {}", ctx.address()), &ctx, planned, live).await;
-                    (ctx, kind, intent, found)
-                }
-            })
-            .collect();
-        for (ctx, kind, intent, found) in stream::iter(lookups).buffered(64).collect::<Vec<_>>().await {
+        let lookups = open.map(|(address, (kind, intent, _))| {
+            let (kind, intent, tape) = (kind.clone(), intent.clone(), self.tape.clone());
+            let ctx = Context::new(self.world.clone(), address.clone()).with_key(intent.key.clone());
+            let ctx = ctx.with_private(intent.object.private.clone());
+            async move {
+                let planned = &intent.object.attributes;
+                let live = async {
+                    kind.client.connect(ctx.dir()).await?;
+                    kind.resource().recover(&ctx, planned).await
+                };
+                let found = tape.ask(format!("recover {}", ctx.address()), &ctx, planned, live).await;
+                (ctx, kind, intent, found)
+            }
+        });
+        for (ctx, kind, intent, found) in stream::iter(lookups.collect_vec()).buffered(64).collect::<Vec<_>>().await {
             let (address, planned) = (ctx.address().clone(), &intent.object.attributes);
             match found {
                 Ok(Some(value)) => {
@@ -156,12 +146,8 @@ impl Priors {
                     if let Some(old) = self.objects.remove(&key) {
                         self.insert(deposed(&address, &intent.key), old.kind, old.stored)?;
                     }
-                    let object = Object {
-                        attributes,
-                        private: ctx.private(),
-                        pending: vec![Trigger::Unfinished.stored().into()],
-                        ..intent.object.clone()
-                    };
+                    let pending = vec![Trigger::Unfinished.stored().into()];
+                    let object = Object { attributes, private: ctx.private(), pending, ..intent.object.clone() };
                     self.insert(key, kind, Arc::new(object))?;
                     self.intents.remove(&address);
                 }
@@ -273,11 +259,8 @@ impl Priors {
         let value = contract::conform(&prior.kind.schema, &value, stored)?;
         contract::check_known(&prior.kind.schema, &value)?;
         if value != *stored {
-            prior.kind.track(
-                &self.world,
-                key,
-                &Arc::new(Object { attributes: value.clone(), ..(*prior.stored).clone() }),
-            );
+            let object = Object { attributes: value.clone(), ..(*prior.stored).clone() };
+            prior.kind.track(&self.world, key, &Arc::new(object));
             prior.found = Some(value);
         }
         Ok(())
@@ -303,20 +286,16 @@ fn is_outdated(kind: &Kind, object: &Object) -> bool {
 
 /// Refuses an object that its provider would misread. The error completes "state holds it, but".
 fn check_origin(kind: &Kind, object: &Object) -> Result<(), Diagnostic> {
-    let (stored, known) = (object.schema_version, kind.schema.version);
+    let (stored, known, key) = (object.schema_version, kind.schema.version, &kind.client.key);
     if object.source != kind.client.source {
         let [was, is] = [&object.source, &kind.client.source].map(|source| source.as_deref().unwrap_or("kprov itself"));
-        return Err(Diagnostic::error(format!(
-            "the provider that made it came from {was}, and `{}` now comes from {is}",
-            kind.client.key
-        ))
-        .help("use the provider that made it, or remove it with `kprov state rm` and import it"));
+        let error =
+            Diagnostic::error(format!("the provider that made it came from {was}, and `{key}` now comes from {is}"));
+        return Err(error.help("use the provider that made it, or remove it with `kprov state rm` and import it"));
     }
     if stored > known {
-        return Err(Diagnostic::error(format!(
-            "it follows version {stored} of its schema, and its provider has only version {known}"
-        ))
-        .help("use the newer provider that stored it"));
+        let problem = format!("it follows version {stored} of its schema, and its provider has only version {known}");
+        return Err(Diagnostic::error(problem).help("use the newer provider that stored it"));
     }
     Ok(())
 }

@@ -1,11 +1,9 @@
 //! What stays the same for a whole plan or apply.
 
-use std::sync::Arc;
-
-use kprov_contract::World;
 use kprov_lang::Environment;
 
 use crate::Options;
+use crate::common::*;
 use crate::config::Module;
 use crate::tape::Tape;
 

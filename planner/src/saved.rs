@@ -3,12 +3,11 @@
 //! A plan is a pure function of the configuration, the state, the clock and what was observed. So a
 //! saved plan holds those, and is planned again from them. A digest proves that the result is the same.
 
-use std::collections::BTreeMap;
-use std::path::PathBuf;
-
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
+use std::path::PathBuf;
 
+use crate::common::*;
 use crate::config::Recording;
 use crate::pins::Pins;
 use crate::tape::Seen;

@@ -1,13 +1,9 @@
 //! What is sensitive without being marked so.
 
-use std::sync::Arc;
-
 pub(crate) use kprov_contract::secrecy::{SecretNames, redact, unquotable};
-use kprov_contract::{Registry, Schema};
-use kprov_lang::Value;
-use kprov_state::State;
 
 use crate::catalog::Catalog;
+use crate::common::*;
 
 /// Marks an object's private keys, what its schema calls secret, and what is computed from any secret. Attributes that
 /// are as in `searched` are not searched for keys again.

@@ -1,9 +1,9 @@
 //! Addresses that may stand for many instances, as `-target`, `moved` and `removed` take them.
 
-use kprov_lang::{Diagnostic, Expr, Step, Str};
-use kprov_state::{Address, InstanceKey, ModulePath};
+use crate::common::*;
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, derive_more::Display)]
+#[display("{}{kind}.{name}", if *data { "data." } else { "" })]
 pub(crate) struct ResourceName {
     pub data: bool,
     pub kind: Str,
@@ -11,18 +11,16 @@ pub(crate) struct ResourceName {
 }
 
 impl ResourceName {
+    pub fn of(address: &Address) -> ResourceName {
+        ResourceName { data: address.data, kind: address.kind.clone(), name: address.name.clone() }
+    }
+
     pub fn names(&self, address: &Address) -> bool {
         self.data == address.data && self.kind == address.kind && self.name == address.name
     }
 
     pub fn address(&self, module: ModulePath, key: InstanceKey) -> Address {
         Address { module, data: self.data, kind: self.kind.clone(), name: self.name.clone(), key }
-    }
-}
-
-impl std::fmt::Display for ResourceName {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{}{}.{}", if self.data { "data." } else { "" }, self.kind, self.name)
     }
 }
 
@@ -36,9 +34,8 @@ pub struct Selector {
 
 impl Selector {
     pub(crate) fn from_expr(expr: &Expr) -> Result<Selector, Diagnostic> {
-        expr.as_traversal()
-            .and_then(|steps| Selector::from_steps(&steps))
-            .ok_or_else(|| invalid("this").at(expr.span()))
+        let selector = expr.as_traversal().and_then(|steps| Selector::from_steps(&steps));
+        selector.ok_or_else(|| invalid("this").at(expr.span()))
     }
 
     fn from_steps(steps: &[(bool, Step)]) -> Option<Selector> {
@@ -90,8 +87,7 @@ impl Selector {
             let call = |key: &InstanceKey| [&calls[..at], &[(name.clone(), key.clone())]].concat();
             all.extend([key, &InstanceKey::None].map(|key| Selector { calls: call(key), resource: None }));
         }
-        let name = ResourceName { data: address.data, kind: address.kind.clone(), name: address.name.clone() };
-        let resource = |key| Selector { calls: calls.to_vec(), resource: Some((name.clone(), key)) };
+        let resource = |key| Selector { calls: calls.to_vec(), resource: Some((ResourceName::of(address), key)) };
         all.extend([address.key.clone(), InstanceKey::None].map(resource));
         all
     }
@@ -117,11 +113,8 @@ impl Selector {
 
     /// The key of its last part.
     pub(crate) fn key(&self) -> &InstanceKey {
-        self.resource
-            .as_ref()
-            .map(|(_, key)| key)
-            .or(self.calls.last().map(|(_, key)| key))
-            .unwrap_or(&InstanceKey::None)
+        let own = self.resource.as_ref().map(|(_, key)| key);
+        own.or(self.calls.last().map(|(_, key)| key)).unwrap_or(&InstanceKey::None)
     }
 
     /// Where `address` goes when this moves to `to`, if it is affected. Unless either side has a
@@ -172,9 +165,8 @@ impl std::str::FromStr for Selector {
 
     fn from_str(text: &str) -> Result<Selector, Diagnostic> {
         let steps = kprov_lang::parse_expression("address", text).ok().and_then(|expr| expr.as_traversal());
-        steps
-            .and_then(|steps| Selector::from_steps(&steps))
-            .ok_or_else(|| invalid(&format!("`{}`", text.escape_debug())))
+        let selector = steps.and_then(|steps| Selector::from_steps(&steps));
+        selector.ok_or_else(|| invalid(&format!("`{}`", text.escape_debug())))
     }
 }
 

@@ -1,9 +1,9 @@
 //! Taking over from Terraform.
 
 use anyhow::{Result, bail};
-use kprov_lang::Diagnostic;
-use kprov_state::{State, Store};
+use kprov_state::Store;
 
+use crate::common::*;
 use crate::migrate::terraform_manages_objects;
 use crate::{Engine, Migration, Options};
 

@@ -1,17 +1,15 @@
 //! What the world and the providers answered during a plan, for a saved plan to hear again.
 
-use std::collections::BTreeMap;
-use std::sync::Mutex;
-
 use anyhow::{Result, anyhow, ensure};
 use kprov_contract::dynamic::Inquiry;
-use kprov_contract::{Context, Observed};
-use kprov_lang::{Path, Str, Type, Value};
-use kprov_state::{Address, Private, TypedValue};
+use kprov_lang::Path;
+use kprov_state::TypedValue;
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use crate::catalog::Client;
+use crate::common::*;
 use crate::contract;
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -38,7 +36,7 @@ impl Tape {
     }
 
     pub fn contents(&self) -> BTreeMap<String, Seen> {
-        self.seen.lock().expect("no holder panics").clone()
+        self.seen.lock().clone()
     }
 
     /// `given` holds the secrets that an error must not show.
@@ -53,11 +51,11 @@ impl Tape {
     }
 
     fn put(&self, question: String, seen: Seen) {
-        self.seen.lock().expect("no holder panics").insert(question, seen);
+        self.seen.lock().insert(question, seen);
     }
 
     fn get(&self, question: &str) -> Option<Seen> {
-        self.seen.lock().expect("no holder panics").get(question).cloned()
+        self.seen.lock().get(question).cloned()
     }
 
     pub fn recall(&self, question: &str) -> Option<Result<Observed>> {

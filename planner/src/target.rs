@@ -1,18 +1,12 @@
 //! `-target`: keeps the chosen changes and whatever must happen before them.
 
-use std::collections::{HashMap, HashSet};
-
-use kprov_lang::{Diagnostic, Diagnostics};
-use kprov_state::{Dependency, State};
 use petgraph::Direction;
-use petgraph::graph::NodeIndex;
-use petgraph::visit::EdgeRef;
 
+use crate::common::*;
 use crate::evaluate::Unplanned;
 use crate::instance::{Instance, Removal, leaves};
 use crate::refresh::Priors;
-use crate::{Action, Change, EdgeKind, Mode, Node, Plan, Selector};
-use kprov_contract::Role;
+use crate::{EdgeKind, Mode, Node, Plan, Selector};
 
 /// Leaves a destroy with its targets and whatever depends on them or lives in them. It comes before the ordering,
 /// which would have a target go with its container.
@@ -62,14 +56,12 @@ pub(crate) fn narrow(plan: &mut Plan, targets: &[Selector], unplanned: Unplanned
     if blocks.iter().any(|block| targets.iter().any(|target| target.overlaps(block))) {
         return Err(Diagnostics(causes));
     }
-    if let Some(miss) =
-        targets.iter().find(|target| !plan.changes.iter().any(|change| target.contains(&change.object.address)))
-    {
+    let matches = |target: &Selector| plan.changes.iter().any(|change| target.contains(&change.object.address));
+    if let Some(miss) = targets.iter().find(|target| !matches(target)) {
         let known: Vec<_> = plan.changes.iter().map(|change| change.object.to_string()).collect();
-        return Err(Diagnostic::error(format!("-target names {miss}, which matches nothing"))
-            .help("`kprov state list` shows the addresses")
-            .suggesting(&miss.to_string(), known.iter().map(String::as_str))
-            .into());
+        let error = Diagnostic::error(format!("-target names {miss}, which matches nothing"));
+        let error = error.help("`kprov state list` shows the addresses");
+        return Err(error.suggesting(&miss.to_string(), known.iter().map(String::as_str)).into());
     }
     let kept = match plan.mode {
         Mode::Destroy => plan.inner.instances.iter().map(|instance| !instance.excluded).collect(),
@@ -124,16 +116,14 @@ fn needed_by(plan: &Plan, targets: &[Selector]) -> Vec<bool> {
                 open.extend(needed(&steps[container]));
             }
             // A disrupted unit's gates still stand between it and the next.
-            if let Some(unit) =
-                plan.changes[at].unit.as_ref().filter(|_| !plan.changes[at].effects.disruptions.is_empty())
-            {
+            let change = &plan.changes[at];
+            if let Some(unit) = change.unit.as_ref().filter(|_| !change.effects.disruptions.is_empty()) {
                 open.extend(needed(&gates.remove(unit).unwrap_or_default()));
             }
         }
         // Earlier turns of a rollout only have to come first if they happen at all.
-        let before = graph
-            .edges_directed(node, Direction::Incoming)
-            .filter(|edge| edge.weight().orders && edge.weight().kind != EdgeKind::Rollout);
+        let before = graph.edges_directed(node, Direction::Incoming);
+        let before = before.filter(|edge| edge.weight().orders && edge.weight().kind != EdgeKind::Rollout);
         open.extend(before.map(|edge| (edge.source(), dependent || edge.weight().kind == EdgeKind::Lifecycle)));
     }
     kept

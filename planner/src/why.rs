@@ -1,16 +1,12 @@
 //! Why one step comes after another.
 
-use std::collections::{HashMap, HashSet, VecDeque};
-
 use anyhow::{Result, bail, ensure};
-use kprov_lang::Diagnostic;
-use kprov_state::{Address, InstanceKey};
 use petgraph::Direction::Incoming;
 use petgraph::algo::toposort;
-use petgraph::graph::NodeIndex;
-use petgraph::visit::{EdgeFiltered, EdgeRef};
+use std::collections::VecDeque;
 
-use crate::{Change, Graph, Node, Plan};
+use crate::common::*;
+use crate::{Graph, Node, Plan};
 
 pub fn change_of(plan: &Plan, at: NodeIndex) -> Option<&Change> {
     match plan.graph[at] {

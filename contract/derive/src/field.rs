@@ -96,14 +96,14 @@ impl Field {
         let optional = self.optional.is_present() || self.default.is_some() || inside(&self.ty, "Option").is_some();
         let required = self.required.is_present() || !(optional || computed);
         let item = inside(ty, "Block").or(inside(ty, "Vec")).map(|item| quote!(<#item as c::Shape>::attributes()));
-        let mut attr = if inside(ty, "Block").is_some() {
+        let attr = if inside(ty, "Block").is_some() {
             let least = usize::from(self.required.is_present());
             quote!(c::Attr::blocks(#name, #least, 1, #doc, #item))
         } else if let Some(ExprRange { start, end, .. }) = &self.blocks {
             let most = end.as_ref().map_or(quote!(usize::MAX), |end| quote!(#end));
             quote!(c::Attr::blocks(#name, #start, #most, #doc, #item))
         } else if self.block_set.is_present() {
-            quote!(c::Attr::block_set(#name, #doc, #item))
+            quote!(c::Attr::block(#name, c::Nesting::Set, #doc, #item))
         } else {
             let own = quote!(<#ty as c::Attribute>::ty());
             let written = self.written_type.as_ref().map_or(own, |text| quote!(c::lang::Type::of(#text)));
@@ -111,26 +111,28 @@ impl Field {
             // What a type implies, such as its choices, is about what users may write.
             if self.is_output() { attr } else { quote!(<#ty as c::Attribute>::refine(#attr)) }
         };
-        let (configurable, quotable) = (!self.is_output(), self.quotable.is_present());
+        let configurable = !self.is_output();
+        let [force_new, sensitive, quotable, reads_locally] =
+            [self.force_new, self.sensitive, self.quotable, self.reads_locally].map(|flag| flag.is_present());
         let sources = self.derived_from.iter().flat_map(|all| all.iter());
         let sources =
             sources.map(|path| path.get_ident().map(constant).map_or(quote!(#path), |own| quote!(Self::#own)));
-        attr = quote!(c::Attr {
+        let rule = self.sensitive_if.iter();
+        let attr = quote!(c::Attr {
             computed: #computed,
             configurable: #configurable,
+            force_new: #force_new,
+            sensitive: #sensitive,
+            #(sensitive_if: Some(|object| #rule(c::Partial::<Self>::of(object))),)*
             quotable: #quotable,
+            reads_locally: #reads_locally,
             derived_from: const { &[#(#sources.name),*] },
             ..#attr
         });
-        let flagged = |flag: Flag, call| flag.is_present().then_some(call);
         let calls = [
             self.default_value().map(|value| quote!(default(#value))),
             self.one_of.as_ref().map(|choices| quote!(one_of(#choices))),
-            self.sensitive_if.as_ref().map(|rule| quote!(sensitive_if(|object| #rule(c::Partial::<Self>::of(object))))),
-            flagged(self.force_new, quote!(force_new())),
-            flagged(self.sensitive, quote!(sensitive())),
-            flagged(self.reads_locally, quote!(reads_locally())),
-            flagged(self.lives_in, quote!(containing())),
+            self.lives_in.is_present().then(|| quote!(containing())),
         ];
         let calls = calls.into_iter().flatten();
         quote!((#attr) #(.#calls)*)

@@ -1,7 +1,6 @@
 //! A proposed object, as a provider refines it.
 
-use kprov_lang::{Diagnostic, Span, Str, Value};
-
+use crate::common::*;
 use crate::secrecy::SecretNames;
 use crate::{Disruption, Effects, Fact, Need, Provision, Related, Request, Trigger};
 

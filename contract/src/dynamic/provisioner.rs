@@ -1,9 +1,6 @@
 //! Provisioners: actions that a resource block attaches to its own creation or deletion.
 
-use anyhow::Result;
-use async_trait::async_trait;
-use kprov_lang::Value;
-
+use crate::common::*;
 use crate::{Context, Schema};
 
 #[async_trait]

@@ -1,10 +1,9 @@
 //! Resources and data sources over plain values.
 
-use anyhow::Result;
-use async_trait::async_trait;
-use kprov_lang::{Diagnostic, Path, Value};
+use kprov_lang::Path;
 
 use super::Draft;
+use crate::common::*;
 use crate::{Claim, Context, Disruption, Fact, Poll, Related, Schema};
 
 /// What a read found.
@@ -46,14 +45,9 @@ pub struct Reply {
 
 /// What exists after a `create` or `update` that failed, as the context of its error: `error.context(Incomplete(object))`.
 /// It is stored, and the next plan replaces what was being created or finishes the update.
-#[derive(Debug)]
+#[derive(Debug, derive_more::Display)]
+#[display("it was left incomplete")]
 pub struct Incomplete(pub Value);
-
-impl std::fmt::Display for Incomplete {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str("it was left incomplete")
-    }
-}
 
 /// One kind of managed object.
 ///

@@ -1,13 +1,7 @@
 //! Turns a typed resource or data source into the dynamic one that the engine calls.
 
-use std::marker::PhantomData;
-use std::sync::Arc;
-
-use anyhow::Result;
-use async_trait::async_trait;
-use kprov_lang::{Diagnostic, Value};
-
 use super::{DataSource, Draft, Partial, Resource, Typed};
+use crate::common::*;
 use crate::{Claim, Context, Disruption, Fact, Observed, Poll, Related, Schema, dynamic};
 
 /// The [`crate::Offers`] of a provider in an `Arc`: its resource types, and after a second semicolon its data sources.

@@ -1,10 +1,9 @@
 //! The Rust types of single values.
 
+use kprov_lang::Kind;
 use std::ops::RangeInclusive;
-use std::time::Duration;
 
-use kprov_lang::{Diagnostic, Kind, Str, Type, Value};
-
+use crate::common::*;
 use crate::{Attr, Fact};
 
 /// A type that a field of a resource's struct may have. `name` is the attribute's, for messages.

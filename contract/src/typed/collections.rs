@@ -1,10 +1,7 @@
 //! The Rust types of lists, sets, maps and blocks. One that is null is empty, and a null element is as if left out.
 
-use std::collections::{BTreeMap, BTreeSet};
-
-use kprov_lang::{Diagnostic, Type, Value};
-
 use super::attribute::{Attribute, unexpected};
+use crate::common::*;
 
 /// A collection, whose elements a [`super::Partial`] can show one by one.
 pub trait Many {
@@ -12,16 +9,8 @@ pub trait Many {
 }
 
 /// A nested block that may be written once.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, derive_more::Deref)]
 pub struct Block<T>(pub Option<T>);
-
-impl<T> std::ops::Deref for Block<T> {
-    type Target = Option<T>;
-
-    fn deref(&self) -> &Option<T> {
-        &self.0
-    }
-}
 
 fn given(value: &Value) -> impl Iterator<Item = &Value> {
     value.children().filter(|child| !child.is_null())
@@ -32,12 +21,19 @@ fn known<'a>(value: &'a Value, name: &str) -> Result<&'a Value, Diagnostic> {
 }
 
 fn decode<T: Attribute, C: FromIterator<T>>(value: &Value, name: &str) -> Result<C, Diagnostic> {
-    given(known(value, name)?).map(|item| T::decode(item, name)).collect()
+    given(known(value, name)?).map(|item| T::decode(&item.clone().marked(value.marks()), name)).collect()
 }
 
+/// An item that is as in `like` is that very value, with its spelling and its marks. A secret stays one if it has moved.
 fn encode<'a, T: Attribute + 'a>(items: impl IntoIterator<Item = &'a T>, like: &Value) -> Vec<Value> {
     let (mut likes, null) = (given(like), Value::null());
-    items.into_iter().map(|item| item.encode(likes.next().unwrap_or(&null))).collect()
+    let secrets: Vec<_> = given(like).filter(|old| old.deep_marks().sensitive).collect();
+    let encode = |item: &T| {
+        let in_place = likes.next();
+        let same = in_place.iter().chain(&secrets).copied().find(|old| item.is(old));
+        same.cloned().unwrap_or_else(|| item.encode(in_place.unwrap_or(&null)))
+    };
+    items.into_iter().map(encode).collect()
 }
 
 fn are<'a, T: Attribute + 'a>(items: impl IntoIterator<Item = &'a T>, value: &Value) -> bool {
@@ -92,11 +88,14 @@ impl<T: Attribute> Attribute for BTreeMap<String, T> {
 
     fn decode(value: &Value, name: &str) -> Result<Self, Diagnostic> {
         let entries = known(value, name)?.entries().iter().filter(|(_, item)| !item.is_null());
-        entries.map(|(key, item)| Ok((key.to_string(), T::decode(item, name)?))).collect()
+        entries
+            .map(|(key, item)| Ok((key.to_string(), T::decode(&item.clone().marked(value.marks()), name)?)))
+            .collect()
     }
 
     fn encode(&self, like: &Value) -> Value {
-        let entries = self.iter().map(|(key, item)| (&**key, item.encode(like.attr(key))));
+        let encode = |item: &T, old: &Value| if item.is(old) { old.clone() } else { item.encode(old) };
+        let entries = self.iter().map(|(key, item)| (&**key, encode(item, like.attr(key))));
         if T::PRIMITIVE { Value::map(T::ty(), entries) } else { Value::object(entries) }
     }
 

@@ -1,23 +1,13 @@
 //! A proposed object of a known type.
 
-use std::marker::PhantomData;
-
-use kprov_lang::{Diagnostic, Type, Value};
-
-use super::{Attribute, Field, Includes, Many, PartOf, Partial, Ref};
+use super::{Attribute, Field, Many, PartOf, Partial, Ref};
 use crate::code::UNKNOWN_AT_PLAN;
+use crate::common::*;
 use crate::dynamic;
 
 /// A proposed object, as a provider refines it. Its effects are stated through the [`dynamic::Draft`] inside it.
-pub struct Draft<'a, 'b, R>(&'a mut dynamic::Draft<'b>, PhantomData<fn() -> R>);
-
-impl<'b, R> std::ops::Deref for Draft<'_, 'b, R> {
-    type Target = dynamic::Draft<'b>;
-
-    fn deref(&self) -> &Self::Target {
-        self.0
-    }
-}
+#[derive(derive_more::Deref)]
+pub struct Draft<'a, 'b, R>(#[deref(forward)] &'a mut dynamic::Draft<'b>, PhantomData<fn() -> R>);
 
 impl<R> std::ops::DerefMut for Draft<'_, '_, R> {
     fn deref_mut(&mut self) -> &mut Self::Target {
@@ -31,10 +21,7 @@ impl<'a, 'b, R> Draft<'a, 'b, R> {
     }
 
     /// The part of it that is flattened in.
-    pub fn part<S>(&mut self) -> Draft<'_, 'b, S>
-    where
-        R: Includes<S>,
-    {
+    pub fn part<S: PartOf<R>>(&mut self) -> Draft<'_, 'b, S> {
         Draft::of(self.0)
     }
 

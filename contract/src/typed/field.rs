@@ -1,12 +1,11 @@
 //! The name of an attribute, as the compiler can check it.
 
-use std::marker::PhantomData;
-
-use kprov_lang::{Diagnostic, Str, Value};
-
 use super::Attribute;
+use crate::common::*;
 
 /// An attribute of `R` that holds a `V`. Deriving a schema makes a constant for each: `Record::TTL`.
+#[derive(derive_more::Display)]
+#[display("{name}")]
 pub struct Field<R, V> {
     pub name: &'static str,
     default: Option<fn() -> Value>,
@@ -23,12 +22,6 @@ impl<R, V> Copy for Field<R, V> {}
 impl<R, V> Clone for Field<R, V> {
     fn clone(&self) -> Self {
         *self
-    }
-}
-
-impl<R, V> std::fmt::Display for Field<R, V> {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(self.name)
     }
 }
 

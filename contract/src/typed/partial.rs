@@ -1,13 +1,8 @@
 //! Objects that are read one attribute at a time, because not all of them need be known.
 
-use std::marker::PhantomData;
-use std::sync::Arc;
-
-use kprov_lang::{Diagnostic, Value};
-use kprov_state::{Object, ObjectKey, State};
-
 use super::{Attribute, Computed, Field, Includes, Many, Shape, Typed};
 use crate::Argument;
+use crate::common::*;
 
 /// An object of type `R` as a plan has it. Each attribute is known or not.
 pub struct Partial<'a, R>(&'a Value, PhantomData<fn() -> R>);
@@ -38,10 +33,7 @@ impl<'a, R> Partial<'a, R> {
     }
 
     /// The part of it that is flattened in.
-    pub fn part<S>(self) -> Partial<'a, S>
-    where
-        R: Includes<S>,
-    {
+    pub fn part<S: PartOf<R>>(self) -> Partial<'a, S> {
         Partial::of(self.0)
     }
 
@@ -52,10 +44,7 @@ impl<'a, R> Partial<'a, R> {
 
     /// An attribute, if it is set and known.
     pub fn known<V: Attribute>(self, field: Field<impl PartOf<R>, V>) -> Option<V> {
-        match field.read(self.0) {
-            Ok(Computed::Known(value)) => Some(value),
-            _ => None,
-        }
+        if let Ok(Computed::Known(value)) = field.read(self.0) { Some(value) } else { None }
     }
 
     /// Whether a flag is known to be true.

@@ -1,9 +1,7 @@
 //! What a provider does with objects of one type. Each method is that of [`crate::dynamic`], where it is described.
 
-use anyhow::{Result, bail};
-use kprov_lang::{Diagnostic, Value};
-
 use super::{Draft, Partial, Typed};
+use crate::common::*;
 use crate::{Claim, Context, Disruption, Fact, Observed, Poll, Related};
 
 /// A provider implements it once for each of its resource types. What a method leaves alone in an object keeps its

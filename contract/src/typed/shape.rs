@@ -1,7 +1,6 @@
 //! What deriving a schema gives a struct.
 
-use kprov_lang::{Diagnostic, Str, Type, Value};
-
+use crate::common::*;
 use crate::{Attr, Schema};
 
 /// A struct whose fields are attributes: a whole object, a nested one, or a part that several share.

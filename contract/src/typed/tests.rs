@@ -1,7 +1,7 @@
 use kprov_lang::Type;
 
 use crate::prelude::*;
-use crate::{Nesting, Role};
+use crate::{Attribute, Nesting, Role};
 
 /// A zone.
 #[derive(Schema)]
@@ -104,10 +104,8 @@ fn a_struct_is_its_schema() {
 fn what_a_provider_leaves_alone_keeps_its_spelling_and_marks() {
     let planned = planned();
     let mut record = Record::read(&planned).unwrap();
-    assert_eq!(
-        (record.waiting.timeout.as_secs(), record.needs[0].name(), record.needs[0].scope()),
-        (90, "/a b", "cp1")
-    );
+    let need = &record.needs[0];
+    assert_eq!((record.waiting.timeout.as_secs(), need.name(), need.scope()), (90, "/a b", "cp1"));
     record.disk[0].id.set("d1");
     record.waiting.timeout = Text::parse("1m30s").unwrap();
     let made = record.write(&planned);
@@ -115,6 +113,16 @@ fn what_a_provider_leaves_alone_keeps_its_spelling_and_marks() {
     assert_eq!((made.attr("timeout"), made.attr("needs")), (planned.attr("timeout"), planned.attr("needs")));
     let disk = Value::object([("size", 2.into()), ("labels", Value::null()), ("id", "d1".into())]);
     assert_eq!(made.attr("disk").items(), [disk]);
+}
+
+#[test]
+fn an_element_keeps_its_spelling_and_marks_when_others_change() {
+    let kept = Value::from("90s").sensitive();
+    let list = Attribute::encode(&vec![Duration::from_secs(90)], &Value::tuple(["1m".into(), kept.clone()]));
+    let map = BTreeMap::from([("a".to_owned(), Duration::from_secs(90))]);
+    let map = Attribute::encode(&map, &Value::object([("a", kept.clone()), ("b", "1m".into())]));
+    assert!([&list.items()[0], map.attr("a")].iter().all(|now| **now == kept && now.marks().sensitive));
+    assert!(Vec::<Marked<String>>::decode(&Value::tuple(["a".into()]).sensitive(), "").unwrap()[0].sensitive);
 }
 
 #[test]

@@ -1,11 +1,10 @@
 //! The Rust types of attributes that may be absent, undecided or secret, or that name another object.
 
-use std::marker::PhantomData;
-
-use kprov_lang::{Diagnostic, Marks, Str, Type, Value};
+use kprov_lang::Marks;
 
 use super::{Attribute, Text, Typed};
 use crate::Attr;
+use crate::common::*;
 
 /// What a wrapper has from the type inside it.
 macro_rules! as_inner {
@@ -51,10 +50,7 @@ pub enum Computed<T> {
 
 impl<T> Computed<T> {
     pub fn known(&self) -> Option<&T> {
-        match self {
-            Computed::Known(value) => Some(value),
-            _ => None,
-        }
+        if let Computed::Known(value) = self { Some(value) } else { None }
     }
 
     /// For one that every stored object has.
@@ -119,8 +115,9 @@ impl<T: Attribute> Attribute for Computed<T> {
 }
 
 /// A value that remembers whether any of it is secret.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, derive_more::Deref)]
 pub struct Marked<T> {
+    #[deref]
     pub value: T,
     pub sensitive: bool,
 }
@@ -129,14 +126,6 @@ impl<T: Attribute> Marked<T> {
     /// As a message shows it: quoted, or hidden if it is secret.
     pub fn shown(&self) -> Value {
         self.encode(&Value::null())
-    }
-}
-
-impl<T> std::ops::Deref for Marked<T> {
-    type Target = T;
-
-    fn deref(&self) -> &T {
-        &self.value
     }
 }
 
@@ -157,7 +146,8 @@ impl<T: Attribute> Attribute for Marked<T> {
 }
 
 /// The `id` of a connection or container of type `T`.
-pub struct Ref<T>(Str, PhantomData<fn() -> T>);
+#[derive(derive_more::Deref)]
+pub struct Ref<T>(#[deref(forward)] Str, PhantomData<fn() -> T>);
 
 impl<T> Ref<T> {
     pub fn new(id: impl Into<Str>) -> Ref<T> {
@@ -174,14 +164,6 @@ impl<T> Clone for Ref<T> {
 impl<T> PartialEq for Ref<T> {
     fn eq(&self, other: &Self) -> bool {
         self.0 == other.0
-    }
-}
-
-impl<T> std::ops::Deref for Ref<T> {
-    type Target = str;
-
-    fn deref(&self) -> &str {
-        &self.0
     }
 }
 

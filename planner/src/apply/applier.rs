@@ -1,18 +1,16 @@
 //! What an apply keeps track of.
 
-use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
-use std::sync::{Arc, mpsc};
-
-use kprov_contract::{Effects, Trigger};
-use kprov_lang::{Diagnostic, Promise, SourceFile, Str, Value};
-use kprov_state::{Lease, Object, ObjectKey, Private};
+use kprov_lang::SourceFile;
+use std::collections::VecDeque;
+use std::sync::mpsc;
 use tokio::sync::Semaphore;
 
 use super::call::{Answer, Call};
 use super::ledger::Ledger;
+use crate::common::*;
 use crate::instance::Instance;
 use crate::plan::Script;
-use crate::{Event, NodeIndex, Plan, secrecy};
+use crate::{Plan, secrecy};
 
 #[derive(Debug, Default)]
 pub struct Outcome {

@@ -1,19 +1,15 @@
 //! One call to a provider, as it runs on the runtime.
 
-use std::panic::AssertUnwindSafe;
-use std::sync::Arc;
-use std::time::{Duration, Instant};
-
 use anyhow::{Result, anyhow, bail, ensure};
 use futures::FutureExt;
-use kprov_lang::{Diagnostic, Value};
-use kprov_state::{Lease, ObjectKey, Private, Unit};
+use std::panic::AssertUnwindSafe;
+use std::time::{Duration, Instant};
 use tokio::sync::Semaphore;
 
 use crate::catalog::{Client, Handler, Kind};
+use crate::common::*;
 use crate::instance::Provisioning;
-use crate::{Action, Event, Mode, Operation, Plan, contract, secrecy};
-use kprov_contract::{Context, Fact, Interrupted, Observed, Poll, World};
+use crate::{Mode, Plan, contract, secrecy};
 
 /// How long an object that could not be read during the plan gets to answer, at least.
 const VERIFY: Duration = Duration::from_secs(10);
@@ -22,36 +18,21 @@ const RECHECK: Duration = Duration::from_secs(60);
 
 pub(super) enum Work {
     /// `doubt` is an earlier attempt that must be looked up first.
-    Create {
-        planned: Value,
-        doubt: Option<Value>,
-    },
-    Update {
-        prior: Value,
-        planned: Value,
-    },
-    Provision {
-        steps: Vec<Provisioning>,
-    },
-    Delete {
-        prior: Value,
-        farewell: Vec<Provisioning>,
-    },
-    Read {
-        config: Value,
-    },
+    Create { planned: Value, doubt: Option<Value> },
+    /// The two may be the same, if the context has triggers.
+    Update { prior: Value, planned: Value },
+    /// Follows a creation that has been stored.
+    Provision { steps: Vec<Provisioning> },
+    /// `farewell` runs first.
+    Delete { prior: Value, farewell: Vec<Provisioning> },
+    /// Reads a data source.
+    Read { config: Value },
     /// `may_mend` allows an update, which changes no attribute, if it is failing.
-    Verify {
-        prior: Value,
-        may_mend: bool,
-    },
-    Prepare {
-        prior: Value,
-    },
-    Guard {
-        unit: Arc<Unit>,
-        clients: Vec<Arc<Client>>,
-    },
+    Verify { prior: Value, may_mend: bool },
+    /// Readies the object's unit for downtime.
+    Prepare { prior: Value },
+    /// Asks each provider whether the unit's turn may open.
+    Guard { unit: Arc<Unit>, clients: Vec<Arc<Client>> },
 }
 
 pub(super) struct Call {
@@ -88,12 +69,9 @@ impl Call {
                 if let Some((object, operation)) = self.announce.clone() {
                     self.world.events.emit(Event::Started { object, operation });
                 }
-                match AssertUnwindSafe(self.work()).catch_unwind().await {
-                    Ok(answer) => answer.unwrap_or_else(Answer::Failed),
-                    Err(_) => {
-                        Answer::Failed(anyhow!("the provider panicked; this is a bug in kprov, please report it"))
-                    }
-                }
+                let panicked = |_| Err(anyhow!("the provider panicked; this is a bug in kprov, please report it"));
+                let answer = AssertUnwindSafe(self.work()).catch_unwind().await;
+                answer.unwrap_or_else(panicked).unwrap_or_else(Answer::Failed)
             }
         };
         self.ctx.release_slots();
@@ -188,9 +166,8 @@ impl Call {
                 Err(error) if contract::is_interruption(&error) => return Err(error),
                 Err(error) if *may_fail => ctx.progress(format!("continuing after a provisioner failed: {error:#}")),
                 Err(error) => {
-                    let mut error = contract::explain(&error, &[&config, &connection]);
-                    error.message = format!("provisioner `{}`: {}", provisioner.schema().name, error.message);
-                    return Err(error.at(span).into());
+                    let error = contract::explain(&error, &[&config, &connection]).at(span);
+                    return Err(prefixed(&format!("provisioner `{}`: ", provisioner.schema().name), error).into());
                 }
             }
         }
@@ -240,14 +217,11 @@ pub(super) async fn fetch_again(plan: &Plan) -> Result<(), Diagnostic> {
             && !instance.excluded
         {
             let ctx = Context::new(script.world.clone(), change.object.address.clone());
-            let value = crate::evaluate::read_data(&instance.kind, &ctx, &wanted.config)
-                .await
-                .map_err(|error| change.blame(error))?;
-            if Some(&value) != change.after.as_ref() {
-                let error = Diagnostic::error("it gives another answer here than where the plan was made");
-                return Err(
-                    change.blame(error.help("use the same KPROV_CACHE_DIR and files on both machines, or plan again"))
-                );
+            let value = crate::evaluate::read_data(&instance.kind, &ctx, &wanted.config).await;
+            if Some(&value.map_err(|error| change.blame(error))?) != change.after.as_ref() {
+                let error =
+                    change.blame(Diagnostic::error("it gives another answer here than where the plan was made"));
+                return Err(error.help("use the same KPROV_CACHE_DIR and files on both machines, or plan again"));
             }
         }
     }

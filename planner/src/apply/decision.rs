@@ -1,10 +1,8 @@
 //! Decides a tentative replacement, before anything is deleted for it.
 
-use kprov_lang::{Diagnostic, Promise};
-
 use super::applier::Applier;
 use super::step::{grew, vanished};
-use kprov_contract::Harm;
+use crate::common::*;
 
 impl Applier<'_> {
     /// Spares the object if its arguments, as far as they are known by now, don't call for a replacement.

@@ -1,14 +1,10 @@
 //! State as apply sees it: what is stored, and the records that wait for the next commit.
 
-use std::collections::HashMap;
-use std::sync::Arc;
-
-use kprov_lang::Diagnostic;
-use kprov_state::{Address, Intent, Lease, Object, ObjectKey, Record, State, Store};
+use kprov_state::Store;
 
 use crate::catalog::Kind;
+use crate::common::*;
 use crate::plan::Script;
-use kprov_contract::{Trigger, World};
 
 /// Where apply records its progress.
 pub trait Journal: Send {
@@ -49,14 +45,8 @@ pub(super) struct Ledger<'a> {
 
 impl<'a> Ledger<'a> {
     pub fn new(store: &'a mut dyn Journal, script: &'a Script) -> Ledger<'a> {
-        let mut ledger = Ledger {
-            store,
-            world: &script.world,
-            batch: Vec::new(),
-            unsaved: HashMap::new(),
-            unsaved_intents: HashMap::new(),
-            broken: false,
-        };
+        let (batch, unsaved, unsaved_intents) = Default::default();
+        let mut ledger = Ledger { store, world: &script.world, batch, unsaved, unsaved_intents, broken: false };
         script.prelude.iter().for_each(|record| ledger.record(record.clone(), None));
         ledger
     }

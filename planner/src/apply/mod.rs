@@ -10,16 +10,12 @@ mod decision;
 mod ledger;
 mod step;
 
-use std::collections::{BTreeMap, HashMap, HashSet};
-use std::sync::{Arc, mpsc};
-
 use kprov_lang::budget::{WRITTEN, written_size};
-use kprov_lang::{Diagnostic, Severity, Value};
-use kprov_state::{Private, Record};
-use petgraph::visit::EdgeRef;
+use std::sync::mpsc;
 use tokio::sync::Semaphore;
 
-use crate::{Event, NodeIndex, Plan};
+use crate::Plan;
+use crate::common::*;
 pub use applier::Outcome;
 use applier::{Applier, Place, Then};
 use call::Answer;
@@ -44,6 +40,7 @@ pub(crate) fn apply(plan: &Plan, store: &mut dyn Journal, runtime: &tokio::runti
     let mut waiting = vec![0; graph.node_count()];
     graph.edge_references().filter(|edge| edge.weight().orders).for_each(|edge| waiting[edge.target().index()] += 1);
     let (answers, inbox) = mpsc::channel();
+    let slots = |limit: usize| Arc::new(Semaphore::new(limit.clamp(1, Semaphore::MAX_PERMITS)));
     let mut applier = Applier {
         plan,
         script,
@@ -60,10 +57,7 @@ pub(crate) fn apply(plan: &Plan, store: &mut dyn Journal, runtime: &tokio::runti
         displaced: HashMap::new(),
         spared: HashMap::new(),
         host_slots: HashMap::new(),
-        all_slots: script
-            .options
-            .parallelism
-            .map(|limit| Arc::new(Semaphore::new(limit.clamp(1, Semaphore::MAX_PERMITS)))),
+        all_slots: script.options.parallelism.map(slots),
         judged: HashSet::new(),
         warned: plan.warnings.iter().map(place).collect(),
         written: script.written,
@@ -215,21 +209,17 @@ impl Applier<'_> {
         let mut outputs = if whole { BTreeMap::new() } else { stored.clone() };
         for (name, value) in &self.script.outputs {
             let fits = WRITTEN.check(self.written).is_ok();
-            match value
-                .resolve()
-                .and_then(|known| if fits { self.write_down(value, known, 1) } else { Ok(value.clone()) })
-            {
+            let write_down = |known| if fits { self.write_down(value, known, 1) } else { Ok(value.clone()) };
+            match value.resolve().and_then(write_down) {
                 Ok(value) if value.is_null() => drop(outputs.remove(name)),
                 Ok(value) if value.is_wholly_known() && (complete || !stored.contains_key(name)) => {
                     outputs.insert(name.clone(), value.without_sources().with_keys_sensitive());
                 }
                 Ok(_) => outputs.extend(stored.get(name).map(|old| (name.clone(), old.clone()))),
-                Err(mut error) => {
-                    if error.span.is_none() {
-                        error.message = format!("output `{name}`: {}", error.message);
-                    }
-                    self.outcome.errors.push(error);
+                Err(error) if error.span.is_none() => {
+                    self.outcome.errors.push(prefixed(&format!("output `{name}`: "), error))
                 }
+                Err(error) => self.outcome.errors.push(error),
             }
         }
         if outputs != stored || (complete && !self.plan.outputs.is_empty()) {

@@ -1,22 +1,18 @@
 //! What happens before and after each step's call: planning it again, and recording it.
 
-use std::sync::Arc;
-
-use kprov_lang::{Diagnostic, Severity, Str, Value};
-use kprov_state::{Intent, Object, ObjectKey, Private, Record};
-use petgraph::graph::NodeIndex;
+use kprov_contract::Refused;
+use kprov_contract::dynamic::Incomplete;
 use tokio::sync::Semaphore;
 
-use super::applier::{Applier, Running, Then};
+use super::applier::{Applier, Outcome, Running, Then};
 use super::call::{Answer, Call, Work};
+use crate::common::*;
 use crate::diff::{Proposal, Question};
 use crate::graph::Duty;
 use crate::instance::{Instance, Removal, Wanted, copies_in_state};
 use crate::plan::Script;
 use crate::run::{Phase, Scene};
-use crate::{Action, Event, Mode, Node, Operation, Remains, contract, refresh, secrecy};
-use kprov_contract::dynamic::Incomplete;
-use kprov_contract::{Context, Disruption, Fact, Refused, Related, Role, Trigger};
+use crate::{Mode, Node, contract, refresh, secrecy};
 
 /// How many steps may run at once inside one container or over one connection.
 const PER_HOST: usize = 8;
@@ -54,10 +50,7 @@ impl Applier<'_> {
     pub(super) fn begin(&mut self, node: NodeIndex) {
         let begun = match self.shown(node) {
             Some((at, Operation::Delete)) => self.begin_delete(node, at),
-            Some((at, Operation::Forget)) => {
-                self.begin_forget(node, at);
-                Ok(())
-            }
+            Some((at, Operation::Forget)) => return self.begin_forget(node, at),
             Some((at, operation)) => self.begin_put(node, at, operation),
             None => self.check_unchanged(node).and_then(|()| self.do_duty(node)),
         };
@@ -138,16 +131,10 @@ impl Applier<'_> {
 
     fn forget(&mut self, node: NodeIndex, at: usize) {
         self.remove_old(at);
-        self.outcome.destroyed +=
-            usize::from(self.script.instances[at].removal != Removal::Abandon || self.plan.changes[at].puts());
-        self.announce(
-            node,
-            Event::Finished {
-                object: self.plan.changes[at].object.clone(),
-                operation: Operation::Forget,
-                took: Default::default(),
-            },
-        );
+        let change = &self.plan.changes[at];
+        self.outcome.destroyed += usize::from(self.script.instances[at].removal != Removal::Abandon || change.puts());
+        let (object, took) = (change.object.clone(), Default::default());
+        self.announce(node, Event::Finished { object, operation: Operation::Forget, took });
     }
 
     fn begin_put(&mut self, node: NodeIndex, at: usize, operation: Operation) -> Result<(), Diagnostic> {
@@ -158,11 +145,8 @@ impl Applier<'_> {
             self.write_down(&wanted.config, resolved_config(instance, wanted)?, copies_in_state(&instance.kind))?;
         self.judge(at)?;
         if operation == Operation::Read {
-            self.launch(
-                node,
-                Work::Read { config: config.clone() },
-                Running { at, given: vec![config], ..Running::default() },
-            );
+            let running = Running { at, given: vec![config.clone()], ..Running::default() };
+            self.launch(node, Work::Read { config }, running);
             return Ok(());
         }
 
@@ -176,8 +160,10 @@ impl Applier<'_> {
         if operation == Operation::Verify || instance.triggers.contains(&Trigger::Failing) {
             triggers.extend(prior.is_some().then_some(Trigger::Failing));
         }
-        let Proposal { planned, private, effects, .. } =
-            self.plan_again(at, wanted, &config, prior.as_ref(), &triggers)?;
+        // Its inputs are known now, so it is planned again.
+        let proposal = self.propose(at, wanted, &config, prior.as_ref(), &triggers)?;
+        self.check_approved(at, &proposal)?;
+        let Proposal { planned, private, effects, .. } = proposal;
         let mut running =
             Running { at, given: vec![planned.clone()], effects, private, triggers, ..Running::default() };
         let work = match prior {
@@ -207,10 +193,8 @@ impl Applier<'_> {
         };
         for gate in self.script.watchers.shaken(change, instance) {
             if self.may_stay(*gate) {
-                self.ledger.add_pending(
-                    &self.plan.changes[*gate].object,
-                    &Trigger::Changed(Fact::parse(change.object.to_string())),
-                );
+                let cause = Trigger::Changed(Fact::parse(change.object.to_string()));
+                self.ledger.add_pending(&self.plan.changes[*gate].object, &cause);
             }
         }
         self.launch(node, work, running);
@@ -221,24 +205,15 @@ impl Applier<'_> {
         !self.plan.changes[at].removes() || self.plan.changes[at].tentative
     }
 
-    /// Plans an instance again now that its inputs are known. What was approved must still hold.
-    fn plan_again(
-        &self,
-        at: usize,
-        wanted: &Wanted,
-        config: &Value,
-        prior: Option<&Value>,
-        triggers: &[Trigger],
-    ) -> Result<Proposal, Diagnostic> {
-        let proposal = self.propose(at, wanted, config, prior, triggers)?;
+    /// What was approved must still hold.
+    fn check_approved(&self, at: usize, proposal: &Proposal) -> Result<(), Diagnostic> {
         if proposal.replaces() {
             return Err(grew("must be replaced"));
         }
         // What was approved for a replacement says nothing of the object that stays.
-        if let Some(approved) = self.plan.changes[at].after.as_ref().filter(|_| !self.spared.contains_key(&at)) {
-            contract::check_holds(&self.script.instances[at].kind.schema, approved, &proposal.planned)?;
-        }
-        Ok(proposal)
+        let approved = self.plan.changes[at].after.as_ref().filter(|_| !self.spared.contains_key(&at));
+        let schema = &self.script.instances[at].kind.schema;
+        approved.map_or(Ok(()), |approved| contract::check_holds(schema, approved, &proposal.planned))
     }
 
     pub(super) fn propose(
@@ -269,19 +244,14 @@ impl Applier<'_> {
             self.remove_old(running.at);
         }
         let earlier = self.ledger.intent(address);
-        let key: Str = earlier
-            .as_ref()
-            .map_or_else(|| uuid::Uuid::new_v4().simple().to_string().into(), |intent| intent.key.clone());
+        let fresh = || uuid::Uuid::new_v4().simple().to_string().into();
+        let key: Str = earlier.as_ref().map_or_else(fresh, |intent| intent.key.clone());
         running.key = Some((key.clone(), earlier.is_none()));
         let doubt =
             earlier.filter(|_| self.script.unchecked.contains(address)).map(|intent| intent.object.attributes.clone());
         if instance.kind.role() != Role::Logical && doubt.is_none() {
-            let object = instance.object(
-                change,
-                contract::without_unknowns(&planned),
-                running.private.clone(),
-                &running.effects,
-            );
+            let known = contract::without_unknowns(&planned);
+            let object = instance.object(change, known, running.private.clone(), &running.effects);
             let object = Object { tainted: instance.is_provisioned(), ..object };
             self.ledger.record(Record::Intend(address.clone(), Arc::new(Intent { key, object })), None);
         }
@@ -302,12 +272,9 @@ impl Applier<'_> {
             self.shown(node).filter(|_| !running.provisioning).map(|(_, operation)| (change.object.clone(), operation));
         let mut slots = Vec::new();
         if self.shown(node).is_some() {
-            let host = instance.wanted.as_ref().and_then(|wanted| wanted.container);
-            slots.extend(
-                host.map(|host| {
-                    self.host_slots.entry(host).or_insert_with(|| Arc::new(Semaphore::new(PER_HOST))).clone()
-                }),
-            );
+            if let Some(host) = instance.wanted.as_ref().and_then(|wanted| wanted.container) {
+                slots.push(self.host_slots.entry(host).or_insert_with(|| Arc::new(Semaphore::new(PER_HOST))).clone());
+            }
             slots.extend((instance.kind.role() != Role::Logical).then(|| instance.kind.client.slots.clone()));
             slots.extend(self.all_slots.clone());
         }
@@ -318,17 +285,8 @@ impl Applier<'_> {
         let kinds = |holders: &[usize]| holders.iter().map(|at| self.script.instances[*at].kind.clone()).collect();
         let assumed =
             instance.assumed.iter().filter(|_| recheck).map(|(fact, holders)| (fact.clone(), kinds(holders))).collect();
-        let call = Call {
-            work,
-            kind: instance.kind.clone(),
-            ctx,
-            world: self.script.world.clone(),
-            announce,
-            slots,
-            assumed,
-            guards,
-            lease: self.lease.clone(),
-        };
+        let (kind, world, lease) = (instance.kind.clone(), self.script.world.clone(), self.lease.clone());
+        let call = Call { work, kind, ctx, world, announce, slots, assumed, guards, lease };
         self.running.insert(node, running);
         self.after_commit.push(Then::Start(node, Box::new(call)));
     }
@@ -336,14 +294,13 @@ impl Applier<'_> {
     pub(super) fn conclude(&mut self, node: NodeIndex, answer: Answer, private: Private) {
         let Some(running) = self.running.remove(&node) else { return };
         let mut running = Running { private, ..running };
-        let change = &self.plan.changes[running.at];
+        let (change, instance) = (&self.plan.changes[running.at], &self.script.instances[running.at]);
         let error = match answer {
             Answer::Done(value, took) => {
                 let operation = self.shown(node).map(|(_, operation)| operation);
                 if let Err(error) = operation.map_or(Ok(()), |operation| self.accept(operation, &value, &running)) {
                     return self.fail(node, error);
                 }
-                let instance = &self.script.instances[running.at];
                 if let Some(wanted) = &instance.wanted
                     && operation == Some(Operation::Create)
                     && instance.is_provisioned()
@@ -358,9 +315,8 @@ impl Applier<'_> {
                 return self.after_commit.push(Then::Release(node));
             }
             Answer::Found(value) => {
-                let stored =
-                    contract::conform(&self.script.instances[running.at].kind.schema, &value, &running.given[0])
-                        .and_then(|value| self.store(contract::without_unknowns(&value), &running, Ending::Done));
+                let stored = contract::conform(&instance.kind.schema, &value, &running.given[0])
+                    .and_then(|value| self.store(contract::without_unknowns(&value), &running, Ending::Done));
                 self.ledger.add_pending(&change.object, &Trigger::Unfinished);
                 let adopted = Diagnostic::error("an earlier run had created it after all, and it is now in state")
                     .help("run apply again");
@@ -386,10 +342,9 @@ impl Applier<'_> {
         if contract::is_interruption(&error) {
             return;
         }
-        let mut error =
-            contract::explain(&error, &running.secrets(&self.script.instances[running.at]).iter().collect::<Vec<_>>());
+        let mut error = contract::explain(&error, &running.secrets(instance).iter().collect::<Vec<_>>());
         // The data source of a `check` block stops nothing, and nor do remains, which stay listed.
-        let (instance, object) = (&self.script.instances[running.at], change.object.clone());
+        let object = change.object.clone();
         let end = if instance.kind.role() == Role::Remains {
             Event::Skipped { object, operation: Operation::Delete }
         } else if instance.wanted.as_ref().is_some_and(|wanted| wanted.block.advisory) {
@@ -432,9 +387,8 @@ impl Applier<'_> {
             }
             Operation::Create if running.provisioning => {
                 let key = &self.plan.changes[at].object;
-                let object = self.ledger.object(key).ok_or_else(vanished)?;
-                self.ledger
-                    .record(Record::Put(key.clone(), Arc::new(Object { tainted: false, ..(*object).clone() })), None);
+                let object = Object { tainted: false, ..(*self.ledger.object(key).ok_or_else(vanished)?).clone() };
+                self.ledger.record(Record::Put(key.clone(), Arc::new(object)), None);
                 Ok(())
             }
             Operation::Create | Operation::Update => {
@@ -442,8 +396,8 @@ impl Applier<'_> {
                 let value = contract::conform(schema, value, planned)?;
                 let kept =
                     contract::check_known(schema, &value).and_then(|()| contract::check_holds(schema, planned, &value));
-                *(if operation == Operation::Create { &mut self.outcome.added } else { &mut self.outcome.changed }) +=
-                    1;
+                let Outcome { added, changed, .. } = &mut self.outcome;
+                *(if operation == Operation::Create { added } else { changed }) += 1;
                 // Even a wrong answer is stored, since the object exists.
                 let stored = self.store(contract::without_unknowns(&value), running, Ending::Done);
                 kept.and(stored)
@@ -460,11 +414,9 @@ impl Applier<'_> {
         match (self.ledger.object(&change.object), &running.key) {
             (Some(old), Some((key, _))) => {
                 let deposed = refresh::deposed(&change.object.address, key);
-                self.ledger.record(Record::Put(change.object.clone(), Arc::new(object.clone())), Some(&instance.kind));
-                self.ledger.record(
-                    Record::Put(deposed.clone(), Arc::new(Object { pending: Vec::new(), ..(*old).clone() })),
-                    Some(&instance.kind),
-                );
+                let old = Object { pending: Vec::new(), ..(*old).clone() };
+                self.ledger.record(Record::Put(change.object.clone(), Arc::new(object)), Some(&instance.kind));
+                self.ledger.record(Record::Put(deposed.clone(), Arc::new(old)), Some(&instance.kind));
                 self.displaced.insert(at, Some(deposed));
             }
             (old, _) => {
@@ -472,18 +424,16 @@ impl Applier<'_> {
                 let unseen = |trigger: Trigger| {
                     failed || (trigger != Trigger::Unfinished && !running.triggers.contains(&trigger))
                 };
-                object.pending = old
-                    .iter()
-                    .flat_map(|old| old.pending.iter().filter(|reason| unseen(Trigger::parse(reason))).cloned())
-                    .collect();
+                let pending = old.iter().flat_map(|old| &old.pending);
+                object.pending = pending.filter(|reason| unseen(Trigger::parse(reason))).cloned().collect();
                 self.ledger.record(Record::Put(change.object.clone(), Arc::new(object)), Some(&instance.kind));
             }
         }
         for provision in running.effects.provides.iter().filter(|provision| acted && provision.triggers) {
             for watcher in self.script.watchers.set_off(&self.plan.changes, at, &provision.fact) {
                 if self.may_stay(watcher) {
-                    self.ledger
-                        .add_pending(&self.plan.changes[watcher].object, &Trigger::Changed(provision.fact.clone()));
+                    let cause = Trigger::Changed(provision.fact.clone());
+                    self.ledger.add_pending(&self.plan.changes[watcher].object, &cause);
                 }
             }
         }

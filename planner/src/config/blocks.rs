@@ -1,18 +1,12 @@
 //! Reads each kind of top-level block into a module.
 
-use std::collections::BTreeMap;
-use std::sync::Arc;
-
-use kprov_lang::{Block, Body, Diagnostic, Expr, Reference, Span, Step, Str, Type, Value};
-use kprov_state::InstanceKey;
-
 use super::provisioners::provisioners;
 use super::reader::{self, Reader, expect_labels};
 use super::{
     Call, CheckBlock, Condition, Dependence, Lifecycle, Module, Output, ProviderBlock, ProviderName, Repeat,
     ResourceBlock, ResourceName, Target, Variable, refactoring,
 };
-use kprov_contract::Harm;
+use crate::common::*;
 
 type Result<T> = std::result::Result<T, Diagnostic>;
 
@@ -44,34 +38,30 @@ impl Module {
     fn add(&mut self, block: Block) -> Result<()> {
         let Some((_, labels)) = KINDS.iter().find(|(kind, _)| *kind == &*block.kind) else {
             let kinds = KINDS.map(|(kind, _)| kind);
-            return Err(Diagnostic::error(format!("there is no `{}` block", block.kind))
-                .at(&block.span)
-                .help(format!("the blocks are {}", kinds.join(", ")))
-                .suggesting(&block.kind, kinds));
+            let error = Diagnostic::error(format!("there is no `{}` block", block.kind)).at(&block.span);
+            return Err(error.help(format!("the blocks are {}", kinds.join(", "))).suggesting(&block.kind, kinds));
         };
         expect_labels(&block, *labels)?;
-        let name = block.labels.last().cloned().unwrap_or_default();
+        let (name, span) = (block.labels.last().cloned().unwrap_or_default(), block.span.clone());
         match &*block.kind.clone() {
             "terraform" => self.add_settings(block),
             "provider" => {
-                let span = block.span.clone();
                 let mut reader = Reader::new(block);
                 let name = ProviderName { name, alias: reader.text("alias")? };
                 // Providers are built in, so there is no version to choose.
                 reader.take("version");
                 insert(&mut self.providers, "provider", name, ProviderBlock { span, body: reader.rest() }, |p| &p.span)
             }
-            "variable" => insert(&mut self.variables, "variable", name, variable(block)?, |v| &v.span),
+            "variable" => insert(&mut self.variables, "variable", name, variable(block, span)?, |v| &v.span),
             "locals" => Reader::new(block).arguments()?.into_iter().try_for_each(|local| {
                 insert(&mut self.locals, "local value", local.name.clone(), local, |l| &l.name_span)
             }),
-            "module" => insert(&mut self.calls, "module", name, call(block)?, |c| &c.span),
-            "output" => insert(&mut self.outputs, "output", name, output(block)?, |o| &o.span),
-            "moved" => refactoring::moved(block).map(|moved| self.add_moved(moved)),
-            "removed" => refactoring::removed(block).map(|removed| self.add_removed(removed)),
-            "import" => refactoring::import(block).map(|import| self.imports.push(import)),
+            "module" => insert(&mut self.calls, "module", name, call(Reader::new(block), span)?, |c| &c.span),
+            "output" => insert(&mut self.outputs, "output", name, output(Reader::new(block), span)?, |o| &o.span),
+            "moved" => refactoring::moved(Reader::new(block), span).map(|moved| self.add_moved(moved)),
+            "removed" => refactoring::removed(Reader::new(block), span).map(|removed| self.add_removed(removed)),
+            "import" => refactoring::import(Reader::new(block), span).map(|import| self.imports.push(import)),
             "check" => {
-                let span = block.span.clone();
                 let mut reader = Reader::new(block);
                 if let Some(data) = reader.block("data", 2)? {
                     self.add_resource(ResourceBlock { advisory: true, ..resource(data)? })?;
@@ -118,39 +108,31 @@ fn insert<K: Ord + std::fmt::Display, V>(
 }
 
 fn duplicate(what: &str, name: &dyn std::fmt::Display, second: &Span, first: &Span) -> Diagnostic {
-    Diagnostic::error(format!("{what} `{name}` is declared twice"))
-        .at(second)
-        .related(first, "first declared here")
-        .help("rename or remove one of them")
+    let error = Diagnostic::error(format!("{what} `{name}` is declared twice")).at(second);
+    error.related(first, "first declared here").help("rename or remove one of them")
 }
 
-fn variable(block: Block) -> Result<Variable> {
-    let span = block.span.clone();
-    let name = block.labels[0].clone();
-    if ["source", "version", "providers", "count", "for_each", "depends_on", "lifecycle", "locals", "waive"]
-        .contains(&&*name)
-    {
-        return Err(Diagnostic::error(format!("`{name}` has its own meaning in a `module` block"))
-            .at(&span)
-            .help("give the variable another name"));
+fn variable(block: Block, span: Span) -> Result<Variable> {
+    let name = &*block.labels[0];
+    let taken = ["source", "version", "providers", "count", "for_each", "depends_on", "lifecycle", "locals", "waive"];
+    if taken.contains(&name) {
+        let error = Diagnostic::error(format!("`{name}` has its own meaning in a `module` block")).at(&span);
+        return Err(error.help("give the variable another name"));
     }
     let mut reader = Reader::new(block);
     let ty = reader.take("type").map(|expr| expr.as_type()).transpose()?;
     let nullable = reader.flag("nullable", true)?;
-    let default = match reader.take("default") {
-        Some(expr) => {
-            let value = reader::constant(&expr, "default", ty.as_ref().unwrap_or(&Type::Dynamic))?;
-            if value.is_null() && !nullable {
-                return Err(Diagnostic::error("the default is null, but the variable isn't nullable")
-                    .at(expr.span())
-                    .help("remove the default, or `nullable = false`"));
-            }
-            Some(value)
+    let read_default = |expr: Expr| {
+        let value = reader::constant(&expr, "default", ty.as_ref().unwrap_or(&Type::Dynamic))?;
+        if value.is_null() && !nullable {
+            let error = Diagnostic::error("the default is null, but the variable isn't nullable").at(expr.span());
+            return Err(error.help("remove the default, or `nullable = false`"));
         }
-        None => None,
+        Ok(value)
     };
+    let default = reader.take("default").map(read_default).transpose()?;
     // Like `description`, it is for the reader.
-    reader.keyword("change", ["in-place", "rolling", "fixed"])?;
+    reader.keyword("change", &["in-place", "rolling", "fixed"])?;
     let variable = Variable {
         span,
         ty,
@@ -167,19 +149,14 @@ fn variable(block: Block) -> Result<Variable> {
 fn conditions(reader: &mut Reader, kind: &'static str) -> Result<Vec<Condition>> {
     let read = |block| {
         let mut reader = Reader::new(block);
-        let condition = Condition {
-            condition: reader.require("condition")?,
-            message: reader.require("error_message")?,
-            code: reader.text("code")?,
-        };
-        reader.finish().map(|()| condition)
+        let (condition, message) = (reader.require("condition")?, reader.require("error_message")?);
+        let code = reader.text("code")?;
+        reader.finish().map(|()| Condition { condition, message, code })
     };
     reader.blocks(kind, 0)?.into_iter().map(read).collect()
 }
 
-fn output(block: Block) -> Result<Output> {
-    let span = block.span.clone();
-    let mut reader = Reader::new(block);
+fn output(mut reader: Reader, span: Span) -> Result<Output> {
     reader.text("description")?;
     let output = Output {
         span,
@@ -197,9 +174,8 @@ fn repeat(reader: &mut Reader, lifecycle: Option<&mut Reader>) -> Result<Repeat>
     match (reader.take("count"), reader.take("for_each")) {
         (None, None) => Ok(enabled.map_or(Repeat::Once, Repeat::Enabled)),
         _ if let Some(enabled) = enabled => {
-            Err(Diagnostic::error("a block with `count` or `for_each` cannot have `enabled`")
-                .at(enabled.span())
-                .help("put the condition in the `count` or `for_each`"))
+            let error = Diagnostic::error("a block with `count` or `for_each` cannot have `enabled`");
+            Err(error.at(enabled.span()).help("put the condition in the `count` or `for_each`"))
         }
         (Some(count), None) => Ok(Repeat::Count(count)),
         (None, Some(each)) => Ok(Repeat::ForEach(each)),
@@ -212,13 +188,8 @@ fn repeat(reader: &mut Reader, lifecycle: Option<&mut Reader>) -> Result<Repeat>
 /// The leading names of a traversal, and the steps after them.
 fn names(expr: &Expr) -> Option<(Vec<Str>, Vec<Step>)> {
     let steps = expr.as_traversal()?;
-    let names: Vec<Str> = steps
-        .iter()
-        .map_while(|step| match step {
-            (false, Step::Key(name)) => Some(name.clone()),
-            _ => None,
-        })
-        .collect();
+    let name = |step: &(bool, Step)| if let (false, Step::Key(name)) = step { Some(name.clone()) } else { None };
+    let names: Vec<Str> = steps.iter().map_while(name).collect();
     let rest = steps[names.len()..].iter().map(|(_, step)| step.clone()).collect();
     Some((names, rest))
 }
@@ -268,9 +239,7 @@ fn provider_name(expr: &Expr) -> Result<ProviderName> {
     }
 }
 
-fn call(block: Block) -> Result<Call> {
-    let span = block.span.clone();
-    let mut reader = Reader::new(block);
+fn call(mut reader: Reader, span: Span) -> Result<Call> {
     let source = reader.require("source")?;
     let text = reader::constant(&source, "source", &Type::String)?;
     if let Some(version) = reader.take("version") {
@@ -281,9 +250,8 @@ fn call(block: Block) -> Result<Call> {
     let mut providers = BTreeMap::new();
     if let Some(map) = reader.take("providers") {
         let pairs = map.as_pairs().ok_or_else(|| {
-            Diagnostic::error("`providers` must be written out as a map")
-                .at(map.span())
-                .help("write `providers = { aws = aws.west }`")
+            let error = Diagnostic::error("`providers` must be written out as a map").at(map.span());
+            error.help("write `providers = { aws = aws.west }`")
         })?;
         for (inside, outside) in pairs {
             providers.insert(provider_name(&inside)?, provider_name(&outside)?);
@@ -362,12 +330,10 @@ fn ignore_changes(expr: &Expr) -> Result<Vec<(Vec<Step>, Span)>> {
     let read = |item: &Expr| {
         let quoted = || item.constant().ok()?.as_str().map(|name| vec![Step::Key(name.into())]);
         let path = item.as_traversal().map(|steps| steps.into_iter().map(|(_, step)| step).collect()).or_else(quoted);
-        let invalid = || {
-            Diagnostic::error("`ignore_changes` takes attribute names")
-                .at(item.span())
-                .help("write `[tags, user_data]`, or `all`")
-        };
-        path.map(|path| (path, item.span().clone())).ok_or_else(invalid)
+        path.map(|path| (path, item.span().clone())).ok_or_else(|| {
+            let error = Diagnostic::error("`ignore_changes` takes attribute names").at(item.span());
+            error.help("write `[tags, user_data]`, or `all`")
+        })
     };
     reader::list(expr, "ignore_changes")?.iter().map(read).collect()
 }

@@ -1,14 +1,12 @@
 //! Works out how to replace calls of built-in modules with calls of copies. It writes nothing.
 
+use kprov_lang::Files;
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-
-use kprov_lang::{Diagnostic, Diagnostics, Files, Str};
 
 use super::files::{BUILT_IN, MARKER, Tree, normalize};
 use super::{Call, Module, load, load_alone};
-use kprov_contract::ModuleLibrary;
+use crate::common::*;
 
 /// Contents by path.
 pub type FileSet = BTreeMap<PathBuf, Vec<u8>>;

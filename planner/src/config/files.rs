@@ -1,16 +1,14 @@
 //! The files that a configuration can see: the workstation's, and those of the built-in modules.
 
-use std::collections::BTreeMap;
-use std::io::{Error, ErrorKind, Result};
-use std::path::{Component, Path, PathBuf};
-use std::sync::Mutex;
-use std::sync::atomic::{AtomicUsize, Ordering};
-
 use kprov_lang::budget::FILES;
 use kprov_lang::{Files, Hasher, LocalFiles};
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
+use std::io::{Error, ErrorKind, Result};
+use std::path::{Component, Path, PathBuf};
+use std::sync::atomic::{AtomicUsize, Ordering};
 
-use kprov_contract::ModuleLibrary;
+use crate::common::*;
 
 /// Where `path.module` says that built-in modules are. No such directory exists on disk.
 pub(super) const BUILT_IN: &str = "/kprov:built-in";
@@ -59,7 +57,7 @@ impl Tree {
     }
 
     pub fn recording(&self) -> Recording {
-        self.recording.lock().expect("no holder panics").clone()
+        self.recording.lock().clone()
     }
 
     fn remember<T: Clone>(
@@ -68,11 +66,11 @@ impl Tree {
         path: &Path,
         look: impl FnOnce() -> Result<T>,
     ) -> Result<T> {
-        if let Some(known) = table(&mut self.recording.lock().expect("no holder panics")).get(path) {
+        if let Some(known) = table(&mut self.recording.lock()).get(path) {
             return Ok(known.clone());
         }
         let answer = look()?;
-        table(&mut self.recording.lock().expect("no holder panics")).insert(path.to_owned(), answer.clone());
+        table(&mut self.recording.lock()).insert(path.to_owned(), answer.clone());
         Ok(answer)
     }
 
@@ -112,10 +110,7 @@ impl Tree {
     pub(crate) fn built_in_modules(&self) -> Vec<String> {
         let files = self.list(Path::new(BUILT_IN)).unwrap_or_default();
         let modules = files.iter().filter(|path| path.extension().is_some_and(|ext| ext == "tf"));
-        let mut names: Vec<_> = modules.filter_map(|path| Some(path.parent()?.to_str()?.to_owned())).collect();
-        names.sort();
-        names.dedup();
-        names
+        modules.filter_map(|path| Some(path.parent()?.to_str()?.to_owned())).sorted().dedup().collect()
     }
 }
 
@@ -142,7 +137,7 @@ impl Files for Tree {
     }
 
     fn digest(&self, path: &Path, algorithm: &str, hash: Hasher) -> Result<Vec<u8>> {
-        let recorded = self.recording.lock().expect("no holder panics").contents.contains_key(path);
+        let recorded = self.recording.lock().contents.contains_key(path);
         let look = || match self.place(path) {
             Place::Disk(path) if !recorded => self.local.digest(&path, algorithm, hash),
             _ => hash(&mut self.open(path)?),
@@ -161,12 +156,10 @@ impl Files for Tree {
     fn list(&self, dir: &Path) -> Result<Vec<PathBuf>> {
         let look = || match self.place(dir) {
             Place::Disk(dir) => self.local.list(&dir),
-            Place::Library(dir) => Ok(self
-                .library
-                .keys()
-                .filter_map(|name| Path::new(name).strip_prefix(&dir).ok())
-                .map(Path::to_owned)
-                .collect()),
+            Place::Library(dir) => {
+                let inside = self.library.keys().filter_map(|name| Path::new(name).strip_prefix(&dir).ok());
+                Ok(inside.map(Path::to_owned).collect())
+            }
         };
         self.remember(|recording| &mut recording.listings, dir, look)
     }

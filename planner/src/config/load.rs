@@ -1,13 +1,11 @@
 //! Finds and parses the root module and every module that it calls.
 
-use std::collections::{BTreeSet, HashMap};
+use kprov_lang::Files;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
-
-use kprov_lang::{Body, Diagnostic, Diagnostics, Files, budget};
 
 use super::files::{BUILT_IN, MARKER, Tree, normalize};
 use super::{Call, GitSource, Module, overrides};
+use crate::common::*;
 use crate::limits::{MAX_MODULE_DEPTH, SUGGESTIONS};
 
 /// Loads the module in `dir`, which is relative to the tree's root.
@@ -61,14 +59,12 @@ impl Loader<'_> {
             return Ok(module.clone());
         }
         if self.calling.iter().any(|caller| caller == dir) {
-            return Err(
-                Diagnostic::error(format!("the module in {} calls itself", shown(dir))).help("remove this call")
-            );
+            let error = Diagnostic::error(format!("the module in {} calls itself", shown(dir)));
+            return Err(error.help("remove this call"));
         }
         if self.calling.len() > MAX_MODULE_DEPTH {
-            return Err(Diagnostic::error(format!("modules are nested more than {MAX_MODULE_DEPTH} deep"))
-                .code("limit")
-                .help("flatten them"));
+            let error = Diagnostic::error(format!("modules are nested more than {MAX_MODULE_DEPTH} deep"));
+            return Err(error.code("limit").help("flatten them"));
         }
         let before = self.errors.len();
         let mut module = self.parse(dir)?;
@@ -88,11 +84,8 @@ impl Loader<'_> {
         self.calling.pop();
         self.errors.extend(module.check_refactoring().chain(module.check_moves()));
         for import in module.imports.iter().filter(|_| !self.calling.is_empty()) {
-            self.errors.push(
-                Diagnostic::error("only the root module may have `import` blocks")
-                    .at(&import.span)
-                    .help("move it there"),
-            );
+            let error = Diagnostic::error("only the root module may have `import` blocks").at(&import.span);
+            self.errors.push(error.help("move it there"));
         }
         let module = Arc::new(module);
         if self.errors.len() == before || self.errors.len() > 100 {
@@ -108,19 +101,17 @@ impl Loader<'_> {
         let names = configuration_files(&names);
         if names.is_empty() {
             let place = if self.calling.is_empty() { "this directory".into() } else { shown(dir) };
-            return Err(Diagnostic::error(format!("there are no .tf files in {place}")).help(
-                "kprov reads the *.tf files of one directory; choose it with -chdir=DIR, or check the module's source",
-            ));
+            let help =
+                "kprov reads the *.tf files of one directory; choose it with -chdir=DIR, or check the module's source";
+            return Err(Diagnostic::error(format!("there are no .tf files in {place}")).help(help));
         }
         let mut module = Module { dir: dir.to_owned(), built_in: dir.starts_with(BUILT_IN), ..Module::default() };
         let (mut whole, mut index) = (Body::default(), overrides::Index::default());
         for (is_override, name) in names {
             let path = normalize(&dir.join(name));
             let bytes = self.tree.read(&path).map_err(|error| {
-                let mut error =
-                    Diagnostic::limit_behind(&error).cloned().unwrap_or(Diagnostic::error(error.to_string()));
-                error.message = format!("cannot read {}: {}", shown(&path), error.message);
-                error
+                let error = Diagnostic::limit_behind(&error).cloned().unwrap_or(Diagnostic::error(error.to_string()));
+                prefixed(&format!("cannot read {}: ", shown(&path)), error)
             });
             match bytes.and_then(|bytes| budget::keeping(|| kprov_lang::parse_file(&shown(&path), &bytes))) {
                 Ok(body) if is_override => overrides::apply(&mut whole, &mut index, body, &mut self.errors),
@@ -153,18 +144,13 @@ impl Loader<'_> {
             return self.tree.file_names(&checkout).map(|_| normalize(&checkout.join(inside))).map_err(|_| missing);
         }
         let built_in = self.tree.built_in_modules();
-        match source.strip_prefix("kprov/") {
-            Some(name) if built_in.iter().any(|known| known == name) => Ok(Path::new(BUILT_IN).join(name)),
-            _ => {
-                let known: Vec<_> = built_in.iter().map(|name| format!("kprov/{name}")).collect();
-                Err(Diagnostic::error(format!("there is no module {source:?}"))
-                    .help(format!(
-                        "a local path starts with ./ or ../, a repository with git::, and the built-in modules are {}",
-                        known.join(", ")
-                    ))
-                    .suggesting(source, known.iter().map(String::as_str)))
-            }
+        if let Some(name) = source.strip_prefix("kprov/").filter(|name| built_in.iter().any(|known| known == name)) {
+            return Ok(Path::new(BUILT_IN).join(name));
         }
+        let known: Vec<_> = built_in.iter().map(|name| format!("kprov/{name}")).collect();
+        let help = "a local path starts with ./ or ../, a repository with git::, and the built-in modules are";
+        let error = Diagnostic::error(format!("there is no module {source:?}"));
+        Err(error.help(format!("{help} {}", known.join(", "))).suggesting(source, known.iter().map(String::as_str)))
     }
 }
 
@@ -203,13 +189,11 @@ fn check_arguments(call: &Call) -> Vec<Diagnostic> {
         let names: Vec<_> = variables.keys().map(|name| &**name).collect();
         error.help(format!("it takes: {}", names.join(", "))).suggesting(&argument.name, names)
     });
-    let missing = variables.iter().filter(|(name, v)| v.default.is_none() && !call.arguments.contains_key(*name)).map(
-        |(name, v)| {
-            let about = v.description.as_ref().map(|text| format!(": {}", text.trim())).unwrap_or_default();
-            Diagnostic::error(format!("the module {source:?} needs the argument `{name}`"))
-                .at(&call.span)
-                .help(format!("add `{name} = …`{about}"))
-        },
-    );
+    let missing = variables.iter().filter(|(name, v)| v.default.is_none() && !call.arguments.contains_key(*name));
+    let missing = missing.map(|(name, variable)| {
+        let about = variable.description.as_ref().map(|text| format!(": {}", text.trim())).unwrap_or_default();
+        let error = Diagnostic::error(format!("the module {source:?} needs the argument `{name}`")).at(&call.span);
+        error.help(format!("add `{name} = …`{about}"))
+    });
     unknown.chain(missing).collect()
 }

@@ -1,12 +1,9 @@
 //! A module and its blocks.
 
-use std::collections::{BTreeMap, HashMap};
+use kprov_lang::Path;
 use std::path::PathBuf;
-use std::sync::Arc;
 
-use kprov_lang::{Attribute, Block, Body, Expr, Path, Reference, Span, Str, Type, Value};
-use kprov_state::{Address, InstanceKey, ModulePath};
-
+use crate::common::*;
 use crate::selector::{ResourceName, Selector};
 
 /// The kind of block that a nested block makes, whether it is static or dynamic.
@@ -53,11 +50,7 @@ impl Module {
     /// The block that declares an address, whether or not it has that instance.
     pub fn block_of(&self, address: &Address) -> Option<&Arc<ResourceBlock>> {
         let module = self.modules_along(&address.module).nth(address.module.0.len())?;
-        module.resources.get(&ResourceName {
-            data: address.data,
-            kind: address.kind.clone(),
-            name: address.name.clone(),
-        })
+        module.resources.get(&ResourceName::of(address))
     }
 
     /// Follows a provider's name out through module calls, to the key of the block that it means.

@@ -1,8 +1,6 @@
 //! Override files, which amend the blocks of a module's other files.
 
-use std::collections::{HashMap, HashSet};
-
-use kprov_lang::{Block, Body, Diagnostic, Str};
+use crate::common::*;
 
 pub(super) fn is_override(stem: &str) -> bool {
     stem == "override" || stem.ends_with("_override")

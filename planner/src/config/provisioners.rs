@@ -1,9 +1,8 @@
 //! `provisioner` and `connection` blocks.
 
-use kprov_lang::{Block, Diagnostic, Str};
-
 use super::ProvisionerBlock;
 use super::reader::Reader;
+use crate::common::*;
 
 pub(super) fn provisioners(reader: &mut Reader) -> Result<Vec<ProvisionerBlock>, Diagnostic> {
     let shared = reader.block("connection", 0)?;
@@ -13,8 +12,8 @@ pub(super) fn provisioners(reader: &mut Reader) -> Result<Vec<ProvisionerBlock>,
 fn provisioner(block: Block, shared: Option<&Block>) -> Result<ProvisionerBlock, Diagnostic> {
     let (name, span) = (block.labels[0].clone(), block.span.clone());
     let mut reader = Reader::new(block);
-    let on_destroy = reader.keyword("when", ["create", "destroy"])? == "destroy";
-    let may_fail = reader.keyword("on_failure", ["fail", "continue"])? == "continue";
+    let on_destroy = reader.keyword("when", &["create", "destroy"])? == "destroy";
+    let may_fail = reader.keyword("on_failure", &["fail", "continue"])? == "continue";
     let mut connection = reader.block("connection", 0)?;
     if let Some(shared) = shared.filter(|_| &*name != "local-exec") {
         let own = &mut connection.get_or_insert_with(|| shared.clone()).body.attributes;
@@ -31,11 +30,9 @@ fn provisioner(block: Block, shared: Option<&Block>) -> Result<ProvisionerBlock,
             ["self", "count", "path", "terraform"].contains(&&*names[0]) || names.join(".") == "each.key"
         };
         if let Some(other) = references.find(|reference| !own(&reference.names)) {
-            return Err(Diagnostic::error(
-                "a provisioner that runs on destroy may use only `self`, `count.index` and `each.key`",
-            )
-            .at(&other.span)
-            .help("keep the value in an attribute of this resource, and read it through `self`"));
+            let problem = "a provisioner that runs on destroy may use only `self`, `count.index` and `each.key`";
+            let help = "keep the value in an attribute of this resource, and read it through `self`";
+            return Err(Diagnostic::error(problem).at(&other.span).help(help));
         }
     }
     Ok(ProvisionerBlock { name, span, body, connection, on_destroy, may_fail })

@@ -1,6 +1,6 @@
 //! Takes arguments and nested blocks out of a body, and refuses whatever is left.
 
-use kprov_lang::{Attribute, Block, Body, Diagnostic, Expr, Span, Str, Type, Value};
+use crate::common::*;
 
 pub(super) struct Reader {
     body: Body,
@@ -27,9 +27,8 @@ impl Reader {
                 Some(near) => format!("did you mean `{name}` where it says `{near}`?"),
                 None => format!("add `{name} = …`"),
             };
-            Diagnostic::error(format!("this `{}` block needs the argument `{name}`", self.kind))
-                .at(&self.span)
-                .help(help)
+            let error = Diagnostic::error(format!("this `{}` block needs the argument `{name}`", self.kind));
+            error.at(&self.span).help(help)
         })
     }
 
@@ -44,17 +43,13 @@ impl Reader {
     }
 
     /// One of some words, bare or quoted. The first is the default.
-    pub fn keyword<const N: usize>(
-        &mut self,
-        name: &'static str,
-        words: [&'static str; N],
-    ) -> Result<&'static str, Diagnostic> {
+    pub fn keyword(&mut self, name: &'static str, words: &[&'static str]) -> Result<&'static str, Diagnostic> {
         let Some(expr) = self.take(name) else { return Ok(words[0]) };
         let written = expr.span().text().trim_matches('"');
         let invalid = || {
             Diagnostic::error(format!("invalid `{name}`")).at(expr.span()).help(format!("write {}", words.join(" or ")))
         };
-        words.into_iter().find(|word| *word == written).ok_or_else(invalid)
+        words.iter().copied().find(|word| *word == written).ok_or_else(invalid)
     }
 
     /// The elements of an argument that must be written as a list.
@@ -72,10 +67,8 @@ impl Reader {
     pub fn block(&mut self, kind: &'static str, labels: usize) -> Result<Option<Block>, Diagnostic> {
         let mut blocks = self.blocks(kind, labels)?;
         if let [first, second, ..] = &blocks[..] {
-            return Err(Diagnostic::error(format!("only one `{kind}` block is allowed here"))
-                .at(&second.span)
-                .related(&first.span, "the first one")
-                .help("merge the two"));
+            let error = Diagnostic::error(format!("only one `{kind}` block is allowed here")).at(&second.span);
+            return Err(error.related(&first.span, "the first one").help("merge the two"));
         }
         Ok(blocks.pop())
     }
@@ -106,38 +99,29 @@ impl Reader {
 }
 
 pub(super) fn constant(expr: &Expr, name: &str, ty: &Type) -> Result<Value, Diagnostic> {
-    expr.constant()?
-        .convert(ty)
-        .map_err(|error| Diagnostic::error(format!("invalid `{name}`: {error}")).at(expr.span()))
+    let invalid = |error| Diagnostic::error(format!("invalid `{name}`: {error}")).at(expr.span());
+    expr.constant()?.convert(ty).map_err(invalid)
 }
 
 pub(super) fn list(expr: &Expr, name: &str) -> Result<Vec<Expr>, Diagnostic> {
     expr.as_list().ok_or_else(|| {
-        Diagnostic::error(format!("`{name}` must be written out as a list"))
-            .at(expr.span())
-            .help("put it in `[` and `]`")
+        let error = Diagnostic::error(format!("`{name}` must be written out as a list")).at(expr.span());
+        error.help("put it in `[` and `]`")
     })
 }
 
 pub(super) fn expect_labels(block: &Block, count: usize) -> Result<(), Diagnostic> {
-    if block.labels.len() != count {
+    let (kind, written) = (&block.kind, block.labels.len());
+    if written != count {
         let labels = [" ", " \"NAME\" ", " \"TYPE\" \"NAME\" "][count.min(2)];
-        return Err(Diagnostic::error(format!(
-            "a `{}` block takes {count} label(s), not {}",
-            block.kind,
-            block.labels.len()
-        ))
-        .at(&block.span)
-        .help(format!("write `{}{labels}{{ … }}`", block.kind)));
+        let error = Diagnostic::error(format!("a `{kind}` block takes {count} label(s), not {written}"));
+        return Err(error.at(&block.span).help(format!("write `{kind}{labels}{{ … }}`")));
     }
     let valid = |label: &str| {
         label.starts_with(|c: char| c.is_alphabetic() || c == '_')
             && label.chars().all(|c| c.is_alphanumeric() || c == '_' || c == '-')
     };
-    match block.labels.iter().find(|label| !valid(label)) {
-        Some(label) => Err(Diagnostic::error(format!("{label:?} is not a valid name"))
-            .at(&block.span)
-            .help("start with a letter or `_`, and use only letters, digits, `_` and `-`")),
-        None => Ok(()),
-    }
+    let Some(label) = block.labels.iter().find(|label| !valid(label)) else { return Ok(()) };
+    let error = Diagnostic::error(format!("{label:?} is not a valid name")).at(&block.span);
+    Err(error.help("start with a letter or `_`, and use only letters, digits, `_` and `-`"))
 }

@@ -1,18 +1,12 @@
 //! `moved`, `removed` and `import` blocks.
 
-use std::collections::{BTreeSet, HashMap};
-
-use kprov_lang::{Block, Diagnostic, Expr};
-use kprov_state::{Address, InstanceKey};
-
 use super::provisioners::provisioners;
 use super::reader::Reader;
 use super::{Import, Module, Moved, Removed, Repeat};
 use crate::Selector;
+use crate::common::*;
 
-pub(super) fn moved(block: Block) -> Result<Moved, Diagnostic> {
-    let span = block.span.clone();
-    let mut reader = Reader::new(block);
+pub(super) fn moved(mut reader: Reader, span: Span) -> Result<Moved, Diagnostic> {
     let (from, to) = (Selector::from_expr(&reader.require("from")?)?, Selector::from_expr(&reader.require("to")?)?);
     let kind = |selector: &Selector| selector.resource.as_ref().map(|(name, _)| (name.data, name.kind.clone()));
     if kind(&from) != kind(&to) {
@@ -23,15 +17,12 @@ pub(super) fn moved(block: Block) -> Result<Moved, Diagnostic> {
 }
 
 /// As in OpenTofu, the objects are kept unless the block says `destroy = true`.
-pub(super) fn removed(block: Block) -> Result<Removed, Diagnostic> {
-    let span = block.span.clone();
-    let mut reader = Reader::new(block);
+pub(super) fn removed(mut reader: Reader, span: Span) -> Result<Removed, Diagnostic> {
     let expr = reader.require("from")?;
     let from = Selector::from_expr(&expr)?;
     if from.calls.iter().map(|(_, key)| key).chain([from.key()]).any(|key| *key != InstanceKey::None) {
-        return Err(Diagnostic::error("`removed` takes a whole resource or module")
-            .at(expr.span())
-            .help("remove the key"));
+        let error = Diagnostic::error("`removed` takes a whole resource or module").at(expr.span());
+        return Err(error.help("remove the key"));
     }
     let mut destroy = false;
     if let Some(lifecycle) = reader.block("lifecycle", 0)? {
@@ -47,9 +38,7 @@ pub(super) fn removed(block: Block) -> Result<Removed, Diagnostic> {
     reader.finish().map(|()| Removed { span, from, destroy, provisioners })
 }
 
-pub(super) fn import(block: Block) -> Result<Import, Diagnostic> {
-    let span = block.span.clone();
-    let mut reader = Reader::new(block);
+pub(super) fn import(mut reader: Reader, span: Span) -> Result<Import, Diagnostic> {
     let to = reader.require("to")?;
     // The resource block says which provider it uses.
     reader.take("provider");
@@ -70,10 +59,8 @@ fn split_keys(expr: &Expr) -> Result<Vec<(String, Option<Expr>)>, Diagnostic> {
     while let Some((fixed, after)) = rest.split_once('[') {
         // The key ends at the first bracket that leaves a whole expression.
         let whole = |(end, _)| Some((end, kprov_lang::parse_expression(&span.file.name, &after[..end]).ok()?));
-        let (end, key) = after
-            .match_indices(']')
-            .find_map(whole)
-            .ok_or_else(|| Diagnostic::error("this is not an address").at(span))?;
+        let invalid = || Diagnostic::error("this is not an address").at(span);
+        let (end, key) = after.match_indices(']').find_map(whole).ok_or_else(invalid)?;
         parts.push((fixed.to_owned(), Some(key)));
         rest = &after[end + 1..];
     }
@@ -137,9 +124,8 @@ impl Module {
         let moved = self.moved.iter().filter(whole).map(|moved| (&moved.from, &moved.span, "moved"));
         let removed = self.removed.iter().map(|removed| (&removed.from, &removed.span, "removed"));
         moved.chain(removed).filter(move |(from, ..)| declared(from)).map(|(from, span, verb)| {
-            Diagnostic::error(format!("this says that {from} has been {verb}, but it is still declared"))
-                .at(span)
-                .help("remove its block, or this one")
+            let error = Diagnostic::error(format!("this says that {from} has been {verb}, but it is still declared"));
+            error.at(span).help("remove its block, or this one")
         })
     }
 }

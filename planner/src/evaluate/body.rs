@@ -2,13 +2,10 @@
 
 use std::borrow::Cow;
 
-use kprov_lang::{Block, Body, Diagnostic, Expr, Marks, Span, Step, Str, Value};
-
 use super::evaluator::{Evaluator, Outcome, Place};
+use crate::common::*;
 use crate::config::written_name;
 use crate::contract::show_path;
-use crate::nesting::Objects;
-use kprov_contract::{Attr, Nested, Nesting};
 
 /// The parts of `dynamic "NAME" { … }`.
 pub(super) struct Dynamic<'b> {
@@ -21,9 +18,8 @@ pub(super) struct Dynamic<'b> {
 
 pub(super) fn dynamic<'b>(block: &'b Block, nested: &Nested) -> Result<Dynamic<'b>, Diagnostic> {
     let invalid = |problem: &str, span: &Span| {
-        Diagnostic::error(problem)
-            .at(span)
-            .help("write `dynamic \"NAME\" {` with `for_each = …` and one `content { … }` block")
+        let error = Diagnostic::error(problem).at(span);
+        error.help("write `dynamic \"NAME\" {` with `for_each = …` and one `content { … }` block")
     };
     let argument = |name: &str| block.body.attributes.iter().find(|a| &*a.name == name).map(|a| &a.expr);
     let (is_map, labels) = (nested.nesting == Nesting::Map, argument("labels"));
@@ -41,16 +37,14 @@ pub(super) fn dynamic<'b>(block: &'b Block, nested: &Nested) -> Result<Dynamic<'
         let error = Diagnostic::error(format!("a `{name}` block takes one label")).at(&block.span);
         return Err(error.help(format!("add `labels = [{name}.key]`")));
     }
-    let iterator = match argument("iterator").map(|expr| (expr.as_traversal(), expr)) {
+    let iterator = match argument("iterator") {
         None => name.clone(),
-        Some((steps, expr)) => match steps.as_deref() {
-            Some([(false, Step::Key(name))]) => name.clone(),
-            _ => {
-                return Err(Diagnostic::error("`iterator` must be a single name")
-                    .at(expr.span())
-                    .help("remove any quotes"));
-            }
-        },
+        Some(expr) if let Some([(false, Step::Key(name))]) = expr.as_traversal().as_deref() => name.clone(),
+        Some(expr) => {
+            return Err(Diagnostic::error("`iterator` must be a single name")
+                .at(expr.span())
+                .help("remove any quotes"));
+        }
     };
     Ok(Dynamic { for_each, iterator, labels, content })
 }
@@ -72,54 +66,39 @@ fn check_shape(owner: &str, attributes: &[Attr], body: &Body, header: &Span, err
     let unsupported = |what: &str, name: &str, span: &Span| {
         let names: Vec<_> = attributes.iter().filter(|attr| attr.configurable).map(|attr| &*attr.name).collect();
         let help = if names.is_empty() { "it takes none".into() } else { format!("it supports {}", names.join(", ")) };
-        Diagnostic::error(format!("kprov's `{owner}` has no {what} `{name}`"))
-            .at(span)
-            .help(help)
-            .suggesting(name, names)
+        let error = Diagnostic::error(format!("kprov's `{owner}` has no {what} `{name}`"));
+        error.at(span).help(help).suggesting(name, names)
     };
     for argument in &body.attributes {
         let (name, span) = (&argument.name, &argument.name_span);
         match find(name) {
             None => errors.push(unsupported("argument", name, span)),
-            Some(attr) if !attr.configurable => {
-                errors.push(read_only(name).at(span));
-            }
+            Some(attr) if !attr.configurable => errors.push(read_only(name).at(span)),
             Some(attr) if attr.as_block().is_some() => {
-                errors.push(
-                    Diagnostic::error(format!("`{name}` is a block"))
-                        .at(span)
-                        .help(format!("write `{name} {{ … }}`, without `=`")),
-                );
+                let error = Diagnostic::error(format!("`{name}` is a block")).at(span);
+                errors.push(error.help(format!("write `{name} {{ … }}`, without `=`")));
             }
             Some(_) => {}
         }
     }
     for block in &body.blocks {
         let name = written_name(block);
+        let refusal = |problem: String, help: &str| Diagnostic::error(problem).at(&block.span).help(help);
         match find(name).map(Attr::as_block) {
             None => errors.push(unsupported("block", name, &block.span)),
-            Some(None) => errors.push(
-                Diagnostic::error(format!("`{name}` is an argument"))
-                    .at(&block.span)
-                    .help(format!("write `{name} = …`")),
-            ),
+            Some(None) => errors.push(refusal(format!("`{name}` is an argument"), &format!("write `{name} = …`"))),
             Some(Some(nested)) if &*block.kind == "dynamic" => match dynamic(block, nested) {
                 Ok(parts) => check_shape(name, &nested.attributes, &parts.content.body, &block.span, errors),
                 Err(error) => errors.push(error),
             },
-            Some(Some(nested)) => {
-                let (takes, help) = match (nested.nesting == Nesting::Map, block.labels.len()) {
-                    (true, 1) | (false, 0) => {
-                        check_shape(name, &nested.attributes, &block.body, &block.span, errors);
-                        continue;
-                    }
-                    (true, _) => ("one", format!("write `{name} \"KEY\" {{ … }}`")),
-                    (false, _) => ("no", "remove it".into()),
-                };
-                errors.push(
-                    Diagnostic::error(format!("a `{name}` block takes {takes} label")).at(&block.span).help(help),
-                );
-            }
+            Some(Some(nested)) => match (nested.nesting == Nesting::Map, block.labels.len()) {
+                (true, 1) | (false, 0) => check_shape(name, &nested.attributes, &block.body, &block.span, errors),
+                (false, _) => errors.push(refusal(format!("a `{name}` block takes no label"), "remove it")),
+                (true, _) => {
+                    let help = format!("write `{name} \"KEY\" {{ … }}`");
+                    errors.push(refusal(format!("a `{name}` block takes one label"), &help));
+                }
+            },
         }
     }
     // A misspelt argument would otherwise be reported twice.

@@ -2,16 +2,15 @@
 
 use anyhow::Context as _;
 use futures::{StreamExt, stream};
-use kprov_lang::{Body, Diagnostic, Severity, Sources, Value};
 
 use super::evaluator::{Evaluator, Failed, Outcome};
 use super::reference::resource_name;
 use crate::catalog::{Handler, Kind};
+use crate::common::*;
 use crate::config::ResourceBlock;
+use crate::contract;
 use crate::diff::merge;
 use crate::instance::Instance;
-use crate::{Action, contract};
-use kprov_contract::Context;
 
 impl Evaluator<'_> {
     pub(super) fn read_data(&mut self, scope: usize, block: &ResourceBlock, changes: &[usize]) -> Outcome<()> {

@@ -1,16 +1,12 @@
 //! Evaluates a block's arguments and nested blocks, now or, where a `dynamic` block must wait, during apply.
 
-use std::collections::{HashMap, HashSet};
-use std::sync::Arc;
-
-use kprov_lang::{Block, Body, Diagnostic, Environment, Expr, Kind, Marks, Reference, Span, Str, Type, Value, budget};
+use kprov_lang::{Environment, Kind};
 
 use super::body::{Dynamic, dynamic, fit, unset, with_blocks};
 use super::evaluator::{Evaluator, Failed, Outcome, Place};
 use super::reference::bound_value;
+use crate::common::*;
 use crate::config::written_name;
-use crate::nesting::Objects;
-use kprov_contract::{Attr, Nested};
 
 /// The error is `None` if it has been recorded already.
 type Decoded<T> = Result<T, Option<Diagnostic>>;
@@ -32,12 +28,8 @@ impl Evaluator<'_> {
         let look_up = &mut |bound: &Bound, reference: &Reference| {
             self.lookup(Place { scope: place.scope, each: place.each, bound }, reference).map_err(|Failed| None)
         };
-        let decoded = Decoder { look_up, env, applying: false, sketching, skimming: false }.body(
-            place.bound,
-            attributes,
-            body,
-            header,
-        );
+        let mut decoder = Decoder { look_up, env, applying: false, sketching, skimming: false };
+        let decoded = decoder.body(place.bound, attributes, body, header);
         let decoded = decoded.map_err(|error| error.map_or(Failed, |error| self.fail(place.scope, error)))?;
         self.write_down(place.scope, &decoded, header).map(|()| decoded)
     }
@@ -106,8 +98,8 @@ impl Decoder<'_> {
                 return Ok(self.postpone(bound, attr, own.cloned().collect(), header.clone())?.marked(&marks));
             }
             for (key, value) in elements(&collection).map_err(|error| error.at(for_each.span()))? {
-                budget::hold(budget::COLLECTION + inner.len() * budget::VALUE)
-                    .map_err(|error| error.at(&block.span))?;
+                let size = budget::COLLECTION + inner.len() * budget::VALUE;
+                budget::hold(size).map_err(|error| error.at(&block.span))?;
                 let element = Value::object([("key", key), ("value", value.clone())]).marked(collection.marks());
                 let (outer, bound) = (bound, [bound, &[(iterator.clone(), element)]].concat());
                 let label = labels.map(|labels| self.label(&bound, labels)).transpose()?;
@@ -133,11 +125,10 @@ impl Decoder<'_> {
         match list.convert(&Type::list(Type::String)).as_ref().map(Value::items) {
             Ok([label]) if !label.is_null() => Ok(label.clone().marked(list.marks())),
             Ok(_) if list.is_unknown() => Ok(list),
-            _ => Err(Some(
-                Diagnostic::error("`labels` must be a list of one string")
-                    .at(labels.span())
-                    .help("write it like `labels = [\"a\"]`"),
-            )),
+            _ => {
+                let error = Diagnostic::error("`labels` must be a list of one string").at(labels.span());
+                Err(Some(error.help("write it like `labels = [\"a\"]`")))
+            }
         }
     }
 
@@ -156,12 +147,8 @@ impl Decoder<'_> {
                     None => Ok(known[&(name.names.clone(), name.then.clone())].clone()),
                 }
             };
-            let decoded = Decoder { look_up, env: &env, applying: true, sketching: false, skimming: false }.nested(
-                &[],
-                &attr,
-                &blocks,
-                &header,
-            );
+            let mut decoder = Decoder { look_up, env: &env, applying: true, sketching: false, skimming: false };
+            let decoded = decoder.nested(&[], &attr, &blocks, &header);
             decoded.map_err(|error| error.expect("nothing is recorded during apply"))
         }))
     }

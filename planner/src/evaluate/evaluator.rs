@@ -1,18 +1,14 @@
 //! What an evaluation keeps track of.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
-use std::sync::Arc;
-
 use kprov_contract::standing::Standing;
-use kprov_lang::{Diagnostic, Expr, SourceNode, Sources, Span, Str, Type, Value};
-use kprov_state::{Address, InstanceKey, ModulePath, Unit};
 
+use crate::Selector;
 use crate::catalog::Catalog;
+use crate::common::*;
 use crate::config::{Call, Module, Repeat, ResourceBlock, ResourceName};
 use crate::instance::{Check, Instance};
 use crate::refresh::Priors;
 use crate::run::Run;
-use crate::{Change, Selector};
 
 /// An error that has been recorded already, so that whatever depends on it stays quiet.
 #[derive(Clone, Copy)]
@@ -39,15 +35,7 @@ pub(super) struct Scope<'a> {
 
 impl<'a> Scope<'a> {
     pub fn new(module: &'a Module, path: ModulePath, standing: Arc<Standing>) -> Scope<'a> {
-        Scope {
-            module,
-            path,
-            caller: None,
-            reads: Sources::NONE,
-            declared: Sources::NONE,
-            checks: Vec::new(),
-            standing,
-        }
+        Scope { module, path, caller: None, reads: Sources::NONE, declared: Sources::NONE, checks: vec![], standing }
     }
 }
 

@@ -1,16 +1,12 @@
 //! Adopts existing objects that `import` blocks or `kprov import` name.
 
-use std::collections::HashMap;
-use std::sync::Arc;
-
-use kprov_lang::{Diagnostic, Kind as Shape, Value};
-use kprov_state::{Address, InstanceKey};
+use kprov_lang::Kind as Shape;
 
 use super::evaluator::{Each, Evaluator, Failed, Outcome, Place, ROOT};
 use crate::catalog::Kind;
+use crate::common::*;
 use crate::config::{Import, Module, Repeat, ResourceBlock};
 use crate::{Mode, contract};
-use kprov_contract::{Context, Observed};
 
 pub(super) fn aims(root: &Module) -> HashMap<*const ResourceBlock, Vec<usize>> {
     let mut aims = HashMap::<_, Vec<_>>::new();
@@ -36,16 +32,11 @@ impl Evaluator<'_> {
         let elements = match &import.repeat {
             // Unlike a resource's, this `for_each` may be a list.
             Repeat::ForEach(expr) => match self.eval(Place::module(ROOT), expr)? {
-                list if matches!(list.kind(), Shape::List(_) | Shape::Tuple(_)) => (0..)
-                    .zip(list.items())
-                    .map(|(index, item): (i64, _)| Each::Entry(index.into(), item.clone().marked(list.marks())))
-                    .collect(),
-                _ => self
-                    .expand(ROOT, &import.repeat, &import.span)?
-                    .instances
-                    .into_iter()
-                    .map(|(_, each)| each)
-                    .collect(),
+                list if matches!(list.kind(), Shape::List(_) | Shape::Tuple(_)) => {
+                    let entry = |(at, item): (i64, &Value)| Each::Entry(at.into(), item.clone().marked(list.marks()));
+                    (0..).zip(list.items()).map(entry).collect()
+                }
+                _ => self.expand(ROOT, &import.repeat, &import.span)?.instances.into_iter().map(|it| it.1).collect(),
             },
             _ => vec![Each::None],
         };
@@ -59,9 +50,8 @@ impl Evaluator<'_> {
                     let key = self.eval(place, key)?;
                     known &= key.is_wholly_known();
                     let index = key.as_i64().map(|index| InstanceKey::Index(index as u64));
-                    text += &index
-                        .unwrap_or_else(|| InstanceKey::Name(key.as_str().unwrap_or_default().into()))
-                        .to_string();
+                    let name = || InstanceKey::Name(key.as_str().unwrap_or_default().into());
+                    text += &index.unwrap_or_else(name).to_string();
                 }
             }
             let id = id.convert(&kprov_lang::Type::String).ok().filter(|id| known && !id.marks().sensitive);
@@ -74,10 +64,10 @@ impl Evaluator<'_> {
                 (Ok(address), Some(id)) => drop(self.imports.insert(address, (id.into(), Some(import.span.clone())))),
                 _ if self.run.validating && !known => {}
                 _ => {
-                    let error = Diagnostic::error(
-                        "`to` and `id` must be known at plan time, and `id` must be a string that isn't sensitive",
-                    );
-                    return Err(self.fail(ROOT, error.at(&import.span).help("build them from variables")));
+                    let problem =
+                        "`to` and `id` must be known at plan time, and `id` must be a string that isn't sensitive";
+                    let error = Diagnostic::error(problem).at(&import.span);
+                    return Err(self.fail(ROOT, error.help("build them from variables")));
                 }
             }
         }
@@ -87,10 +77,8 @@ impl Evaluator<'_> {
     /// Makes an imported object the prior one at `address`, and gives its ID.
     pub(super) fn import(&mut self, kind: &Arc<Kind>, address: &Address) -> Outcome<Option<String>> {
         let Some((id, span)) = self.imports.remove(address) else { return Ok(None) };
-        if self.run.validating
-            || self.run.options.mode != Mode::Normal
-            || self.priors.objects.contains_key(&address.clone().into())
-        {
+        let imports = !self.run.validating && self.run.options.mode == Mode::Normal;
+        if !imports || self.priors.objects.contains_key(&address.clone().into()) {
             return Ok(None);
         }
         let (ctx, nothing) = (Context::new(self.run.world.clone(), address.clone()), Value::null());
@@ -111,9 +99,9 @@ impl Evaluator<'_> {
             let attributes = contract::conform(&kind.schema, &attributes, &nothing)?;
             self.priors.insert(address.clone().into(), kind.clone(), Arc::new(kind.object(attributes, ctx.private())))
         });
-        adopted.map_err(|mut error| {
-            error.message = format!("cannot import {id:?} as {address}: {}", error.message);
-            self.fail(ROOT, span.iter().fold(error, Diagnostic::at))
+        let place = |error| span.iter().fold(error, Diagnostic::at);
+        adopted.map_err(|error| {
+            self.fail(ROOT, place(prefixed(&format!("cannot import {id:?} as {address}: "), error)))
         })?;
         Ok(Some(id))
     }
@@ -126,9 +114,8 @@ impl Evaluator<'_> {
         let blocks = self.run.root.imports.iter().enumerate().filter(|(at, _)| !self.import_blocks.contains(at));
         let blocks: Vec<_> = blocks.map(|(_, import)| ("this address".to_owned(), Some(import.span.clone()))).collect();
         let instances = std::mem::take(&mut self.imports).into_iter().filter(|_| !self.run.validating);
-        for (address, span) in
-            blocks.into_iter().chain(instances.map(|(address, (_, span))| (address.to_string(), span)))
-        {
+        let instances = instances.map(|(address, (_, span))| (address.to_string(), span));
+        for (address, span) in blocks.into_iter().chain(instances) {
             let error = Diagnostic::error(format!("the configuration has no resource to import into at {address}"));
             self.diagnostics.push(span.iter().fold(error.help("write its `resource` block first"), Diagnostic::at));
         }

@@ -18,17 +18,12 @@ mod tentative;
 mod variables;
 mod waivers;
 
-use std::collections::{BTreeMap, HashMap, HashSet};
-use std::sync::Arc;
-
-use kprov_contract::Registry;
 use kprov_contract::standing::Standing;
 use kprov_lang::budget::{self, WRITTEN, written_size};
-use kprov_lang::{Diagnostic, Diagnostics, Expr, Marks, Severity, Sources, Span, Str, Type, Value};
-use kprov_state::{InstanceKey, ModulePath, State};
 
 use crate::Selector;
 use crate::catalog::Catalog;
+use crate::common::*;
 use crate::config::{Call, Condition};
 use crate::instance::Check;
 use crate::limits::MAX_REFERENCE_DEPTH;
@@ -142,12 +137,10 @@ impl<'a> Evaluator<'a> {
             }
         }
         items.for_each(|item| drop(self.item(scope, item)));
-        for (name, assertion) in
-            module.checks.iter().flat_map(|(name, check)| check.assertions.iter().map(move |a| (name, a)))
-        {
-            if let Ok((Some(check), _)) =
-                self.check(Place::module(scope), assertion, || format!("check `{name}` fails"))
-            {
+        for (name, block) in &module.checks {
+            for assertion in &block.assertions {
+                let subject = || format!("check `{name}` fails");
+                let Ok((Some(check), _)) = self.check(Place::module(scope), assertion, subject) else { continue };
                 let check = Check { advisory: true, ..check };
                 self.diagnostics.extend(check.holds().err());
                 self.checks.push(check);
@@ -306,12 +299,8 @@ impl<'a> Evaluator<'a> {
         budget::hold(budget::COLLECTION).map_err(|error| self.fail(place.scope, error.at(written)))?;
         let message = self.eval(place, &rule.message)?;
         // In a built-in module, a check is about the first of the user's arguments that it reads.
-        let variables = rule
-            .condition
-            .references()
-            .iter()
-            .chain(rule.message.references())
-            .filter(|reference| &*reference.names[0] == "var");
+        let references = rule.condition.references().iter().chain(rule.message.references());
+        let variables = references.filter(|reference| &*reference.names[0] == "var");
         let inputs = variables.filter_map(|reference| reference.names.get(1)).map(|name| &**name);
         let span = code.and_then(|_| standing.users_line(inputs)).unwrap_or(written).clone();
         Ok((Some(Check { condition, message, subject: subject(), span, related: None, advisory: false, code }), reads))

@@ -1,11 +1,9 @@
 //! Plans for the objects that the configuration no longer has.
 
-use std::collections::HashSet;
-
 use super::evaluator::Evaluator;
+use crate::Mode;
+use crate::common::*;
 use crate::instance::{Instance, Removal};
-use crate::{Action, Change, Health, Mode};
-use kprov_contract::Role;
 
 impl Evaluator<'_> {
     /// Adds a change for each object that evaluation did not come across.
@@ -19,9 +17,7 @@ impl Evaluator<'_> {
             return;
         }
         let wanted: HashSet<_> = self.changes.iter().map(|change| change.object.clone()).collect();
-        for (key, prior) in
-            self.priors.objects.iter().filter(|(key, prior)| prior.found.is_some() && !wanted.contains(key))
-        {
+        for (key, prior) in self.priors.objects.iter().filter(|(key, it)| it.found.is_some() && !wanted.contains(key)) {
             if prior.kind.role() == Role::Remains && (prior.health != Health::Fine || self.run.options.skip_refresh) {
                 continue;
             }

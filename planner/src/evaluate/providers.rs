@@ -1,12 +1,9 @@
 //! Finds, evaluates and connects provider configurations, and refreshes their objects.
 
-use std::sync::Arc;
-
-use kprov_lang::{Diagnostic, Span, Str, Value};
-
 use super::body;
 use super::evaluator::{Evaluator, Failed, Item, Outcome, Place, ROOT};
 use crate::catalog::{Client, Kind};
+use crate::common::*;
 use crate::config::{ProviderBlock, ProviderName, Repeat, ResourceBlock};
 use crate::contract;
 
@@ -69,9 +66,7 @@ impl<'a> Evaluator<'a> {
             return Err(Failed);
         }
         let prepared = self.try_prepare(client, user);
-        if prepared.is_err() {
-            self.unusable.insert(client.key.clone());
-        }
+        self.unusable.extend(prepared.is_err().then(|| client.key.clone()));
         prepared
     }
 
@@ -92,8 +87,7 @@ impl<'a> Evaluator<'a> {
             return Ok(());
         }
         self.run.wait(client.connect(self.run.world.dir())).ok_or(Failed)?.map_err(|error| {
-            let mut error = contract::explain(&error, &[config]);
-            error.message = format!("provider `{}`: {}", client.key, error.message);
+            let error = prefixed(&format!("provider `{}`: ", client.key), contract::explain(&error, &[config]));
             self.fail(ROOT, at_user(span.iter().fold(error, Diagnostic::at)))
         })
     }

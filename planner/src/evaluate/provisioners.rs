@@ -1,16 +1,12 @@
 //! Evaluates `provisioner` and `connection` blocks.
 
-use std::sync::Arc;
-
-use kprov_lang::{Body, Diagnostic, Sources, Value};
-use kprov_state::{Address, InstanceKey};
+use kprov_contract::dynamic::Provisioner;
 
 use super::evaluator::{Each, Evaluator, Outcome, Place, ROOT, Scope};
 use super::reference::resource_name;
-use crate::Action;
+use crate::common::*;
 use crate::config::{ProvisionerBlock, ResourceBlock};
 use crate::instance::Provisioning;
-use kprov_contract::dynamic::Provisioner;
 
 impl Evaluator<'_> {
     /// The provisioners that run after a creation, or those that run before a deletion.
@@ -26,11 +22,7 @@ impl Evaluator<'_> {
     }
 
     /// Checks the names that a provisioner uses, whether or not it is going to run.
-    pub(super) fn check_provisioner(
-        &mut self,
-        scope: usize,
-        block: &ProvisionerBlock,
-    ) -> Outcome<Arc<dyn Provisioner>> {
+    pub fn check_provisioner(&mut self, scope: usize, block: &ProvisionerBlock) -> Outcome<Arc<dyn Provisioner>> {
         let provisioner =
             self.catalog.provisioner(&block.name).map_err(|error| self.fail(scope, error.at(&block.span)))?;
         let schema = provisioner.schema();
@@ -94,11 +86,8 @@ impl Evaluator<'_> {
             }
             let declared = root.block_of(&address).map(|block| &block.provisioners);
             let provisioners = declared.or_else(|| Some(&root.removals_of(&address).last()?.provisioners));
-            let (Some(provisioners), Some(before)) =
-                (provisioners.filter(|all| !all.is_empty()), change.before.clone())
-            else {
-                continue;
-            };
+            let Some(provisioners) = provisioners.filter(|all| !all.is_empty()) else { continue };
+            let Some(before) = change.before.clone() else { continue };
             let each = match &address.key {
                 InstanceKey::None => Each::None,
                 InstanceKey::Index(index) => Each::Index((*index as i64).into()),

@@ -1,12 +1,8 @@
 //! Gives references their values, and follows `depends_on`.
 
-use std::collections::BTreeMap;
-
-use kprov_lang::{Diagnostic, Expr, Marks, Reference, Sources, Span, Str, Type, Value};
-use kprov_state::InstanceKey;
-
 use super::evaluator::{Caller, Changes, Each, Evaluator, Item, Outcome, Place, Scope};
 use super::repeat::collect;
+use crate::common::*;
 use crate::config::{Dependence, Module, Repeat, ResourceName, Target};
 use crate::limits::SUGGESTIONS;
 
@@ -44,13 +40,10 @@ impl Evaluator<'_> {
                 .help(format!("write `var.{root}` or `local.{root}`, or put it in quotes if it is text")));
         };
         let text = |path: &std::path::Path| Ok(Found::Value(path.to_string_lossy().as_ref().into()));
+        let item = |kind: fn(Str) -> Item| Found::Item(kind(name.clone()));
         match (root, &**name, place.each) {
-            ("var", ..) => self
-                .declared_in(&module.variables, "variable", name)
-                .map(|()| Found::Item(Item::Variable(name.clone()))),
-            ("local", ..) => {
-                self.declared_in(&module.locals, "local value", name).map(|()| Found::Item(Item::Local(name.clone())))
-            }
+            ("var", ..) => self.declared_in(&module.variables, "variable", name).map(|()| item(Item::Variable)),
+            ("local", ..) => self.declared_in(&module.locals, "local value", name).map(|()| item(Item::Local)),
             ("module", ..) => {
                 self.declared_in(&module.calls, "module", name)?;
                 let outputs = &module.calls[name].module.outputs;
@@ -227,9 +220,8 @@ pub(super) fn deprecation(what: &str, name: &str, advice: &str, span: &Span) -> 
 
 fn no_attribute<'n>(root: &str, name: &str, known: impl IntoIterator<Item = &'n str>) -> Diagnostic {
     let known: Vec<_> = known.into_iter().collect();
-    Diagnostic::error(format!("`{root}` has no attribute `{name}`"))
-        .help(format!("it has {}", known.join(", ")))
-        .suggesting(name, known)
+    let error = Diagnostic::error(format!("`{root}` has no attribute `{name}`"));
+    error.help(format!("it has {}", known.join(", "))).suggesting(name, known)
 }
 
 impl Evaluator<'_> {
@@ -237,9 +229,8 @@ impl Evaluator<'_> {
         if all.contains_key(name) {
             return Ok(());
         }
-        Err(Diagnostic::error(format!("this module has no {what} `{name}`"))
-            .help("declare it")
-            .suggesting(name, all.keys().map(|name| &**name).take_while(|_| self.failures < SUGGESTIONS)))
+        let error = Diagnostic::error(format!("this module has no {what} `{name}`")).help("declare it");
+        Err(error.suggesting(name, all.keys().map(|name| &**name).take_while(|_| self.failures < SUGGESTIONS)))
     }
 
     fn declared_resource(&self, module: &Module, name: &ResourceName) -> Result<(), Diagnostic> {

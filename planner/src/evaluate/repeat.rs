@@ -1,9 +1,9 @@
 //! `count`, `for_each` and `enabled`.
 
-use kprov_lang::{Diagnostic, Kind, Sources, Span, Type, Value};
-use kprov_state::InstanceKey;
+use kprov_lang::Kind;
 
 use super::evaluator::{Each, Evaluator, Failed, Outcome, Place};
+use crate::common::*;
 use crate::config::Repeat;
 use crate::limits::MAX_INSTANCES;
 
@@ -19,11 +19,8 @@ impl Evaluator<'_> {
         let (name, expr) = match repeat {
             Repeat::Once => {
                 self.make_room(scope, 1, header)?;
-                return Ok(Expansion {
-                    instances: vec![(InstanceKey::None, Each::None)],
-                    reads: Sources::NONE,
-                    known: true,
-                });
+                let instances = vec![(InstanceKey::None, Each::None)];
+                return Ok(Expansion { instances, reads: Sources::NONE, known: true });
             }
             Repeat::Enabled(expr) => ("enabled", expr),
             Repeat::Count(expr) => ("count", expr),
@@ -48,13 +45,11 @@ impl Evaluator<'_> {
                 Err(error)
             }
             Repeat::Enabled(_) => enabled(&value),
-            Repeat::Count(_) => match count(&value) {
-                Ok(count) => {
-                    self.make_room(scope, count, expr.span())?;
-                    Ok((0..count as i64).map(|at| (InstanceKey::Index(at as u64), Each::Index(at.into()))).collect())
-                }
-                Err(error) => Err(error),
-            },
+            Repeat::Count(_) => {
+                let count = count(&value).map_err(|error| self.fail(scope, error.at(expr.span())))?;
+                self.make_room(scope, count, expr.span())?;
+                Ok((0..count as i64).map(|at| (InstanceKey::Index(at as u64), Each::Index(at.into()))).collect())
+            }
             _ => for_each(&value),
         };
         let instances = instances.map_err(|error| self.fail(scope, error.at(expr.span())))?;
@@ -72,9 +67,8 @@ impl Evaluator<'_> {
         self.expanded = self.expanded.saturating_add(instances);
         if self.expanded > MAX_INSTANCES {
             let error = Diagnostic::error(format!("this makes more than {MAX_INSTANCES} instances in all")).at(span);
-            return Err(
-                self.fail(scope, error.code("limit").help("check `count` and `for_each`, or split the configuration"))
-            );
+            let error = error.code("limit").help("check `count` and `for_each`, or split the configuration");
+            return Err(self.fail(scope, error));
         }
         Ok(())
     }
@@ -109,13 +103,9 @@ fn for_each(value: &Value) -> Result<Vec<(InstanceKey, Each)>, Diagnostic> {
     let invalid = |what: &str, help: &str| {
         Diagnostic::error(format!("`for_each` must be a map or a set of strings, not {what}")).help(help)
     };
+    let entry = |key: &Str, it: &Value| (InstanceKey::Name(key.clone()), Each::Entry(key.clone().into(), it.clone()));
     match value.kind() {
-        Kind::Map(_) | Kind::Object(_) => {
-            let entries = value.entries().iter();
-            Ok(entries
-                .map(|(key, value)| (InstanceKey::Name(key.clone()), Each::Entry(key.clone().into(), value.clone())))
-                .collect())
-        }
+        Kind::Map(_) | Kind::Object(_) => Ok(value.entries().iter().map(|(key, it)| entry(key, it)).collect()),
         Kind::Set(_) => (value.items().iter())
             .map(|item| match item.kind() {
                 Kind::String(key) => Ok((InstanceKey::Name(key.clone()), Each::Entry(item.clone(), item.clone()))),

@@ -1,20 +1,17 @@
 //! Plans the instances of one resource block.
 
-use std::sync::Arc;
-
-use kprov_lang::{Diagnostic, Expr, Kind as Shape, Marks, Promise, Sources, Step, Str, Type, Value};
-use kprov_state::{InstanceKey, ObjectKey, Unit};
+use kprov_contract::code::UNKNOWN_AT_PLAN;
+use kprov_lang::Kind as Shape;
 
 use super::evaluator::{Each, Evaluator, Outcome, Place};
 use super::reference::resource_name;
 use super::repeat::collect;
 use crate::catalog::Kind;
+use crate::common::*;
 use crate::config::ResourceBlock;
 use crate::diff::{Proposal, Question, merge};
 use crate::instance::{Instance, Wanted, copies_in_state, leaves};
-use crate::{Action, Change, Health, Mode, secrecy};
-use kprov_contract::{Attr, Role};
-use kprov_contract::{Trigger, code::UNKNOWN_AT_PLAN};
+use crate::{Mode, secrecy};
 
 static UNIT: std::sync::LazyLock<Type> = std::sync::LazyLock::new(|| {
     Type::of(
@@ -41,12 +38,9 @@ impl Evaluator<'_> {
         } else {
             self.prepare(&kind.client, Some(&block.span))?;
             self.refresh(vec![kind.client.key.clone()])?;
-            shared = kind
-                .client
-                .config
-                .get()
-                .iter()
-                .fold(shared, |all, (config, _)| all.union(&config.deep_marks().sources));
+            if let Some((config, _)) = kind.client.config.get() {
+                shared = shared.union(&config.deep_marks().sources);
+            }
         }
 
         let mut changes = Vec::with_capacity(expansion.instances.len());
@@ -74,9 +68,14 @@ impl Evaluator<'_> {
                 postconditions: Vec::new(),
                 provisioning: Vec::new(),
             };
-            let change = change_of(address.into(), &kind, block, self.users_call(scope).map(|call| &call.span));
-            let standing = self.standing(place, block.waive.as_ref())?;
-            changes.push(self.plan_instance(place, &kind, Change { imported, standing, ..change }, wanted)?);
+            let change = Change {
+                span: Some(block.span.clone()),
+                user_span: Some(self.users_call(scope).map_or(&block.span, |call| &call.span).clone()),
+                standing: self.standing(place, block.waive.as_ref())?,
+                imported,
+                ..Change::unchanged(address.into(), kind.client.key.clone())
+            };
+            changes.push(self.plan_instance(place, &kind, change, wanted)?);
         }
         if block.name.data {
             self.read_data(scope, block, &changes)?;
@@ -116,11 +115,8 @@ impl Evaluator<'_> {
             let place = Place { bound: &bound, ..place };
             (postconditions, reads) = self.conditions(place, &block.lifecycle.postconditions, || subject.clone())?;
             provisioning = self.provisioning(place, &block.provisioners, false)?;
-            let used = provisioning
-                .iter()
-                .flat_map(|one| [&one.config, &one.connection])
-                .map(|value| value.deep_marks().sources);
-            reads = Sources::union_all(used.chain([reads]));
+            let used = provisioning.iter().flat_map(|one| [&one.config, &one.connection]);
+            reads = Sources::union_all(used.map(|value| value.deep_marks().sources).chain([reads]));
         }
         if let Some(wanted) = &mut self.instances[at].wanted {
             wanted.reads = wanted.reads.union(&reads);
@@ -140,10 +136,8 @@ impl Evaluator<'_> {
         let fail = |this: &mut Self, change: &Change, error| this.fail(place.scope, change.blame(error));
         for attr in kind.schema.attributes.iter().filter(|attr| attr.refers_to.is_some()) {
             let referred = self.referred(attr, wanted.config.attr(&attr.name));
-            let Some(other) = referred.map_err(|error| fail(self, &change, error.at(&block.locate(&attr.name))))?
-            else {
-                continue;
-            };
+            let referred = referred.map_err(|error| fail(self, &change, error.at(&block.locate(&attr.name))))?;
+            let Some(other) = referred else { continue };
             let Change { after, unit, .. } = &self.changes[other];
             change.related.0.extend(after.clone().map(|after| (attr.name.clone(), after)));
             if unit.is_some() && (change.unit.is_none() || !attr.container) {
@@ -170,19 +164,15 @@ impl Evaluator<'_> {
             instance.triggers = prior.stored.pending.iter().map(Trigger::parse).collect();
             instance.triggers.extend(matches!(prior.health, Health::Failing(_)).then_some(Trigger::Failing));
             forced.extend(prior.stored.tainted.then(|| "it was never completed".into()));
-            forced.extend(
-                self.run.options.replace.contains(&change.object.address).then(|| "-replace asks for it".into()),
-            );
+            let is_asked = self.run.options.replace.contains(&change.object.address);
+            forced.extend(is_asked.then(|| "-replace asks for it".into()));
             let new_container = wanted.container.filter(|&at| {
                 self.instances[at].kind.role() == Role::Container
                     && matches!(self.changes[at].action, Action::Replace { .. })
             });
             certain = !forced.is_empty() || new_container.is_some_and(|at| !self.changes[at].tentative);
-            forced.extend(
-                new_container
-                    .filter(|_| certain)
-                    .map(|at| format!("it lives in {}, which is replaced", self.changes[at].object)),
-            );
+            let reason = |at: usize| format!("it lives in {}, which is replaced", self.changes[at].object);
+            forced.extend(new_container.filter(|_| certain).map(reason));
         }
         if !block.name.data {
             let question = Question::new(self.run.scene(), &change, &instance, &wanted);
@@ -230,18 +220,14 @@ impl Evaluator<'_> {
             Shape::Unknown(unknown) => unknown.origin().map(|at| at as usize).filter(fits).or_else(|| {
                 let mut leaves = leaves(&value.marks().sources);
                 leaves.retain(|at| fits(at) && self.instances[*at].kind.is_named());
-                leaves.sort_unstable();
-                leaves.dedup();
-                (leaves.len() == 1).then(|| leaves[0])
+                leaves.into_iter().all_equal_value().ok()
             }),
             _ => value.as_str().and_then(|id| self.ids.get(id)?.iter().copied().find(fits)),
         };
         if found.is_none() && !wanted.is_empty() && !(self.run.validating && value.is_unknown()) {
-            return Err(Diagnostic::error(format!(
-                "`{}` must be the `id` of one `{wanted}` in this configuration",
-                attr.name
-            ))
-            .help(format!("write `{} = {wanted}.NAME.id`", attr.name)));
+            let name = &attr.name;
+            let error = Diagnostic::error(format!("`{name}` must be the `id` of one `{wanted}` in this configuration"));
+            return Err(error.help(format!("write `{name} = {wanted}.NAME.id`")));
         }
         Ok(found)
     }
@@ -286,22 +272,18 @@ impl Evaluator<'_> {
             let ([reference], Some(name)) =
                 (&names[..], names.first().and_then(|r| resource_name(r)).filter(|name| !name.data))
             else {
-                let error =
-                    Diagnostic::error("`replace_triggered_by` takes resources and their attributes").at(expr.span());
-                return Err(self.fail(
-                    place.scope,
-                    error.help("to follow a plain value, put it in the `input` of a `terraform_data`"),
-                ));
+                let error = Diagnostic::error("`replace_triggered_by` takes resources and their attributes");
+                let help = "to follow a plain value, put it in the `input` of a `terraform_data`";
+                return Err(self.fail(place.scope, error.at(expr.span()).help(help)));
             };
             let now = self.eval(place, expr)?;
             let reads = now.deep_marks().sources;
+            let path = &self.scopes[place.scope].path;
             let find = || {
                 let mut leaves = leaves(&reads);
                 leaves.retain(|at| {
                     let address = &self.changes[*at].object.address;
-                    address.kind == name.kind
-                        && address.name == name.name
-                        && address.module == self.scopes[place.scope].path
+                    (&address.kind, &address.name, &address.module) == (&name.kind, &name.name, path)
                 });
                 let changes = |at: &usize| matches!(self.changes[*at].action, Action::Update | Action::Replace { .. });
                 (leaves.iter().copied().find(changes), leaves.len() > 1)
@@ -326,8 +308,7 @@ impl Evaluator<'_> {
                 InstanceKey::Name(key) => Value::object([(key.clone(), before)]),
             };
             let mut bound = self.bind(place, expr)?;
-            for (slot, _) in bound.iter_mut().zip(expr.references()).filter(|(_, other)| other.names == reference.names)
-            {
+            for (slot, _) in bound.iter_mut().zip(expr.references()).filter(|(_, it)| it.names == reference.names) {
                 *slot = old_block.clone();
             }
             if whole || !expr.evaluate(&bound, self.run.env).is_ok_and(|old| old == now) {
@@ -355,19 +336,10 @@ fn check_ignored(kind: &Kind, block: &ResourceBlock) -> Result<(), Diagnostic> {
         if let Some(Step::Key(name)) = path.first()
             && kind.schema.attribute(name).is_none()
         {
-            let error = Diagnostic::error(format!("`{}` has no attribute `{name}`", kind.schema.name))
-                .at(span)
-                .help("remove it");
-            return Err(error.suggesting(name, kind.schema.attributes.iter().map(|attr| &*attr.name)));
+            let error = Diagnostic::error(format!("`{}` has no attribute `{name}`", kind.schema.name)).at(span);
+            let names = kind.schema.attributes.iter().map(|attr| &*attr.name);
+            return Err(error.help("remove it").suggesting(name, names));
         }
     }
     Ok(())
-}
-
-fn change_of(object: ObjectKey, kind: &Kind, block: &ResourceBlock, users_call: Option<&kprov_lang::Span>) -> Change {
-    Change {
-        span: Some(block.span.clone()),
-        user_span: Some(users_call.unwrap_or(&block.span).clone()),
-        ..Change::unchanged(object, kind.client.key.clone())
-    }
 }

@@ -1,12 +1,9 @@
 //! Replacements whose only cause is a value that apply can learn before it deletes anything.
 
-use kprov_lang::{Step, Value};
-
 use super::evaluator::Evaluator;
-use crate::Action;
+use crate::common::*;
 use crate::diff::{Proposal, Question};
 use crate::instance::{Wanted, leaves};
-use kprov_contract::Role;
 
 impl Evaluator<'_> {
     /// The changes whose values decide whether the object is replaced. None if it certainly is.

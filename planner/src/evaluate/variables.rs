@@ -1,13 +1,11 @@
 //! Input variables: where their values come from, their types and their validations.
 
-use std::collections::{BTreeMap, HashSet};
 use std::ops::RangeInclusive;
-
-use kprov_lang::{Attribute, Diagnostic, Severity, Span, Str, Type, Value, budget};
 
 use super::evaluator::{Evaluator, Failed, Given, Outcome, Place};
 use super::reference::deprecation;
 use crate::Input;
+use crate::common::*;
 use crate::config::{Module, Variable};
 use crate::contract::show_path;
 use crate::limits::SUGGESTIONS;
@@ -116,14 +114,11 @@ impl Evaluator<'_> {
         let variable = &self.scopes[scope].module.variables[name];
         let given = match self.scopes[scope].caller.clone() {
             None => self.inputs.get(name).cloned().transpose()?,
-            Some(caller) => match caller.call.arguments.get(name) {
-                Some(argument) => {
-                    let value =
-                        self.eval(Place { scope: caller.scope, each: &caller.each, bound: &[] }, &argument.expr)?;
-                    Some(Given { value, span: Some(argument.expr.span().clone()) })
-                }
-                None => None,
-            },
+            Some(caller) if let Some(argument) = caller.call.arguments.get(name) => {
+                let value = self.eval(Place { scope: caller.scope, each: &caller.each, bound: &[] }, &argument.expr)?;
+                Some(Given { value, span: Some(argument.expr.span().clone()) })
+            }
+            Some(_) => None,
         };
         // Built-in modules hand their inputs on under the same names, so blame the user's own line.
         let users =

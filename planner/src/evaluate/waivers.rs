@@ -1,12 +1,9 @@
 //! The `waive` argument of resource and module blocks.
 
-use std::sync::Arc;
-
-use kprov_lang::{Diagnostic, Expr, Severity, Type, Value};
+use kprov_contract::standing::Standing;
 
 use super::evaluator::{Evaluator, Outcome, Place};
-use kprov_contract::Code;
-use kprov_contract::standing::Standing;
+use crate::common::*;
 
 impl Evaluator<'_> {
     /// The standing at `place`, with what a block's `waive` adds to it.

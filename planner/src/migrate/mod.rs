@@ -2,18 +2,13 @@
 
 mod tfstate;
 
-use std::collections::BTreeMap;
-use std::sync::Arc;
-
-use kprov_lang::{Body, Diagnostic, Str, Type, Value};
-use kprov_state::{Dependency, Object, ObjectKey, Private, Record, State};
+use kprov_contract::nesting::counterpart;
 use sha2::{Digest, Sha256};
 
 use crate::catalog::Catalog;
+use crate::common::*;
 use crate::config::{Module, written_name};
 use crate::contract;
-use crate::nesting::{Objects, counterpart};
-use kprov_contract::{Attr, Nested, Nesting, Registry};
 use tfstate::{Entry, TerraformState, block_name, damaged, typed};
 
 #[derive(Default)]
@@ -31,12 +26,7 @@ pub fn terraform_manages_objects(bytes: &[u8]) -> bool {
     !bytes.trim_ascii().is_empty() && !TerraformState::parse(bytes).is_ok_and(is_empty)
 }
 
-pub(crate) fn migrate(
-    root: &Module,
-    registry: &Registry,
-    state: &State,
-    bytes: &[u8],
-) -> Result<Migration, Diagnostic> {
+pub fn migrate(root: &Module, registry: &Registry, state: &State, bytes: &[u8]) -> Result<Migration, Diagnostic> {
     let source = TerraformState::parse(bytes)?;
     let (mut catalog, mut migration, mut objects) = (Catalog::new(registry), Migration::default(), BTreeMap::new());
     let entries = source.entries()?;
@@ -96,10 +86,8 @@ fn adopt(root: &Module, catalog: &mut Catalog, entry: &Entry) -> Result<Object, 
     }
     // Another version's attributes stay as they are, for the next plan to upgrade.
     if schema_version == kind.schema.version {
-        attributes = contract::shape(
-            &kind.schema.attributes,
-            &translate(&kind.schema.attributes, &attributes, bodies.as_deref())?,
-        )?;
+        let translated = translate(&kind.schema.attributes, &attributes, bodies.as_deref())?;
+        attributes = contract::shape(&kind.schema.attributes, &translated)?;
     }
     let sensitive = entry.sensitive_paths().ok_or("its list of sensitive attributes is damaged")?;
     Ok(Object {
@@ -128,11 +116,8 @@ fn translate(attributes: &[Attr], stored: &Value, bodies: Option<&[Body]>) -> Re
                 let inner = bodies
                     .map(|all| all.iter().flat_map(|body| bodies_of(body, &attr.name, nested)).collect::<Vec<_>>());
                 // What is one object in Terraform's provider may be a list of one in kprov's.
-                let value = if value.has_entries() && !nested.fits(value) {
-                    Value::tuple([value.clone()])
-                } else {
-                    value.clone()
-                };
+                let is_alone = value.has_entries() && !nested.fits(value);
+                let value = if is_alone { Value::tuple([value.clone()]) } else { value.clone() };
                 nested.try_map(&value, |_, object| translate(&nested.attributes, object, inner.as_deref()))?
             }
             None if attr.ty == Type::Dynamic => {
@@ -148,7 +133,7 @@ fn translate(attributes: &[Attr], stored: &Value, bodies: Option<&[Body]>) -> Re
 
 /// Whether an object is as its state says, allowing for a state that came from Terraform. Where a provider
 /// there had nothing to report, it stored `""`, `0` or no block, and reading the object again is no change.
-pub(crate) fn agrees(attributes: &[Attr], stored: &Value, found: &Value) -> bool {
+pub fn agrees(attributes: &[Attr], stored: &Value, found: &Value) -> bool {
     let is_blank = |value: &Value| value.is_null() || is_zero(value);
     stored == found
         || attributes.iter().all(|attr| {
@@ -193,7 +178,7 @@ mod tests {
     #[test]
     fn only_what_terraform_had_nothing_for_may_differ() {
         let inner = [Attr::optional("iops", Type::Number, "").or_computed(), Attr::optional("size", Type::Number, "")];
-        let schema = [Attr::blocks("disk", 0, 1, "", inner).or_computed()];
+        let schema = [Attr::blocks("disk", 0, 1, "", inner.into()).or_computed()];
         let disk = |iops: Option<i64>, size: Option<i64>| {
             Value::object([("disk", Value::tuple([Value::object([("iops", iops.into()), ("size", size.into())])]))])
         };

@@ -1,7 +1,8 @@
 //! Reads version 4 of Terraform's state format.
 
-use kprov_lang::{Decoded, Diagnostic, Path, Step, Str, Type, Value, decode};
-use kprov_state::{Address, InstanceKey, ObjectKey};
+use kprov_lang::{Decoded, Path, decode};
+
+use crate::common::*;
 
 pub(super) struct TerraformState(Value);
 

@@ -1,13 +1,11 @@
 //! Collects steps and edges, and gives up the weakest edges where they would form a cycle.
 
-use std::collections::{HashMap, VecDeque};
-
-use kprov_lang::{Diagnostic, Str};
 use petgraph::algo::{kosaraju_scc, toposort};
-use petgraph::graph::{EdgeIndex, NodeIndex};
-use petgraph::visit::{EdgeFiltered, EdgeRef};
+use petgraph::graph::EdgeIndex;
+use std::collections::VecDeque;
 
-use crate::{Change, Edge, EdgeKind, Graph, Node};
+use crate::common::*;
+use crate::{Edge, EdgeKind, Graph, Node};
 
 /// How much an edge matters. Those that come later here give way first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -57,11 +55,8 @@ impl Builder {
 
     pub fn edge(&mut self, first: NodeIndex, then: NodeIndex, kind: EdgeKind, reason: &Str, strength: Strength) {
         if first != then {
-            self.graph.add_edge(
-                first,
-                then,
-                Edge { kind, reason: reason.clone(), orders: strength != Strength::Explains },
-            );
+            let orders = strength != Strength::Explains;
+            self.graph.add_edge(first, then, Edge { kind, reason: reason.clone(), orders });
             self.strengths.push(strength);
         }
     }
@@ -95,10 +90,8 @@ impl Builder {
             nodes.into_iter().for_each(|node| component[node.index()] = number);
         }
         let edges = self.graph.edge_references().filter(|edge| edge.weight().orders);
-        edges
-            .filter(|edge| component[edge.source().index()] == component[edge.target().index()])
-            .map(|edge| edge.id())
-            .collect()
+        let inner = edges.filter(|edge| component[edge.source().index()] == component[edge.target().index()]);
+        inner.map(|edge| edge.id()).collect()
     }
 
     fn explain_cycle(&self, edge: EdgeIndex, changes: &[Change]) -> Diagnostic {

@@ -1,21 +1,12 @@
 //! Orders that no dependency gives: decisions before deletions, what providers ask for, and the end of a passing fact.
 
-use std::collections::{BTreeMap, HashMap};
-
-use kprov_lang::Str;
-use petgraph::graph::NodeIndex;
-
 use super::builder::{Builder, Strength};
+use crate::EdgeKind;
+use crate::common::*;
 use crate::instance::{Instance, Removal};
-use crate::{Change, EdgeKind};
-use kprov_contract::{Fact, Precedence};
 
 /// Gives the node at which apply decides each tentative replacement.
-pub(super) fn decisions(
-    builder: &mut Builder,
-    changes: &[Change],
-    instances: &[Instance],
-) -> BTreeMap<usize, NodeIndex> {
+pub fn decisions(builder: &mut Builder, changes: &[Change], instances: &[Instance]) -> BTreeMap<usize, NodeIndex> {
     let [awaits, decided]: [Str; 2] =
         ["waits for a value that decides it", "waits until the replacement is known to be needed"].map(Str::from);
     let mut nodes = BTreeMap::new();
@@ -43,7 +34,7 @@ pub(super) fn decisions(
     nodes
 }
 
-pub(super) fn precedences(builder: &mut Builder, precedences: &[Precedence]) {
+pub fn precedences(builder: &mut Builder, precedences: &[Precedence]) {
     for Precedence { first, then, reason } in precedences {
         let barrier = builder.barrier(format!("the {} steps that others wait for", first.len()));
         let includes = "includes it".into();
@@ -58,26 +49,22 @@ pub(super) fn precedences(builder: &mut Builder, precedences: &[Precedence]) {
 
 /// A step that ends a fact follows every step that needs it. Where this plan doesn't bring the fact
 /// about, an earlier run may have, so the order is still kept if it can be.
-pub(super) fn endings(builder: &mut Builder, changes: &[Change]) {
+pub fn endings(builder: &mut Builder, changes: &[Change]) {
     let acting = || changes.iter().enumerate().filter(|(_, change)| change.puts());
     let mut enders: HashMap<&Fact, (Vec<usize>, Strength)> = HashMap::new();
     for (at, change) in acting().filter(|(_, change)| change.before.is_some() && !change.removes()) {
-        change
-            .effects
-            .ends
-            .iter()
-            .for_each(|fact| enders.entry(fact).or_insert((Vec::new(), Strength::Soft)).0.push(at));
+        for fact in &change.effects.ends {
+            enders.entry(fact).or_insert((Vec::new(), Strength::Soft)).0.push(at);
+        }
     }
     for provision in acting().flat_map(|(_, change)| &change.effects.provides).filter(|provision| provision.triggers) {
         enders.entry(&provision.fact).and_modify(|(_, strength)| *strength = Strength::Firm);
     }
     for (at, change) in acting() {
-        for (need, (enders, strength)) in change.effects.needs.iter().filter_map(|it| Some((it, enders.get(&it.fact)?)))
-        {
+        for need in &change.effects.needs {
+            let (Some((enders, strength)), Some(needer)) = (enders.get(&need.fact), builder.puts[at]) else { continue };
             let reason = format!("ends {}, which that needs", need.fact).into();
-            for (needer, ender) in
-                enders.iter().filter_map(|ender| builder.puts[at].zip(builder.puts[*ender])).collect::<Vec<_>>()
-            {
+            for ender in enders.iter().filter_map(|ender| builder.puts[*ender]).collect_vec() {
                 builder.edge(needer, ender, EdgeKind::Semantic, &reason, *strength);
             }
         }

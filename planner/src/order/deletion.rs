@@ -3,27 +3,16 @@
 //! With B depending on A in state: B is deleted before A; a B that stays is updated before A is
 //! deleted; and a replacement deletes first, unless it has `create_before_destroy`.
 
-use std::collections::{BTreeMap, HashMap};
-use std::sync::Arc;
-
-use kprov_lang::Str;
-use kprov_state::{Address, Dependency, ObjectKey};
-use petgraph::graph::NodeIndex;
-
 use super::builder::{Builder, Strength};
 use super::facts::{Facts, UnitId, unit_id};
+use crate::EdgeKind;
+use crate::common::*;
 use crate::instance::{Instance, Removal};
 use crate::refresh::Priors;
-use crate::{Action, Change, EdgeKind, Health};
-use kprov_contract::{Fact, Role};
 
 fn removed(changes: &[Change]) -> HashMap<ObjectKey, usize> {
-    changes
-        .iter()
-        .enumerate()
-        .filter(|(_, change)| change.removes())
-        .map(|(at, change)| (change.object.clone(), at))
-        .collect()
+    let removing = changes.iter().enumerate().filter(|(_, change)| change.removes());
+    removing.map(|(at, change)| (change.object.clone(), at)).collect()
 }
 
 /// Decides which old objects are forgotten instead of deleted.
@@ -34,10 +23,8 @@ pub(super) fn decide_removals(changes: &mut [Change], instances: &mut [Instance]
         let Some(prior) = priors.objects.get(key).filter(|prior| prior.kind.role() != Role::Container) else {
             continue;
         };
-        let outer: Vec<_> = priors
-            .containers(prior)
-            .filter_map(|(key, outer)| Some((**deleted.get(key)?, outer.kind.role())))
-            .collect();
+        let outer = priors.containers(prior).filter_map(|(key, outer)| Some((**deleted.get(key)?, outer.kind.role())));
+        let outer: Vec<_> = outer.collect();
         let is_late =
             |at: usize| (instances[at].create_first && changes[at].puts()) || changes[at].object.deposed.is_some();
         // A container that goes late would keep its contents alive past what they depend on.
@@ -87,7 +74,7 @@ struct Linker<'a> {
     changes: &'a [Change],
     instances: &'a [Instance],
     priors: &'a Priors,
-    stored_barriers: &'a BTreeMap<Str, Arc<[Dependency]>>,
+    stored_barriers: &'a Barriers,
     by_address: HashMap<&'a Address, Vec<usize>>,
     units: Vec<Option<UnitId>>,
     stand_ins: HashMap<(Rule, &'a Dependency), Option<NodeIndex>>,
@@ -100,7 +87,7 @@ pub(super) fn link(
     instances: &[Instance],
     facts: &Facts,
     priors: &Priors,
-    stored_barriers: &BTreeMap<Str, Arc<[Dependency]>>,
+    stored_barriers: &Barriers,
 ) {
     let removed = removed(changes);
     if removed.is_empty() {
@@ -117,17 +104,9 @@ pub(super) fn link(
         (Rule::ClearWay, "changes after what depended on it is deleted"),
     ];
     let reasons = reasons.into_iter().map(|(rule, reason)| (rule, reason.into())).collect();
-    let mut linker = Linker {
-        builder,
-        changes,
-        instances,
-        priors,
-        stored_barriers,
-        by_address,
-        units,
-        stand_ins: HashMap::new(),
-        reasons,
-    };
+    let stand_ins = HashMap::new();
+    let mut linker =
+        Linker { builder, changes, instances, priors, stored_barriers, by_address, units, stand_ins, reasons };
     let [after_old, after_new, contents, place]: [Str; 4] =
         ["replaces it", "is deleted once its replacement exists", "is deleted after its contents", "takes its place"]
             .map(Str::from);
@@ -158,11 +137,10 @@ pub(super) fn link(
             Some(put) => builder.edge(delete, put, EdgeKind::Lifecycle, &after_old, Strength::Firm),
             None => {}
         }
-        if change.object.deposed.is_some() {
-            let current = linker.by_address[&change.object.address].iter().filter_map(|at| builder.puts[*at]).next();
-            current
-                .into_iter()
-                .for_each(|put| builder.edge(put, delete, EdgeKind::Lifecycle, &after_new, Strength::Soft));
+        if change.object.deposed.is_some()
+            && let Some(put) = linker.by_address[&change.object.address].iter().find_map(|at| builder.puts[*at])
+        {
+            builder.edge(put, delete, EdgeKind::Lifecycle, &after_new, Strength::Soft);
         }
         if let Some(outer) = priors.containers(prior).next().and_then(|(key, _)| builder.deletes[*removed.get(key)?]) {
             builder.edge(delete, outer, EdgeKind::Lifecycle, &contents, Strength::Firm);
@@ -194,16 +172,13 @@ impl<'a> Linker<'a> {
                 let through_object = other.is_none() && matches!(dependency, Dependency::Object(_));
                 let tentative = |at: Option<usize>| at.is_some_and(|at| self.changes[at].tentative);
                 let apart = unit(owner).is_none() || unit(owner) != unit(other);
+                let stands_on = || owner.zip(other).is_some_and(|(owner, other)| self.stands_on(owner, other));
                 let strength = match rule {
                     Rule::ClearWay if tentative(owner) => Strength::Tentative,
                     Rule::DeleteFirst | Rule::Outlast if tentative(owner) && !tentative(other) && apart => {
                         Strength::Tentative
                     }
-                    Rule::DeleteFirst
-                        if owner.zip(other).is_some_and(|(owner, other)| self.stands_on(owner, other)) =>
-                    {
-                        Strength::Firm
-                    }
+                    Rule::DeleteFirst if stands_on() => Strength::Firm,
                     Rule::ClearWay | Rule::Outlast => Strength::Weak,
                     _ if through_object => Strength::Weak,
                     Rule::DeleteFirst if unit(owner) != unit(other) => Strength::Across,
@@ -261,13 +236,9 @@ impl<'a> Linker<'a> {
 
     fn leads_anywhere(&mut self, rule: Rule, members: &'a [Dependency]) -> bool {
         members.iter().any(|member| {
-            let direct = match member {
-                Dependency::Object(address) => {
-                    self.by_address.get(address).into_iter().flatten().any(|at| self.pick(rule, *at).is_some())
-                }
-                Dependency::Barrier(_) => false,
-            };
-            direct || self.stand_in(rule, member).is_some()
+            let picks =
+                |address| self.by_address.get(address).into_iter().flatten().any(|at| self.pick(rule, *at).is_some());
+            matches!(member, Dependency::Object(address) if picks(address)) || self.stand_in(rule, member).is_some()
         })
     }
 }

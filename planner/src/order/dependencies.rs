@@ -3,19 +3,13 @@
 //! A large set of dependencies becomes one barrier, in the graph and in state, however many
 //! instances share it.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
-use std::sync::Arc;
-
-use kprov_lang::{SourceNode, Sources, Str};
-use kprov_state::Dependency;
-use petgraph::graph::NodeIndex;
 use sha2::{Digest, Sha256};
 
 use super::builder::{Builder, Strength};
 use super::facts::{Facts, Group};
+use crate::EdgeKind;
+use crate::common::*;
 use crate::instance::Instance;
-use crate::{Action, Change, EdgeKind};
-use kprov_contract::Fact;
 
 /// The most dependencies that are listed one by one.
 const LISTED: usize = 8;
@@ -38,21 +32,9 @@ struct Linker<'a> {
 }
 
 /// Adds the edges between puts, and fills in each instance's dependencies. Gives the barriers that those use.
-pub(super) fn link(
-    builder: &mut Builder,
-    changes: &[Change],
-    instances: &mut [Instance],
-    facts: &Facts,
-) -> BTreeMap<Str, Arc<[Dependency]>> {
-    let mut linker = Linker {
-        builder,
-        changes,
-        sets: Vec::new(),
-        by_members: HashMap::new(),
-        by_source: HashMap::new(),
-        by_fact: HashMap::new(),
-        reasons: HashMap::new(),
-    };
+pub(super) fn link(builder: &mut Builder, changes: &[Change], instances: &mut [Instance], facts: &Facts) -> Barriers {
+    let (sets, by_members, by_source, by_fact, reasons) = Default::default();
+    let mut linker = Linker { builder, changes, sets, by_members, by_source, by_fact, reasons };
     let deps: Vec<_> =
         instances.iter_mut().enumerate().map(|(at, instance)| linker.link_one(at, instance, facts)).collect();
     let sets: Vec<_> = linker.sets.into_iter().map(|(members, _)| members).collect();
@@ -92,9 +74,8 @@ impl Linker<'_> {
                 if group.strength != Strength::Firm {
                     instance.assumed.push((need.fact.clone(), supply.holders.clone()));
                 }
-                for dep in
-                    self.providers(&need.fact, &group, provides_it).into_iter().filter(|dep| *dep != Dep::Change(at))
-                {
+                let providers = self.providers(&need.fact, &group, provides_it);
+                for dep in providers.into_iter().filter(|dep| *dep != Dep::Change(at)) {
                     let strength = match dep {
                         _ if change.action == Action::NoOp => Strength::Explains,
                         Dep::Change(provider) => group.strength.max(self.provider_strength(provider, group.strength)),
@@ -217,7 +198,7 @@ struct Store<'a> {
     deps: &'a [Vec<Dep>],
     sets: &'a [Arc<[Dep]>],
     names: Vec<Option<Str>>,
-    barriers: BTreeMap<Str, Arc<[Dependency]>>,
+    barriers: Barriers,
 }
 
 impl Store<'_> {

@@ -1,11 +1,8 @@
 //! Leaves in each change the disruptions that its steps really cause.
 
-use std::collections::HashSet;
-
 use super::facts::unit_id;
+use crate::common::*;
 use crate::instance::{Instance, Removal};
-use crate::{Change, Health};
-use kprov_contract::{Disruption, Harm, Role};
 
 pub(super) fn settle(changes: &mut [Change], instances: &mut [Instance]) {
     let units: HashSet<_> = instances.iter().filter_map(|instance| unit_id(&instance.stored.as_ref()?.unit)).collect();

@@ -1,16 +1,10 @@
 //! Who provides each fact, and which of them each need waits for.
 
-use std::collections::HashMap;
-use std::sync::Arc;
-
-use kprov_lang::{Diagnostic, Str};
-use kprov_state::Unit;
+use kprov_contract::code::DUPLICATE_OWNER;
 
 use super::builder::Strength;
+use crate::common::*;
 use crate::instance::{Instance, Removal};
-use crate::{Change, Health};
-use kprov_contract::code::DUPLICATE_OWNER;
-use kprov_contract::{Disruption, Fact, Need, Role};
 
 /// A unit's identity. Its group may change while it stays the same unit.
 pub(super) type UnitId = (Str, Str);
@@ -56,13 +50,8 @@ impl Facts {
         for (at, (change, instance)) in changes.iter().zip(instances).enumerate() {
             for provision in &change.effects.provides {
                 let supply = supplies.entry(provision.fact.clone()).or_default();
-                let rival = supply.owner.or(supply
-                    .free
-                    .iter()
-                    .chain(&supply.placed)
-                    .next()
-                    .copied()
-                    .filter(|_| provision.exclusive));
+                let first = supply.free.first().or(supply.placed.first()).copied();
+                let rival = supply.owner.or(first.filter(|_| provision.exclusive));
                 if let Some(rival) = rival.filter(|rival| *rival != at) {
                     errors.extend(conflict(&provision.fact, &changes[rival], change));
                 }
@@ -80,8 +69,7 @@ impl Facts {
             let stays = instance.removal == Removal::Abandon
                 || (change.removes()
                     && change.before.as_ref().is_some_and(|before| instance.kind.resource().outlasts_deletion(before)));
-            for fact in instance.stored.iter().flat_map(|stored| &stored.provides).map(|fact| Fact::parse(fact.clone()))
-            {
+            for fact in instance.stored.iter().flat_map(|stored| &stored.provides).cloned().map(Fact::parse) {
                 if !stays {
                     supplies.entry(fact.clone()).or_default().former = Some(at);
                 }
@@ -155,12 +143,7 @@ impl Watchers {
     }
 
     /// The watchers that a step of change `by` sets off through `fact`. No unit sets off another.
-    pub fn set_off<'a>(
-        &'a self,
-        changes: &'a [Change],
-        by: usize,
-        fact: &Fact,
-    ) -> impl Iterator<Item = usize> + use<'a> {
+    pub fn set_off<'a>(&'a self, changes: &'a [Change], by: usize, fact: &Fact) -> impl Iterator<Item = usize> {
         let source = unit_id(&changes[by].unit);
         let reached = move |at: &usize| {
             *at != by && (source.is_none() || unit_id(&changes[*at].unit).is_none_or(|unit| Some(unit) == source))

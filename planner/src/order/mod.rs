@@ -8,28 +8,22 @@ mod disruptions;
 mod facts;
 mod rollout;
 
-use std::collections::{BTreeMap, HashMap};
-use std::sync::Arc;
-
-use kprov_lang::{Diagnostic, Str};
-use kprov_state::Dependency;
 use petgraph::Direction;
-use petgraph::graph::NodeIndex;
 
+use crate::Graph;
+use crate::common::*;
 use crate::graph::Duty;
 use crate::instance::Instance;
 use crate::refresh::Priors;
-use crate::{Action, Change, Graph, Wave};
 use builder::Builder;
 pub(crate) use facts::{Facts, Watchers};
-use kprov_contract::Precedence;
 
 pub(crate) struct Order {
     pub graph: Graph,
     pub waves: Vec<Wave>,
     pub duties: HashMap<NodeIndex, Duty>,
     /// The shared sets that the new dependencies use.
-    pub barriers: BTreeMap<Str, Arc<[Dependency]>>,
+    pub barriers: Barriers,
 }
 
 pub(crate) fn order(
@@ -38,7 +32,7 @@ pub(crate) fn order(
     facts: &Facts,
     precedences: &[Precedence],
     priors: &Priors,
-    stored_barriers: &BTreeMap<Str, Arc<[Dependency]>>,
+    stored_barriers: &Barriers,
 ) -> Result<Order, Diagnostic> {
     let mut builder = Builder::new(changes);
     let barriers = dependencies::link(&mut builder, changes, instances, facts);

@@ -4,20 +4,14 @@
 //! last removals, in the reverse order of groups. A turn ends when the unit's gates have passed.
 //! A unit that has to wait for others, as a provider's [`Precedence`] says, goes straight after the last of them.
 
-use std::collections::{BTreeMap, HashMap};
-use std::sync::Arc;
-
-use kprov_lang::Str;
-use kprov_state::Unit;
-use petgraph::graph::NodeIndex;
-
 use super::builder::{Builder, Strength};
+use crate::common::*;
 use crate::graph::Duty;
 use crate::instance::{Instance, Removal};
-use crate::{Action, Change, EdgeKind, Health, Turn, TurnKind, Wave};
-use kprov_contract::{Disruption, Precedence, Role};
+use crate::{EdgeKind, Turn, TurnKind};
 
 /// What a plan does to one unit.
+#[derive(Default)]
 struct Member {
     /// As configured or as stored, whichever is in the earlier group.
     unit: Arc<Unit>,
@@ -109,25 +103,9 @@ pub(super) fn link(
 
 fn gather(builder: &Builder, changes: &[Change], instances: &[Instance]) -> BTreeMap<Str, BTreeMap<Str, Member>> {
     fn member<'a>(clusters: &'a mut BTreeMap<Str, BTreeMap<Str, Member>>, unit: &Arc<Unit>) -> &'a mut Member {
+        let members = clusters.entry(unit.cluster.clone()).or_default();
         let member =
-            clusters.entry(unit.cluster.clone()).or_default().entry(unit.name.clone()).or_insert_with(|| Member {
-                unit: unit.clone(),
-                exists: false,
-                stays: false,
-                gate_holds: false,
-                gate_fails: false,
-                answers: false,
-                failing: None,
-                had_gates: false,
-                keeps_gates: false,
-                disruptions: Vec::new(),
-                edits: Vec::new(),
-                gates: Vec::new(),
-                preparations: Vec::new(),
-                shocks: Vec::new(),
-                leads: false,
-                trails: false,
-            });
+            members.entry(unit.name.clone()).or_insert_with(|| Member { unit: unit.clone(), ..Member::default() });
         if unit.order < member.unit.order {
             member.unit = unit.clone();
         }
@@ -197,12 +175,9 @@ fn roll(
     if let Some(last) = members.iter().rposition(|member| member.leads && !member.trails) {
         members[..=last].sort_by_key(|member| member.trails);
     }
-    let [its_turn, finishes, helps]: [Str; 3] = [
-        "waits for its node's turn in the rollout",
-        "ends when this step is done",
-        "waits for nodes that are being added or repaired",
-    ]
-    .map(Str::from);
+    let its_turn = Str::from("waits for its node's turn in the rollout");
+    let finishes = Str::from("ends when this step is done");
+    let helps = Str::from("waits for nodes that are being added or repaired");
 
     // A down node of the last group may be a client of a degraded one, and can't pass its gates until that is mended.
     let is_repair = |member: &Member| member.kind() == TurnKind::Degraded && member.unit.order < last_group;
@@ -251,10 +226,9 @@ fn roll(
                     late_gates.extend(&member.gates);
                     continue;
                 }
-                member
-                    .gates
-                    .iter()
-                    .for_each(|gate| builder.edge(*gate, end, EdgeKind::Rollout, &finishes, Strength::Firm));
+                for gate in &member.gates {
+                    builder.edge(*gate, end, EdgeKind::Rollout, &finishes, Strength::Firm);
+                }
             }
             previous = Some((end, format!("follows {names} in the rollout of {cluster}").into(), kind));
             waves.push(Wave { cluster: cluster.clone(), turns: wave.iter().map(turn).collect() });
@@ -276,10 +250,9 @@ fn open_turn(builder: &mut Builder, member: &Member, start: NodeIndex, reason: &
         duties.insert(node, duty);
         open = node;
     }
-    member
-        .disruptions
-        .iter()
-        .for_each(|(_, step)| builder.edge(open, *step, EdgeKind::Rollout, reason, Strength::Firm));
+    for (_, step) in &member.disruptions {
+        builder.edge(open, *step, EdgeKind::Rollout, reason, Strength::Firm);
+    }
     member.edits.iter().for_each(|step| builder.edge(open, *step, EdgeKind::Rollout, reason, Strength::Turn));
 
     let judges = "judges its node after this step".into();
@@ -293,7 +266,6 @@ fn open_turn(builder: &mut Builder, member: &Member, start: NodeIndex, reason: &
 
 fn turn(member: &Member) -> Turn {
     let steps = member.disruptions.iter().map(|(at, _)| at);
-    let mut changes: Vec<_> = member.preparations.iter().chain(steps).copied().collect();
-    changes.dedup();
+    let changes = member.preparations.iter().chain(steps).copied().dedup().collect();
     Turn { unit: member.unit.clone(), kind: member.kind(), changes, notes: Vec::new() }
 }

@@ -1,11 +1,10 @@
 //! Loss of data needs a waiver that names what is lost.
 
-use kprov_lang::Diagnostic;
-use kprov_state::Address;
+use kprov_contract::waivers::how_to_consent;
 
+use crate::Mode;
+use crate::common::*;
 use crate::run::Run;
-use crate::{Action, Change, Mode};
-use kprov_contract::{Code, waivers::how_to_consent};
 
 pub(super) fn check(run: Run, codes: &[Code], changes: &[Change]) -> Vec<Diagnostic> {
     // Naming something in a destroy is consent to its loss, but not to that of what depends on it.

@@ -1,11 +1,11 @@
 //! The engine's answers to a provider or a check that looks at a plan.
 
 use async_trait::async_trait;
-use kprov_contract::{Blocks, Claim, Context, Insight, Role, Schema};
-use kprov_lang::{Span, Value};
+use kprov_contract::{Blocks, Claim, Insight};
 use petgraph::visit::{Dfs, Reversed, Walker};
 
 use crate::catalog::Client;
+use crate::common::*;
 use crate::instance::Instance;
 use crate::{Node, Plan};
 

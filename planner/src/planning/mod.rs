@@ -9,18 +9,15 @@ mod redaction;
 mod remains;
 mod report;
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use kprov_contract::Review;
 
-use kprov_lang::{Diagnostic, Diagnostics, Severity, Str, Value};
-use kprov_state::State;
-
+use crate::common::*;
 use crate::evaluate::Evaluator;
 use crate::instance::Instance;
 use crate::order::{self, Facts, Watchers};
 use crate::plan::Script;
 use crate::run::Run;
-use crate::{Change, Mode, OutputChange, Plan, moves, target};
-use kprov_contract::{Code, Registry, Review};
+use crate::{Mode, OutputChange, Plan, moves, target};
 
 /// The changes, between their evaluation and their ordering.
 struct Planning<'a> {
@@ -63,9 +60,8 @@ fn make(run: Run, registry: &Registry, stored: &State) -> Result<Plan, Diagnosti
     let Evaluator { mut catalog, priors, changes, instances, diagnostics, checks, unplanned, written, .. } = evaluator;
     let mut planning = Planning { run, changes, instances, diagnostics };
     let mut declared = planning.changes.iter().zip(&planning.instances).filter(|(_, one)| one.wanted.is_some());
-    planning
-        .diagnostics
-        .extend(declared.find_map(|(change, _)| moves::still_declared(run.root, &change.object.address)));
+    let moved = declared.find_map(|(change, _)| moves::still_declared(run.root, &change.object.address));
+    planning.diagnostics.extend(moved);
     planning.stop_on_error()?;
     let (findings, rules) =
         Review::run(&registry.checks, &planning.changes, &insight::Written(&planning.instances), run.now);
@@ -157,10 +153,7 @@ fn grant_waivers(run: Run, codes: &[Code], errors: &mut Vec<Diagnostic>) {
     for waiver in &run.options.waive {
         match Code::of_waiver(codes, waiver) {
             Ok(_) => run.world.waivers.grant(waiver, None),
-            Err(mut error) => {
-                error.message = format!("-waive: {}", error.message);
-                errors.push(error);
-            }
+            Err(error) => errors.push(prefixed("-waive: ", error)),
         }
     }
 }

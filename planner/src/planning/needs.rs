@@ -1,15 +1,13 @@
 //! What follows from needs: updates of whatever watches a fact, and errors for facts that nothing provides.
 
-use std::collections::BTreeSet;
-
 use futures::{StreamExt, stream};
+use kprov_contract::code::UNMET_NEED;
 
 use super::Planning;
+use crate::common::*;
+use crate::contract;
 use crate::diff::Question;
 use crate::order::{Facts, Watchers};
-use crate::{Action, Health, contract};
-use kprov_contract::{Context, Fact, Need};
-use kprov_contract::{Trigger, code::UNMET_NEED};
 
 impl Planning<'_> {
     /// Updates whatever watches a fact that changes, and whatever watches those in turn.
@@ -43,7 +41,7 @@ impl Planning<'_> {
             active = woken.into_iter().collect();
         }
         for (change, instance) in
-            self.changes.iter_mut().zip(&self.instances).filter(|(change, _)| change.action == Action::Update)
+            self.changes.iter_mut().zip(&self.instances).filter(|(it, _)| it.action == Action::Update)
         {
             change.triggers.clone_from(&instance.triggers);
             change.reasons.extend(instance.triggers.iter().map(|trigger| match (trigger, &change.health) {
@@ -75,24 +73,20 @@ impl Planning<'_> {
                 (change, unmet, held)
             })
         });
-        let Some(answers) = run.wait(stream::iter(questions).buffered(64).collect::<Vec<_>>()) else {
-            return;
-        };
+        let Some(answers) = run.wait(stream::iter(questions).buffered(64).collect::<Vec<_>>()) else { return };
         for (change, unmet, held) in answers {
             let (held, doubt) = match held {
                 Ok(held) => (held, None),
                 // An object that can't be read is reported as such already.
                 Err(_) if matches!(change.health, Health::Unreachable(_)) => continue,
-                Err(error) => (
-                    Vec::new(),
-                    Some(contract::explain(&error, &change.after.iter().collect::<Vec<_>>()).message.clone()),
-                ),
+                Err(error) => (Vec::new(), Some(contract::explain(&error, change.after.as_ref().as_slice()))),
             };
             for need in unmet.into_iter().filter(|need| !held.contains(&need.fact)) {
                 let who = need.by.as_ref().map_or(change.object.to_string(), |by| format!("{by} ({})", change.object));
                 let why = match (facts.former(&need.fact), &doubt) {
                     (Some(former), _) => format!("but {} no longer provides it", changes[former].object),
                     (None, Some(doubt)) => {
+                        let doubt = &doubt.message;
                         format!("but nothing provides it, and kprov could not check whether it is there: {doubt}")
                     }
                     (None, None) => "but nothing provides it".into(),

@@ -1,12 +1,9 @@
 //! Refuses the phrases that are mistyped built-in facts, and leaves alone those that users made up.
 
-use std::collections::{HashMap, HashSet};
-
+use kprov_contract::Likeness;
 use kprov_contract::code::MISTYPED_FACT;
-use kprov_contract::{Fact, Likeness};
-use kprov_lang::Diagnostic;
 
-use crate::Change;
+use crate::common::*;
 use crate::instance::Instance;
 
 /// `is_whole` says that every instance has stated its facts, which in `validate` some may not have.

@@ -1,22 +1,11 @@
 //! What apply stores before its first step.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
-use std::sync::Arc;
-
-use kprov_lang::{Diagnostic, Str};
-use kprov_state::{Address, Dependency, Object, Record, State};
-
+use crate::common::*;
 use crate::refresh::Priors;
-use crate::{Action, Mode, Plan};
+use crate::{Mode, Plan};
 
-pub(super) fn write(
-    plan: &mut Plan,
-    state: &State,
-    priors: &Priors,
-    barriers: BTreeMap<Str, Arc<[Dependency]>>,
-    errors: &mut Vec<Diagnostic>,
-) {
-    let new = barriers.into_iter().filter(|(name, members)| state.barriers.get(name) != Some(members));
+pub(super) fn write(plan: &mut Plan, state: &State, priors: &Priors, used: Barriers, errors: &mut Vec<Diagnostic>) {
+    let new = used.into_iter().filter(|(name, members)| state.barriers.get(name) != Some(members));
     let mut prelude: Vec<_> = new.map(|(name, members)| Record::Barrier(name, members)).collect();
     plan.inner.unchecked = settle_intents(plan, priors, &mut prelude, errors);
     record_refresh(plan, priors, state, &mut prelude);
@@ -38,13 +27,10 @@ fn settle_intents(
     if priors.intents.is_empty() || plan.mode == Mode::RefreshOnly {
         return unchecked;
     }
-    let creates: HashSet<_> = (plan.changes.iter())
-        .zip(&plan.inner.instances)
-        .filter(|(change, instance)| {
-            instance.excluded || matches!(change.action, Action::Create | Action::Replace { .. })
-        })
-        .map(|(change, _)| &change.object.address)
-        .collect();
+    let changes = plan.changes.iter().zip(&plan.inner.instances);
+    let creating =
+        changes.filter(|(it, one)| one.excluded || matches!(it.action, Action::Create | Action::Replace { .. }));
+    let creates: HashSet<_> = creating.map(|(change, _)| &change.object.address).collect();
     let kept = plan.changes.iter().filter(|change| !change.removes());
     let lasting: HashSet<_> = kept.filter_map(|change| change.before.as_ref()?.attr("id").as_str()).collect();
     for (address, (kind, intent, doubt)) in &priors.intents {
@@ -57,12 +43,12 @@ fn settle_intents(
                 // It may have been upgraded, and apply looks up what state holds.
                 prelude.extend((kind.schema.version > 0).then(|| Record::Intend(address.clone(), intent.clone())));
             }
-            (Some(doubt), false) => errors.push(
-                Diagnostic::error(format!(
+            (Some(doubt), false) => {
+                let error = Diagnostic::error(format!(
                     "an earlier run began to create {address}, and kprov cannot tell whether it exists: {doubt}"
-                ))
-                .help("fix that and try again, or delete it by hand and run `kprov state rm` on it"),
-            ),
+                ));
+                errors.push(error.help("fix that and try again, or delete it by hand and run `kprov state rm` on it"));
+            }
         }
     }
     unchecked
@@ -74,10 +60,8 @@ fn record_answers(plan: &Plan, state: &State, prelude: &mut Vec<Record>) {
     for (change, _) in plan.changes.iter().zip(&plan.inner.instances).filter(|(_, one)| one.kind.is_remembered()) {
         declared.insert(&change.object);
         let stored = state.objects.get(&change.object).map(|object| &object.attributes);
-        if let Some(answer) = change.after.as_ref().filter(|answer| answer.is_wholly_known() && stored != Some(answer))
-        {
-            prelude.push(change.remembering(answer));
-        }
+        let news = change.after.as_ref().filter(|answer| answer.is_wholly_known() && stored != Some(answer));
+        prelude.extend(news.map(|answer| change.remembering(answer)));
     }
     let options = &plan.inner.options;
     // A read that waits may take over one of those, and must still find it if this apply fails.
@@ -103,12 +87,10 @@ fn record_refresh(plan: &Plan, priors: &Priors, state: &State, prelude: &mut Vec
             continue;
         };
         let object = match unchanged.get(key) {
-            Some((change, instance)) => instance.object(
-                change,
-                change.after.clone().unwrap_or(found.clone()),
-                prior.stored.private.clone(),
-                &change.effects,
-            ),
+            Some((change, instance)) => {
+                let attributes = change.after.as_ref().unwrap_or(found).clone();
+                instance.object(change, attributes, prior.stored.private.clone(), &change.effects)
+            }
             None => Object { attributes: found.clone(), ..(*prior.stored).clone() },
         };
         let same = |stored: &Arc<Object>| {

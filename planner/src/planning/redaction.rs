@@ -1,9 +1,8 @@
 //! Takes secrets out of all that a plan says in words.
 
-use kprov_lang::Diagnostics;
-
+use crate::common::*;
 use crate::secrecy::{SecretNames, redact, unquotable};
-use crate::{Health, Node, Plan};
+use crate::{Node, Plan};
 
 pub(super) fn of_outcome(outcome: &mut Result<Plan, Diagnostics>, names: &SecretNames) {
     match outcome {

@@ -1,18 +1,13 @@
 //! Keeps track of what is left behind a connection that is removed while it cannot be reached.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
-use std::sync::Arc;
-
-use kprov_state::{Address, ObjectKey, Private};
 use petgraph::algo::toposort;
-use petgraph::visit::EdgeFiltered;
 
 use crate::catalog::Catalog;
+use crate::common::*;
 use crate::config::Module;
 use crate::instance::Removal;
 use crate::refresh::{Prior, Priors};
-use crate::{Health, Node, Plan, Remains, contract};
-use kprov_contract::Role;
+use crate::{Node, Plan, contract};
 
 /// Lists the remains that state will hold after this plan.
 pub(super) fn list(plan: &mut Plan, catalog: &mut Catalog, priors: &Priors, root: &Module) {
@@ -28,11 +23,8 @@ pub(super) fn list(plan: &mut Plan, catalog: &mut Catalog, priors: &Priors, root
         let (change, prior) = (&plan.changes[connection], &priors.objects[&plan.changes[connection].object]);
         let objects = contents.iter().map(|at| &plan.changes[*at]);
         let objects: Vec<_> = objects.filter_map(|it| Some((&*it.object.address.kind, it.before.as_ref()?))).collect();
-        let Some((kind, attributes)) =
-            prior.kind.resource().remains(&prior.stored.attributes, change.after.as_ref(), &objects)
-        else {
-            continue;
-        };
+        let remains = prior.kind.resource().remains(&prior.stored.attributes, change.after.as_ref(), &objects);
+        let Some((kind, attributes)) = remains else { continue };
         // A removal that was cut short has stored them already, with more in them.
         if attributes.attr("id").as_str().is_some_and(|id| known.contains(id)) {
             continue;
@@ -40,11 +32,8 @@ pub(super) fn list(plan: &mut Plan, catalog: &mut Catalog, priors: &Priors, root
         let heir = catalog.kind(&change.provider, false, kind).expect("the provider offers that type");
         let attributes = contract::conform(&heir.schema, &attributes, &attributes).expect("they are of that type");
         let object = Arc::new(heir.object(attributes, Private::default()));
-        let remains = Remains {
-            key: free_key(&change.object.address, kind, plan, priors),
-            object,
-            health: change.health.clone(),
-        };
+        let key = free_key(&change.object.address, kind, plan, priors);
+        let remains = Remains { key, object, health: change.health.clone() };
         plan.inner.bequests.extend(contents.into_iter().chain([connection]).map(|at| (at, plan.remains.len())));
         plan.remains.push(remains);
     }

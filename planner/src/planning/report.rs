@@ -1,17 +1,13 @@
 //! Judges a finished plan, and tidies what there is to say about it.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
-use std::sync::Arc;
-
-use kprov_lang::{Diagnostic, Diagnostics, Severity, SourceFile, Span};
-
-use kprov_state::Record;
-
-use crate::catalog::Client;
-use crate::run::Run;
-use crate::{Change, Health, Mode, Plan, secrecy};
 use kprov_contract::code::UNREACHABLE;
 use kprov_contract::{Outlook, Remark};
+use kprov_lang::SourceFile;
+
+use crate::catalog::Client;
+use crate::common::*;
+use crate::run::Run;
+use crate::{Mode, Plan, secrecy};
 
 pub(super) fn judge(run: Run, plan: &mut Plan, diagnostics: &mut Vec<Diagnostic>) {
     check_requests(run, plan, diagnostics);
@@ -87,10 +83,8 @@ fn check_requests(run: Run, plan: &Plan, diagnostics: &mut Vec<Diagnostic>) {
         let managed = plan.changes.iter().filter(|change| change.after.is_some() && !change.object.address.data);
         if !managed.clone().any(|change| change.object.address == *address) {
             let known: Vec<_> = managed.map(|change| change.object.to_string()).collect();
-            let (asked, error) = (
-                address.to_string(),
-                Diagnostic::error(format!("-replace names {address}, which the configuration doesn't have")),
-            );
+            let asked = address.to_string();
+            let error = Diagnostic::error(format!("-replace names {address}, which the configuration doesn't have"));
             let error = match known.iter().find(|known| known.starts_with(&format!("{asked}["))) {
                 Some(instance) => error.help(format!("name one instance, such as '{instance}'")),
                 None => {

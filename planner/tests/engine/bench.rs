@@ -56,14 +56,8 @@ pub struct Bench {
 
 impl Bench {
     pub fn new(config: &str) -> Bench {
-        let bench = Bench {
-            dir: tempfile::tempdir().unwrap(),
-            cloud: Cloud::default(),
-            plugin: Plugin::default(),
-            is_plugged: false,
-            memory: Memory::default(),
-            options: Options::default(),
-        };
+        let (cloud, plugin, memory, options) = Default::default();
+        let bench = Bench { dir: tempfile::tempdir().unwrap(), cloud, plugin, is_plugged: false, memory, options };
         bench.write("main.tf", config);
         bench
     }
@@ -93,6 +87,19 @@ impl Bench {
         std::fs::write(path, text).unwrap();
     }
 
+    pub fn edit(&self, config: &str) -> &Bench {
+        self.write("main.tf", config);
+        self
+    }
+
+    /// Applies while the cloud refuses one call, which must be the only failure.
+    #[track_caller]
+    pub fn apply_refusing(&mut self, call: &str) {
+        self.world().refusing.insert(call.into());
+        assert_eq!(self.try_apply().errors.len(), 1);
+        self.world().refusing.clear();
+    }
+
     pub fn world(&self) -> MutexGuard<'_, World> {
         self.cloud.0.lock().unwrap()
     }
@@ -107,19 +114,17 @@ impl Bench {
         registry
     }
 
+    fn load(&self, saved: Option<&SavedPlan>) -> Result<Engine, Diagnostics> {
+        let (runtime, stop) = (RUNTIME.handle().clone(), CancellationToken::new());
+        Engine::load(self.dir.path(), saved, self.registry(), runtime, Events::ignored(), stop)
+    }
+
     pub fn engine(&self) -> Result<Engine, Diagnostics> {
-        Engine::load(
-            self.dir.path(),
-            self.registry(),
-            RUNTIME.handle().clone(),
-            Events::ignored(),
-            CancellationToken::new(),
-        )
+        self.load(None)
     }
 
     pub fn engine_of(&self, saved: &SavedPlan) -> Engine {
-        let (runtime, stop) = (RUNTIME.handle().clone(), CancellationToken::new());
-        Engine::from_saved(saved, self.dir.path(), self.registry(), runtime, Events::ignored(), stop).unwrap()
+        self.load(Some(saved)).unwrap()
     }
 
     pub fn try_plan(&self) -> Result<Plan, Diagnostics> {

@@ -90,23 +90,15 @@ impl Resource for Thing {
             Attr::required("name", Type::String, ""),
             Attr::optional("value", Type::String, ""),
             Attr::optional("shape", Type::String, "").force_new(),
-            Attr::optional("machine", Type::String, "").lives_in("machine"),
-            Attr::optional("restarts", Type::Bool, "").default(false),
-            Attr::optional("reboots", Type::Bool, "").default(false),
-            Attr::optional("drains", Type::Bool, "").default(false),
+            Attr::optional("machine", Type::String, "").refers_to("machine").containing(),
             Attr::optional("tags", Type::map(Type::String), ""),
-            Attr::blocks("disk", 0, 3, "", [Attr::required("size", Type::Number, "")]),
+            Attr::blocks("disk", 0, 3, "", vec![Attr::required("size", Type::Number, "")]),
             Attr::optional("judges", Type::String, ""),
-            list("uses"),
             list("pins").force_new(),
-            list("owns"),
-            list("provides"),
-            list("needs"),
-            list("watches"),
-            list("ends"),
-            list("trails"),
         ];
-        Schema::new(self.1, "", attributes).role(self.2)
+        let flags = ["restarts", "reboots", "drains"].map(|name| Attr::optional(name, Type::Bool, "").default(false));
+        let lists = ["uses", "owns", "provides", "needs", "watches", "ends", "trails"].map(list);
+        Schema::new(self.1, "", attributes.into_iter().chain(flags).chain(lists)).role(self.2)
     }
 
     fn plan(&self, draft: &mut Draft) -> Result<(), Diagnostic> {

@@ -6,28 +6,25 @@ use crate::bench::{Bench, thing};
 
 #[test]
 fn mistakes_are_named_with_their_line_and_a_remedy() {
+    let (a, twice) = (|body| thing("a", body), "main.tf:5: resource `thing.a` is declared twice");
+    let named = a("value = var.nme") + "variable \"name\" { default = 1 }";
+    let counted = a("") + &thing("b", "count = length(thing.a.id)");
     let cases = [
-        (thing("a", "valu = 1"), "main.tf:3: kprov's `thing` has no argument `valu` (did you mean `value`?)"),
-        (
-            thing("a", "value = var.nme") + "variable \"name\" { default = 1 }",
-            "main.tf:3: this module has no variable `nme` (did you mean `name`?)",
-        ),
-        (thing("a", "count = 0; value = thing.b.id"), "main.tf:4: this module has no resource `thing.b`"),
+        (a("valu = 1"), "main.tf:3: kprov's `thing` has no argument `valu` (did you mean `value`?)"),
+        (named, "main.tf:3: this module has no variable `nme` (did you mean `name`?)"),
+        (a("count = 0; value = thing.b.id"), "main.tf:4: this module has no resource `thing.b`"),
         ("resource \"thng\" \"a\" {}".into(), "main.tf:1: kprov has no resource type `thng` (did you mean `thing`?)"),
         ("resource \"thing\" \"a\" {}".into(), "main.tf:1: `thing` needs the argument `name`"),
         ("resorce \"thing\" \"a\" {}".into(), "did you mean `resource`?"),
-        (thing("a", "id = 1"), "`id` is decided by the provider"),
-        (thing("a", "") + &thing("a", ""), "main.tf:5: resource `thing.a` is declared twice"),
-        (thing("a", "for_each = [\"x\"]"), "not a list (wrap it in `toset(…)`"),
-        (thing("a", "count = -1"), "`count` must be a whole number"),
-        (thing("a", "count = 1000000000"), "main.tf:3: this makes more than 500000 instances"),
-        (
-            thing("a", "") + &thing("b", "count = length(thing.a.id)"),
-            "`count` depends on values that are known only after apply",
-        ),
-        (thing("a", "for_each = sensitive({ x = 1 })"), "`for_each` cannot be sensitive"),
-        (thing("a", "machine = \"m-1\""), "`machine` must be the `id` of one `machine`"),
-        (thing("a", "value = each.key"), "`each` exists only inside a block that has `for_each`"),
+        (a("id = 1"), "`id` is decided by the provider"),
+        (a("").repeat(2), twice),
+        (a("for_each = [\"x\"]"), "not a list (wrap it in `toset(…)`"),
+        (a("count = -1"), "`count` must be a whole number"),
+        (a("count = 1000000000"), "main.tf:3: this makes more than 500000 instances"),
+        (counted, "`count` depends on values that are known only after apply"),
+        (a("for_each = sensitive({ x = 1 })"), "`for_each` cannot be sensitive"),
+        (a("machine = \"m-1\""), "`machine` must be the `id` of one `machine`"),
+        (a("value = each.key"), "`each` exists only inside a block that has `for_each`"),
         ("locals {\na = local.b\nb = local.a\n}".into(), "cycle: local.a → local.b → local.a"),
         ("variable \"v\" {}".into(), "the variable `v` has no value (set it with -var v=…"),
         ("output \"o\" { value = sensitive(1) }".into(), "the output `o` holds a sensitive value"),

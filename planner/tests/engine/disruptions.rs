@@ -27,8 +27,7 @@ fn a_declared_disruption_takes_a_turn() {
         let mut bench = Bench::new(&config(1));
         assert!(bench.plan().changes.iter().all(|change| change.effects.disruptions.is_empty()));
         bench.apply();
-        bench.write("main.tf", &config(2));
-        assert_eq!(waves(&bench.plan()), "w1");
+        assert_eq!(waves(&bench.edit(&config(2)).plan()), "w1");
         assert_eq!(bench.apply(), calls);
     }
     assert!(Bench::new(&thing("a", "disrupts = \"reboot\"")).error().contains("\"machine-down\""));
@@ -42,11 +41,9 @@ fn what_ends_a_fact_follows_all_that_need_it() {
             + &thing("work", &format!("value = {value}; needs = [\"drain\"]"))
     };
     let mut bench = Bench::applied(&config(1));
-    bench.write("main.tf", &config(2));
-    bench.world().refusing.insert("~work".into());
-    assert_eq!(bench.try_apply().errors.len(), 1);
+    bench.edit(&config(2));
+    bench.apply_refusing("~work");
     assert_eq!(bench.world().log, ["~drain"]);
-    bench.world().refusing.clear();
     assert_eq!(bench.apply(), "~work ~lift");
 }
 
@@ -58,8 +55,7 @@ fn units_that_are_down_or_new_wait_where_a_provider_says_so() {
     };
     let mut bench = Bench::applied(&config("c1 c2 w1 w2", 1));
     bench.world().failing.insert("w2.gate".into());
-    bench.write("main.tf", &config("c1 c2 w1 w2 w3", 2));
-    assert_eq!(waves(&bench.plan()), "c1 c2 w2 w1");
+    assert_eq!(waves(&bench.edit(&config("c1 c2 w1 w2 w3", 2)).plan()), "c1 c2 w2 w1");
     let calls = bench.apply();
     assert_order(&calls, "~c2.gate ~w2.service ~w1.service");
     assert_order(&calls, "~c2.gate +w3.service +w3.gate ~w1.service");
@@ -70,13 +66,13 @@ fn data_is_lost_only_by_name_or_in_a_destroy() {
     let config = |shape, waive| thing("db", &format!("shape = {shape}; disrupts = \"data-loss\"; waive = [{waive}]"));
     let mut bench = Bench::applied(&config(1, ""));
     for waive in ["", "\"data-loss\"", "\"data-loss:thing.other\""] {
-        bench.write("main.tf", &config(2, waive));
+        bench.edit(&config(2, waive));
         assert!(bench.error().contains("-waive=data-loss:thing.db,"), "{}", bench.error());
     }
     assert_eq!(bench.change(&config(2, "\"data-loss:thing.db\"")), "-db +db");
     assert!(bench.plan().warnings[0].message.contains("no need of the waiver"));
 
-    bench.write("main.tf", &config(3, ""));
+    bench.edit(&config(3, ""));
     for (waiver, error) in
         [("data-loss", "must name"), ("unreachable:db", "not waived by name"), ("loss:db", "no check")]
     {
@@ -111,7 +107,7 @@ fn what_every_node_stands_on_is_not_replaced_under_them() {
             + &cluster("c1 c2", 1, 1, 1).replace("shape    = 1", "pins = [thing.net.id]")
     };
     let bench = Bench::applied(&config(1));
-    bench.write("main.tf", &config(2));
+    bench.edit(&config(2));
     assert!(bench.error().contains("thing.net: it cannot be replaced one node at a time"), "{}", bench.error());
 }
 

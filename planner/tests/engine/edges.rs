@@ -31,10 +31,8 @@ fn fleet(size: usize) -> Bench {
         thing("last", "for_each = local.names; depends_on = [module.files]"),
     ));
     let nodes = "variable \"nodes\" { type = map(object({ id = string })) }\n";
-    bench.write(
-        "files/main.tf",
-        &(thing("file", "for_each = var.nodes; value = \"on ${var.nodes[each.key].id}\"") + nodes),
-    );
+    let file = thing("file", "for_each = var.nodes; value = \"on ${var.nodes[each.key].id}\"");
+    bench.write("files/main.tf", &(file + nodes));
     bench
 }
 
@@ -57,8 +55,7 @@ fn edges_grow_linearly_in_the_plan_and_in_state() {
         let state = &bench.memory.state;
         let direct = state.objects.values().map(|object| object.dependencies.len());
         let stored: usize = direct.chain(state.barriers.values().map(|members| members.len())).sum();
-        bench.write("main.tf", "");
-        [planned, stored, bench.plan().graph.edge_count()]
+        [planned, stored, bench.edit("").plan().graph.edge_count()]
     };
     assert_eq!(measure(20).map(|edges| edges * 10), measure(200));
 }
@@ -81,7 +78,7 @@ fn service(content: u8) -> String {
 fn needs_order_steps_and_watches_spread_changes() {
     let mut bench = Bench::new(&service(1));
     assert_order(&bench.apply(), "+zfile +service +user");
-    bench.write("main.tf", &service(2));
+    bench.edit(&service(2));
     let disruptions: Vec<_> = bench.plan().changes.iter().filter_map(|change| change.effects.disruption()).collect();
     assert_eq!(disruptions, ["restarts service"]);
     assert_eq!(bench.apply(), "~zfile ~service ~probe");
@@ -93,7 +90,7 @@ fn needs_order_steps_and_watches_spread_changes() {
 fn a_crash_between_a_change_and_its_restart_loses_nothing() {
     for commits in 0..4 {
         let mut bench = Bench::applied(&service(1));
-        bench.write("main.tf", &service(2));
+        bench.edit(&service(2));
         bench.memory.crash = Some((commits, true));
         bench.try_apply();
         let first = bench.world().log.join(" ");
@@ -106,7 +103,7 @@ fn a_crash_between_a_change_and_its_restart_loses_nothing() {
 #[test]
 fn a_need_that_nothing_provides_fails_the_plan() {
     let bench = Bench::applied(&service(1));
-    bench.write("main.tf", &thing("service", "watches = [\"file\"]"));
+    bench.edit(&thing("service", "watches = [\"file\"]"));
     assert!(bench.error().contains("thing.service needs file, but thing.zfile no longer provides it"));
 }
 

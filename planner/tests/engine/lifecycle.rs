@@ -38,8 +38,7 @@ fn a_dependent_lets_go_before_its_dependency_is_deleted() {
 fn an_update_shrinks_to_nothing_when_its_input_turns_out_the_same() {
     let config = |shape| thing("a", &format!("shape = {shape}")) + &thing("b", "value = substr(thing.a.id, 0, 1)");
     let mut bench = Bench::applied(&config(1));
-    bench.write("main.tf", &config(2));
-    assert!(bench.plan().changes.iter().any(|change| change.action == Action::Update));
+    assert!(bench.edit(&config(2)).plan().changes.iter().any(|change| change.action == Action::Update));
     assert_eq!(bench.apply(), "-a +a");
 }
 
@@ -110,12 +109,8 @@ fn a_secret_stays_out_of_a_providers_error() {
 
 #[test]
 fn ignored_changes_cause_nothing() {
-    let config = |n| {
-        thing(
-            "a",
-            &format!("shape = {n}; tags = {{ x = {n}, y = 1 }}; lifecycle {{ ignore_changes = [shape, tags[\"x\"]] }}"),
-        )
-    };
+    let ignoring = "lifecycle { ignore_changes = [shape, tags[\"x\"]] }";
+    let config = |n| thing("a", &format!("shape = {n}; tags = {{ x = {n}, y = 1 }}; {ignoring}"));
     assert_eq!(Bench::applied(&config(1)).change(&config(2)), "");
 }
 
@@ -123,8 +118,7 @@ fn ignored_changes_cause_nothing() {
 fn prevent_destroy_refuses_the_plan() {
     let config = |n| thing("a", &format!("shape = {n}; lifecycle {{ prevent_destroy = true }}"));
     let bench = Bench::applied(&config(1));
-    bench.write("main.tf", &config(2));
-    assert!(bench.error().contains("would destroy thing.a"));
+    assert!(bench.edit(&config(2)).error().contains("would destroy thing.a"));
 }
 
 #[test]
@@ -189,15 +183,13 @@ fn a_saved_plan_ignores_later_edits_and_observations() {
     bench.world().vanish("gone");
     bench.write("text", "reviewed");
     let lookup = "data \"lookup\" \"a\" { name = \"a\" }\n";
-    bench.write(
-        "main.tf",
-        &(thing("a", "") + lookup + &thing("gone", "value = \"${file(\"text\")} ${data.lookup.a.id}\"")),
-    );
+    let gone = thing("gone", "value = \"${file(\"text\")} ${data.lookup.a.id}\"");
+    bench.edit(&(thing("a", "") + lookup + &gone));
     let engine = bench.engine().unwrap();
     let saved =
         serde_json::to_string(&engine.save_plan(&engine.plan(&bench.memory.state, &bench.options).unwrap())).unwrap();
 
-    bench.write("main.tf", "");
+    bench.edit("");
     bench.write("text", "edited");
     bench.world().unreachable.insert("a".into());
     let saved = serde_json::from_str(&saved).unwrap();

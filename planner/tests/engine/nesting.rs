@@ -98,14 +98,14 @@ fn computed_attributes_stay_with_their_objects() {
         bench.assert_settled();
         let old = objects(&after(&bench, name));
         let config = nest(&holding(name, &["name = \"m\"", "name = \"m\"; mode = \"a\"", "name = \"a\""]));
-        bench.write("main.tf", &config);
+        bench.edit(&config);
         let new = objects(&after(&bench, name));
         assert!(new.len() == 3 && old.iter().all(|old| new.contains(old)), "{name}: {new:?}");
         assert_eq!(new.iter().filter(|object| object.attr("id").is_unknown()).count(), 1, "{name}");
         bench.change(&config);
     }
     let mut bench = Bench::plugged_and_applied(&one("chosen", "name = 1"));
-    bench.write("main.tf", &nest(""));
+    bench.edit(&nest(""));
     assert!(after(&bench, "chosen").is_unknown(), "what was written is not kept as if it were computed");
     bench.change(&nest(""));
 }
@@ -115,10 +115,9 @@ fn only_what_forces_a_replacement_does() {
     let paths = ["list[0].zone", "set", "map.k0.zone", "list_arg[0].zone", "set_arg", "map_arg.k0.zone"];
     for (name, path) in every().zip(paths.into_iter().chain(["single.zone", "group.zone", "single_arg.zone"])) {
         let bench = Bench::plugged_and_applied(&one(name, "name = 1; zone = 1"));
-        bench.write("main.tf", &one(name, "name = 2; zone = 1"));
-        assert_eq!(bench.plan().changes[0].action, Action::Update, "{name}");
+        assert_eq!(bench.edit(&one(name, "name = 2; zone = 1")).plan().changes[0].action, Action::Update, "{name}");
         for config in [one(name, "name = 1; zone = 2"), nest("")] {
-            bench.write("main.tf", &config);
+            bench.edit(&config);
             let found: Vec<_> = bench.plan().changes[0].replace_paths.iter().map(|path| display_path(path)).collect();
             assert_eq!(found, [format!(".{path}")]);
         }
@@ -132,8 +131,7 @@ fn changes_can_be_ignored_whole_or_in_part() {
         let name = path.split(['[', '.']).next().unwrap();
         let bench = Bench::plugged_and_applied(&one(name, "name = 1; zone = 1"));
         let ignoring = format!("; lifecycle {{; ignore_changes = [{path}]; }}");
-        bench.write("main.tf", &nest(&(holding(name, &["name = 1; zone = 2"]) + &ignoring)));
-        bench.assert_settled();
+        bench.edit(&nest(&(holding(name, &["name = 1; zone = 2"]) + &ignoring))).assert_settled();
     }
 }
 
@@ -170,7 +168,7 @@ fn unknowns_and_dynamic_blocks_wait_for_apply() {
 fn json_means_what_the_native_syntax_does() {
     let blocks = ["single", "group", "set", "map", "map_arg"].map(|name| holding(name, &["name = \"x\""]));
     let bench = Bench::plugged_and_applied(&nest(&(blocks.concat() + "; map \"y\" {; name = \"y\"; }")));
-    bench.write("main.tf", "");
+    bench.edit("");
     let json = r#"{"resource": {"ext_nest": {"n": {
         "name": "n", "single": {"name": "x"}, "group": {"name": "x"}, "set": [{"name": "x"}],
         "map": {"k0": {"name": "x"}}, "map_arg": {"k0": {"name": "x"}},

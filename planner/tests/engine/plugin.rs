@@ -92,7 +92,7 @@ struct Kind(Plugin, Str);
 /// Blocks named after each nesting, and arguments named `single_arg` and so on, all of the same objects.
 fn nestings() -> Vec<Attr> {
     let inner = || {
-        [
+        vec![
             Attr::required("name", Type::String, ""),
             Attr::optional("zone", Type::String, "").force_new(),
             Attr::optional("mode", Type::String, "").one_of(&["a", "b"].map(String::from)).or_computed(),
@@ -105,7 +105,7 @@ fn nestings() -> Vec<Attr> {
     let blocks = all.into_iter().chain([Nesting::Group]).map(|it| Attr::block(name(it), it, "", inner()));
     let arguments = all.map(|it| Attr::objects(format!("{}_arg", name(it)), it, "", inner()));
     let others = [
-        Attr::block("loose", Nesting::List, "", [Attr::optional("any", Type::Dynamic, "")]),
+        Attr::block("loose", Nesting::List, "", vec![Attr::optional("any", Type::Dynamic, "")]),
         Attr::objects("chosen", Nesting::Single, "", inner()).or_computed(),
     ];
     blocks.chain(arguments).chain(others).collect()

@@ -43,11 +43,10 @@ fn carry_out(bench: &mut Bench, plan: &Plan) -> String {
 fn only_the_providers_and_types_in_use_are_loaded() {
     let mut bench = Bench::plugged_and_applied(&thing("t", ""));
     assert_eq!(bench.plugin.script().loaded, [""; 0]);
-    bench.write("main.tf", &(boxed("") + &block("ext_box", "b", "")));
+    bench.edit(&(boxed("") + &block("ext_box", "b", "")));
     bench.apply();
     assert_eq!(std::mem::take(&mut bench.plugin.script().loaded), ["ext", "ext_box"]);
-    bench.write("main.tf", "locals {}");
-    assert_eq!(bench.plan().changes.len(), 2);
+    assert_eq!(bench.edit("locals {}").plan().changes.len(), 2);
     assert_eq!(bench.plugin.script().loaded, ["ext", "ext_box"]);
     assert!(Bench::plugged("resource \"ext_box\" \"a\" {}").error().contains("What the ext_box is called."));
     assert!(Bench::plugged(&block("ext_bax", "a", "")).error().contains("did you mean `ext_box`?"));
@@ -66,10 +65,10 @@ fn private_data_goes_from_call_to_call_and_is_not_shown() {
     assert_eq!(bench.plugin.calls(), "read(create) ask(read)");
     assert_eq!(stored(&bench).private.bytes(), b"read");
 
-    bench.write("main.tf", &boxed("size = 2"));
+    bench.edit(&boxed("size = 2"));
     bench.apply();
     assert_eq!(bench.plugin.calls(), "read(read) ask(read) update(ask)");
-    bench.write("main.tf", &boxed("").replace("name = \"a", "name = \"b"));
+    bench.edit(&boxed("").replace("name = \"a", "name = \"b"));
     bench.options.skip_refresh = true;
     bench.apply();
     assert_eq!(bench.plugin.calls(), "ask(update) ask() delete(update) create(ask)");
@@ -102,7 +101,7 @@ fn private_data_comes_with_an_intent_an_import_and_terraforms_state() {
 #[test]
 fn an_older_object_is_upgraded_once_and_a_newer_or_foreign_one_is_refused() {
     let mut bench = applied("size = 3");
-    bench.write("main.tf", &boxed("size = [3]"));
+    bench.edit(&boxed("size = [3]"));
     bench.plugin.script().version = 1;
     bench.plugin.script().failing = vec!["upgrade"];
     assert!(
@@ -128,7 +127,7 @@ fn an_older_intent_is_upgraded_before_it_is_looked_up() {
     bench.plugin.script().failing = vec!["create", "recover"];
     bench.try_apply();
     bench.plugin.calls();
-    bench.write("main.tf", &boxed("size = [3]"));
+    bench.edit(&boxed("size = [3]"));
     bench.plugin.script().version = 1;
     assert_eq!(bench.try_apply().errors.len(), 1);
     assert_eq!(bench.plugin.calls(), "upgrade(ask) recover(upgrade) ask() recover(ask)");
@@ -171,14 +170,13 @@ fn a_failed_replacement_that_comes_first_orphans_neither_object() {
 #[test]
 fn what_a_failed_update_left_is_stored_and_then_finished() {
     let mut bench = applied("size = 1");
-    bench.write("main.tf", &boxed("size = 2"));
+    bench.edit(&boxed("size = 2"));
     bench.plugin.script().failing = vec!["update"];
     bench.plugin.script().tells = true;
     assert_eq!(bench.try_apply().errors.len(), 1);
     let left = stored(&bench);
     assert!(!left.tainted && left.attributes.attr("size") == &Value::from(0) && left.private.bytes() == b"update");
-    bench.write("main.tf", &boxed("size = 0"));
-    assert_eq!(bench.plan().changes[0].action, Action::Update);
+    assert_eq!(bench.edit(&boxed("size = 0")).plan().changes[0].action, Action::Update);
 }
 
 #[test]
@@ -203,8 +201,7 @@ fn a_reply_may_fail_and_is_not_sought_without_a_provider_to_ask() {
     bench.engine().unwrap().validate(&[]).unwrap();
 
     bench.plugin.script().failing.clear();
-    bench.write("main.tf", &(boxed("") + &thing("t", "") + "provider \"ext\" { url = thing.t.id }"));
-    let plan = bench.plan();
+    let plan = bench.edit(&(boxed("") + &thing("t", "") + "provider \"ext\" { url = thing.t.id }")).plan();
     assert_eq!(bench.plugin.calls(), "");
     assert_eq!(carry_out(&mut bench, &plan), "ask() create(ask)");
 }

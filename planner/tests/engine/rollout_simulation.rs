@@ -161,13 +161,13 @@ fn no_history_breaks_a_budget_or_quorum_or_disrupts_what_was_not_planned() {
         let mut nodes = Nodes { serving: inputs.nodes.iter().map(ToString::to_string).collect(), ..Nodes::default() };
         let mut story = format!("seed {seed}: {inputs:?}");
 
-        bench.write("main.tf", &Inputs { network: 1, ..inputs.clone() }.config());
+        bench.edit(&Inputs { network: 1, ..inputs.clone() }.config());
         assert!(bench.error().contains("cannot be replaced one node at a time"), "{story}");
 
         for last in [false, false, false, true] {
             inputs.edit(&mut random);
             nodes.idle(&bench, &inputs, &mut random);
-            bench.write("main.tf", &inputs.config());
+            bench.edit(&inputs.config());
             bench.world().faults = (!last && random.u8(..3) == 0).then(|| random.fork());
             bench.memory.crash = (!last && random.bool()).then(|| crash_point(&mut random));
             let plan = bench.try_plan().unwrap_or_else(|errors| panic!("{errors}\n{story}\n{inputs:?}"));

@@ -1,5 +1,6 @@
 //! Nodes take turns at being disrupted.
 
+use itertools::Itertools;
 use kprov_planner::{Mode, Plan};
 
 use crate::bench::{Bench, assert_order};
@@ -44,9 +45,7 @@ pub fn cluster(nodes: &str, shape: u8, version: u8, workers_at_once: u8) -> Stri
 }
 
 pub fn waves(plan: &Plan) -> String {
-    let wave =
-        |wave: &kprov_planner::Wave| wave.turns.iter().map(|turn| &*turn.unit.name).collect::<Vec<_>>().join("+");
-    plan.waves.iter().map(wave).collect::<Vec<_>>().join(" ")
+    plan.waves.iter().map(|wave| wave.turns.iter().map(|turn| &turn.unit.name).join("+")).join(" ")
 }
 
 #[test]
@@ -68,19 +67,16 @@ fn each_machine_is_back_before_the_next_goes() {
 #[test]
 fn restarts_go_by_group_and_within_its_budget() {
     let mut bench = Bench::applied(&cluster("c1 c2 w1 w2 w3", 1, 1, 2));
-    bench.write("main.tf", &cluster("c1 c2 w1 w2 w3", 1, 2, 2));
-    assert_eq!(waves(&bench.plan()), "c1 c2 w1+w2 w3");
+    assert_eq!(waves(&bench.edit(&cluster("c1 c2 w1 w2 w3", 1, 2, 2)).plan()), "c1 c2 w1+w2 w3");
     assert_order(&bench.apply(), "~c1.service ~c1.gate ~c2.service ~c2.gate ~w2.service ~w2.gate ~w3.service");
 }
 
 #[test]
 fn a_failed_gate_halts_the_rollout_and_the_next_apply_resumes_there() {
     let mut bench = Bench::applied(&cluster("c1 c2 c3", 1, 1, 1));
-    bench.write("main.tf", &cluster("c1 c2 c3", 1, 2, 1));
-    bench.world().refusing.insert("~c2.gate".into());
-    assert_eq!(bench.try_apply().errors.len(), 1);
+    bench.edit(&cluster("c1 c2 c3", 1, 2, 1));
+    bench.apply_refusing("~c2.gate");
     assert_eq!(bench.world().log.join(" "), "~c1.service ~c1.gate ~c2.service");
-    bench.world().refusing.clear();
     assert_eq!(bench.apply(), "~c2.gate ~c3.service ~c3.gate");
 }
 
@@ -88,18 +84,16 @@ fn a_failed_gate_halts_the_rollout_and_the_next_apply_resumes_there() {
 fn nodes_that_are_down_go_first_and_together() {
     let bench = Bench::applied(&cluster("c1 c2 c3", 1, 1, 1));
     bench.world().failing.extend(["c2.gate".into(), "c3.gate".into()]);
-    bench.write("main.tf", &cluster("c1 c2 c3", 1, 2, 1));
-    assert_eq!(waves(&bench.plan()), "c2+c3 c1");
+    assert_eq!(waves(&bench.edit(&cluster("c1 c2 c3", 1, 2, 1)).plan()), "c2+c3 c1");
 }
 
 #[test]
 fn nodes_that_came_up_after_a_failed_apply_are_not_taken_for_down() {
     let mut bench = Bench::applied(&cluster("c1 w1 w2", 1, 1, 2));
-    bench.write("main.tf", &cluster("c1 w1 w2", 1, 2, 2));
+    bench.edit(&cluster("c1 w1 w2", 1, 2, 2));
     bench.world().refusing.extend(["~w1.gate".into(), "~w2.gate".into()]);
     assert_eq!(bench.try_apply().errors.len(), 2);
-    bench.write("main.tf", &cluster("c1 w1 w2", 1, 3, 1));
-    assert_eq!(waves(&bench.plan()), "w1 w2 c1");
+    assert_eq!(waves(&bench.edit(&cluster("c1 w1 w2", 1, 3, 1)).plan()), "w1 w2 c1");
 }
 
 #[test]
@@ -114,8 +108,7 @@ fn a_worker_that_is_down_holds_back_changes_but_not_a_controllers_repair() {
     };
     let mut bench = Bench::applied(&config(1));
     bench.world().failing.extend(["c1.gate".into(), "w1.gate".into()]);
-    bench.write("main.tf", &config(2));
-    assert_eq!(waves(&bench.plan()), "w1 c1 c2 w2");
+    assert_eq!(waves(&bench.edit(&config(2)).plan()), "w1 c1 c2 w2");
     bench.world().refusing.insert("~w1.gate".into());
     assert_eq!(bench.try_apply().errors.len(), 1);
     assert_eq!(bench.world().log.join(" "), "~w1.service ~c1.service ~c1.gate");
@@ -146,9 +139,7 @@ fn a_last_gate_follows_changes_and_removals() {
 #[test]
 fn a_node_whose_removal_failed_still_waits_for_its_successor() {
     let mut bench = Bench::applied(&cluster("c1 w1", 1, 1, 1));
-    bench.write("main.tf", &cluster("c1", 1, 1, 1));
-    bench.world().refusing.insert("-w1.gate".into());
-    assert_eq!(bench.try_apply().errors.len(), 1);
-    bench.world().refusing.clear();
+    bench.edit(&cluster("c1", 1, 1, 1));
+    bench.apply_refusing("-w1.gate");
     assert_eq!(bench.change(&cluster("c1 w2", 1, 1, 1)), "+w2 +w2.service +w2.gate -w1.gate -w1");
 }

@@ -53,7 +53,7 @@ fn every_history_converges_with_no_orphan_no_duplicate_and_no_order_violated() {
         let (mut config, mut names) = random_config(&mut random);
         let mut history = String::new();
         for _ in 0..3 {
-            bench.write("main.tf", &config);
+            bench.edit(&config);
             bench.world().faults = random.bool().then(|| random.fork());
             bench.memory.crash = random.bool().then(|| crash_point(&mut random));
             bench.try_apply();
@@ -62,7 +62,7 @@ fn every_history_converges_with_no_orphan_no_duplicate_and_no_order_violated() {
                 (config, names) = random_config(&mut random);
             }
         }
-        bench.write("main.tf", &config);
+        bench.edit(&config);
         (bench.world().faults, bench.memory.crash) = (None, None);
         let outcome = bench.try_apply();
         let story = format!("seed {seed}:\n{history}{config}=> {}", bench.world().log.join(" "));

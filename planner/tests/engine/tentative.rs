@@ -20,8 +20,7 @@ fn config(net: u8, rule: &str, more: &str) -> String {
 fn order_alone_replaces_nothing_whether_the_dependency_is_updated_or_replaced() {
     for (rule, calls) in [("value = 2", "~rule"), ("shape = 2", "-rule +rule")] {
         let mut bench = Bench::applied(&config(1, "", ""));
-        bench.write("main.tf", &config(1, rule, ""));
-        assert_eq!(bench.plan().changes.iter().filter(|change| change.tentative).count(), 3);
+        assert_eq!(bench.edit(&config(1, rule, "")).plan().changes.iter().filter(|change| change.tentative).count(), 3);
         assert_eq!(bench.apply(), calls);
         bench.assert_settled();
     }
@@ -30,11 +29,9 @@ fn order_alone_replaces_nothing_whether_the_dependency_is_updated_or_replaced() 
 #[test]
 fn a_value_that_differs_is_learnt_before_anything_is_deleted() {
     let mut bench = Bench::applied(&config(1, "", ""));
-    bench.write("main.tf", &config(2, "", ""));
-    bench.world().refusing.insert("~net".into());
-    assert_eq!(bench.try_apply().errors.len(), 1);
+    bench.edit(&config(2, "", ""));
+    bench.apply_refusing("~net");
     assert_eq!(bench.world().names(), ["file", "m", "net", "rule", "user"]);
-    bench.world().refusing.clear();
     assert_order(&bench.apply(), "~net -user -m +m +file");
     bench.assert_settled();
 }
@@ -50,8 +47,7 @@ fn the_contents_of_a_spared_container_are_still_updated_or_replaced() {
 fn a_new_id_of_a_replaced_object_is_not_waited_for() {
     let config = |shape| thing("a", &format!("shape = {shape}")) + &thing("b", "pins = [thing.a.id]");
     let mut bench = Bench::applied(&config(1));
-    bench.write("main.tf", &config(2));
-    assert!(bench.plan().changes.iter().all(|change| !change.tentative));
+    assert!(bench.edit(&config(2)).plan().changes.iter().all(|change| !change.tentative));
     assert_eq!(bench.apply(), "-b -a +a +b");
 }
 
@@ -60,8 +56,7 @@ fn a_whole_cluster_is_spared_or_else_replaced_in_turn() {
     let config =
         |net, rule| lookup(net, rule) + &cluster("c1 c2 w1", 9, 1, 1).replace("= 9", "= data.lookup.net.value");
     let mut bench = Bench::applied(&config(1, ""));
-    bench.write("main.tf", &config(1, "value = 2"));
-    assert_eq!(waves(&bench.plan()), "c1 c2 w1");
+    assert_eq!(waves(&bench.edit(&config(1, "value = 2")).plan()), "c1 c2 w1");
     assert_eq!(bench.apply(), "~rule");
     let turn = |node| format!(" -{node}.gate -{node} +{node} +{node}.service +{node}.gate");
     assert_eq!(bench.change(&config(2, "value = 2")), format!("~net{}", ["c1", "c2", "w1"].map(turn).concat()));

@@ -1,31 +1,12 @@
 //! The objects inside an attribute, however they are nested. Every walk over a schema goes through here.
 
-use kprov_contract::{Attr, Nested, Nesting};
 use kprov_lang::{Step, Str, Value};
 
-pub(crate) trait Objects {
+use crate::{Attr, Nested, Nesting};
+
+impl Nested {
     /// Each object in a value, with the step to it. An only object needs none.
-    fn objects<'v>(&self, value: &'v Value) -> Vec<(Option<Step>, &'v Value)>;
-
-    /// Whether a value is a known one of the kind that holds them.
-    fn fits(&self, value: &Value) -> bool;
-
-    /// The value that holds these objects, whose keys only a map uses.
-    fn gather(&self, objects: Vec<(Option<Str>, Value)>) -> Value;
-
-    /// The value with each known object replaced. Blocks that are null are no blocks.
-    fn try_map<E>(
-        &self,
-        value: &Value,
-        change: impl FnMut(Option<Step>, &Value) -> Result<Value, E>,
-    ) -> Result<Value, E>;
-
-    /// Whether an attribute at any depth is so.
-    fn has(&self, test: fn(&Attr) -> bool) -> bool;
-}
-
-impl Objects for Nested {
-    fn objects<'v>(&self, value: &'v Value) -> Vec<(Option<Step>, &'v Value)> {
+    pub fn objects<'v>(&self, value: &'v Value) -> Vec<(Option<Step>, &'v Value)> {
         match self.nesting {
             Nesting::Single if value.is_null() => Vec::new(),
             Nesting::Single | Nesting::Group => vec![(None, value)],
@@ -34,11 +15,13 @@ impl Objects for Nested {
         }
     }
 
-    fn fits(&self, value: &Value) -> bool {
+    /// Whether a value is a known one of the kind that holds them.
+    pub fn fits(&self, value: &Value) -> bool {
         if matches!(self.nesting, Nesting::List | Nesting::Set) { value.has_items() } else { value.has_entries() }
     }
 
-    fn gather(&self, objects: Vec<(Option<Str>, Value)>) -> Value {
+    /// The value that holds these objects, whose keys only a map uses.
+    pub fn gather(&self, objects: Vec<(Option<Str>, Value)>) -> Value {
         let (element, objects) = (self.element.clone(), objects.into_iter());
         if self.nesting == Nesting::Map {
             let pairs = objects.map(|(key, object)| (key.unwrap_or_default(), object));
@@ -53,7 +36,8 @@ impl Objects for Nested {
         }
     }
 
-    fn try_map<E>(
+    /// The value with each known object replaced. Blocks that are null are no blocks.
+    pub fn try_map<E>(
         &self,
         value: &Value,
         mut change: impl FnMut(Option<Step>, &Value) -> Result<Value, E>,
@@ -69,24 +53,25 @@ impl Objects for Nested {
         Ok(self.gather(objects.collect::<Result<_, E>>()?).marked(value.marks()))
     }
 
-    fn has(&self, test: fn(&Attr) -> bool) -> bool {
+    /// Whether an attribute at any depth is so.
+    pub fn has(&self, test: fn(&Attr) -> bool) -> bool {
         self.attributes.iter().any(|attr| test(attr) || attr.nested.as_ref().is_some_and(|inner| inner.has(test)))
     }
 }
 
-/// The object that is in another value of the attribute where [`Objects::objects`] found one.
-pub(crate) fn counterpart<'v>(other: &'v Value, step: &Option<Step>) -> Option<&'v Value> {
+/// The object that is in another value of the attribute where [`Nested::objects`] found one.
+pub fn counterpart<'v>(other: &'v Value, step: &Option<Step>) -> Option<&'v Value> {
     step.as_ref().map_or(Some(other), |step| other.child(step)).filter(|object| !object.is_null())
 }
 
 /// Whether the provider decides an attribute that is written so.
-pub(crate) fn is_left_to_provider(attr: &Attr, written: &Value) -> bool {
+pub fn is_left_to_provider(attr: &Attr, written: &Value) -> bool {
     let has_no_blocks = |nested: &Nested| !written.is_unknown() && nested.objects(written).is_empty();
     attr.computed && (written.is_null() || attr.as_block().is_some_and(has_no_blocks))
 }
 
 /// Whether everything on each side has a partner on the other, which is all that sets can be held to.
-pub(crate) fn correspond(left: &[Value], right: &[Value], fit: impl Fn(&Value, &Value) -> bool) -> bool {
+pub fn correspond(left: &[Value], right: &[Value], fit: impl Fn(&Value, &Value) -> bool) -> bool {
     left.iter().all(|one| right.iter().any(|other| fit(one, other)))
         && right.iter().all(|other| left.iter().any(|one| fit(one, other)))
 }
