@@ -12,11 +12,8 @@ use kprov_contract::Registry;
 use kprov_ssh::Pool;
 
 pub fn register(registry: &mut Registry, pool: &Arc<Pool>) {
-    registry.add("dns", {
-        let pool = pool.clone();
-        move || dns::Dns::new(pool.clone())
-    });
-    let (hosts, gates) = (pool.clone(), pool.clone());
+    let (zones, hosts, gates) = (pool.clone(), pool.clone(), pool.clone());
+    registry.add("dns", move || dns::Dns::new(zones.clone()));
     registry.add("host", move || host::HostProvider::new(hosts.clone()));
     registry.stray::<kprov_ssh::SshHost>("host");
     registry.add("gate", move || gates::Gates(gates.clone()));

@@ -2,20 +2,19 @@
 //! even if each caller has little time.
 
 use std::os::fd::OwnedFd;
-use std::sync::Arc;
-use std::time::Duration;
 
 use futures::StreamExt;
 use futures::future::BoxFuture;
 use futures::stream::FuturesUnordered;
+use kprov_contract::prelude::*;
 use tokio::sync::watch;
 use tokio::task::AbortHandle;
 use tokio::time::{Instant, sleep, timeout_at};
 
 use super::Failure;
-use super::approach::{Approach, RuledOut};
 use super::connect::Sign;
 use super::driver::{AFTER_GREETING, Connection};
+use super::login::{Approach, RuledOut};
 
 /// How long callers wait for a server that has accepted the connection and says nothing.
 const UNTIL_GREETING: Duration = Duration::from_secs(20);
@@ -52,7 +51,7 @@ impl Attempt {
             let (effort, start) = (Effort { approach, way, stage: sender }, Instant::now());
             let result = effort.run().await;
             if matches!(result, Ok(_) | Err(Failure::Refused(_))) {
-                *effort.approach.ruled_out() = RuledOut::default();
+                *effort.approach.ruled_out.lock() = RuledOut::default();
             }
             let hold = (start.elapsed() * 3).clamp(Duration::from_millis(500), Duration::from_secs(30));
             effort.stage.send_replace(match result {
@@ -119,12 +118,12 @@ impl Effort {
     async fn persevere(&self) -> Result<Connection, Failure> {
         let mut backoffs = [100, 400, 1000].into_iter();
         loop {
-            let (start, before) = (Instant::now(), self.approach.ruled_out().count());
+            let (start, before) = (Instant::now(), self.approach.ruled_out.lock().count());
             let result = self.connect().await;
             if !matches!(result, Err(Failure::Dropped(_))) {
                 return result;
             }
-            if self.approach.ruled_out().count() > before {
+            if self.approach.ruled_out.lock().count() > before {
                 continue;
             }
             match backoffs.next().filter(|_| start.elapsed() < Duration::from_secs(5)) {
@@ -139,8 +138,7 @@ impl Effort {
         let stage = self.stage.clone();
         let tell = move |sign| {
             stage.send_if_modified(|stage| {
-                let further =
-                    matches!(stage, Stage::Dialling) || matches!(stage, Stage::Heard(last, _) if *last < sign);
+                let further = matches!(stage, Stage::Dialling) || matches!(stage, Stage::Heard(at, _) if *at < sign);
                 if further {
                     *stage = Stage::Heard(sign, Instant::now());
                 }

@@ -8,9 +8,9 @@ use std::time::Duration;
 use rustix::event::{PollFd, PollFlags};
 use ssh2::{MethodType, Session};
 
-use super::approach::Approach;
 use super::endpoint::Endpoint;
 use super::key::KINDS;
+use super::login::Approach;
 use super::relay::{kind, wait};
 use super::{Failure, HostKey, Pin, native};
 
@@ -29,10 +29,13 @@ pub(super) enum Sign {
     Greeted,
 }
 
+/// A session, its socket, and the key that the server showed.
+type Exchanged = (Session, OwnedFd, HostKey);
+
 impl Approach {
     /// Logs in over `socket`, or over a new TCP connection. The socket must outlive the session. No
     /// credential is offered to a server whose key is not pinned.
-    pub fn log_in(&self, socket: Option<OwnedFd>, tell: impl Fn(Sign)) -> Result<(Session, OwnedFd, HostKey), Failure> {
+    pub fn log_in(&self, socket: Option<OwnedFd>, tell: impl Fn(Sign)) -> Result<Exchanged, Failure> {
         let (session, socket, shown) = self.exchange_keys(socket, tell)?;
         self.verify(&shown)?;
         self.authenticate(&session, &socket)?;
@@ -40,11 +43,7 @@ impl Approach {
     }
 
     /// Goes as far as the server's proof of its key, whichever that is.
-    pub fn exchange_keys(
-        &self,
-        socket: Option<OwnedFd>,
-        tell: impl Fn(Sign),
-    ) -> Result<(Session, OwnedFd, HostKey), Failure> {
+    pub fn exchange_keys(&self, socket: Option<OwnedFd>, tell: impl Fn(Sign)) -> Result<Exchanged, Failure> {
         let socket = socket.map_or_else(|| dial(&self.endpoint), Ok)?;
         tell(Sign::Accepted);
         let session = self.handshake(&socket, tell).map_err(|error| {
@@ -58,7 +57,7 @@ impl Approach {
     fn handshake(&self, socket: &OwnedFd, tell: impl Fn(Sign)) -> Result<Session, ssh2::Error> {
         let mut session = native::session(self.patience)?;
         session.set_tcp_stream(socket.as_raw_fd());
-        session.method_pref(MethodType::HostKey, &algorithms(self.pin.as_ref(), &self.ruled_out().host_keys))?;
+        session.method_pref(MethodType::HostKey, &algorithms(self.pin.as_ref(), &self.ruled_out.lock().host_keys))?;
         session.method_pref(MethodType::CryptCs, CIPHERS)?;
         session.method_pref(MethodType::CryptSc, CIPHERS)?;
         // Our greeting goes first, since a proxy may wait for it.
@@ -80,7 +79,7 @@ impl Approach {
 
     fn verify(&self, shown: &HostKey) -> Result<(), Failure> {
         let Some(pin) = self.pin.as_ref().filter(|pin| !pin.admits(shown)) else { return Ok(()) };
-        let (endpoint, seen) = (&self.endpoint, &mut self.ruled_out().host_keys);
+        let (endpoint, seen) = (&self.endpoint, &mut self.ruled_out.lock().host_keys);
         if pin.is_vague() && !seen.iter().any(|key| key.kind() == shown.kind()) {
             seen.push(shown.clone());
             return Err(Failure::Dropped(format!("{endpoint} has not shown the pinned key yet")));

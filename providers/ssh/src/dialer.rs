@@ -1,12 +1,10 @@
 //! TCP and HTTP, directly or from a host.
 
-use std::task::{self, Poll};
-
-use futures::future::BoxFuture;
 use kprov_contract::prelude::*;
 use tokio::net::{TcpStream, UnixListener, UnixStream};
 use tokio_util::either::Either;
-use tower::{BoxError, Service, ServiceExt};
+use tower::layer::layer_fn;
+use tower::{BoxError, Service, ServiceExt, service_fn};
 
 use super::Host;
 use super::endpoint::authority;
@@ -14,27 +12,24 @@ use super::endpoint::authority;
 const DIRECT_TIMEOUT: Duration = Duration::from_secs(8);
 
 pub type Stream = Either<TcpStream, UnixStream>;
+type Outcome<T> = Result<T, BoxError>;
 
 /// Makes TCP connections. Through a host, names are resolved there.
 #[derive(Clone)]
 pub struct Dialer {
-    hosts: Arc<[Host]>,
+    /// It dials from the first that gets through.
+    pub(super) hosts: Arc<[Host]>,
 }
 
 impl Host {
     pub fn dialer(&self) -> Dialer {
-        Dialer::through(vec![self.clone()])
+        Dialer { hosts: [self.clone()].into() }
     }
 }
 
 impl Dialer {
     pub fn direct() -> Dialer {
-        Dialer::through(Vec::new())
-    }
-
-    /// Dials from the first of `hosts` that gets through.
-    pub fn through(hosts: Vec<Host>) -> Dialer {
-        Dialer { hosts: hosts.into() }
+        Dialer { hosts: Arc::default() }
     }
 
     /// Fails if there are hosts to dial from and none can be reached, so that nothing can be learnt.
@@ -88,7 +83,10 @@ impl Dialer {
         };
         let listener = UnixListener::bind(&path).context("cannot make a local socket for a tunnel")?;
         let entrance = Arc::new(Entrance { dialer: self.clone(), origin, listener, _dir: dir });
-        let layer = tower::layer::layer_fn(move |inner| Tunnelled { inner, entrance: entrance.clone() });
+        let layer = layer_fn(move |inner| {
+            let entrance = entrance.clone();
+            service_fn(move |request| entrance.clone().connect(Clone::clone(&inner), request))
+        });
         Ok(builder.unix_socket(path).connector_layer(layer))
     }
 }
@@ -102,8 +100,17 @@ struct Entrance {
 }
 
 impl Entrance {
+    /// Opens the tunnel before reqwest connects, so that the request's error says why that failed.
+    async fn connect<R, S: Service<R, Error = BoxError>>(self: Arc<Self>, inner: S, to: R) -> Outcome<S::Response> {
+        let tunnel = self.dialer.connect(&self.origin.0, self.origin.1).await?;
+        // The admission is a task of its own, so that a request that is given up halfway leaves
+        // no connection in the queue for the next one's tunnel.
+        tokio::spawn(async move { tokio::time::timeout(DIRECT_TIMEOUT, self.admit(tunnel)).await });
+        inner.oneshot(to).await
+    }
+
     /// Joins `tunnel` to the next connection that this process makes.
-    async fn admit(&self, mut tunnel: Stream) -> Result<(), BoxError> {
+    async fn admit(&self, mut tunnel: Stream) -> Outcome<()> {
         loop {
             let (mut client, _) = self.listener.accept().await?;
             if client.peer_cred()?.pid() == i32::try_from(std::process::id()).ok() {
@@ -111,37 +118,5 @@ impl Entrance {
                 return Ok(());
             }
         }
-    }
-}
-
-/// Opens the tunnel before reqwest connects, so that the request's error says why that failed.
-#[derive(Clone)]
-struct Tunnelled<S> {
-    inner: S,
-    entrance: Arc<Entrance>,
-}
-
-impl<S, R> Service<R> for Tunnelled<S>
-where
-    S: Service<R, Error = BoxError, Future: Send, Response: Send> + Clone + Send + 'static,
-    R: Send + 'static,
-{
-    type Response = S::Response;
-    type Error = BoxError;
-    type Future = BoxFuture<'static, Result<S::Response, BoxError>>;
-
-    fn poll_ready(&mut self, _: &mut task::Context) -> Poll<Result<(), BoxError>> {
-        Poll::Ready(Ok(()))
-    }
-
-    fn call(&mut self, request: R) -> Self::Future {
-        let Tunnelled { inner, entrance } = self.clone();
-        Box::pin(async move {
-            let tunnel = entrance.dialer.connect(&entrance.origin.0, entrance.origin.1).await?;
-            // The admission is a task of its own, so that a request that is given up halfway leaves
-            // no connection in the queue for the next one's tunnel.
-            tokio::spawn(async move { tokio::time::timeout(DIRECT_TIMEOUT, entrance.admit(tunnel)).await });
-            inner.oneshot(request).await
-        })
     }
 }

@@ -11,8 +11,8 @@ use std::time::{Duration, Instant};
 use rustix::event::{PollFd, PollFlags};
 use tokio::sync::oneshot;
 
-use super::approach::Approach;
 use super::connect::Sign;
+use super::login::Approach;
 use super::relay::{Opened, Purpose, Relay, SILENCE_LIMIT, Wire, kind, socket_pair, wait};
 use super::{Failure, HostKey};
 
@@ -65,7 +65,7 @@ impl Connection {
         let body = move || match approach.log_in(socket, tell) {
             Ok((session, socket, key)) => {
                 let _ = done.send(Ok(key));
-                Driver::new(Wire::new(session, socket), inbox, doorbell, flag).run();
+                Driver::run(Wire::new(session, socket), inbox, doorbell, flag);
             }
             Err(failure) => drop(done.send(Err(failure))),
         };
@@ -107,27 +107,15 @@ struct Driver {
 }
 
 impl Driver {
-    fn new(wire: Wire, inbox: mpsc::Receiver<Request>, doorbell: UnixStream, usable: Arc<AtomicBool>) -> Driver {
-        Driver {
-            relays: Vec::new(),
-            wire,
-            inbox,
-            doorbell: Some(doorbell),
-            usable,
-            queue: VecDeque::new(),
-            opening: None,
-            max_sessions: MAX_SESSIONS,
-            fresh: true,
-            heard: Instant::now(),
-            pinged: Instant::now(),
-        }
-    }
-
-    fn run(mut self) {
+    fn run(wire: Wire, inbox: mpsc::Receiver<Request>, doorbell: UnixStream, usable: Arc<AtomicBool>) {
+        let (doorbell, (relays, queue, opening)) = (Some(doorbell), Default::default());
+        let (max_sessions, fresh, heard, pinged) = (MAX_SESSIONS, true, Instant::now(), Instant::now());
+        let mut driver =
+            Driver { relays, wire, inbox, doorbell, usable, queue, opening, max_sessions, fresh, heard, pinged };
         // Whoever was using the connection learns of its loss from their own channel.
-        let _ = self.serve();
-        self.usable.store(false, Ordering::SeqCst);
-        self.wire.hang_up();
+        let _ = driver.serve();
+        driver.usable.store(false, Ordering::SeqCst);
+        driver.wire.hang_up();
     }
 
     fn serve(&mut self) -> io::Result<()> {
@@ -142,10 +130,8 @@ impl Driver {
             self.relays.retain(|relay| !relay.is_finished());
             if moved {
                 self.heard = Instant::now();
-                lively = true;
-            } else {
-                lively = self.sleep(lively)?;
             }
+            lively = moved || self.sleep(lively)?;
         }
         Ok(())
     }
@@ -177,15 +163,13 @@ impl Driver {
         });
         let Some((mut request, since)) = opening else { return Ok(false) };
         let session = &self.wire.session;
-        let result = self.wire.call(|| {
-            let result = match &request.purpose {
-                Purpose::Session { .. } => session.channel_session(),
-                Purpose::Tunnel { host, port } => session.channel_direct_tcpip(host, *port, None),
-            };
-            match result {
-                Err(error) if kind(&error) == ErrorKind::WouldBlock => Err(error.into()),
-                settled => Ok(settled),
-            }
+        let open = || match &request.purpose {
+            Purpose::Session { .. } => session.channel_session(),
+            Purpose::Tunnel { host, port } => session.channel_direct_tcpip(host, *port, None),
+        };
+        let result = self.wire.call(|| match open() {
+            Err(error) if kind(&error) == ErrorKind::WouldBlock => Err(error.into()),
+            settled => Ok(settled),
         })?;
         self.fresh &= result.is_none();
         match result {

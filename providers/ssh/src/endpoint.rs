@@ -5,7 +5,8 @@ use anyhow::Result;
 use super::key::tidy;
 use super::{Bastion, SshHost};
 
-#[derive(Clone, PartialEq, Eq, Hash)]
+#[derive(Clone, PartialEq, Eq, Hash, derive_more::Display)]
+#[display("{}", authority(address, *port))]
 pub(super) struct Endpoint {
     pub address: String,
     pub port: u16,
@@ -42,10 +43,4 @@ impl Endpoint {
 
 pub(super) fn authority(host: &str, port: u16) -> String {
     if host.contains(':') { format!("[{host}]:{port}") } else { format!("{host}:{port}") }
-}
-
-impl std::fmt::Display for Endpoint {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(&authority(&self.address, self.port))
-    }
 }

@@ -1,14 +1,12 @@
 //! Why a host cannot be used.
 
 #[derive(Clone, Debug, thiserror::Error)]
+#[error("{0}")]
 pub enum Failure {
-    #[error("{0}")]
     Unreachable(String),
     /// It hung up before the login, as sshd does past its `MaxStartups`.
-    #[error("{0}")]
     Dropped(String),
     /// It answers, but its key or our credentials are wrong, so waiting is unlikely to help.
-    #[error("{0}")]
     Refused(String),
 }
 

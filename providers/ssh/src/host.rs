@@ -1,15 +1,13 @@
 //! Running scripts on a host.
 
 use std::io;
-use std::pin::Pin;
-use std::sync::Arc;
-use std::task::{self, Poll};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use anyhow::{Context as _, Result, anyhow, bail};
-use kprov_contract::{Context, Interrupted};
+use kprov_contract::Interrupted;
+use kprov_contract::prelude::*;
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
 use tokio::net::UnixStream;
+use tokio_util::io::InspectWriter;
 
 use super::link::Route;
 use super::relay::{Opened, Purpose};
@@ -76,13 +74,11 @@ impl Host {
     /// systemd to answer. This is not for a step that can go on without a dead host.
     #[must_use]
     pub fn patient(self, ctx: &Context) -> Host {
-        let limit = self.route.timeout;
-        self.patient_for(ctx, limit)
+        self.patient_for(ctx, self.route.timeout)
     }
 
-    #[must_use]
-    pub fn patient_for(self, ctx: &Context, limit: Duration) -> Host {
-        Host { patience: ctx.is_applying().then(|| (ctx.clone(), limit)), ..self }
+    fn patient_for(&self, ctx: &Context, limit: Duration) -> Host {
+        Host { patience: ctx.is_applying().then(|| (ctx.clone(), limit)), ..self.clone() }
     }
 
     /// The opposite of [`Host::patient`].
@@ -106,15 +102,11 @@ impl Host {
         let Some((ctx, limit)) = &self.patience else { return work().await };
         let (start, mut last) = (Instant::now(), String::new());
         loop {
+            let is_passing = |failure: &Failure| !matches!(failure, Failure::Refused(_));
             let error = match work().await {
-                Err(error) if matches!(error.downcast_ref(), Some(Failure::Unreachable(_) | Failure::Dropped(_))) => {
-                    error
-                }
+                Err(error) if error.downcast_ref().is_some_and(is_passing) && start.elapsed() < *limit => error,
                 settled => return settled,
             };
-            if start.elapsed() >= *limit {
-                return Err(error);
-            }
             let seen = error.root_cause().to_string();
             if seen != last {
                 ctx.progress(format!("waiting for SSH on {}: {seen}", self.name));
@@ -156,11 +148,11 @@ impl Host {
     pub async fn await_contact(&self, ctx: &Context, booting: bool) -> Result<(HostKey, Option<HostKey>)> {
         let (timeout, start) = (self.route.timeout, Instant::now());
         let look = || async {
-            match self.clone().patient_for(ctx, timeout.saturating_sub(start.elapsed())).contact().await {
-                Ok(keys) => Ok(kprov_contract::Poll::Ready(keys)),
+            match self.patient_for(ctx, timeout.saturating_sub(start.elapsed())).contact().await {
+                Ok(keys) => Ok(Poll::Ready(keys)),
                 Err(error) if error.is::<Interrupted>() => Err(error),
                 Err(error) if !booting && matches!(error.downcast_ref(), Some(Failure::Refused(_))) => Err(error),
-                Err(error) => Ok(kprov_contract::Poll::Pending(error.root_cause().to_string())),
+                Err(error) => Ok(Poll::Pending(error.root_cause().to_string())),
             }
         };
         ctx.wait_for(&format!("SSH on {}", self.name), timeout, look).await
@@ -190,14 +182,14 @@ impl Host {
         let command = format!("{sudo}sh -c 'eval \"$(head -c {})\"'", script.len());
         let opened = self.open(Purpose::Session { command: Some(command), terminal: None }).await?;
 
-        let (mut stdout, mut stderr) = (Kept::default(), Kept::default());
-        let talk = converse(opened, script.as_bytes().chain(input), &mut stdout, &mut stderr);
+        let (mut stdout, mut stderr) = (Vec::new(), Vec::new());
+        let talk = converse(opened, script.as_bytes().chain(input), keep(&mut stdout), keep(&mut stderr));
         let status = tokio::time::timeout(timeout, talk).await;
 
-        let stdout = String::from_utf8_lossy(&stdout.0);
+        let stdout = String::from_utf8_lossy(&stdout);
         let own = stdout.split_once(STARTED).map(|(_, own)| own);
         let started = own.is_some() || stdout.len() >= OUTPUT_LIMIT / 2;
-        let stderr = String::from_utf8_lossy(&stderr.0).into_owned();
+        let stderr = String::from_utf8_lossy(&stderr).into_owned();
         let mut output = Output { status: 0, stdout: own.unwrap_or(&stdout).to_owned(), stderr };
         let Ok(status) = status else {
             let message = format!("a command on {} did not end within {timeout:?}\n{}", self.name, output.tail());
@@ -212,11 +204,8 @@ impl Host {
     }
 
     pub(super) async fn open(&self, purpose: Purpose) -> Result<Opened> {
-        let open = || async {
-            let opened = self.route.open(purpose.clone(), self.patience()).await;
-            opened.with_context(|| format!("cannot reach {} over SSH", self.name))
-        };
-        self.persist(open).await
+        let what = || format!("cannot reach {} over SSH", self.name);
+        self.persist(|| async { self.route.open(purpose.clone(), self.patience()).await.with_context(what) }).await
     }
 }
 
@@ -262,25 +251,13 @@ async fn feed(input: impl AsyncRead + Unpin, mut to: impl AsyncWrite + Unpin) ->
 }
 
 /// Collects output, dropping its start once there is too much.
-#[derive(Default)]
-struct Kept(Vec<u8>);
-
-impl AsyncWrite for Kept {
-    fn poll_write(mut self: Pin<&mut Self>, _: &mut task::Context, bytes: &[u8]) -> Poll<io::Result<usize>> {
-        if self.0.len() > OUTPUT_LIMIT {
-            self.0.drain(..OUTPUT_LIMIT / 2);
+fn keep(kept: &mut Vec<u8>) -> impl AsyncWrite + Unpin {
+    InspectWriter::new(tokio::io::sink(), |bytes: &[u8]| {
+        if kept.len() > OUTPUT_LIMIT {
+            kept.drain(..OUTPUT_LIMIT / 2);
         }
-        self.0.extend_from_slice(bytes);
-        Poll::Ready(Ok(bytes.len()))
-    }
-
-    fn poll_flush(self: Pin<&mut Self>, _: &mut task::Context) -> Poll<io::Result<()>> {
-        Poll::Ready(Ok(()))
-    }
-
-    fn poll_shutdown(self: Pin<&mut Self>, _: &mut task::Context) -> Poll<io::Result<()>> {
-        Poll::Ready(Ok(()))
-    }
+        kept.extend_from_slice(bytes);
+    })
 }
 
 #[cfg(test)]

@@ -1,19 +1,20 @@
 //! Public and private keys as text.
 
-use anyhow::{Result, bail};
+use anyhow::{Context as _, Result, bail, ensure};
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
 use kprov_kit::tls::openssh;
 use openssl::pkey::PKey;
+use ssh_key::Fingerprint;
 use ssh_key::encoding::{Decode, Decoder};
-use ssh_key::{Fingerprint, PrivateKey};
 
 /// The kinds of key that kprov can use, the best first.
 pub(super) const KINDS: [&str; 5] =
     ["ssh-ed25519", "ecdsa-sha2-nistp256", "ecdsa-sha2-nistp384", "ecdsa-sha2-nistp521", "ssh-rsa"];
 
 /// A server's public key, in SSH's wire format. It stays as it came, since it may be of a kind that kprov can't read.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, derive_more::Display)]
+#[display("{} {}", self.kind(), STANDARD.encode(_0))]
 pub struct HostKey(pub(super) Vec<u8>);
 
 impl HostKey {
@@ -42,12 +43,6 @@ impl HostKey {
     }
 }
 
-impl std::fmt::Display for HostKey {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{} {}", self.kind(), STANDARD.encode(&self.0))
-    }
-}
-
 /// Key text without a byte order mark, carriage returns or indentation.
 pub(super) fn tidy(text: &str) -> String {
     kprov_lang::decode(text).text.trim().lines().flat_map(|line| [line.trim(), "\n"]).collect()
@@ -60,21 +55,14 @@ const UNSUPPORTED: &str = "the private key is of a kind that kprov cannot use: m
 /// Says why the text cannot be used to log in, without quoting it.
 pub fn check_private_key(text: &str) -> Result<()> {
     let text = tidy(text);
-    if text.contains("ENCRYPTED") {
-        bail!(ENCRYPTED);
-    }
+    ensure!(!text.contains("ENCRYPTED"), ENCRYPTED);
     if let Some(rest) = text.strip_prefix("-----BEGIN OPENSSH PRIVATE KEY-----\n") {
         return check_openssh(rest);
     }
     if let Ok(key) = PKey::private_key_from_pem_passphrase(text.as_bytes(), b"") {
-        return match openssh::public(&key) {
-            Ok(Some(_)) => Ok(()),
-            _ => bail!(UNSUPPORTED),
-        };
+        return openssh::public(&key).ok().flatten().map(drop).context(UNSUPPORTED);
     }
-    if text.contains("PRIVATE KEY-----") {
-        bail!(DAMAGED);
-    }
+    ensure!(!text.contains("PRIVATE KEY-----"), DAMAGED);
     if text.starts_with("PuTTY-User-Key-File") {
         bail!("the private key is in PuTTY's format: convert it with `puttygen KEY.ppk -O private-openssh -o KEY`");
     }
@@ -87,16 +75,24 @@ pub fn check_private_key(text: &str) -> Result<()> {
 }
 
 /// Checks what follows the first line of a file in OpenSSH's format. Unlike PEM, its lines may be of any lengths.
+/// Only the outer fields are read, since libssh2 takes keys whose padding or numbers a strict parser refuses.
 fn check_openssh(rest: &str) -> Result<()> {
     let body = rest.split_once("-----END OPENSSH PRIVATE KEY-----").map_or("", |(body, _)| body);
     let bytes = STANDARD.decode(body.replace('\n', "")).unwrap_or_default();
-    let Ok(key) = PrivateKey::from_bytes(&bytes) else { bail!(DAMAGED) };
-    match key.algorithm().as_str() {
+    let read = || {
+        let mut fields = Decoder::from_bytes(bytes.strip_prefix(b"openssh-key-v1\0")?).ok()?;
+        let mut next = || Vec::<u8>::decode(&mut fields).ok();
+        let (cipher, _kdf, _options) = (next()?, next()?, next()?);
+        let (_count, public) = (u32::decode(&mut fields).ok()?, Vec::decode(&mut fields).ok()?);
+        fields.drain_prefixed().ok().map(|_private| (cipher, HostKey(public)))
+    };
+    let Some((cipher, public)) = read() else { bail!(DAMAGED) };
+    match &*public.kind() {
         kind if kind.starts_with("sk-") => {
             bail!("the private key is on a security key: add it to ssh-agent and leave `private_key` out")
         }
         kind if !KINDS.contains(&kind) => bail!(UNSUPPORTED),
-        _ if key.is_encrypted() => bail!(ENCRYPTED),
+        _ if cipher != b"none" => bail!(ENCRYPTED),
         _ => Ok(()),
     }
 }
@@ -112,6 +108,10 @@ mod tests {
         check_private_key(&plain.replace('\n', "\r\n  ")).unwrap();
         let forms = openssh::forms(&key).unwrap();
         check_private_key(forms.private.trim()).unwrap();
+        let body: String = forms.private.lines().filter(|line| !line.starts_with('-')).collect();
+        let mut oddly_padded = STANDARD.decode(&body).unwrap();
+        *oddly_padded.last_mut().unwrap() = 0;
+        check_openssh(&format!("{}-----END OPENSSH PRIVATE KEY-----", STANDARD.encode(oddly_padded))).unwrap();
 
         let locked = key.private_key_to_pem_pkcs8_passphrase(openssl::symm::Cipher::aes_128_cbc(), b"word").unwrap();
         let ed448 = PKey::generate_ed448().unwrap().private_key_to_pem_pkcs8().unwrap();

@@ -27,11 +27,9 @@ pub struct Known {
 impl KnownHosts {
     /// The files that OpenSSH reads by default.
     pub fn load() -> Result<KnownHosts> {
-        let own = std::env::home_dir()
-            .into_iter()
-            .flat_map(|home| ["known_hosts", "known_hosts2"].map(|name| home.join(".ssh").join(name)));
+        let own = std::env::home_dir().map(|home| ["known_hosts", "known_hosts2"].map(|it| home.join(".ssh").join(it)));
         let mut known = KnownHosts::default();
-        for file in own.chain(["/etc/ssh/ssh_known_hosts".into()]).filter(|file| file.is_file()) {
+        for file in own.into_iter().flatten().chain(["/etc/ssh/ssh_known_hosts".into()]).filter(|file| file.is_file()) {
             let bytes = found(std::fs::read(&file)).with_context(|| format!("cannot read {}", file.display()))?;
             known.read(&file, &String::from_utf8_lossy(&bytes.unwrap_or_default()));
         }
@@ -47,9 +45,7 @@ impl KnownHosts {
                 [hosts, _, data, ..] if !hosts.starts_with(['#', '@']) => (false, hosts, data),
                 _ => continue,
             };
-            let Some(key) = HostKey::from_base64(data).filter(|key| key.is_whole() && key.is_usable()) else {
-                continue;
-            };
+            let Some(key) = HostKey::from_base64(data).filter(|it| it.is_whole() && it.is_usable()) else { continue };
             let known = Known { key, file: file.into(), line };
             if is_revoked {
                 self.revoked.push(known.key);

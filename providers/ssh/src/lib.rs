@@ -1,6 +1,5 @@
 //! SSH: one connection per host, carrying all of its scripts and tunnels.
 
-mod approach;
 mod attempt;
 mod connect;
 mod detached;

@@ -1,15 +1,15 @@
 //! The connection to one server: shared, opened on demand and reopened after loss.
 
 use std::os::unix::net::UnixStream;
-use std::sync::{Arc, Mutex};
-use std::time::Duration;
 
-use tokio::time::Instant;
+use kprov_contract::prelude::*;
+use parking_lot::Mutex;
+use tokio::time::{Instant, timeout};
 
-use super::approach::{Approach, Favourites, RuledOut};
 use super::attempt::{Attempt, Stage, Way};
 use super::driver::{Connection, OpenError};
 use super::endpoint::{Endpoint, authority};
+use super::login::{Approach, Favourites, RuledOut};
 use super::relay::{Opened, Purpose};
 use super::{Failure, HostKey, Pin};
 
@@ -22,13 +22,13 @@ pub(super) struct Link {
     /// The latest, and the keys that it expected of the server and its bastion.
     attempt: Mutex<Option<(Arc<Attempt>, Pins)>>,
     ruled_out: Arc<Mutex<RuledOut>>,
-    favourites: Arc<Favourites>,
+    favourites: Favourites,
 }
 
 type Pins = (Option<Pin>, Option<Pin>);
 
 impl Link {
-    pub fn new(endpoint: Endpoint, favourites: Arc<Favourites>) -> Link {
+    pub fn new(endpoint: Endpoint, favourites: Favourites) -> Link {
         Link { endpoint, attempt: Mutex::default(), ruled_out: Arc::default(), favourites }
     }
 }
@@ -58,7 +58,7 @@ impl Route {
     /// The attempt to wait for, and whether its result holds for this route's pins.
     fn attempt(&self) -> (Arc<Attempt>, bool) {
         let pins = (self.pin.clone(), self.bastion.as_ref().and_then(|bastion| bastion.pin.clone()));
-        let mut latest = self.link.attempt.lock().expect("no holder panics");
+        let mut latest = self.link.attempt.lock();
         if let Some((attempt, tried)) = &*latest {
             if attempt.is_under_way() {
                 return (attempt.clone(), *tried == pins);
@@ -72,17 +72,12 @@ impl Route {
                 return (attempt.clone(), true);
             }
         }
-        let approach = Approach {
-            endpoint: self.link.endpoint.clone(),
-            pin: self.pin.clone(),
-            patience: self.timeout.max(LOGIN_GRACE),
-            ruled_out: self.link.ruled_out.clone(),
-            favourites: self.link.favourites.clone(),
-        };
-        let (bastion, endpoint, patience) = (self.bastion.clone(), approach.endpoint.clone(), approach.patience);
+        let Link { endpoint, ruled_out, favourites, .. } = &*self.link;
+        let (ruled_out, favourites, patience) = (ruled_out.clone(), favourites.clone(), self.timeout.max(LOGIN_GRACE));
+        let approach = Approach { endpoint: endpoint.clone(), pin: self.pin.clone(), patience, ruled_out, favourites };
+        let (bastion, server) = (self.bastion.clone(), endpoint.clone());
         // The connection inside the tunnel decides when silence has lasted too long.
-        let attempt =
-            Arc::new(Attempt::start(approach, Box::new(move || through(bastion.clone(), &endpoint, patience))));
+        let attempt = Arc::new(Attempt::start(approach, Box::new(move || through(bastion.clone(), &server, patience))));
         *latest = Some((attempt.clone(), pins));
         (attempt, true)
     }
@@ -91,13 +86,8 @@ impl Route {
     pub async fn look(&self, patience: Duration) -> Result<HostKey, Failure> {
         let endpoint = self.link.endpoint.clone();
         let socket = through(self.bastion.clone(), &endpoint, patience).await?;
-        let approach = Approach {
-            endpoint,
-            pin: self.pin.clone(),
-            patience,
-            ruled_out: Arc::default(),
-            favourites: Arc::default(),
-        };
+        let (pin, (ruled_out, favourites)) = (self.pin.clone(), Default::default());
+        let approach = Approach { endpoint, pin, patience, ruled_out, favourites };
         let look = move || {
             let (session, _socket, key) = approach.exchange_keys(socket, |_| {})?;
             // The session says goodbye on the socket, so it goes first.
@@ -110,23 +100,18 @@ impl Route {
     /// Lets the next caller try again at once.
     pub fn forget_failure(&self) {
         for route in [Some(self), self.bastion.as_deref()].into_iter().flatten() {
-            let mut latest = route.link.attempt.lock().expect("no holder panics");
-            latest.take_if(|(attempt, _)| matches!(attempt.stage(), Stage::Failed(..)));
+            route.link.attempt.lock().take_if(|(attempt, _)| matches!(attempt.stage(), Stage::Failed(..)));
         }
     }
 
     /// Opens a channel that outlasts a silence of up to `patience`. Nothing has run when an opening is
     /// turned away, so it is safe to try again.
     pub async fn open(&self, purpose: Purpose, patience: Duration) -> Result<Opened, Failure> {
-        let mut losses = 0;
+        let (is_tunnel, mut losses) = (matches!(purpose, Purpose::Tunnel { .. }), 0);
         loop {
             let connection = self.connection().await?;
             let opening = connection.open(purpose.clone(), patience);
-            let opened = match purpose {
-                Purpose::Tunnel { .. } => tokio::time::timeout(TUNNEL_TIMEOUT, opening).await,
-                Purpose::Session { .. } => Ok(opening.await),
-            };
-            let is_tunnel = matches!(purpose, Purpose::Tunnel { .. });
+            let opened = if is_tunnel { timeout(TUNNEL_TIMEOUT, opening).await } else { Ok(opening.await) };
             let lasting = is_tunnel && matches!(opened, Ok(Err(OpenError::Forbidden)));
             let why = match opened {
                 Ok(Ok(opened)) => return Ok(opened),
@@ -137,8 +122,7 @@ impl Route {
                 }
                 Ok(Err(OpenError::Lost)) => "the SSH connection was lost".to_owned(),
                 Ok(Err(OpenError::Forbidden)) => {
-                    "sshd forbids it (see AllowTcpForwarding, PermitOpen and MaxSessions in its configuration)"
-                        .to_owned()
+                    "sshd forbids it (see AllowTcpForwarding, PermitOpen and MaxSessions in its configuration)".into()
                 }
                 Ok(Err(OpenError::Refused(why))) => why,
                 Err(_) => "timed out".to_owned(),

@@ -1,15 +1,55 @@
-//! Offering credentials, over as many connections as the server makes that take.
+//! What a login starts from, and the offer of credentials over as many connections as the server makes that take.
 
+use std::collections::BTreeSet;
 use std::io::ErrorKind;
 use std::os::fd::OwnedFd;
+use std::sync::Arc;
+use std::time::Duration;
 
+use parking_lot::Mutex;
 use rustix::io::Errno;
 use rustix::net::{RecvFlags, recv};
 use ssh2::{Agent, PublicKey, Session};
 
-use super::approach::{Approach, Credential};
+use super::endpoint::Endpoint;
 use super::relay::kind;
-use super::{Failure, HostKey, native};
+use super::{Failure, HostKey, Pin, native};
+
+/// What a connection needs in order to start.
+#[derive(Clone)]
+pub(super) struct Approach {
+    pub endpoint: Endpoint,
+    pub pin: Option<Pin>,
+    /// How long the server gets for each reply.
+    pub patience: Duration,
+    pub ruled_out: Arc<Mutex<RuledOut>>,
+    pub favourites: Favourites,
+}
+
+/// What earlier connections tried in vain. A server shows one key on each connection and hears only
+/// a few credentials, so one login may take several.
+#[derive(Default)]
+pub(super) struct RuledOut {
+    pub host_keys: Vec<HostKey>,
+    pub credentials: Vec<Credential>,
+}
+
+impl RuledOut {
+    pub fn count(&self) -> usize {
+        self.host_keys.len() + self.credentials.len()
+    }
+}
+
+#[derive(Clone, PartialEq, Eq)]
+pub(super) enum Credential {
+    PrivateKey,
+    /// By its public half.
+    AgentKey(Vec<u8>),
+    Password,
+}
+
+/// The agent's keys that some server has accepted in this run. They are offered before its others.
+pub(super) type Favourites = Arc<Mutex<BTreeSet<Vec<u8>>>>;
 
 impl Approach {
     /// [`Failure::Dropped`] means that credentials remain, and that they need a new connection.
@@ -29,10 +69,10 @@ impl Approach {
             Some(Err(_)) => tried.push("no SSH agent answers at $SSH_AUTH_SOCK".to_owned()),
             Some(Ok((_, keys))) if keys.is_empty() => tried.push("the SSH agent holds no keys".to_owned()),
             Some(Ok((agent, mut keys))) => {
-                keys.sort_by_cached_key(|key| !self.favourites.has(key));
+                keys.sort_by_cached_key(|key| !self.favourites.lock().contains(key.blob()));
                 for key in &keys {
                     if offer(Credential::AgentKey(key.blob().to_vec()), &|| agent.userauth(user, key))? {
-                        self.favourites.add(key);
+                        self.favourites.lock().insert(key.blob().to_vec());
                         return Ok(());
                     }
                 }
@@ -66,7 +106,7 @@ impl Approach {
         socket: &OwnedFd,
         call: &dyn Fn() -> Result<(), ssh2::Error>,
     ) -> Result<bool, Failure> {
-        if self.ruled_out().credentials.contains(&credential) {
+        if self.ruled_out.lock().credentials.contains(&credential) {
             return Ok(false);
         }
         let endpoint = &self.endpoint;
@@ -81,7 +121,7 @@ impl Approach {
             }
             Err(_) if !native::was_dismissed() && is_closed(socket) => Err(dropped()),
             Err(_) => {
-                self.ruled_out().credentials.push(credential);
+                self.ruled_out.lock().credentials.push(credential);
                 Ok(false)
             }
         }
@@ -92,8 +132,7 @@ fn agent_keys(session: &Session) -> Result<(Agent, Vec<PublicKey>), ssh2::Error>
     let mut agent = session.agent()?;
     agent.connect()?;
     agent.list_identities()?;
-    let keys = agent.identities()?;
-    Ok((agent, keys))
+    agent.identities().map(|keys| (agent, keys))
 }
 
 fn is_closed(socket: &OwnedFd) -> bool {

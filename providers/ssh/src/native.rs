@@ -8,7 +8,8 @@ use ssh2::Session;
 
 const CALLBACK_DISCONNECT: c_int = 2;
 
-type OnDisconnect = extern "C" fn(*mut c_void, c_int, *const c_char, c_int, *const c_char, c_int, *mut *mut c_void);
+type CText = *const c_char;
+type OnDisconnect = extern "C" fn(*mut c_void, c_int, CText, c_int, CText, c_int, *mut *mut c_void);
 
 unsafe extern "C" {
     fn libssh2_session_callback_set2(session: *mut c_void, kind: c_int, callback: OnDisconnect) -> *mut c_void;
@@ -20,15 +21,7 @@ thread_local! {
     static DISMISSED: Cell<bool> = const { Cell::new(false) };
 }
 
-extern "C" fn note(
-    _: *mut c_void,
-    _: c_int,
-    _: *const c_char,
-    _: c_int,
-    _: *const c_char,
-    _: c_int,
-    _: *mut *mut c_void,
-) {
+extern "C" fn note(_: *mut c_void, _: c_int, _: CText, _: c_int, _: CText, _: c_int, _: *mut *mut c_void) {
     DISMISSED.set(true);
 }
 

@@ -1,8 +1,9 @@
 //! The keys that a server may show, read from whatever OpenSSH's tools print.
 
-use anyhow::{Context as _, Result, bail, ensure};
+use anyhow::{Context as _, Result, ensure};
 use base64::Engine as _;
 use base64::engine::general_purpose::{STANDARD, STANDARD_NO_PAD};
+use itertools::Itertools as _;
 use kprov_kit::tls::openssh;
 use openssl::hash::MessageDigest;
 use openssl::pkey::PKey;
@@ -16,7 +17,8 @@ const EXAMPLE: &str = "give a public key such as \"ssh-ed25519 AAAA…\" from /e
                        `ssh-keyscan` prints, or a `SHA256:` fingerprint";
 
 /// One or more keys, any of which identifies the server.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, derive_more::Display)]
+#[display("{}", _0.iter().map(|entry| &entry.fingerprint).format(" or "))]
 pub struct Pin(Vec<Entry>);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -66,12 +68,9 @@ impl Pin {
     /// Leaves out the lines of other hosts, so that one machine cannot pass for another. Lines that
     /// all describe one machine count under whatever name it was scanned.
     pub fn of_host(mut self, names: &[&str], port: u16) -> Result<Pin> {
-        let labels = |ported: bool| -> Vec<_> {
-            let label = |name: &&str| if ported { format!("[{name}]:{port}") } else { (*name).to_owned() };
-            names.iter().map(|name| label(name).to_ascii_lowercase()).collect()
-        };
+        let plain = names.iter().map(|name| name.to_ascii_lowercase()).collect_vec();
         // As OpenSSH does, it falls back on a line without the port.
-        for labels in [labels(true), labels(false)] {
+        for labels in [plain.iter().map(|name| format!("[{name}]:{port}")).collect(), plain] {
             let is_own = |hosts: &str| labels.iter().any(|label| lists(hosts, label));
             if self.0.iter().any(|entry| entry.hosts.as_deref().is_some_and(is_own)) {
                 self.0.retain(|entry| entry.hosts.as_deref().is_none_or(is_own));
@@ -84,13 +83,12 @@ impl Pin {
             let apart = if a.starts_with('|') || b.starts_with('|') { one.kind == other.kind } else { a != b };
             apart && one.fingerprint != other.fingerprint
         };
-        if named.iter().any(|one| named.iter().any(|other| conflict(one, other))) {
-            bail!(
-                "it holds the keys of several hosts, and no line names {}: give only this host's lines, as \
-                 `ssh-keygen -F HOST` prints them",
-                names.join(" or ")
-            );
-        }
+        ensure!(
+            !named.iter().any(|one| named.iter().any(|other| conflict(one, other))),
+            "it holds the keys of several hosts, and no line names {}: give only this host's lines, as \
+             `ssh-keygen -F HOST` prints them",
+            names.join(" or ")
+        );
         Ok(self)
     }
 
@@ -107,12 +105,6 @@ impl Pin {
     /// Whether the key might be of any kind, so that all of the server's have to be looked at.
     pub(super) fn is_vague(&self) -> bool {
         self.0.iter().any(|entry| entry.kind.is_none())
-    }
-}
-
-impl std::fmt::Display for Pin {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(&self.0.iter().map(|entry| &*entry.fingerprint).collect::<Vec<_>>().join(" or "))
     }
 }
 

@@ -1,42 +1,32 @@
 //! The connections of one run, by the hosts that they lead to.
 
 use std::collections::HashMap;
-use std::sync::Mutex;
 
 use kprov_contract::prelude::*;
+use parking_lot::Mutex;
 use rustix::process::{Resource, getrlimit, setrlimit};
 
-use super::approach::Favourites;
 use super::endpoint::Endpoint;
 use super::link::{Link, Route};
+use super::login::Favourites;
 use super::{Dialer, Host, Pin, SshHost};
 
 /// Its connections open on first use.
 #[derive(Default)]
 pub struct Pool {
-    links: Arc<Mutex<Links>>,
-    favourites: Arc<Favourites>,
-    patient: bool,
+    /// By the ID of the host, which is empty for a bastion, and the way to it.
+    links: Mutex<HashMap<(String, Endpoint), Arc<Link>>>,
+    favourites: Favourites,
 }
-
-/// By the ID of the host, which is empty for a bastion, and the way to it.
-type Links = HashMap<(String, Endpoint), Arc<Link>>;
 
 impl Pool {
     pub fn new() -> Arc<Pool> {
         Arc::default()
     }
 
-    /// The same connections, for steps that cannot do without their host: [`Pool::host`] then gives
-    /// hosts that are [`Host::patient`].
-    pub fn patient(&self) -> Arc<Pool> {
-        Arc::new(Pool { links: self.links.clone(), favourites: self.favourites.clone(), patient: true })
-    }
-
     /// The live `ssh_host` with this ID.
     pub fn host(&self, ctx: &Context, id: &Ref<SshHost>) -> Result<Host> {
-        let host = self.host_of(&ctx.object(id)?)?;
-        Ok(if self.patient { host.patient(ctx) } else { host })
+        self.host_of(&ctx.object(id)?)
     }
 
     /// The host that an `ssh_host` describes.
@@ -55,9 +45,9 @@ impl Pool {
         };
         let (mut endpoint, mut bastion) = (Endpoint::of_host(host, own), None);
         if let Some(given) = &host.bastion {
-            let (way, pin) = (endpoint.of_bastion(host, given, bastions)?, given.host_key.as_ref());
-            bastion =
-                Some(Arc::new(route("", &way.address, way.clone(), pin.or(host.bastion_host_key.known()), None)?));
+            let way = endpoint.of_bastion(host, given, bastions)?;
+            let pin = given.host_key.as_ref().or(host.bastion_host_key.known());
+            bastion = Some(Arc::new(route("", &way.address, way.clone(), pin, None)?));
             endpoint.bastion = Some(Box::new(way));
         }
         let route = route(host.id.known().map_or("", |id| id), &host.name, endpoint, host.host_key.known(), bastion)?;
@@ -69,11 +59,11 @@ impl Pool {
         let live = via.iter().map(|name| ctx.providing(&facts::host(name))).collect::<Result<Vec<_>>>()?;
         let hosts = live.iter().flatten().map(|host| self.host_of(host)).collect::<Result<Vec<_>>>()?;
         ensure!(!hosts.is_empty() || via.is_empty(), "no ssh_host named in `via` exists: {}", via.join(", "));
-        Ok(Dialer::through(hosts))
+        Ok(Dialer { hosts: hosts.into() })
     }
 
     fn link(&self, id: &str, endpoint: Endpoint) -> Arc<Link> {
-        let mut links = self.links.lock().expect("no holder panics");
+        let mut links = self.links.lock();
         if links.len() == 50 {
             allow_more_files();
         }

@@ -4,10 +4,11 @@ use std::io::{self, ErrorKind, Read, Write};
 use std::net::Shutdown;
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::{Buf, Bytes};
+use parking_lot::Mutex;
 use rustix::event::{PollFd, PollFlags, Timespec};
 use ssh2::{BlockDirections, Channel, Session};
 use tokio::sync::oneshot;
@@ -17,17 +18,11 @@ use tokio::sync::oneshot;
 pub(super) const SILENCE_LIMIT: Duration = Duration::from_secs(25);
 const CHUNK: usize = 128 * 1024;
 
+/// A session without a command runs the user's shell.
 #[derive(Clone)]
 pub(super) enum Purpose {
-    /// A command, or with none the user's shell.
-    Session {
-        command: Option<String>,
-        terminal: Option<Arc<Terminal>>,
-    },
-    Tunnel {
-        host: String,
-        port: u16,
-    },
+    Session { command: Option<String>, terminal: Option<Arc<Terminal>> },
+    Tunnel { host: String, port: u16 },
 }
 
 pub(super) struct Terminal {
@@ -152,9 +147,7 @@ pub(super) struct Relay {
 impl Relay {
     pub fn new(channel: Channel, purpose: Purpose, patience: Duration) -> io::Result<(Relay, Opened)> {
         let (phase, size) = match &purpose {
-            Purpose::Session { terminal: Some(terminal), .. } => {
-                (Phase::AskingForTerminal, *terminal.size.lock().expect("no holder panics"))
-            }
+            Purpose::Session { terminal: Some(terminal), .. } => (Phase::AskingForTerminal, *terminal.size.lock()),
             Purpose::Session { .. } => (Phase::Starting, (0, 0)),
             Purpose::Tunnel { .. } => (Phase::Running, (0, 0)),
         };
@@ -228,16 +221,13 @@ impl Relay {
     fn start(&mut self, wire: &Wire) {
         let Purpose::Session { command, terminal } = &self.purpose else { return };
         let asking = terminal.as_ref().filter(|_| self.phase == Phase::AskingForTerminal);
-        let result = wire.call(|| {
-            Ok(match (asking, command) {
-                (Some(terminal), _) => {
-                    self.channel.request_pty(&terminal.name, None, Some((self.size.0, self.size.1, 0, 0)))
-                }
-                (None, Some(command)) => self.channel.exec(command),
-                (None, None) => self.channel.shell(),
-            }?)
-        });
-        match result {
+        let (columns, rows) = self.size;
+        let mut request = || match (asking, command) {
+            (Some(terminal), _) => self.channel.request_pty(&terminal.name, None, Some((columns, rows, 0, 0))),
+            (None, Some(command)) => self.channel.exec(command),
+            (None, None) => self.channel.shell(),
+        };
+        match wire.call(|| Ok(request()?)) {
             Ok(None) => {}
             Ok(Some(())) => self.phase = if asking.is_some() { Phase::Starting } else { Phase::Running },
             Err(_) => self.phase = Phase::Closing,
@@ -298,13 +288,11 @@ impl Relay {
     }
 
     fn resize(&mut self, wire: &Wire) -> io::Result<()> {
-        if let Purpose::Session { terminal: Some(terminal), .. } = &self.purpose {
-            let size = *terminal.size.lock().expect("no holder panics");
-            if size != self.size
-                && wire.call(|| Ok(self.channel.request_pty_size(size.0, size.1, None, None)?))?.is_some()
-            {
-                self.size = size;
-            }
+        let Purpose::Session { terminal: Some(terminal), .. } = &self.purpose else { return Ok(()) };
+        let size = *terminal.size.lock();
+        if size != self.size && wire.call(|| Ok(self.channel.request_pty_size(size.0, size.1, None, None)?))?.is_some()
+        {
+            self.size = size;
         }
         Ok(())
     }
@@ -319,10 +307,8 @@ impl Relay {
             self.phase = Phase::Closing;
         } else if self.channel.eof() && wire.call(|| Ok(self.channel.wait_close()?))?.is_some() {
             // A command that a signal ended has the status 0.
-            let status = match self.channel.exit_signal()?.exit_signal {
-                Some(signal) => 128 + signal_number(&signal),
-                None => self.channel.exit_status()?,
-            };
+            let signal = self.channel.exit_signal()?.exit_signal;
+            let status = signal.map_or_else(|| self.channel.exit_status(), |it| Ok(128 + signal_number(&it)))?;
             let _ = self.exit.take().map(|exit| exit.send(status));
             self.phase = Phase::Closing;
         }

@@ -1,10 +1,11 @@
 //! A person's own session on a host.
 
 use std::io::{IsTerminal, Read};
-use std::sync::Mutex;
 
 use bytes::Bytes;
+use itertools::Itertools as _;
 use kprov_contract::prelude::*;
+use parking_lot::Mutex;
 use rustix::termios::{OptionalActions, Termios, tcgetattr, tcgetwinsize, tcsetattr};
 use tokio::io::AsyncRead;
 use tokio::signal::unix::{SignalKind, signal};
@@ -16,8 +17,9 @@ use super::{Pool, SshHost, host::converse};
 /// with `node`, on this process's standard streams. Returns its exit status. As with `ssh`, the
 /// words of `command` are joined with spaces and read by the remote shell.
 pub async fn shell(ctx: &Context, node: &str, command: &[String]) -> Result<i32> {
-    let hosts = ctx.objects::<SshHost>().iter().map(Stored::decode).collect::<Result<Vec<_>, _>>()?;
-    let host = Pool::new().host_of(find(&hosts, node)?)?;
+    let hosts = ctx.objects::<SshHost>();
+    let names = hosts.iter().map(|host| host.view().text(SshHost::NAME).unwrap_or_default()).collect_vec();
+    let host = Pool::new().host_of(&hosts[find(&names, node)?].decode()?)?;
 
     let command = (!command.is_empty()).then(|| command.join(" "));
     let interactive = std::io::stdin().is_terminal() && (command.is_none() || std::io::stdout().is_terminal());
@@ -33,33 +35,29 @@ pub async fn shell(ctx: &Context, node: &str, command: &[String]) -> Result<i32>
     loop {
         tokio::select! {
             status = &mut talk => return status,
-            _ = resized.recv() => {
-                if let Some(terminal) = &terminal {
-                    *terminal.size.lock().expect("no holder panics") = window_size();
-                }
-            }
+            _ = resized.recv() => terminal.iter().for_each(|terminal| *terminal.size.lock() = window_size()),
         }
     }
 }
 
-fn find<'a>(hosts: &'a [SshHost], node: &str) -> Result<&'a SshHost> {
+/// The position of the name that `node` stands for.
+fn find(names: &[&str], node: &str) -> Result<usize> {
     fn short(name: &str) -> &str {
         name.split('.').next().unwrap_or(name)
     }
     let node = node.trim_end_matches('.');
-    if let Some(exact) = hosts.iter().find(|host| host.name.eq_ignore_ascii_case(node)) {
+    if let Some(exact) = names.iter().position(|name| name.eq_ignore_ascii_case(node)) {
         return Ok(exact);
     }
-    let matches: Vec<_> = hosts.iter().filter(|host| short(&host.name).eq_ignore_ascii_case(node)).collect();
-    let list = |hosts: Vec<&SshHost>| hosts.into_iter().take(20).map(|host| &*host.name).collect::<Vec<_>>().join(", ");
+    let matches = names.iter().positions(|name| short(name).eq_ignore_ascii_case(node)).collect_vec();
     bail!(match matches[..] {
         [only] => return Ok(only),
-        [] if hosts.is_empty() => Diagnostic::error("state holds no hosts").help("run `kprov apply` first"),
+        [] if names.is_empty() => Diagnostic::error("state holds no hosts").help("run `kprov apply` first"),
         [] => Diagnostic::error(format!("there is no host named `{node}`"))
-            .help(format!("the hosts include {}", list(hosts.iter().collect())))
-            .suggesting(node, hosts.iter().flat_map(|host| [&*host.name, short(&host.name)])),
-        _ =>
-            Diagnostic::error(format!("several hosts are named `{node}`")).help(format!("use one of {}", list(matches))),
+            .help(format!("the hosts include {}", names.iter().take(20).join(", ")))
+            .suggesting(node, names.iter().flat_map(|name| [*name, short(name)])),
+        _ => Diagnostic::error(format!("several hosts are named `{node}`"))
+            .help(format!("use one of {}", matches.iter().take(20).map(|at| names[*at]).join(", "))),
     })
 }
 
@@ -107,10 +105,10 @@ mod tests {
 
     #[test]
     fn hosts_are_found_by_full_or_short_name() {
-        let hosts = ["cp1.a.test", "w1.a.test", "w1.b.test"].map(SshHost::named);
+        let hosts = ["cp1.a.test", "w1.a.test", "w1.b.test"];
         let error = |node| find(&hosts, node).err().unwrap().to_string();
-        assert_eq!(find(&hosts, "CP1").unwrap().name, hosts[0].name);
-        assert_eq!(find(&hosts, "w1.b.test.").unwrap().name, hosts[2].name);
+        assert_eq!(find(&hosts, "CP1").unwrap(), 0);
+        assert_eq!(find(&hosts, "w1.b.test.").unwrap(), 2);
         assert!(error("w1").contains("w1.a.test, w1.b.test"));
         assert!(error("cp2").contains("did you mean `cp1`?"));
     }

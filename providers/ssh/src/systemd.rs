@@ -166,10 +166,8 @@ impl Host {
 
     /// Restarts a unit without waiting for it. systemd restarts nothing that it has frozen.
     pub fn restart_command(unit: &str) -> String {
-        format!(
-            "systemctl thaw -- {unit} 2>/dev/null || :\nsystemctl restart --no-block -- {unit}",
-            unit = quote(&unit_name(unit))
-        )
+        let unit = quote(&unit_name(unit));
+        format!("systemctl thaw -- {unit} 2>/dev/null || :\nsystemctl restart --no-block -- {unit}")
     }
 
     /// A unit's last log lines, for an error message; or why there are none.

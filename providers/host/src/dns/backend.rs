@@ -29,10 +29,7 @@ impl Backend {
     pub async fn lookup(&mut self, keys: BTreeSet<SetKey>) -> Result<HashMap<SetKey, Set>> {
         match self {
             Backend::Server(server) => server.lookup(keys).await,
-            Backend::File(file) => {
-                let file = file.clone();
-                tokio::task::spawn_blocking(move || file.lookup(keys)).await?
-            }
+            Backend::File(file) => file.clone().lookup(keys).await,
         }
     }
 
@@ -41,10 +38,7 @@ impl Backend {
         match self {
             _ if edits.is_empty() => Ok(()),
             Backend::Server(server) => server.apply(&edits).await,
-            Backend::File(file) => {
-                let file = file.clone();
-                tokio::task::spawn_blocking(move || file.apply(&edits)).await?
-            }
+            Backend::File(file) => file.clone().apply(edits).await,
         }
     }
 }

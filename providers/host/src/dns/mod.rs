@@ -6,21 +6,19 @@ mod edit;
 mod foresee;
 mod objects;
 mod owners;
-mod record;
 mod refresh;
+mod resources;
 pub mod server;
 mod writer;
-mod zone;
 mod zone_file;
 
-use async_trait::async_trait;
 use kprov_contract::ReadRequest;
 use kprov_contract::prelude::*;
 
 pub use objects::{Record, Tsig, Zone};
 pub use writer::Dns;
 
-#[async_trait]
+#[async_trait::async_trait]
 impl Provider for Dns {
     fn offers(self: Arc<Self>) -> Offers {
         offers!(self; Zone, Record)

@@ -11,21 +11,22 @@ use super::backend::Backend;
 use super::objects::{Record, SetValue};
 use super::owners::{Owners, Places};
 
-/// A zone is only a way to its records, so it stays as it is.
+/// A zone is only a way to its records, so it stays as it is. A record that state cannot give fails alone.
 pub async fn read_all(pool: &Pool, requests: &[ReadRequest]) -> Vec<Result<Observed>> {
     let mut answers: Vec<_> = requests.iter().map(|request| Ok(Observed::Present(request.prior.clone()))).collect();
-    let mut zones: BTreeMap<_, Vec<_>> = BTreeMap::new();
-    for (at, record) in requests.iter().enumerate().filter_map(|(at, request)| Some((at, request.of::<Record>()?))) {
-        zones.entry(record.text(Record::ZONE)).or_default().push(at);
+    let mut zones: BTreeMap<_, (Vec<_>, Vec<_>)> = BTreeMap::new();
+    for (at, stored) in requests.iter().enumerate().filter_map(|(at, request)| Some((at, request.of::<Record>()?))) {
+        match stored.decode().and_then(|record| record.owns().map(|_| record)) {
+            Ok(record) => zones.entry(stored.text(Record::ZONE)).or_default().extend([(at, record)]),
+            Err(error) => answers[at] = Err(error.into()),
+        }
     }
-    let Some(ctx) = zones.values().next().map(|places| &requests[places[0]].ctx) else { return answers };
+    let Some(ctx) = zones.values().next().map(|(places, _)| &requests[places[0]].ctx) else { return answers };
     let stored = &(Owners::in_state(ctx), Places::in_state(ctx));
-    let reads = zones.values().map(async |places| {
-        let records = places.iter().map(|at| Record::read(&requests[*at].prior)).collect::<Result<_, _>>()?;
-        read_zone(pool, &requests[places[0]].ctx, stored, records).await
-    });
-    let reads: Vec<_> = reads.collect();
-    for (places, seen) in zones.values().zip(join_all(reads).await) {
+    let reads = zones
+        .into_values()
+        .map(async |(places, records)| (read_zone(pool, &requests[places[0]].ctx, stored, records).await, places));
+    for (seen, places) in join_all(Vec::from_iter(reads)).await {
         match seen {
             Ok(seen) => places.iter().zip(seen).for_each(|(at, seen)| answers[*at] = Ok(requests[*at].answer(seen))),
             Err(error) => places.iter().for_each(|at| answers[*at] = Err(anyhow!("{error:#}"))),

@@ -8,6 +8,7 @@ use hickory_proto::op::{Message, MessageType, OpCode, Query, ResponseCode};
 use hickory_proto::rr::rdata::tsig::{TsigAlgorithm, TsigError};
 use hickory_proto::rr::rdata::{CNAME, PTR, SRV, TXT};
 use hickory_proto::rr::{DNSClass, Name, RData, Record, RecordType, TSigner};
+use itertools::Itertools as _;
 use kprov_contract::prelude::*;
 use kprov_kit::dns::data::{self, SetKey};
 use kprov_ssh::{Dialer, Stream};
@@ -71,19 +72,16 @@ impl Server {
         let mut sets = HashMap::new();
         for (key, answer) in asked.into_iter().zip(answers) {
             let code = answer.response_code;
+            let is_answer = matches!(code, ResponseCode::NoError | ResponseCode::NXDomain);
             ensure!(
-                answer.authoritative
-                    && !answer.truncation
-                    && matches!(code, ResponseCode::NoError | ResponseCode::NXDomain),
+                is_answer && answer.authoritative && !answer.truncation,
                 "{} has no authoritative answer for {key} ({code}); check that it is the primary of the zone {}",
                 self.label,
                 self.origin
             );
             let (name, kind) = (wire_name(&key.name)?, key.kind.parse::<RecordType>()?);
             let mut set = Set::default();
-            for record in
-                answer.answers.into_iter().filter(|record| record.name == name && record.record_type() == kind)
-            {
+            for record in answer.answers.into_iter().filter(|it| it.name == name && it.record_type() == kind) {
                 let value = text(&record.data);
                 set.ttl = record.ttl;
                 let forms = self.seen.entry((key.clone(), value.clone())).or_default();
@@ -172,7 +170,7 @@ impl Server {
         self.owed = true;
         self.stream.write_all(&out).await?;
 
-        let mut answers = Vec::new();
+        let mut answers = BTreeMap::new();
         while !waiting.is_empty() {
             let mut bytes = vec![0; self.stream.read_u16().await.context("it closed the connection")?.into()];
             self.stream.read_exact(&mut bytes).await?;
@@ -187,11 +185,10 @@ impl Server {
             if verifier.is_some_and(|mut verifier| verifier.verify(&bytes).is_err()) {
                 bail!("its answer ({}) is not signed with the TSIG key", answer.response_code);
             }
-            answers.push((at, answer));
+            answers.insert(at, answer);
         }
         self.owed = false;
-        answers.sort_by_key(|(at, _)| *at);
-        Ok(answers.into_iter().map(|(_, answer)| answer).collect())
+        Ok(answers.into_values().collect())
     }
 }
 
@@ -221,10 +218,7 @@ fn rdata(kind: &str, value: &str) -> Result<RData> {
 
 /// The canonical form of a record's data.
 pub fn text(data: &RData) -> String {
-    let name = |name: &Name| {
-        let labels: Vec<_> = name.iter().map(|label| String::from_utf8_lossy(label).to_ascii_lowercase()).collect();
-        labels.join(".") + "."
-    };
+    let name = |name: &Name| name.iter().map(|it| String::from_utf8_lossy(it).to_ascii_lowercase()).join(".") + ".";
     match data {
         RData::CNAME(CNAME(target)) | RData::PTR(PTR(target)) => name(target),
         RData::SRV(srv) => format!("{} {} {} {}", srv.priority, srv.weight, srv.port, name(&srv.target)),

@@ -1,12 +1,13 @@
 //! Changing records. All the steps that are waiting share one update of their zone, which is read back.
 
 use std::collections::HashMap;
-use std::sync::{Mutex, MutexGuard, OnceLock};
+use std::sync::OnceLock;
 
 use kprov_contract::prelude::*;
 use kprov_kit::dns::data::SetKey;
 use kprov_kit::dns::pruning::Pruning;
 use kprov_ssh::Pool;
+use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
 use super::backend::Backend;
@@ -47,10 +48,6 @@ pub struct Dns {
 
 type Waiting = (Write, oneshot::Sender<Result<()>>);
 
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().expect("no holder panics")
-}
-
 impl Dns {
     pub fn new(pool: Arc<Pool>) -> Dns {
         Dns { pool, ..Dns::default() }
@@ -70,7 +67,7 @@ impl Dns {
         let owners = self.owners.get_or_init(|| Mutex::new(Owners::in_state(ctx)));
         let (sender, outcome) = oneshot::channel();
         let first = {
-            let mut waiting = lock(&self.waiting);
+            let mut waiting = self.waiting.lock();
             let queue = waiting.entry(id.to_owned()).or_default();
             queue.push((write, sender));
             queue.len() == 1
@@ -78,12 +75,12 @@ impl Dns {
         // The first in a queue writes for all who have joined it by its turn. The others hold no slot meanwhile.
         if first {
             let place = zone.place();
-            let turn = lock(&self.turns).entry(place.clone()).or_default().clone();
+            let turn = self.turns.lock().entry(place.clone()).or_default().clone();
             let _held = turn.lock().await;
             if zone.file.is_some() {
                 self.gather(id).await;
             }
-            let (writes, senders): (Vec<_>, Vec<_>) = lock(&self.waiting).remove(id).into_iter().flatten().unzip();
+            let (writes, senders): (Vec<_>, Vec<_>) = self.waiting.lock().remove(id).into_iter().flatten().unzip();
             let outcomes = match Backend::open(&self.pool, ctx, &zone).await {
                 Ok(backend) => {
                     let (zones, pruning) = (self.zones_at(ctx, &zone, id), &self.pruning);
@@ -100,7 +97,7 @@ impl Dns {
 
     /// A zone's server can change during apply. Its file can't.
     fn zones_at(&self, ctx: &Context, zone: &Zone, id: &str) -> Vec<String> {
-        let mut places = lock(self.places.get_or_init(|| Mutex::new(Places::in_state(ctx))));
+        let mut places = self.places.get_or_init(|| Mutex::new(Places::in_state(ctx))).lock();
         if zone.file.is_none() {
             *places = Places::in_state(ctx);
         }
@@ -111,7 +108,7 @@ impl Dns {
 
     /// Waits while steps are still joining a queue.
     async fn gather(&self, id: &str) {
-        let (queued, mut seen) = (|| lock(&self.waiting).get(id).map_or(0, Vec::len), 0);
+        let (queued, mut seen) = (|| self.waiting.lock().get(id).map_or(0, Vec::len), 0);
         while queued() > seen {
             seen = queued();
             tokio::time::sleep(LULL).await;
@@ -139,17 +136,15 @@ impl Update<'_> {
     async fn write_all(&mut self, writes: &[Write]) -> Vec<Result<()>> {
         let is_file = matches!(self.backend, Backend::File(_));
         let mut open: Vec<_> = writes.chunks(if is_file { usize::MAX } else { PER_MESSAGE }).rev().collect();
-        let mut outcomes = Vec::new();
+        let (owners, zone, mut outcomes) = (self.owners, self.zone, Vec::new());
+        let set = |write: &Write, claim| owners.lock().set(zone, &write.id, claim);
         while let Some(writes) = open.pop() {
-            let set = |write: &Write, claim| lock(self.owners).set(self.zone, &write.id, claim);
             let before: Vec<_> = writes.iter().map(|write| set(write, write.after.clone().map(|it| it.0))).collect();
             let Err(error) = self.commit(writes).await else {
                 outcomes.extend(writes.iter().map(|_| Ok(())));
                 continue;
             };
-            for (write, claim) in writes.iter().zip(before).rev() {
-                lock(self.owners).set(self.zone, &write.id, claim);
-            }
+            writes.iter().zip(before).rev().for_each(|(write, claim)| drop(set(write, claim)));
             match writes.split_at(writes.len() / 2) {
                 ([], _) => outcomes.push(Err(error)),
                 _ if is_file && !error.is::<Conflict>() => outcomes.extend(failed(writes, &error)),
@@ -202,7 +197,7 @@ impl Update<'_> {
 
     /// A value that any record owns is never removed, so steps cannot race.
     fn removals(&self, writes: &[Write], sets: &HashMap<SetKey, Set>) -> BTreeSet<(SetKey, String)> {
-        let (owners, mut removals) = (lock(self.owners), BTreeSet::new());
+        let (owners, mut removals) = (self.owners.lock(), BTreeSet::new());
         let unowned = |(key, set): (&SetKey, &Set)| -> BTreeSet<String> {
             let owned = |value: &String| owners.owns(&self.zones, &SetValue { key: key.clone(), value: value.clone() });
             set.values.iter().filter(|value| !owned(value)).cloned().collect()

@@ -39,18 +39,15 @@ impl Condition for GateHttp {
     fn plan(draft: &mut Draft<Self>) -> Result<(), Diagnostic> {
         plan_via(draft, Self::VIA)?;
         if let Some(text) = draft.text(Self::URL) {
-            match Url::parse(text).ok().filter(|url| ["http", "https"].contains(&url.scheme())) {
-                None => return Err(draft.invalid(Self::URL, "`url` must be a valid http:// or https:// URL")),
-                Some(url) if url.password().is_some() && !draft.value(Self::URL).marks().sensitive => {
-                    return Err(draft.invalid(Self::URL, "`url` holds a password").help("wrap it in `sensitive()`"));
-                }
-                Some(_) => {}
+            let url = Url::parse(text).ok().filter(|url| ["http", "https"].contains(&url.scheme()));
+            let url = url.ok_or_else(|| draft.invalid(Self::URL, "`url` must be a valid http:// or https:// URL"))?;
+            if url.password().is_some() && !draft.value(Self::URL).marks().sensitive {
+                return Err(draft.invalid(Self::URL, "`url` holds a password").help("wrap it in `sensitive()`"));
             }
         }
         if draft.value(Self::CLIENT_CERT_PEM).is_null() != draft.value(Self::CLIENT_KEY_PEM).is_null() {
-            return Err(
-                draft.invalid(Self::CLIENT_CERT_PEM, "set both `client_cert_pem` and `client_key_pem`, or neither")
-            );
+            let problem = "set both `client_cert_pem` and `client_key_pem`, or neither";
+            return Err(draft.invalid(Self::CLIENT_CERT_PEM, problem));
         }
         client::check_roots(draft, Self::CA_CERT_PEM)?;
         client::check_identity(draft, Self::CLIENT_CERT_PEM, Self::CLIENT_KEY_PEM)

@@ -88,11 +88,7 @@ impl Resolver<'_> {
         let code = answer.response_code;
         ensure!(matches!(code, ResponseCode::NoError | ResponseCode::NXDomain), "the DNS server {server} says: {code}");
         let kind: RecordType = key.kind.parse()?;
-        Ok(answer
-            .answers
-            .iter()
-            .filter(|record| record.record_type() == kind)
-            .map(|record| text(&record.data))
-            .collect())
+        let records = answer.answers.iter().filter(|record| record.record_type() == kind);
+        Ok(records.map(|record| text(&record.data)).collect())
     }
 }

@@ -33,10 +33,8 @@ impl Condition for GateTcp {
 
     async fn look(&self, from: &Viewpoint) -> Result<Poll<()>> {
         let (host, port) = split(&self.address)?;
-        Ok(match from.dialer.connect(host, port).await {
-            Ok(_) => Poll::Ready(()),
-            Err(error) => Poll::Pending(format!("{error:#}")),
-        })
+        let connected = from.dialer.connect(host, port).await;
+        Ok(connected.map_or_else(|error| Poll::Pending(format!("{error:#}")), |_| Poll::Ready(())))
     }
 }
 

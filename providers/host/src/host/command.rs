@@ -5,9 +5,8 @@ use kprov_ssh::{Host, Output, detached, quote};
 
 use super::arguments::{OnHost, Ordering, already_true, change_host, link_facts, paths};
 use super::file::without_secrets;
-use super::probe::{self, Probed};
 use super::provider::HostProvider;
-use super::script::field;
+use super::script::{Probed, field, read_probed};
 
 /// A plan waits no longer than this for one check.
 const CHECK_TIMEOUT: Duration = Duration::from_secs(60);
@@ -76,7 +75,7 @@ impl Resource<HostCommand> for HostProvider {
     }
 
     async fn read(&self, ctx: &Context, prior: HostCommand) -> Result<Observed<HostCommand>> {
-        probe::read(ctx, self.host(ctx, &prior.on)?, prior).await
+        read_probed(ctx, self.host(ctx, &prior.on)?, prior).await
     }
 
     async fn create(&self, ctx: &Context, planned: HostCommand) -> Result<HostCommand> {

@@ -10,9 +10,8 @@ use kprov_ssh::quote;
 use tokio_util::io::InspectReader;
 
 use super::arguments::{OnHost, await_trials, change_host, paths};
-use super::probe::{self, Probed};
 use super::provider::HostProvider;
-use super::script::{field, script, word};
+use super::script::{Probed, field, read_probed, script, word};
 
 /// A dead connection ends a copy long before this.
 const COPY_TIMEOUT: Duration = Duration::from_secs(6 * 3600);
@@ -106,7 +105,7 @@ impl Resource<HostFile> for HostProvider {
     }
 
     async fn read(&self, ctx: &Context, file: HostFile) -> Result<Observed<HostFile>> {
-        probe::read(ctx, self.host(ctx, &file.on)?, file).await
+        read_probed(ctx, self.host(ctx, &file.on)?, file).await
     }
 
     async fn create(&self, ctx: &Context, file: HostFile) -> Result<HostFile> {
@@ -147,10 +146,8 @@ impl Resource<HostFile> for HostProvider {
     /// A file with other content was there before, and isn't ours to delete.
     async fn recover(&self, ctx: &Context, planned: HostFile) -> Result<Option<HostFile>> {
         let sha256 = planned.sha256.clone();
-        Ok(match self.read(ctx, planned).await? {
-            Observed::Present(found) if found.sha256 == sha256 => Some(found),
-            _ => None,
-        })
+        let Observed::Present(found) = self.read(ctx, planned).await? else { return Ok(None) };
+        Ok(Some(found).filter(|found| found.sha256 == sha256))
     }
 }
 

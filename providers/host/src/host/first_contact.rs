@@ -1,11 +1,11 @@
 //! The key that a new host must show. It is never simply the one that apply meets, since secrets follow on that connection.
 
-use std::sync::Mutex;
-
 use futures::{StreamExt, stream};
+use itertools::Itertools as _;
 use kprov_contract::Interrupted;
 use kprov_contract::prelude::*;
 use kprov_ssh::{Bastion, Failure, HostKey, KnownHosts, Pool, SshHost};
+use parking_lot::Mutex;
 
 use crate::codes::{HOST_KEY_MISMATCH, UNVERIFIED_HOST_KEY};
 
@@ -15,6 +15,9 @@ const PATIENCE: Duration = Duration::from_secs(20);
 /// Platforms limit how often they may be asked.
 const ASKING_INTERVAL: Duration = Duration::from_secs(1);
 
+/// A server's keys, and words for them.
+type Identity = Result<Poll<(String, String)>>;
+
 pub struct FirstContact {
     pool: Arc<Pool>,
     /// The keys that the plan showed, by [`door`]. A saved plan without this list said that it trusts any first contact.
@@ -23,41 +26,26 @@ pub struct FirstContact {
     given_up: Mutex<BTreeMap<String, String>>,
 }
 
-/// A server whose key the plan has to find, and the changes that need it.
-struct Stranger {
-    /// Its `bastion_host_key` is unknown until its bastion can be logged in to.
-    server: SshHost,
-    changes: Vec<usize>,
-}
-
 impl FirstContact {
     pub fn new(pool: Arc<Pool>) -> FirstContact {
         FirstContact { pool, shown: Mutex::default(), given_up: Mutex::default() }
     }
 
     pub fn memory(&self) -> Option<String> {
-        serde_json::to_string(self.shown().as_ref()?).ok()
+        serde_json::to_string(self.shown.lock().as_ref()?).ok()
     }
 
     pub fn recall(&self, memory: &str) {
-        *self.shown() = Some(serde_json::from_str(memory).unwrap_or_default());
-    }
-
-    fn shown(&self) -> std::sync::MutexGuard<'_, Option<BTreeMap<String, String>>> {
-        self.shown.lock().expect("no holder panics")
-    }
-
-    fn given_up(&self) -> std::sync::MutexGuard<'_, BTreeMap<String, String>> {
-        self.given_up.lock().expect("no holder panics")
+        *self.shown.lock() = Some(serde_json::from_str(memory).unwrap_or_default());
     }
 
     fn shown_for(&self, server: &SshHost) -> Option<String> {
-        self.shown().as_ref()?.get(&door_of(server)).cloned()
+        self.shown.lock().as_ref()?.get(&door_of(server)).cloned()
     }
 
     /// Finds and shows the keys of the plan's new bastions, and then of the hosts behind them.
     pub async fn foresee(&self, outlook: &Outlook<'_>) {
-        *self.shown() = Some(BTreeMap::new());
+        *self.shown.lock() = Some(BTreeMap::new());
         let changes = outlook.changes_of::<SshHost>().filter(|(_, change)| change.puts());
         let hosts: Vec<_> = changes.filter_map(|(at, change)| Some((at, change.after()?))).collect();
         let bastions = hosts.iter().filter(|(_, host)| {
@@ -82,6 +70,7 @@ impl FirstContact {
         self.meet(outlook, "its host key", strangers).await;
     }
 
+    /// Its `bastion_host_key` is unknown until its bastion can be logged in to.
     fn stranger(&self, host: Partial<SshHost>) -> Option<SshHost> {
         let mut server = located(host)?;
         let shown = planned_bastion(host).and_then(|bastion| self.shown_for(&bastion));
@@ -104,15 +93,11 @@ impl FirstContact {
         let mut strangers = BTreeMap::new();
         for (at, server) in servers {
             match server {
-                Some(server) => strangers
-                    .entry(door_of(&server))
-                    .or_insert(Stranger { server, changes: Vec::new() })
-                    .changes
-                    .push(at),
+                Some(server) => strangers.entry(door_of(&server)).or_insert((server, Vec::new())).1.push(at),
                 None => outlook.note(at, unseen(&outlook.context(at), whose, "the address is not known yet")),
             }
         }
-        let meet = async |(door, Stranger { server, changes }): (String, Stranger)| {
+        let meet = async |(door, (server, changes)): (String, (SshHost, Vec<usize>))| {
             let outcome = self.identify(outlook, changes[0], &server, known).await;
             for at in changes {
                 match &outcome {
@@ -126,24 +111,17 @@ impl FirstContact {
                 }
             }
             if let Ok(Poll::Ready((keys, _))) = outcome {
-                self.shown().get_or_insert_default().insert(door, keys);
+                self.shown.lock().get_or_insert_default().insert(door, keys);
             }
         };
         let meetings: Vec<_> = strangers.into_iter().map(&meet).collect();
         stream::iter(meetings).buffer_unordered(LOOKS_AT_ONCE).collect::<()>().await;
     }
 
-    /// The server's keys, and words for them.
-    async fn identify(
-        &self,
-        outlook: &Outlook<'_>,
-        at: usize,
-        server: &SshHost,
-        known: &KnownHosts,
-    ) -> Result<Poll<(String, String)>> {
+    async fn identify(&self, outlook: &Outlook<'_>, at: usize, server: &SshHost, known: &KnownHosts) -> Identity {
         let names = Vec::from_iter(server.address.iter().chain([&server.name]).map(|it| it.trim_matches(['[', ']'])));
         let listed = known.keys_of(&names, server.port);
-        let keys = listed.iter().map(|known| known.key.to_string()).collect::<Vec<_>>().join("\n");
+        let keys = listed.iter().map(|known| known.key.to_string()).join("\n");
         let mut server = server.clone();
         server.host_key.put((!keys.is_empty()).then_some(&*keys));
         let seen = self.see(outlook, at, &server, listed.is_empty()).await?;
@@ -166,10 +144,8 @@ impl FirstContact {
                 HOST_KEY_MISMATCH.finding(message).help(help)
             })?,
         };
-        let mut prints: Vec<_> = listed.iter().map(|known| known.key.fingerprint()).collect();
-        prints.sort();
-        prints.dedup();
-        Ok(Poll::Ready((keys, format!("{}, as in {}", prints.join(" or "), source.file.display()))))
+        let prints = listed.iter().map(|known| known.key.fingerprint()).sorted().dedup().join(" or ");
+        Ok(Poll::Ready((keys, format!("{prints}, as in {}", source.file.display()))))
     }
 
     /// The key that a server shows. Where it is `needed` by an apply that follows, and no step will bring the server up, this
@@ -190,7 +166,7 @@ impl FirstContact {
             return Ok(Poll::Pending(failure.to_string()));
         }
         Ok(self.wait_for_key(&ctx, server).await.map(Poll::Ready).unwrap_or_else(|error| {
-            self.given_up().insert(door_of(server), error.to_string());
+            self.given_up.lock().insert(door_of(server), error.to_string());
             Poll::Pending(error.to_string())
         }))
     }
@@ -228,17 +204,15 @@ impl FirstContact {
 
     async fn require(&self, ctx: &Context, server: &SshHost) -> Result<Option<String>> {
         let keys = self.shown_for(server);
-        if keys.is_some() || ctx.waives(UNVERIFIED_HOST_KEY.name) || self.shown().is_none() {
+        if keys.is_some() || ctx.waives(UNVERIFIED_HOST_KEY.name) || self.shown.lock().is_none() {
             return Ok(keys);
         }
-        if let Some(why) = self.given_up().get(&door_of(server)).cloned() {
+        if let Some(why) = self.given_up.lock().get(&door_of(server)).cloned() {
             bail!(why);
         }
         let shown = self.wait_for_key(ctx, server).await?.fingerprint();
         let message = format!("{} shows the host key {shown}, which the plan could not see", server.name);
-        let help =
-            format!("apply again, and check the key that the plan then shows, or set `host_key`\n{}", how_to_trust());
-        bail!(UNVERIFIED_HOST_KEY.finding(message).help(help))
+        bail!(unverified(message, "apply again, and check the key that the plan then shows"))
     }
 }
 
@@ -253,10 +227,7 @@ async fn ask_platform(ctx: &Context, host: &SshHost, machine: &str) -> Result<St
     let what = format!("the host key of {}", host.name);
     ctx.wait_for(&what, host.timeout, ask).await.map_err(|error| match error.is::<Interrupted>() {
         true => error,
-        false => {
-            let help = format!("mend that and apply again, or set `host_key`\n{}", how_to_trust());
-            UNVERIFIED_HOST_KEY.finding(format!("{error:#}")).help(help).into()
-        }
+        false => unverified(format!("{error:#}"), "mend that and apply again").into(),
     })
 }
 
@@ -277,7 +248,7 @@ pub fn door(host: Partial<SshHost>) -> Option<String> {
 fn door_of(host: &SshHost) -> String {
     let bastion = host.bastion.as_ref().and_then(|bastion| as_host(bastion, host.timeout).ok());
     let place = |it: &SshHost| format!("{} {}", it.address().to_ascii_lowercase(), it.port);
-    bastion.iter().chain([host]).map(place).collect::<Vec<_>>().join(" ")
+    bastion.iter().chain([host]).map(place).join(" ")
 }
 
 /// What is known of a planned host, if that includes where it is.
@@ -307,9 +278,9 @@ fn unseen(ctx: &Context, whose: &str, why: &str) -> String {
     format!("{whose} cannot be seen, so {outcome}: {why}")
 }
 
-fn how_to_trust() -> String {
-    format!(
-        "to trust whatever answers, add `waive = [\"{}\"]` to the resource or module block",
-        UNVERIFIED_HOST_KEY.name
-    )
+fn unverified(message: String, remedy: &str) -> Diagnostic {
+    let waiver = format!("add `waive = [\"{}\"]` to the resource or module block", UNVERIFIED_HOST_KEY.name);
+    UNVERIFIED_HOST_KEY
+        .finding(message)
+        .help(format!("{remedy}, or set `host_key`\nto trust whatever answers, {waiver}"))
 }

@@ -1,5 +1,6 @@
 //! What kprov cannot mend on a host. Unlike its ports and free space, these can be judged again while it is in service.
 
+use itertools::Itertools as _;
 use kprov_contract::prelude::*;
 use kprov_ssh::quote;
 
@@ -57,7 +58,6 @@ pub struct Fitness {
 
 pub fn survey(wanted: &Fitness) -> String {
     let modules = wanted.kernel_features.iter().flat_map(|it| modules(it)).copied().flatten();
-    let modules: Vec<_> = modules.map(|(module, option)| format!("{module}={option}")).collect();
     let mut script = format!(
         "{}
         if [ -e /sys/fs/cgroup/cgroup.controllers ]; then echo cgroup=2; else echo cgroup=1; fi
@@ -66,7 +66,7 @@ pub fn survey(wanted: &Fitness) -> String {
         look_for_programs {}
         look_for_drop_ins {}\n",
         include_str!("fitness.sh"),
-        modules.join(" "),
+        modules.map(|(module, option)| format!("{module}={option}")).join(" "),
         words(&wanted.programs),
         words(&wanted.units),
     );
@@ -116,19 +116,14 @@ pub fn judge(wanted: &Fitness, text: &str) -> Vec<Finding> {
 }
 
 /// Fails with all the findings that are not waived, under the code of the first.
-pub fn refuse(ctx: &Context, mut hosts: Vec<(&str, Vec<Finding>)>) -> Result<()> {
-    hosts.retain_mut(|(_, findings)| {
-        findings.retain(|finding| !ctx.waives(finding.code));
-        !findings.is_empty()
-    });
+pub fn refuse<'a>(ctx: &Context, hosts: impl IntoIterator<Item = (&'a str, Vec<Finding>)>) -> Result<()> {
     let (mut lines, mut codes) = (Vec::new(), Vec::new());
-    for (host, findings) in hosts {
-        lines.push(format!("{host} failed its preflight checks:"));
+    for (host, mut findings) in hosts {
+        findings.retain(|finding| !ctx.waives(finding.code));
+        lines.extend(findings.first().map(|_| format!("{host} failed its preflight checks:")));
         for Finding { code, problem, remedy } in findings {
             lines.push(format!("[{code}] {problem}: {remedy}"));
-            if !codes.contains(&code) {
-                codes.push(code);
-            }
+            codes.extend((!codes.contains(&code)).then_some(code));
         }
     }
     let Some(first) = codes.first() else { return Ok(()) };

@@ -7,14 +7,12 @@ mod first_contact;
 mod fitness;
 mod occupancy;
 mod preflight;
-mod probe;
 mod provider;
 mod refresh;
 pub mod remains;
 pub(crate) mod script;
 mod service;
 mod ssh_host;
-mod start_group;
 mod trial;
 mod upgrade_check;
 

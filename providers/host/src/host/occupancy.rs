@@ -36,8 +36,7 @@ pub async fn foresee(pool: &Pool, outlook: &Outlook<'_>) {
             Some((at, format!("{} has {path} and services that kprov installed", host.name())))
         })
     });
-    let found: Vec<_> = join_all(looks.take(HOSTS_ASKED).collect::<Vec<_>>()).await;
-    if let Some((at, evidence)) = found.into_iter().flatten().next() {
+    if let Some((at, evidence)) = join_all(Vec::from_iter(looks.take(HOSTS_ASKED))).await.into_iter().flatten().next() {
         let message = format!("{evidence}, so it belongs to a cluster that this state does not know");
         outlook.report(at, STATE_MISSING.finding(message).help(STATE_MISSING_REMEDY));
     }

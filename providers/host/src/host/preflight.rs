@@ -82,7 +82,7 @@ impl Resource<HostPreflight> for HostProvider {
         } else if prior.fitness != planned.fitness {
             let host = self.host(ctx, &planned.on)?;
             let printed = host.check(&script(&fitness::survey(&planned.fitness))).await?;
-            fitness::refuse(ctx, vec![(host.name(), fitness::judge(&planned.fitness, &printed))])?;
+            fitness::refuse(ctx, [(host.name(), fitness::judge(&planned.fitness, &printed))])?;
         }
         Ok(planned)
     }
@@ -93,7 +93,7 @@ async fn check(ctx: &Context, host: Host, wanted: &HostPreflight) -> Result<()> 
     let printed = host.check(&survey(wanted)).await?;
     let mut findings = judge(wanted, &printed, (before, Timestamp::now()))?;
     findings.extend(fitness::judge(&wanted.fitness, &printed));
-    fitness::refuse(ctx, vec![(host.name(), findings)])
+    fitness::refuse(ctx, [(host.name(), findings)])
 }
 
 fn survey(wanted: &HostPreflight) -> String {

@@ -7,7 +7,7 @@ use kprov_contract::prelude::*;
 use kprov_ssh::{Pool, SshHost};
 
 use super::arguments::OnHost;
-use super::probe::{self, Probed};
+use super::script::{NOTHING, Probed, run_probes};
 use super::{HostCommand, HostFile, HostService};
 
 const HOSTS_AT_ONCE: usize = 256;
@@ -19,10 +19,8 @@ pub async fn read_all(pool: &Pool, requests: &[ReadRequest]) -> Vec<Result<Obser
     let mut by_host: BTreeMap<_, (Vec<usize>, Vec<&ReadRequest>)> = BTreeMap::new();
     for (at, request) in requests.iter().enumerate() {
         let own = request.of::<SshHost>().and_then(|host| host.text(SshHost::ID));
-        let (places, batch) =
-            by_host.entry(own.or(Partial::<OnHost>::of(&request.prior).text(OnHost::HOST))).or_default();
-        places.push(at);
-        batch.push(request);
+        let id = own.or(Partial::<OnHost>::of(&request.prior).text(OnHost::HOST));
+        by_host.entry(id).or_default().extend([(at, request)]);
     }
     let read = async |(id, (places, batch)): (Option<&str>, (Vec<usize>, Vec<&ReadRequest>))| {
         let answers = match id {
@@ -39,20 +37,20 @@ pub async fn read_all(pool: &Pool, requests: &[ReadRequest]) -> Vec<Result<Obser
 }
 
 async fn read_host(pool: &Pool, id: &str, batch: &[&ReadRequest]) -> Result<Vec<Result<Observed>>> {
-    let host = pool.host(&batch[0].ctx, &Ref::new(id))?;
+    let host = pool.host(&batch[0].ctx, &Ref::new(id))?.patient(&batch[0].ctx);
     let (scripts, interpreters): (Vec<_>, Vec<_>) = batch.iter().map(|request| probe_of(request)).unzip();
-    let printed = probe::run(&host, &Vec::from_iter(scripts.iter().map(String::as_str))).await?;
+    let printed = run_probes(&host, &Vec::from_iter(scripts.iter().map(String::as_str))).await?;
     Ok(interpreters.into_iter().zip(printed).map(|(interpret, text)| interpret(&text?)).collect())
 }
 
 fn probe_of(request: &ReadRequest) -> Probe<'_> {
     let own = typed::<HostFile>(request).or_else(|| typed::<HostService>(request));
     own.or_else(|| typed::<HostCommand>(request))
-        .unwrap_or_else(|| (probe::NOTHING.into(), Box::new(|_| Ok(Observed::Present(request.prior.clone())))))
+        .unwrap_or_else(|| (NOTHING.into(), Box::new(|_| Ok(Observed::Present(request.prior.clone())))))
 }
 
 fn typed<R: Probed>(request: &ReadRequest) -> Option<Probe<'_>> {
     let prior = request.of::<R>()?.decode();
-    let script = prior.as_ref().map_or(probe::NOTHING.into(), |prior| prior.probe(&request.ctx));
+    let script = prior.as_ref().map_or(NOTHING.into(), |prior| prior.probe(&request.ctx));
     Some((script, Box::new(|text| Ok(request.answer(prior?.interpret(text)?)))))
 }

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use itertools::Itertools as _;
 use kprov_contract::prelude::*;
 use kprov_contract::{Attr, Interrupted, Precedence};
 use kprov_kit::digest;
@@ -102,8 +103,7 @@ impl HostProvider {
         // The secrets go in any case. The other files are what the next try needs, and goes by.
         files.retain(|path| outcome.is_ok() || remains.is_secret(path));
         let host = self.pool.host_of(&remains.login)?.patient(ctx);
-        let remove =
-            script(&format!("rm -f -- {}", files.iter().map(|path| quote(path)).collect::<Vec<_>>().join(" ")));
+        let remove = script(&format!("rm -f -- {}", files.iter().map(|path| quote(path)).join(" ")));
         outcome.and(host.check(&remove).await.map(drop))
     }
 
@@ -140,10 +140,8 @@ impl HostProvider {
         if let Some(path) = fields(&printed, "other").next() {
             bail!("{path} has been rewritten since, so it may be in use and kprov won't wipe it");
         }
-        Ok(match same.is_empty() {
-            true => Left::default(),
-            false => Left { steps: remains.steps.items(), files: remains.files.iter().collect() },
-        })
+        let all = Left { steps: remains.steps.items(), files: remains.files.iter().collect() };
+        Ok(if same.is_empty() { Left::default() } else { all })
     }
 }
 
@@ -183,18 +181,14 @@ pub(super) fn of(host: Partial<SshHost>, contents: &[(&str, &Value)]) -> Option<
 
 /// A host may come back as a node, under any address, so wipes come before whatever is new on hosts.
 pub(super) fn precede_new_hosts(changes: &[Change]) -> Option<Precedence> {
-    let such = |test: fn(&Change) -> bool| (0..changes.len()).filter(|at| test(&changes[*at])).collect::<Vec<_>>();
-    let first = such(|change| change.of::<HostRemains>().is_some());
-    let is_new = |change: &Change| {
-        let kinds = [SshHost::TYPE_NAME, HostFile::TYPE_NAME, HostService::TYPE_NAME, HostCommand::TYPE_NAME];
+    let first = changes.iter().positions(|change| change.of::<HostRemains>().is_some()).collect_vec();
+    let kinds = [SshHost::TYPE_NAME, HostFile::TYPE_NAME, HostService::TYPE_NAME, HostCommand::TYPE_NAME];
+    let new = changes.iter().positions(|change| {
         matches!(change.action, Action::Create | Action::Replace { .. })
             && kinds.contains(&&*change.object.address.kind)
-    };
-    (!first.is_empty()).then(|| Precedence {
-        first,
-        then: such(is_new),
-        reason: "waits for removed hosts to be wiped".into(),
-    })
+    });
+    let reason = "waits for removed hosts to be wiped";
+    (!first.is_empty()).then(|| Precedence { first, then: new.collect(), reason: reason.into() })
 }
 
 pub(super) fn warnings(plan: &Plan) -> impl Iterator<Item = Diagnostic> {

@@ -5,9 +5,9 @@ use kprov_lang::Step;
 use kprov_ssh::{Bastion, Pin, SshHost, check_private_key};
 
 use super::first_contact::door;
-use super::probe;
 use super::provider::HostProvider;
 use super::remains::{self, HostRemains};
+use super::script::{NOTHING, run_probes};
 
 impl Resource<SshHost> for HostProvider {
     fn plan(&self, draft: &mut Draft<SshHost>) -> Result<(), Diagnostic> {
@@ -41,7 +41,7 @@ impl Resource<SshHost> for HostProvider {
     }
 
     async fn read(&self, ctx: &Context, prior: SshHost) -> Result<Observed<SshHost>> {
-        probe::run(&self.pool.host_of(&prior)?.patient(ctx), &[probe::NOTHING]).await?.remove(0)?;
+        run_probes(&self.pool.host_of(&prior)?.patient(ctx), &[NOTHING]).await?.remove(0)?;
         Ok(Observed::Present(prior))
     }
 

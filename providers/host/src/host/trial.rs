@@ -1,12 +1,13 @@
 //! `host_trial`: a service's new flags and files are tried with its own program, while the old process still runs.
 
+use itertools::Itertools as _;
 use kprov_contract::prelude::*;
 use kprov_kit::unit_file::is_plain_path;
 use kprov_ssh::{quote, unit_name};
 
 use super::arguments::{OnHost, Ordering, change_host, flag_files, link_facts, paths};
 use super::provider::HostProvider;
-use super::script::{field, script, word};
+use super::script::{field, persevere, word};
 use crate::codes::REFUSED_SETTING;
 
 /// A program that runs for this many seconds has accepted its settings, whatever it prints.
@@ -74,8 +75,7 @@ impl Resource<HostTrial> for HostProvider {
         if draft.value(HostTrial::STAGED).is_unknown() {
             return Err(draft.unknown(HostTrial::STAGED, "the paths of `staged`"));
         }
-        let staged: Vec<_> =
-            draft.value(HostTrial::STAGED).entries().iter().map(|(path, _)| path.to_string()).collect();
+        let staged = draft.value(HostTrial::STAGED).entries().iter().map(|(path, _)| path.to_string()).collect_vec();
         if staged.iter().any(|path| !is_plain_path(path)) {
             return Err(draft.invalid(HostTrial::STAGED, "the keys of `staged` must be plain absolute paths"));
         }
@@ -89,11 +89,10 @@ impl Resource<HostTrial> for HostProvider {
             watched.extend(paths(draft, HostTrial::PROGRAM)?);
         }
         watched.iter().for_each(|path| draft.needs(Need::all(facts::file(&host, path)).watched().optional()));
-        for subject in staged.iter().chain([&unit_name(&draft.require(HostTrial::SERVICE)?)]) {
-            draft.provides(Provision::shared(facts::trial(&host, subject)).triggering(false));
-        }
+        let unit = unit_name(&draft.require(HostTrial::SERVICE)?);
+        let tried = staged.iter().chain([&unit]).map(|subject| facts::trial(&host, subject));
         let held = draft.planned().texts(HostTrial::HOLDS_BACK).map(|subject| facts::clearance(&host, subject));
-        for fact in held.collect::<Vec<_>>() {
+        for fact in tried.chain(held).collect_vec() {
             draft.provides(Provision::shared(fact).triggering(false));
         }
         link_facts(&mut draft.part(), false)
@@ -101,9 +100,8 @@ impl Resource<HostTrial> for HostProvider {
 
     async fn create(&self, ctx: &Context, planned: HostTrial) -> Result<HostTrial> {
         let waived = ctx.waives(REFUSED_SETTING.name);
-        let (host, script) = (self.host(ctx, &planned.on)?, script(&trial(&planned, waived)));
-        let timeout = planned.ordering.timeout.limit.max(host.script_timeout());
-        let printed = host.persist(|| host.run_with(&script, tokio::io::empty(), timeout)).await?.success()?;
+        let host = self.host(ctx, &planned.on)?;
+        let printed = persevere(&host, &trial(&planned, waived), planned.ordering.timeout.limit).await?;
         let said = printed.lines().skip(1).map(|line| format!("\n  {line:.LONGEST_LINE$}")).collect::<String>();
         let (program, host) = (planned.program.rsplit('/').next().unwrap_or_default(), host.name());
         let (problem, remedy) = match field(&printed, "verdict") {
@@ -133,10 +131,8 @@ fn trial(trial: &HostTrial, waived: bool) -> String {
     if !trial.even_if_stopped {
         lines.push(r#"systemctl is-active --quiet -- "$unit" || { echo verdict=passed; exit; }"#.into());
     }
-    lines.push(
-        r#"work=$(mktemp -d /run/kprov-trial.XXXXXX); trap 'rm -rf "$work"' EXIT; trap 'exit 1' HUP INT TERM PIPE"#
-            .into(),
-    );
+    let traps = r#"trap 'rm -rf "$work"' EXIT; trap 'exit 1' HUP INT TERM PIPE"#;
+    lines.push(format!("work=$(mktemp -d /run/kprov-trial.XXXXXX); {traps}"));
     lines.push(r#"mkdir "$work/staged"; : >"$work/paths"; : >"$work/scratch""#.into());
     for (number, (path, content)) in (1..).zip(&trial.staged) {
         let (path, content) = (quote(path), quote(content));
@@ -146,7 +142,7 @@ fn trial(trial: &HostTrial, waived: bool) -> String {
     let (program, sha256, image, ctr) =
         (quote(&trial.program), word(&trial.sha256), word(&trial.image), quote(&trial.ctr));
     let [runs_on, stops_on, fails_on] = [&trial.runs_on, &trial.stops_on, &trial.fails_on].map(word);
-    let arguments = trial.arguments.iter().map(|argument| quote(argument)).collect::<Vec<_>>().join(" ");
+    let arguments = trial.arguments.iter().map(|argument| quote(argument)).join(" ");
     lines.push(format!("program={program}\nsha256={sha256}\nimage={image}\nctr={ctr}"));
     lines.push(format!("runs_on={runs_on}\nstops_on={stops_on}\nfails_on={fails_on}"));
     lines.push(format!("patience={PATIENCE}; set -- {arguments}"));

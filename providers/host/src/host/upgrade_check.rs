@@ -37,7 +37,7 @@ impl Resource<HostUpgradeCheck> for HostProvider {
         let (wanted, survey) = (&planned.fitness, script(&fitness::survey(&planned.fitness)));
         let looks: Vec<_> = planned.hosts.iter().map(|name| self.look(ctx, wanted, name, &survey)).collect();
         let findings: Vec<_> = stream::iter(looks).buffered(HOSTS_AT_ONCE).try_collect().await?;
-        fitness::refuse(ctx, planned.hosts.iter().map(String::as_str).zip(findings).collect()).map(|()| planned)
+        fitness::refuse(ctx, planned.hosts.iter().map(String::as_str).zip(findings)).map(|()| planned)
     }
 
     async fn update(&self, ctx: &Context, _: HostUpgradeCheck, planned: HostUpgradeCheck) -> Result<HostUpgradeCheck> {

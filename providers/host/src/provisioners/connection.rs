@@ -66,9 +66,8 @@ pub async fn open(ctx: &Context, connection: &Value) -> Result<Host> {
     ensure!(!is_empty(Connection::HOST.name), "the connection's `host` is empty");
     // Modules pass "" for what they leave unset.
     let given = Connection::read(&Value::object(connection.entries().iter().filter(|it| !is_empty(&it.0)).cloned()))?;
-    for (field, key) in
-        [(Connection::PRIVATE_KEY, &given.private_key), (Connection::BASTION_PRIVATE_KEY, &given.bastion_private_key)]
-    {
+    let private_keys = [&given.private_key, &given.bastion_private_key];
+    for (field, key) in [Connection::PRIVATE_KEY, Connection::BASTION_PRIVATE_KEY].into_iter().zip(private_keys) {
         key.as_deref().map(check_private_key).transpose().with_context(|| format!("invalid `{field}`"))?;
     }
     let port_of = |number| u16::try_from(number).ok().context("the SSH port must be from 1 to 65535");

@@ -60,13 +60,12 @@ impl Provisioner for File {
 async fn upload(ctx: &Context, source: &str) -> Result<Upload> {
     let path = kprov_contract::local_path(ctx.dir(), source);
     let name = quote(&path.file_name().unwrap_or_default().to_string_lossy());
+    let enter = format!("if [ -d \"$to\" ]; then to=$to/{name}; fi");
     if !path.is_dir() {
-        let script = format!("if [ -d \"$to\" ]; then to=$to/{name}; fi\ncat >\"$to\"");
-        return Ok((script, Box::new(tokio::fs::File::open(path).await?)));
+        return Ok((format!("{enter}\ncat >\"$to\""), Box::new(tokio::fs::File::open(path).await?)));
     }
     // As scp does, a directory becomes the destination if there is none yet.
-    let contents_only = source.ends_with('/') || source.ends_with("/.") || source == ".";
-    let enter = if contents_only { String::new() } else { format!("if [ -d \"$to\" ]; then to=$to/{name}; fi") };
+    let enter = if source.ends_with('/') || source.ends_with("/.") || source == "." { "" } else { &enter };
     let archive = tokio::task::spawn_blocking(move || archive(&path)).await??;
     let script = format!("{enter}\nmkdir -p \"$to\" && cd \"$to\" && tar -xof -");
     Ok((script, Box::new(tokio::fs::File::from_std(archive))))
@@ -77,10 +76,9 @@ fn archive(dir: &Path) -> std::io::Result<std::fs::File> {
     let mut tar = tar::Builder::new(tempfile::tempfile()?);
     for entry in std::fs::read_dir(dir)? {
         let entry = entry?;
-        if entry.path().is_dir() {
-            tar.append_dir_all(entry.file_name(), entry.path())?;
-        } else {
-            tar.append_path_with_name(entry.path(), entry.file_name())?;
+        match entry.path() {
+            path if path.is_dir() => tar.append_dir_all(entry.file_name(), path)?,
+            path => tar.append_path_with_name(path, entry.file_name())?,
         }
     }
     let mut file = tar.into_inner()?;

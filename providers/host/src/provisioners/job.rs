@@ -5,9 +5,9 @@
 
 use std::fs::File;
 use std::io;
-use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, getpgrp, kill_process_group, waitid};
 use rustix::termios::{tcgetpgrp, tcsetpgrp};
 use tokio::process::{Child, Command};
@@ -52,7 +52,7 @@ impl Job {
     /// The system stops a group that reads the terminal without having it.
     fn lend_if_wanted(&self) {
         let options = WaitIdOptions::STOPPED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
-        let _turn = LENDING.lock().unwrap_or_else(PoisonError::into_inner);
+        let _turn = LENDING.lock();
         if !matches!(waitid(WaitId::Pid(self.group), options), Ok(Some(_))) {
             return;
         }

@@ -118,9 +118,8 @@ fn command(given: &Arguments) -> Result<Command> {
         let error = Diagnostic::error("a sensitive value would be among the arguments of a process, for all to see");
         bail!(error.help("pass it in `environment`"));
     } else if given.command.sensitive {
-        command
-            .env("KPROV_COMMAND", text)
-            .arg("eval \"unset KPROV_COMMAND; ${KPROV_COMMAND:?the interpreter must pass it on}\"");
+        command.env("KPROV_COMMAND", text);
+        command.arg("eval \"unset KPROV_COMMAND; ${KPROV_COMMAND:?the interpreter must pass it on}\"");
     } else {
         command.arg(text);
     }

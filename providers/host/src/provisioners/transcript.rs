@@ -2,9 +2,8 @@
 
 use std::collections::VecDeque;
 
-use anyhow::{Result, bail};
-use kprov_contract::Context;
-use kprov_lang::{SENSITIVE, Value, holds_private_key};
+use kprov_contract::prelude::*;
+use kprov_lang::{SENSITIVE, holds_private_key};
 
 const KEPT_LINES: usize = 20;
 
@@ -53,10 +52,8 @@ impl<'a> Transcript<'a> {
 
     /// Fails, with the last lines, unless the status is 0.
     pub fn finish(self, what: &str, status: i32) -> Result<()> {
-        if status != 0 {
-            let tail: String = self.tail.iter().flat_map(|line| ["\n", line]).collect();
-            bail!("{what} exited with status {status}{tail}");
-        }
+        let tail: String = self.tail.iter().flat_map(|line| ["\n", line]).collect();
+        ensure!(status == 0, "{what} exited with status {status}{tail}");
         Ok(())
     }
 }

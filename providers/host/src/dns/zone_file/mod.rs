@@ -2,15 +2,17 @@
 
 mod parse;
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
 use std::fs::{self, File};
 use std::ops::Range;
 use std::os::unix::fs::{MetadataExt as _, fchown};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context as _, Result};
+use itertools::Itertools as _;
+use kprov_contract::prelude::*;
 use kprov_kit::atomic::{AtomicFile, found};
 use kprov_kit::dns::data::{self, SetKey};
+use tokio::task::spawn_blocking;
 
 use super::edit::{Edit, Set, alias_conflict};
 
@@ -21,10 +23,11 @@ pub struct ZoneFile {
 }
 
 impl ZoneFile {
-    pub fn lookup(&self, keys: BTreeSet<SetKey>) -> Result<HashMap<SetKey, Set>> {
-        let read = || parse::entries(&found(fs::read(&self.path))?.unwrap_or_default(), &self.origin);
+    pub async fn lookup(self, keys: BTreeSet<SetKey>) -> Result<HashMap<SetKey, Set>> {
+        let what = format!("cannot read the zone file {}", self.path.display());
+        let read = move || parse::entries(&found(fs::read(&self.path))?.unwrap_or_default(), &self.origin);
         let mut sets: HashMap<_, _> = keys.into_iter().map(|key| (key, Set::default())).collect();
-        for entry in read().with_context(|| format!("cannot read the zone file {}", self.path.display()))? {
+        for entry in spawn_blocking(read).await?.context(what)? {
             if let Some(set) = sets.get_mut(&entry.key) {
                 // Servers give a set the TTL of its first record.
                 set.ttl = if set.values.is_empty() { entry.ttl } else { set.ttl };
@@ -34,8 +37,9 @@ impl ZoneFile {
         Ok(sets)
     }
 
-    pub fn apply(&self, edits: &[Edit]) -> Result<()> {
-        self.rewrite(edits).with_context(|| format!("cannot update the zone file {}", self.path.display()))
+    pub async fn apply(self, edits: Vec<Edit>) -> Result<()> {
+        let what = format!("cannot update the zone file {}", self.path.display());
+        spawn_blocking(move || self.rewrite(&edits)).await?.context(what)
     }
 
     fn rewrite(&self, edits: &[Edit]) -> Result<()> {
@@ -93,10 +97,8 @@ fn edited(text: &[u8], origin: &str, edits: &[Edit]) -> Result<Vec<u8>> {
             splices.push((entry.head.clone(), format!("{name} {ttl} IN ")));
         }
         if entry.key.kind == "SOA" {
-            let serial = entry
-                .fields
-                .get(2)
-                .and_then(|at| Some((at, str::from_utf8(&text[at.clone()]).ok()?.parse::<u32>().ok()?)));
+            let number = |at: &Range<usize>| str::from_utf8(&text[at.clone()]).ok()?.parse::<u32>().ok();
+            let serial = entry.fields.get(2).and_then(|at| Some((at, number(at)?)));
             let (at, serial) = serial.context("its SOA record has no serial number")?;
             splices.push((at.clone(), serial.wrapping_add(1).to_string()));
         }
@@ -137,9 +139,7 @@ fn quoted(text: &str) -> String {
         b' '..=b'~' => char::from(*byte).into(),
         _ => format!("\\{byte:03}"),
     };
-    let strings =
-        data::strings(text).into_iter().map(|string| format!("\"{}\"", string.iter().map(escape).collect::<String>()));
-    strings.collect::<Vec<_>>().join(" ")
+    data::strings(text).into_iter().map(|string| format!("\"{}\"", string.iter().map(escape).format(""))).join(" ")
 }
 
 #[cfg(test)]

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use anyhow::{Context as _, Result, bail};
+use anyhow::{Context as _, Result, ensure};
 use hickory_proto::serialize::txt::parse_ttl;
 use kprov_kit::dns::data::{self, SetKey};
 
@@ -52,17 +52,13 @@ fn tokens(text: &[u8], mut at: usize) -> Result<(Vec<Range<usize>>, usize)> {
                 while let Some(byte) = text.get(at).filter(|byte| !ends.contains(byte)) {
                     at = text.len().min(at + if *byte == b'\\' { 2 } else { 1 });
                 }
-                if quoted && text.get(at) != Some(&b'"') {
-                    bail!("a quote is not closed");
-                }
+                ensure!(!quoted || text.get(at) == Some(&b'"'), "a quote is not closed");
                 at += usize::from(quoted);
                 tokens.push(start..at);
             }
         }
     }
-    if depth > 0 {
-        bail!("a `(` is not closed");
-    }
+    ensure!(depth == 0, "a `(` is not closed");
     Ok((tokens, at))
 }
 

@@ -1,12 +1,12 @@
 //! Installing, starting and removing a service.
 
-use std::sync::Mutex;
 use std::time::Instant;
 
 use kprov_contract::code::UNMET_NEED;
 use kprov_contract::prelude::*;
 use kprov_kit::digest;
 use kprov_ssh::{Failure, Host, UnitState, quote, unit_name, with_log};
+use parking_lot::Mutex;
 
 use super::arguments::{HostService, Inputs};
 use super::status::{Status, probe, variables};
@@ -80,13 +80,11 @@ impl<'a> Service<'a> {
         // The old text's [Install] section may have made links that the new one doesn't.
         let write = match &self.object.inputs.unit {
             Some(text) => {
-                let sha256 = digest::of_bytes(text.as_bytes());
+                let sum = digest::of_bytes(text.as_bytes());
                 let mode = if text.sensitive { "0600" } else { "0644" };
-                format!(
-                    r#"if ! holds "$unit_file" {sha256}; then {UNLINK}; put "$unit_file" {sha256} {mode} '' ''; fi"#
-                )
+                format!(r#"if ! holds "$unit_file" {sum}; then {UNLINK}; put "$unit_file" {sum} {mode} '' ''; fi"#)
             }
-            None if prior.is_some_and(|prior| prior.unit.is_some()) => {
+            None if prior.and_then(Inputs::text).is_some() => {
                 format!(r#"{UNLINK}; rm -f "$unit_file""#)
             }
             None => String::new(),
@@ -129,8 +127,7 @@ impl<'a> Service<'a> {
         if self.ctx.triggers().contains(&Trigger::Unfinished) || !status.state.is_well() {
             self.await_start(None, status.state.restarts).await?;
         }
-        let triggered =
-            self.ctx.triggers().iter().any(|trigger| self.object.inputs.is_reload(self.host.name(), trigger));
+        let triggered = self.ctx.triggers().iter().any(|it| self.object.inputs.is_reload(self.host.name(), it));
         if triggered || status.needs_reload() {
             let body =
                 format!(r#"systemctl reload -- "$unit"; echo {} >"$records/loaded""#, quote(status.get("to_load")));
@@ -144,7 +141,7 @@ impl<'a> Service<'a> {
     async fn await_start(&self, replaced: Option<&str>, earlier_restarts: u32) -> Result<()> {
         let first_seen: Mutex<Option<(String, Instant)>> = Mutex::default();
         let age = |state: &UnitState| {
-            let mut first_seen = first_seen.lock().expect("no holder panics");
+            let mut first_seen = first_seen.lock();
             first_seen.take_if(|(invocation, _)| *invocation != state.invocation);
             first_seen.get_or_insert_with(|| (state.invocation.clone(), Instant::now())).1.elapsed()
         };
@@ -155,10 +152,7 @@ impl<'a> Service<'a> {
             };
             let old = replaced == Some(&state.invocation);
             let restarts = state.restarts.saturating_sub(earlier_restarts);
-            let steady = match &*state.kind {
-                "simple" | "exec" | "idle" => STEADY,
-                _ => Duration::ZERO,
-            };
+            let steady = if matches!(&*state.kind, "simple" | "exec" | "idle") { STEADY } else { Duration::ZERO };
             let stopped = !state.busy && matches!(&*state.active, "failed" | "inactive");
             let is_up = if state.has_finished() {
                 true

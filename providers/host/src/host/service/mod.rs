@@ -11,26 +11,13 @@ pub use arguments::{HostService, Inputs};
 
 use super::arguments::{already_true, await_trials, change_host, flag_files, link_facts, paths};
 use super::file::without_secrets;
-use super::probe;
 use super::provider::HostProvider;
-use super::script::words;
+use super::script::{read_probed, words};
 use apply::Service;
 
 /// Directories of the OS that are too deep to be refused for their depth alone.
-const NEVER_WIPED: [&str; 12] = [
-    "/etc/ssh",
-    "/etc/ssl",
-    "/etc/systemd",
-    "/etc/systemd/system",
-    "/usr/bin",
-    "/usr/lib",
-    "/usr/local",
-    "/usr/sbin",
-    "/usr/share",
-    "/var/lib",
-    "/var/log",
-    "/var/run",
-];
+const NEVER_WIPED: &str = "/etc/ssh /etc/ssl /etc/systemd /etc/systemd/system \
+                           /usr/bin /usr/lib /usr/local /usr/sbin /usr/share /var/lib /var/log /var/run";
 
 impl Resource<HostService> for HostProvider {
     fn plan(&self, draft: &mut Draft<HostService>) -> Result<(), Diagnostic> {
@@ -39,7 +26,7 @@ impl Resource<HostService> for HostProvider {
         let inputs = need_files(draft, &host, &unit)?;
         await_trials(draft, &host, &unit);
         for path in paths(draft, HostService::WIPE_ON_DESTROY)? {
-            if path.matches('/').count() < 2 || NEVER_WIPED.contains(&&*path) {
+            if path.matches('/').count() < 2 || NEVER_WIPED.split(' ').any(|kept| kept == path) {
                 let error =
                     draft.invalid(HostService::WIPE_ON_DESTROY, format!("{path} holds more than one service's data"));
                 return Err(error.help("name the service's own directory, such as /var/lib/etcd"));
@@ -70,18 +57,17 @@ impl Resource<HostService> for HostProvider {
 
     fn deletion_disrupts(&self, prior: Partial<HostService>) -> Vec<Disruption> {
         let stop = |unit: String| Disruption::new(Harm::ServiceRestart, format!("stops {unit}")).interrupting(&unit);
-        Vec::from_iter(
-            prior.text(HostService::NAME).filter(|_| prior.is(HostService::RUNNING)).map(unit_name).map(stop),
-        )
+        let running = prior.text(HostService::NAME).filter(|_| prior.is(HostService::RUNNING));
+        Vec::from_iter(running.map(unit_name).map(stop))
     }
 
     async fn read(&self, ctx: &Context, prior: HostService) -> Result<Observed<HostService>> {
-        probe::read(ctx, self.host(ctx, &prior.on)?, prior).await
+        read_probed(ctx, self.host(ctx, &prior.on)?, prior).await
     }
 
     async fn create(&self, ctx: &Context, planned: HostService) -> Result<HostService> {
         let service = Service::new(self, ctx, &planned)?;
-        let started = self.groups.run(ctx, planned.start_group.as_deref(), service.converge(None)).await;
+        let started = self.in_group(ctx, planned.start_group.as_deref(), service.converge(None)).await;
         started.map_err(|error| without_secrets(error, ctx, &planned.on)).map(|()| planned)
     }
 

@@ -9,8 +9,7 @@ use kprov_contract::prelude::*;
 use kprov_ssh::{RECORDS, UnitState, quote, unit_name};
 
 use super::arguments::HostService;
-use crate::host::probe::Probed;
-use crate::host::script::{field, words};
+use crate::host::script::{Probed, field, words};
 
 /// Sets the shell variables that scripts about a service use.
 pub fn variables(service: &HostService) -> String {

@@ -1,4 +1,4 @@
-//! `dns_record`: one value of a record set.
+//! The plans and steps of `dns_zone` and `dns_record`.
 
 use kprov_contract::lang::{Severity, Type};
 use kprov_contract::prelude::*;
@@ -9,7 +9,34 @@ use super::backend::Backend;
 use super::objects::{Record, SetValue, Zone, place, prunes};
 use super::owners::{Owners, Places};
 use super::refresh::read_zone;
+use super::server::signer;
 use super::writer::Dns;
+
+impl Resource<Zone> for Dns {
+    fn plan(&self, draft: &mut Draft<Zone>) -> Result<(), Diagnostic> {
+        draft.exactly_one(&[Zone::SERVER.name, Zone::FILE.name])?;
+        let written = draft.value(Zone::NAME);
+        let refuse = |error| draft.invalid(Zone::NAME, format!("{written} is not a zone's name: {error}"));
+        let name = written.as_str().map(data::name).transpose().map_err(refuse)?;
+        if draft.prior().is_some_and(|prior| name != prior.text(Zone::NAME).and_then(|name| data::name(name).ok())) {
+            draft.replace(Zone::NAME);
+        }
+
+        let tsig = draft.known(Zone::TSIG);
+        if draft.text(Zone::FILE).is_some() && (tsig.is_some() || !draft.items(Zone::VIA).is_empty()) {
+            return Err(draft.invalid(Zone::FILE, "`tsig` and `via` are for a `server`, not a `file`"));
+        }
+        let checked = tsig.as_ref().map(signer).transpose();
+        checked.map_err(|error| draft.invalid(Zone::TSIG, format!("{error:#}")))?;
+        let hosts: Vec<_> = draft.planned().texts(Zone::VIA).map(facts::host).collect();
+        hosts.into_iter().for_each(|host| draft.needs(Need::any(host).optional()));
+        Ok(())
+    }
+
+    async fn create(&self, ctx: &Context, zone: Zone) -> Result<Zone> {
+        Ok(Zone { id: format!("zone-{}", ctx.key()).into(), ..zone })
+    }
+}
 
 impl Resource<Record> for Dns {
     fn plan(&self, draft: &mut Draft<Record>) -> Result<(), Diagnostic> {
