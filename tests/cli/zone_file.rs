@@ -63,6 +63,15 @@ fn a_file_that_cannot_be_read_has_not_lost_its_records() {
 }
 
 #[test]
+fn a_record_that_is_damaged_in_state_does_not_hide_its_neighbours_drift() {
+    let project = project(r#"count = 2; name = "n${count.index}"; type = "A"; value = "10.0.0.${count.index}""#);
+    project.apply();
+    project.edit("kprov.state", r#""value":"10.0.0.0""#, r#""value":null"#);
+    project.edit("k.zone", "n1.k.test. 300 IN A 10.0.0.1\n", "");
+    project.run(&["plan"]).says("could not read dns_record.r[0]").says("1 to add");
+}
+
+#[test]
 fn records_that_contradict_each_other_fail_the_plan() {
     for (arguments, problem) in [
         (r#"name = ["a", "A.k.test."][count.index]; type = "A"; value = "10.0.0.1""#, "DNS record a.k.test A 10.0.0.1"),

@@ -10,6 +10,7 @@ use std::sync::Arc;
 
 use kprov_contract::Registry;
 use kprov_ssh::Pool;
+use provisioners::{File, LocalExec, RemoteExec};
 
 pub fn register(registry: &mut Registry, pool: &Arc<Pool>) {
     let (zones, hosts, gates) = (pool.clone(), pool.clone(), pool.clone());
@@ -17,6 +18,6 @@ pub fn register(registry: &mut Registry, pool: &Arc<Pool>) {
     registry.add("host", move || host::HostProvider::new(hosts.clone()));
     registry.stray::<kprov_ssh::SshHost>("host");
     registry.add("gate", move || gates::Gates(gates.clone()));
-    provisioners::register(registry);
+    registry.provisioners.extend([Arc::new(File) as _, Arc::new(LocalExec) as _, Arc::new(RemoteExec) as _]);
     registry.codes.extend(codes::ALL);
 }

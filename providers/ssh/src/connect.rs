@@ -8,10 +8,10 @@ use std::time::Duration;
 use rustix::event::{PollFd, PollFlags};
 use ssh2::{MethodType, Session};
 
-use super::endpoint::Endpoint;
 use super::key::KINDS;
 use super::login::Approach;
 use super::relay::{kind, wait};
+use super::ssh_host::Endpoint;
 use super::{Failure, HostKey, Pin, native};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(8);
@@ -93,13 +93,10 @@ impl Approach {
 }
 
 fn dial(endpoint: &Endpoint) -> Result<OwnedFd, Failure> {
-    let addresses = (endpoint.address.as_str(), endpoint.port)
-        .to_socket_addrs()
-        .map_err(|error| Failure::Unreachable(format!("cannot resolve {}: {error}", endpoint.address)))?;
+    let unresolved = |error| Failure::Unreachable(format!("cannot resolve {}: {error}", endpoint.address));
     let mut why = "it has no address".to_owned();
-    for address in addresses {
-        match TcpStream::connect_timeout(&address, CONNECT_TIMEOUT).and_then(|tcp| tcp.set_nodelay(true).map(|()| tcp))
-        {
+    for address in (endpoint.address.as_str(), endpoint.port).to_socket_addrs().map_err(unresolved)? {
+        match TcpStream::connect_timeout(&address, CONNECT_TIMEOUT).and_then(|it| it.set_nodelay(true).map(|()| it)) {
             Ok(tcp) => return Ok(tcp.into()),
             Err(error) => why = error.to_string(),
         }

@@ -7,7 +7,7 @@ use tower::layer::layer_fn;
 use tower::{BoxError, Service, ServiceExt, service_fn};
 
 use super::Host;
-use super::endpoint::authority;
+use super::ssh_host::authority;
 
 const DIRECT_TIMEOUT: Duration = Duration::from_secs(8);
 
@@ -70,17 +70,13 @@ impl Dialer {
         if self.hosts.is_empty() {
             return Ok(builder.connect_timeout(DIRECT_TIMEOUT));
         }
-        let origin = reqwest::Url::parse(url)
-            .ok()
-            .and_then(|url| Some((url.host_str()?.to_owned(), url.port_or_known_default()?)))
-            .with_context(|| format!("{url:?} is not an HTTP URL"))?;
+        let origin = |url: reqwest::Url| Some((url.host_str()?.to_owned(), url.port_or_known_default()?));
+        let origin = url.parse().ok().and_then(origin).with_context(|| format!("{url:?} is not an HTTP URL"))?;
 
         // reqwest takes no stream of ours, only the name of a socket. Linux has names that are not files.
         let dir = (!cfg!(target_os = "linux")).then(tempfile::tempdir).transpose()?;
-        let path = match &dir {
-            Some(dir) => dir.path().join("tunnel"),
-            None => format!("\0kprov-{}", uuid::Uuid::new_v4()).into(),
-        };
+        let unlisted = || format!("\0kprov-{}", uuid::Uuid::new_v4()).into();
+        let path = dir.as_ref().map_or_else(unlisted, |dir| dir.path().join("tunnel"));
         let listener = UnixListener::bind(&path).context("cannot make a local socket for a tunnel")?;
         let entrance = Arc::new(Entrance { dialer: self.clone(), origin, listener, _dir: dir });
         let layer = layer_fn(move |inner| {

@@ -3,6 +3,7 @@
 use std::io;
 use std::time::Instant;
 
+use futures::future::OptionFuture;
 use kprov_contract::Interrupted;
 use kprov_contract::prelude::*;
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
@@ -63,6 +64,12 @@ fn last_lines(text: &str) -> &str {
 /// The text as one word of `sh`.
 pub fn quote(text: &str) -> String {
     format!("'{}'", text.replace('\'', r"'\''"))
+}
+
+/// A script that runs the simple command `command` and ends when that does, with its status. Its standard error joins
+/// its standard output. What it leaves in the background lives on.
+pub fn detached(command: &str) -> String {
+    format!("{}detached {} {command}", include_str!("detached.sh"), uuid::Uuid::new_v4().simple())
 }
 
 impl Host {
@@ -137,10 +144,8 @@ impl Host {
     pub async fn contact(&self) -> Result<(HostKey, Option<HostKey>)> {
         self.route.forget_failure();
         self.persist(|| self.check(":")).await?;
-        let bastion = match &self.route.bastion {
-            Some(bastion) => Some(bastion.connection().await.map_err(Failure::of_bastion)?.host_key.clone()),
-            None => None,
-        };
+        let bastion = OptionFuture::from(self.route.bastion.as_ref().map(|bastion| bastion.connection())).await;
+        let bastion = bastion.transpose().map_err(Failure::of_bastion)?.map(|open| open.host_key.clone());
         Ok((self.route.connection().await?.host_key.clone(), bastion))
     }
 
@@ -262,14 +267,31 @@ fn keep(kept: &mut Vec<u8>) -> impl AsyncWrite + Unpin {
 
 #[cfg(test)]
 mod tests {
+    use std::process::Command;
+
     use super::*;
 
     #[test]
     fn quoted_text_stays_text() {
         for text in ["", "a b", "it's", "$(id) `id` \\ \"x\" *", "two\nlines", "'", "-n é"] {
             let script = format!("printf %s {}", quote(text));
-            let printed = std::process::Command::new("sh").args(["-c", &script]).output().unwrap();
+            let printed = Command::new("sh").args(["-c", &script]).output().unwrap();
             assert_eq!(printed.stdout, text.as_bytes());
+        }
+    }
+
+    #[test]
+    fn output_and_status_come_through_whole() {
+        for shell in ["sh", "bash"] {
+            for (script, printed, status) in [
+                ("printf ' a\\\\n\\n'; printf b >/dev/stderr; exit 3", " a\\n\nb", 3),
+                ("exec > >(sleep 0.1; cat); echo late", "late\n", 0),
+                ("exit 0", "", 0),
+            ] {
+                let script = detached(&format!("bash -c {}", quote(script)));
+                let output = Command::new(shell).args(["-ec", &script]).output().unwrap();
+                assert_eq!((&*String::from_utf8_lossy(&output.stdout), output.status.code()), (printed, Some(status)));
+            }
         }
     }
 }

@@ -52,9 +52,8 @@ impl KnownHosts {
             } else if hosts.contains(['|', '*', '?', '!']) {
                 self.others.push((hosts.into(), known));
             } else {
-                hosts
-                    .split(',')
-                    .for_each(|name| self.by_name.entry(name.to_ascii_lowercase()).or_default().push(known.clone()));
+                let names = hosts.split(',').map(str::to_ascii_lowercase);
+                names.for_each(|name| self.by_name.entry(name).or_default().push(known.clone()));
             }
         }
     }

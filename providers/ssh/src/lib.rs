@@ -2,10 +2,8 @@
 
 mod attempt;
 mod connect;
-mod detached;
 mod dialer;
 mod driver;
-mod endpoint;
 mod failure;
 mod host;
 mod key;
@@ -20,10 +18,9 @@ mod shell;
 mod ssh_host;
 mod systemd;
 
-pub use detached::detached;
 pub use dialer::{Dialer, Stream};
 pub use failure::Failure;
-pub use host::{Host, Output, quote};
+pub use host::{Host, Output, detached, quote};
 pub use key::{HostKey, check_private_key};
 pub use known_hosts::KnownHosts;
 pub use pin::Pin;

@@ -8,9 +8,9 @@ use tokio::time::{Instant, timeout};
 
 use super::attempt::{Attempt, Stage, Way};
 use super::driver::{Connection, OpenError};
-use super::endpoint::{Endpoint, authority};
 use super::login::{Approach, Favourites, RuledOut};
 use super::relay::{Opened, Purpose};
+use super::ssh_host::{Endpoint, authority};
 use super::{Failure, HostKey, Pin};
 
 /// The least time that a server gets for one reply, which is how long sshd lets a login take.

@@ -11,8 +11,8 @@ use rustix::io::Errno;
 use rustix::net::{RecvFlags, recv};
 use ssh2::{Agent, PublicKey, Session};
 
-use super::endpoint::Endpoint;
 use super::relay::kind;
+use super::ssh_host::Endpoint;
 use super::{Failure, HostKey, Pin, native};
 
 /// What a connection needs in order to start.
@@ -51,11 +51,13 @@ pub(super) enum Credential {
 /// The agent's keys that some server has accepted in this run. They are offered before its others.
 pub(super) type Favourites = Arc<Mutex<BTreeSet<Vec<u8>>>>;
 
+type Call<'a> = &'a dyn Fn() -> Result<(), ssh2::Error>;
+
 impl Approach {
     /// [`Failure::Dropped`] means that credentials remain, and that they need a new connection.
     pub fn authenticate(&self, session: &Session, socket: &OwnedFd) -> Result<(), Failure> {
         let (endpoint, user) = (&self.endpoint, &self.endpoint.user);
-        let offer = |credential, call: &dyn Fn() -> Result<(), ssh2::Error>| self.offer(credential, socket, call);
+        let offer = |credential, call: Call| self.offer(credential, socket, call);
         let mut tried = Vec::new();
         if let Some(key) = &endpoint.private_key {
             // An empty passphrase keeps OpenSSL from asking for one on the terminal.
@@ -100,12 +102,7 @@ impl Approach {
 
     /// Whether the server accepts the credential. At its `MaxAuthTries`, sshd says no by ending the
     /// session. A server that just hangs up, as at its `LoginGraceTime`, has not judged it.
-    fn offer(
-        &self,
-        credential: Credential,
-        socket: &OwnedFd,
-        call: &dyn Fn() -> Result<(), ssh2::Error>,
-    ) -> Result<bool, Failure> {
+    fn offer(&self, credential: Credential, socket: &OwnedFd, call: Call) -> Result<bool, Failure> {
         if self.ruled_out.lock().credentials.contains(&credential) {
             return Ok(false);
         }

@@ -6,9 +6,9 @@ use kprov_contract::prelude::*;
 use parking_lot::Mutex;
 use rustix::process::{Resource, getrlimit, setrlimit};
 
-use super::endpoint::Endpoint;
 use super::link::{Link, Route};
 use super::login::Favourites;
+use super::ssh_host::Endpoint;
 use super::{Dialer, Host, Pin, SshHost};
 
 /// Its connections open on first use.

@@ -208,12 +208,8 @@ impl Relay {
                 self.resize(wire)?;
                 self.notice_end(wire)?;
             }
-            Phase::Closing => {
-                if wire.call(|| Ok(self.channel.close()?))?.is_some() {
-                    self.phase = Phase::Closed;
-                }
-            }
-            Phase::Closed => {}
+            Phase::Closing if wire.call(|| Ok(self.channel.close()?))?.is_some() => self.phase = Phase::Closed,
+            Phase::Closing | Phase::Closed => {}
         }
         Ok(moved || self.phase != before)
     }

@@ -172,10 +172,8 @@ impl Host {
 
     /// A unit's last log lines, for an error message; or why there are none.
     pub async fn journal(&self, unit: &str, lines: usize) -> String {
-        let script = format!(
-            "journalctl --sync 2>/dev/null\njournalctl --no-pager --quiet --output cat --lines {lines} --unit={}",
-            quote(&unit_name(unit))
-        );
+        let (unit, options) = (quote(&unit_name(unit)), "--no-pager --quiet --output cat");
+        let script = format!("journalctl --sync 2>/dev/null\njournalctl {options} --lines {lines} --unit={unit}");
         match self.check(&script).await {
             Ok(log) if log.trim().is_empty() => "(the log is empty)".to_owned(),
             Ok(log) => log.trim_end().replace(|c: char| c.is_control() && c != '\n' && c != '\t', ""),

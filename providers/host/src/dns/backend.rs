@@ -6,8 +6,7 @@ use kprov_contract::prelude::*;
 use kprov_kit::dns::data::{self, SetKey};
 use kprov_ssh::Pool;
 
-use super::edit::{Edit, Set};
-use super::objects::Zone;
+use super::objects::{Edit, Set, Zone};
 use super::server::Server;
 use super::zone_file::ZoneFile;
 

@@ -1,4 +1,4 @@
-//! Looks up what the planned records will prune: one connection for each zone, and one query for each set.
+//! What a plan finds about its records as a whole.
 
 use std::collections::{HashMap, HashSet};
 
@@ -10,6 +10,40 @@ use super::backend::Backend;
 use super::objects::{Record, SetValue, place, prunes, set_of};
 use super::owners::{Owners, Places};
 
+/// What the planned records of one name must agree on, and don't.
+pub fn conflicts(plan: &Plan) -> Vec<Diagnostic> {
+    let mut names: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    for (change, record) in plan.changes_of::<Record>().filter_map(|change| Some((change, change.after()?))) {
+        let Some((name, kind)) = record.text(Record::FQDN).zip(record.text(Record::KIND)) else { continue };
+        names.entry((change.related(Record::ZONE).map(place), name)).or_default().push((kind, change.0, record));
+    }
+    let mut problems = Vec::new();
+    for ((_, name), mut records) in names {
+        records.sort_by_key(|(kind, change, _)| (*kind, &change.object));
+        problems.extend(records.windows(2).find_map(|pair| conflict(name, pair[0], pair[1])));
+    }
+    problems
+}
+
+/// A record, with its type and its change.
+type Planned<'a> = (&'a str, &'a Change, Partial<'a, Record>);
+
+fn conflict(name: &str, (kind, first, a): Planned, (other_kind, second, b): Planned) -> Option<Diagnostic> {
+    let (message, help) = if kind == "CNAME" || other_kind == "CNAME" {
+        (format!("{name} has a CNAME, so it can have no other record"), "remove one of them")
+    } else if kind != other_kind {
+        return None;
+    } else if a.is(Record::EXCLUSIVE) || b.is(Record::EXCLUSIVE) {
+        (format!("{name} {kind} has an exclusive record, and another"), "use `prune` for a set that records share")
+    } else {
+        let (one, other) = a.known(Record::TTL).zip(b.known(Record::TTL)).filter(|(one, other)| one != other)?;
+        (format!("{name} {kind} is given the TTLs {one} and {other}"), "give all the records of a set the same `ttl`")
+    };
+    let problem = Diagnostic::error(format!("{message}: see {} and {}", first.object, second.object));
+    Some(second.user_span.iter().fold(problem.help(help).code("dns-set-conflict"), Diagnostic::at))
+}
+
+/// Looks up what the planned records will prune: one connection for each zone, and one query for each set.
 pub async fn pruned_values(pool: &Pool, pruning: &Pruning, outlook: &Outlook<'_>) {
     let (mut zones, mut planned) = (BTreeMap::new(), HashMap::<_, HashSet<_>>::new());
     for (at, change) in outlook.changes_of::<Record>() {

@@ -1,8 +1,6 @@
 //! DNS records, by dynamic update (RFC 2136) or in a zone file.
 
 mod backend;
-mod check;
-mod edit;
 mod foresee;
 mod objects;
 mod owners;
@@ -33,7 +31,7 @@ impl Provider for Dns {
     }
 
     fn check(&self, plan: &Plan) -> Vec<Diagnostic> {
-        check::record_sets(plan)
+        foresee::conflicts(plan)
     }
 
     async fn foresee(&self, outlook: &Outlook) {

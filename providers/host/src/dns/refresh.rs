@@ -11,6 +11,8 @@ use super::backend::Backend;
 use super::objects::{Record, SetValue};
 use super::owners::{Owners, Places};
 
+type Seen = Vec<Observed<Record>>;
+
 /// A zone is only a way to its records, so it stays as it is. A record that state cannot give fails alone.
 pub async fn read_all(pool: &Pool, requests: &[ReadRequest]) -> Vec<Result<Observed>> {
     let mut answers: Vec<_> = requests.iter().map(|request| Ok(Observed::Present(request.prior.clone()))).collect();
@@ -36,12 +38,7 @@ pub async fn read_all(pool: &Pool, requests: &[ReadRequest]) -> Vec<Result<Obser
 }
 
 /// Answers in the order of `records`, which are of one zone.
-pub async fn read_zone(
-    pool: &Pool,
-    ctx: &Context,
-    (owners, zones): &(Owners, Places),
-    records: Vec<Record>,
-) -> Result<Vec<Observed<Record>>> {
+pub async fn read_zone(pool: &Pool, ctx: &Context, state: &(Owners, Places), records: Vec<Record>) -> Result<Seen> {
     let (zone, mut seen) = (ctx.object(&records[0].zone)?, vec![Observed::Gone; records.len()]);
     let (mut members, mut read) = (BTreeMap::<_, Vec<_>>::new(), HashSet::new());
     for (at, record) in records.into_iter().enumerate() {
@@ -50,7 +47,7 @@ pub async fn read_zone(
         read.insert(own);
     }
     let sets = Backend::open(pool, ctx, &zone).await?.lookup(members.keys().cloned().collect()).await?;
-    let zones = zones.of(&zone.place());
+    let (owners, zones) = (&state.0, state.1.of(&zone.place()));
 
     for (key, mut records) in members {
         let set = &sets[&key];

@@ -44,8 +44,7 @@ impl Resource<Record> for Dns {
         let origin = zone.map_or_else(Value::null, |zone| zone.value(Zone::NAME).clone());
         let (name, value) = (draft.value(Record::NAME).clone(), draft.value(Record::VALUE).clone());
         let whole = name.as_str().zip(origin.as_str()).map(|(name, zone)| data::name_in(name, zone)).transpose();
-        let whole =
-            whole.map_err(|error| draft.invalid(Record::NAME, format!("cannot use the name {name}: {error}")))?;
+        let whole = whole.map_err(|why| draft.invalid(Record::NAME, format!("cannot use the name {name}: {why}")))?;
         let canonical = kind.as_ref().zip(value.as_str()).map(|(kind, text)| data::value(kind, text));
         // Messages leave out what is unknown.
         let kind = kind.unwrap_or_default();

@@ -14,8 +14,7 @@ use kprov_kit::dns::data::{self, SetKey};
 use kprov_ssh::{Dialer, Stream};
 use tokio::io::{AsyncReadExt as _, AsyncWriteExt as _};
 
-use super::edit::{Edit, Set};
-use super::objects::{Tsig, Zone};
+use super::objects::{Edit, Set, Tsig, Zone};
 
 /// How many queries are in flight at once. BIND serves 23 per connection.
 const WINDOW: usize = 20;

@@ -11,8 +11,7 @@ use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
 use super::backend::Backend;
-use super::edit::{Conflict, Edit, Set, alias_conflict};
-use super::objects::{Record, SetValue, Zone};
+use super::objects::{Conflict, Edit, Record, Set, SetValue, Zone, alias_conflict};
 use super::owners::{Owners, Places};
 
 /// One record's step.

@@ -89,8 +89,7 @@ impl<C: Condition> Resource<C> for Gates {
         let (from, (gate, _)) = (self.viewpoint(ctx, planned.gate(), true)?, planned.gate());
         let mut what = planned.describe();
         what.extend(from.host.iter().map(|host| format!(" from {}", host.name())));
-        let look =
-            || async { Ok(planned.look(&from).await.unwrap_or_else(|error| Poll::Pending(format!("{error:#}")))) };
+        let look = || async { planned.look(&from).await.or_else(|error| Ok(Poll::Pending(format!("{error:#}")))) };
         match (ctx.wait_for(&what, gate.ordering.timeout.limit, look).await, &from.host, &gate.log_unit) {
             (Err(error), Some(host), Some(unit)) => Err(with_log(error, host, unit).await),
             (result, ..) => result.map(|()| planned),

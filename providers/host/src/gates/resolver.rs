@@ -38,12 +38,11 @@ impl Resolver<'_> {
             let addresses = self.addresses(key.name.trim_end_matches('.')).await?;
             return Ok(addresses.iter().filter(|ip| ip.is_ipv4() == (kind == "A")).map(IpAddr::to_string).collect());
         }
-        let configuration = match &self.from.host {
+        let conf = match &self.from.host {
             Some(host) => host.check("cat /etc/resolv.conf").await?,
             None => tokio::fs::read_to_string("/etc/resolv.conf").await.context("cannot read /etc/resolv.conf")?,
         };
-        let servers =
-            configuration.lines().filter_map(|line| line.strip_prefix("nameserver")?.split_whitespace().next());
+        let servers = conf.lines().filter_map(|line| line.strip_prefix("nameserver")?.split_whitespace().next());
         let mut answer = Err(anyhow!("/etc/resolv.conf names no nameserver"));
         for server in servers.take(MOST_SERVERS).collect::<Vec<_>>() {
             answer = self.ask(server, 53, key).await;

@@ -91,13 +91,10 @@ pub fn paths<R, V>(draft: &Draft<R>, field: Field<impl PartOf<R>, V>) -> Result<
         return Err(draft.unknown(field, &format!("`{field}`")));
     }
     let all = value.as_str().into_iter().chain(value.items().iter().map(|item| item.as_str().unwrap_or_default()));
-    all.map(|path| match is_plain_path(path) {
-        true => Ok(path.to_owned()),
-        false => Err(draft
-            .invalid(field, format!("{path:?} is not a plain absolute path"))
-            .help("start it with `/`, and leave out `.`, `..`, doubled or final slashes and control characters")),
-    })
-    .collect()
+    let all: Vec<_> = all.map(String::from).collect();
+    let Some(odd) = all.iter().find(|path| !is_plain_path(path)) else { return Ok(all) };
+    let error = draft.invalid(field, format!("{odd:?} is not a plain absolute path"));
+    Err(error.help("start it with `/`, and leave out `.`, `..`, doubled or final slashes and control characters"))
 }
 
 /// The paths in a `flag_files`. Each use of a flag is a line, with several paths, and after them a colon and more.
@@ -118,8 +115,7 @@ pub async fn already_true(pool: &Pool, related: &Related, wanted: &[Fact]) -> Re
         _ => None,
     };
     let own = wanted.iter().enumerate().filter(|(_, fact)| fact.scope() == host.name());
-    let script: String =
-        own.filter_map(|(at, fact)| Some(format!("if {}; then echo {at}; fi\n", test(fact)?))).collect();
+    let script: String = own.filter_map(|(at, it)| Some(format!("if {}; then echo {at}; fi\n", test(it)?))).collect();
     if script.is_empty() {
         return Ok(Vec::new());
     }

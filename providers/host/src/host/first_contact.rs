@@ -271,16 +271,13 @@ fn as_host(bastion: &Bastion, timeout: Duration) -> Result<SshHost> {
 }
 
 fn unseen(ctx: &Context, whose: &str, why: &str) -> String {
-    let outcome = match ctx.waives(UNVERIFIED_HOST_KEY.name) {
-        true => "apply will trust its first contact",
-        false => "apply will stop there, unless `host_key` or known_hosts gives it",
-    };
+    let stops = "apply will stop there, unless `host_key` or known_hosts gives it";
+    let outcome = if ctx.waives(UNVERIFIED_HOST_KEY.name) { "apply will trust its first contact" } else { stops };
     format!("{whose} cannot be seen, so {outcome}: {why}")
 }
 
 fn unverified(message: String, remedy: &str) -> Diagnostic {
-    let waiver = format!("add `waive = [\"{}\"]` to the resource or module block", UNVERIFIED_HOST_KEY.name);
-    UNVERIFIED_HOST_KEY
-        .finding(message)
-        .help(format!("{remedy}, or set `host_key`\nto trust whatever answers, {waiver}"))
+    let waive = format!("add `waive = [\"{}\"]` to the resource or module block", UNVERIFIED_HOST_KEY.name);
+    let help = format!("{remedy}, or set `host_key`\nto trust whatever answers, {waive}");
+    UNVERIFIED_HOST_KEY.finding(message).help(help)
 }

@@ -14,7 +14,6 @@ pub(crate) mod script;
 mod service;
 mod ssh_host;
 mod trial;
-mod upgrade_check;
 
 use kprov_contract::prelude::*;
 use kprov_contract::{Precedence, ReadRequest};
@@ -24,12 +23,11 @@ pub use arguments::{OnHost, Ordering};
 pub use command::HostCommand;
 pub use file::HostFile;
 pub use fitness::Fitness;
-pub use preflight::HostPreflight;
+pub use preflight::{HostPreflight, HostUpgradeCheck};
 pub use provider::HostProvider;
 pub use remains::HostRemains;
 pub use service::{HostService, Inputs};
 pub use trial::HostTrial;
-pub use upgrade_check::HostUpgradeCheck;
 
 #[async_trait::async_trait]
 impl Provider for HostProvider {

@@ -1,5 +1,6 @@
-//! `host_preflight`: whether a host is fit for its job, judged before anything changes on it.
+//! `host_preflight` and `host_upgrade_check`: whether hosts are fit for their job, judged before anything changes.
 
+use futures::{StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
 use kprov_contract::prelude::*;
 use kprov_lang::Number;
@@ -9,6 +10,8 @@ use super::arguments::{OnHost, host_name, paths};
 use super::fitness::{self, Finding, Fitness};
 use super::provider::HostProvider;
 use super::script::{ADDRESSES_OF, field, fields, script, words};
+
+const HOSTS_AT_ONCE: usize = 128;
 
 /// Checks a host when the resource is created, and later for whatever more is asked of it. The host's files, services
 /// and commands wait for it.
@@ -85,6 +88,53 @@ impl Resource<HostPreflight> for HostProvider {
             fitness::refuse(ctx, [(host.name(), fitness::judge(&planned.fitness, &printed))])?;
         }
         Ok(planned)
+    }
+}
+
+// A host's own preflight waits for its turn, by when earlier nodes have moved. This belongs to no rollout unit and
+// finds the hosts by name, so it can come before every turn.
+/// Checks hosts that are in service, all at once, when it is created and when what it asks of them changes.
+#[derive(Schema, Clone)]
+#[schema(resource = "host_upgrade_check")]
+pub struct HostUpgradeCheck {
+    /// Names of hosts. One that has yet to pass its `host_preflight`, or cannot be reached, is left to that.
+    pub hosts: Vec<String>,
+    #[schema(flatten)]
+    pub fitness: Fitness,
+}
+
+impl Resource<HostUpgradeCheck> for HostProvider {
+    fn plan(&self, draft: &mut Draft<HostUpgradeCheck>) -> Result<(), Diagnostic> {
+        let is_kept = |prior: &Value, name: &str| prior.attr(name) == draft.planned().whole().attr(name);
+        if draft.prior().is_some_and(|prior| Fitness::attributes().iter().all(|it| is_kept(prior.whole(), &it.name))) {
+            draft.keep_prior(HostUpgradeCheck::HOSTS);
+        }
+        paths(draft, Fitness::CNI_CONFIG).map(drop)
+    }
+
+    async fn create(&self, ctx: &Context, planned: HostUpgradeCheck) -> Result<HostUpgradeCheck> {
+        let (wanted, survey) = (&planned.fitness, script(&fitness::survey(&planned.fitness)));
+        let looks: Vec<_> = planned.hosts.iter().map(|name| self.look(ctx, wanted, name, &survey)).collect();
+        let findings: Vec<_> = stream::iter(looks).buffered(HOSTS_AT_ONCE).try_collect().await?;
+        fitness::refuse(ctx, planned.hosts.iter().map(String::as_str).zip(findings)).map(|()| planned)
+    }
+
+    async fn update(&self, ctx: &Context, _: HostUpgradeCheck, planned: HostUpgradeCheck) -> Result<HostUpgradeCheck> {
+        self.create(ctx, planned).await
+    }
+}
+
+impl HostProvider {
+    async fn look(&self, ctx: &Context, wanted: &Fitness, name: &str, survey: &str) -> Result<Vec<Finding>> {
+        let Some(preflight) = ctx.providing::<HostPreflight>(&facts::preflight(name))?.pop() else { return Ok(vec![]) };
+        // A dead node must not block the plan that replaces it.
+        match async { self.host(ctx, &preflight.on)?.hurried().run(survey).await }.await {
+            Ok(output) => Ok(fitness::judge(wanted, &output.success().with_context(|| format!("on {name}"))?)),
+            Err(error) => {
+                ctx.progress(format!("leaving {name} to its own preflight: {error:#}"));
+                Ok(Vec::new())
+            }
+        }
     }
 }
 

@@ -158,9 +158,8 @@ pub(super) fn of(host: Partial<SshHost>, contents: &[(&str, &Value)]) -> Option<
     let id = format!("{ID_PREFIX}{}", host.text(SshHost::ID)?);
     let all = |wanted| contents.iter().filter(move |(kind, _)| *kind == wanted).map(|(_, object)| *object);
     let files = all(HostFile::TYPE_NAME).map(Partial::<HostFile>::of).filter(|it| !it.is(HostFile::KEEP_ON_DESTROY));
-    let steps = contents
-        .iter()
-        .filter(|(kind, it)| *kind == HostService::TYPE_NAME || !it.attr(HostCommand::DESTROY_COMMAND.name).is_null());
+    let undoes = |it: &Value| !it.attr(HostCommand::DESTROY_COMMAND.name).is_null();
+    let steps = contents.iter().filter(|(kind, it)| *kind == HostService::TYPE_NAME || undoes(it));
     let units = all(HostService::TYPE_NAME).map(Partial::<HostService>::of).filter_map(|service| {
         let (name, unit) = (unit_name(service.text(HostService::NAME)?), service.value(Inputs::UNIT));
         let digest = Value::from(digest::of_bytes(unit.as_str()?.as_bytes())).marked(unit.marks());

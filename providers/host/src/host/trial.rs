@@ -139,8 +139,8 @@ fn trial(trial: &HostTrial, waived: bool) -> String {
         lines.push(format!(r#"printf '%s\n' {path} >>"$work/paths"; printf %s {content} >"$work/staged/{number}""#));
     }
     lines.extend(trial.scratch.iter().map(|path| format!(r#"printf '%s\n' {} >>"$work/scratch""#, quote(path))));
-    let (program, sha256, image, ctr) =
-        (quote(&trial.program), word(&trial.sha256), word(&trial.image), quote(&trial.ctr));
+    let (program, ctr) = (quote(&trial.program), quote(&trial.ctr));
+    let [sha256, image] = [&trial.sha256, &trial.image].map(word);
     let [runs_on, stops_on, fails_on] = [&trial.runs_on, &trial.stops_on, &trial.fails_on].map(word);
     let arguments = trial.arguments.iter().map(|argument| quote(argument)).join(" ");
     lines.push(format!("program={program}\nsha256={sha256}\nimage={image}\nctr={ctr}"));

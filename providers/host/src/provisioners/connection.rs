@@ -61,8 +61,7 @@ pub struct Connection {
 /// provisioners did, such as adding the user to a group.
 pub async fn open(ctx: &Context, connection: &Value) -> Result<Host> {
     let is_empty = |name| connection.attr(name).as_str() == Some("");
-    let timeout =
-        Connection::TIMEOUT.read(connection).map_err(|error| anyhow!("invalid `timeout`: {}", error.message))?;
+    let timeout = Connection::TIMEOUT.read(connection).map_err(|it| anyhow!("invalid `timeout`: {}", it.message))?;
     ensure!(!is_empty(Connection::HOST.name), "the connection's `host` is empty");
     // Modules pass "" for what they leave unset.
     let given = Connection::read(&Value::object(connection.entries().iter().filter(|it| !is_empty(&it.0)).cloned()))?;

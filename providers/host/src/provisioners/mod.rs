@@ -7,12 +7,6 @@ mod local_exec;
 mod remote_exec;
 mod transcript;
 
-use std::sync::Arc;
-
-use kprov_contract::Registry;
-
-pub fn register(registry: &mut Registry) {
-    registry.provisioners.push(Arc::new(file::File));
-    registry.provisioners.push(Arc::new(local_exec::LocalExec));
-    registry.provisioners.push(Arc::new(remote_exec::RemoteExec));
-}
+pub use file::File;
+pub use local_exec::LocalExec;
+pub use remote_exec::RemoteExec;

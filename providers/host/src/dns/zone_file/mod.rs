@@ -14,7 +14,7 @@ use kprov_kit::atomic::{AtomicFile, found};
 use kprov_kit::dns::data::{self, SetKey};
 use tokio::task::spawn_blocking;
 
-use super::edit::{Edit, Set, alias_conflict};
+use super::objects::{Edit, Set, alias_conflict};
 
 #[derive(Clone)]
 pub struct ZoneFile {

@@ -44,19 +44,11 @@ impl<'a> Service<'a> {
         if !self.object.running {
             return self.run("stop", r#"systemctl stop -- "$unit""#, "").await.map(drop);
         }
-        let outdated =
-            prior.is_some_and(|prior| self.object.inputs.outdate(prior, self.host.name(), self.ctx.triggers()));
-        let result = if outdated || status.needs_restart() || !status.is_running() {
-            self.start(&status).await
-        } else {
-            self.keep_running(&status).await
-        };
-        match result {
-            Err(error) if !error.is::<Failure>() => {
-                Err(with_log(error, &self.host.clone().hurried(), &self.unit).await)
-            }
-            other => other,
-        }
+        let outdates = |prior| self.object.inputs.outdate(prior, self.host.name(), self.ctx.triggers());
+        let starts = prior.is_some_and(outdates) || status.needs_restart() || !status.is_running();
+        let result = if starts { self.start(&status).await } else { self.keep_running(&status).await };
+        let Err(error) = result else { return Ok(()) };
+        Err(if error.is::<Failure>() { error } else { with_log(error, &self.host.clone().hurried(), &self.unit).await })
     }
 
     /// The plan could not look for the files of a unit whose text was unknown.

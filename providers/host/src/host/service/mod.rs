@@ -119,8 +119,8 @@ fn need_files(draft: &mut Draft<HostService>, host: &str, unit: &str) -> Result<
     let (files, reload_files) = (paths(draft, Inputs::FILES)?, paths(draft, Inputs::RELOAD_FILES)?);
     let inputs = Inputs { unit: Inputs::UNIT.read(draft.planned().whole()).ok(), files, reload_files };
     let need = |path: &str| Need::all(facts::file(host, path)).by(unit);
-    for path in inputs.files.iter().chain(&inputs.reload_files).chain(&flag_files(draft.value(HostService::FLAG_FILES)))
-    {
+    let flagged = flag_files(draft.value(HostService::FLAG_FILES));
+    for path in inputs.files.iter().chain(&inputs.reload_files).chain(&flagged) {
         draft.needs(need(path).watched());
     }
     for named in inputs.unlisted_files() {
