@@ -4,6 +4,8 @@ use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use annotate_snippets::{Annotation, AnnotationKind, Group, Level, Renderer, Snippet};
+use derive_more::{Deref, DerefMut};
+use itertools::Itertools;
 
 use crate::excerpt::excerpt;
 use crate::{Sources, without_private_keys};
@@ -73,17 +75,20 @@ impl Span {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Severity {
+    #[default]
     Error,
     Warning,
 }
 
 /// Boxed, so that a `Result` that carries one stays small.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Deref, DerefMut)]
+#[deref(forward)]
+#[deref_mut(forward)]
 pub struct Diagnostic(Box<Details>);
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Details {
     pub severity: Severity,
     /// The stable code of the check that raised it.
@@ -98,37 +103,19 @@ pub struct Details {
     pub(crate) read: Sources,
 }
 
-impl std::ops::Deref for Diagnostic {
-    type Target = Details;
-
-    fn deref(&self) -> &Details {
-        &self.0
-    }
-}
-
-impl std::ops::DerefMut for Diagnostic {
-    fn deref_mut(&mut self) -> &mut Details {
-        &mut self.0
-    }
-}
-
 impl Diagnostic {
     pub fn error(message: impl Into<String>) -> Diagnostic {
-        Diagnostic(Box::new(Details {
-            severity: Severity::Error,
-            code: None,
-            message: without_private_keys(message.into()),
-            span: None,
-            help: None,
-            related: Vec::new(),
-            read: Sources::NONE,
-        }))
+        Diagnostic(Box::new(Details { message: without_private_keys(message.into()), ..Details::default() }))
     }
 
     pub fn warning(message: impl Into<String>) -> Diagnostic {
-        let mut warning = Diagnostic::error(message);
-        warning.severity = Severity::Warning;
-        warning
+        Diagnostic::error(message).into_warning()
+    }
+
+    #[must_use]
+    pub fn into_warning(mut self) -> Diagnostic {
+        self.severity = Severity::Warning;
+        self
     }
 
     /// Sets the location, unless there already is a more exact one.
@@ -225,7 +212,8 @@ impl std::fmt::Display for Diagnostic {
 impl std::error::Error for Diagnostic {}
 
 /// Several diagnostics, at least one of them an error.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{}", .0.iter().format_with("", |one, write| write(&format_args!("{one}\n"))))]
 pub struct Diagnostics(pub Vec<Diagnostic>);
 
 impl From<Diagnostic> for Diagnostics {
@@ -233,14 +221,6 @@ impl From<Diagnostic> for Diagnostics {
         Diagnostics(vec![one])
     }
 }
-
-impl std::fmt::Display for Diagnostics {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        self.0.iter().try_for_each(|one| writeln!(f, "{one}"))
-    }
-}
-
-impl std::error::Error for Diagnostics {}
 
 /// The candidate nearest to a misspelt name, if any is near.
 pub fn suggest<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {

@@ -8,6 +8,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use crate::private_keys::PEM_KEY;
+use crate::text::pattern;
 
 /// How far before an excerpt a secret that reaches into it may start.
 const LOOK_AROUND: usize = 16 << 10;
@@ -15,14 +16,12 @@ const LOOK_AROUND: usize = 16 << 10;
 /// What comes before an expression whose literals are secret.
 static SECRET_START: LazyLock<Regex> = LazyLock::new(|| {
     let names = "password|passphrase|secret|token|secret_key|private_key|client_key|key_pem|sensitive_content|conn_str|api_server_files";
-    Regex::new(&format!(r#"(?-u)\bsensitive\s*\(|\b(?:\w+_)?(?:{names})"?[ \t]*[=:]"#)).expect("it is valid")
+    pattern(&format!(r#"(?-u)\bsensitive\s*\(|\b(?:\w+_)?(?:{names})"?[ \t]*[=:]"#))
 });
-static VARIABLE: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r#"(?m)^[ \t]*variable[ \t][^{\n]*\{"#).expect("it is valid"));
-static IS_SENSITIVE: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"(?-u)\bsensitive\s*=\s*true").expect("it is valid"));
-static DEFAULT: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"(?-u)\bdefault\s*=").expect("it is valid"));
-static HEREDOC: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"^<<-?([\w-]+)\r?\n").expect("it is valid"));
+static VARIABLE: LazyLock<Regex> = LazyLock::new(|| pattern(r#"(?m)^[ \t]*variable[ \t][^{\n]*\{"#));
+static IS_SENSITIVE: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?-u)\bsensitive\s*=\s*true"));
+static DEFAULT: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?-u)\bdefault\s*="));
+static HEREDOC: LazyLock<Regex> = LazyLock::new(|| pattern(r"^<<-?([\w-]+)\r?\n"));
 
 /// The text of `wanted`, with a star for each secret byte, so that places in it stay where they are.
 pub(crate) fn excerpt(text: &str, wanted: Range<usize>) -> String {
@@ -143,23 +142,7 @@ mod tests {
 
     #[test]
     fn any_text_keeps_its_length() {
-        let pieces = [
-            "sensitive(",
-            "token=",
-            "\"",
-            "\\",
-            "${",
-            "$",
-            "}",
-            "[",
-            ")",
-            "\n",
-            "é",
-            "<<E\n",
-            "E",
-            "#",
-            "variable x {",
-        ];
+        let pieces: Vec<_> = "sensitive(|token=|\"|\\|${|$|}|[|)|\n|é|<<E\n|E|#|variable x {".split('|').collect();
         let mut random = fastrand::Rng::with_seed(1);
         for _ in 0..5000 {
             let text: String = (0..random.usize(..12)).map(|_| *random.choice(&pieces).unwrap()).collect();

@@ -20,7 +20,7 @@ pub use diagnostic::{Diagnostic, Diagnostics, Severity, SourceFile, Span, sugges
 pub use eval::{Environment, Files, Hasher, LocalFiles};
 pub use functions::function_names;
 pub use private_keys::{holds_private_key, without_private_keys};
-pub use serial::json::JsonError;
+pub use serial::{Plain, json::JsonError};
 pub use syntax::{Attribute, Block, Body, Expr, Reference, format, parse_expression, parse_file};
 pub use text::{Decoded, decode};
 pub use types::ConvertError;

@@ -5,8 +5,8 @@ use std::io::{self, Read};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use crate::Diagnostic;
 use crate::budget::{self, COLLECTION, VALUE};
+use crate::{Diagnostic, Span};
 
 /// Bytes in one configuration file, or in one file that a function reads.
 pub const FILE_BYTES: usize = 16 << 20;
@@ -36,9 +36,12 @@ pub(crate) fn exceeded(what: &str, limit: usize, unit: &str) -> Diagnostic {
 }
 
 pub(crate) fn exceeded_in(message: impl Into<String>) -> Diagnostic {
-    Diagnostic::error(message)
-        .code("limit")
-        .help("check for a mistake in a size or a loop, or split it into smaller parts")
+    let help = "check for a mistake in a size or a loop, or split it into smaller parts";
+    Diagnostic::error(message).code("limit").help(help)
+}
+
+pub(crate) fn too_deep(span: &Span) -> Diagnostic {
+    exceeded("this", NESTING, "levels of nesting").at(span)
 }
 
 /// All that a file holds, unless that is past the limit.
@@ -63,10 +66,8 @@ pub(crate) struct Turns(Arc<AtomicUsize>);
 impl Turns {
     pub fn count(&self, count: usize) -> Result<(), Diagnostic> {
         budget::visited(count * VALUE);
-        if self.0.fetch_add(count, Ordering::Relaxed) + count > ITERATIONS {
-            return Err(exceeded("this expression", ITERATIONS, "turns of its loops"));
-        }
-        Ok(())
+        let total = self.0.fetch_add(count, Ordering::Relaxed) + count;
+        if total > ITERATIONS { Err(exceeded("this expression", ITERATIONS, "turns of its loops")) } else { Ok(()) }
     }
 }
 

@@ -101,8 +101,7 @@ mod tests {
     fn a_key_is_found_under_any_encodings_and_a_certificate_is_not() {
         let mut random = fastrand::Rng::with_seed(1);
         for _ in 0..300 {
-            let label =
-                *random.choice(&["EC PRIVATE KEY", "OPENSSH PRIVATE KEY", "CERTIFICATE", "PUBLIC KEY"]).unwrap();
+            let label = random.choice(["EC PRIVATE KEY", "OPENSSH PRIVATE KEY", "CERTIFICATE", "PUBLIC KEY"]).unwrap();
             let mut text = pem(label);
             for _ in 0..random.usize(..3) {
                 let mut bytes = format!("{}: {text}", "k".repeat(random.usize(..4))).into_bytes();

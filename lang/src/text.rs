@@ -14,3 +14,8 @@ pub fn decode(saved: &(impl AsRef<[u8]> + ?Sized)) -> Decoded<'_> {
     let (text, _, damaged) = encoding_rs::UTF_8.decode(saved.as_ref());
     Decoded { text, damaged }
 }
+
+/// A regular expression whose text is fixed.
+pub(crate) fn pattern(text: &str) -> regex::Regex {
+    regex::Regex::new(text).expect("the pattern is valid")
+}

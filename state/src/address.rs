@@ -3,13 +3,17 @@
 use std::fmt;
 use std::sync::Arc;
 
+use derive_more::Display;
 use kprov_lang::{Diagnostic, Str};
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Debug, Default, Display, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum InstanceKey {
     #[default]
+    #[display("")]
     None,
+    #[display("[{_0}]")]
     Index(u64),
+    #[display("[{}]", kprov_lang::quote(_0))]
     Name(Str),
 }
 
@@ -18,7 +22,8 @@ pub enum InstanceKey {
 pub struct ModulePath(pub Arc<[(Str, InstanceKey)]>);
 
 /// One resource instance, such as `module.cluster.lab_machine.node["cp1"]`.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
+#[derive(Clone, Debug, Display, PartialEq, Eq, Hash, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
+#[display("{module}{}{kind}.{name}{key}", if *data { "data." } else { "" })]
 #[serde(try_from = "String", into = "String")]
 pub struct Address {
     pub module: ModulePath,
@@ -35,27 +40,10 @@ impl ModulePath {
     }
 }
 
-impl fmt::Display for InstanceKey {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            InstanceKey::None => Ok(()),
-            InstanceKey::Index(i) => write!(f, "[{i}]"),
-            InstanceKey::Name(name) => write!(f, "[{}]", kprov_lang::quote(name)),
-        }
-    }
-}
-
 /// Each call ends with a dot, so that the root prints as nothing.
 impl fmt::Display for ModulePath {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.0.iter().try_for_each(|(name, key)| write!(f, "module.{name}{key}."))
-    }
-}
-
-impl fmt::Display for Address {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let data = if self.data { "data." } else { "" };
-        write!(f, "{}{data}{}.{}{}", self.module, self.kind, self.name, self.key)
     }
 }
 

@@ -50,10 +50,8 @@ impl Account {
     /// Reads the environment and the shared files afresh.
     pub async fn log_in(&self) -> Result<Login> {
         let mut config = self.base().await?;
-        let region = config.region().map(ToString::to_string).ok_or_else(|| {
-            Diagnostic::error("no AWS region is set")
-                .help("set `region` in the block, AWS_REGION, or a profile's region")
-        })?;
+        let help = "set `region` in the block, AWS_REGION, or a profile's region";
+        let region = config.region().ok_or_else(|| Diagnostic::error("no AWS region is set").help(help))?.to_string();
         let mut credentials = fetch(&config, "no AWS credentials were found").await?;
         if let Some(role) = self.role.clone() {
             let sts = redirected(&config, self.sts_endpoint.clone());
@@ -79,10 +77,8 @@ impl Account {
             connector.set_sleep_impl(components.and_then(|components| components.sleep_impl()));
             connector.tls_provider(tls::Provider::Rustls(CryptoMode::Ring)).build()
         });
-        let timeouts = TimeoutConfig::builder()
-            .connect_timeout(Duration::from_secs(5))
-            .operation_attempt_timeout(Duration::from_secs(90))
-            .build();
+        let timeouts = TimeoutConfig::builder().connect_timeout(Duration::from_secs(5));
+        let timeouts = timeouts.operation_attempt_timeout(Duration::from_secs(90)).build();
         let mut loader =
             aws_config::defaults(BehaviorVersion::latest()).http_client(http.clone()).timeout_config(timeouts.clone());
         if let Some(region) = &self.region {

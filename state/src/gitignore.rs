@@ -7,9 +7,10 @@ use std::fs::{self, OpenOptions};
 use std::io::{self, Write};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::sync::{LazyLock, Mutex};
+use std::sync::LazyLock;
 
 use globset::{GlobBuilder, GlobMatcher};
+use parking_lot::Mutex;
 
 const HEADING: &str = "# Added by kprov: these hold secrets.";
 const STICKY: u32 = 0o1000;
@@ -55,7 +56,7 @@ pub fn keep_from_git(project: &Path, file: &Path, owner: Owner) -> io::Result<()
 /// Appends a line for `file` to the list at `path`, whose patterns start from `base`, unless it has one.
 fn add(path: &Path, base: &Path, file: &Path) -> io::Result<()> {
     let name = file.strip_prefix(base).unwrap_or(file).to_string_lossy();
-    let mut lists = LISTS.lock().expect("no holder panics");
+    let mut lists = LISTS.lock();
     let list = lists.entry(path.into()).or_default();
     let length = match fs::symlink_metadata(path) {
         Ok(found) if found.is_file() => found.len(),

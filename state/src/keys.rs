@@ -151,9 +151,8 @@ fn recipient(text: &str) -> Option<(String, Recipient)> {
 
 fn identity(text: &str) -> Option<(String, Identity)> {
     let classic = text.parse().map(|key: x25519::Identity| (key.to_public().to_string(), Arc::new(key) as _));
-    classic
-        .ok()
-        .or_else(|| text.parse().ok().map(|key: pq::Identity| (key.to_public().to_string(), Arc::new(key) as _)))
+    let quantum_safe = || text.parse().ok().map(|key: pq::Identity| (key.to_public().to_string(), Arc::new(key) as _));
+    classic.ok().or_else(quantum_safe)
 }
 
 /// The keys in a list or a key file, which may have `#` comments.

@@ -1,10 +1,11 @@
 //! Who holds a state's lock.
 
 use std::fmt;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use jiff::{SignedDuration, Timestamp};
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 /// Its JSON is Terraform's, which HTTP state servers expect.
@@ -71,12 +72,12 @@ impl Lease {
     }
 
     pub fn set_renewed(&self, at: Option<SystemTime>) {
-        *self.renewed.lock().expect("no holder panics") = at;
+        *self.renewed.lock() = at;
     }
 
     /// False while a renewal is overdue, and an error once the lock is lost.
     pub fn is_current(&self) -> anyhow::Result<bool> {
-        let renewed = self.renewed.lock().expect("no holder panics").ok_or_else(|| anyhow::anyhow!(LOCK_LOST))?;
+        let renewed = self.renewed.lock().ok_or_else(|| anyhow::anyhow!(LOCK_LOST))?;
         Ok(renewed.elapsed().unwrap_or_default() < self.period)
     }
 }
@@ -84,20 +85,10 @@ impl Lease {
 pub const LOCK_LOST: &str = "this run no longer holds the lock: its lease ran out, or someone used force-unlock";
 
 /// The error of finding a state locked.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("the state is locked by {}; {remedy}", .holder.as_ref().map_or("another run".into(), LockInfo::to_string))]
 pub struct Locked {
     pub holder: Option<LockInfo>,
     /// How this kind of lock comes to be released.
     pub remedy: &'static str,
 }
-
-impl fmt::Display for Locked {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.holder {
-            Some(holder) => write!(f, "the state is locked by {holder}; {}", self.remedy),
-            None => write!(f, "the state is locked by another run; {}", self.remedy),
-        }
-    }
-}
-
-impl std::error::Error for Locked {}

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
+use derive_more::Display;
 use kprov_lang::{Str, Value};
 
 use crate::{Address, Private};
@@ -23,7 +24,8 @@ pub struct State {
     pub outputs: BTreeMap<Str, Value>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Debug, Display, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[display("{address}{}", deposed.as_ref().map(|key| format!(" (deposed {key})")).unwrap_or_default())]
 pub struct ObjectKey {
     pub address: Address,
     /// Set on an object that has been replaced and is not yet deleted.
@@ -36,14 +38,7 @@ impl From<Address> for ObjectKey {
     }
 }
 
-impl std::fmt::Display for ObjectKey {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        self.address.fmt(f)?;
-        self.deposed.iter().try_for_each(|key| write!(f, " (deposed {key})"))
-    }
-}
-
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Object {
     /// The provider configuration that manages it: `aws`, or `aws.west`.
     pub provider: Str,
@@ -70,19 +65,7 @@ pub struct Object {
 impl Object {
     /// An object with no edges, as one that is adopted from elsewhere has.
     pub fn new(provider: Str, attributes: Value) -> Object {
-        Object {
-            provider,
-            source: None,
-            schema_version: 0,
-            private: Private::default(),
-            attributes,
-            dependencies: Vec::new(),
-            provides: Vec::new(),
-            unit: None,
-            pending: Vec::new(),
-            tainted: false,
-            create_before_destroy: false,
-        }
+        Object { provider, attributes, ..Object::default() }
     }
 }
 

@@ -10,12 +10,12 @@ use sha2::{Digest, Sha256};
 
 use crate::backend::{draft_of, write_private};
 use crate::format::sealed::{Keyring, seal};
-use crate::format::{Format, Intact, parse, snapshot};
+use crate::format::{Format, parse, snapshot};
 use crate::{Keys, Location, Owner, State, Store, keep_from_git};
 
-const FORMAT: Format = Format { name: "kprov-plan", version: 1, noun: "a saved plan" };
-/// A kprov that knows of no requests would take such a plan for an ordinary one, so it must not read it.
-const WITH_REQUEST: Format = Format { version: 2, ..FORMAT };
+/// Version 2 adds requests, and a plan that has none is written as version 1. A kprov that knows of no requests would
+/// take such a plan for an ordinary one, so it must not read it.
+const FORMAT: Format = Format { name: "kprov-plan", version: 2, noun: "a saved plan" };
 const KPROV_VERSION: &str = env!("CARGO_PKG_VERSION");
 
 #[derive(Serialize, Deserialize)]
@@ -65,7 +65,7 @@ impl<P: Serialize + DeserializeOwned> PlanFile<P> {
         let content = serde_json::value::to_raw_value(&PlanFile { location: store.location().clone(), state, plan })?;
         let stored = Stored {
             format: FORMAT.name.into(),
-            version: if has_request { WITH_REQUEST.version } else { FORMAT.version },
+            version: if has_request { FORMAT.version } else { 1 },
             kprov_version: KPROV_VERSION.into(),
             sha256: hex::encode(Sha256::digest(content.get())),
             content,
@@ -82,10 +82,7 @@ impl<P: Serialize + DeserializeOwned> PlanFile<P> {
     pub fn read(path: &Path, keys: &Keys) -> Result<PlanFile<P>> {
         let read = || {
             let bytes = std::fs::read(path)?;
-            let plain = Keyring::new(keys.clone()).open(&bytes)?.0;
-            let newer =
-                |error: anyhow::Error| if error.is::<Intact>() { WITH_REQUEST.parse(&plain) } else { Err(error) };
-            let stored: Stored = FORMAT.parse(&plain).or_else(newer)?;
+            let stored: Stored = FORMAT.parse(&Keyring::new(keys.clone()).open(&bytes)?.0)?;
             // Another version may have other built-in modules, and so would take other steps.
             let version = stored.kprov_version;
             ensure!(version == KPROV_VERSION, "kprov {version} made it, and this is {KPROV_VERSION}; plan again");
@@ -103,11 +100,10 @@ impl<P: Serialize + DeserializeOwned> PlanFile<P> {
             then.lineage == now.lineage || then.lineage.is_empty(),
             "the saved plan was made from a different state than the one here; check the backend, or plan again"
         );
+        let (from, to) = (then.serial, now.serial);
         ensure!(
-            then.serial == now.serial,
-            "the saved plan is stale: the state has moved from serial {} to {} since it was made; plan again",
-            then.serial,
-            now.serial
+            from == to,
+            "the saved plan is stale: the state has moved from serial {from} to {to} since it was made; plan again"
         );
         Ok(())
     }

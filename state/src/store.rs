@@ -143,7 +143,7 @@ impl Store {
         let keys = &self.keyring.keys;
         match &self.key {
             Some(key) => ensure!(
-                !keys.names_recipients() || keys.reader_names() == key.recipients,
+                !keys.names_recipients() || keys.reader_names() == key.wrapped.recipients,
                 "the state is not encrypted to exactly KPROV_STATE_RECIPIENTS; to make it so, run `kprov state rekey`"
             ),
             None if keys.can_encrypt() => keys.check_own_access()?,
@@ -246,7 +246,7 @@ impl Store {
             records.iter().for_each(|record| state.apply(record));
             state.serial += 1;
         };
-        if self.backend.journal().is_some() {
+        if self.backend.ledger().is_some() {
             self.append(records)?;
         } else {
             let mut next = self.state.clone();
@@ -263,7 +263,7 @@ impl Store {
         let run = self.run.clone().unwrap_or_else(|| Run::after(self.checksum));
         let frame = journal::frame(&journal::encode(&self.state, records, &run, self.key.as_ref())?);
         let marked = self.run.is_none().then(|| self.encode(&self.state, Some(&run.id))).transpose()?;
-        let journal = self.backend.journal().context("this backend has no journal")?;
+        let journal = self.backend.ledger().context("this backend has no journal")?;
         match marked {
             Some(snapshot) => journal.begin(&snapshot, &frame)?,
             None => journal.append(&frame)?,

@@ -41,48 +41,40 @@ impl Total {
         if bytes <= self.mib() << 20 {
             return Ok(());
         }
-        Err(Diagnostic::error(format!("this takes {} past the limit of {} MiB", self.what, self.mib()))
-            .code("limit")
-            .help(
-                "check for a mistake in a size or a count, or split the configuration; \
-                 with more than 4 GiB of memory to spare, set KPROV_MEMORY_GIB to how much",
-            ))
+        let error = Diagnostic::error(format!("this takes {} past the limit of {} MiB", self.what, self.mib()));
+        let help = "check for a mistake in a size or a count, or split the configuration; \
+                    with more than 4 GiB of memory to spare, set KPROV_MEMORY_GIB to how much";
+        Err(error.code("limit").help(help))
     }
 }
 
-/// Each plan and each apply evaluates on a thread of its own, so the account is the thread's.
-struct Account {
-    evaluating: Cell<bool>,
-    held: Cell<usize>,
-    work: Cell<usize>,
-}
-
+// Each plan and each apply evaluates on a thread of its own, so the account is the thread's.
 thread_local! {
-    static ACCOUNT: Account = const { Account { evaluating: Cell::new(false), held: Cell::new(0), work: Cell::new(0) } };
+    static EVALUATING: Cell<bool> = const { Cell::new(false) };
+    static HOLDING: Cell<usize> = const { Cell::new(0) };
+    static WORK: Cell<usize> = const { Cell::new(0) };
 }
 
 /// Notes the memory of a new value, if an expression is making it.
 pub(crate) fn made(bytes: usize) {
-    ACCOUNT.with(|account| {
-        if account.evaluating.get() {
-            account.held.set(account.held.get() + bytes);
-            account.work.set(account.work.get().wrapping_add(bytes));
-        }
-    });
+    if EVALUATING.get() {
+        HOLDING.set(held() + bytes);
+        visited(bytes);
+    }
 }
 
 /// Notes that an operation goes through so many bytes.
 pub(crate) fn visited(bytes: usize) {
-    ACCOUNT.with(|account| account.work.set(account.work.get().wrapping_add(bytes)));
+    WORK.set(work().wrapping_add(bytes));
 }
 
 pub(crate) fn held() -> usize {
-    ACCOUNT.with(|account| account.held.get())
+    HOLDING.get()
 }
 
 /// All the bytes that this thread has made or visited.
 pub(crate) fn work() -> usize {
-    ACCOUNT.with(|account| account.work.get())
+    WORK.get()
 }
 
 /// Fails unless so many more bytes fit.
@@ -92,20 +84,20 @@ pub(crate) fn room_for(bytes: usize) -> Result<(), Diagnostic> {
 
 /// Counts memory that the caller keeps for the rest of the plan.
 pub fn hold(bytes: usize) -> Result<(), Diagnostic> {
-    ACCOUNT.with(|account| account.held.set(account.held.get() + bytes));
+    HOLDING.set(held() + bytes);
     room_for(0)
 }
 
 /// Runs a computation all of whose values stay in memory.
 pub fn keeping<T, E: From<Diagnostic>>(compute: impl FnOnce() -> Result<T, E>) -> Result<T, E> {
-    let outer = ACCOUNT.with(|account| account.evaluating.replace(true));
+    let outer = EVALUATING.replace(true);
     let result = compute();
-    ACCOUNT.with(|account| account.evaluating.set(outer));
+    EVALUATING.set(outer);
     // The limit outranks whatever error it has turned into on the way out.
     room_for(0)?;
     result
 }
 
 pub(super) fn release_down_to(bytes: usize) {
-    ACCOUNT.with(|account| account.held.set(account.held.get().min(bytes)));
+    HOLDING.set(held().min(bytes));
 }

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use itertools::Itertools;
+
 use super::{Evaluated, Operand, Scope};
 use crate::syntax::tree::Access;
 use crate::value::{Demand, Outline, Stop, lazily};
@@ -31,7 +33,7 @@ impl Scope {
                     _ if source.is_null() || source.has_items() => source.items(),
                     _ => std::slice::from_ref(&source),
                 };
-                scope.run().turns.count(items.len())?;
+                scope.frame.run.turns.count(items.len())?;
                 let results = items.iter().map(|item| scope.access(item.clone().marked(source.marks()), each));
                 let results = Value::tuple(results.collect::<Result<Vec<_>, _>>()?);
                 let result = match source.element_type().filter(|_| source.has_items()) {
@@ -142,9 +144,7 @@ fn absent<'a>(
     match key.value.as_str() {
         Some(name) if !collection.marks().sensitive && !key.value.marks().sensitive => match names.len() {
             0 => error.help("it is empty"),
-            1..=LISTED => error
-                .help(format!("it has {}", names.clone().map(quote).collect::<Vec<_>>().join(", ")))
-                .suggesting(name, names),
+            1..=LISTED => error.help(format!("it has {}", names.clone().map(quote).join(", "))).suggesting(name, names),
             count if count <= SEARCHED => error.suggesting(name, names),
             _ => error,
         },

@@ -70,11 +70,10 @@ fn common_type(branches: &[Evaluated; 2]) -> Result<Type, Diagnostic> {
     let compute = || {
         unify(&types).ok_or_else(|| {
             let (a, b) = (types[0].phrase(), types[1].phrase());
-            let message = match a == b {
+            Diagnostic::error(match a == b {
                 true => format!("the two results must have one type, but the parts of one {a} don't match the other's"),
                 false => format!("the two results must have one type, not {a} and {b}"),
-            };
-            Diagnostic::error(message)
+            })
         })
     };
     let larger = if then.size().values >= otherwise.size().values { then } else { otherwise };

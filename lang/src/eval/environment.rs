@@ -4,7 +4,9 @@ use std::collections::HashMap;
 use std::hash::Hash;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
 
 use super::reuse::Results;
 use crate::functions::TeraTemplate;
@@ -102,14 +104,8 @@ pub struct Environment {
 impl Environment {
     /// `root` is the absolute path of the root module, and `now` the time of the plan.
     pub fn new(files: Arc<dyn Files>, root: PathBuf, now: jiff::Timestamp) -> Arc<Environment> {
-        Arc::new(Environment {
-            files,
-            root,
-            now,
-            templates: Cache(Mutex::default()),
-            patterns: Cache(Mutex::default()),
-            results: Results::new(),
-        })
+        let (templates, patterns) = (Cache(Mutex::default()), Cache(Mutex::default()));
+        Arc::new(Environment { files, root, now, templates, patterns, results: Results::new() })
     }
 
     /// Drops the results that were kept for reuse, and keeps no more. An unknown among them holds this environment.
@@ -133,7 +129,7 @@ impl<K: Hash + Eq, V: Clone> Cache<K, V> {
     const CAPACITY: usize = 4096;
 
     pub fn get_or_try<E>(&self, key: K, make: impl FnOnce() -> Result<V, E>) -> Result<V, E> {
-        let mut cache = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut cache = self.0.lock();
         if let Some(value) = cache.get(&key) {
             return Ok(value.clone());
         }

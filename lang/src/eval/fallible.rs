@@ -55,12 +55,10 @@ pub(super) fn try_each(evaluate: impl Fn(&Tree) -> Evaluated, arguments: &[Tree]
                     Err(stop) => return Err(stop),
                 }
             }
-            let mut error = Diagnostic::error("no argument of `try` has a value").at(span);
-            for failure in failures {
-                error =
-                    error.related(failure.span.as_ref().unwrap_or(span), &failure.message).having_read(&failure.read);
-            }
-            Err(error.into())
+            let noting = |error: Diagnostic, failure: &Diagnostic| {
+                error.related(failure.span.as_ref().unwrap_or(span), &failure.message).having_read(&failure.read)
+            };
+            Err(failures.iter().fold(Diagnostic::error("no argument of `try` has a value").at(span), noting).into())
         },
         |(attempts, _)| Ok(Outline::of(Type::Dynamic).marked(attempts.iter().map(Attempt::marks))),
     )

@@ -52,7 +52,7 @@ impl Scope {
     }
 
     fn iterate(&self, collection: &Value, parts: &Loop) -> Evaluated {
-        self.run().turns.count(collection.len())?;
+        self.frame.run.turns.count(collection.len())?;
         let (mut turns, mut size) = (Vec::new(), Size::default());
         for (at, element) in collection.children().enumerate() {
             let key = match collection.kind() {
@@ -77,8 +77,7 @@ impl Scope {
     }
 
     fn turn(&self, parts: &Loop) -> Result<Turn, Diagnostic> {
-        let condition =
-            parts.condition.as_ref().map(|test| self.operand(test)?.to(&Type::Bool, CONDITION)).transpose()?;
+        let condition = parts.condition.as_ref().map(|it| self.operand(it)?.to(&Type::Bool, CONDITION)).transpose()?;
         let result = || {
             let key = parts.key.as_ref().map(|key| self.operand(key)?.into_key()).transpose()?;
             Ok((key, self.evaluate(&parts.value)?))
@@ -123,9 +122,7 @@ fn collect(turns: &[Turn], keyed: bool, grouped: bool, demand: Demand) -> Result
         group.push(value.clone());
     }
     let gathered = |mut group: Vec<Value>| if grouped { Value::tuple(group) } else { group.swap_remove(0) };
-    let result = match keyed {
-        true => Value::object(groups.into_iter().map(|(key, group)| (key, gathered(group)))),
-        false => Value::tuple(items),
-    };
+    let pairs = groups.into_iter().map(|(key, group)| (key, gathered(group)));
+    let result = if keyed { Value::object(pairs) } else { Value::tuple(items) };
     Ok(check_value(result.marked(&Marks::all(marks)))?)
 }

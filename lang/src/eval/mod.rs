@@ -21,7 +21,7 @@ pub(crate) use operand::{Evaluated, Operand, text_of};
 use crate::limits::{check_string, deeper};
 use crate::syntax::tree::{Form, Inputs, Tree};
 use crate::value::{Outline, Stop, check_value, lazily};
-use crate::{Diagnostic, Expr, Marks, Type, Value, budget, functions};
+use crate::{Diagnostic, Expr, Marks, Reference, Type, Value, budget, functions};
 
 impl Expr {
     /// Evaluates with `bound[i]` as the value of `self.references()[i]`.
@@ -38,15 +38,10 @@ impl Expr {
         match (&self.0.tree.form, self.references()) {
             (Form::Literal(value), _) => Ok(value.clone()),
             (_, []) => self.evaluate(&[], &Environment::without_files()),
-            (_, [reference, ..]) => {
-                let message =
-                    format!("only a constant is allowed here, so `{}` can't be used", reference.names.join("."));
-                let error = Diagnostic::error(message).at(&reference.span);
-                Err(if reference.names.len() == 1 {
-                    error.help("if it is meant as text, put it in quotes")
-                } else {
-                    error
-                })
+            (_, [Reference { names, span, .. }, ..]) => {
+                let message = format!("only a constant is allowed here, so `{}` can't be used", names.join("."));
+                let error = Diagnostic::error(message).at(span);
+                Err(if names.len() == 1 { error.help("if it is meant as text, put it in quotes") } else { error })
             }
         }
     }
@@ -71,10 +66,6 @@ struct Bindings {
 }
 
 impl Scope {
-    pub fn run(&self) -> &Run {
-        &self.frame.run
-    }
-
     fn binding(&self, key: Value, value: Value) -> Scope {
         let bindings = Bindings { value_and_key: [value, key], outer: self.innermost.clone() };
         Scope { frame: self.frame.clone(), innermost: Some(Arc::new(bindings)) }
@@ -89,7 +80,7 @@ impl Scope {
             Form::Local(distance) => self.local(distance).cloned().ok_or_else(unbound),
             _ => {
                 let compute = || budget::releasing(|| self.compound(tree));
-                deeper(|| self.run().env.results.reusing(tree, |inputs| self.values(inputs), compute))
+                deeper(|| self.frame.run.env.results.reusing(tree, |inputs| self.values(inputs), compute))
                     .map_err(|error| error.at(&tree.span))
             }
         }
@@ -114,17 +105,12 @@ impl Scope {
 
     fn compound(&self, tree: &Tree) -> Evaluated {
         match &tree.form {
-            Form::Tuple(items) => {
-                check_value(Value::tuple(items.iter().map(|item| self.evaluate(item)).collect::<Result<Vec<_>, _>>()?))
-            }
+            Form::Tuple(items) => check_value(Value::tuple(try_map(items, |item| self.evaluate(item))?)),
             Form::Object(pairs) => {
-                let pairs =
-                    pairs.iter().map(|(key, value)| Ok((self.operand(key)?.into_key()?, self.evaluate(value)?)));
-                object(pairs.collect::<Result<_, Diagnostic>>()?)
+                object(try_map(pairs, |(key, value)| Ok((self.operand(key)?.into_key()?, self.evaluate(value)?)))?)
             }
             Form::Template(parts) => {
-                let parts = parts.iter().map(|part| self.operand(part)?.to(&Type::String, "a value in a template"));
-                template(parts.collect::<Result<_, _>>()?)
+                template(try_map(parts, |part| self.operand(part)?.to(&Type::String, "a value in a template"))?)
             }
             Form::Join(parts) => join(self.operand(parts)?),
             Form::Traversal(start, accesses) => self.access(self.evaluate(start)?, accesses),
@@ -132,11 +118,10 @@ impl Scope {
             Form::Binary(operator, left, right) => {
                 operators::binary(*operator, self.operand(left), self.operand(right), &tree.span)
             }
-            Form::Conditional { condition, then, otherwise } => conditional::choose(
-                self.operand(condition)?,
-                [self.evaluate(then), self.evaluate(otherwise)],
-                &tree.span,
-            ),
+            Form::Conditional { condition, then, otherwise } => {
+                let condition = self.operand(condition)?;
+                conditional::choose(condition, [self.evaluate(then), self.evaluate(otherwise)], &tree.span)
+            }
             Form::For(parts) => self.for_loop(parts),
             Form::Call { name, name_span, arguments, expand_last } => match name.strip_prefix("core::").unwrap_or(name)
             {
@@ -144,9 +129,8 @@ impl Scope {
                 "can" if !expand_last => fallible::can(|tree| self.evaluate(tree), arguments),
                 name => {
                     let function = functions::find(name).map_err(|error| error.at(name_span))?;
-                    let arguments =
-                        arguments.iter().map(|argument| self.operand(argument)).collect::<Result<_, _>>()?;
-                    function.call(arguments, *expand_last, self.run(), &tree.span)
+                    let arguments = try_map(arguments, |argument| self.operand(argument))?;
+                    function.call(arguments, *expand_last, &self.frame.run, &tree.span)
                 }
             },
             Form::AmbiguousKey(_) => Err(Diagnostic::error("this key could be a reference or a name with dots in it")
@@ -154,6 +138,10 @@ impl Scope {
             Form::Literal(_) | Form::Keyword(_) | Form::Reference { .. } | Form::Local(_) => self.evaluate(tree),
         }
     }
+}
+
+fn try_map<T, U>(parts: &[T], each: impl Fn(&T) -> Result<U, Diagnostic>) -> Result<Vec<U>, Diagnostic> {
+    parts.iter().map(each).collect()
 }
 
 fn object(pairs: Vec<(Operand, Value)>) -> Evaluated {

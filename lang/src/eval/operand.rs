@@ -1,7 +1,7 @@
 //! What operators and functions are given.
 
 use crate::value::{Demand, Stop};
-use crate::{Diagnostic, Kind, Marks, Span, Str, Type, Value};
+use crate::{ConvertError, Diagnostic, Kind, Marks, Span, Str, Type, Value};
 
 pub(crate) type Evaluated = Result<Value, Diagnostic>;
 
@@ -22,14 +22,9 @@ impl Operand {
         if self.value.is_null() {
             return Err(self.error(format!("{role} can't be null")));
         }
-        match self.value.convert_at(ty, &self.span) {
-            Ok(value) => Ok(Operand { value, span: self.span }),
-            Err(error) => Err(self.error(format!(
-                "invalid {}: {}",
-                role.trim_start_matches("a ").trim_start_matches("an "),
-                error.located()
-            ))),
-        }
+        let noun = || role.trim_start_matches("a ").trim_start_matches("an ");
+        let invalid = |error: ConvertError| self.error(format!("invalid {}: {}", noun(), error.located()));
+        Ok(Operand { value: self.value.convert_at(ty, &self.span).map_err(invalid)?, span: self.span })
     }
 
     pub(super) fn into_key(self) -> Result<Operand, Diagnostic> {
@@ -51,8 +46,5 @@ impl Operand {
 
 /// The text of a value that was converted to a string.
 pub(crate) fn text_of(value: &Value) -> Str {
-    match value.kind() {
-        Kind::String(text) => text.clone(),
-        _ => Str::default(),
-    }
+    if let Kind::String(text) = value.kind() { text.clone() } else { Str::default() }
 }

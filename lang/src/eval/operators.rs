@@ -15,9 +15,8 @@ pub(super) fn unary(operator: Unary, operand: Operand) -> Evaluated {
         operand.to(&ty, ROLE)?,
         |operand, demand| {
             let value = operand.known(demand, ROLE)?;
-            let result =
-                value.as_number().map_or_else(|| (value.as_bool() == Some(false)).into(), |n| Value::from(n.negated()));
-            Ok(result.marked(value.marks()))
+            let opposite = || Value::from(value.as_bool() == Some(false));
+            Ok(value.as_number().map_or_else(opposite, |n| n.negated().into()).marked(value.marks()))
         },
         |operand| Ok(Outline::of(ty).marked([operand.marks()]).never_null()),
     )
@@ -72,7 +71,7 @@ fn numeric(operator: Binary, sides: [Operand; 2], span: Span) -> Evaluated {
             let (Some(a), Some(b)) = (left.as_number(), right.as_number()) else { return Err(Stop::Waiting) };
             let result = match operator {
                 Binary::Plus => a.plus(b).map(Value::from),
-                Binary::Minus => a.minus(b).map(Value::from),
+                Binary::Minus => a.plus(&b.negated()).map(Value::from),
                 Binary::Mul => a.times(b).map(Value::from),
                 Binary::Div => a.over(b).map(Value::from),
                 Binary::Mod => a.modulo(b).map(Value::from),

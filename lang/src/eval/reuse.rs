@@ -3,7 +3,9 @@
 //! Without this, `element(a.b[*].id, count.index)` would go through every instance for each instance.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
 
 use super::Evaluated;
 use crate::syntax::tree::{Access, Form, Inputs, Tree};
@@ -38,11 +40,7 @@ impl Results {
     }
 
     pub fn close(&self) {
-        *self.lock() = Table { kept: HashMap::new(), room: 0 };
-    }
-
-    fn lock(&self) -> MutexGuard<'_, Table> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        *self.0.lock() = Table { kept: HashMap::new(), room: 0 };
     }
 
     /// `values` gives what the inputs of `tree` are now.
@@ -57,7 +55,7 @@ impl Results {
         }
         let address = Arc::as_ptr(tree).addr();
         if let Some(inputs) = tree.inputs.get()
-            && let Some(kept) = self.lock().kept.get(&address)
+            && let Some(kept) = self.0.lock().kept.get(&address)
             && values(inputs).zip(&kept.inputs).all(|(new, old)| new.is_some_and(|new| same(new, old)))
         {
             if kept.suspended {
@@ -73,13 +71,12 @@ impl Results {
             && let Some(inputs) = values(inputs).map(Option::<&Value>::cloned).collect()
         {
             let (bytes, suspended) = (budget::held().saturating_sub(held) + 1, suspensions() != before);
-            let mut table = self.lock();
+            let mut table = self.0.lock();
             table.room += table.kept.remove(&address).map_or(0, |old| old.bytes);
             if let Some(room) = table.room.checked_sub(bytes) {
                 table.room = room;
-                table
-                    .kept
-                    .insert(address, Kept { _tree: tree.clone(), inputs, value: value.clone(), suspended, bytes });
+                let kept = Kept { _tree: tree.clone(), inputs, value: value.clone(), suspended, bytes };
+                table.kept.insert(address, kept);
             }
         }
         Ok(value)
@@ -91,9 +88,8 @@ fn same(a: &Value, b: &Value) -> bool {
     let marks = |value: &Value| (value.marks().sensitive, value.marks().sources.root().map(Arc::as_ptr));
     marks(a) == marks(b)
         && match (a.kind(), b.kind()) {
-            (Kind::Tuple(a), Kind::Tuple(b)) | (Kind::List(a), Kind::List(b)) | (Kind::Set(a), Kind::Set(b)) => {
-                Arc::ptr_eq(a, b)
-            }
+            (Kind::Tuple(a), Kind::Tuple(b)) | (Kind::List(a), Kind::List(b)) => Arc::ptr_eq(a, b),
+            (Kind::Set(a), Kind::Set(b)) => Arc::ptr_eq(a, b),
             (Kind::Object(a), Kind::Object(b)) | (Kind::Map(a), Kind::Map(b)) => Arc::ptr_eq(a, b),
             (Kind::Null(a), Kind::Null(b)) => a == b,
             (Kind::String(a), Kind::String(b)) => Arc::ptr_eq(a, b) || a == b,

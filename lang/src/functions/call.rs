@@ -7,6 +7,16 @@ use crate::value::{Demand, Outline, Stop, check_value, lazily};
 use crate::{Diagnostic, Marks, Number, Span, Type, Value, budget};
 
 pub(super) type Outcome = Result<Value, Stop>;
+pub(super) type Body = fn(&Call) -> Outcome;
+
+pub(super) fn text(text: impl AsRef<str>) -> Outcome {
+    Ok(Value::text(text))
+}
+
+/// The values' own marks, without those of their elements.
+pub(super) fn marks_of(values: &[Value]) -> Marks {
+    Marks::all(values.iter().map(|value| value.marks().clone()))
+}
 
 /// The type of a parameter or a result. Only `Nullable` admits null.
 #[derive(Clone, Copy, PartialEq)]
@@ -48,16 +58,11 @@ pub(crate) struct Function {
     variadic: bool,
     structural: bool,
     result: Takes,
-    body: fn(&Call) -> Outcome,
+    body: Body,
 }
 
 impl Function {
-    pub(super) const fn new(
-        name: &'static str,
-        parameters: &'static [Takes],
-        result: Takes,
-        body: fn(&Call) -> Outcome,
-    ) -> Function {
+    pub(super) const fn new(name: &'static str, parameters: &'static [Takes], result: Takes, body: Body) -> Function {
         Function { name, parameters, required: parameters.len(), variadic: false, structural: false, result, body }
     }
 
@@ -139,9 +144,8 @@ impl Function {
     fn run(&'static self, arguments: &[Operand], run: &Run, demand: Demand) -> Outcome {
         let mut call = Call { function: self, arguments: arguments.to_vec(), run, demand };
         if self.structural {
-            budget::visited(
-                call.values().map(|value| value.as_str().map_or(value.len() * budget::VALUE, str::len)).sum(),
-            );
+            let size = |value: &Value| value.as_str().map_or(value.len() * budget::VALUE, str::len);
+            budget::visited(call.values().map(size).sum());
             return Ok(check_value((self.body)(&call)?)?);
         }
         for at in 0..arguments.len() {

@@ -1,13 +1,9 @@
 //! Functions on lists.
 
-use super::Takes::*;
-use super::{Call, Function, Outcome};
+use super::prelude::*;
 use crate::eval::operators::identical;
 use crate::eval::text_of;
-use crate::limits::check_elements;
 use crate::types::unify;
-use crate::value::Stop;
-use crate::{Kind, Marks, Type, Value};
 
 pub(super) const FUNCTIONS: &[Function] = &[
     Function::new("alltrue", &[Bools], Bool, |call| decided_by(call, false)).structural(),
@@ -45,10 +41,8 @@ impl Call<'_> {
     /// An argument that must be a list or tuple.
     fn ordered(&self, at: usize) -> Outcome {
         let value = self.collection(at)?;
-        match value.kind() {
-            Kind::List(_) | Kind::Tuple(_) => Ok(value),
-            _ => Err(self.wrong_type(at, "a list or tuple", &value)),
-        }
+        let is_ordered = matches!(value.kind(), Kind::List(_) | Kind::Tuple(_));
+        if is_ordered { Ok(value) } else { Err(self.wrong_type(at, "a list or tuple", &value)) }
     }
 }
 
@@ -132,7 +126,7 @@ fn concat(call: &Call) -> Outcome {
     let items = Value::tuple(parts.iter().flat_map(|part| part.items().iter().cloned()));
     let common = parts.iter().map(Value::element_type).collect::<Option<Vec<_>>>().and_then(unify);
     let joined = common.and_then(|element| items.convert_at(&Type::list(element), call.span(0)).ok()).unwrap_or(items);
-    Ok(joined.marked(&Marks::all(parts.iter().map(|part| part.marks().clone()))))
+    Ok(joined.marked(&marks_of(&parts)))
 }
 
 /// Where a value first is in a list. A long list that is searched again gets an index of its strings.

@@ -1,8 +1,6 @@
 //! Functions that change the type or the sensitivity of a value.
 
-use super::Takes::*;
-use super::{Call, Function, Outcome};
-use crate::{Marks, Type, Value};
+use super::prelude::*;
 
 pub(super) const FUNCTIONS: &[Function] = &[
     conversion("tobool", |call| to(call, &Type::Bool)),
@@ -18,7 +16,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
     Function::new("issensitive", &[Nullable], Bool, issensitive).structural(),
 ];
 
-const fn conversion(name: &'static str, body: fn(&Call) -> Outcome) -> Function {
+const fn conversion(name: &'static str, body: Body) -> Function {
     Function::new(name, &[Nullable], Nullable, body).structural()
 }
 
@@ -32,13 +30,13 @@ fn to(call: &Call, ty: &Type) -> Outcome {
 fn nonsensitive(value: &Value) -> Value {
     let marks = Marks { sensitive: false, ..value.marks().clone() };
     match value.kind() {
-        crate::Kind::Unknown(unknown) => unknown.adapted(value.ty(), |known| Ok(nonsensitive(&known)), &marks),
+        Kind::Unknown(unknown) => unknown.adapted(value.ty(), |known| Ok(nonsensitive(&known)), &marks),
         _ => value.clone().with_marks(marks),
     }
 }
 
 fn issensitive(call: &Call) -> Outcome {
-    let value =
-        if call.value(0).marks().sensitive { call.value(0).clone() } else { call.demand.shallow(call.value(0))? };
+    let given = call.value(0);
+    let value = if given.marks().sensitive { given.clone() } else { call.demand.shallow(given)? };
     Ok(Value::from(value.marks().sensitive).marked(&Marks { sensitive: false, ..value.marks().clone() }))
 }

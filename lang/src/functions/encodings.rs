@@ -1,27 +1,25 @@
-//! Base64, JSON and URL encodings.
+//! Base64, JSON, URL and character encodings.
 
-use super::Takes::*;
-use super::{Call, Function, Outcome};
 use std::io::{Read, Write};
 
 use base64::Engine;
 use base64::engine::general_purpose::{GeneralPurpose, PAD, STANDARD};
+use encoding_rs::{Encoding, UTF_16BE, UTF_16LE, WINDOWS_1252};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC};
 
-use super::strings::text;
-use crate::Value;
-use crate::budget::room_for;
-use crate::limits::{STRING_BYTES, check_string};
+use super::prelude::*;
+use crate::limits::STRING_BYTES;
 use crate::serial::json::Json;
-use crate::value::Stop;
 
 pub(super) const FUNCTIONS: &[Function] = &[
-    Function::new("base64decode", &[Text], Text, |call| utf8(call, from_base64(call, 0)?)),
+    Function::new("base64decode", &[Text], Text, |call| utf8(call, from_base64(call)?)),
     Function::new("base64encode", &[Text], Text, |call| Ok(to_base64(call.text(0)))),
     Function::new("base64gunzip", &[Text], Text, base64gunzip),
     Function::new("base64gzip", &[Text], Text, base64gzip),
     Function::new("jsondecode", &[Text], Nullable, jsondecode),
     Function::new("jsonencode", &[Nullable], Text, jsonencode),
+    Function::new("textdecodebase64", &[Text, Text], Text, textdecode),
+    Function::new("textencodebase64", &[Text, Text], Text, textencode),
     Function::new("urldecode", &[Text], Text, urldecode),
     Function::new("urlencode", &[Text], Text, urlencode),
 ];
@@ -30,10 +28,10 @@ pub(super) fn to_base64(bytes: impl AsRef<[u8]>) -> Value {
     STANDARD.encode(bytes).into()
 }
 
-pub(super) fn from_base64(call: &Call, at: usize) -> Result<Vec<u8>, Stop> {
+pub(super) fn from_base64(call: &Call) -> Result<Vec<u8>, Stop> {
     const LENIENT: GeneralPurpose =
         GeneralPurpose::new(&base64::alphabet::STANDARD, PAD.with_decode_allow_trailing_bits(true));
-    LENIENT.decode(call.text(at).replace(['\r', '\n'], "")).map_err(|_| call.invalid(at, "it is not Base64"))
+    LENIENT.decode(call.text(0).replace(['\r', '\n'], "")).map_err(|_| call.invalid(0, "it is not Base64"))
 }
 
 pub(super) fn utf8(call: &Call, bytes: Vec<u8>) -> Outcome {
@@ -47,7 +45,7 @@ fn base64gzip(call: &Call) -> Outcome {
 }
 
 fn base64gunzip(call: &Call) -> Outcome {
-    let (packed, mut bytes) = (from_base64(call, 0)?, Vec::new());
+    let (packed, mut bytes) = (from_base64(call)?, Vec::new());
     let mut decoder = flate2::read::MultiGzDecoder::new(&packed[..]).take(STRING_BYTES as u64 + 1);
     decoder.read_to_end(&mut bytes).map_err(|_| call.invalid(0, "what it holds is not gzip data"))?;
     check_string(bytes.len())?;
@@ -92,4 +90,55 @@ fn urldecode(call: &Call) -> Outcome {
         return Err(call.invalid(0, "each `%` must be followed by two hexadecimal digits"));
     }
     utf8(call, percent_encoding::percent_decode_str(&call.text(0).replace('+', " ")).collect())
+}
+
+enum Charset {
+    /// Each byte is the character of that number, up to this one.
+    Direct(u8),
+    /// Big-endian, after a byte order mark.
+    MarkedUtf16,
+    Other(&'static Encoding),
+}
+
+/// Browsers, and so encoding_rs, read a few IANA names as other encodings.
+fn charset(call: &Call) -> Result<Charset, Stop> {
+    let name = call.text(1).trim().to_lowercase();
+    match Encoding::for_label_no_replacement(name.as_bytes()) {
+        _ if name == "utf-16" => Ok(Charset::MarkedUtf16),
+        _ if name.contains("ascii") => Ok(Charset::Direct(0x7f)),
+        Some(encoding) if encoding == WINDOWS_1252 && !name.contains("1252") => Ok(Charset::Direct(0xff)),
+        Some(encoding) => Ok(Charset::Other(encoding)),
+        None => Err(call.invalid(1, format_args!("{} is not a supported encoding", call.value(1)))),
+    }
+}
+
+fn textencode(call: &Call) -> Outcome {
+    let (text, units) = (call.text(0), call.text(0).encode_utf16());
+    let bytes: Option<Vec<u8>> = match charset(call)? {
+        Charset::Direct(last) => text.chars().map(|c| u8::try_from(c).ok().filter(|byte| *byte <= last)).collect(),
+        Charset::MarkedUtf16 => Some([0xfeff].into_iter().chain(units).flat_map(u16::to_be_bytes).collect()),
+        Charset::Other(encoding) if encoding == UTF_16BE => Some(units.flat_map(u16::to_be_bytes).collect()),
+        Charset::Other(encoding) if encoding == UTF_16LE => Some(units.flat_map(u16::to_le_bytes).collect()),
+        Charset::Other(encoding) => {
+            let (bytes, _, lossy) = encoding.encode(text);
+            (!lossy).then(|| bytes.into())
+        }
+    };
+    bytes.map(to_base64).ok_or_else(|| call.invalid(0, "it has characters that the encoding lacks"))
+}
+
+fn textdecode(call: &Call) -> Outcome {
+    let bytes = from_base64(call)?;
+    let strictly = |encoding: &'static Encoding, bytes| {
+        encoding.decode_without_bom_handling_and_without_replacement(bytes).map(String::from)
+    };
+    let decoded: Option<String> = match charset(call)? {
+        Charset::Direct(last) => bytes.iter().map(|byte| (*byte <= last).then_some(char::from(*byte))).collect(),
+        Charset::MarkedUtf16 => {
+            let (encoding, mark) = Encoding::for_bom(&bytes).unwrap_or((UTF_16BE, 0));
+            strictly(encoding, &bytes[mark..])
+        }
+        Charset::Other(encoding) => strictly(encoding, &bytes),
+    };
+    text(decoded.ok_or_else(|| call.invalid(0, "what it holds is not text in that encoding"))?)
 }

@@ -1,14 +1,11 @@
 //! Functions on files and paths.
 
-use super::Takes::*;
-use super::{Call, Function, Outcome};
 use std::io;
 use std::path::{Path, PathBuf};
 
 use super::encodings::to_base64;
-use super::strings::text;
-use crate::value::Stop;
-use crate::{Diagnostic, Files, Type, Value};
+use super::prelude::*;
+use crate::Files;
 
 pub(super) const FUNCTIONS: &[Function] = &[
     Function::new("abspath", &[Text], Text, |call| {
@@ -18,9 +15,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
     Function::new("dirname", &[Text], Text, |call| text(clean(call.text(0).trim_end_matches(|c| c != '/')))),
     Function::new("file", &[Text], Text, file),
     Function::new("filebase64", &[Text], Text, |call| call.with_file(|files, path| files.read(path)).map(to_base64)),
-    Function::new("fileexists", &[Text], Bool, |call| {
-        call.with_file(|files, path| files.exists(path)).map(Value::from)
-    }),
+    Function::new("fileexists", &[Text], Bool, |call| Ok(call.with_file(|files, path| files.exists(path))?.into())),
     Function::new("fileset", &[Text, Text], TextSet, fileset),
     Function::new("pathexpand", &[Text], Text, |call| text(call.path()?.to_string_lossy())),
 ];
@@ -76,10 +71,8 @@ fn basename(path: &str) -> &str {
 
 fn file(call: &Call) -> Outcome {
     let bytes = call.with_file(|files, path| files.read(path))?;
-    text(
-        String::from_utf8(bytes)
-            .map_err(|_| call.invalid(0, "the file is not UTF-8 text; filebase64 reads any file"))?,
-    )
+    let content = String::from_utf8(bytes);
+    text(content.map_err(|_| call.invalid(0, "the file is not UTF-8 text; filebase64 reads any file"))?)
 }
 
 fn fileset(call: &Call) -> Outcome {
@@ -91,7 +84,7 @@ fn fileset(call: &Call) -> Outcome {
         globset::GlobBuilder::new(&pattern[fixed.len()..]).literal_separator(true).empty_alternates(true).build();
     let glob = glob.map_err(|error| call.quoting(1, error.kind()))?.compile_matcher();
     let files = call.with_file(|files, path| files.list(Path::new(&clean(&path.join(fixed).to_string_lossy()))))?;
-    crate::budget::visited(files.len() * crate::budget::VALUE);
+    budget::visited(files.len() * VALUE);
     let found = files.iter().filter(|file| glob.is_match(file));
     Ok(Value::set(Type::String, found.map(|file| Value::text(format!("{fixed}{}", file.display())))))
 }

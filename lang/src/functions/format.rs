@@ -1,14 +1,10 @@
 //! `format` and `formatlist`.
 
-use super::Takes::*;
-use super::{Call, Function, Outcome};
 use bigdecimal::{BigDecimal, RoundingMode, Zero};
 
 use super::encodings::json;
+use super::prelude::*;
 use super::strings::characters;
-use crate::limits::check_string;
-use crate::value::Stop;
-use crate::{Kind, Number, Type, Value};
 
 pub(super) const FUNCTIONS: &[Function] = &[
     Function::new("format", &[Text, Nullable], Text, |call| format(call, &call.values().skip(1).collect::<Vec<_>>()))
@@ -21,12 +17,10 @@ fn formatlist(call: &Call) -> Outcome {
     if let Some(at) = call.values().position(|value| value.has_items() && value.len() != rows) {
         return Err(call.invalid(at, "all the lists must have the same length"));
     }
-    let (mut lines, mut size) = (Vec::new(), crate::limits::Size::default());
+    let (mut lines, mut size) = (Vec::new(), Size::default());
     for row in 0..rows {
-        let line = format(
-            call,
-            &call.values().skip(1).map(|value| value.items().get(row).unwrap_or(value)).collect::<Vec<_>>(),
-        )?;
+        let values: Vec<_> = call.values().skip(1).map(|value| value.items().get(row).unwrap_or(value)).collect();
+        let line = format(call, &values)?;
         size.add(line.size());
         size.check()?;
         lines.push(line);
@@ -58,10 +52,8 @@ impl<'a> Verb<'a> {
         let eat = |rest: &mut &'a str, c: char| rest.strip_prefix(c).map(|after| *rest = after).is_some();
         let (flags, width) = (take(rest, "0#+- "), number(rest));
         let precision = eat(rest, '.').then(|| number(rest));
-        let argument = match eat(rest, '[') {
-            true => Some(number(rest).checked_sub(1).filter(|_| eat(rest, ']'))?),
-            false => None,
-        };
+        let argument =
+            if eat(rest, '[') { Some(number(rest).checked_sub(1).filter(|_| eat(rest, ']'))?) } else { None };
         let letter = rest.chars().next().filter(|letter| eat(rest, *letter))?;
         Some(Verb { flags, width, precision, argument, letter })
     }
@@ -122,11 +114,8 @@ impl<'a> Verb<'a> {
             'd' => (10, ""),
             _ => (16, "0x"),
         };
-        let digits = if self.precision == Some(0) && whole.is_zero() {
-            String::new()
-        } else {
-            whole.magnitude().to_str_radix(radix)
-        };
+        let is_blank = self.precision == Some(0) && whole.is_zero();
+        let digits = if is_blank { String::new() } else { whole.magnitude().to_str_radix(radix) };
         let digits = "0".repeat(self.precision.unwrap_or(0).saturating_sub(digits.len())) + &digits;
         let prefix = [self.sign(number), if self.has('#') { prefix } else { "" }].concat();
         Ok(self.cased(self.pad(&prefix, &digits, self.precision.is_none() && !self.has('-'))))
@@ -173,10 +162,7 @@ fn general(size: &BigDecimal, precision: Option<usize>) -> String {
     let threshold = precision.map_or(6, |precision| precision.max(1) as i64);
     match exponent < -4 || exponent >= threshold {
         true => scientific(size, digits.len() - 1),
-        false => {
-            let places = digits.len() as i64 - 1 - exponent;
-            size.with_scale_round(places, RoundingMode::HalfEven).to_plain_string()
-        }
+        false => size.with_scale_round(digits.len() as i64 - 1 - exponent, RoundingMode::HalfEven).to_plain_string(),
     }
 }
 

@@ -1,12 +1,10 @@
 //! Functions on maps and objects.
 
-use super::Takes::*;
-use super::{Call, Function, Outcome};
 use std::collections::BTreeMap;
 
 use super::collections::like;
+use super::prelude::*;
 use crate::eval::text_of;
-use crate::{Marks, Type, Value, budget};
 
 pub(super) const FUNCTIONS: &[Function] = &[
     Function::new("keys", &[Any], Any, keys).structural(),
@@ -52,13 +50,10 @@ fn merge(call: &Call) -> Outcome {
     let mut parts = Vec::new();
     for at in 0..call.count() {
         let part = call.known(at)?;
-        parts.push(if matches!(part.kind(), crate::Kind::Null(Type::Dynamic | Type::Map(_) | Type::Object(_))) {
-            part
-        } else {
-            call.mapping(at)?
-        });
+        let is_absent = matches!(part.kind(), Kind::Null(Type::Dynamic | Type::Map(_) | Type::Object(_)));
+        parts.push(if is_absent { part } else { call.mapping(at)? });
     }
-    budget::room_for(parts.iter().map(|part| part.len() * budget::VALUE).sum())?;
+    room_for(parts.iter().map(|part| part.len() * VALUE).sum())?;
     let pairs = parts.iter().flat_map(|part| part.entries().iter().cloned());
     let ty = parts.first().filter(|first| first.element_type().is_some() || first.is_null()).map(Value::ty);
     let merged = match &ty {
@@ -67,12 +62,12 @@ fn merge(call: &Call) -> Outcome {
         }
         _ => Value::object(pairs),
     };
-    Ok(merged.marked(&Marks::all(parts.iter().map(|part| part.marks().clone()))))
+    Ok(merged.marked(&marks_of(&parts)))
 }
 
 fn transpose(call: &Call) -> Outcome {
     let longest_key = call.value(0).entries().iter().map(|(key, _)| key.len()).max().unwrap_or(0);
-    budget::room_for(call.value(0).size().values.saturating_mul(budget::VALUE + longest_key))?;
+    room_for(call.value(0).size().values.saturating_mul(VALUE + longest_key))?;
     let lists = Type::list(Type::String);
     let map = call.value(0).convert(&Type::map(lists.clone())).map_err(|error| call.invalid(0, error.located()))?;
     let mut swapped: BTreeMap<&str, Vec<&str>> = BTreeMap::new();

@@ -5,7 +5,6 @@
 //! more than it needs, lets unknowns through, and leaves each element its own marks.
 
 mod call;
-mod charsets;
 mod collections;
 mod conversions;
 mod encodings;
@@ -16,7 +15,7 @@ mod maps;
 mod network;
 mod numbers;
 mod patterns;
-mod secrets;
+mod prelude;
 mod sets;
 mod strings;
 mod tables;
@@ -30,13 +29,12 @@ use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
 pub(crate) use self::tera::TeraTemplate;
-use call::{Call, Function, Outcome, Takes};
+use call::Function;
 
 use crate::Diagnostic;
 
 static FUNCTIONS: LazyLock<BTreeMap<&str, &Function>> = LazyLock::new(|| {
     let families = [
-        charsets::FUNCTIONS,
         collections::FUNCTIONS,
         conversions::FUNCTIONS,
         encodings::FUNCTIONS,
@@ -47,7 +45,6 @@ static FUNCTIONS: LazyLock<BTreeMap<&str, &Function>> = LazyLock::new(|| {
         network::FUNCTIONS,
         numbers::FUNCTIONS,
         patterns::FUNCTIONS,
-        secrets::FUNCTIONS,
         sets::FUNCTIONS,
         strings::FUNCTIONS,
         tables::FUNCTIONS,
@@ -65,16 +62,14 @@ pub fn function_names() -> impl Iterator<Item = &'static str> {
 }
 
 pub(crate) fn find(name: &str) -> Result<&'static Function, Diagnostic> {
-    FUNCTIONS.get(name).copied().ok_or_else(|| match name {
-        "try" | "can" => Diagnostic::error(format!("the arguments of `{name}` can't be expanded with `...`")),
-        _ => {
-            let error = Diagnostic::error(format!("there is no function `{name}`"));
-            match name {
-                "list" => error.help("write tolist([…])"),
-                "map" => error.help("write tomap({…})"),
-                _ if name.contains("::") => error.help("kprov's providers define no functions"),
-                _ => error.suggesting(name, function_names()),
-            }
+    FUNCTIONS.get(name).copied().ok_or_else(|| {
+        let error = Diagnostic::error(format!("there is no function `{name}`"));
+        match name {
+            "try" | "can" => Diagnostic::error(format!("the arguments of `{name}` can't be expanded with `...`")),
+            "list" => error.help("write tolist([…])"),
+            "map" => error.help("write tomap({…})"),
+            _ if name.contains("::") => error.help("kprov's providers define no functions"),
+            _ => error.suggesting(name, function_names()),
         }
     })
 }

@@ -1,15 +1,12 @@
 //! Functions on IP addresses and prefixes.
 
-use super::Takes::*;
-use super::{Call, Function, Outcome};
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use bigdecimal::num_bigint::BigInt;
 use bigdecimal::{Signed, ToPrimitive};
 use ipnet::IpNet;
 
-use crate::Value;
-use crate::value::Stop;
+use super::prelude::*;
 
 pub(super) const FUNCTIONS: &[Function] = &[
     Function::new("cidrcontains", &[Text, Text], Bool, cidrcontains),
@@ -74,9 +71,8 @@ fn cidrcontains(call: &Call) -> Outcome {
 fn cidrhost(call: &Call) -> Outcome {
     let (prefix, number) = (prefix(call, 0)?, whole(call, 1)?);
     let offset = if number.is_negative() { size(prefix, prefix.prefix_len()) + &number } else { number.clone() };
-    let host =
-        nth(prefix, &offset).ok_or_else(|| call.quoting(1, format_args!("{prefix} has no host number {number}")))?;
-    Ok(host.to_string().into())
+    let absent = || call.quoting(1, format_args!("{prefix} has no host number {number}"));
+    Ok(nth(prefix, &offset).ok_or_else(absent)?.to_string().into())
 }
 
 fn cidrnetmask(call: &Call) -> Outcome {

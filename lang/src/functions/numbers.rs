@@ -1,13 +1,11 @@
 //! Functions on numbers.
 
-use super::Takes::*;
-use super::{Call, Function, Outcome};
 use bigdecimal::RoundingMode;
 use bigdecimal::num_bigint::BigInt;
 
-use crate::limits::{self, EXPONENT};
+use super::prelude::*;
+use crate::limits::EXPONENT;
 use crate::value::NumberError;
-use crate::{Number, Type, Value};
 
 /// Terraform's own limit.
 const RANGE_ELEMENTS: usize = 1024;
@@ -60,7 +58,7 @@ fn range(call: &Call) -> Outcome {
     let mut numbers = Vec::new();
     while short_of_end(&next) {
         if numbers.len() == RANGE_ELEMENTS {
-            return Err(limits::exceeded("this range", RANGE_ELEMENTS, "elements").into());
+            return Err(exceeded("this range", RANGE_ELEMENTS, "elements").into());
         }
         numbers.push(next.clone().into());
         next = next.plus(&step)?;

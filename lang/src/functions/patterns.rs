@@ -1,16 +1,10 @@
 //! Regular expressions, in Go's dialect.
 
-use super::Takes::*;
-use super::{Call, Function, Outcome};
 use std::sync::Arc;
 
 use regex::{Captures, Regex};
 
-use super::strings::text;
-use crate::budget::room_for;
-use crate::limits::{check_elements, check_string};
-use crate::value::Stop;
-use crate::{Type, Value};
+use super::prelude::*;
 
 pub(super) const FUNCTIONS: &[Function] = &[
     Function::new("regex", &[Text, Text], Any, regex),
@@ -43,8 +37,7 @@ fn translate(pattern: &str) -> String {
             [b'[' | b'&' | b'~', ..] if in_class => (format!("\\{c}"), 1),
             [b'[', ..] => {
                 in_class = true;
-                let opener =
-                    ["[^]", "[]", "[^", "["].into_iter().find(|opener| rest.starts_with(opener)).unwrap_or("[");
+                let opener = ["[^]", "[]", "[^", "["].into_iter().find(|it| rest.starts_with(it)).unwrap_or("[");
                 (opener.replace(']', "\\]"), opener.len())
             }
             [b'{', ..] if !in_class && !is_repetition(&rest[..through("}")]) => ("\\{".into(), 1),
@@ -101,10 +94,9 @@ fn capturing(call: &Call) -> Result<Arc<Regex>, Stop> {
 
 fn regex(call: &Call) -> Outcome {
     let pattern = capturing(call)?;
-    let captures =
-        pattern.captures(call.text(1)).ok_or_else(|| call.invalid(1, "the pattern matches no part of it"))?;
-    room_for(captured(&captures))?;
-    Ok(matched(&pattern, Some(&captures)))
+    let groups = pattern.captures(call.text(1)).ok_or_else(|| call.invalid(1, "the pattern matches no part of it"))?;
+    room_for(captured(&groups))?;
+    Ok(matched(&pattern, Some(&groups)))
 }
 
 /// Groups inside one another each copy the text.

@@ -1,13 +1,9 @@
 //! Functions on sets.
 
-use super::Takes::*;
-use super::{Call, Function, Outcome};
 use std::collections::BTreeSet;
 
-use crate::budget::room_for;
-use crate::limits::{Size, check_elements};
+use super::prelude::*;
 use crate::types::unify;
-use crate::{Kind, Marks, Type, Value};
 
 pub(super) const FUNCTIONS: &[Function] = &[
     Function::new("setintersection", &[Set], Set, |call| combine(call, Some(true))).variadic(1),
@@ -41,11 +37,8 @@ fn setproduct(call: &Call) -> Outcome {
     for at in 0..call.count() {
         let factor = call.sequence(at)?;
         any_set |= matches!(factor.kind(), Kind::Set(_));
-        factors.push(
-            factor
-                .convert_at(&Type::list(Type::Dynamic), call.span(at))
-                .map_err(|error| call.invalid(at, error.located()))?,
-        );
+        let list = factor.convert_at(&Type::list(Type::Dynamic), call.span(at));
+        factors.push(list.map_err(|error| call.invalid(at, error.located()))?);
     }
     let count = factors.iter().map(Value::len).fold(1, usize::saturating_mul);
     check_elements(count)?;
@@ -59,5 +52,5 @@ fn setproduct(call: &Call) -> Outcome {
     });
     let row = Type::Tuple(factors.iter().filter_map(Value::element_type).cloned().collect());
     let product = if any_set { Value::set(row, rows) } else { Value::list(row, rows) };
-    Ok(product.marked(&Marks::all(factors.iter().map(|factor| factor.marks().clone()))))
+    Ok(product.marked(&marks_of(&factors)))
 }

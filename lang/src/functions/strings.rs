@@ -1,11 +1,8 @@
 //! Functions on strings.
 
-use super::Takes::*;
-use super::{Call, Function, Outcome};
 use unicode_segmentation::{Graphemes, UnicodeSegmentation};
 
-use crate::Value;
-use crate::limits::{check_elements, check_string};
+use super::prelude::*;
 
 pub(super) const FUNCTIONS: &[Function] = &[
     Function::new("chomp", &[Text], Text, |call| text(call.text(0).trim_end_matches(['\r', '\n']))),
@@ -29,10 +26,6 @@ pub(super) const FUNCTIONS: &[Function] = &[
     }),
     Function::new("upper", &[Text], Text, |call| text(call.text(0).chars().map(upper).collect::<String>())),
 ];
-
-pub(super) fn text(text: impl AsRef<str>) -> Outcome {
-    Ok(Value::text(text))
-}
 
 /// What the language counts as characters.
 pub(super) fn characters(text: &str) -> Graphemes<'_> {
@@ -76,7 +69,7 @@ fn split(call: &Call) -> Outcome {
     let (separator, whole) = (call.text(0), call.text(1));
     check_elements(whole.matches(separator).count())?;
     let parts = whole.split(separator).filter(|part| !separator.is_empty() || !part.is_empty());
-    Ok(Value::list(crate::Type::String, parts.map(Value::text)))
+    Ok(Value::list(Type::String, parts.map(Value::text)))
 }
 
 fn substr(call: &Call) -> Outcome {

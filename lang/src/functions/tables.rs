@@ -1,11 +1,7 @@
 //! CSV: exactly as Terraform reads it, and as spreadsheets save it.
 
-use super::Takes::*;
-use super::{Call, Function, Outcome};
-use crate::budget::{COLLECTION, VALUE, room_for};
-use crate::limits::check_elements;
-use crate::value::Stop;
-use crate::{Str, Type, Value, decode};
+use super::prelude::*;
+use crate::decode;
 
 pub(super) const FUNCTIONS: &[Function] =
     &[Function::new("csvdecode", &[Text], List, csvdecode), Function::new("csvinventory", &[Text], List, csvinventory)];
@@ -79,10 +75,8 @@ fn table(call: &Call, header_line: usize, names: &[Option<Str>], rows: &[Row]) -
         let cell = |at: usize| Value::text(row.cells.get(at).map_or("", String::as_str));
         Value::object(names.iter().enumerate().filter_map(|(at, name)| Some((name.clone()?, cell(at)))))
     };
-    Ok(Value::list(
-        Type::object(names.iter().flatten().map(|name| (name.clone(), Type::String))),
-        rows.iter().map(object),
-    ))
+    let row = Type::object(names.iter().flatten().map(|name| (name.clone(), Type::String)));
+    Ok(Value::list(row, rows.iter().map(object)))
 }
 
 fn no_header(call: &Call) -> Stop {

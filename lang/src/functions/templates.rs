@@ -1,14 +1,12 @@
 //! `templatefile` and `templatestring`.
 
-use super::Takes::*;
-use super::{Call, Function, Outcome};
 use std::sync::Arc;
 
+use super::prelude::*;
 use super::tera::TeraTemplate;
 use crate::eval::Template;
 use crate::syntax::{is_identifier, parse_template};
-use crate::value::Stop;
-use crate::{Diagnostic, SourceFile, Value, decode};
+use crate::{Reference, SourceFile, decode};
 
 pub(super) const FUNCTIONS: &[Function] = &[
     Function::new("templatefile", &[Text, Any], Nullable, templatefile).structural(),
@@ -39,14 +37,12 @@ impl Template {
         };
         let rendered = match self {
             Template::Hcl(template) => {
-                let bound = template
-                    .references()
-                    .iter()
-                    .map(|used| variable(&used.names[0]).map_err(|error| error.at(&used.span)));
+                let bind = |used: &Reference| variable(&used.names[0]).map_err(|error| error.at(&used.span));
+                let bound = template.references().iter().map(bind);
                 template.evaluate_in(bound.collect::<Result<_, _>>()?, call.run.nested()?)?
             }
             Template::Tera(template) => {
-                for name in template.variables() {
+                for name in &template.variables {
                     variable(name).map_err(|error| error.at(&template.first_use(name)))?;
                 }
                 let variables = call.whole(1)?;

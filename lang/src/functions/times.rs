@@ -4,10 +4,7 @@ use jiff::civil::DateTime;
 use jiff::tz::Offset;
 use jiff::{SignedDuration, Timestamp};
 
-use super::Takes::*;
-use super::strings::text;
-use super::{Call, Function, Outcome};
-use crate::value::Stop;
+use super::prelude::*;
 
 pub(super) const FUNCTIONS: &[Function] = &[
     Function::new("formatdate", &[Text, Text], Text, formatdate),
@@ -121,7 +118,7 @@ fn duration(text: &str) -> Option<SignedDuration> {
             "h" => 3_600_000_000_000,
             _ => return None,
         };
-        let part = crate::Number::parse(amount)?.times(&nanoseconds.into()).ok()?;
+        let part = Number::parse(amount)?.times(&nanoseconds.into()).ok()?;
         total = total.checked_add(part.rounded(bigdecimal::RoundingMode::Down).as_i64()?)?;
         if rest.is_empty() {
             return Some(SignedDuration::from_nanos(if text.starts_with('-') { -total } else { total }));

@@ -1,14 +1,14 @@
 //! YAML, read as Terraform reads it.
 
-use super::Takes::*;
-use super::{Call, Function, Outcome};
 use std::collections::HashMap;
 
+use itertools::Itertools;
 use serde_saphyr::granit_parser::{Event, Parser, ScalarStyle, Tag};
 
-use crate::limits::{VALUE_DEPTH, check_elements, exceeded};
-use crate::value::{Stop, check_value};
-use crate::{Number, Str, Type, Value, budget, decode};
+use super::prelude::*;
+use crate::decode;
+use crate::limits::VALUE_DEPTH;
+use crate::value::check_value;
 
 pub(super) const FUNCTIONS: &[Function] = &[Function::new("yamldecode", &[Text], Nullable, yamldecode)];
 
@@ -49,10 +49,8 @@ fn yamldecode(call: &Call) -> Outcome {
                 let Some(Open { anchor, items }) = open.pop() else { continue };
                 let is_sequence = matches!(event, Event::SequenceEnd { .. });
                 // A merge copies the entries of what it names.
-                budget::room_for(
-                    items.iter().map(|item| item.entries().len() * budget::VALUE).sum::<usize>()
-                        * usize::from(!is_sequence),
-                )?;
+                let merged: usize = items.iter().map(|item| item.entries().len() * VALUE).sum();
+                room_for(if is_sequence { 0 } else { merged })?;
                 (anchor, check_value(if is_sequence { Value::tuple(items) } else { mapping(&items).map_err(fault)? })?)
             }
             _ => continue,
@@ -127,18 +125,12 @@ fn number(text: &str) -> Option<Number> {
 fn timestamp(text: &str) -> Option<Value> {
     let (date, time) = text.split_once(['T', 't', ' ']).unwrap_or((text, "0:0:0Z"));
     let (clock, zone) = time.split_at(time.find(['Z', '+', '-']).unwrap_or(time.len()));
-    let padded = |text: &str, separator: &str| {
-        text.split(separator).map(|part| format!("{part:0>2}")).collect::<Vec<_>>().join(separator)
-    };
+    let padded = |text: &str, separator: &str| text.split(separator).map(|part| format!("{part:0>2}")).join(separator);
     // A space goes with no zone, and a `T` with one.
     if date.find('-') != Some(4) || text.contains(' ') != zone.is_empty() {
         return None;
     }
     let clock = padded(clock.split('.').next()?, ":");
-    let time = super::times::Time::parse(&format!(
-        "{}T{clock}{}",
-        padded(date, "-"),
-        if zone.is_empty() { "Z" } else { zone }
-    ))?;
-    time.outcome().ok()
+    let zone = if zone.is_empty() { "Z" } else { zone };
+    super::times::Time::parse(&format!("{}T{clock}{zone}", padded(date, "-")))?.outcome().ok()
 }

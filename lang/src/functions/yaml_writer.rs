@@ -1,9 +1,6 @@
 //! YAML, written exactly as Terraform writes it.
 
-use super::Takes::*;
-use super::{Call, Function, Outcome};
-use crate::limits::check_string;
-use crate::{Kind, Value};
+use super::prelude::*;
 
 pub(super) const FUNCTIONS: &[Function] = &[Function::new("yamlencode", &[Nullable], Text, yamlencode)];
 

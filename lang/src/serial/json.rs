@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use crate::budget::{COLLECTION, VALUE};
 use crate::limits::{VALUE_DEPTH, deeper};
-use crate::{Kind, Number, Str, Value};
+use crate::{Number, Str, Value};
 
 #[derive(Debug)]
 pub(crate) struct Json {
@@ -36,43 +36,7 @@ pub struct JsonError {
     pub problem: String,
 }
 
-impl Value {
-    /// Compact JSON with every digit of every number. Secrets included. Unknowns become null.
-    pub fn to_json_string(&self) -> String {
-        let mut out = String::new();
-        self.write_json(&mut out);
-        out
-    }
-
-    /// Like [`Value::from_json`], keeping every digit of every number.
-    pub fn from_json_str(text: &str) -> Result<Value, JsonError> {
-        Ok(Json::parse(text)?.to_value())
-    }
-
-    fn write_json(&self, out: &mut String) {
-        let string = |text: &str| serde_json::to_string(text).unwrap_or_default();
-        match self.kind() {
-            Kind::Null(_) | Kind::Unknown(_) => out.push_str("null"),
-            Kind::Bool(b) => out.push_str(if *b { "true" } else { "false" }),
-            Kind::Number(n) => out.push_str(&n.to_string()),
-            Kind::String(s) => out.push_str(&string(s)),
-            _ => {
-                out.push(if self.has_items() { '[' } else { '{' });
-                for (at, child) in self.children().enumerate() {
-                    if at > 0 {
-                        out.push(',');
-                    }
-                    if let Some((key, _)) = self.entries().get(at) {
-                        out.push_str(&string(key));
-                        out.push(':');
-                    }
-                    child.write_json(out);
-                }
-                out.push(if self.has_items() { ']' } else { '}' });
-            }
-        }
-    }
-}
+type Read<T> = Result<T, JsonError>;
 
 impl Json {
     /// About the most memory that reading a text takes. Each value follows a comma or a bracket, and is held three
@@ -82,14 +46,14 @@ impl Json {
         3 * (VALUE * count(',') + COLLECTION * (count('[') + count('{')))
     }
 
-    pub fn parse(text: &str) -> Result<Json, JsonError> {
+    pub fn parse(text: &str) -> Read<Json> {
         let mut reader = Reader { text, at: 0 };
         let json = reader.value(0)?;
         if reader.peek().is_some() { Err(reader.error("expected the end of the text")) } else { Ok(json) }
     }
 
     /// The value that starts at a byte of a longer text.
-    pub fn parse_at(text: &str, at: usize) -> Result<Json, JsonError> {
+    pub fn parse_at(text: &str, at: usize) -> Read<Json> {
         Reader { text, at }.value(0)
     }
 
@@ -128,7 +92,7 @@ impl Reader<'_> {
         found
     }
 
-    fn value(&mut self, depth: usize) -> Result<Json, JsonError> {
+    fn value(&mut self, depth: usize) -> Read<Json> {
         let first = self.peek();
         let start = self.at;
         let kind = match first {
@@ -144,11 +108,7 @@ impl Reader<'_> {
         Ok(Json { bytes: start..self.at, kind })
     }
 
-    fn separated<T>(
-        &mut self,
-        close: u8,
-        item: impl Fn(&mut Self) -> Result<T, JsonError>,
-    ) -> Result<Vec<T>, JsonError> {
+    fn separated<T>(&mut self, close: u8, item: impl Fn(&mut Self) -> Read<T>) -> Read<Vec<T>> {
         self.at += 1;
         let mut items = Vec::new();
         deeper(|| {
@@ -162,7 +122,7 @@ impl Reader<'_> {
         })
     }
 
-    fn member(&mut self, depth: usize) -> Result<Member, JsonError> {
+    fn member(&mut self, depth: usize) -> Read<Member> {
         if self.peek() != Some(b'"') {
             return Err(self.error("expected a name in double quotes"));
         }
@@ -175,7 +135,7 @@ impl Reader<'_> {
         Ok(Member { name, name_bytes, value: self.value(depth)? })
     }
 
-    fn string(&mut self) -> Result<Str, JsonError> {
+    fn string(&mut self) -> Read<Str> {
         let (bytes, start) = (self.text.as_bytes(), self.at);
         let (mut end, mut escaped) = (start + 1, false);
         loop {
@@ -196,7 +156,7 @@ impl Reader<'_> {
         Ok(text)
     }
 
-    fn word(&mut self) -> Result<Value, JsonError> {
+    fn word(&mut self) -> Read<Value> {
         let rest = &self.text[self.at..];
         let word = &rest[..rest.bytes().take_while(|b| b.is_ascii_alphanumeric() || b"+-.".contains(b)).count()];
         let value = match word {

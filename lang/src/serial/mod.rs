@@ -1,14 +1,43 @@
-//! Values to and from JSON and Rust types.
+//! Values to and from JSON.
 
-mod decode;
-mod encode;
 pub(crate) mod json;
 
+use serde::{Serialize, Serializer, ser};
 use serde_json::Value as Json;
+use serde_json::value::RawValue;
 
 use crate::{Kind, Number, Value};
 
+/// Serialises as plain JSON, secrets included. Unknowns become null.
+pub struct Plain<'a>(pub &'a Value);
+
+impl Serialize for Plain<'_> {
+    fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+        match self.0.kind() {
+            Kind::Null(_) | Kind::Unknown(_) => out.serialize_unit(),
+            Kind::Bool(b) => out.serialize_bool(*b),
+            Kind::String(s) => out.serialize_str(s),
+            Kind::Number(n) => match n.as_i64() {
+                Some(small) => out.serialize_i64(small),
+                None => RawValue::from_string(n.to_string()).map_err(ser::Error::custom)?.serialize(out),
+            },
+            Kind::Tuple(_) | Kind::List(_) | Kind::Set(_) => out.collect_seq(self.0.items().iter().map(Plain)),
+            Kind::Object(_) | Kind::Map(_) => out.collect_map(self.0.entries().iter().map(|(k, v)| (k, Plain(v)))),
+        }
+    }
+}
+
 impl Value {
+    /// Compact JSON with every digit of every number. Secrets included. Unknowns become null.
+    pub fn to_json_string(&self) -> String {
+        serde_json::to_string(&Plain(self)).expect("keys are strings, and numbers print as JSON")
+    }
+
+    /// Like [`Value::from_json`], keeping every digit of every number.
+    pub fn from_json_str(text: &str) -> Result<Value, json::JsonError> {
+        Ok(json::Json::parse(text)?.to_value())
+    }
+
     /// Secrets included. Unknowns become null. A number that fits neither 64 bits nor an `f64` is
     /// rounded; [`Value::to_json_string`] keeps it.
     pub fn to_json(&self) -> Json {

@@ -103,14 +103,11 @@ fn traversal(tree: &Tree) -> Option<Vec<(bool, Step)>> {
     let name = |name: &Str| (false, Step::Key(name.clone()));
     let step = |access: &Access| match access {
         Access::Attribute(attribute, _) => Some(name(attribute)),
-        Access::Index(key) => match &key.form {
-            Form::Literal(key) => match key.kind() {
-                Kind::String(key) => Some((true, Step::Key(key.clone()))),
-                _ => Some((true, Step::Index(key.as_i64()?.try_into().ok()?))),
-            },
-            _ => None,
+        Access::Index(key) if let Form::Literal(key) = &key.form => match key.kind() {
+            Kind::String(key) => Some((true, Step::Key(key.clone()))),
+            _ => Some((true, Step::Index(key.as_i64()?.try_into().ok()?))),
         },
-        Access::Splat(..) => None,
+        _ => None,
     };
     match &tree.form {
         Form::Keyword(word) => Some(vec![name(word)]),

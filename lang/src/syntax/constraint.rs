@@ -13,9 +13,8 @@ impl Type {
     /// # Panics
     /// If `text` is not a type. It is meant for schemas, whose text is fixed.
     pub fn of(text: &'static str) -> Type {
-        parse_expression("schema", text)
-            .and_then(|expr| expr.as_type())
-            .unwrap_or_else(|error| panic!("{text:?} is not a type: {error}"))
+        let read = parse_expression("schema", text).and_then(|expr| expr.as_type());
+        read.unwrap_or_else(|error| panic!("{text:?} is not a type: {error}"))
     }
 }
 
@@ -77,9 +76,8 @@ impl Expr {
                                 .at(&default.span)
                         })
                     });
-                    object
-                        .optional
-                        .insert(attribute.clone(), default.transpose()?.filter(|default| !default.is_null()));
+                    let default = default.transpose()?.filter(|default| !default.is_null());
+                    object.optional.insert(attribute.clone(), default);
                     ty
                 }
                 _ => self.constraint(value)?,
@@ -93,8 +91,6 @@ impl Expr {
 }
 
 fn bare_name(tree: &Tree) -> Option<&str> {
-    match &tree.form {
-        Form::Reference { names, .. } if names.len() == 1 => Some(&names[0]),
-        _ => None,
-    }
+    let Form::Reference { names, .. } = &tree.form else { return None };
+    (names.len() == 1).then(|| &*names[0])
 }

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use super::lexer::Tokens;
 use super::lower::{Lowering, Names};
-use super::tree::{Form, Node, Tree};
+use super::tree::{Form, Node, Parsed};
 use crate::limits::{self, NESTING, deeper};
 use crate::serial::json::{Json, JsonKind, Member};
 use crate::{Attribute, Block, Body, Diagnostic, Expr, SourceFile, Span, Str, Value};
@@ -22,14 +22,11 @@ const SCHEMA: &str = "content";
 /// How many labels `name` takes, if it is a block inside `parent`.
 fn labels(parent: &str, name: &str) -> Option<usize> {
     match (parent, name) {
-        (CONFIGURATION, "resource" | "data" | "ephemeral") => Some(2),
+        (CONFIGURATION, "resource" | "data" | "ephemeral") | ("check", "data") => Some(2),
         (CONFIGURATION, "module" | "variable" | "output" | "provider" | "check")
-        | ("check", "data")
         | ("terraform", "backend" | "provider_meta")
         | ("resource" | "removed", "provisioner")
-        | ("resource" | "data" | "provider" | "provisioner" | SCHEMA, "dynamic") => {
-            Some(1 + usize::from(name == "data"))
-        }
+        | ("resource" | "data" | "provider" | "provisioner" | SCHEMA, "dynamic") => Some(1),
         (CONFIGURATION, _)
         | ("resource" | "data" | "module" | "removed", "lifecycle")
         | ("resource" | "provisioner" | "removed", "connection")
@@ -60,14 +57,13 @@ fn strings(block: &str, argument: &str) -> Strings {
         | ("variable", "type")
         | ("moved" | "removed" | "import", "from" | "to")
         | ("dynamic", "iterator") => Strings::Code,
-        (VARIABLES | "variable" | "terraform" | "required_providers", _) | ("output", "description") => {
-            Strings::Literal
-        }
+        (VARIABLES | "variable" | "terraform" | "required_providers", _) => Strings::Literal,
+        ("output", "description") => Strings::Literal,
         _ => Strings::Templates,
     }
 }
 
-pub(super) fn parse(file: &Arc<SourceFile>) -> Result<Body, Diagnostic> {
+pub(super) fn parse(file: &Arc<SourceFile>) -> Parsed<Body> {
     let reader = Reader { file };
     let json = Json::parse(&file.text)
         .map_err(|error| reader.error(error.offset..error.offset, format!("invalid JSON: {}", error.problem)))?;
@@ -79,7 +75,7 @@ pub(super) fn parse(file: &Arc<SourceFile>) -> Result<Body, Diagnostic> {
 impl Body {
     /// This body with each JSON argument for which `labels` gives a number read as blocks with that many labels.
     /// A body in the native syntax is returned as it is.
-    pub fn with_json_blocks(&self, labels: impl Fn(&str) -> Option<usize>) -> Result<Cow<'_, Body>, Diagnostic> {
+    pub fn with_json_blocks(&self, labels: impl Fn(&str) -> Option<usize>) -> Parsed<Cow<'_, Body>> {
         let converts = |attribute: &Attribute| attribute.expr.0.json.is_some() && labels(&attribute.name).is_some();
         if !self.attributes.iter().any(converts) {
             return Ok(Cow::Borrowed(self));
@@ -94,15 +90,16 @@ impl Body {
 }
 
 impl Attribute {
-    fn json_blocks(&self, labels: usize) -> Result<Vec<Block>, Diagnostic> {
-        let (file, mut blocks) = (&self.name_span.file, Vec::new());
+    fn json_blocks(&self, labels: usize) -> Parsed<Vec<Block>> {
+        let file = &self.name_span.file;
         let value = Json::parse_at(&file.text, self.expr.0.json.unwrap_or_default());
         let value = value.map_err(|error| Diagnostic::error(error.problem).at(&self.name_span))?;
-        let header =
-            Block { kind: self.name.clone(), labels: Vec::new(), span: self.name_span.clone(), body: Body::default() };
-        Reader { file }.blocks(&header, SCHEMA, labels, &value, 0, &mut blocks)?;
-        Ok(blocks)
+        Reader { file }.blocks(&header(&self.name, self.name_span.clone()), SCHEMA, labels, &value, 0)
     }
+}
+
+fn header(kind: &Str, span: Span) -> Block {
+    Block { kind: kind.clone(), labels: Vec::new(), span, body: Body::default() }
 }
 
 struct Reader<'a> {
@@ -119,7 +116,7 @@ impl Reader<'_> {
     }
 
     /// The members of an object, or of an array of objects.
-    fn members<'j>(&self, json: &'j Json) -> Result<Vec<&'j Member>, Diagnostic> {
+    fn members<'j>(&self, json: &'j Json) -> Parsed<Vec<&'j Member>> {
         let objects = match &json.kind {
             JsonKind::Array(items) => &items[..],
             _ => std::slice::from_ref(json),
@@ -134,23 +131,18 @@ impl Reader<'_> {
         Ok(all)
     }
 
-    fn check_depth(&self, json: &Json, depth: usize) -> Result<(), Diagnostic> {
-        if depth > NESTING {
-            return Err(limits::exceeded("this", NESTING, "levels of nesting").at(&self.span(&json.bytes)));
-        }
-        Ok(())
+    fn check_depth(&self, json: &Json, depth: usize) -> Parsed<()> {
+        if depth > NESTING { Err(limits::too_deep(&self.span(&json.bytes))) } else { Ok(()) }
     }
 
-    fn body(&self, kind: &str, json: &Json, depth: usize) -> Result<Body, Diagnostic> {
+    fn body(&self, kind: &str, json: &Json, depth: usize) -> Parsed<Body> {
         self.check_depth(json, depth)?;
         let mut body = Body::default();
         let mut seen = std::collections::HashSet::new();
-        for Member { name, name_bytes, value } in self.members(json)?.into_iter().filter(|member| &*member.name != "//")
-        {
+        for Member { name, name_bytes, value } in self.members(json)?.into_iter().filter(|it| &*it.name != "//") {
             let span = self.span(name_bytes);
             if let Some(count) = labels(kind, name) {
-                let header = Block { kind: name.clone(), labels: Vec::new(), span, body: Body::default() };
-                self.blocks(&header, name, count, value, depth + 1, &mut body.blocks)?;
+                body.blocks.extend(self.blocks(&header(name, span), name, count, value, depth + 1)?);
             } else if seen.insert(name) {
                 let mut names = Names::default();
                 let tree = self.expression(value, strings(kind, name), &mut names, depth)?;
@@ -164,43 +156,32 @@ impl Reader<'_> {
     }
 
     /// Each label is one more level of object, and an array at any level repeats the block.
-    fn blocks(
-        &self,
-        header: &Block,
-        kind: &str,
-        labels: usize,
-        json: &Json,
-        depth: usize,
-        out: &mut Vec<Block>,
-    ) -> Result<(), Diagnostic> {
+    fn blocks(&self, header: &Block, kind: &str, labels: usize, json: &Json, depth: usize) -> Parsed<Vec<Block>> {
+        let block = |json| Ok(Block { body: self.body(kind, json, depth)?, ..header.clone() });
         match &json.kind {
-            JsonKind::Scalar(value) if value.is_null() && labels == 0 => {}
             _ if labels > 0 => {
+                let mut blocks = Vec::new();
                 for member in self.members(json)? {
-                    let labels_so_far: Vec<Str> = header.labels.iter().chain([&member.name]).cloned().collect();
+                    let labels_so_far = header.labels.iter().chain([&member.name]).cloned().collect();
                     let header = Block { labels: labels_so_far, span: self.span(&member.name_bytes), ..header.clone() };
-                    self.blocks(&header, kind, labels - 1, &member.value, depth, out)?;
+                    blocks.extend(self.blocks(&header, kind, labels - 1, &member.value, depth)?);
                 }
+                Ok(blocks)
             }
-            JsonKind::Array(items) => {
-                for item in items {
-                    out.push(Block { body: self.body(kind, item, depth)?, ..header.clone() });
-                }
-            }
-            _ => out.push(Block { body: self.body(kind, json, depth)?, ..header.clone() }),
+            JsonKind::Scalar(value) if value.is_null() => Ok(Vec::new()),
+            JsonKind::Array(items) => items.iter().map(block).collect(),
+            _ => Ok(vec![block(json)?]),
         }
-        Ok(())
     }
 
-    fn expression(&self, json: &Json, strings: Strings, names: &mut Names, depth: usize) -> Result<Tree, Diagnostic> {
+    fn expression(&self, json: &Json, strings: Strings, names: &mut Names, depth: usize) -> Parsed {
         self.check_depth(json, depth)?;
         let form = deeper(|| match &json.kind {
             JsonKind::Scalar(value) => Ok(Form::Literal(value.clone())),
-            JsonKind::Array(items) => items
-                .iter()
-                .map(|item| self.expression(item, strings, names, depth + 1))
-                .collect::<Result<_, _>>()
-                .map(Form::Tuple),
+            JsonKind::Array(items) => {
+                let items = items.iter().map(|item| self.expression(item, strings, names, depth + 1));
+                items.collect::<Parsed<_>>().map(Form::Tuple)
+            }
             JsonKind::Object(members) => {
                 let pairs = members.iter().map(|member| {
                     let key = self.string(&member.name, &member.name_bytes, strings, names)?;
@@ -215,13 +196,7 @@ impl Reader<'_> {
         }
     }
 
-    fn string(
-        &self,
-        text: &str,
-        quoted: &Range<usize>,
-        strings: Strings,
-        names: &mut Names,
-    ) -> Result<Tree, Diagnostic> {
+    fn string(&self, text: &str, quoted: &Range<usize>, strings: Strings, names: &mut Names) -> Parsed {
         if strings == Strings::Literal {
             return Ok(Node::tree(self.span(quoted), Form::Literal(Value::text(text))));
         }

@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::tree::Parsed;
 use crate::budget::{self, TOKEN};
 use crate::limits::{self, NESTING};
 use crate::{Diagnostic, SourceFile, Span};
@@ -61,12 +62,7 @@ fn continues_name(c: char) -> bool {
 
 impl<'a> Tokens<'a> {
     /// Reads code, or with `template` the text of a template file.
-    pub fn read(
-        file: &'a Arc<SourceFile>,
-        text: &'a str,
-        place: Option<Range<usize>>,
-        template: bool,
-    ) -> Result<Tokens<'a>, Diagnostic> {
+    pub fn read(file: &'a Arc<SourceFile>, text: &'a str, place: Option<Range<usize>>, template: bool) -> Parsed<Self> {
         let mut lexer = Lexer { out: Tokens { text, list: Vec::new(), file, place }, at: 0, open: Vec::new() };
         while lexer.at < text.len() {
             match lexer.open.last().map(|at| lexer.out.list[*at]) {
@@ -154,8 +150,7 @@ impl<'a> Lexer<'a> {
         match tag {
             Tag::Bracket | Tag::Quote | Tag::Heredoc | Tag::Interpolation | Tag::Directive => {
                 if self.open.len() >= NESTING {
-                    return Err(limits::exceeded("this", NESTING, "levels of nesting")
-                        .at(&self.out.span(self.at..self.at + length)));
+                    return Err(limits::too_deep(&self.out.span(self.at..self.at + length)));
                 }
                 self.open.push(index);
             }
@@ -205,11 +200,8 @@ impl<'a> Lexer<'a> {
             }
             [b'0'..=b'9', ..] => self.push(Tag::Number, number_length(rest.as_bytes())),
             [b'.', b'.', b'.', ..] => self.push(Tag::Symbol, 3),
-            [b'=' | b'!' | b'<' | b'>', b'=', ..]
-            | [b'=', b'>', ..]
-            | [b'&', b'&', ..]
-            | [b'|', b'|', ..]
-            | [b':', b':', ..] => self.push(Tag::Symbol, 2),
+            [b'=' | b'!' | b'<' | b'>', b'=', ..] | [b'=', b'>', ..] => self.push(Tag::Symbol, 2),
+            [first @ (b'&' | b'|' | b':'), second, ..] if first == second => self.push(Tag::Symbol, 2),
             [symbol, ..] if b"+-*/%<>=!?:.,".contains(symbol) => self.push(Tag::Symbol, 1),
             _ if rest.starts_with(starts_name) => {
                 self.push(Tag::Name, rest.find(|c| !continues_name(c)).unwrap_or(rest.len()))

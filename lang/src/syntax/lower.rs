@@ -7,11 +7,12 @@ use std::sync::Arc;
 use hcl::edit::expr::{Expression, ForExpr, TraversalOperator};
 use hcl::edit::structure::{self, Structure};
 use hcl::edit::{Decorated, Span as _, parser};
+use itertools::Itertools;
 
 use super::lexer::{Tag, Tokens};
 use super::prepass::{self, Context};
-use super::tree::{Access, Form, Loop, Node, Tree, UnaryOperator};
-use crate::limits::{self, NESTING, deeper};
+use super::tree::{Access, Form, Loop, Node, Parsed, Tree, UnaryOperator};
+use crate::limits::{NESTING, deeper, exceeded, too_deep};
 use crate::{Attribute, Block, Body, Diagnostic, Expr, Number, Reference, Span, Str, Value};
 
 /// The names that one whole expression uses.
@@ -45,7 +46,7 @@ pub(super) struct Lowering<'a> {
 type Operators<'a> = &'a [Decorated<TraversalOperator>];
 
 impl Lowering<'_> {
-    pub fn file(&mut self) -> Result<Body, Diagnostic> {
+    pub fn file(&mut self) -> Parsed<Body> {
         self.base = self.tokens.list.first().map_or(0, |token| token.start);
         let text = prepass::rewrite(self.tokens, 0..self.tokens.list.len(), Context::Body)?;
         deeper_for_parser(|| {
@@ -55,7 +56,7 @@ impl Lowering<'_> {
     }
 
     /// The expression that a run of tokens makes.
-    pub fn expression_in(&mut self, range: Range<usize>) -> Result<Tree, Diagnostic> {
+    pub fn expression_in(&mut self, range: Range<usize>) -> Parsed {
         let first = self.tokens.skip_trivia(range.start);
         if first >= range.end {
             return Err(self.tokens.error(range.end, "expected an expression"));
@@ -83,12 +84,8 @@ impl Lowering<'_> {
         let expected = |what: &str| self.tokens.error(at, format!("expected {what}, found {found}"));
         match message.split_once("; ").map_or(message, |(label, _)| label) {
             _ if message.contains("redefined") => self.tokens.error(at, format!("{found} is set twice in this block")),
-            "invalid nesting depth" => {
-                limits::exceeded("this", NESTING, "levels of nesting").at(&self.tokens.token_span(at))
-            }
-            "invalid binary operation" => {
-                limits::exceeded("this chain", 128, "operators").at(&self.tokens.token_span(at))
-            }
+            "invalid nesting depth" => too_deep(&self.tokens.token_span(at)),
+            "invalid binary operation" => exceeded("this chain", 128, "operators").at(&self.tokens.token_span(at)),
             _ if self.ends_early(at) => self.tokens.error(at, format!("expected an expression after {found}")),
             _ if at > 0 && self.tokens.spelling(at - 1) == "for" => {
                 expected("a loop's variable").help("to use `for` as a key, put it in quotes")
@@ -121,7 +118,7 @@ impl Lowering<'_> {
         self.tokens.span(self.bytes(span))
     }
 
-    fn body(&mut self, parsed: &structure::Body, text: &str) -> Result<Body, Diagnostic> {
+    fn body(&mut self, parsed: &structure::Body, text: &str) -> Parsed<Body> {
         let mut body = Body::default();
         for structure in parsed {
             match structure {
@@ -142,7 +139,7 @@ impl Lowering<'_> {
         Ok(body)
     }
 
-    fn block(&mut self, block: &structure::Block, text: &str) -> Result<Block, Diagnostic> {
+    fn block(&mut self, block: &structure::Block, text: &str) -> Parsed<Block> {
         let mut header = self.bytes(block.ident.span());
         let mut labels = Vec::new();
         let mut at = self.tokens.index_at(header.end);
@@ -164,15 +161,15 @@ impl Lowering<'_> {
         Ok(Block { kind: block.ident.as_str().into(), labels, span, body: self.body(&block.body, text)? })
     }
 
-    fn expression(&mut self, parsed: &Expression) -> Result<Tree, Diagnostic> {
+    fn expression(&mut self, parsed: &Expression) -> Parsed {
         deeper(|| self.lower(parsed))
     }
 
-    fn all<'e>(&mut self, parsed: impl Iterator<Item = &'e Expression>) -> Result<Vec<Tree>, Diagnostic> {
+    fn all<'e>(&mut self, parsed: impl Iterator<Item = &'e Expression>) -> Parsed<Vec<Tree>> {
         parsed.map(|one| self.expression(one)).collect()
     }
 
-    fn lower(&mut self, parsed: &Expression) -> Result<Tree, Diagnostic> {
+    fn lower(&mut self, parsed: &Expression) -> Parsed {
         let mut span = self.span(parsed.span());
         let first = self.tokens.index_at(self.bytes(parsed.span()).start);
         let form = match parsed {
@@ -201,8 +198,7 @@ impl Lowering<'_> {
                 otherwise: self.expression(&parts.false_expr)?,
             },
             Expression::FuncCall(call) => {
-                let parts: Vec<_> =
-                    call.name.namespace.iter().chain([&call.name.name]).map(|part| part.as_str()).collect();
+                let mut parts = call.name.namespace.iter().chain([&call.name.name]).map(|part| part.as_str());
                 Form::Call {
                     name: parts.join("::").into(),
                     name_span: self.tokens.token_span(first),
@@ -236,20 +232,17 @@ impl Lowering<'_> {
         self.bytes(first.span()).start..self.bytes(last.span()).end
     }
 
-    fn number(&self, at: usize) -> Result<Form, Diagnostic> {
-        let number =
-            Number::read(self.tokens.spelling(at)).map_err(|error| self.tokens.error(at, error.to_string()))?;
-        Ok(Form::Literal(number.into()))
+    fn number(&self, at: usize) -> Parsed<Form> {
+        let number = Number::read(self.tokens.spelling(at));
+        Ok(Form::Literal(number.map_err(|error| self.tokens.error(at, error.to_string()))?.into()))
     }
 
-    fn key(&mut self, parsed: &Expression) -> Result<Tree, Diagnostic> {
+    fn key(&mut self, parsed: &Expression) -> Parsed {
         let span = self.span(parsed.span());
         let form = match parsed {
             Expression::Variable(name) => Form::Keyword(name.as_str().into()),
             Expression::Null(_) => Form::Keyword("null".into()),
-            Expression::Traversal(traversal)
-                if traversal.expr.is_variable() && traversal.operators.iter().all(is_fixed) =>
-            {
+            Expression::Traversal(path) if path.expr.is_variable() && path.operators.iter().all(is_fixed) => {
                 Form::AmbiguousKey(self.expression(parsed)?)
             }
             _ => return self.expression(parsed),
@@ -257,7 +250,7 @@ impl Lowering<'_> {
         Ok(Node::tree(span, form))
     }
 
-    fn for_loop(&mut self, parts: &ForExpr) -> Result<Arc<Loop>, Diagnostic> {
+    fn for_loop(&mut self, parts: &ForExpr) -> Parsed<Arc<Loop>> {
         let collection = self.expression(&parts.intro.collection_expr)?;
         let key_name = parts.intro.key_var.as_ref().map_or("", |name| name.as_str());
         self.names.locals.extend([key_name.into(), parts.intro.value_var.as_str().into()]);
@@ -268,7 +261,7 @@ impl Lowering<'_> {
         Ok(Arc::new(Loop { collection, key, value, condition, grouped: parts.grouping }))
     }
 
-    fn traversal(&mut self, start: &Expression, mut rest: Operators, span: Span) -> Result<Tree, Diagnostic> {
+    fn traversal(&mut self, start: &Expression, mut rest: Operators, span: Span) -> Parsed {
         let start = match start {
             Expression::Variable(root) => self.name(root.as_str(), self.bytes(start.span()), &mut rest),
             _ => self.expression(start)?,
@@ -304,7 +297,7 @@ impl Lowering<'_> {
         Node::tree(span, Form::Reference { slot, names })
     }
 
-    fn accesses(&mut self, mut rest: Operators, depth: usize) -> Result<Arc<[Access]>, Diagnostic> {
+    fn accesses(&mut self, mut rest: Operators, depth: usize) -> Parsed<Arc<[Access]>> {
         let mut accesses = Vec::new();
         while let Some(operator) = rest.split_off_first() {
             let span = self.span(operator.span());
@@ -314,7 +307,7 @@ impl Lowering<'_> {
                 TraversalOperator::LegacyIndex(index) => {
                     Access::Index(Node::tree(span, Form::Literal(Number::parse(&index.to_string()).into())))
                 }
-                _ if depth >= NESTING => return Err(limits::exceeded("this", NESTING, "nested splats").at(&span)),
+                _ if depth >= NESTING => return Err(exceeded("this", NESTING, "nested splats").at(&span)),
                 TraversalOperator::FullSplat(_) => {
                     Access::Splat(self.accesses(std::mem::take(&mut rest), depth + 1)?, span)
                 }

@@ -58,10 +58,6 @@ pub(crate) fn source_file(name: &str, bytes: &[u8]) -> Result<Arc<SourceFile>, D
     }
     let Decoded { text, damaged } = decode(bytes);
     let file = SourceFile::new(name.into(), text.into());
-    match file.text.find(char::REPLACEMENT_CHARACTER).filter(|_| damaged) {
-        Some(at) => Err(Diagnostic::error("this is not valid UTF-8")
-            .at(&Span::new(&file, at..at + 3))
-            .help("save the file as UTF-8")),
-        None => Ok(file),
-    }
+    let Some(at) = file.text.find(char::REPLACEMENT_CHARACTER).filter(|_| damaged) else { return Ok(file) };
+    Err(Diagnostic::error("this is not valid UTF-8").at(&Span::new(&file, at..at + 3)).help("save the file as UTF-8"))
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::lexer::Tag;
 use super::lower::Lowering;
-use super::tree::{Form, Loop, Node, Tree};
+use super::tree::{Form, Loop, Node, Parsed, Tree};
 use crate::limits::{self, NESTING};
 use crate::{Diagnostic, Span, Value};
 
@@ -19,7 +19,7 @@ type Pieces = std::vec::IntoIter<Piece>;
 
 impl Lowering<'_> {
     /// The quoted string or heredoc that opens at a token.
-    pub fn string(&mut self, open: usize) -> Result<Tree, Diagnostic> {
+    pub fn string(&mut self, open: usize) -> Parsed {
         let token = self.tokens.list[open];
         let mut pieces = self.pieces(open + 1..token.partner, token.tag == Tag::Quote)?;
         if self.tokens.spelling(open).starts_with("<<-") {
@@ -28,29 +28,27 @@ impl Lowering<'_> {
         self.template(pieces, self.tokens.span(token.start..self.tokens.list[token.partner].end))
     }
 
-    pub fn template_file(&mut self) -> Result<Tree, Diagnostic> {
+    pub fn template_file(&mut self) -> Parsed {
         let pieces = self.pieces(0..self.tokens.list.len(), false)?;
         self.template(pieces, self.tokens.span(0..self.tokens.text.len()))
     }
 
     /// A `~` strips white space from the one piece beside it, and so from one line at most.
-    fn pieces(&self, range: Range<usize>, quoted: bool) -> Result<Vec<Piece>, Diagnostic> {
+    fn pieces(&self, range: Range<usize>, quoted: bool) -> Parsed<Vec<Piece>> {
         let mut pieces = Vec::new();
         let mut at = range.start;
         while at < range.end {
             let token = self.tokens.list[at];
             if token.tag == Tag::Text {
                 let mut text = self.unescape(at, quoted)?;
-                if at > range.start
-                    && self.tokens.list[at - 1].tag == Tag::Close
-                    && self.tokens.spelling(at - 1) == "~}"
-                {
+                let follows_sequence = at > range.start && self.tokens.list[at - 1].tag == Tag::Close;
+                if follows_sequence && self.tokens.spelling(at - 1) == "~}" {
                     text = text.trim_start().into();
                 }
                 pieces.push(Piece::Text(text));
             } else {
-                if let Some(Piece::Text(before)) = pieces.last_mut().filter(|_| self.tokens.spelling(at).ends_with('~'))
-                {
+                let strips = self.tokens.spelling(at).ends_with('~');
+                if let Some(Piece::Text(before)) = pieces.last_mut().filter(|_| strips) {
                     before.truncate(before.trim_end().len());
                 }
                 pieces.push(Piece::Sequence(at));
@@ -60,7 +58,7 @@ impl Lowering<'_> {
         Ok(pieces)
     }
 
-    fn unescape(&self, at: usize, quoted: bool) -> Result<String, Diagnostic> {
+    fn unescape(&self, at: usize, quoted: bool) -> Parsed<String> {
         let mut rest = self.tokens.spelling(at);
         let mut out = String::with_capacity(rest.len());
         while let Some(special) = rest.bytes().position(|b| b == b'$' || b == b'%' || (quoted && b == b'\\')) {
@@ -93,7 +91,7 @@ impl Lowering<'_> {
         Ok(out + rest)
     }
 
-    fn template(&mut self, pieces: Vec<Piece>, span: Span) -> Result<Tree, Diagnostic> {
+    fn template(&mut self, pieces: Vec<Piece>, span: Span) -> Parsed {
         // A lone interpolation keeps the type of its value.
         if let [Piece::Sequence(open)] = pieces[..]
             && self.tokens.list[open].tag == Tag::Interpolation
@@ -109,7 +107,7 @@ impl Lowering<'_> {
     }
 
     /// Reads as far as an `else`, `endif` or `endfor`, and gives that word's token too.
-    fn parts(&mut self, pieces: &mut Pieces, span: &Span, depth: usize) -> Result<(Tree, Option<usize>), Diagnostic> {
+    fn parts(&mut self, pieces: &mut Pieces, span: &Span, depth: usize) -> Parsed<(Tree, Option<usize>)> {
         let literal = |text: &str| Node::tree(span.clone(), Form::Literal(Value::text(text)));
         let (mut parts, mut text, mut end) = (Vec::new(), String::new(), None);
         while let Some(piece) = pieces.next() {
@@ -127,11 +125,7 @@ impl Lowering<'_> {
                     end = Some(word);
                     break;
                 }
-                _ if depth >= NESTING => {
-                    return Err(
-                        limits::exceeded("this", NESTING, "levels of nesting").at(&self.tokens.token_span(word))
-                    );
-                }
+                _ if depth >= NESTING => return Err(limits::too_deep(&self.tokens.token_span(word))),
                 "if" => limits::deeper(|| self.if_directive(word, close, pieces, depth + 1))?,
                 "for" => limits::deeper(|| self.for_directive(word, close, pieces, depth + 1))?,
                 _ => {
@@ -151,7 +145,7 @@ impl Lowering<'_> {
         Ok((Node::tree(span.clone(), Form::Template(parts)), end))
     }
 
-    fn expect_end(&self, word: usize, end: Option<usize>) -> Result<(), Diagnostic> {
+    fn expect_end(&self, word: usize, end: Option<usize>) -> Parsed<()> {
         let name = self.tokens.spelling(word);
         match end {
             Some(end) if self.tokens.spelling(end).strip_prefix("end") == Some(name) => Ok(()),
@@ -160,13 +154,7 @@ impl Lowering<'_> {
         }
     }
 
-    fn if_directive(
-        &mut self,
-        word: usize,
-        close: usize,
-        pieces: &mut Pieces,
-        depth: usize,
-    ) -> Result<Tree, Diagnostic> {
+    fn if_directive(&mut self, word: usize, close: usize, pieces: &mut Pieces, depth: usize) -> Parsed {
         let span = self.tokens.token_span(word);
         let condition = self.expression_in(word + 1..close)?;
         let (then, mut end) = self.parts(pieces, &span, depth)?;
@@ -178,13 +166,7 @@ impl Lowering<'_> {
         Ok(Node::tree(span, Form::Conditional { condition, then, otherwise }))
     }
 
-    fn for_directive(
-        &mut self,
-        word: usize,
-        close: usize,
-        pieces: &mut Pieces,
-        depth: usize,
-    ) -> Result<Tree, Diagnostic> {
+    fn for_directive(&mut self, word: usize, close: usize, pieces: &mut Pieces, depth: usize) -> Parsed {
         let (tokens, span) = (self.tokens, self.tokens.token_span(word));
         let header: Vec<usize> = (word + 1..close).filter(|at| tokens.skip_trivia(*at) == *at).take(4).collect();
         let is_name = |at: usize| tokens.list[at].tag == Tag::Name;

@@ -4,9 +4,10 @@ use std::sync::{Arc, OnceLock};
 
 pub(crate) use hcl::edit::expr::{BinaryOperator, UnaryOperator};
 
-use crate::{Span, Str, Value};
+use crate::{Diagnostic, Span, Str, Value};
 
 pub(crate) type Tree = Arc<Node>;
+pub(crate) type Parsed<T = Tree> = Result<T, Diagnostic>;
 
 #[derive(Debug)]
 pub(crate) struct Node {

@@ -1,9 +1,10 @@
 //! Conversion between types.
 
+use itertools::Itertools;
+
 use super::unify::{unify, unify_known};
-use crate::Span;
 use crate::value::{Outline, lazily};
-use crate::{Diagnostic, Kind, Number, ObjectType, Path, Step, Type, Unknown, Value, display_path, suggest};
+use crate::{Diagnostic, Kind, Number, ObjectType, Path, Span, Step, Type, Unknown, Value, display_path, suggest};
 
 /// Neither the path nor the message reaches into a sensitive value.
 #[derive(Debug, thiserror::Error)]
@@ -15,8 +16,8 @@ pub struct ConvertError {
 }
 
 impl ConvertError {
-    fn new(message: impl Into<String>) -> ConvertError {
-        ConvertError { path: Path::new(), message: message.into() }
+    fn new(message: impl ToString) -> ConvertError {
+        ConvertError { path: Path::new(), message: message.to_string() }
     }
 
     fn mismatch(value: &Value, to: &Type) -> ConvertError {
@@ -73,7 +74,7 @@ struct Conversion<'a> {
 }
 
 /// `None` where the value needs no change.
-type Changed = Result<Option<Value>, ConvertError>;
+type Changed<T = Value> = Result<Option<T>, ConvertError>;
 
 impl Conversion<'_> {
     /// This conversion, to be made when an unknown resolves.
@@ -103,17 +104,13 @@ impl Conversion<'_> {
             }
             (Kind::Number(n), Type::String) => Some(n.to_string().into()),
             (Kind::Bool(b), Type::String) => Some(b.to_string().into()),
-            (Kind::String(s), Type::Number) => {
-                Some(Number::read(s).map_err(|error| ConvertError::new(error.to_string()))?.into())
-            }
+            (Kind::String(s), Type::Number) => Some(Number::read(s).map_err(ConvertError::new)?.into()),
             (Kind::String(s), Type::Bool) => match &**s {
                 "true" | "1" => Some(true.into()),
                 "false" | "0" => Some(false.into()),
                 _ => return Err(ConvertError::new("a bool is required: write true or false")),
             },
-            (Kind::Set(_), Type::List(_)) if value.is_unsettled_set() => {
-                return self.once_settled(value, to).map(Some);
-            }
+            (Kind::Set(_), Type::List(_)) if value.is_unsettled_set() => return self.once_settled(value, to),
             (Kind::Tuple(_), Type::Tuple(_))
             | (Kind::Tuple(_) | Kind::List(_) | Kind::Set(_), Type::List(_) | Type::Set(_))
             | (Kind::Object(_) | Kind::Map(_), Type::Map(_) | Type::Object(_)) => {
@@ -143,16 +140,16 @@ impl Conversion<'_> {
         Ok(Some(unknown.adapted(ty, self.later(to), value.marks())))
     }
 
-    fn once_settled(self, set: &Value, to: &Type) -> Result<Value, ConvertError> {
+    fn once_settled(self, set: &Value, to: &Type) -> Changed {
         if !set.ty().converts_to(to) {
             return Err(ConvertError::mismatch(set, to));
         }
-        lazily(
+        let settled = lazily(
             (set.clone(), self.later(to)),
             |(set, convert), demand| Ok(convert(demand.deep(set)?)?),
             |(set, _)| Ok(Outline::of(to.plain()).marked([set.deep_marks()]).never_null()),
-        )
-        .map_err(|error| ConvertError::new(&error.message))
+        );
+        settled.map(Some).map_err(|error| ConvertError::new(&error.message))
     }
 
     /// The result lacks the collection's own marks.
@@ -168,11 +165,7 @@ impl Conversion<'_> {
     }
 
     /// All the elements, if any of them changes.
-    fn each<'a>(
-        self,
-        value: &Value,
-        types: impl Iterator<Item = &'a Type>,
-    ) -> Result<Option<Vec<Value>>, ConvertError> {
+    fn each<'a>(self, value: &Value, types: impl Iterator<Item = &'a Type>) -> Changed<Vec<Value>> {
         let mut changed: Option<Vec<Value>> = None;
         for (at, (child, to)) in value.children().zip(types).enumerate() {
             let step = || value.entries().get(at).map_or(Step::Index(at), |(key, _)| Step::Key(key.clone()));
@@ -271,9 +264,7 @@ fn undeclared(value: &Value, to: &ObjectType) -> Result<(), ConvertError> {
     let declared = || to.attributes.keys().map(|name| &**name);
     Err(ConvertError::new(match suggest(name, declared()) {
         Some(near) => format!("there is no attribute `{name}`; did you mean `{near}`?"),
-        None => {
-            format!("there is no attribute `{name}`; the attributes are: {}", declared().collect::<Vec<_>>().join(", "))
-        }
+        None => format!("there is no attribute `{name}`; the attributes are: {}", declared().join(", ")),
     }))
 }
 

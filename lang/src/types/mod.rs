@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 pub use convert::ConvertError;
+use itertools::Itertools;
 pub(crate) use unify::unify;
 
 use crate::syntax::is_identifier;
@@ -32,10 +33,7 @@ impl Type {
 
     /// The element type of a list, set or map.
     pub fn element(&self) -> Option<&Type> {
-        match self {
-            Type::List(element) | Type::Set(element) | Type::Map(element) => Some(element),
-            _ => None,
-        }
+        if let Type::List(element) | Type::Set(element) | Type::Map(element) = self { Some(element) } else { None }
     }
 
     pub fn is_primitive(&self) -> bool {
@@ -135,9 +133,7 @@ impl std::fmt::Display for Type {
             Type::List(element) => write!(f, "list({element})"),
             Type::Set(element) => write!(f, "set({element})"),
             Type::Map(element) => write!(f, "map({element})"),
-            Type::Tuple(items) => {
-                write!(f, "tuple([{}])", items.iter().map(Type::to_string).collect::<Vec<_>>().join(", "))
-            }
+            Type::Tuple(items) => write!(f, "tuple([{}])", items.iter().format(", ")),
             Type::Object(object) if object.attributes.is_empty() => f.write_str("object({})"),
             Type::Object(object) => {
                 for (at, (name, ty)) in object.attributes.iter().enumerate() {

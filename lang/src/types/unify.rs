@@ -32,9 +32,7 @@ fn common_type(mut types: Vec<&Type>, settled: bool) -> Option<Type> {
         let rows: Vec<Vec<&Type>> = known.iter().map(|ty| ty.parts().collect()).collect();
         let mut columns = (0..rows[0].len()).map(|at| common_type(rows.iter().map(|row| row[at]).collect(), settled));
         match first {
-            Type::Object(object) => {
-                Type::object(object.attributes.keys().cloned().zip(columns.collect::<Option<Vec<_>>>()?))
-            }
+            Type::Object(of) => Type::object(of.attributes.keys().cloned().zip(columns.collect::<Option<Vec<_>>>()?)),
             Type::Tuple(_) => Type::Tuple(columns.collect::<Option<_>>()?),
             _ => first.with_element(columns.next()??),
         }

@@ -3,7 +3,9 @@
 //! They are in one file because each holds the others: a null has a type, a type has defaults, and an unknown has both.
 
 use std::collections::{BTreeMap, HashMap};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, OnceLock};
+
+use parking_lot::Mutex;
 
 use crate::limits::Size;
 use crate::{Diagnostic, Marks, Number};
@@ -33,17 +35,13 @@ pub enum Kind {
 }
 
 /// The elements of a tuple, list or set.
-pub struct Items {
-    pub(super) values: Box<[Value]>,
-    /// `Dynamic` for a tuple.
-    pub(super) element: Type,
-    pub(super) memo: Memo,
-}
-
+pub type Items = Collection<Value>;
 /// The entries of an object or map, sorted by key.
-pub struct Entries {
-    pub(super) pairs: Box<[(Str, Value)]>,
-    /// `Dynamic` for an object.
+pub type Entries = Collection<(Str, Value)>;
+
+pub struct Collection<T> {
+    pub(super) parts: Box<[T]>,
+    /// `Dynamic` for a tuple or an object.
     pub(super) element: Type,
     pub(super) memo: Memo,
 }

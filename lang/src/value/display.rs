@@ -1,6 +1,9 @@
 //! Values as people read them. Nothing here shows a sensitive value.
 
-use std::fmt::{self, Write};
+use std::fmt;
+use std::iter::{once, repeat_n};
+
+use itertools::Itertools;
 
 use crate::syntax::is_identifier;
 use crate::{Kind, SENSITIVE, Step, Type, Value};
@@ -26,13 +29,12 @@ pub fn quote(text: &str) -> String {
 
 /// A path as it is written after a name: `.nodes["a b"].roles[0]`.
 pub fn display_path(path: &[Step]) -> String {
-    path.iter()
-        .map(|step| match step {
-            Step::Key(key) if is_identifier(key) => format!(".{key}"),
-            Step::Key(key) => format!("[{}]", quote(key)),
-            Step::Index(index) => format!("[{index}]"),
-        })
-        .collect()
+    let written = |step: &Step| match step {
+        Step::Key(key) if is_identifier(key) => format!(".{key}"),
+        Step::Key(key) => format!("[{}]", quote(key)),
+        Step::Index(index) => format!("[{index}]"),
+    };
+    path.iter().map(written).collect()
 }
 
 /// One line of HCL, with `(sensitive value)` and `(known after apply)` where those apply.
@@ -45,13 +47,7 @@ impl fmt::Display for Value {
             Kind::Bool(b) => write!(f, "{b}"),
             Kind::Number(n) => write!(f, "{n}"),
             Kind::String(s) => f.write_str(&quote(s)),
-            Kind::Tuple(_) | Kind::List(_) | Kind::Set(_) => {
-                f.write_char('[')?;
-                for (at, item) in self.items().iter().enumerate() {
-                    write!(f, "{}{item}", if at == 0 { "" } else { ", " })?;
-                }
-                f.write_char(']')
-            }
+            Kind::Tuple(_) | Kind::List(_) | Kind::Set(_) => write!(f, "[{}]", self.items().iter().format(", ")),
             Kind::Object(_) | Kind::Map(_) if self.len() == 0 => f.write_str("{}"),
             Kind::Object(_) | Kind::Map(_) => {
                 for (at, (key, value)) in self.entries().iter().enumerate() {
@@ -79,10 +75,7 @@ impl Value {
     }
 
     fn write_pretty(&self, indent: usize, out: &mut String) {
-        let newline = |out: &mut String, indent: usize| {
-            out.push('\n');
-            out.extend(std::iter::repeat_n(' ', indent));
-        };
+        let newline = |out: &mut String, indent: usize| out.extend(once('\n').chain(repeat_n(' ', indent)));
         let (open, close) = match &self.kind {
             _ if self.marks.sensitive => return out.push_str(&self.to_string()),
             Kind::Null(ty) => return out.push_str(&typed_null(ty)),
@@ -91,8 +84,7 @@ impl Value {
                 while text.split('\n').any(|line| line.trim() == marker) {
                     marker.push('_');
                 }
-                out.push_str(if indent == 0 { "<<" } else { "<<-" });
-                out.push_str(&marker);
+                out.extend([if indent == 0 { "<<" } else { "<<-" }, &marker]);
                 for line in text.split('\n').chain([marker.as_str()]) {
                     newline(out, indent);
                     out.push_str(line);
@@ -115,8 +107,7 @@ impl Value {
         }
         for (key, value) in self.entries() {
             newline(out, indent + 2);
-            out.push_str(&quote(key));
-            out.push_str(" = ");
+            out.extend([&quote(key), " = "]);
             value.write_pretty(indent + 2, out);
         }
         if self.len() > 0 {

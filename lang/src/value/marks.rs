@@ -12,6 +12,7 @@ pub struct Marks {
 }
 
 impl Marks {
+    pub(super) const NONE: Marks = Marks { sensitive: false, sources: Sources(None) };
     pub const SENSITIVE: Marks = Marks { sensitive: true, sources: Sources(None) };
 
     pub fn is_empty(&self) -> bool {

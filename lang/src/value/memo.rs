@@ -1,7 +1,5 @@
 //! What a collection remembers about itself, so that its thousandth reader pays nothing for its size.
 
-use std::sync::{Mutex, PoisonError};
-
 use super::data::{Derived, Memo, Recent, Summary};
 use crate::limits::Size;
 use crate::{Kind, Marks, Number, Type, Value};
@@ -11,18 +9,17 @@ const WORTH_REMEMBERING: usize = 48;
 
 impl<K, V> Default for Recent<K, V> {
     fn default() -> Self {
-        Recent(Mutex::default())
+        Recent(Default::default())
     }
 }
 
 impl<K: PartialEq, V: Clone> Recent<K, V> {
     pub fn get_or_try<E>(&self, key: K, compute: impl FnOnce() -> Result<V, E>) -> Result<V, E> {
-        let lock = || self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some((_, value)) = lock().iter().find(|(known, _)| *known == key) {
+        if let Some((_, value)) = self.0.lock().iter().find(|(known, _)| *known == key) {
             return Ok(value.clone());
         }
         let value = compute()?;
-        let mut recent = lock();
+        let mut recent = self.0.lock();
         recent.truncate(3);
         recent.insert(0, (key, value.clone()));
         Ok(value)
@@ -59,13 +56,8 @@ impl Value {
     }
 
     pub(crate) fn size(&self) -> Size {
-        match self.summary() {
-            Some(summary) => summary.size,
-            None => {
-                let bytes = self.as_str().map_or_else(|| self.as_number().map_or(0, Number::length), str::len);
-                Size { bytes, ..Size::default() }
-            }
-        }
+        let bytes = || self.as_str().map_or_else(|| self.as_number().map_or(0, Number::length), str::len);
+        self.summary().map_or_else(|| Size { bytes: bytes(), ..Size::default() }, |summary| summary.size)
     }
 
     /// Where a large collection keeps results. They must leave out this value's own marks, which

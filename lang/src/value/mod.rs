@@ -27,8 +27,7 @@ use crate::budget::{self, COLLECTION, VALUE};
 use crate::limits::{check_elements, check_string};
 use crate::private_keys::{holds_private_key, opens_key};
 
-static NULL: Value =
-    Value { kind: Kind::Null(Type::Dynamic), marks: Marks { sensitive: false, sources: Sources::NONE } };
+static NULL: Value = Value { kind: Kind::Null(Type::Dynamic), marks: Marks::NONE };
 
 impl Value {
     pub fn null() -> Value {
@@ -40,7 +39,7 @@ impl Value {
     }
 
     pub fn unknown(ty: Type) -> Value {
-        Kind::Unknown(Unknown::forever(ty)).into()
+        Kind::Unknown(Unknown::new(Outline::of(ty), None)).into()
     }
 
     pub fn tuple(values: impl IntoIterator<Item = Value>) -> Value {
@@ -85,12 +84,10 @@ impl Value {
             Kind::Bool(_) => Type::Bool,
             Kind::Number(_) => Type::Number,
             Kind::String(_) => Type::String,
-            Kind::Tuple(items) => items.memo.ty(|| Type::Tuple(items.values.iter().map(Value::ty).collect())),
+            Kind::Tuple(items) => items.memo.ty(|| Type::Tuple(items.parts.iter().map(Value::ty).collect())),
             Kind::List(items) => Type::list(items.element.clone()),
             Kind::Set(items) => Type::set(items.element.clone()),
-            Kind::Object(entries) => {
-                entries.memo.ty(|| Type::object(entries.pairs.iter().map(|(k, v)| (k.clone(), v.ty()))))
-            }
+            Kind::Object(of) => of.memo.ty(|| Type::object(of.parts.iter().map(|(k, v)| (k.clone(), v.ty())))),
             Kind::Map(entries) => Type::map(entries.element.clone()),
         }
     }
@@ -109,31 +106,19 @@ impl Value {
     }
 
     pub fn as_str(&self) -> Option<&str> {
-        match &self.kind {
-            Kind::String(s) => Some(s),
-            _ => None,
-        }
+        if let Kind::String(s) = &self.kind { Some(s) } else { None }
     }
 
     pub fn as_bool(&self) -> Option<bool> {
-        match self.kind {
-            Kind::Bool(b) => Some(b),
-            _ => None,
-        }
+        if let Kind::Bool(b) = self.kind { Some(b) } else { None }
     }
 
     pub fn as_i64(&self) -> Option<i64> {
-        match &self.kind {
-            Kind::Number(n) => n.as_i64(),
-            _ => None,
-        }
+        self.as_number()?.as_i64()
     }
 
     pub fn as_number(&self) -> Option<&Number> {
-        match &self.kind {
-            Kind::Number(n) => Some(n),
-            _ => None,
-        }
+        if let Kind::Number(n) = &self.kind { Some(n) } else { None }
     }
 
     /// Whether this is a tuple, list or set.
@@ -196,18 +181,12 @@ impl Value {
 
     /// The elements of a tuple, list or set; nothing for any other value.
     pub fn items(&self) -> &[Value] {
-        match &self.kind {
-            Kind::Tuple(items) | Kind::List(items) | Kind::Set(items) => &items.values,
-            _ => &[],
-        }
+        if let Kind::Tuple(items) | Kind::List(items) | Kind::Set(items) = &self.kind { &items.parts } else { &[] }
     }
 
     /// The entries of an object or map in key order; nothing for any other value.
     pub fn entries(&self) -> &[(Str, Value)] {
-        match &self.kind {
-            Kind::Object(entries) | Kind::Map(entries) => &entries.pairs,
-            _ => &[],
-        }
+        if let Kind::Object(entries) | Kind::Map(entries) = &self.kind { &entries.parts } else { &[] }
     }
 
     /// An entry, without the marks of this value.
@@ -278,8 +257,7 @@ impl Value {
     }
 
     fn shows_key(&self) -> bool {
-        !self.marks().sensitive
-            && self.as_str().map_or_else(|| self.children().any(Value::shows_key), holds_private_key)
+        !self.marks.sensitive && self.as_str().map_or_else(|| self.children().any(Value::shows_key), holds_private_key)
     }
 
     /// This value with no sources at any depth. Sensitivity stays.
@@ -301,14 +279,10 @@ impl Value {
         }
         let indexed = self.items().iter().enumerate().map(|(i, v)| (Step::Index(i), v));
         let keyed = self.entries().iter().map(|(k, v)| (Step::Key(k.clone()), v));
-        let mut paths = Vec::new();
-        for (step, child) in indexed.chain(keyed) {
-            for mut path in child.sensitive_paths() {
-                path.insert(0, step.clone());
-                paths.push(path);
-            }
-        }
-        paths
+        let below = |(step, child): (Step, &Value)| {
+            child.sensitive_paths().into_iter().map(move |path| std::iter::once(step.clone()).chain(path).collect())
+        };
+        indexed.chain(keyed).flat_map(below).collect()
     }
 
     /// This value with the given places marked sensitive. Places that don't exist are skipped.
@@ -331,17 +305,16 @@ impl Value {
     /// The same collection with each element replaced, in the same order. Other values are cloned.
     #[must_use]
     pub fn map_children(&self, mut f: impl FnMut(Step, &Value) -> Value) -> Value {
-        let mut items = |of: &Items| {
-            Items::new(of.element.clone(), of.values.iter().enumerate().map(|(i, v)| f(Step::Index(i), v)))
-        };
+        let mut items =
+            |of: &Items| Items::new(of.element.clone(), of.parts.iter().enumerate().map(|(i, v)| f(Step::Index(i), v)));
         let kind = match &self.kind {
             Kind::Tuple(of) => Kind::Tuple(items(of)),
             Kind::List(of) => Kind::List(items(of)),
             Kind::Set(of) => Kind::Set(items(of)),
             Kind::Object(of) | Kind::Map(of) => {
-                let pairs = of.pairs.iter().map(|(k, v)| (k.clone(), f(Step::Key(k.clone()), v))).collect();
-                budget::made(COLLECTION + of.pairs.len() * VALUE);
-                let entries = Arc::new(Entries { pairs, element: of.element.clone(), memo: Memo::default() });
+                let pairs = of.parts.iter().map(|(k, v)| (k.clone(), f(Step::Key(k.clone()), v))).collect();
+                budget::made(COLLECTION + of.parts.len() * VALUE);
+                let entries = Arc::new(Entries { parts: pairs, element: of.element.clone(), memo: Memo::default() });
                 if matches!(self.kind, Kind::Map(_)) { Kind::Map(entries) } else { Kind::Object(entries) }
             }
             other => other.clone(),
@@ -354,7 +327,7 @@ impl Items {
     fn new(element: Type, values: impl IntoIterator<Item = Value>) -> Arc<Items> {
         let values: Box<[Value]> = values.into_iter().collect();
         budget::made(COLLECTION + values.len() * VALUE);
-        Arc::new(Items { values, element, memo: Memo::default() })
+        Arc::new(Items { parts: values, element, memo: Memo::default() })
     }
 }
 
@@ -371,7 +344,7 @@ impl Entries {
         });
         let own_keys = pairs.iter().filter(|(key, _)| Arc::strong_count(key) == 1).map(|(key, _)| key.len());
         budget::made(COLLECTION + pairs.len() * VALUE + own_keys.sum::<usize>());
-        Arc::new(Entries { pairs: pairs.into(), element, memo: Memo::default() })
+        Arc::new(Entries { parts: pairs.into(), element, memo: Memo::default() })
     }
 }
 
@@ -383,13 +356,19 @@ impl PartialEq for Value {
             (Kind::Number(a), Kind::Number(b)) => a == b,
             (Kind::String(a), Kind::String(b)) => a == b,
             (Kind::Tuple(a), Kind::Tuple(b)) | (Kind::List(a), Kind::List(b)) | (Kind::Set(a), Kind::Set(b)) => {
-                (Arc::ptr_eq(a, b) && self.is_wholly_known()) || a.values == b.values
+                (Arc::ptr_eq(a, b) && self.is_wholly_known()) || a.parts == b.parts
             }
             (Kind::Object(a), Kind::Object(b)) | (Kind::Map(a), Kind::Map(b)) => {
-                (Arc::ptr_eq(a, b) && self.is_wholly_known()) || a.pairs == b.pairs
+                (Arc::ptr_eq(a, b) && self.is_wholly_known()) || a.parts == b.parts
             }
             _ => false,
         }
+    }
+}
+
+impl Default for Value {
+    fn default() -> Value {
+        Value::null()
     }
 }
 
@@ -399,29 +378,17 @@ impl From<Kind> for Value {
     }
 }
 
-impl From<bool> for Value {
-    fn from(b: bool) -> Value {
-        Kind::Bool(b).into()
-    }
+macro_rules! from_scalars {
+    ($($scalar:ty => $kind:ident),*) => {$(
+        impl From<$scalar> for Value {
+            fn from(scalar: $scalar) -> Value {
+                Kind::$kind(scalar.into()).into()
+            }
+        }
+    )*};
 }
 
-impl From<i64> for Value {
-    fn from(n: i64) -> Value {
-        Kind::Number(n.into()).into()
-    }
-}
-
-impl From<Number> for Value {
-    fn from(n: Number) -> Value {
-        Kind::Number(n).into()
-    }
-}
-
-impl From<Str> for Value {
-    fn from(s: Str) -> Value {
-        Kind::String(s).into()
-    }
-}
+from_scalars!(bool => Bool, i64 => Number, Number => Number, Str => String);
 
 impl From<&str> for Value {
     fn from(s: &str) -> Value {

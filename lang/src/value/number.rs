@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use bigdecimal::num_bigint::{BigInt, BigUint, Sign};
 use bigdecimal::{BigDecimal, Pow, RoundingMode, Signed, ToPrimitive, Zero};
+use derive_more::Display;
 
 use crate::limits::EXPONENT;
 
@@ -15,12 +16,13 @@ const EXACT_DIGITS: u64 = 150;
 const PRECISION: i64 = 512;
 
 /// An exact decimal. Whole numbers that fit 64 bits are always held inline.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Display, PartialEq, Eq)]
 pub struct Number(Repr);
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Display, PartialEq, Eq)]
 enum Repr {
     Small(i64),
+    #[display("{}", _0.to_plain_string())]
     Big(Arc<BigDecimal>),
 }
 
@@ -71,10 +73,7 @@ impl Number {
     }
 
     pub fn as_i64(&self) -> Option<i64> {
-        match self.0 {
-            Repr::Small(n) => Some(n),
-            Repr::Big(_) => None,
-        }
+        if let Repr::Small(n) = self.0 { Some(n) } else { None }
     }
 
     /// The nearest `f64`, which may be infinite.
@@ -104,10 +103,8 @@ impl Number {
 
     fn of(normalized: BigDecimal) -> Number {
         let whole = normalized.fractional_digit_count() <= 0;
-        match whole.then(|| normalized.to_i64()).flatten() {
-            Some(small) => small.into(),
-            None => Number(Repr::Big(Arc::new(normalized))),
-        }
+        let small = whole.then(|| normalized.to_i64()).flatten();
+        Number(small.map_or_else(|| Repr::Big(Arc::new(normalized)), Repr::Small))
     }
 
     fn from_fraction(numerator: &BigInt, denominator: &BigInt) -> Outcome {
@@ -164,10 +161,6 @@ impl Number {
         Number::from_fraction(&(a * &d + c * &b), &(b * d))
     }
 
-    pub(crate) fn minus(&self, other: &Number) -> Outcome {
-        self.plus(&other.negated())
-    }
-
     pub(crate) fn times(&self, other: &Number) -> Outcome {
         if let Some(product) = self.small(other, i64::checked_mul) {
             return Ok(product);
@@ -203,9 +196,8 @@ impl Number {
     }
 
     pub(crate) fn negated(&self) -> Number {
-        self.as_i64()
-            .and_then(i64::checked_neg)
-            .map_or_else(|| Number::of((-self.decimal()).normalized()), Number::from)
+        let small = self.as_i64().and_then(i64::checked_neg);
+        small.map_or_else(|| Number::of((-self.decimal()).normalized()), Number::from)
     }
 
     pub(crate) fn is_negative(&self) -> bool {
@@ -283,15 +275,6 @@ impl PartialOrd for Number {
 impl From<i64> for Number {
     fn from(n: i64) -> Number {
         Number(Repr::Small(n))
-    }
-}
-
-impl std::fmt::Display for Number {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        match &self.0 {
-            Repr::Small(n) => n.fmt(f),
-            Repr::Big(n) => f.write_str(&n.to_plain_string()),
-        }
     }
 }
 

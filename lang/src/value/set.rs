@@ -68,8 +68,7 @@ fn spell(value: &Value, out: &mut String) {
     out.push(open);
     for (at, child) in value.children().enumerate() {
         if open == '{' {
-            out.push_str(&quote(&value.entries()[at].0));
-            out.push(':');
+            out.extend([&quote(&value.entries()[at].0), ":"]);
         }
         spell(child, out);
         out.push(';');

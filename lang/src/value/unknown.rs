@@ -27,11 +27,7 @@ impl std::fmt::Debug for Unknown {
 }
 
 impl Unknown {
-    pub(super) fn forever(ty: Type) -> Unknown {
-        Unknown::new(Outline::of(ty), None)
-    }
-
-    fn new(outline: Outline, thunk: Option<Thunk>) -> Unknown {
+    pub(super) fn new(outline: Outline, thunk: Option<Thunk>) -> Unknown {
         let Outline { ty, never_null, origin, marks: _ } = outline;
         Unknown(Arc::new(Suspended { ty, never_null, origin, thunk, outcome: OnceLock::new() }))
     }
@@ -89,10 +85,7 @@ impl<E: Into<Diagnostic>> From<E> for Stop {
 
 impl Stop {
     pub fn map(self, change: impl FnOnce(Diagnostic) -> Diagnostic) -> Stop {
-        match self {
-            Stop::Waiting => Stop::Waiting,
-            Stop::Failed(error) => Stop::Failed(change(error)),
-        }
+        if let Stop::Failed(error) = self { Stop::Failed(change(error)) } else { Stop::Waiting }
     }
 }
 
@@ -235,9 +228,7 @@ impl Value {
         ty: Type,
         compute: impl Fn(Vec<Value>) -> Result<Value, Diagnostic> + Send + Sync + 'static,
     ) -> Value {
-        let sources = operands.iter().map(|operand| Marks { sensitive: false, ..operand.deep_marks() });
-        let outline = Outline::of(ty).marked(sources);
-        outline.suspend(move || {
+        Outline::of(ty).marked(operands.iter().map(Value::sources)).suspend(move || {
             let known: Result<Vec<_>, _> = operands.iter().map(|operand| Demand::FORCE.deep(operand)).collect();
             Ok(compute(known?)?)
         })

@@ -59,10 +59,8 @@ fn tera_filters_keep_text_as_text() {
     assert_eq!(String::from_utf8(output.stdout).unwrap(), format!("{HOSTILE}||"));
     let nested = Value::object([(HOSTILE, Value::tuple([HOSTILE.into(), 1.into(), Value::null()]))]);
     let json = tera("{{ v | json }}", nested.clone()).unwrap();
-    assert_eq!(
-        evaluate("[jsondecode(json), yamldecode(json)]", &[("json", json)]).unwrap(),
-        Value::tuple([nested.clone(), nested])
-    );
+    let read = evaluate("[jsondecode(json), yamldecode(json)]", &[("json", json)]).unwrap();
+    assert_eq!(read, Value::tuple([nested.clone(), nested]));
     assert_eq!(rendered("{{ v | systemd }}", "a \"b\" \\ $X %i\n".into()), r#""a \"b\" \\ $$X %%i\x0a""#);
     assert_eq!(rendered("{{ v | systemd(exec=false) }}", "A=$X%".into()), r#""A=$X%%""#);
 }

@@ -83,9 +83,9 @@ fn the_json_reader_survives() {
         let source = mutated(random, original);
         let Some(body) = checked(&source, || parse_file("main.tf.json", source.as_bytes())) else { return };
         values(&source, &body);
-        body.blocks
-            .iter()
-            .for_each(|block| drop(checked(&source, || block.body.with_json_blocks(|name| Some(name.len() % 2)))));
+        for block in &body.blocks {
+            checked(&source, || block.body.with_json_blocks(|name| Some(name.len() % 2)));
+        }
     });
 }
 

@@ -15,17 +15,9 @@ fn assert_refused(text: &str, variables: &[(&str, Value)]) {
 #[test]
 fn deep_nesting_is_refused() {
     let times = 100_000;
-    for (open, close) in [
-        ("[", "]"),
-        ("(", ")"),
-        ("{a=", "}"),
-        ("\"${", "}\""),
-        ("-", ""),
-        ("!", ""),
-        ("true ? 1 : ", ""),
-        ("1 + ", ""),
-        ("", "[*]"),
-    ] {
+    let brackets = [("[", "]"), ("(", ")"), ("{a=", "}"), ("\"${", "}\"")];
+    let operators = [("-", ""), ("!", ""), ("true ? 1 : ", ""), ("1 + ", ""), ("", "[*]")];
+    for (open, close) in brackets.into_iter().chain(operators) {
         assert_refused(&format!("{}1{}", open.repeat(times), close.repeat(times)), &[]);
     }
     assert_refused(&format!("\"{}\"", "%{ if true }".repeat(times)), &[]);
@@ -33,10 +25,8 @@ fn deep_nesting_is_refused() {
         let error = evaluate(&format!("{function}(text)"), &[("text", "[".repeat(times).into())]).unwrap_err();
         assert_says(&error, "limit");
     }
-    assert_says(
-        &parse_file("main.tf", "a {\n".repeat(times).as_bytes()).unwrap_err(),
-        "main.tf:61: this is past the limit",
-    );
+    let error = parse_file("main.tf", "a {\n".repeat(times).as_bytes()).unwrap_err();
+    assert_says(&error, "main.tf:61: this is past the limit");
     assert_says(&parse_file("main.tf.json", "[".repeat(times).as_bytes()).unwrap_err(), "past the limit");
 }
 
@@ -87,10 +77,8 @@ fn a_value_cannot_grow_without_end_one_step_at_a_time() {
 
 #[test]
 fn a_large_file_is_refused_but_can_be_hashed() {
-    assert_says(
-        &parse_file("main.tf", &vec![b' '; FILE_BYTES + 1]).unwrap_err(),
-        "the size of main.tf is past the limit",
-    );
+    let error = parse_file("main.tf", &vec![b' '; FILE_BYTES + 1]).unwrap_err();
+    assert_says(&error, "the size of main.tf is past the limit");
     let file = tempfile::NamedTempFile::new().unwrap();
     file.as_file().set_len(FILE_BYTES as u64 + 1).unwrap();
     let path = [("path", file.path().to_str().into())];

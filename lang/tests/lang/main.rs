@@ -27,9 +27,8 @@ fn evaluate_in(root: &Path, expr: &Expr, variables: &[(&str, Value)]) -> Result<
     let named = |name: &str| variables.iter().find(|(known, _)| *known == name).map(|(_, value)| value.clone());
     let bind = |reference: &Reference| match (named(&reference.names[0]), reference.names.last()) {
         (Some(value), Some(last)) if reference.names.len() > 1 => {
-            let attribute =
-                parse_expression("test", &format!("{}(of).{last}", "\n".repeat(reference.span.line() - 1)))?;
-            attribute.evaluate(&[value], &environment(root))
+            let text = format!("{}(of).{last}", "\n".repeat(reference.span.line() - 1));
+            parse_expression("test", &text)?.evaluate(&[value], &environment(root))
         }
         (_, last) => Ok(last.and_then(|last| named(last)).into()),
     };

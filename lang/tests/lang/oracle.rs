@@ -5,6 +5,8 @@ use serde_json::{Value as Json, json};
 
 use crate::evaluate;
 
+const EXPRESSIONS: &str = include_str!("../oracle/expressions.jsonl");
+
 fn recorded(lines: &str) -> impl Iterator<Item = Json> {
     lines.lines().map(|line| serde_json::from_str(line).unwrap())
 }
@@ -77,9 +79,7 @@ fn disagreement(case: &Json) -> Option<String> {
 
 #[test]
 fn written_expressions_agree() {
-    assert_agreed(
-        recorded(include_str!("../oracle/expressions.jsonl")).filter_map(|case| disagreement(&case)).collect(),
-    );
+    assert_agreed(recorded(EXPRESSIONS).filter_map(|case| disagreement(&case)).collect());
 }
 
 #[test]
@@ -91,8 +91,7 @@ fn generated_expressions_agree() {
 fn every_written_expression_is_recorded_and_every_function_is_among_them() {
     let text = include_str!("../oracle/expressions.txt");
     let written: Vec<_> = text.lines().filter(|line| !line.is_empty() && !line.starts_with('#')).collect();
-    let answered: Vec<_> =
-        recorded(include_str!("../oracle/expressions.jsonl")).map(|case| case["expression"].clone()).collect();
+    let answered: Vec<_> = recorded(EXPRESSIONS).map(|case| case["expression"].clone()).collect();
     assert!(answered == written, "run tests/oracle/record expressions");
     let untried: Vec<_> = kprov_lang::function_names().filter(|name| !text.contains(&format!("{name}("))).collect();
     assert_eq!(untried, ["csvinventory"]);

@@ -25,29 +25,22 @@ fn references_are_distinct_free_and_from_every_branch() {
 
 #[test]
 fn parts_of_a_literal_have_their_own_references() {
-    let list = parse_expression("test", r#"[var.a, "${var.b}-${var.a}", {k = var.c, aws.east = 1}]"#)
-        .unwrap()
-        .as_list()
-        .unwrap();
+    let expr = parse_expression("test", r#"[var.a, "${var.b}-${var.a}", {k = var.c, aws.east = 1}]"#).unwrap();
+    let list = expr.as_list().unwrap();
     assert_eq!(list.iter().map(|item| item.references().len()).collect::<Vec<_>>(), [1, 2, 2]);
     let variables = [("a", Value::from("A")), ("b", Value::from("B"))];
     assert_eq!(crate::evaluate_in(".".as_ref(), &list[1], &variables).unwrap(), "B-A".into());
     let pairs = list[2].as_pairs().unwrap();
     assert_eq!(pairs[0].0.constant().unwrap(), "k".into());
-    assert_eq!(
-        pairs[1].0.as_traversal().unwrap(),
-        [(false, Step::Key("aws".into())), (false, Step::Key("east".into()))]
-    );
+    assert_eq!(pairs[1].0.as_traversal().unwrap(), ["aws", "east"].map(|name| (false, Step::Key(name.into()))));
 }
 
 #[test]
 fn a_traversal_has_only_constant_steps() {
     let steps = |text| parse_expression("test", text).unwrap().as_traversal();
     let key = |name: &str| Step::Key(name.into());
-    assert_eq!(
-        steps(r#"a.b[10]["k"].c"#).unwrap(),
-        [(false, key("a")), (false, key("b")), (true, Step::Index(10)), (true, key("k")), (false, key("c"))]
-    );
+    let wanted = [(false, key("a")), (false, key("b")), (true, Step::Index(10)), (true, key("k")), (false, key("c"))];
+    assert_eq!(steps(r#"a.b[10]["k"].c"#).unwrap(), wanted);
     assert!(["a[b]", "a[*]", "a[-1]", "f(a)", "\"a\""].into_iter().all(|text| steps(text).is_none()));
 }
 

@@ -42,9 +42,8 @@ fn a_template_that_runs_away_is_refused_at_its_line() {
         assert_says(&error, "a.html.tera:2: ");
         assert_says(&error, limit);
     }
-    let endless =
-        tera("{% component f() %}{{ <f /> }}{% endcomponent %}{{ <f /> }}{{ v }}", Value::null()).unwrap_err();
-    assert_says(&endless, "20 components");
+    let error = tera("{% component f() %}{{ <f /> }}{% endcomponent %}{{ <f /> }}{{ v }}", Value::null()).unwrap_err();
+    assert_says(&error, "20 components");
 }
 
 #[test]

@@ -53,9 +53,7 @@ fn resolving_gives_what_evaluating_with_known_values_gives() {
             Err(error) => panic!("{context}: {error}"),
         };
         planned.resolve().unwrap_or_else(|error| panic!("{context}: {error}"));
-        sources(&planned)
-            .into_iter()
-            .for_each(|origin| promises[origin as usize].fulfil(known[origin as usize].clone()));
+        sources(&planned).into_iter().for_each(|at| promises[at as usize].fulfil(known[at as usize].clone()));
         let resolved = planned.resolve().unwrap_or_else(|error| panic!("{context}: {error}"));
         assert_eq!(resolved.to_json(), wanted.to_json(), "{context}");
         // An untaken branch is not waited for, so while its type is unknown it has no say in the result's.
@@ -131,14 +129,8 @@ fn resolving_computes_only_what_is_needed_and_can_be_tried_again() {
 #[test]
 fn a_failure_that_was_put_off_names_its_place() {
     let (promise, later) = hole(0, Type::Dynamic);
-    let planned = [
-        "[\n cidrhost(later, 1)]",
-        "[\n later + 1]",
-        "[\n later.a]",
-        "[\n tonumber(later)]",
-        "[\n [for v in later : v]]",
-    ]
-    .map(|text| evaluate(text, &[("later", later.clone())]).unwrap());
+    let planned = ["cidrhost(later, 1)", "later + 1", "later.a", "tonumber(later)", "[for v in later : v]"]
+        .map(|text| evaluate(&format!("[\n {text}]"), &[("later", later.clone())]).unwrap());
     let caught = evaluate("try([later[0]], 0)", &[("later", later)]).unwrap();
     promise.fulfil("text".into());
     planned.iter().for_each(|planned| assert_says(&planned.resolve().unwrap_err(), "test:2: "));
@@ -157,10 +149,8 @@ fn conversions_finish_when_their_unknowns_resolve() {
     let planned = planned.convert(&typed).unwrap();
     assert!(matches!(planned.attr("d").kind(), Kind::Unknown(unknown) if unknown.origin() == Some(4)));
     promise.fulfil(value(r#"{none = null, n = 1, text = "x"}"#));
-    assert_eq!(
-        planned.resolve().unwrap(),
-        value(r#"{a = 5, b = toset(["1", "2"]), c = tolist(["1", "x"]), d = {e = true}}"#)
-    );
+    let wanted = value(r#"{a = 5, b = toset(["1", "2"]), c = tolist(["1", "x"]), d = {e = true}}"#);
+    assert_eq!(planned.resolve().unwrap(), wanted);
 }
 
 #[test]

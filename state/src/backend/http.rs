@@ -7,7 +7,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use reqwest::{Client, Method, StatusCode, Url};
 
 use super::remote::{LOCK_LOST, Reply, exchange, http_client, parse_url, wait};
-use super::{Backend, History, Journal, Settings, Stored, check_release};
+use super::{Backend, Settings, Stored, check_release};
 use crate::{LockInfo, Locked};
 
 const REMEDY: &str = "wait for it with -lock-timeout, or if its holder has died run `kprov force-unlock ID`";
@@ -149,13 +149,5 @@ impl Backend for Http {
             return Ok(());
         }
         Err(if is_conflict(&reply) { anyhow!(LOCK_LOST) } else { refusal(&reply) })
-    }
-
-    fn journal(&mut self) -> Option<&mut dyn Journal> {
-        None
-    }
-
-    fn history(&mut self) -> Option<&mut dyn History> {
-        None
     }
 }

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::file_lock::FileLock;
 use super::files::{absent_as_none, private, write_private, write_through};
-use super::{Backend, History, Journal, Settings, Stored};
+use super::{Backend, Ledger, Settings, Stored};
 use crate::format::journal;
 use crate::{LockInfo, Owner, keep_from_git};
 
@@ -159,16 +159,12 @@ impl Backend for Local {
         Ok(())
     }
 
-    fn journal(&mut self) -> Option<&mut dyn Journal> {
-        Some(self)
-    }
-
-    fn history(&mut self) -> Option<&mut dyn History> {
+    fn ledger(&mut self) -> Option<&mut dyn Ledger> {
         Some(self)
     }
 }
 
-impl Journal for Local {
+impl Ledger for Local {
     fn begin(&mut self, snapshot: &[u8], frame: &[u8]) -> Result<()> {
         self.keep_from_git()?;
         self.check_snapshot()?;
@@ -190,9 +186,7 @@ impl Journal for Local {
         // Last, so that what has just been done is on record for a recovery.
         self.check_snapshot()
     }
-}
 
-impl History for Local {
     fn serials(&mut self) -> Result<Vec<u64>> {
         let mut serials = Vec::new();
         for entry in absent_as_none(fs::read_dir(self.beside("history")))?.into_iter().flatten() {

@@ -19,14 +19,14 @@ pub use self::files::{draft_of, write_private};
 pub use self::settings::Location;
 use self::settings::Settings;
 use self::storage::check_release;
-pub use self::storage::{Backend, History, Journal, Stored};
+pub use self::storage::{Backend, Ledger, Stored};
 
 impl Location {
     /// Checks the arguments and contacts nothing. Also says whether plain text may be stored there.
     pub(crate) fn backend(&self, dir: &Path) -> Result<(Box<dyn Backend>, bool)> {
         let mut settings = Settings::new(self);
         let plain = self.kind == "local" || settings.flag("allow_unencrypted")?;
-        let backend: Result<Box<dyn Backend>> = match self.kind.as_str() {
+        let backend = match self.kind.as_str() {
             "local" => local::configure(&mut settings, dir),
             "s3" => s3::configure(&mut settings),
             "http" => http::configure(&mut settings),

@@ -17,7 +17,7 @@ use tokio_postgres::{Client, Config, Row};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 use super::remote::{Heartbeat, LEASE_REMEDY, LOCK_LOST, back_off, cryptography, wait};
-use super::{Backend, History, Journal, Settings, Stored, check_release};
+use super::{Backend, Ledger, Settings, Stored, check_release};
 use crate::{Lease, LockInfo, Locked};
 
 const PATIENCE: Duration = Duration::from_secs(120);
@@ -155,9 +155,8 @@ impl Database {
     }
 
     async fn holder(&self) -> Result<Option<LockInfo>> {
-        let rows =
-            self.select("SELECT lock::text FROM @.kprov_states WHERE name = $1 AND lock IS NOT NULL", &[]).await?;
-        rows.first().map(|row| Ok(serde_json::from_str(row.try_get(0)?)?)).transpose()
+        let sql = "SELECT lock::text FROM @.kprov_states WHERE name = $1 AND lock IS NOT NULL";
+        self.select(sql, &[]).await?.first().map(|row| Ok(serde_json::from_str(row.try_get(0)?)?)).transpose()
     }
 
     async fn release(&self, id: &str) -> Result<()> {
@@ -221,13 +220,10 @@ impl Backend for Pg {
             "UPDATE @.kprov_states SET lease_end = {} WHERE name = $1 AND lock->>'ID' = $2 RETURNING 1",
             self.lease_end()
         );
-        let shared = Arc::new((self.database.clone(), renew, info.id.clone()));
+        let (database, id) = (self.database.clone(), info.id.clone());
         let heartbeat = Heartbeat::start(lease, move || {
-            let shared = shared.clone();
-            async move {
-                let (database, renew, id) = &*shared;
-                database.query(renew, &[(id, Type::TEXT)]).await.map(|rows| !rows.is_empty())
-            }
+            let (database, renew, id) = (database.clone(), renew.clone(), id.clone());
+            async move { database.query(&renew, &[(&id, Type::TEXT)]).await.map(|rows| !rows.is_empty()) }
         });
         self.held = Some((info.id.clone(), heartbeat));
         Ok(())
@@ -259,16 +255,12 @@ impl Backend for Pg {
         self.write(", snapshot = $4", empty, &[(&snapshot, Type::BYTEA)])
     }
 
-    fn journal(&mut self) -> Option<&mut dyn Journal> {
-        Some(self)
-    }
-
-    fn history(&mut self) -> Option<&mut dyn History> {
+    fn ledger(&mut self) -> Option<&mut dyn Ledger> {
         Some(self)
     }
 }
 
-impl Journal for Pg {
+impl Ledger for Pg {
     fn begin(&mut self, snapshot: &[u8], frame: &[u8]) -> Result<()> {
         self.write(", snapshot = $5", APPEND, &[(&frame, Type::BYTEA), (&snapshot, Type::BYTEA)])
     }
@@ -277,9 +269,7 @@ impl Journal for Pg {
     fn append(&mut self, frame: &[u8]) -> Result<()> {
         self.write("", APPEND, &[(&frame, Type::BYTEA)])
     }
-}
 
-impl History for Pg {
     fn serials(&mut self) -> Result<Vec<u64>> {
         let rows = wait(self.database.select("SELECT serial FROM @.kprov_history WHERE name = $1 ORDER BY 1", &[]))?;
         rows.iter().map(|row| Ok(row.try_get::<_, i64>(0)?.try_into()?)).collect()

@@ -46,23 +46,21 @@ pub trait Backend: Send + Sync {
     /// Replaces the snapshot atomically, and then empties the journal.
     fn replace(&mut self, snapshot: &[u8]) -> Result<()>;
 
-    /// Without a journal, each commit replaces the snapshot.
-    fn journal(&mut self) -> Option<&mut dyn Journal>;
-
-    fn history(&mut self) -> Option<&mut dyn History>;
+    /// Without one, each commit replaces the snapshot.
+    fn ledger(&mut self) -> Option<&mut dyn Ledger> {
+        None
+    }
 }
 
-pub trait Journal {
+/// A journal, and a history of earlier snapshots by serial. A backend has both or neither.
+pub trait Ledger {
     /// Starts an empty journal with a frame, and replaces the snapshot with one that is never seen without it.
     fn begin(&mut self, snapshot: &[u8], frame: &[u8]) -> Result<()>;
 
     /// Only ever called on a journal that this holder of the lock has begun.
     fn append(&mut self, frame: &[u8]) -> Result<()>;
-}
 
-/// Earlier snapshots, by serial.
-pub trait History {
-    /// In ascending order.
+    /// Those in the history, in ascending order.
     fn serials(&mut self) -> Result<Vec<u64>>;
     fn fetch(&mut self, serial: u64) -> Result<Vec<u8>>;
     fn keep(&mut self, serial: u64, snapshot: &[u8]) -> Result<()>;

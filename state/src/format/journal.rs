@@ -100,7 +100,7 @@ pub fn encode(state: &State, records: &[Record], run: &Run, key: Option<&DataKey
     let entry = Entry { lineage, serial, run: Some(run.clone()), records, types: writer.types() };
     let plain = serde_json::to_vec(&entry)?;
     let Some(key) = key else { return Ok(plain) };
-    let (sealed, key) = (Some(key.encrypt(&plain)?), (serial == 1).then(|| key.wrapped()));
+    let (sealed, key) = (Some(key.encrypt(&plain)?), (serial == 1).then(|| key.wrapped.clone()));
     Ok(serde_json::to_vec(&Cover { lineage: entry.lineage, serial, run: entry.run, key, sealed })?)
 }
 

@@ -22,16 +22,9 @@ pub struct Format {
 }
 
 /// The error of a file that need not be damaged: another key or another program may open it.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
 pub struct Intact(pub String);
-
-impl std::fmt::Display for Intact {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(&self.0)
-    }
-}
-
-impl std::error::Error for Intact {}
 
 #[derive(Deserialize)]
 struct Header {
@@ -50,9 +43,8 @@ impl Format {
             Some(version) if (1..=self.version).contains(&version) => parse(bytes),
             Some(newer) if newer > self.version => {
                 let ours = self.version;
-                bail!(Intact(format!(
-                    "a newer kprov wrote it in format {newer}, and this one reads {ours}; upgrade kprov"
-                )))
+                let problem = format!("a newer kprov wrote it in format {newer}, and this one reads {ours}");
+                bail!(Intact(problem + "; upgrade kprov"))
             }
             _ => bail!("it has no valid format version"),
         }

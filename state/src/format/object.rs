@@ -6,11 +6,11 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use kprov_lang::{Str, Value};
+use kprov_lang::{Plain, Str, Value};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use super::value::{Plain, Shape, ShapeTable};
+use super::value::{Shape, ShapeTable};
 use crate::{Address, Dependency, Intent, Object, ObjectKey, Private, Unit};
 
 /// Starts a dependency that names a barrier. No address starts with it.

@@ -38,17 +38,16 @@ struct Named {
 /// A data key as it is stored.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct WrappedKey {
-    recipients: Vec<String>,
+    /// Who can unwrap it; empty for a passphrase.
+    pub recipients: Vec<String>,
+    /// Encrypted with the user's keys.
     key: String,
 }
 
 #[derive(Clone)]
 pub struct DataKey {
     identity: Identity,
-    /// `identity`, encrypted with the user's keys.
-    wrapped: String,
-    /// Who can unwrap it; empty for a passphrase.
-    pub recipients: Vec<String>,
+    pub wrapped: WrappedKey,
 }
 
 impl DataKey {
@@ -56,12 +55,8 @@ impl DataKey {
         keys.check_own_access()?;
         #[expect(deprecated, reason = "its public half is never stored, so a quantum computer has nothing to attack")]
         let identity = Identity::generate();
-        let wrapped = BASE64_STANDARD.encode(keys.encrypt(identity.to_string().expose_secret().as_bytes())?);
-        Ok(DataKey { identity, wrapped, recipients: keys.reader_names() })
-    }
-
-    pub fn wrapped(&self) -> WrappedKey {
-        WrappedKey { recipients: self.recipients.clone(), key: self.wrapped.clone() }
+        let key = BASE64_STANDARD.encode(keys.encrypt(identity.to_string().expose_secret().as_bytes())?);
+        Ok(DataKey { identity, wrapped: WrappedKey { recipients: keys.reader_names(), key } })
     }
 
     pub fn encrypt(&self, plain: &[u8]) -> Result<String> {
@@ -82,8 +77,8 @@ pub fn seal(plain: Vec<u8>, lineage: Option<String>, serial: u64, key: Option<&D
         version: FORMAT.version,
         serial,
         lineage,
-        recipients: key.recipients.clone(),
-        key: key.wrapped.clone(),
+        recipients: key.wrapped.recipients.clone(),
+        key: key.wrapped.key.clone(),
         content: key.encrypt(&plain)?,
     })?)
 }
@@ -118,14 +113,14 @@ impl Keyring {
     }
 
     pub fn unwrap(&mut self, stored: WrappedKey) -> Result<DataKey> {
-        if let Some(key) = self.unwrapped.iter().find(|key| key.wrapped == stored.key) {
+        if let Some(key) = self.unwrapped.iter().find(|key| key.wrapped.key == stored.key) {
             return Ok(key.clone());
         }
         let damaged = "its key is damaged";
         let secret = self.keys.decrypt(&BASE64_STANDARD.decode(&stored.key).ok().context(damaged)?);
         let secret = secret.map_err(|error| Intact(format!("{error:#}")))?;
         let identity = String::from_utf8_lossy(&secret).parse().ok().context(damaged)?;
-        let key = DataKey { identity, wrapped: stored.key, recipients: stored.recipients };
+        let key = DataKey { identity, wrapped: stored };
         self.unwrapped.push(key.clone());
         Ok(key)
     }

@@ -10,28 +10,9 @@ use std::borrow::Cow;
 use std::collections::{BTreeMap, HashMap};
 
 use anyhow::{Context, Result, bail, ensure};
-use kprov_lang::{Kind, Number, Str, Type, Value};
-use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
+use kprov_lang::{Kind, Number, Plain, Str, Type, Value};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use serde_json::value::RawValue;
-
-/// Serialises as plain JSON, secrets included. Unknowns become null.
-pub struct Plain<'a>(pub &'a Value);
-
-impl Serialize for Plain<'_> {
-    fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
-        match self.0.kind() {
-            Kind::Null(_) | Kind::Unknown(_) => out.serialize_unit(),
-            Kind::Bool(b) => out.serialize_bool(*b),
-            Kind::String(s) => out.serialize_str(s),
-            Kind::Number(n) => match n.as_i64() {
-                Some(small) => out.serialize_i64(small),
-                None => RawValue::from_string(n.to_string()).map_err(ser::Error::custom)?.serialize(out),
-            },
-            Kind::Tuple(_) | Kind::List(_) | Kind::Set(_) => out.collect_seq(self.0.items().iter().map(Plain)),
-            Kind::Object(_) | Kind::Map(_) => out.collect_map(self.0.entries().iter().map(|(k, v)| (k, Plain(v)))),
-        }
-    }
-}
 
 /// The distinct shapes of the values in one file.
 #[derive(Default)]
@@ -109,17 +90,15 @@ fn write_type(ty: &Type, out: &mut String) {
     out.push(']');
 }
 
-fn write_tuple<T>(items: &[T], out: &mut String, write: fn(&T, &mut String)) {
+type Write<T> = fn(&T, &mut String);
+
+fn write_tuple<T>(items: &[T], out: &mut String, write: Write<T>) {
     out.push_str("[\"tuple\",[");
     write_each(items.iter(), out, write);
     out.push_str("]]");
 }
 
-fn write_object<'a, T: 'a>(
-    pairs: impl Iterator<Item = (&'a Str, &'a T)>,
-    out: &mut String,
-    write: fn(&T, &mut String),
-) {
+fn write_object<'a, T: 'a>(pairs: impl Iterator<Item = (&'a Str, &'a T)>, out: &mut String, write: Write<T>) {
     out.push_str("[\"object\",{");
     write_each(pairs, out, |(key, item), out| {
         if key.bytes().all(|b| b >= b' ' && b != b'"' && b != b'\\') {
@@ -213,10 +192,8 @@ impl Shape {
             Type::Object(object) => {
                 let pairs = pairs()?;
                 let names = object.attributes.keys();
-                ensure!(
-                    pairs.keys().map(|k| &*k.0).eq(names.clone().map(|k| &**k)),
-                    "an object does not match its type"
-                );
+                let same_names = pairs.keys().map(|k| &*k.0).eq(names.clone().map(|k| &**k));
+                ensure!(same_names, "an object does not match its type");
                 Value::object(names.cloned().zip(self.read_children(pairs.into_values().collect())?))
             }
         };

@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 
 use super::Store;
-use crate::backend::History;
+use crate::backend::Ledger;
 use crate::format::sealed::is_sealed;
 use crate::format::shows_objects;
 use crate::format::snapshot::Snapshot;
@@ -49,7 +49,7 @@ impl Store {
 
     /// Adds the present state's snapshot, and drops its oldest. What is not surely its own stays, with all before it.
     pub(super) fn remember(&mut self, snapshot: &[u8], earlier: &[u64]) -> Result<()> {
-        let Some(history) = self.backend.history() else { return Ok(()) };
+        let Some(history) = self.backend.ledger() else { return Ok(()) };
         history.keep(self.state.serial, snapshot)?;
         for &serial in earlier.iter().rev().skip(KEPT - 1) {
             if self.keyring.lineage(&history.fetch(serial)?).as_ref() != Some(&self.state.lineage) {
@@ -62,7 +62,7 @@ impl Store {
 
     /// Copies another store's history. A snapshot whose serial is taken here gets a new one.
     pub(super) fn copy_history(&mut self, source: &mut Store) -> Result<()> {
-        if self.backend.history().is_none() {
+        if self.backend.ledger().is_none() {
             return Ok(());
         }
         let (taken, serials) = (self.serials()?, source.serials()?);
@@ -91,10 +91,10 @@ impl Store {
     }
 
     pub(super) fn serials(&mut self) -> Result<Vec<u64>> {
-        self.backend.history().map_or(Ok(Vec::new()), History::serials)
+        self.backend.ledger().map_or(Ok(Vec::new()), Ledger::serials)
     }
 
-    pub(super) fn archive(&mut self) -> Result<&mut dyn History> {
-        self.backend.history().context("this backend's history is kept by its server, if at all")
+    pub(super) fn archive(&mut self) -> Result<&mut dyn Ledger> {
+        self.backend.ledger().context("this backend's history is kept by its server, if at all")
     }
 }

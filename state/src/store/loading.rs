@@ -1,7 +1,7 @@
 //! Reading what is stored, and judging whether it is the whole of the state that belongs there.
 
 use anyhow::{Context, Result, bail, ensure};
-use kprov_lang::{Diagnostic, Severity};
+use kprov_lang::Diagnostic;
 
 use super::Store;
 use super::condition::{AFRESH, Condition, Flaw, missing_state, older_copy};
@@ -26,9 +26,7 @@ impl Store {
     pub fn tolerate(&self, conditions: &[Condition]) -> Result<Option<Diagnostic>> {
         let Some((condition, error)) = &self.flaw else { return Ok(None) };
         ensure!(conditions.contains(condition), error.clone());
-        let mut warning = error.clone();
-        warning.severity = Severity::Warning;
-        Ok(Some(warning))
+        Ok(Some(error.clone().into_warning()))
     }
 
     pub(super) fn load(mut self, worst: Condition) -> Result<Store> {
@@ -88,7 +86,7 @@ impl Store {
     }
 
     fn compare_history(&mut self, stored: &Stored, serials: &[u64]) -> Result<Option<Flaw>> {
-        self.archived = self.backend.history().is_none();
+        self.archived = self.backend.ledger().is_none();
         let (place, mut has_stranger) = (self.describe(), false);
         for &serial in serials.iter().rev() {
             let bytes = self.archive()?.fetch(serial).unwrap_or_default();

@@ -27,7 +27,7 @@ impl Store {
     /// Copies another store's state and history here, and checks what was stored.
     pub fn copy_from(&mut self, source: &mut Store, force: bool, set_aside: SetAside) -> Result<()> {
         if let (Some(key), None) = (&source.key, &self.key) {
-            self.keyring.keys.keep_readers(&key.recipients);
+            self.keyring.keys.keep_readers(&key.wrapped.recipients);
         }
         // A new serial makes stale every plan that was saved against the old place.
         source.commit(&[Record::Outputs(source.state.outputs.clone())])?;
@@ -48,12 +48,10 @@ impl Store {
         if !force && ours.serial > 0 {
             ensure!(ours.lineage == state.lineage, "{place} holds an unrelated state; -force overwrites it");
             let (stored, given) = (self.later_serial.unwrap_or(ours.serial), state.serial);
-            ensure!(
-                given >= stored,
-                "{place} is at serial {stored}, which is later than {given}; -force overwrites it"
-            );
+            let is_later = given >= stored;
+            ensure!(is_later, "{place} is at serial {stored}, which is later than {given}; -force overwrites it");
         }
-        if force && self.backend.history().is_none() && !self.state.is_empty() {
+        if force && self.backend.ledger().is_none() && !self.state.is_empty() {
             set_aside(&self.encode(&self.state, None)?, &[])?;
         }
         self.vacate(set_aside)
@@ -88,7 +86,7 @@ impl Store {
     pub fn rekey(&mut self, encrypt: bool) -> Result<Vec<u64>> {
         ensure!(!self.state.lineage.is_empty(), "there is no state at {} yet", self.describe());
         if let Some(key) = &self.key {
-            self.keyring.keys.keep_readers(&key.recipients);
+            self.keyring.keys.keep_readers(&key.wrapped.recipients);
         }
         let key = if encrypt { Some(self.keyring.generate()?) } else { self.check_plain_allowed().map(|()| None)? };
         self.writing(|store| store.change_key(key))

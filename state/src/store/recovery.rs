@@ -73,24 +73,14 @@ impl Store {
             historic = self.latest(None, None, &mut recovery)?;
         }
         recovery.from_history = historic.as_ref().map(|snapshot| snapshot.state.serial);
-        let mut snapshot = match historic.or(own) {
-            Some(snapshot) => snapshot,
-            None => match journal.origin(&mut self.keyring)? {
-                Some(blank) => blank,
-                None => return Ok(None),
-            },
-        };
+        let found = historic.or(own).map_or_else(|| journal.origin(&mut self.keyring), |snapshot| Ok(Some(snapshot)));
+        let Some(mut snapshot) = found? else { return Ok(None) };
         recovery.entries = journal.replay(&mut snapshot, &mut recovery.losses);
         Ok(Some((snapshot, recovery)))
     }
 
     /// The last snapshot in the history that can be read, of a lineage and past a serial if those are given.
-    fn latest(
-        &mut self,
-        lineage: Option<&str>,
-        after: Option<u64>,
-        recovery: &mut Recovery,
-    ) -> Result<Option<Snapshot>> {
+    fn latest(&mut self, lineage: Option<&str>, after: Option<u64>, notes: &mut Recovery) -> Result<Option<Snapshot>> {
         for serial in self.serials()?.into_iter().rev().take_while(|serial| Some(*serial) > after) {
             let bytes = self.archive()?.fetch(serial)?;
             if lineage.zip(self.keyring.lineage(&bytes)).is_some_and(|(wanted, found)| wanted != found) {
@@ -99,7 +89,7 @@ impl Store {
             match self.decode(&bytes) {
                 Ok(snapshot) => return Ok(Some(snapshot)),
                 Err(error) if error.is::<Intact>() => return Err(error.context(format!("cannot read serial {serial}"))),
-                Err(_) => recovery.losses.push(format!("serial {serial} in the history is damaged")),
+                Err(_) => notes.losses.push(format!("serial {serial} in the history is damaged")),
             }
         }
         Ok(None)

@@ -14,21 +14,16 @@ fn address(name: &str) -> Address {
 
 fn object(dependencies: Vec<Dependency>) -> Object {
     let unit = Unit { cluster: "lab".into(), name: "cp1".into(), group: "etcd".into(), order: 1, max_unavailable: 2 };
+    let names = Value::set(Type::String, ["b", "a"].map(Value::from));
+    let attributes = Value::object([("key", Value::from("hunter2").sensitive()), ("names", names)]);
     Object {
-        provider: "aws.west".into(),
-        source: None,
-        schema_version: 0,
-        private: crate::Private::default(),
-        attributes: Value::object([
-            ("key", Value::from("hunter2").sensitive()),
-            ("names", Value::set(Type::String, ["b", "a"].map(Value::from))),
-        ]),
         dependencies,
         provides: vec!["host cp1".into()],
         unit: Some(Arc::new(unit)),
         pending: vec!["file /etc/x on cp1".into()],
         tainted: true,
         create_before_destroy: true,
+        ..Object::new("aws.west".into(), attributes)
     }
 }
 
@@ -214,9 +209,8 @@ fn only_a_state_with_a_plugins_object_is_closed_to_older_readers() {
         let dir = TempDir::new().unwrap();
         let mut store = Store::open(dir.path(), "apply").unwrap();
         let intent = Arc::new(Intent { key: "0123".into(), object: foreign.clone() });
-        store
-            .commit(&[Record::Put(address("a").into(), Arc::new(foreign)), Record::Intend(address("b"), intent)])
-            .unwrap();
+        let records = [Record::Put(address("a").into(), Arc::new(foreign)), Record::Intend(address("b"), intent)];
+        store.commit(&records).unwrap();
         let mut state = read(dir.path()).unwrap();
         assert_eq!(state, *store.state());
         // Version 1 requires an object's own `provider`.

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, bail};
-use kprov_lang::{Diagnostic, Severity};
+use kprov_lang::Diagnostic;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value as Json};
 
@@ -104,10 +104,7 @@ impl Choice {
         let mut warnings = Vec::from_iter(store.tolerate(&[Condition::Older])?);
         traces::check_used(&store)?;
         // A fresh folder with a backup in it is where a restore begins.
-        if let Some(mut missing) = traces::backup(&store)? {
-            missing.severity = Severity::Warning;
-            warnings.push(missing);
-        }
+        warnings.extend(traces::backup(&store)?.map(Diagnostic::into_warning));
         traces::note(&store);
         Ok((store, warnings))
     }

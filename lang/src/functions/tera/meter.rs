@@ -13,38 +13,12 @@ use crate::limits::{TEMPLATE_BYTES, Turns, VALUE_DEPTH, check_elements, check_st
 pub(super) const PREFIX: &str = "kprov_";
 
 /// The filters whose result, or whose work, can be larger than a few bytes.
-pub(super) const COSTLY: [&str; 30] = [
-    "capitalize",
-    "escape",
-    "escape_html",
-    "escape_xml",
-    "group_by",
-    "indent",
-    "join",
-    "json",
-    "keys",
-    "lower",
-    "newlines_to_br",
-    "pairs",
-    "pluralize",
-    "replace",
-    "reverse",
-    "safe",
-    "shell",
-    "sort",
-    "split",
-    "str",
-    "systemd",
-    "title",
-    "trim",
-    "trim_end",
-    "trim_start",
-    "truncate",
-    "unique",
-    "upper",
-    "values",
-    "wordcount",
-];
+pub(super) fn costly() -> impl Iterator<Item = &'static str> {
+    let names = "capitalize escape escape_html escape_xml group_by indent join json keys lower newlines_to_br \
+                 pairs pluralize replace reverse safe shell sort split str systemd title trim \
+                 trim_end trim_start truncate unique upper values wordcount";
+    names.split(' ')
+}
 
 /// What a value takes besides its text.
 const VALUE: usize = 24;
@@ -79,10 +53,8 @@ fn metering(step: impl FnOnce(&mut Meter) -> Result<(), Diagnostic>) -> TeraResu
 impl Meter {
     fn add(&mut self, bytes: usize) -> Result<(), Diagnostic> {
         self.built = self.built.saturating_add(bytes);
-        match self.built > TEMPLATE_BYTES {
-            true => Err(exceeded("all that this template builds", TEMPLATE_BYTES, "bytes")),
-            false => Ok(()),
-        }
+        let fits = self.built <= TEMPLATE_BYTES;
+        if fits { Ok(()) } else { Err(exceeded("all that this template builds", TEMPLATE_BYTES, "bytes")) }
     }
 
     fn add_value(&mut self, value: &Value, depth: usize) -> Result<(), Diagnostic> {
@@ -114,7 +86,7 @@ pub(super) fn register(tera: &mut Tera) {
     tera.register_filter(format!("{PREFIX}text"), |bytes: usize, _: Kwargs, _: &State| {
         metering(|meter| meter.add(8 * VALUE + bytes)).map(|()| String::new())
     });
-    for name in COSTLY {
+    for name in costly() {
         tera.register_filter(format!("{PREFIX}{name}"), move |value: &Value, arguments: Kwargs, state: &State| {
             metering(|meter| meter.add_value(value, 0).and_then(|()| check_growth(name, value, &arguments)))?;
             let result = match value.as_array() {

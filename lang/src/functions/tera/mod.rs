@@ -6,6 +6,7 @@ mod rewrite;
 
 use std::sync::Arc;
 
+use itertools::Itertools;
 use tera::{Context, Tera};
 
 use crate::limits::{Turns, deeper, exceeded_in};
@@ -19,7 +20,7 @@ pub(crate) struct TeraTemplate {
     /// With calls to the meter, if it does anything that could run away.
     metered: Option<(Tera, Rewritten)>,
     file: Arc<SourceFile>,
-    variables: Vec<String>,
+    pub variables: Vec<String>,
 }
 
 impl TeraTemplate {
@@ -41,14 +42,9 @@ impl TeraTemplate {
             let too_large = |error| exceeded_in("this expression is too large").at(&rewritten.origin(&file, &error));
             metered = Some((load(&rewritten.text, true).map_err(too_large)?, rewritten));
         }
-        let mut variables: Vec<_> =
-            plain.get_template_variables(&file.name).into_iter().flatten().map(String::from).collect();
-        variables.sort();
+        let variables = plain.get_template_variables(&file.name).into_iter().flatten().map(String::from);
+        let variables = variables.sorted().collect();
         Ok(TeraTemplate { plain, metered, file, variables })
-    }
-
-    pub fn variables(&self) -> &[String] {
-        &self.variables
     }
 
     /// Roughly: the first place inside a tag where the name is written.

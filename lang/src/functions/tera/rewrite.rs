@@ -5,8 +5,9 @@ use std::sync::{Arc, LazyLock};
 
 use regex::Regex;
 
-use super::meter::{COSTLY, PREFIX};
+use super::meter::{PREFIX, costly};
 use crate::limits::exceeded;
+use crate::text::pattern;
 use crate::{Diagnostic, SourceFile, Span};
 
 /// Tera's parser recurses once for each `elif`.
@@ -19,10 +20,6 @@ static RAW_END: LazyLock<Regex> = LazyLock::new(|| pattern(r"\{%-?\s*endraw\s*-?
 static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
     pattern(r#"(?s)"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|`(?:[^`\\]|\\.)*`|[A-Za-z0-9_]+|\.\.\.|</|\?[.\[]|\S"#)
 });
-
-fn pattern(text: &str) -> Regex {
-    Regex::new(text).expect("the pattern is valid")
-}
 
 pub(super) struct Rewritten {
     pub text: String,
@@ -60,10 +57,8 @@ pub(super) fn with_meter(file: &Arc<SourceFile>) -> Result<Rewritten, Diagnostic
         let keyword = if prints { "" } else { tag.word(0) };
         if captures > 0 {
             let count = format!("{}|{PREFIX}text", start.start() - literal);
-            insertions.add(
-                at,
-                if prints { format!(" {count} }}}}{{{{ ") } else { format!(" if {count} %}}{{% endif %}}{{% ") },
-            );
+            let call = if prints { format!(" {count} }}}}{{{{ ") } else { format!(" if {count} %}}{{% endif %}}{{% ") };
+            insertions.add(at, call);
         }
         match keyword {
             "" if captures > 0 => insertions.wrap(at, tag.end, "value"),
@@ -228,7 +223,7 @@ impl<'a> Tag<'a> {
                     }
                     _ => {}
                 },
-                _ if COSTLY.contains(&word) && (back(1) == "|" || (index == 1 && back(1) == "filter")) => {
+                _ if (back(1) == "|" || (index == 1 && back(1) == "filter")) && costly().any(|name| name == word) => {
                     insertions.add(at, PREFIX.into());
                 }
                 _ => {}

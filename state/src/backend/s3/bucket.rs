@@ -2,7 +2,7 @@
 
 use std::time::{Duration, SystemTime};
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use aws_sigv4::http_request::{
     PayloadChecksumKind, PercentEncodingMode, SignableBody, SignableRequest, SigningSettings, UriPathNormalizationMode,
     sign,
@@ -22,6 +22,9 @@ use crate::backend::remote::{Reply, exchange, http_client, parse_url};
 
 /// An ETag that no object has.
 pub const WRONG_ETAG: &str = "\"00000000000000000000000000000000\"";
+
+const ENCRYPTION: &str = "x-amz-server-side-encryption";
+const KMS_KEY: &str = "x-amz-server-side-encryption-aws-kms-key-id";
 
 /// How often R2 lets one key be written.
 const THROTTLED_PACE: Duration = Duration::from_secs(1);
@@ -74,13 +77,8 @@ impl Bucket {
         let session = Session::configure(settings, endpoints.sts)?;
         let path_style = settings.flag("use_path_style")?;
         let put_headers = match (settings.flag("encrypt")?, settings.text("kms_key_id", &[])?) {
-            (_, Some(key)) => {
-                vec![
-                    ("x-amz-server-side-encryption", "aws:kms".into()),
-                    ("x-amz-server-side-encryption-aws-kms-key-id", key),
-                ]
-            }
-            (true, None) => vec![("x-amz-server-side-encryption", "AES256".into())],
+            (_, Some(key)) => vec![(ENCRYPTION, "aws:kms".into()), (KMS_KEY, key)],
+            (true, None) => vec![(ENCRYPTION, "AES256".into())],
             (false, None) => Vec::new(),
         };
         settings.finish()?;
@@ -134,11 +132,8 @@ impl Bucket {
             ensure!(!trial?.status.is_success(), "this store ignores conditional writes; use another backend");
             reply = self.upload_if(&mut manners, key, expected, body).await?;
         }
-        let is_hopeless = self.refused_a_match(&reply, key, expected).await?;
-        ensure!(
-            !is_hopeless,
-            "this store refuses a write whose If-Match holds, so it cannot lock; use another backend"
-        );
+        let hopeless = self.refused_a_match(&reply, key, expected).await?;
+        ensure!(!hopeless, "this store refuses a write whose If-Match holds, so it cannot lock; use another backend");
         let lost = matches!(reply.status, StatusCode::PRECONDITION_FAILED | StatusCode::CONFLICT);
         if lost || error_code(&reply) == "NoSuchKey" { Ok(None) } else { etag(&success(reply)?).map(Some) }
     }
@@ -229,9 +224,8 @@ impl Bucket {
 }
 
 fn check_name(argument: &str, text: &str) -> Result<()> {
-    if text.is_empty() || !text.chars().all(|c| c.is_ascii_alphanumeric() || ".-_".contains(c)) {
-        bail!("the s3 backend's `{argument}` must be a plain name");
-    }
+    let is_plain = !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || ".-_".contains(c));
+    ensure!(is_plain, "the s3 backend's `{argument}` must be a plain name");
     Ok(())
 }
 
@@ -279,15 +273,10 @@ mod tests {
         let headers =
             [("date", "Fri, 24 May 2013 00:00:00 GMT".into()), ("x-amz-storage-class", "REDUCED_REDUNDANCY".into())];
         let now = "2013-05-24T00:00:00Z".parse::<jiff::Timestamp>().unwrap().into();
-        let request = bucket
-            .signed(&signer, &Method::PUT, &url, &headers, b"Welcome to Amazon S3.", now)
-            .unwrap()
-            .build()
-            .unwrap();
+        let request = bucket.signed(&signer, &Method::PUT, &url, &headers, b"Welcome to Amazon S3.", now).unwrap();
+        let request = request.build().unwrap();
         let authorization = request.headers()["authorization"].to_str().unwrap();
-        assert!(
-            authorization.ends_with("=98ad721746da40c64f1a55b78f14c238d841ea1380cd77a1b5971af0ece108bd"),
-            "{authorization}"
-        );
+        let signature = "=98ad721746da40c64f1a55b78f14c238d841ea1380cd77a1b5971af0ece108bd";
+        assert!(authorization.ends_with(signature), "{authorization}");
     }
 }

@@ -18,7 +18,7 @@ use tokio::sync::Mutex;
 
 use self::bucket::{Bucket, WRONG_ETAG};
 use super::remote::{Heartbeat, LEASE_REMEDY, LOCK_LOST, back_off, wait};
-use super::{Backend, History, Journal, Settings, Stored, check_release};
+use super::{Backend, Ledger, Settings, Stored, check_release};
 use crate::format::{Format, Intact};
 use crate::{Lease, LockInfo, Locked};
 
@@ -154,11 +154,8 @@ impl Place {
         let writer = |number| if number == 0 { &head.snapshot_writer } else { &head.journal_writer };
         let keys: Vec<_> = (0..=head.frames).map(|number| self.part(head.generation, writer(number), number)).collect();
         let bodies: Option<Vec<_>> = self.fetch(&keys).await?.into_iter().collect();
-        Ok(bodies.map(|mut bodies| Stored {
-            snapshot: Some(bodies.remove(0)),
-            journal: bodies.concat(),
-            ..Stored::default()
-        }))
+        let split = |mut bodies: Vec<Vec<u8>>| (Some(bodies.remove(0)), bodies.concat());
+        Ok(bodies.map(split).map(|(snapshot, journal)| Stored { snapshot, journal, ..Stored::default() }))
     }
 
     async fn fetch(&self, keys: &[String]) -> Result<Vec<Option<Vec<u8>>>> {
@@ -333,16 +330,12 @@ impl Backend for S3 {
         wait(self.hold()?.supersede(&[snapshot]))
     }
 
-    fn journal(&mut self) -> Option<&mut dyn Journal> {
-        Some(self)
-    }
-
-    fn history(&mut self) -> Option<&mut dyn History> {
+    fn ledger(&mut self) -> Option<&mut dyn Ledger> {
         Some(self)
     }
 }
 
-impl Journal for S3 {
+impl Ledger for S3 {
     fn begin(&mut self, snapshot: &[u8], frame: &[u8]) -> Result<()> {
         wait(self.hold()?.supersede(&[snapshot, frame]))
     }
@@ -355,9 +348,7 @@ impl Journal for S3 {
             hold.commit(|head| head.frames = frames + 1).await
         })
     }
-}
 
-impl History for S3 {
     fn serials(&mut self) -> Result<Vec<u64>> {
         Ok(wait(self.place.bucket.list(&self.place.history()))?.iter().filter_map(|name| name.parse().ok()).collect())
     }

@@ -87,10 +87,6 @@ impl Signer {
 
 fn role(given: &serde_json::Value) -> Option<Role> {
     let AssumeRole { role_arn, session_name, external_id, duration } = AssumeRole::deserialize(given).ok()?;
-    Some(Role {
-        arn: role_arn,
-        session_name,
-        external_id,
-        duration: duration.map(Duration::try_from).transpose().ok()?,
-    })
+    let duration = duration.map(Duration::try_from).transpose().ok()?;
+    Some(Role { arn: role_arn, session_name, external_id, duration })
 }
