@@ -2,7 +2,6 @@
 
 use kprov_contract::Code;
 
-pub const UNSAFE_UPGRADE: Code = Code::error("unsafe-upgrade").about(&["versions"]);
 pub const STATE_MISSING: Code = Code::error("state-missing");
 pub const STATE_MISSING_REMEDY: &str = "bring its state back: check the backend and the folder, or use `kprov state \
     history` and `kprov state push`; with only a backup left, run `kprov restore`; to start again, remove the old cluster first";
@@ -15,7 +14,4 @@ pub const ALL: &[Code] = &[
     STATE_MISSING,
     FIXED_SETTING,
     BAD_IMAGE,
-    Code::error("downgrade"),
-    Code::error("skipped-minor"),
-    UNSAFE_UPGRADE,
 ];

@@ -6,6 +6,7 @@ pub const NO_ETCD: Code = Code::error("no-etcd").binding();
 pub const STALE_STATE: Code = Code::error("stale-state").named();
 pub const UNKNOWN_MEMBER: Code = Code::error("unknown-member").named();
 pub const ETCD_DATA_LOSS: Code = Code::error("etcd-data-loss").named();
+pub const UNSAFE_UPGRADE: Code = Code::error("unsafe-upgrade").about(&["versions"]);
 
 pub const ALL: &[Code] = &[
     STALE_STATE,
@@ -15,4 +16,7 @@ pub const ALL: &[Code] = &[
     Code::warning("etcd-downtime"),
     ETCD_DATA_LOSS,
     Code::warning("etcd-stranger"),
+    Code::error("downgrade"),
+    Code::error("skipped-minor"),
+    UNSAFE_UPGRADE,
 ];

@@ -1,8 +1,10 @@
 //! Which upgrades are allowed. A refresh gives each gate the `version` that runs, so the rules hold
 //! across interrupted upgrades too. One that doesn't answer keeps the last that was seen.
 
+use itertools::Itertools;
 use kprov_contract::prelude::*;
-use kprov_kit::codes::UNSAFE_UPGRADE;
+
+use crate::codes::UNSAFE_UPGRADE;
 
 /// The oldest patch from which etcd may leave each minor version, and what goes wrong from an older one.
 const ETCD_FLOORS: [(Version, &str); 2] = [
@@ -10,26 +12,20 @@ const ETCD_FLOORS: [(Version, &str); 2] = [
     (Version(3, 6, 11), "older members may not work beside the new ones"),
 ];
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, derive_more::Display)]
+#[display("{_0}.{_1}.{_2}")]
 pub struct Version(u32, u32, u32);
 
 impl Version {
     /// Reads `1.34.3` and `v1.34.3-rc.1+abc`, without their suffixes.
     pub fn parse(text: &str) -> Option<Version> {
         let core = text.trim_start_matches('v').split(['-', '+']).next()?;
-        let numbers: Vec<u32> = core.split('.').map(|part| part.parse().ok()).collect::<Option<_>>()?;
-        let [major, minor, patch] = numbers[..] else { return None };
-        Some(Version(major, minor, patch))
+        let (major, minor, patch) = core.split('.').map(|part| part.parse().ok()).collect_tuple()?;
+        Some(Version(major?, minor?, patch?))
     }
 
     pub fn minor(self) -> u32 {
         self.1
-    }
-}
-
-impl std::fmt::Display for Version {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{}.{}.{}", self.0, self.1, self.2)
     }
 }
 
@@ -75,8 +71,8 @@ pub fn check<R: Typed, C>(plan: &Plan, cluster: Field<R, Ref<C>>, product: &str)
     }
     // A gate that has vanished may have left newer data behind, but an old one holds back none that remain.
     let oldest: BTreeMap<_, _> = running.iter().map(|(cluster, all)| (*cluster, all.first().copied())).collect();
-    for gone in plan.drift.iter().filter(|drift| *drift.object.address.kind == *R::TYPE_NAME).map(|drift| &drift.stored)
-    {
+    let drifts = plan.drift.iter().filter(|drift| *drift.object.address.kind == *R::TYPE_NAME);
+    for gone in drifts.map(|drift| &drift.stored) {
         let oldest = oldest.get(&cluster(gone)).copied().flatten();
         let counts = |gone: &Version| oldest.is_none_or(|oldest| gone.minor() != oldest.minor() || *gone > oldest);
         running.entry(cluster(gone)).or_default().extend(version(gone).filter(counts));
@@ -84,10 +80,9 @@ pub fn check<R: Typed, C>(plan: &Plan, cluster: Field<R, Ref<C>>, product: &str)
     let mut findings = BTreeMap::new();
     for change in plan.changes_of::<R>().map(|change| change.0).filter(|change| change.action != Action::NoOp) {
         let Some(after) = &change.after else { continue };
-        let Some(to) = version(after).filter(|to| change.before.as_ref().and_then(version) != Some(*to)) else {
-            continue;
-        };
-        if let Some(refusal) = running.get(&cluster(after)).and_then(|running| judge(product, running, to)) {
+        if let Some(to) = version(after).filter(|to| change.before.as_ref().and_then(version) != Some(*to))
+            && let Some(refusal) = running.get(&cluster(after)).and_then(|running| judge(product, running, to))
+        {
             findings.entry((cluster(after), to)).or_insert_with(|| at_change(refusal, change));
         }
     }
@@ -104,12 +99,11 @@ pub fn judge(product: &str, running: &BTreeSet<Version>, to: Version) -> Option<
 fn judge_etcd_patch(running: &BTreeSet<Version>, to: Version) -> Option<Diagnostic> {
     let (from, newest) = (*running.first()?, running.last()?);
     let (floor, harm) = ETCD_FLOORS.iter().find(|(floor, _)| (floor.0, floor.1) == (from.0, from.1))?;
-    (from < *floor && newest.1 < to.1).then(|| {
-        UNSAFE_UPGRADE.finding(format!("upgrading etcd from {from} to {to} is not safe: {harm}")).help(format!(
-            "first apply etcd {floor} or a later {}.{} to every member, or leave etcd out of `versions`",
-            floor.0, floor.1
-        ))
-    })
+    let message = format!("upgrading etcd from {from} to {to} is not safe: {harm}");
+    let Version(major, minor, _) = floor;
+    let help =
+        format!("first apply etcd {floor} or a later {major}.{minor} to every member, or leave etcd out of `versions`");
+    (from < *floor && newest.1 < to.1).then(|| UNSAFE_UPGRADE.finding(message).help(help))
 }
 
 fn judge_distance(product: &str, from: Version, to: Version) -> Option<Diagnostic> {
@@ -117,11 +111,9 @@ fn judge_distance(product: &str, from: Version, to: Version) -> Option<Diagnosti
         let refusal = Diagnostic::error(format!("{product} cannot be downgraded from {from} to {to}"));
         return Some(refusal.code("downgrade").help(format!("keep {from}, or restore a backup made with {to}")));
     }
-    (to.0 != from.0 || to.1 - from.1 > 1).then(|| {
-        Diagnostic::error(format!("upgrading {product} from {from} to {to} skips a minor version"))
-            .code("skipped-minor")
-            .help(format!("upgrade every node to {}.{} first", from.0, from.1.saturating_add(1)))
-    })
+    let skip = Diagnostic::error(format!("upgrading {product} from {from} to {to} skips a minor version"));
+    let help = format!("upgrade every node to {}.{} first", from.0, from.1.saturating_add(1));
+    (to.0 != from.0 || to.1 - from.1 > 1).then(|| skip.code("skipped-minor").help(help))
 }
 
 /// Points a finding at the user's own source for a change.

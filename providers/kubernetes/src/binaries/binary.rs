@@ -1,11 +1,11 @@
 //! `release_binary`: a program from a directory, the cache or its makers.
 
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
 
 use kprov_contract::Interrupted;
 use kprov_contract::prelude::*;
 use kprov_kit::{cache_dir, digest};
+use parking_lot::Mutex;
 
 use super::download;
 use super::upstream::{self, Release};
@@ -88,18 +88,16 @@ impl Releases {
         };
         let release = Release::of(name, version, &binary.arch);
         let key = format!("{}/{}", release.folder, release.file);
-        let turn = self.downloads.lock().expect("no holder panics").entry(key).or_default().clone();
+        let turn = self.downloads.lock().entry(key).or_default().clone();
         let _turn = turn.lock().await;
         if path.is_file() {
             return Ok(path);
         }
+        let help = format!("check the version, set `mirror` or `directory`, or put the file at {}", path.display());
         match download::fetch(ctx, &base, release, name, place).await {
             Ok(()) => Ok(path),
             Err(error) if error.is::<Interrupted>() => Err(error),
-            Err(error) => bail!(Diagnostic::error(format!("cannot get {name} {version}: {error:#}")).help(format!(
-                "check the version, set `mirror` or `directory`, or put the file at {}",
-                path.display()
-            ))),
+            Err(error) => bail!(Diagnostic::error(format!("cannot get {name} {version}: {error:#}")).help(help)),
         }
     }
 }

@@ -12,7 +12,7 @@ use tokio::io::AsyncWriteExt as _;
 
 use super::upstream::Release;
 
-const ATTEMPTS: u32 = 3;
+const ATTEMPTS: u64 = 3;
 
 /// Downloads `release` from under the URL `base`. `place` gives the path of a program, by its name.
 pub async fn fetch(
@@ -22,22 +22,19 @@ pub async fn fetch(
     name: &str,
     place: impl Fn(&str) -> PathBuf + Send + 'static,
 ) -> Result<()> {
-    let client =
-        reqwest::Client::builder().connect_timeout(Duration::from_secs(15)).read_timeout(Duration::from_secs(60));
-    let client = client.build()?;
+    let client = reqwest::Client::builder().connect_timeout(Duration::from_secs(15));
+    let client = client.read_timeout(Duration::from_secs(60)).build()?;
     let target = place(name);
     let get = async |file: &str| {
         let url = format!("{base}{}/{file}", release.folder);
-        let mut attempt = 1;
-        loop {
-            match save(ctx, &client, &url, &target).await {
-                Err(error) if attempt < ATTEMPTS && is_transient(&error) => {
-                    ctx.pause(Duration::from_secs(attempt.into())).await?
-                }
-                result => return result.with_context(|| format!("cannot download {}/{file}", release.folder)),
+        let mut saved = save(ctx, &client, &url, &target).await;
+        for seconds in 1..ATTEMPTS {
+            if saved.as_ref().is_err_and(is_transient) {
+                ctx.pause(Duration::from_secs(seconds)).await?;
+                saved = save(ctx, &client, &url, &target).await;
             }
-            attempt += 1;
         }
+        saved.with_context(|| format!("cannot download {}/{file}", release.folder))
     };
 
     let listing = fs::read(get(&release.checksums).await?)?;

@@ -17,6 +17,8 @@ pub const NAMES: &[&str] = &[
     "runc",
     "cni-plugins",
 ];
+/// The programs that come in etcd's archive.
+const ETCD: &[&str] = &["etcd", "etcdctl", "etcdutl"];
 
 pub struct Release {
     /// The folder that holds both files, without `https://`.
@@ -30,34 +32,23 @@ pub struct Release {
 impl Release {
     pub fn of(name: &str, version: &str, arch: &str) -> Release {
         let github = |repository| format!("github.com/{repository}/releases/download/v{version}");
-        let beside =
-            |folder, file: String, suffix| Release { folder, checksums: format!("{file}{suffix}"), file, members: &[] };
-        match name {
-            "etcd" | "etcdctl" | "etcdutl" => Release {
-                folder: github("etcd-io/etcd"),
-                file: format!("etcd-v{version}-linux-{arch}.tar.gz"),
-                checksums: "SHA256SUMS".into(),
-                members: &["etcd", "etcdctl", "etcdutl"],
-            },
-            "runc" => Release {
-                folder: github("opencontainers/runc"),
-                file: format!("runc.{arch}"),
-                checksums: "runc.sha256sum".into(),
-                members: &[],
-            },
+        let folder = match name {
+            "etcd" | "etcdctl" | "etcdutl" => github("etcd-io/etcd"),
+            "runc" => github("opencontainers/runc"),
+            "containerd" => github("containerd/containerd"),
+            "cni-plugins" => github("containernetworking/plugins"),
+            _ => format!("dl.k8s.io/release/v{version}/bin/linux/{arch}"),
+        };
+        let beside = |file: String, suffix| (file.clone(), file + suffix);
+        let (file, checksums) = match name {
+            "etcd" | "etcdctl" | "etcdutl" => (format!("etcd-v{version}-linux-{arch}.tar.gz"), "SHA256SUMS".into()),
+            "runc" => (format!("runc.{arch}"), "runc.sha256sum".into()),
             // The other build needs a newer glibc than RHEL 9 has.
-            "containerd" => beside(
-                github("containerd/containerd"),
-                format!("containerd-static-{version}-linux-{arch}.tar.gz"),
-                ".sha256sum",
-            ),
-            "cni-plugins" => beside(
-                github("containernetworking/plugins"),
-                format!("cni-plugins-linux-{arch}-v{version}.tgz"),
-                ".sha256",
-            ),
-            _ => beside(format!("dl.k8s.io/release/v{version}/bin/linux/{arch}"), name.into(), ".sha256"),
-        }
+            "containerd" => beside(format!("containerd-static-{version}-linux-{arch}.tar.gz"), ".sha256sum"),
+            "cni-plugins" => beside(format!("cni-plugins-linux-{arch}-v{version}.tgz"), ".sha256"),
+            _ => beside(name.into(), ".sha256"),
+        };
+        Release { folder, file, checksums, members: if ETCD.contains(&name) { ETCD } else { &[] } }
     }
 
     /// The file's hash in `listing`, which is `sha256sum`'s output or just the hash.

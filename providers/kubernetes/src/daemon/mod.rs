@@ -1,6 +1,7 @@
 //! What the etcd and Kubernetes providers share: each of their gates watches a daemon on a host.
 
 mod credentials;
+pub(crate) mod lenient;
 pub mod metrics;
 mod step;
 mod units;

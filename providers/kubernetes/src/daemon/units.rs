@@ -1,12 +1,10 @@
 //! The systemd units behind a gate.
 
 use std::collections::HashMap;
-use std::sync::Mutex;
-use std::time::Duration;
 
-use anyhow::{Result, bail};
-use kprov_contract::{Context, Poll};
+use kprov_contract::prelude::*;
 use kprov_ssh::{Host, UnitState, unit_name, with_log};
+use parking_lot::Mutex;
 
 use super::ready_unless_failed;
 
@@ -45,7 +43,7 @@ impl Daemon {
     /// What is wrong with the units now, a crash before anything else. An error means that the host did not say.
     pub async fn trouble(&self) -> Result<Option<Trouble>> {
         let states = self.host.units(&self.units).await?;
-        let mut first = self.restarts_at_first.lock().expect("no holder panics");
+        let mut first = self.restarts_at_first.lock();
         let mut troubles = Vec::new();
         for (unit, state) in self.units.iter().zip(states) {
             let crashes = state.restarts.saturating_sub(*first.entry(unit.clone()).or_insert(state.restarts));
@@ -56,33 +54,25 @@ impl Daemon {
         }
         let worst = troubles.into_iter().min_by_key(|trouble| (!trouble.state.is_crashing(), trouble.state.is_well()));
         let suspect = worst.as_ref().filter(|trouble| !trouble.state.is_well());
-        *self.suspect.lock().expect("no holder panics") = suspect.map(|trouble| trouble.unit.clone());
+        *self.suspect.lock() = suspect.map(|trouble| trouble.unit.clone());
         Ok(worst)
     }
 
-    /// Ready once they run with no restart queued, so that whatever answers is the new process. It
-    /// is an error if one keeps crashing.
-    async fn running(&self) -> Result<Poll<()>> {
-        match self.trouble().await {
-            Ok(None) => Ok(Poll::Ready(())),
-            Ok(Some(trouble)) if trouble.is_hopeless() => {
-                bail!("{} on {} cannot start: it is {}", trouble.unit, self.host.name(), trouble.state)
-            }
-            Ok(Some(trouble)) => Ok(Poll::Pending(trouble.to_string())),
-            Err(error) => Ok(Poll::Pending(format!("{error:#}"))),
-        }
-    }
-
-    /// Waits until the units run and `look` is ready. An error from `look` means "not yet".
+    /// Waits until the units run with no restart queued, so that whatever answers is the new process, and `look` is
+    /// ready. An error from `look` means "not yet", but a unit that keeps crashing ends the wait.
     pub async fn wait<T, F>(&self, ctx: &Context, what: &str, timeout: Duration, look: impl Fn() -> F) -> Result<T>
     where
         F: Future<Output = Result<T>>,
     {
         let poll = || async {
-            Ok(match self.running().await? {
-                Poll::Ready(()) => ready_unless_failed(look().await),
-                Poll::Pending(seen) => Poll::Pending(seen),
-            })
+            match self.trouble().await {
+                Ok(None) => Ok(ready_unless_failed(look().await)),
+                Ok(Some(trouble)) if trouble.is_hopeless() => {
+                    bail!("{} on {} cannot start: it is {}", trouble.unit, self.host.name(), trouble.state)
+                }
+                Ok(Some(trouble)) => Ok(Poll::Pending(trouble.to_string())),
+                Err(error) => Ok(Poll::Pending(format!("{error:#}"))),
+            }
         };
         match ctx.wait_for(what, timeout, poll).await {
             Err(error) => Err(self.with_log(error).await),
@@ -92,12 +82,12 @@ impl Daemon {
 
     /// Names the unit whose log explains a failure that systemd doesn't see.
     pub fn blame(&self, unit: &str) {
-        *self.suspect.lock().expect("no holder panics") = Some(unit_name(unit));
+        *self.suspect.lock() = Some(unit_name(unit));
     }
 
     /// Adds the log of the unit that is most likely at fault.
     pub async fn with_log(&self, error: anyhow::Error) -> anyhow::Error {
-        let suspect = self.suspect.lock().expect("no holder panics").clone();
+        let suspect = self.suspect.lock().clone();
         with_log(error, &self.host, suspect.as_ref().unwrap_or(&self.unit)).await
     }
 }

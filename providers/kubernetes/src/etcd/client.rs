@@ -8,6 +8,7 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Deserializer};
 use serde_json::{Value as Json, json};
 
+use crate::daemon::lenient::{replies, unless_null};
 use crate::daemon::{Credentials, metrics, no_answer};
 
 /// A member that waits for quorum accepts connections and says nothing.
@@ -17,24 +18,13 @@ const SNAPSHOT_SILENCE: Duration = Duration::from_secs(60);
 pub const NO_SPACE: &str = "NOSPACE";
 
 /// A member's or a cluster's ID. The gateway writes it in decimal, and etcd's tools in hex.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, derive_more::Display)]
+#[display("{_0:x}")]
 pub struct Id(u64);
-
-impl Id {
-    pub fn from_hex(text: &str) -> Option<Id> {
-        u64::from_str_radix(text, 16).ok().map(Id)
-    }
-}
-
-impl std::fmt::Display for Id {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{:x}", self.0)
-    }
-}
 
 impl Text for Id {
     fn parse(text: &str) -> Result<Id, Diagnostic> {
-        Id::from_hex(text).ok_or_else(|| Diagnostic::error(format!("{text:?} is not an etcd ID")))
+        u64::from_str_radix(text, 16).map(Id).map_err(|_| Diagnostic::error(format!("{text:?} is not an etcd ID")))
     }
 
     fn text(&self) -> Str {
@@ -106,34 +96,12 @@ pub struct Added {
     pub members: Vec<Member>,
 }
 
-#[derive(Deserialize)]
-struct Alarms {
-    alarms: Option<Vec<Alarm>>,
-}
-
-#[derive(Deserialize)]
-struct Alarm {
-    #[serde(rename = "memberID")]
-    member: Option<String>,
-    alarm: Option<String>,
-}
-
-#[derive(Deserialize)]
-struct Streamed {
-    result: Option<Chunk>,
-    #[serde(default)]
-    error: Json,
-}
-
-#[derive(Deserialize)]
-struct Chunk {
-    blob: Option<String>,
-}
-
-#[derive(Deserialize)]
-struct Failure {
-    message: Option<String>,
-    error: Option<String>,
+replies! { "unless_null";
+    struct Alarms { alarms: Vec<Alarm> }
+    struct Alarm { #[serde(rename = "memberID")] member: Option<String>, alarm: String }
+    struct Streamed { result: Chunk, error: Json }
+    struct Chunk { blob: String }
+    struct Failure { message: Option<String>, error: Option<String> }
 }
 
 /// The error of a member that neither answers nor refuses.
@@ -197,7 +165,7 @@ impl Client {
     /// Clears every member's `NOSPACE` alarm.
     pub async fn clear_space_alarms(&self) -> Result<()> {
         let raised: Alarms = self.call("maintenance/alarm", json!({ "action": "GET" }), CHANGE_TIMEOUT).await?;
-        for alarm in raised.alarms.iter().flatten().filter(|alarm| alarm.alarm.as_deref() == Some(NO_SPACE)) {
+        for alarm in raised.alarms.iter().filter(|alarm| alarm.alarm == NO_SPACE) {
             let clear = json!({ "action": "DEACTIVATE", "memberID": alarm.member, "alarm": NO_SPACE });
             self.change("maintenance/alarm", clear).await?;
         }
@@ -221,9 +189,7 @@ impl Client {
             for message in serde_json::Deserializer::from_slice(&unread[..whole]).into_iter() {
                 let Streamed { result, error } = message?;
                 ensure!(error.is_null(), "etcd could not finish the snapshot: {error}");
-                if let Some(Chunk { blob: Some(blob) }) = result {
-                    BASE64.decode_vec(blob, &mut snapshot)?;
-                }
+                BASE64.decode_vec(result.blob, &mut snapshot)?;
             }
             unread.drain(..whole);
         }
@@ -249,14 +215,11 @@ impl Client {
         if status.is_success() {
             return Ok(response);
         }
-        match response.json::<Failure>().await.ok().and_then(|body| body.message.or(body.error)) {
-            // The gateway calls the member's own gRPC port, showing the server's certificate.
-            Some(why) if why.contains("certificate") => {
-                bail!("{}: {why} (etcd's server certificate must also allow `client_auth`)", self.url)
-            }
-            Some(why) => bail!("{}: {why}", self.url),
-            None => bail!("{}: {status}", self.url),
-        }
+        let why = response.json::<Failure>().await.ok().and_then(|body| body.message.or(body.error));
+        let why = why.unwrap_or_else(|| status.to_string());
+        // The gateway calls the member's own gRPC port, showing the server's certificate.
+        let hint = " (etcd's server certificate must also allow `client_auth`)";
+        bail!("{}: {why}{}", self.url, if why.contains("certificate") { hint } else { "" })
     }
 }
 

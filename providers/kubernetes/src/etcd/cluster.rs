@@ -46,12 +46,12 @@ impl Resource<Cluster> for Etcd {
             None if stored(ctx, Join::CLUSTER, id).next().is_none() => Stage::Empty,
             None => Stage::Founding,
         };
-        self.memory().stages.insert(id.clone(), stage);
+        self.memory.lock().stages.insert(id.clone(), stage);
         Ok(Observed::Present(cluster))
     }
 
     async fn create(&self, ctx: &Context, cluster: Cluster) -> Result<Cluster> {
-        self.memory().stages.insert(ctx.key().to_owned(), Stage::Empty);
+        self.memory.lock().stages.insert(ctx.key().to_owned(), Stage::Empty);
         Ok(Cluster { id: ctx.key().into(), ..cluster })
     }
 }

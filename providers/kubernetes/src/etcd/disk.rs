@@ -23,8 +23,9 @@ impl Inspection {
     }
 }
 
-fn variables(join: &Join) -> String {
-    format!("set -e\ndata={} unit={}", quote(&join.data_dir), quote(&unit_name(&join.service)))
+/// The script, with `$data` and `$unit` set.
+fn script(join: &Join, lines: &str) -> String {
+    format!("set -e\ndata={} unit={}\n{lines}", quote(&join.data_dir), quote(&unit_name(&join.service)))
 }
 
 const STOP: &str =
@@ -34,7 +35,7 @@ pub async fn inspect(host: &Host, join: &Join) -> Result<Inspection> {
     let query = UnitState::query(&join.service);
     let look =
         format!(r#"[ ! -d "$data/member/wal" ] || echo HasData; cat "{RECORDS}/$unit/edition" 2>/dev/null || :"#);
-    let printed = host.check(&format!("{}\n{query}\n{look}", variables(join))).await?;
+    let printed = host.check(&script(join, &format!("{query}\n{look}"))).await?;
     let edition = printed.lines().find_map(|line| line.strip_prefix(&*join.cluster)?.trim().parse().ok());
     let has_data = printed.lines().any(|line| line == "HasData");
     Ok(Inspection { has_data, unit: UnitState::parse(&printed), edition })
@@ -44,17 +45,17 @@ pub async fn inspect(host: &Host, join: &Join) -> Result<Inspection> {
 pub async fn mark_edition(host: &Host, join: &Join, edition: u64) -> Result<()> {
     let mark = quote(&format!("{} {edition}", &*join.cluster));
     let write = format!(r#"cd "{RECORDS}/$unit"; echo {mark} >edition.new; mv edition.new edition"#);
-    host.check(&format!("{}\n{write}", variables(join))).await.map(drop)
+    host.check(&script(join, &write)).await.map(drop)
 }
 
 pub async fn stop(host: &Host, join: &Join) -> Result<()> {
-    host.check(&format!("{}\n{STOP}", variables(join))).await.map(drop)
+    host.check(&script(join, STOP)).await.map(drop)
 }
 
 /// Stops whatever member ran here and moves its data aside, within the data directory.
 pub async fn clear(host: &Host, join: &Join) -> Result<()> {
     let aside = r#"[ ! -e "$data/member" ] || mv "$data/member" "$(mktemp -d "$data/retired-$(date -u +%Y%m%dT%H%M%SZ)-XXXX")""#;
-    host.check(&format!("{}\n{STOP}\n{aside}", variables(join))).await.map(drop).context("cannot move old data aside")
+    host.check(&script(join, &format!("{STOP}\n{aside}"))).await.map(drop).context("cannot move old data aside")
 }
 
 /// Keeps this join's member from ever starting without its data. Its environment may still say
@@ -75,14 +76,15 @@ if [ "$(cat "$file" 2>/dev/null)" != "$text" ]; then
   mv "$file.new" "$file"
   systemctl daemon-reload
 fi"#;
-    host.check(&format!("{}\ntext={}\n{install}", variables(join), quote(&drop_in))).await.map(drop)
+    host.check(&script(join, &format!("text={}\n{install}", quote(&drop_in)))).await.map(drop)
 }
 
 /// Makes a founder's data from a snapshot. The directory must be clear.
 pub async fn restore(host: &Host, join: &Join, founders: &str, token: &str, snapshot: &[u8]) -> Result<()> {
-    let script = format!(
-        r#"{variables}
-umask 077
+    let [etcdutl, name, peer_url, founders, token] =
+        [&join.etcdutl, &join.name, &join.peer_url, founders, token].map(quote);
+    let lines = format!(
+        r#"umask 077
 mkdir -p "$data"
 work=$data/restoring
 rm -rf "$work"
@@ -93,14 +95,8 @@ cat >"$work/snapshot"
   --initial-advertise-peer-urls={peer_url} --initial-cluster={founders} --initial-cluster-token={token} \
   --bump-revision {REVISION_BUMP} --mark-compacted
 chown -R "$(stat -Lc %u:%g "$data")" "$work/data/member"
-mv "$work/data/member" "$data/member""#,
-        variables = variables(join),
-        etcdutl = quote(&join.etcdutl),
-        name = quote(&join.name),
-        peer_url = quote(&join.peer_url),
-        founders = quote(founders),
-        token = quote(token),
+mv "$work/data/member" "$data/member""#
     );
-    let output = host.run_with(&script, snapshot, RESTORE_TIMEOUT).await?;
+    let output = host.run_with(&script(join, &lines), snapshot, RESTORE_TIMEOUT).await?;
     output.success().map(drop).with_context(|| format!("cannot restore the snapshot on {}", host.name()))
 }

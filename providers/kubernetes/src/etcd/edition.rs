@@ -16,23 +16,19 @@ pub fn latest(survey: &Survey) -> Option<(u64, &str)> {
 
 /// Fails if `member` has seen a later edition of the cluster `name` than the state's `own`.
 pub fn judge(ctx: &Context, name: &str, member: &str, found: u64, own: u64) -> Result<(), Diagnostic> {
-    if found <= own {
-        return Ok(());
-    }
-    let message = format!(
-        "this state is older than the cluster {name}: it knows of {own} applies, and {member} has seen {found}"
-    );
+    let counts = format!("it knows of {own} applies, and {member} has seen {found}");
+    let message = format!("this state is older than the cluster {name}: {counts}");
     let remedy = "use the newest state: check the backend, or find it with `kprov state history` and put it back with \
                   `kprov state push`; if it is lost, the plan will undo whatever was changed since this copy";
-    ctx.require_consent(STALE_STATE, name, message, remedy)
+    if found <= own { Ok(()) } else { ctx.require_consent(STALE_STATE, name, message, remedy) }
 }
 
 /// A host that cannot be reached keeps its older mark, which refuses no state that it should take.
 pub(super) async fn mark(etcd: &Etcd, ctx: &Context, edition: u64) -> Result<()> {
-    etcd.memory().edition = edition;
+    etcd.memory.lock().edition = edition;
     for cluster in ctx.objects::<Cluster>() {
         let cluster = cluster.decode()?;
-        let survey = etcd.memory().surveys.get(cluster.id.get()?).cloned();
+        let survey = etcd.memory.lock().surveys.get(cluster.id.get()?).cloned();
         let is_due = |join: &Join| {
             let seat = survey.as_ref().and_then(|survey| survey.seat(join.id.known()?));
             seat.is_none_or(|seat| seat.inspection().is_some_and(|found| found.edition != Some(edition)))

@@ -1,5 +1,6 @@
 //! `etcd_join`
 
+use itertools::Itertools;
 use kprov_contract::prelude::*;
 use kprov_ssh::Host;
 
@@ -110,13 +111,10 @@ impl Etcd {
         }
         survey.roster().make(&[Move::Add(name.to_owned())])?;
 
-        disk::clear(host, join).await.map_err(|error| Refusal {
-            reason: format!("{error:#}"),
-            remedy: "nothing was added to etcd",
-            lasting: true,
-        })?;
+        let remedy = "nothing was added to etcd";
+        disk::clear(host, join).await.map_err(|it| Refusal { reason: format!("{it:#}"), remedy, lasting: true })?;
         let added = leader.client.add_learner(peer_url).await?;
-        self.memory().learners.insert(added.member.id);
+        self.memory.lock().learners.insert(added.member.id);
         ctx.progress(format!("added {name} to etcd as learner {}", added.member.id));
         Ok(Entry::Joiner(added.member.id, added.members))
     }
@@ -127,7 +125,7 @@ impl Etcd {
         let seat = survey.seat_of(live);
         let same_unit = seat.is_some_and(|seat| seat.join.host == join.host && seat.join.service == join.service);
         let same_name = live.name == join.name || live.member.name == join.name;
-        let abandoned = live.member.learner && seat.is_none() && !self.memory().learners.contains(&live.member.id);
+        let abandoned = live.member.learner && seat.is_none() && !self.memory.lock().learners.contains(&live.member.id);
         let is_dead_stranger = live.stranger && live.healthy().is_none();
         same_unit || same_name || live.member.listens_at(&join.peer_url) || abandoned || is_dead_stranger
     }
@@ -138,7 +136,7 @@ fn is_founder(cluster: &Cluster, join: &Join) -> bool {
 }
 
 fn member_list(urls: &BTreeMap<String, String>) -> String {
-    urls.iter().map(|(name, url)| format!("{name}={url}")).collect::<Vec<_>>().join(",")
+    urls.iter().map(|(name, url)| format!("{name}={url}")).join(",")
 }
 
 /// Prepares a founder's disk and returns its settings.
@@ -164,7 +162,7 @@ async fn found(ctx: &Context, cluster: &Cluster, host: &Host, join: &Join) -> Re
 /// A joiner's settings. etcd matches the other members by URL, and their names are not ours to
 /// vouch for, so any that is not plain goes by its ID.
 fn existing(own: Id, members: &[Member], name: &str) -> String {
-    let entries = members.iter().flat_map(|member| {
+    let mut entries = members.iter().flat_map(|member| {
         let name = match (member.id == own, is_plain(&member.name)) {
             (true, _) => name.to_owned(),
             (false, true) => member.name.clone(),
@@ -172,5 +170,5 @@ fn existing(own: Id, members: &[Member], name: &str) -> String {
         };
         member.peer_urls.iter().map(move |url| format!("{name}={url}"))
     });
-    format!("ETCD_INITIAL_CLUSTER={}\nETCD_INITIAL_CLUSTER_STATE=existing\n", entries.collect::<Vec<_>>().join(","))
+    format!("ETCD_INITIAL_CLUSTER={}\nETCD_INITIAL_CLUSTER_STATE=existing\n", entries.join(","))
 }

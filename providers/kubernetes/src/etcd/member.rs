@@ -20,8 +20,8 @@ impl Resource<Member> for Etcd {
         if let Some(cluster) = draft.related(Member::CLUSTER).and_then(|cluster| cluster.text(Cluster::NAME)) {
             draft.provides(Provision::shared(facts::etcd_quorum(cluster)));
         }
-        if let Some(service) = draft.prior().filter(|it| it.is(Member::HANGS)).and_then(|it| it.known(Member::SERVICE))
-        {
+        let hung = draft.prior().filter(|prior| prior.is(Member::HANGS));
+        if let Some(service) = hung.and_then(|prior| prior.known(Member::SERVICE)) {
             let host = draft.related(Member::HOST).and_then(|host| host.text(SshHost::NAME)).unwrap_or(UNNAMED);
             let unit = unit_name(&service);
             let text = format!("restarts {unit} on {host}, unless it answers again");
@@ -54,7 +54,7 @@ impl Resource<Member> for Etcd {
             Err(error) => bail!("{}{error:#}", self.withdraw_learner(ctx, &join).await),
         };
         disk::forbid_empty_start(&daemon.host.clone().patient(ctx), &join).await?;
-        let edition = self.memory().edition;
+        let edition = self.memory.lock().edition;
         disk::mark_edition(&daemon.host, &join, edition).await.ok();
         Ok(Member { member_id: header.member_id.into(), cluster_id: header.cluster_id.into(), ..gate })
     }
@@ -120,9 +120,8 @@ impl Etcd {
         }
         let withdraw = |survey: Survey| async move {
             survey.healthy(None)?;
-            let Some(live) = survey.member_of(join.id.get()?).filter(|live| live.member.learner) else {
-                return Ok(false);
-            };
+            let learner = survey.member_of(join.id.get()?).filter(|live| live.member.learner);
+            let Some(live) = learner else { return Ok(false) };
             self.remove(ctx, &survey, live).await.map(|()| true)
         };
         match self.change(ctx, cluster, "etcd to remove the learner", patience(ctx, cluster), withdraw).await {

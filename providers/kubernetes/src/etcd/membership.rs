@@ -1,5 +1,6 @@
 //! `etcd_membership`
 
+use itertools::Itertools;
 use kprov_contract::prelude::*;
 
 use super::client::NO_SPACE;
@@ -90,11 +91,10 @@ pub fn describe(alarm: &str) -> String {
 
 pub fn observe(survey: &Survey, mut record: Membership) -> Result<Observed<Membership>> {
     let strangers = survey.members.iter().filter(|live| survey.agreed && live.stranger);
-    let strangers: Vec<_> =
-        strangers.map(|live| format!("{} at {}", live.name, live.member.peer_urls.join(" "))).collect();
+    let strangers = strangers.map(|live| format!("{} at {}", live.name, live.member.peer_urls.join(" "))).join(", ");
     let mut troubles = Vec::from_iter(survey.alarm().map(describe));
     if !strangers.is_empty() {
-        troubles.push(format!("etcd has members that are not configured: {}", strangers.join(", ")));
+        troubles.push(format!("etcd has members that are not configured: {strangers}"));
     }
     record.alarm.put(survey.alarm());
     Ok(if troubles.is_empty() { Observed::Present(record) } else { Observed::Failing(record, troubles.join("; ")) })

@@ -15,7 +15,6 @@ mod session;
 mod snapshot;
 pub mod survey;
 
-use async_trait::async_trait;
 use kprov_contract::prelude::*;
 use kprov_contract::{ReadRequest, Turn};
 use kprov_state::Unit;
@@ -38,13 +37,13 @@ impl Etcd {
         &self,
         surveys: &mut Surveys,
         request: &ReadRequest,
-        owner: Field<R, Ref<Cluster>>,
+        owner: objects::Owner<R>,
         observe: fn(&Survey, R) -> Result<Observed<R>>,
     ) -> Result<Observed> {
         let cluster: String = owner.read(&request.prior)?;
         if !surveys.contains_key(&cluster) {
             let survey = self.survey(&request.ctx, &cluster).await.map(Arc::new);
-            self.memory().surveys.extend(survey.iter().map(|survey| (cluster.clone(), survey.clone())));
+            self.memory.lock().surveys.extend(survey.iter().map(|survey| (cluster.clone(), survey.clone())));
             surveys.insert(cluster.clone(), survey);
         }
         let survey = surveys[&cluster].as_ref().map_err(|error| anyhow!("{error:#}"))?;
@@ -52,7 +51,7 @@ impl Etcd {
     }
 }
 
-#[async_trait]
+#[async_trait::async_trait]
 impl Provider for Etcd {
     fn offers(self: Arc<Self>) -> Offers {
         offers!(self; Cluster, Join, Member, Membership, Snapshot)
@@ -84,13 +83,11 @@ impl Provider for Etcd {
     }
 
     fn check(&self, plan: &Plan) -> Vec<Diagnostic> {
-        let mut findings = rollout::check(self, plan);
-        findings.extend(version::check(plan, Member::CLUSTER, "etcd"));
-        findings
+        [rollout::check(self, plan), version::check(plan, Member::CLUSTER, "etcd")].concat()
     }
 
     fn describe_turn(&self, _plan: &Plan, _wave: usize, turn: &Turn) -> Option<String> {
-        let memory = self.memory();
+        let memory = self.memory.lock();
         let turns = memory.turns.get(&rollout::turn_key(&turn.unit))?;
         let summaries: Vec<_> = turns.iter().filter_map(|turn| turn.summary.as_deref()).collect();
         (!summaries.is_empty()).then(|| summaries.join("; "))
@@ -105,10 +102,10 @@ impl Provider for Etcd {
     }
 
     fn memory(&self) -> Option<String> {
-        serde_json::to_string(&*self.memory()).ok()
+        serde_json::to_string(&*self.memory.lock()).ok()
     }
 
     fn recall(&self, memory: &str) {
-        *self.memory() = serde_json::from_str(memory).unwrap_or_default();
+        *self.memory.lock() = serde_json::from_str(memory).unwrap_or_default();
     }
 }

@@ -156,16 +156,15 @@ pub struct Snapshot {
     pub step: Step,
 }
 
+/// The attribute by which an object names its cluster.
+pub type Owner<R> = Field<R, Ref<Cluster>>;
+
 /// The live objects of one type whose `owner` is this cluster.
-pub fn stored<R: Typed>(
-    ctx: &Context,
-    owner: Field<R, Ref<Cluster>>,
-    cluster: &str,
-) -> impl Iterator<Item = Stored<R>> {
+pub fn stored<R: Typed>(ctx: &Context, owner: Owner<R>, cluster: &str) -> impl Iterator<Item = Stored<R>> {
     ctx.objects::<R>().into_iter().filter(move |object| object.view().text(owner) == Some(cluster))
 }
 
-pub fn decoded<R: Typed>(ctx: &Context, owner: Field<R, Ref<Cluster>>, cluster: &str) -> Result<Vec<R>, Diagnostic> {
+pub fn decoded<R: Typed>(ctx: &Context, owner: Owner<R>, cluster: &str) -> Result<Vec<R>, Diagnostic> {
     stored(ctx, owner, cluster).map(|object| object.decode()).collect()
 }
 

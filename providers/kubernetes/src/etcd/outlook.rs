@@ -3,7 +3,7 @@
 use kprov_contract::prelude::*;
 
 use super::edition;
-use super::objects::{Cluster, Join, Membership, UNNAMED};
+use super::objects::{Cluster, Join, Membership, Owner, UNNAMED};
 use super::session::{Etcd, Stage};
 use super::snapshot::UNFINISHED_RESTORE;
 use super::survey::Survey;
@@ -19,7 +19,7 @@ pub fn foresee(etcd: &Etcd, outlook: &Outlook) {
         if let Some(digest) = cluster.text(Cluster::RESTORED_FROM).filter(|_| etcd.stage(id) != Stage::Founded) {
             restore(outlook, id, ctx.request().snapshot(digest).is_some());
         }
-        let Some(survey) = etcd.memory().surveys.get(id).cloned() else { continue };
+        let Some(survey) = etcd.memory.lock().surveys.get(id).cloned() else { continue };
         if let Some((found, member)) = edition::latest(&survey).filter(|(found, _)| *found > ctx.edition()) {
             if let Err(stale) = edition::judge(&ctx, name, member, found, ctx.edition()) {
                 outlook.report(at, stale);
@@ -32,7 +32,7 @@ pub fn foresee(etcd: &Etcd, outlook: &Outlook) {
 }
 
 /// The objects of one type that the plan creates or changes in the cluster `id`, by the index of their change.
-fn steps<'a, R: Typed>(outlook: &Outlook<'a>, owner: Field<R, Ref<Cluster>>, id: &str) -> Vec<(usize, Partial<'a, R>)> {
+fn steps<'a, R: Typed>(outlook: &Outlook<'a>, owner: Owner<R>, id: &str) -> Vec<(usize, Partial<'a, R>)> {
     let acting = outlook.changes_of::<R>().filter(|(_, change)| change.puts());
     acting.filter_map(|(at, change)| Some((at, change.after().filter(|it| it.text(owner) == Some(id))?))).collect()
 }

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use itertools::Itertools;
+
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
 pub enum Move {
     /// The member stops, if it runs, and comes back healthy.
@@ -37,7 +39,7 @@ pub struct Refusal {
 }
 
 const REPAIR: &str = "repair, replace or remove the members that are down first";
-pub const RESTORE: &str = "bring back the members that are down; if their data is lost, run `kprov restore`";
+const RESTORE: &str = "bring back the members that are down; if their data is lost, run `kprov restore`";
 
 pub fn quorum(voters: usize) -> usize {
     voters / 2 + 1
@@ -80,7 +82,7 @@ impl Roster {
         }
         let (before, all_up) = (self.to_string(), self.healthy() == self.up.len());
         self.up.extend(names.iter().map(|name| ((*name).clone(), false)));
-        let who = list(names);
+        let who = names.iter().join(", ");
         if !self.has_quorum() {
             if self.up.len() > 2 {
                 let together = "restart fewer members at once: give each node a `rollout` with `max_unavailable = 1`";
@@ -99,7 +101,7 @@ impl Roster {
         if !names.is_empty() {
             self.up.extend(names.iter().map(|name| ((*name).clone(), true)));
             self.lost &= self.healthy() < quorum(self.up.len());
-            verdict.steps.push(format!("repair {}: {}", list(names), self.tally()));
+            verdict.steps.push(format!("repair {}: {}", names.iter().join(", "), self.tally()));
         }
     }
 
@@ -108,11 +110,9 @@ impl Roster {
             return Ok(());
         }
         if self.up.len() == 1 {
-            return Err(Refusal {
-                reason: format!("{name} is the only member: without it 0 voters hold the data, and quorum needs 1"),
-                remedy: "add a node first; if the member's data is already lost, run `kprov restore`",
-                lasting: true,
-            });
+            let reason = format!("{name} is the only member: without it 0 voters hold the data, and quorum needs 1");
+            let remedy = "add a node first; if the member's data is already lost, run `kprov restore`";
+            return Err(Refusal { reason, remedy, lasting: true });
         }
         self.require_quorum(&format!("removing {name}"))?;
         let before = self.to_string();
@@ -127,11 +127,9 @@ impl Roster {
 
     fn add(&mut self, name: &str, verdict: &mut Verdict) -> Result<(), Refusal> {
         if self.up.is_empty() {
-            return Err(Refusal {
-                reason: format!("{name} has nothing to join: no member is left, and an empty disk never founds again"),
-                remedy: "run `kprov restore`; to start again with no data, `-replace` the etcd_cluster",
-                lasting: true,
-            });
+            let reason = format!("{name} has nothing to join: no member is left, and an empty disk never founds again");
+            let remedy = "run `kprov restore`; to start again with no data, `-replace` the etcd_cluster";
+            return Err(Refusal { reason, remedy, lasting: true });
         }
         self.require_quorum(&format!("adding {name}"))?;
         if self.healthy() < self.up.len() {
@@ -144,14 +142,8 @@ impl Roster {
     }
 
     fn require_quorum(&self, doing: &str) -> Result<(), Refusal> {
-        if self.has_quorum() {
-            return Ok(());
-        }
-        Err(Refusal {
-            reason: format!("{doing} needs quorum, and there is none: {self}"),
-            remedy: RESTORE,
-            lasting: false,
-        })
+        let reason = format!("{doing} needs quorum, and there is none: {self}");
+        if self.has_quorum() { Ok(()) } else { Err(Refusal { reason, remedy: RESTORE, lasting: false }) }
     }
 
     fn healthy(&self) -> usize {
@@ -174,15 +166,11 @@ impl std::fmt::Display for Roster {
         write!(f, "{} of {voters} voters up", self.healthy())?;
         let down: Vec<_> = self.up.iter().filter(|(_, up)| !**up).map(|(name, _)| name).collect();
         if !down.is_empty() {
-            write!(f, " (down: {})", list(&down))?;
+            write!(f, " (down: {})", down.iter().join(", "))?;
         }
         let leaderless = if self.lost { ", no leader" } else { "" };
         write!(f, "{leaderless}, quorum is {voters}/2+1 = {}", quorum(voters))
     }
-}
-
-fn list(names: &[&String]) -> String {
-    names.iter().map(|name| name.as_str()).collect::<Vec<_>>().join(", ")
 }
 
 #[cfg(test)]
@@ -292,9 +280,8 @@ mod tests {
         for seed in 0..2000 {
             let mut random = fastrand::Rng::with_seed(seed);
             let names = "ABCDEFG"[..random.usize(3..=7)].chars();
-            let before = roster(
-                &names.map(|c| if random.u8(..5) == 0 { c.to_ascii_lowercase() } else { c }).collect::<String>(),
-            );
+            let members: String = names.map(|c| if random.u8(..5) == 0 { c.to_ascii_lowercase() } else { c }).collect();
+            let before = roster(&members);
             let chosen: Vec<_> = before.up.keys().filter(|_| random.u8(..3) == 0).cloned().collect();
             let untouched = before.up.iter().filter(|(name, up)| **up && !chosen.contains(name)).count();
             let wave: Vec<_> = chosen.into_iter().map(Move::Restart).collect();

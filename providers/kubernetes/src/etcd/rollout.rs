@@ -44,11 +44,9 @@ enum When {
 
 pub fn check(etcd: &Etcd, plan: &Plan) -> Vec<Diagnostic> {
     let mut findings = Vec::new();
-    etcd.memory().turns.clear();
+    etcd.memory.lock().turns.clear();
     for change in plan.changes_of::<Cluster>().filter(|change| !change.removes()) {
-        let Some(cluster) = change.before().filter(|cluster| etcd.stage_of(*cluster) == Stage::Founded) else {
-            continue;
-        };
+        let Some(cluster) = change.before().filter(|it| etcd.stage_of(*it) == Stage::Founded) else { continue };
         let [id, name] = [Cluster::ID, Cluster::NAME].map(|field| cluster.text(field).unwrap_or(UNNAMED));
         findings.extend(walk(etcd, plan, id, name).into_iter().map(|finding| at_change(finding, &change)));
     }
@@ -56,7 +54,7 @@ pub fn check(etcd: &Etcd, plan: &Plan) -> Vec<Diagnostic> {
 }
 
 fn walk(etcd: &Etcd, plan: &Plan, id: &str, name: &str) -> Vec<Diagnostic> {
-    let survey = etcd.memory().surveys.get(id).cloned();
+    let survey = etcd.memory.lock().surveys.get(id).cloned();
     let mut roster = survey.as_deref().map_or_else(|| roster_in_state(plan, id), Survey::roster);
     let mut findings = Vec::new();
 
@@ -98,21 +96,21 @@ fn walk(etcd: &Etcd, plan: &Plan, id: &str, name: &str) -> Vec<Diagnostic> {
             let summary = Some(format!("etcd: {}", verdict.steps.join("; ")));
             let (cluster, downtime) = (id.to_owned(), verdict.downtime);
             let turn = PlannedTurn { cluster, guarded, downtime, summary, ..PlannedTurn::default() };
-            etcd.memory().turns.entry(turn_key(unit)).or_default().push(turn);
+            etcd.memory.lock().turns.entry(turn_key(unit)).or_default().push(turn);
         }
     }
     if let Some(voters) = downtime {
         let members = if voters == 1 { "one member" } else { "two members" };
         let message = format!("downtime: etcd {name} has {members}, so it serves nothing while one restarts");
-        findings
-            .push(Diagnostic::warning(message).code("etcd-downtime").help("three members restart without downtime"));
+        let help = "three members restart without downtime";
+        findings.push(Diagnostic::warning(message).code("etcd-downtime").help(help));
     }
     findings
 }
 
 /// Remembers which steps restart members, and which of those the plan takes for repairs.
 fn note_restarts(etcd: &Etcd, plan: &Plan, cluster: &str, roster: &Roster) {
-    let (mut memory, mut repairs, mut units) = (etcd.memory(), Vec::new(), Vec::new());
+    let (mut memory, mut repairs, mut units) = (etcd.memory.lock(), Vec::new(), Vec::new());
     for change in plan.changes_of::<Join>().filter(|change| change.before.is_some() && !change.removes()) {
         let (Some(join), Some(unit)) = (within(change.after(), cluster), &change.unit) else { continue };
         let (steps, name) = (restarting(plan, change, join), name_of(join));
@@ -159,9 +157,8 @@ fn planned_moves<'a>(plan: &'a Plan, cluster: &str, survey: Option<&Survey>) -> 
     for change in plan.changes_of::<Join>() {
         let (before, after) = (within(change.before(), cluster), within(change.after(), cluster));
         let unit = change.0.unit.as_deref();
-        let when = unit.map_or(When::Unordered, |unit| {
-            waves.get(&(&unit.cluster, &unit.name)).map_or(When::First, |at| When::Wave(*at))
-        });
+        let wave = unit.map(|unit| waves.get(&(&unit.cluster, &unit.name)));
+        let when = wave.map_or(When::Unordered, |wave| wave.map_or(When::First, |at| When::Wave(*at)));
         let mut push =
             |step: fn(String) -> Move, join| moves.entry(when).or_default().push((step(name_of(join)), unit));
         if change.action == Action::Create || deletes(&change) {
@@ -234,7 +231,7 @@ fn restarting<'a>(plan: &'a Plan, change: ChangeOf<Join>, join: Partial<Join>) -
 
 /// Judges a turn again, on the cluster as it is now. Additions are judged by the join itself.
 pub async fn guard(etcd: &Etcd, ctx: &Context, unit: &Unit) -> Result<()> {
-    let turns = etcd.memory().turns.get(&turn_key(unit)).cloned();
+    let turns = etcd.memory.lock().turns.get(&turn_key(unit)).cloned();
     for turn in turns.iter().flatten() {
         judge(etcd, ctx, turn, &format!("etcd to spare {}", unit.name)).await?;
     }
@@ -243,10 +240,8 @@ pub async fn guard(etcd: &Etcd, ctx: &Context, unit: &Unit) -> Result<()> {
 
 /// Judges it once more just before the restart, which may come minutes into the turn.
 pub async fn guard_step(etcd: &Etcd, ctx: &Context) -> Result<()> {
-    let turns = {
-        let memory = etcd.memory();
-        memory.restarts.get(&ctx.address().to_string()).and_then(|turn| memory.turns.get(turn)).cloned()
-    };
+    let turn = etcd.memory.lock().restarts.get(&ctx.address().to_string()).cloned();
+    let turns = turn.and_then(|turn| etcd.memory.lock().turns.get(&turn).cloned());
     // Where the plan accepts downtime, an earlier step of this turn may have begun it.
     for turn in turns.iter().flatten().filter(|turn| !turn.downtime) {
         judge(etcd, ctx, turn, "etcd to spare this member").await?;
@@ -255,7 +250,7 @@ pub async fn guard_step(etcd: &Etcd, ctx: &Context) -> Result<()> {
 }
 
 async fn judge(etcd: &Etcd, ctx: &Context, turn: &PlannedTurn, what: &str) -> Result<()> {
-    let is_outage = || etcd.memory().outages.contains(&turn.cluster);
+    let is_outage = || etcd.memory.lock().outages.contains(&turn.cluster);
     if turn.guarded.is_empty() && (turn.repairs.is_empty() || is_outage()) {
         return Ok(());
     }
@@ -269,7 +264,7 @@ async fn judge(etcd: &Etcd, ctx: &Context, turn: &PlannedTurn, what: &str) -> Re
             let remedy = "members that seemed to be down during the plan are serving; plan again";
             survey.roster().make(&turn.repairs).map_err(|refusal| Refusal { remedy, lasting: true, ..refusal })?;
         } else if survey.seats.iter().filter(|seat| seat.inspection().is_some()).count() >= quorum(survey.seats.len()) {
-            etcd.memory().outages.insert(turn.cluster.clone());
+            etcd.memory.lock().outages.insert(turn.cluster.clone());
         }
         Ok(())
     };

@@ -1,10 +1,10 @@
 //! What one run knows of its etcd clusters, and the one way that a member leaves.
 
 use std::collections::{HashMap, HashSet};
-use std::sync::{Mutex, MutexGuard};
 
 use kprov_contract::prelude::*;
 use kprov_ssh::Pool;
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use super::client::Id;
@@ -64,7 +64,7 @@ pub struct Memory {
 
 pub struct Etcd {
     pub(super) pool: Arc<Pool>,
-    memory: Mutex<Memory>,
+    pub(super) memory: Mutex<Memory>,
     /// Held from a survey to the membership change that relies on it.
     changing: tokio::sync::Mutex<()>,
 }
@@ -74,13 +74,9 @@ impl Etcd {
         Etcd { pool, memory: Mutex::default(), changing: tokio::sync::Mutex::default() }
     }
 
-    pub(super) fn memory(&self) -> MutexGuard<'_, Memory> {
-        self.memory.lock().expect("no holder panics")
-    }
-
     /// Without a refresh nothing is known, and the careful guess is that there is data to lose.
     pub(super) fn stage(&self, cluster: &str) -> Stage {
-        self.memory().stages.get(cluster).copied().unwrap_or(Stage::Founded)
+        self.memory.lock().stages.get(cluster).copied().unwrap_or(Stage::Founded)
     }
 
     pub(super) fn stage_of(&self, stored: Partial<Cluster>) -> Stage {

@@ -176,20 +176,15 @@ impl Survey {
             (None, None) => format!("{} ({})", member.name, member.id).trim_start().to_owned(),
         };
         // A member with no host of its own in state is asked from another member's.
+        let expected = Some(source.status.header.cluster_id);
         let answer = match (seat, member.client_urls.first()) {
             (Some(seat), _) => seat.answer.clone().ok(),
-            (None, Some(url)) => {
-                ask(source.dialer.clone(), url, credentials, Some(source.status.header.cluster_id)).await.ok()
-            }
+            (None, Some(url)) => ask(source.dialer.clone(), url, credentials, expected).await.ok(),
             (None, None) => None,
         };
-        Live {
-            answer: answer.filter(|answer| answer.status.header.member_id == member.id),
-            join: seat.map(|seat| seat.join_id.clone()),
-            stranger: seat.is_none() && declared.is_none(),
-            name,
-            member,
-        }
+        let answer = answer.filter(|answer| answer.status.header.member_id == member.id);
+        let stranger = seat.is_none() && declared.is_none();
+        Live { answer, join: seat.map(|seat| seat.join_id.clone()), stranger, name, member }
     }
 
     pub fn seat(&self, join: &str) -> Option<&Seat> {

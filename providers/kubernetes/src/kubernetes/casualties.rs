@@ -53,12 +53,10 @@ pub async fn foresee(clients: &Clients, outlook: &Outlook<'_>) {
     });
     let found: Vec<_> = stream::iter(looks.collect::<Vec<_>>()).buffered(NODES_AT_ONCE).collect().await;
     for (at, losses) in found {
-        match losses {
-            Some(losses) => {
-                losses.into_iter().for_each(|loss| outlook.disrupts(at, Disruption::new(Harm::DataLoss, loss)))
-            }
-            None => outlook.note(at, "its pods could not be listed, so the plan cannot say which lose data"),
+        if losses.is_none() {
+            outlook.note(at, "its pods could not be listed, so the plan cannot say which lose data");
         }
+        losses.into_iter().flatten().for_each(|loss| outlook.disrupts(at, Disruption::new(Harm::DataLoss, loss)));
     }
 }
 

@@ -1,12 +1,13 @@
 //! The Kubernetes API, through whichever controller answers.
 
 use std::collections::HashMap;
-use std::sync::Mutex;
 use std::time::Instant;
 
 use futures::future::select_ok;
+use itertools::Itertools;
 use kprov_contract::prelude::*;
 use kprov_ssh::Pool;
+use parking_lot::Mutex;
 use reqwest::{Method, StatusCode};
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::Value as Json;
@@ -64,12 +65,11 @@ impl Server {
     /// Fails unless the server is ready, naming the checks that it fails.
     pub async fn confirm_ready(&self) -> Result<()> {
         let (status, body) = self.send(self.request(Method::GET, "/readyz").timeout(PROBE_TIMEOUT)).await?;
-        let failed: Vec<_> = body.lines().filter_map(|line| line.strip_prefix("[-]")?.split(' ').next()).collect();
-        match (status.is_success(), failed.is_empty()) {
-            (true, _) => Ok(()),
-            (false, true) => bail!("{} answers {status}", self.place),
-            (false, false) => bail!("{} is not ready: it fails {}", self.place, failed.join(", ")),
-        }
+        let failed = body.lines().filter_map(|line| line.strip_prefix("[-]")?.split(' ').next()).join(", ");
+        let why =
+            if failed.is_empty() { format!("answers {status}") } else { format!("is not ready: it fails {failed}") };
+        ensure!(status.is_success(), "{} {why}", self.place);
+        Ok(())
     }
 
     pub async fn version(&self) -> Result<String> {
@@ -108,7 +108,7 @@ impl Clients {
     }
 
     pub fn api<'a>(&'a self, ctx: &'a Context, cluster: &Ref<Cluster>) -> Api<'a> {
-        let choice = self.choices.lock().expect("no holder panics").entry(cluster.to_string()).or_default().clone();
+        let choice = self.choices.lock().entry(cluster.to_string()).or_default().clone();
         Api { clients: self, ctx, cluster: cluster.clone(), choice }
     }
 
@@ -134,9 +134,8 @@ impl Clients {
         if servers.is_empty() {
             servers.push(self.endpoint_server(ctx, cluster)?);
         }
-        let probes =
-            servers.into_iter().map(|server| Box::pin(async { server.confirm_ready().await.map(|()| server) }));
-        Ok(select_ok(probes).await?.0)
+        let probe = |server: Server| Box::pin(async { server.confirm_ready().await.map(|()| server) });
+        Ok(select_ok(servers.into_iter().map(probe)).await?.0)
     }
 }
 

@@ -175,14 +175,11 @@ fn collect(mut body: Json, documents: &mut Vec<Document>) -> Result<()> {
         }
         return Ok(());
     }
-    ensure!(
-        !is_nameless || body["metadata"]["generateName"].is_null(),
-        "has a `generateName`, which cannot be applied; give it a `metadata.name`"
-    );
+    let is_generated = is_nameless && !body["metadata"]["generateName"].is_null();
+    ensure!(!is_generated, "has a `generateName`, which cannot be applied; give it a `metadata.name`");
     ensure!(is_nameless || body["metadata"]["name"].is_string(), "has a name that is not text; put it in quotes");
-    let field = |value: &Json, name: &str| match value.as_str() {
-        None | Some("") => Err(anyhow!("has no `{name}`")),
-        Some(text) => Ok(text.to_owned()),
+    let field = |value: &Json, name: &str| {
+        value.as_str().filter(|text| !text.is_empty()).map(str::to_owned).ok_or_else(|| anyhow!("has no `{name}`"))
     };
     let id = Identity {
         api_version: field(&body["apiVersion"], "apiVersion")?,
@@ -241,6 +238,7 @@ mod tests {
     #[test]
     fn errors_say_where_and_quote_nothing() {
         let pod = "{apiVersion: v1, kind: Pod, metadata: {name: p}}";
+        let doubling = |all: String, n: u32| format!("{all}a{n}: &a{n} [*a{0}, *a{0}]\n", n - 1);
         for (yaml, expected) in [
             ("a: 1\npassword: \"hunter2\n".to_owned(), "at line"),
             (format!("{pod}\n---\nhunter2"), "document 2 is not a Kubernetes object"),
@@ -251,11 +249,7 @@ mod tests {
                 "in a.yaml, the YAML cannot be read at line 3",
             ),
             (pod.replace("name", "generateName"), "give it a `metadata.name`"),
-            (
-                (1..30)
-                    .fold("a0: &a0 [x]\n".into(), |all: String, n| format!("{all}a{n}: &a{n} [*a{0}, *a{0}]\n", n - 1)),
-                "aliases",
-            ),
+            ((1..30).fold("a0: &a0 [x]\n".into(), doubling), "aliases"),
             (pod.replace("v1", "../v1"), "not GROUP/VERSION"),
             (pod.replace(": p", ": '..'"), "does not allow"),
         ] {

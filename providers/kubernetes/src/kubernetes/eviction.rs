@@ -1,9 +1,8 @@
 //! Draining a node: cordon it, then evict its pods within their disruption budgets.
 
-use std::sync::Mutex;
-
 use kprov_contract::Interrupted;
 use kprov_contract::prelude::*;
+use parking_lot::Mutex;
 use reqwest::StatusCode;
 use serde::de::IgnoredAny;
 use serde_json::json;
@@ -45,7 +44,7 @@ pub async fn drain(ctx: &Context, api: &Api<'_>, name: &str, purpose: Purpose, t
     };
     ctx.wait_for(&format!("node {name} to drain"), timeout, round).await?;
 
-    let moved = moved.into_inner().expect("no holder panics");
+    let moved = moved.into_inner();
     let comeback = || async { Ok(ready_unless_failed(confirm_serving(api, &moved).await)) };
     match ctx.wait_for("evicted pods to start elsewhere", COMEBACK_PATIENCE.min(timeout), comeback).await {
         Err(error) if error.is::<Interrupted>() => Err(error),
@@ -84,7 +83,7 @@ async fn evict_all(api: &Api<'_>, name: &str, purpose: Purpose, moved: &Mutex<BT
     for pod in pods.iter().filter(|pod| purpose != Purpose::Maintenance || can_move(pod, name, &nodes)) {
         let has_refuge = has_refuge(pod, name, &nodes);
         if has_refuge {
-            moved.lock().expect("no holder panics").extend(workload_path(pod));
+            moved.lock().extend(workload_path(pod));
         }
         match evict(api, pod).await? {
             None => leaving.push(format!("pod {pod} is stopping")),

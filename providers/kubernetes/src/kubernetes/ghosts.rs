@@ -32,7 +32,7 @@ fn open_rolls<R: Typed>(outlook: &Outlook, cluster: Field<R, Ref<Cluster>>, roll
 
 /// Their pods go at once, since no kubelet will confirm it.
 pub async fn remove(provider: &Kubernetes, ctx: &Context, cluster: &Ref<Cluster>) -> Result<()> {
-    let Some(known) = provider.remembered().rolls.get(&**cluster).cloned() else { return Ok(()) };
+    let Some(known) = provider.memory.lock().rolls.get(&**cluster).cloned() else { return Ok(()) };
     let api = provider.clients.api(ctx, cluster);
     let nodes = api.nodes_by_name().await?;
     for (name, _) in nodes.iter().filter(|(name, it)| marks::is_owned(it) && !known.contains(*name)) {

@@ -1,11 +1,52 @@
 //! `helm_template`: a chart, rendered by the user's own `helm`.
 
+use std::fs;
+use std::io::{Read, Write};
+use std::path::Path;
+use std::process::Stdio;
+
+use flate2::read::GzDecoder;
 use kprov_contract::prelude::*;
+use openssl::sha::sha256;
 use serde_json::Value as Json;
 
-use super::chart::Template;
 use super::documents::{self, Document};
 use super::names;
+
+/// Renders a chart with the `helm` on the PATH, for `kubernetes_manifests`. It contacts no cluster.
+/// Apply stores the result, which then stays until the chart or an argument changes.
+#[derive(Schema)]
+#[schema(data = "helm_template")]
+pub struct Template {
+    /// The release's name.
+    pub name: String,
+    /// A folder, an archive, a URL, or a chart in `repository`.
+    pub chart: Marked<String>,
+    /// The URL of the chart's repository or OCI registry.
+    pub repository: Option<String>,
+    /// The chart's version.
+    pub version: Option<String>,
+    /// The release's namespace.
+    #[schema(default = "default")]
+    pub namespace: String,
+    /// Values as YAML documents. Later ones win.
+    #[schema(optional, ty = "list(string)")]
+    pub values: Value,
+    /// Whether to include the chart's CRDs.
+    #[schema(default = false)]
+    pub include_crds: bool,
+    /// The Kubernetes version that the chart is told of.
+    pub kube_version: Option<String>,
+    /// More APIs that the chart is told of.
+    #[schema(optional, ty = "list(string)")]
+    pub api_versions: Value,
+    /// The objects, without tests and hooks for deletion or rollback. Sensitive if it has a Secret, if `values` is, or if `generated`.
+    pub manifest: Computed<Marked<String>>,
+    /// Whether the chart makes up values, such as passwords, other than in labels and annotations.
+    pub generated: Computed<bool>,
+    /// A SHA-256 of the chart's files and of the arguments.
+    pub id: Computed<Marked<String>>,
+}
 
 pub struct Helm;
 
@@ -101,4 +142,89 @@ fn substance(manifest: &str) -> Option<Vec<Json>> {
         document.body
     };
     Some(documents::parse(manifest).ok()?.into_iter().map(strip).collect())
+}
+
+/// In each method, `dir` is the root module's directory.
+impl Template {
+    /// All that `helm template` prints.
+    pub async fn render(&self, dir: &Path) -> Result<String> {
+        // Values may be secret, so they go in private files and not among the arguments.
+        let mut files = Vec::new();
+        for values in self.values.children().filter_map(Value::as_str) {
+            let mut file = tempfile::NamedTempFile::new()?;
+            file.write_all(values.as_bytes())?;
+            files.push(file);
+        }
+        let mut arguments = vec!["--skip-tests".to_owned(), format!("--include-crds={}", self.include_crds)];
+        arguments.extend(files.iter().map(|file| format!("--values={}", file.path().display())));
+        arguments.push(format!("--namespace={}", self.namespace));
+        arguments.extend(self.kube_version.iter().map(|version| format!("--kube-version={version}")));
+        arguments
+            .extend(self.api_versions.children().filter_map(Value::as_str).map(|it| format!("--api-versions={it}")));
+        let (flags, chart) = self.source();
+        arguments.extend(flags.into_iter().chain(["--".into(), self.name.clone(), chart]));
+        let printed = self.helm(dir, "template", arguments).await?;
+        String::from_utf8(printed).context("helm printed something that is not UTF-8")
+    }
+
+    /// The value of `id`. A list that is left out differs from an empty one here, so both lists are kept as written.
+    pub async fn digest(&self, dir: &Path) -> Result<String> {
+        let (values, apis) = (self.values.to_json(), self.api_versions.to_json());
+        let arguments = (&self.name, &self.namespace, values, self.include_crds, &self.kube_version, apis);
+        Ok(hex::encode(sha256(&serde_json::to_vec(&(self.files(dir).await?, arguments))?)))
+    }
+
+    /// The SHA-256 of each of the chart's files, by its name. Those that `.helmignore` names are not among them.
+    async fn files(&self, dir: &Path) -> Result<BTreeMap<String, String>> {
+        let (flags, chart) = self.source();
+        let (local, folder) = (dir.join(&chart), tempfile::tempdir()?);
+        let is_local = self.repository.is_none() && local.exists();
+        if is_local && local.is_file() {
+            return contents(&local);
+        }
+        let (command, mut arguments) = if is_local { ("package", Vec::new()) } else { ("pull", flags) };
+        arguments.extend([format!("--destination={}", folder.path().display()), "--".into(), chart]);
+        self.helm(dir, command, arguments).await?;
+        let mut files = BTreeMap::new();
+        for archive in fs::read_dir(&folder)? {
+            files.append(&mut contents(&archive?.path())?);
+        }
+        Ok(files)
+    }
+
+    /// The flags that say where the chart is, and its name there.
+    fn source(&self) -> (Vec<String>, String) {
+        let (version, chart) = (self.version.iter().map(|version| format!("--version={version}")), &self.chart.value);
+        match &self.repository {
+            Some(url) if url.starts_with("oci://") => {
+                (version.collect(), format!("{}/{chart}", url.trim_end_matches('/')))
+            }
+            url => (version.chain(url.iter().map(|url| format!("--repo={url}"))).collect(), chart.clone()),
+        }
+    }
+
+    async fn helm(&self, dir: &Path, command: &str, arguments: Vec<String>) -> Result<Vec<u8>> {
+        let mut helm = tokio::process::Command::new("helm");
+        helm.arg(command).args(arguments).current_dir(dir).stdin(Stdio::null()).kill_on_drop(true);
+        let output = helm.output().await.context("cannot run `helm`; install it, and put it on the PATH")?;
+        let why = String::from_utf8_lossy(&output.stderr);
+        let secret = command == "template" && self.values.deep_marks().sensitive;
+        let why = if secret { "its message is hidden, because `values` is sensitive" } else { why.trim() };
+        ensure!(output.status.success(), "helm cannot render {}: {why}", self.chart.shown());
+        Ok(output.stdout)
+    }
+}
+
+/// An archive's own bytes depend on when it was made.
+fn contents(archive: &Path) -> Result<BTreeMap<String, String>> {
+    let read = || {
+        let mut files = BTreeMap::new();
+        for entry in tar::Archive::new(GzDecoder::new(fs::File::open(archive)?)).entries()? {
+            let (mut entry, mut bytes) = (entry?, Vec::new());
+            entry.read_to_end(&mut bytes)?;
+            files.insert(entry.path()?.display().to_string(), hex::encode(sha256(&bytes)));
+        }
+        std::io::Result::Ok(files)
+    };
+    read().with_context(|| format!("cannot read the chart {}", archive.display()))
 }

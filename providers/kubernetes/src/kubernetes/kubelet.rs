@@ -1,6 +1,7 @@
 //! What a node's present kubelet has done, as against what an earlier one left in the API.
 
 use anyhow::{Context as _, Result, ensure};
+use itertools::Itertools;
 use jiff::{SignedDuration, Timestamp};
 
 use super::client::Api;
@@ -44,12 +45,9 @@ impl Kubelet {
                 && metadata.managed_fields.iter().any(|entry| entry.time >= Some(self.started))
         };
         let pods = api.pods_on(node).await?;
-        let ended: Vec<_> = pods.iter().filter(was_ended).map(|pod| format!("{pod} ({})", pod.status.reason)).collect();
-        ensure!(
-            ended.is_empty(),
-            "its kubelet's new settings left no room for {}; set them back, or delete those pods to accept that",
-            ended.join(", ")
-        );
+        let ended = pods.iter().filter(was_ended).map(|pod| format!("{pod} ({})", pod.status.reason)).join(", ");
+        let remedy = "set them back, or delete those pods to accept that";
+        ensure!(ended.is_empty(), "its kubelet's new settings left no room for {ended}; {remedy}");
         Ok(())
     }
 }

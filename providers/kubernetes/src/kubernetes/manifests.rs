@@ -1,7 +1,6 @@
 //! `kubernetes_manifests`
 
 use std::collections::{HashMap, HashSet};
-use std::sync::Mutex;
 use std::time::Instant;
 
 use futures::{StreamExt, TryStreamExt, stream};
@@ -9,6 +8,7 @@ use kprov_contract::Interrupted;
 use kprov_contract::code::DATA_LOSS;
 use kprov_contract::prelude::*;
 use kprov_lang::Type;
+use parking_lot::Mutex;
 use reqwest::StatusCode;
 use serde_json::Value as Json;
 
@@ -25,6 +25,7 @@ use super::workloads::{self, Workload};
 use super::{names, rehearsal};
 use crate::daemon::{Step, ready_unless_failed};
 
+const API: &str = "the Kubernetes API";
 const PARALLEL_READS: usize = 8;
 /// How long a kind or namespace that was just made may take to be served.
 const DISCOVERY_PATIENCE: Duration = Duration::from_secs(20);
@@ -72,15 +73,15 @@ impl Resource<Manifests> for Kubernetes {
 
     async fn create(&self, ctx: &Context, set: Manifests) -> Result<Manifests> {
         let set = with_manager(ctx, set);
-        self.converge(ctx, &set, &documents::parse(&set.yaml)?).await.map(|()| set)
+        converge(self, ctx, &set, &documents::parse(&set.yaml)?).await.map(|()| set)
     }
 
     async fn update(&self, ctx: &Context, _prior: Manifests, set: Manifests) -> Result<Manifests> {
-        self.converge(ctx, &set, &documents::parse(&set.yaml)?).await.map(|()| set)
+        converge(self, ctx, &set, &documents::parse(&set.yaml)?).await.map(|()| set)
     }
 
     async fn delete(&self, ctx: &Context, set: Manifests) -> Result<()> {
-        self.converge(ctx, &set, &[]).await
+        converge(self, ctx, &set, &[]).await
     }
 
     /// The inventory in the cluster says what was made, so there is nothing to look for.
@@ -94,11 +95,8 @@ fn with_manager(ctx: &Context, set: Manifests) -> Manifests {
 }
 
 fn redact(error: anyhow::Error, documents: &[Document]) -> anyhow::Error {
-    if error.is::<Interrupted>() || error.is::<Diagnostic>() {
-        error
-    } else {
-        anyhow!(documents::redact(format!("{error:#}"), documents))
-    }
+    let is_own = error.is::<Interrupted>() || error.is::<Diagnostic>();
+    if is_own { error } else { anyhow!(documents::redact(format!("{error:#}"), documents)) }
 }
 
 /// How one object differs from its document.
@@ -116,16 +114,13 @@ async fn drift(objects: &Objects<'_>, document: &Document, waits: bool) -> Resul
     })
 }
 
-impl Kubernetes {
-    async fn converge(&self, ctx: &Context, set: &Manifests, documents: &[Document]) -> Result<()> {
-        let run = Run { ctx, provider: self, set, objects: Objects::of(&self.clients, ctx, set) };
-        run.converge(documents).await.map_err(|error| {
-            // A pod may log the Secret of another add-on.
-            let sets = ctx.objects::<Manifests>();
-            let others = sets.iter().filter_map(|set| documents::parse(set.view().text(Manifests::YAML)?).ok());
-            others.fold(redact(error, documents), |error, documents| redact(error, &documents))
-        })
-    }
+async fn converge(provider: &Kubernetes, ctx: &Context, set: &Manifests, documents: &[Document]) -> Result<()> {
+    let run = Run { ctx, provider, set, objects: Objects::of(&provider.clients, ctx, set) };
+    let Err(error) = run.converge(documents).await else { return Ok(()) };
+    // A pod may log the Secret of another add-on.
+    let sets = ctx.objects::<Manifests>();
+    let others = sets.iter().filter_map(|set| documents::parse(set.view().text(Manifests::YAML)?).ok());
+    Err(others.fold(redact(error, documents), |error, documents| redact(error, &documents)))
 }
 
 struct Run<'a> {
@@ -138,7 +133,7 @@ struct Run<'a> {
 impl Run<'_> {
     async fn converge(&self, documents: &[Document]) -> Result<()> {
         let objects = &self.objects;
-        let mut listed = self.retry("the Kubernetes API", || objects.inventory()).await?;
+        let mut listed = self.retry(API, || objects.inventory()).await?;
         rehearsal::rehearse(objects, &Vec::from_iter(documents)).await?;
         let mut applied = Vec::new();
         for batch in documents.chunk_by(|a, b| a.id.rank() == b.id.rank()) {
@@ -149,16 +144,13 @@ impl Run<'_> {
             let new: Vec<_> = places.iter().map(|place| place.id.clone()).filter(|id| !listed.contains(id)).collect();
             if !new.is_empty() {
                 listed.extend(new);
-                self.retry("the Kubernetes API", || objects.store_inventory(&listed)).await?;
+                self.retry(API, || objects.store_inventory(&listed)).await?;
             }
             for (place, document) in places.iter().zip(batch) {
                 let taken = self.retry("the API to accept an object", || objects.take_up(place, document)).await;
-                taken.map_err(|error| match format!("{error:#}").contains("is already allocated") {
-                    true => anyhow!(
-                        "{error:#}; if a Service that this edit removes has it, remove that in an apply of its own"
-                    ),
-                    false => error,
-                })?;
+                let hint = "if a Service that this edit removes has it, remove that in an apply of its own";
+                let clashes = |error: &anyhow::Error| format!("{error:#}").contains("is already allocated");
+                taken.map_err(|error| if clashes(&error) { anyhow!("{error:#}; {hint}") } else { error })?;
             }
             if batch[0].id.rank() == 0 {
                 self.wait_until_available(&places).await?;
@@ -171,7 +163,7 @@ impl Run<'_> {
         listed.sort_by_key(|id| std::cmp::Reverse(id.rank()));
         self.prune(&listed).await?;
         let ids: Vec<_> = applied.iter().map(|place| place.id.clone()).collect();
-        self.retry("the Kubernetes API", || objects.store_inventory(&ids)).await?;
+        self.retry(API, || objects.store_inventory(&ids)).await?;
         if !self.set.wait {
             return Ok(());
         }
@@ -188,10 +180,8 @@ impl Run<'_> {
     async fn prune(&self, leaving: &[Identity]) -> Result<()> {
         let mut fates = Vec::new();
         for id in leaving {
-            let Some((place, live)) = self.retry("the Kubernetes API", || self.objects.find(id)).await? else {
-                continue;
-            };
-            let fate = self.provider.remembered().claims.fate(self.ctx, self.set, id, &Object::of(&live));
+            let Some((place, live)) = self.retry(API, || self.objects.find(id)).await? else { continue };
+            let fate = self.provider.memory.lock().claims.fate(self.ctx, self.set, id, &Object::of(&live));
             if fate == Fate::Lost {
                 self.ctx.admit(DATA_LOSS, &pruning::loss(self.ctx, self.set, id))?;
             }
@@ -212,7 +202,7 @@ impl Run<'_> {
     async fn locate(&self, id: &Identity) -> Result<Place> {
         let start = Instant::now();
         loop {
-            if let Some(place) = self.retry("the Kubernetes API", || self.objects.locate(id)).await? {
+            if let Some(place) = self.retry(API, || self.objects.locate(id)).await? {
                 return Ok(place);
             }
             if start.elapsed() > DISCOVERY_PATIENCE.min(self.set.step.timeout) {
@@ -224,10 +214,7 @@ impl Run<'_> {
     }
 
     /// Repeats a request while the API is away or busy. A refusal of the request itself is final.
-    async fn retry<T, F>(&self, what: &str, request: impl Fn() -> F) -> Result<T>
-    where
-        F: Future<Output = Result<T>>,
-    {
+    async fn retry<T, F: Future<Output = Result<T>>>(&self, what: &str, request: impl Fn() -> F) -> Result<T> {
         let start = Instant::now();
         let is_final = |rejection: &Rejection| match rejection.status {
             StatusCode::CONFLICT | StatusCode::TOO_MANY_REQUESTS => false,
@@ -274,7 +261,7 @@ impl Run<'_> {
                 let pod = workload.unready_pod(api).await.unwrap_or_default();
                 let crashes = pod.as_ref().map_or(0, |pod| {
                     let now = workloads::culprit(pod).map_or(0, |container| container.restart_count);
-                    let mut first = restarts_at_first.lock().expect("no holder panics");
+                    let mut first = restarts_at_first.lock();
                     now.saturating_sub(*first.entry(pod.metadata.uid.clone()).or_insert(now))
                 });
                 if workload.is_hopeless(crashes) {

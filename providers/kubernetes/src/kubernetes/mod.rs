@@ -2,7 +2,6 @@
 
 mod api;
 mod casualties;
-mod chart;
 pub mod client;
 mod cluster;
 pub mod documents;
@@ -59,15 +58,15 @@ impl Provider for Kubernetes {
             casualties::foresee(&self.clients, outlook),
             skew::foresee(&self.clients, outlook)
         );
-        *self.remembered() = provider::Memory { claims, rolls: ghosts::foresee(outlook) };
+        *self.memory.lock() = provider::Memory { claims, rolls: ghosts::foresee(outlook) };
     }
 
     fn memory(&self) -> Option<String> {
-        serde_json::to_string(&*self.remembered()).ok()
+        serde_json::to_string(&*self.memory.lock()).ok()
     }
 
     fn recall(&self, memory: &str) {
-        *self.remembered() = serde_json::from_str(memory).unwrap_or_default();
+        *self.memory.lock() = serde_json::from_str(memory).unwrap_or_default();
     }
 
     fn check(&self, plan: &Plan) -> Vec<Diagnostic> {

@@ -83,10 +83,8 @@ fn check_name(id: &Identity) -> Result<()> {
 fn check_marks(metadata: &Json) -> Result<()> {
     for (field, what) in [("labels", "label"), ("annotations", "annotation")] {
         for (key, value) in metadata[field].as_object().into_iter().flatten() {
-            ensure!(
-                value.is_string() || value.is_null(),
-                "the value of the {what} {key:?} is not text; put it in quotes"
-            );
+            let is_text = value.is_string() || value.is_null();
+            ensure!(is_text, "the value of the {what} {key:?} is not text; put it in quotes");
             let valid = match field {
                 "labels" => is_label(key, value.as_str().unwrap_or_default()),
                 _ => is_label(&key.to_ascii_lowercase(), ""),

@@ -32,10 +32,9 @@ impl Resource<NodeGate> for Kubernetes {
             }
         }
         // The kubelet also puts the name in a label.
-        if draft.changes(NodeGate::NAME) && draft.text(NodeGate::NAME).is_some_and(|name| !names::is_dns_name(name, 63))
-        {
-            let error =
-                draft.invalid(NodeGate::NAME, format!("no kubelet can register as {}", draft.value(NodeGate::NAME)));
+        let name = draft.value(NodeGate::NAME);
+        if draft.changes(NodeGate::NAME) && name.as_str().is_some_and(|name| !names::is_dns_name(name, 63)) {
+            let error = draft.invalid(NodeGate::NAME, format!("no kubelet can register as {name}"));
             return Err(error.help("use up to 63 lower-case letters, digits and inner hyphens and dots"));
         }
         let mut slots = HashSet::new();

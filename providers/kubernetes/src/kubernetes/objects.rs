@@ -1,9 +1,10 @@
 //! Applying, comparing and pruning objects of any kind, as one field manager.
 
 use std::collections::HashMap;
-use std::sync::Mutex;
 
+use itertools::Itertools;
 use kprov_contract::prelude::*;
+use parking_lot::Mutex;
 use reqwest::StatusCode;
 use serde_json::{Value as Json, json};
 
@@ -40,11 +41,11 @@ impl<'a> Objects<'a> {
     pub async fn locate(&self, id: &Identity) -> Result<Option<Place>> {
         let base = format!("/{}/{}", if id.group().is_empty() { "api" } else { "apis" }, id.api_version);
         let key = (id.api_version.clone(), id.kind.clone());
-        let known = || self.kinds.lock().expect("no holder panics").get(&key).cloned();
+        let known = || self.kinds.lock().get(&key).cloned();
         if known().is_none() {
             let served = self.api.get::<ApiResources>(&base).await?.unwrap_or_default().resources;
             let served = served.into_iter().filter(|resource| !resource.name.contains('/'));
-            let mut kinds = self.kinds.lock().expect("no holder panics");
+            let mut kinds = self.kinds.lock();
             kinds.extend(served.map(|resource| ((id.api_version.clone(), resource.kind.clone()), resource)));
         }
         Ok(known().map(|ApiResource { name: plural, namespaced, .. }| {
@@ -62,16 +63,14 @@ impl<'a> Objects<'a> {
     pub async fn apply(&self, place: &Place, body: &Json, dry_run: bool) -> Result<Json> {
         self.api.apply(&place.path, self.set.field_manager.get()?, body, dry_run).await.map_err(|error| {
             // What the API says of a Secret can quote it.
-            let error = match error.downcast::<Rejection>() {
-                Ok(rejection) if place.id.is("", "Secret") && rejection.status != StatusCode::NOT_FOUND => {
-                    let fields: Vec<_> = rejection.causes.iter().map(|cause| &*cause.field).collect();
-                    let fields =
-                        if fields.is_empty() { "its fields and their types".into() } else { fields.join(", ") };
+            let error = match error.downcast_ref::<Rejection>() {
+                Some(rejection) if place.id.is("", "Secret") && rejection.status != StatusCode::NOT_FOUND => {
+                    let fields = rejection.causes.iter().map(|cause| &cause.field).join(", ");
+                    let fields = if rejection.causes.is_empty() { "its fields and their types" } else { &fields };
                     let status = if rejection.is_malformed() { StatusCode::BAD_REQUEST } else { rejection.status };
                     anyhow!(Rejection { status, message: format!("{status}; check {fields}"), causes: Vec::new() })
                 }
-                Ok(rejection) => anyhow!(rejection),
-                Err(error) => error,
+                _ => error,
             };
             error.context(format!("cannot apply {}", place.id))
         })
@@ -124,11 +123,9 @@ impl<'a> Objects<'a> {
         if let Some(place) = self.locate(id).await? {
             return Ok(Some(place));
         }
-        let Some(group) = self.api.get::<ApiGroup>(&format!("/apis/{}", id.group())).await? else { return Ok(None) };
-        match group.preferred_version.group_version {
-            api_version if api_version.is_empty() => Ok(None),
-            api_version => self.locate(&Identity { api_version, ..id.clone() }).await,
-        }
+        let group: ApiGroup = self.api.get(&format!("/apis/{}", id.group())).await?.unwrap_or_default();
+        let api_version = group.preferred_version.group_version;
+        if api_version.is_empty() { Ok(None) } else { self.locate(&Identity { api_version, ..id.clone() }).await }
     }
 
     /// What this manager may have applied. The list is in the cluster and is written before the

@@ -1,9 +1,10 @@
 //! What the resources of one configuration of the provider `kubernetes` share.
 
 use std::collections::{HashMap, HashSet};
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::Arc;
 
 use kprov_ssh::Pool;
+use parking_lot::Mutex;
 
 use super::client::Clients;
 use super::pruning::Claims;
@@ -20,15 +21,11 @@ pub struct Memory {
 
 pub struct Kubernetes {
     pub(super) clients: Clients,
-    memory: Mutex<Memory>,
+    pub(super) memory: Mutex<Memory>,
 }
 
 impl Kubernetes {
     pub fn new(pool: Arc<Pool>) -> Kubernetes {
         Kubernetes { clients: Clients::new(pool), memory: Mutex::default() }
-    }
-
-    pub(super) fn remembered(&self) -> MutexGuard<'_, Memory> {
-        self.memory.lock().expect("no holder panics")
     }
 }

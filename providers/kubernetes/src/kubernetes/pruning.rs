@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
+use itertools::Itertools;
 use kprov_contract::code::DATA_LOSS;
 use kprov_contract::prelude::*;
 use serde::{Deserialize, Serialize};
@@ -55,9 +56,7 @@ impl Claims {
     /// `id` has the namespace that the object really has, which for some kinds is none.
     fn holders<'a>(&'a self, set: &Manifests, id: &'a Identity) -> impl Iterator<Item = &'a str> + use<'a> {
         let claims = self.held.get(&Claims::key(&set.cluster, id)).into_iter().flatten();
-        claims
-            .filter(|(namespace, _)| id.namespace.is_empty() || *namespace == id.namespace)
-            .map(|(_, holder)| &**holder)
+        claims.filter(|(namespace, _)| id.namespace.is_empty() || *namespace == id.namespace).map(|(_, set)| &**set)
     }
 
     /// For an object that `set` gives up. A set that is replaced makes its objects anew, but for those with data.
@@ -116,14 +115,11 @@ pub fn loss(ctx: &Context, set: &Manifests, id: &Identity) -> Disruption {
         _ => "its data",
     };
     let place = if id.namespace.is_empty() { String::new() } else { format!(" -n {}", id.namespace) };
-    let remedy = format!(
-        "keep it in this or another add-on; or, to stop managing it, first run: kubectl annotate{place} {} {} {KEEP}=true",
-        id.kind.to_lowercase(),
-        id.name
-    );
-    let name = cluster.iter().chain([&id.kind, &id.namespace, &id.name]).filter(|part| !part.is_empty());
+    let command = format!("kubectl annotate{place} {} {} {KEEP}=true", id.kind.to_lowercase(), id.name);
+    let remedy = format!("keep it in this or another add-on; or, to stop managing it, first run: {command}");
+    let name = cluster.iter().chain([&id.kind, &id.namespace, &id.name]).filter(|part| !part.is_empty()).join("/");
     let loss = Disruption::new(Harm::DataLoss, format!("deletes {id} and {along}"));
-    loss.needing_consent(DATA_LOSS, &name.cloned().collect::<Vec<_>>().join("/"), remedy)
+    loss.needing_consent(DATA_LOSS, &name, remedy)
 }
 
 /// Shows each object that the plan's sets give up. Gives the claims that apply goes by.
@@ -144,10 +140,8 @@ pub async fn foresee(clients: &Clients, outlook: &Outlook<'_>) -> Claims {
     for &(at, change, ref set) in &sets {
         let (ctx, own) = (outlook.context(at), change.object.address.to_string());
         let leaves = |id: &Identity| change.removes() || !claims.holders(set, id).any(|holder| holder == own);
-        let seen = match live && !matches!(change.health, Health::Unreachable(_)) {
-            true => leaving(&Objects::of(clients, &ctx, set), leaves).await.ok(),
-            false => None,
-        };
+        let answers = live && !matches!(change.health, Health::Unreachable(_));
+        let seen = if answers { leaving(&Objects::of(clients, &ctx, set), leaves).await.ok() } else { None };
         let stored = change.before().into_iter().flat_map(written).filter(|(id, _)| leaves(id));
         for (id, object) in seen.unwrap_or_else(|| stored.map(|(id, body)| (id, Object::of(&body))).collect()) {
             match claims.fate(&ctx, set, &id, &object) {

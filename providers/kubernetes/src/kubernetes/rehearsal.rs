@@ -59,13 +59,12 @@ pub async fn foresee(clients: &Clients, outlook: &Outlook<'_>) {
             // An API server that this plan upgrades may come to know a field.
             && Rejection::of(&refusal, StatusCode::UNPROCESSABLE_ENTITY).is_some()
         {
-            let message = format!("{}: {}", change.object, documents::redact(format!("{refusal:#}"), &after));
+            let object = &change.object;
+            let message = format!("{object}: {}", documents::redact(format!("{refusal:#}"), &after));
             let secrets = kprov_contract::secrecy::secret_forms(new.value(Manifests::YAML));
             let message = secrets.iter().fold(message, |text, secret| text.replace(secret, kprov_lang::SENSITIVE));
-            let help = format!(
-                "give the object a new name, or have the add-on's objects made anew with -replace='{}'",
-                change.object
-            );
+            let help =
+                format!("give the object a new name, or have the add-on's objects made anew with -replace='{object}'");
             outlook.report(at, Diagnostic::error(message).help(help));
         }
     }

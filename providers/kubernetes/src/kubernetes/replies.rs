@@ -1,30 +1,13 @@
-//! What the API answers, as far as kprov reads it. The API leaves out what is empty, zero or false, or makes it null.
+//! What the API answers, as far as kprov reads it.
 
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
-use serde::de::{DeserializeOwned, IgnoredAny};
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::de::IgnoredAny;
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value as Json};
 
-/// Declares structs whose fields may all be absent, and are otherwise read by the function that is named.
-macro_rules! replies {
-    ($read:literal; $($(#[$doc:meta])* struct $name:ident { $($(#[$own:meta])* $field:ident: $ty:ty),* $(,)? })*) => {$(
-        $(#[$doc])*
-        #[derive(Clone, Debug, Default, Deserialize)]
-        #[serde(default, rename_all = "camelCase")]
-        pub struct $name { $($(#[$own])* #[serde(deserialize_with = $read)] pub $field: $ty),* }
-    )*};
-}
-
-fn unless_null<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(field: D) -> Result<T, D::Error> {
-    Option::deserialize(field).map(Option::unwrap_or_default)
-}
-
-/// A custom resource may use a familiar name for something else.
-fn if_it_fits<'de, D: Deserializer<'de>, T: DeserializeOwned + Default>(field: D) -> Result<T, D::Error> {
-    Ok(T::deserialize(Json::deserialize(field)?).unwrap_or_default())
-}
+use crate::daemon::lenient::{if_it_fits, replies, unless_null};
 
 replies! { "if_it_fits";
     /// An object of any kind, with the fields that workloads have.
@@ -80,6 +63,8 @@ replies! { "unless_null";
     struct Configz { kubeletconfig: KubeletConfig }
     struct KubeletConfig { #[serde(rename = "clusterDNS")] cluster_dns: Vec<String>, cluster_domain: String }
 
+    #[derive(derive_more::Display)]
+    #[display("{}/{}", metadata.namespace, metadata.name)]
     struct Pod { metadata: Metadata, spec: PodSpec, status: PodStatus }
     struct PodSpec {
         node_name: String,
@@ -242,12 +227,6 @@ impl Pod {
 
     pub fn has_finished(&self) -> bool {
         matches!(self.status.phase, Phase::Succeeded | Phase::Failed)
-    }
-}
-
-impl std::fmt::Display for Pod {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{}/{}", self.metadata.namespace, self.metadata.name)
     }
 }
 

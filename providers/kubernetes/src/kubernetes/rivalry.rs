@@ -43,11 +43,8 @@ pub fn check(plan: &Plan) -> Vec<Diagnostic> {
 /// A field that both set, to different values.
 fn disputed(ours: &Json, theirs: &Json) -> Option<String> {
     let (Json::Object(ours), Json::Object(theirs)) = (ours, theirs) else { return (ours != theirs).then(String::new) };
-    let mut shared = ours
-        .iter()
-        .filter(|(name, _)| *name != "apiVersion")
-        .filter_map(|(name, own)| Some((name, own, theirs.get(name)?)));
-    shared.find_map(|(name, own, other)| {
+    ours.iter().filter(|(name, _)| *name != "apiVersion").find_map(|(name, own)| {
+        let other = theirs.get(name)?;
         let inner = match (own.as_array().zip(other.as_array()), MERGED.contains(&&**name)) {
             (Some((own, other)), true) => {
                 own.iter().find_map(|item| disputed(item, other.iter().find(|it| it["name"] == item["name"])?))

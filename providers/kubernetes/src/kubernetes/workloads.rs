@@ -1,12 +1,12 @@
 //! Whether a workload is available, and why not.
 
 use std::collections::HashMap;
-use std::fmt::Write;
-use std::sync::Mutex;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use anyhow::Result;
+use itertools::Itertools;
 use jiff::{SignedDuration, Timestamp};
+use kprov_contract::prelude::*;
+use parking_lot::Mutex;
 use reqwest::Method;
 use serde::Deserialize;
 use serde_json::Value as Json;
@@ -97,10 +97,10 @@ impl Workload {
     /// Those that are meant to be running.
     async fn pods(&self, api: &Api<'_>) -> Result<Vec<Pod>> {
         let labels = &self.object.spec.selector.match_labels;
-        let selector: Vec<_> = labels.iter().map(|(key, value)| format!("{key}={value}")).collect();
+        let selector = labels.iter().map(|(key, value)| format!("{key}={value}")).join(",");
         let mut pods = Vec::from_iter(self.pod.clone());
         if !selector.is_empty() {
-            let (namespace, selector) = (escape(&self.id.namespace), escape(&selector.join(",")));
+            let (namespace, selector) = (escape(&self.id.namespace), escape(&selector));
             pods = api.list(&format!("/api/v1/namespaces/{namespace}/pods?labelSelector={selector}")).await?;
         }
         pods.retain(|pod| pod.status.phase != Phase::Succeeded && pod.metadata.deletion_timestamp.is_none());
@@ -112,7 +112,7 @@ impl Workload {
     /// One with no readiness probe is ready from its start, even if it crashes a moment later.
     pub async fn unproven(&self, api: &Api<'_>, seen: &Sightings) -> Result<Option<String>> {
         let pods = if self.id.is("batch", "Job") { Vec::new() } else { self.pods(api).await? };
-        let (mut seen, mut first) = (seen.lock().expect("no holder panics"), None);
+        let (mut seen, mut first) = (seen.lock(), None);
         for pod in pods.iter().filter(|pod| pod.status.phase == Phase::Running) {
             for container in &pod.status.container_statuses {
                 let probes = |spec: &Container| spec.name == container.name && spec.readiness_probe.is_some();
@@ -136,27 +136,21 @@ impl Workload {
 
     /// The evidence for why it is not available: a pod's state, events and log.
     pub async fn diagnose(&self, api: &Api<'_>) -> Result<String> {
-        let (mut report, pod) = (String::new(), self.unready_pod(api).await?);
-        match &pod {
-            Some(pod) => writeln!(report, "{}", pod_state(pod))?,
-            None => {
-                let mut said = self.object.status.conditions.0.iter().filter(|it| !it.message.is_empty());
-                said.try_for_each(|condition| writeln!(report, "{}", condition.message))?;
-            }
-        }
+        let pod = self.unready_pod(api).await?;
+        let said = self.object.status.conditions.0.iter().map(|it| it.message.clone()).filter(|it| !it.is_empty());
+        let mut lines = pod.as_ref().map_or_else(|| said.collect(), |pod| vec![pod_state(pod)]);
         let mut events = api.events(pod.as_ref().map_or(&self.object.metadata, |pod| &pod.metadata)).await?;
         events.sort_by(|a, b| a.last_timestamp.cmp(&b.last_timestamp));
-        for event in &events[events.len().saturating_sub(EVENTS)..] {
-            writeln!(report, "event {}: {}", event.reason, event.message)?;
-        }
+        let latest = &events[events.len().saturating_sub(EVENTS)..];
+        lines.extend(latest.iter().map(|event| format!("event {}: {}", event.reason, event.message)));
         if let Some(pod) = &pod
             && let Some(ContainerStatus { name, .. }) = culprit(pod)
         {
             let path = format!("{}/log?container={name}&tailLines={LOG_LINES}&limitBytes=16384", pod.path());
             let log = api.text(Method::GET, &path, None).await.unwrap_or_else(|error| format!("(no log: {error:#})"));
-            writeln!(report, "last lines of container {name}:\n{log}")?;
+            lines.push(format!("last lines of container {name}:\n{log}"));
         }
-        Ok(report.trim_end().replace(|c: char| c.is_control() && c != '\n' && c != '\t', ""))
+        Ok(lines.join("\n").trim_end().replace(|c: char| c.is_control() && c != '\n' && c != '\t', ""))
     }
 }
 
@@ -187,12 +181,8 @@ mod tests {
 
     #[test]
     fn a_deployment_is_done_only_when_its_new_pods_are_all_that_is_left() {
-        let id = Identity {
-            api_version: "apps/v1".into(),
-            kind: "Deployment".into(),
-            namespace: "n".into(),
-            name: "d".into(),
-        };
+        let [api_version, kind, namespace, name] = ["apps/v1", "Deployment", "n", "d"].map(String::from);
+        let id = Identity { api_version, kind, namespace, name };
         for (seen, updated, available, total, lacks) in [
             (2, 2, 2, 2, None),
             (1, 2, 2, 2, Some("its controller has not seen it yet")),

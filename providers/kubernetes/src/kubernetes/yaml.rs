@@ -14,6 +14,10 @@ const MAX_DEPTH: usize = 255;
 /// How much memory the values of one stream may take, and about what one takes besides its text.
 const MAX_BYTES: usize = 256 << 20;
 const NODE_BYTES: usize = 256;
+const TOO_LARGE: &str = "it is past the limit of 256 MiB, where each key and value counts 256 bytes more than its text; \
+    split it among several resources, or use fewer aliases";
+const NOT_FINITE: &str = "Kubernetes has only finite numbers; put it in quotes";
+const RUN_TOGETHER: &str = "`kind` and `metadata` are both there twice; put a line of `---` between two objects";
 
 static DECIMAL: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"^[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?$").expect("it is valid"));
@@ -64,21 +68,17 @@ impl Reader {
             let fault = |remedy| Fault { line: span.start.line(), column: span.start.col() + 1, remedy };
             let (anchor, node) = match &event {
                 Event::Scalar { value, style, anchor_id, tag, .. } => {
-                    self.spend(NODE_BYTES + value.len()).map_err(fault)?;
+                    let bytes = NODE_BYTES + value.len();
+                    self.spend(bytes).map_err(fault)?;
                     if matches!(&open[..], [(_, items)] if items.len() % 2 == 0) {
                         heads.iter_mut().for_each(|(key, uses)| *uses += usize::from(value == key));
                         if heads.iter().all(|(_, uses)| *uses > 1) {
-                            return Err(fault(
-                                "`kind` and `metadata` are both there twice; put a line of `---` between two objects",
-                            ));
+                            return Err(fault(RUN_TOGETHER));
                         }
                     }
                     let is_plain = matches!(style, ScalarStyle::Plain { .. });
                     let json = scalar(value, is_plain, tag.as_deref()).map_err(fault)?;
-                    (
-                        *anchor_id,
-                        Node { json, merges: is_plain && value == "<<", depth: 0, bytes: NODE_BYTES + value.len() },
-                    )
+                    (*anchor_id, Node { json, merges: is_plain && value == "<<", depth: 0, bytes })
                 }
                 Event::Alias { anchor_id, .. } => {
                     let node = anchors.get(anchor_id).ok_or_else(|| fault("move the alias out of its own anchor"))?;
@@ -115,13 +115,7 @@ impl Reader {
 
     fn spend(&mut self, bytes: usize) -> Result<(), &'static str> {
         self.spent += bytes;
-        if self.spent > MAX_BYTES {
-            return Err(
-                "it is past the limit of 256 MiB, where each key and value counts 256 bytes more than its text; \
-                        split it among several resources, or use fewer aliases",
-            );
-        }
-        Ok(())
+        if self.spent > MAX_BYTES { Err(TOO_LARGE) } else { Ok(()) }
     }
 }
 
@@ -190,10 +184,9 @@ fn plain(text: &str) -> Result<Json, &'static str> {
         "" | "~" | "null" | "Null" | "NULL" => Json::Null,
         "y" | "Y" | "yes" | "Yes" | "YES" | "on" | "On" | "ON" | "true" | "True" | "TRUE" => true.into(),
         "n" | "N" | "no" | "No" | "NO" | "off" | "Off" | "OFF" | "false" | "False" | "FALSE" => false.into(),
-        _ if matches!(text, ".nan" | ".NaN" | ".NAN")
-            || matches!(text.strip_prefix(['+', '-']).unwrap_or(text), ".inf" | ".Inf" | ".INF") =>
-        {
-            return Err("Kubernetes has only finite numbers; put it in quotes");
+        ".nan" | ".NaN" | ".NAN" => return Err(NOT_FINITE),
+        _ if matches!(text.strip_prefix(['+', '-']).unwrap_or(text), ".inf" | ".Inf" | ".INF") => {
+            return Err(NOT_FINITE);
         }
         _ if text.starts_with(|c: char| c.is_ascii_digit() || "+-.".contains(c)) => {
             let digits = if text.starts_with("._") { text.into() } else { text.replace('_', "") };

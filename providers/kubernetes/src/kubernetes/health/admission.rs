@@ -8,9 +8,8 @@ use crate::kubernetes::client::{Api, Rejection};
 use crate::kubernetes::documents::Identity;
 
 pub fn is_webhook(id: &Identity) -> bool {
-    ["MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"]
-        .iter()
-        .any(|kind| id.is("admissionregistration.k8s.io", kind))
+    id.group() == "admissionregistration.k8s.io"
+        && matches!(&*id.kind, "MutatingWebhookConfiguration" | "ValidatingWebhookConfiguration")
 }
 
 /// A policy that turns the pod away is working, so only a webhook that cannot be asked counts.
@@ -23,9 +22,7 @@ pub async fn confirm(api: &Api<'_>) -> Result<()> {
     });
     let refusal = api.post::<IgnoredAny>("/api/v1/namespaces/default/pods?dryRun=All", &pod).await.err();
     match refusal.as_ref().and_then(|error| error.downcast_ref::<Rejection>()) {
-        Some(rejection) if rejection.to_string().contains("failed calling webhook") => {
-            bail!("no pod can be created: {rejection}")
-        }
+        Some(it) if it.message.contains("failed calling webhook") => bail!("no pod can be created: {it}"),
         _ => Ok(()),
     }
 }

@@ -2,13 +2,15 @@
 
 use std::collections::HashSet;
 
+use itertools::Itertools;
 use kprov_contract::Interrupted;
 use kprov_contract::prelude::*;
 use tokio::sync::Mutex;
 
 use super::leaders::Evidence;
-use super::{Examiner, Fault, Part, node};
+use super::{Examiner, Fault, Part};
 use crate::daemon::{Step, ready_unless_failed};
+use crate::kubernetes::client::Clients;
 use crate::kubernetes::objects::Objects;
 use crate::kubernetes::provider::Kubernetes;
 use crate::kubernetes::resources::{Cluster, HealthGate, Manifests, needs_api};
@@ -40,7 +42,7 @@ impl Resource<HealthGate> for Kubernetes {
     }
 
     async fn create(&self, ctx: &Context, gate: HealthGate) -> Result<HealthGate> {
-        let examiner = Examiner::demanding(&self.clients, ctx, &gate, node::PROOF, Evidence::Renewed)?;
+        let examiner = Examiner::demanding(&self.clients, ctx, &gate, Evidence::Renewed)?;
         let last: Mutex<Vec<Fault>> = Mutex::default();
         // While it waits it looks only at the nodes that failed. It ends on a look at them all.
         let look = || async {
@@ -58,7 +60,7 @@ impl Resource<HealthGate> for Kubernetes {
             };
             last.sort_by_key(|fault| !fault.hopeless);
             match last.first() {
-                None => Ok(ready_unless_failed(self.confirm_add_ons(ctx, &gate).await)),
+                None => Ok(ready_unless_failed(confirm_add_ons(&self.clients, ctx, &gate).await)),
                 Some(fault) if fault.hopeless => bail!("{fault}"),
                 Some(_) => Ok(Poll::Pending(summary(&last))),
             }
@@ -80,26 +82,20 @@ impl Resource<HealthGate> for Kubernetes {
     }
 }
 
-impl Kubernetes {
-    /// A rollout may have left no node for an add-on that had no step of its own.
-    async fn confirm_add_ons(&self, ctx: &Context, gate: &HealthGate) -> Result<()> {
-        let watched = gate.watches.iter().map(|fact| ctx.providing::<Manifests>(fact)).collect::<Result<Vec<_>>>()?;
-        for set in watched.iter().flatten().filter(|set| set.wait) {
-            let objects = Objects::of(&self.clients, ctx, set);
-            for document in documents::parse(&set.yaml)?.iter().filter(|document| document.id.group() == "apps") {
-                if let Some((place, live)) = objects.find(&document.id).await? {
-                    ensure!(!Workload::new(&place.id, &live).is_down(), "{} has no pod available", place.id);
-                }
-            }
+/// A rollout may have left no node for an add-on that had no step of its own.
+async fn confirm_add_ons(clients: &Clients, ctx: &Context, gate: &HealthGate) -> Result<()> {
+    let watched: Vec<_> = gate.watches.iter().map(|fact| ctx.providing::<Manifests>(fact)).try_collect()?;
+    for set in watched.iter().flatten().filter(|set| set.wait) {
+        let objects = Objects::of(clients, ctx, set);
+        for document in documents::parse(&set.yaml)?.iter().filter(|document| document.id.group() == "apps") {
+            let Some((place, live)) = objects.find(&document.id).await? else { continue };
+            ensure!(!Workload::new(&place.id, &live).is_down(), "{} has no pod available", place.id);
         }
-        Ok(())
     }
+    Ok(())
 }
 
 fn summary(faults: &[Fault]) -> String {
-    let mut lines: Vec<_> = faults.iter().take(FAULTS_SHOWN).map(ToString::to_string).collect();
-    if faults.len() > FAULTS_SHOWN {
-        lines.push(format!("and {} more", faults.len() - FAULTS_SHOWN));
-    }
-    lines.join(". ")
+    let more = (faults.len() > FAULTS_SHOWN).then(|| format!("and {} more", faults.len() - FAULTS_SHOWN));
+    faults.iter().take(FAULTS_SHOWN).map(ToString::to_string).chain(more).join(". ")
 }

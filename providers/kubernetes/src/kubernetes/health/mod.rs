@@ -56,28 +56,26 @@ impl std::fmt::Display for Fault {
     }
 }
 
+/// A `kubernetes_node`, and its units unless its machine is gone.
+type Watched = (NodeGate, Option<Daemon>);
+
 /// Looks at the cluster of one `kubernetes_health`.
 pub struct Examiner<'a> {
     api: Api<'a>,
     gate: &'a HealthGate,
-    /// Each `kubernetes_node`, and its units unless its machine is gone.
-    nodes: Vec<(NodeGate, Option<Daemon>)>,
+    nodes: Vec<Watched>,
     evidence: Evidence,
 }
 
 impl<'a> Examiner<'a> {
     /// For a cluster at rest.
     pub fn new(clients: &'a Clients, ctx: &'a Context, gate: &'a HealthGate) -> Result<Self> {
-        Examiner::demanding(clients, ctx, gate, Duration::ZERO, Evidence::Unexpired)
+        Examiner::demanding(clients, ctx, gate, Evidence::Unexpired)
     }
 
-    fn demanding(
-        clients: &'a Clients,
-        ctx: &'a Context,
-        gate: &'a HealthGate,
-        proof: Duration,
-        evidence: Evidence,
-    ) -> Result<Self> {
+    /// One that wants leases renewed also wants each unit to have stayed up.
+    fn demanding(clients: &'a Clients, ctx: &'a Context, gate: &'a HealthGate, evidence: Evidence) -> Result<Self> {
+        let proof = if evidence == Evidence::Renewed { node::PROOF } else { Duration::ZERO };
         let names: HashSet<_> = gate.nodes.iter().collect();
         let mut nodes = ctx.objects::<NodeGate>().iter().map(Stored::decode).collect::<Result<Vec<_>, _>>()?;
         nodes.retain(|node| node.cluster == gate.cluster && names.contains(&node.name));
@@ -101,7 +99,7 @@ impl<'a> Examiner<'a> {
         };
 
         let nodes = self.nodes.iter().filter(|(node, _)| chosen(&node.name));
-        let looks = nodes.map(|(it, daemon)| examine(it, daemon.as_ref(), registered.get(&it.name), targets.as_ref()));
+        let looks = nodes.map(|it @ (gate, _)| examine(it, registered.get(&gate.name), targets.as_ref()));
         let looks = stream::iter(looks.collect::<Vec<_>>()).buffered(NODES_AT_ONCE).collect::<Vec<_>>();
         let leases: BTreeSet<_> = self.nodes.iter().flat_map(|(node, _)| &node.leases).collect();
         let (nodes, leaders, admission) =
@@ -115,8 +113,7 @@ impl<'a> Examiner<'a> {
 
     /// Adds the log of the unit that a fault points to.
     async fn explain(&self, error: anyhow::Error, fault: &Fault) -> anyhow::Error {
-        let node = self.nodes.iter().find(|(node, _)| fault.node.as_ref() == Some(&node.name));
-        match node {
+        match self.nodes.iter().find(|(node, _)| fault.node.as_ref() == Some(&node.name)) {
             Some((_, Some(daemon))) if fault.part == Part::Node => daemon.with_log(error).await,
             _ => error,
         }
@@ -124,15 +121,10 @@ impl<'a> Examiner<'a> {
 }
 
 /// The first thing that is wrong with one node.
-async fn examine(
-    gate: &NodeGate,
-    daemon: Option<&Daemon>,
-    node: Option<&Node>,
-    targets: Option<&Targets<'_>>,
-) -> Result<(), Fault> {
+async fn examine((gate, daemon): &Watched, node: Option<&Node>, targets: Option<&Targets<'_>>) -> Result<(), Fault> {
     let name = &*gate.name;
     let fault = |part| move |why: anyhow::Error| Fault::new(part, Some(name), why);
-    let daemon = daemon.ok_or_else(|| anyhow!("its machine is gone")).map_err(fault(Part::Host))?;
+    let daemon = daemon.as_ref().context("its machine is gone").map_err(fault(Part::Host))?;
     if let Some(trouble) = daemon.trouble().await.map_err(fault(Part::Host))? {
         return Err(Fault { hopeless: trouble.is_hopeless(), ..Fault::new(Part::Node, Some(name), trouble) });
     }

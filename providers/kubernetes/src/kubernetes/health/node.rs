@@ -36,11 +36,8 @@ pub async fn confirm_serving(daemon: &Daemon, gate: &NodeGate, node: &Node) -> R
     if let Some(address) = &gate.proxy_metrics {
         confirm_synced(&daemon.host, address).await.inspect_err(|_| daemon.blame("kube-proxy"))?;
     }
-    let mut taints = node.spec.taints.iter().map(|taint| &*taint.key);
-    if let Some(taint) = taints.find(|key| gate.wait_for_ready && UNREADY_TAINTS.contains(key)) {
-        bail!("no controller manager has lifted its taint {taint}");
-    }
-    Ok(())
+    let unready = node.spec.taints.iter().find(|it| gate.wait_for_ready && UNREADY_TAINTS.contains(&&*it.key));
+    unready.map_or(Ok(()), |taint| bail!("no controller manager has lifted its taint {}", taint.key))
 }
 
 /// kube-proxy's `/healthz` passes before it has written any rule, so this reads its metrics.

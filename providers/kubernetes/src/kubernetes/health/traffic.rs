@@ -6,6 +6,7 @@
 use std::collections::HashMap;
 
 use anyhow::{Context as _, Result, bail, ensure};
+use itertools::Itertools;
 use kprov_ssh::{Host, quote};
 use serde_json::Value as Json;
 
@@ -81,22 +82,17 @@ impl<'a> Targets<'a> {
         let (dns_name, api_name) =
             (format!("kube-dns.kube-system.svc.{domain}"), format!("kubernetes.default.svc.{domain}"));
         let ask = |server: &str, options, times, name: &str, answer: &str| {
-            let words = [server, options, &format!("{times}"), &format!("{name}."), answer].map(quote);
-            ("ask", words.join(" "))
+            ("ask", [server, options, &format!("{times}"), &format!("{name}."), answer].map(quote).join(" "))
         };
         let connect = |address: &str, port: u16| ("connect", format!("{} {port}", quote(address)));
-        let mut pods: Vec<_> = self.pods.iter().collect();
-        pods.sort_by_key(|pod| pod.node == node);
 
         let mut steps = Vec::new();
-        for Endpoint { address, node } in pods.into_iter().take(MOST_PODS) {
+        for Endpoint { address, node } in self.pods.iter().sorted_by_key(|pod| pod.node == node).take(MOST_PODS) {
             let pod = format!("the DNS pod {address} on {node}");
-            let silent = |protocol| {
-                format!("get no answer from {pod} over {protocol}; check routes and firewalls on both nodes")
-            };
-            let wrong = format!(
-                "reach {pod}, which does not resolve {dns_name}; check the ConfigMap coredns, a change to which takes up to two minutes to load"
-            );
+            let routes = "check routes and firewalls on both nodes";
+            let silent = |protocol| format!("get no answer from {pod} over {protocol}; {routes}");
+            let config = "check the ConfigMap coredns, a change to which takes up to two minutes to load";
+            let wrong = format!("reach {pod}, which does not resolve {dns_name}; {config}");
             steps.push((connect(address, 53), silent("TCP")));
             steps.push((ask(address, "use-vc", 1, &dns_name, &self.dns), wrong));
             steps.push((ask(address, "", 1, &dns_name, &self.dns), silent("UDP")));
@@ -110,8 +106,7 @@ impl<'a> Targets<'a> {
         }
         // A node that runs all the DNS pods has had no other to talk to.
         if self.pods.iter().all(|pod| pod.node == node) {
-            let why = format!("cannot connect to the Service {api_name}; {proxy}");
-            steps.push((connect(&self.api, 443), why));
+            steps.push((connect(&self.api, 443), format!("cannot connect to the Service {api_name}; {proxy}")));
         }
 
         let calls = steps.iter().enumerate().map(|(at, ((function, words), _))| format!("{function} {at} {words}\n"));
@@ -120,7 +115,7 @@ impl<'a> Targets<'a> {
         let output = host.run(&script).await?;
         let said = output.stdout.trim();
         if let Some(why) = said.strip_prefix("join") {
-            bail!("a pod cannot join its network: {}", why.split_whitespace().collect::<Vec<_>>().join(" "));
+            bail!("a pod cannot join its network: {}", why.split_whitespace().join(" "));
         }
         match said.parse().ok().and_then(|at: usize| steps.get(at)) {
             _ if said == "reached" => Ok(()),

@@ -22,10 +22,8 @@ fn a_node_and_its_lease_say_when_the_kubelet_reported() {
         },
     });
     let Node { metadata, spec, status } = from_value(node).unwrap();
-    assert_eq!(
-        (metadata.annotation("kprov.io/cordoned"), metadata.resource_version.as_deref()),
-        (Some("true"), Some("712"))
-    );
+    assert_eq!(metadata.annotation("kprov.io/cordoned"), Some("true"));
+    assert_eq!(metadata.resource_version.as_deref(), Some("712"));
     assert!(spec.unschedulable && spec.taints.is_empty());
     assert_eq!((&*status.node_info.machine_id, &*status.node_info.kubelet_version), ("ab12", "v1.34.3"));
     assert_eq!(["MemoryPressure", "Ready"].map(|kind| status.conditions.truth(kind)), [Truth::False, Truth::Unknown]);
@@ -61,10 +59,8 @@ fn a_crashing_pod_says_why() {
         },
     });
     let pod: Pod = serde_json::from_str(&pod.to_string()).unwrap();
-    assert_eq!(
-        pod_state(&pod),
-        "pod kube-system/dns-x: container dns is CrashLoopBackOff, last exit code 1, 3 restarts"
-    );
+    let crashing = "pod kube-system/dns-x: container dns is CrashLoopBackOff, last exit code 1, 3 restarts";
+    assert_eq!(pod_state(&pod), crashing);
     assert_eq!((&*pod.owner().unwrap().api_version, &*pod.spec.node_name), ("apps/v1", "w1"));
     assert_eq!((&*pod.status.pod_ip, &*pod.status.container_statuses[0].container_id), ("10.2.1.4", "containerd://9f"));
     assert_eq!(pod.metadata.managed_fields[0].time, time("2026-03-01T10:01:00Z"));
