@@ -1,9 +1,7 @@
 //! What most files here need: the contract, and the resources that make up a cluster.
 
-pub use std::collections::{HashMap, HashSet};
 pub use std::net::IpAddr;
 
-pub use itertools::Itertools as _;
 pub use jiff::{SignedDuration, Timestamp};
 pub use kprov_contract::prelude::*;
 pub use kprov_contract::{Look, Planned, Request, Review};
@@ -16,7 +14,6 @@ pub use kprov_kubernetes::kubernetes::{ApiGate, Cluster, HealthGate, Manifests, 
 pub use kprov_planner::{Engine, Options, Plan};
 pub use kprov_ssh::{Host, Pool, SshHost, quote, unit_name};
 pub use kprov_state::{Address, Object, State};
-pub use parking_lot::Mutex;
 pub use serde::Serialize;
 
 pub use crate::codes::*;

@@ -72,17 +72,21 @@ pub use world::{Premises, World};
 
 /// What the file of a resource needs.
 pub mod prelude {
-    pub use std::collections::{BTreeMap, BTreeSet};
+    pub use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+    pub use std::path::{Path, PathBuf};
     pub use std::sync::Arc;
-    pub use std::time::Duration;
+    pub use std::time::{Duration, Instant};
 
     pub use anyhow::{Context as _, Result, anyhow, bail, ensure};
+    pub use async_trait::async_trait;
+    pub use itertools::Itertools;
     pub use kprov_lang::{Diagnostic, Str, Value};
+    pub use parking_lot::Mutex;
 
     pub use crate::{
         Action, Block, Change, ChangeOf, Choice, Claim, Computed, Context, DataSource, Disruption, Draft, Fact,
-        FactKind, Field, Harm, Health, Includes, Marked, Need, Observed, Offers, Outlook, Partial, Plan, Poll,
-        Provider, Provision, Ref, Refused, Related, Resource, Schema, Shape, Stored, Text, Trigger, Typed, facts,
+        FactKind, Field, Harm, Health, Includes, Interrupted, Marked, Need, Observed, Offers, Outlook, Partial, Plan,
+        Poll, Provider, Provision, Ref, Refused, Related, Resource, Schema, Shape, Stored, Text, Trigger, Typed, facts,
         offers,
     };
 }

@@ -1,7 +1,6 @@
 //! Backups: etcd's data together with the state.
 
 use std::io::Read;
-use std::path::{Path, PathBuf};
 
 use kprov_kubernetes::etcd::{Cluster, take_snapshot, verify_snapshot};
 use kprov_state::Keys;

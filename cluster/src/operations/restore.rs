@@ -1,7 +1,5 @@
 //! Restoring: the state from which a plan founds etcd again, and when it is safe to.
 
-use std::path::Path;
-
 use kprov_contract::request::{Restore, Snapshot};
 use kprov_host::gates::{GateHttp, GateTcp};
 use kprov_kubernetes::STALE_STATE;

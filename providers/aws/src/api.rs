@@ -3,7 +3,6 @@
 //! The SDK's own retries are off, because it would repeat a creation whose reply was lost.
 
 use std::sync::OnceLock;
-use std::time::Instant;
 
 use aws_sdk_ec2::error::{ProvideErrorMetadata, SdkError};
 use futures::future::BoxFuture;

@@ -1,6 +1,5 @@
 //! What sets one kind of AWS object apart: how to describe, make, change and delete it.
 
-use async_trait::async_trait;
 use kprov_contract::prelude::*;
 
 use crate::api::Api;

@@ -3,11 +3,9 @@
 use std::fs::File;
 use std::io;
 use std::os::unix::fs::MetadataExt as _;
-use std::path::Path;
 
 use kprov_contract::prelude::*;
 use openssl::hash::{Hasher, MessageDigest};
-use parking_lot::Mutex;
 
 /// Device, inode, size, and the times of the last changes to content and to the inode.
 type Identity = (u64, u64, u64, [i64; 4]);

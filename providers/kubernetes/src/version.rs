@@ -1,7 +1,6 @@
 //! Which upgrades are allowed. A refresh gives each gate the `version` that runs, so the rules hold
 //! across interrupted upgrades too. One that doesn't answer keeps the last that was seen.
 
-use itertools::Itertools;
 use kprov_contract::prelude::*;
 
 use crate::codes::UNSAFE_UPGRADE;

@@ -1,7 +1,6 @@
 //! Ends containers by their cgroups, which works even where runc's own records are lost.
 
 use std::fs;
-use std::path::{Path, PathBuf};
 
 use kprov_contract::prelude::*;
 use rustix::process::{Pid, Signal, kill_process};

@@ -1,10 +1,8 @@
 //! One container under runc. It outlives kprov, and shares no descriptor or session with it.
 
 use std::fs::{self, File};
-use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use itertools::Itertools as _;
 use kprov_contract::prelude::*;
 use serde::Deserialize;
 use serde_json::{Value as Json, json};

@@ -1,7 +1,5 @@
 //! The node image that `scripts/prepare-lab` builds, and the data source that describes it.
 
-use std::path::PathBuf;
-
 use kprov_contract::prelude::*;
 use kprov_kit::cache_dir;
 

@@ -1,6 +1,5 @@
 //! The resource `lab_machine`.
 
-use std::collections::{HashMap, HashSet};
 use std::net::Ipv4Addr;
 
 use kprov_contract::prelude::*;

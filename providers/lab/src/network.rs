@@ -1,7 +1,6 @@
 //! A lab's network: a bridge, its firewall, BIND and HAProxy, and the directory that holds its machines.
 
 use std::net::Ipv4Addr;
-use std::path::{Path, PathBuf};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use ipnet::Ipv4Net;

@@ -4,11 +4,8 @@ use std::fs::{self, File};
 use std::io::{Seek, Write};
 use std::os::unix::fs::DirBuilderExt;
 use std::os::unix::process::CommandExt;
-use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
-use std::time::Instant;
 
-use itertools::Itertools as _;
 use kprov_contract::prelude::*;
 use kprov_kit::atomic::{AtomicFile, found};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};

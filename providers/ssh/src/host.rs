@@ -1,10 +1,8 @@
 //! Running scripts on a host.
 
 use std::io;
-use std::time::Instant;
 
 use futures::future::OptionFuture;
-use kprov_contract::Interrupted;
 use kprov_contract::prelude::*;
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader};
 use tokio::net::UnixStream;

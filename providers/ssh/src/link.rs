@@ -3,7 +3,6 @@
 use std::os::unix::net::UnixStream;
 
 use kprov_contract::prelude::*;
-use parking_lot::Mutex;
 use tokio::time::{Instant, timeout};
 
 use super::attempt::{Attempt, Stage, Way};

@@ -1,9 +1,6 @@
 //! The connections of one run, by the hosts that they lead to.
 
-use std::collections::HashMap;
-
 use kprov_contract::prelude::*;
-use parking_lot::Mutex;
 use rustix::process::{Resource, getrlimit, setrlimit};
 
 use super::link::{Link, Route};

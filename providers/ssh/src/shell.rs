@@ -3,9 +3,7 @@
 use std::io::{IsTerminal, Read};
 
 use bytes::Bytes;
-use itertools::Itertools as _;
 use kprov_contract::prelude::*;
-use parking_lot::Mutex;
 use rustix::termios::{OptionalActions, Termios, tcgetattr, tcgetwinsize, tcsetattr};
 use tokio::io::AsyncRead;
 use tokio::signal::unix::{SignalKind, signal};

@@ -1,7 +1,6 @@
 //! What systemd says about a unit.
 
 use jiff::Timestamp;
-use kprov_contract::Interrupted;
 use kprov_contract::prelude::*;
 
 use super::{Host, quote};

@@ -1,6 +1,5 @@
 //! SOAP calls, their faults, and the login that they need.
 
-use itertools::Itertools as _;
 use kprov_contract::prelude::*;
 use reqwest::Url;
 use reqwest::header::{CONTENT_TYPE, COOKIE, SET_COOKIE};

@@ -1,6 +1,5 @@
 //! The tree of datacenters, folders, clusters, pools, hosts, datastores and networks.
 
-use itertools::Itertools as _;
 use kprov_contract::prelude::*;
 
 use crate::xml::{Moref, Object};

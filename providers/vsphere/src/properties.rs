@@ -1,7 +1,5 @@
 //! Reading the properties of managed objects, and waiting for tasks.
 
-use std::collections::HashMap;
-
 use kprov_contract::prelude::*;
 
 use crate::client::{Client, Fault};

@@ -1,7 +1,5 @@
 //! Which certificates a vSphere server may present.
 
-use std::path::PathBuf;
-
 use kprov_contract::prelude::*;
 use openssl::sha::{sha1, sha256};
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};

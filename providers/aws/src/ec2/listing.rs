@@ -1,8 +1,5 @@
 //! The ways of finding and tagging that EC2's objects share.
 
-use std::collections::HashMap;
-
-use async_trait::async_trait;
 use aws_sdk_ec2::types::{self, Filter, InstanceStateName, NatGatewayState, ResourceType, Tag, TagSpecification};
 use kprov_contract::prelude::*;
 

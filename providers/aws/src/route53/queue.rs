@@ -1,10 +1,7 @@
 //! What the steps of a run share of each zone.
 
-use std::collections::HashMap;
-
 use kprov_contract::prelude::*;
 use kprov_kit::dns::data::SetKey;
-use parking_lot::Mutex;
 use tokio::sync::{OnceCell, oneshot};
 
 use super::sets::Set;

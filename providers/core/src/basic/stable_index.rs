@@ -1,7 +1,5 @@
 //! `stable_index`: small numbers that don't move when other keys come and go.
 
-use std::collections::HashSet;
-
 use kprov_contract::prelude::*;
 
 use super::provider::Basic;

@@ -1,7 +1,5 @@
 //! `stored_values`: what a module's own resources were last applied with.
 
-use std::collections::HashSet;
-
 use kprov_contract::prelude::*;
 use kprov_kit::unit_file::Flags;
 use kprov_state::{Address, InstanceKey};

@@ -1,12 +1,10 @@
 //! What the provider's resources share.
 
-use std::collections::HashMap;
 use std::sync::LazyLock;
 
 use kprov_contract::prelude::*;
 use kprov_kit::tls::pem;
 use kprov_kit::tls::x509::Authority;
-use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
 #[derive(Default)]

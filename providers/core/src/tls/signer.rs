@@ -1,6 +1,5 @@
 //! `tls_signer`.
 
-use itertools::Itertools as _;
 use kprov_contract::prelude::*;
 use kprov_kit::tls::{Signer, Stage, pem, x509};
 use kprov_lang::{Marks, Type, holds_private_key};

@@ -1,7 +1,5 @@
 //! Where a zone's records are kept.
 
-use std::collections::HashMap;
-
 use kprov_contract::prelude::*;
 use kprov_kit::dns::data::{self, SetKey};
 use kprov_ssh::Pool;

@@ -1,7 +1,5 @@
 //! What a plan finds about its records as a whole.
 
-use std::collections::{HashMap, HashSet};
-
 use kprov_contract::prelude::*;
 use kprov_kit::dns::pruning::{self, Pruning};
 use kprov_ssh::Pool;

@@ -1,7 +1,5 @@
 //! Which values of each zone the records in state own.
 
-use std::collections::HashMap;
-
 use kprov_contract::prelude::*;
 
 use super::objects::{Record, SetValue, Zone, place};

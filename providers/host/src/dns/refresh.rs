@@ -1,7 +1,5 @@
 //! Reading records: one connection for each zone, and one query for each set.
 
-use std::collections::HashSet;
-
 use futures::future::join_all;
 use kprov_contract::ReadRequest;
 use kprov_contract::prelude::*;

@@ -1,14 +1,11 @@
 //! A zone's primary server: queries and RFC 2136 updates over TCP, signed and verified with TSIG.
 
-use std::collections::HashMap;
-
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
 use hickory_proto::op::{Message, MessageType, OpCode, Query, ResponseCode};
 use hickory_proto::rr::rdata::tsig::{TsigAlgorithm, TsigError};
 use hickory_proto::rr::rdata::{CNAME, PTR, SRV, TXT};
 use hickory_proto::rr::{DNSClass, Name, RData, Record, RecordType, TSigner};
-use itertools::Itertools as _;
 use kprov_contract::prelude::*;
 use kprov_kit::dns::data::{self, SetKey};
 use kprov_ssh::{Dialer, Stream};

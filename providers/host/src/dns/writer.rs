@@ -1,13 +1,11 @@
 //! Changing records. All the steps that are waiting share one update of their zone, which is read back.
 
-use std::collections::HashMap;
 use std::sync::OnceLock;
 
 use kprov_contract::prelude::*;
 use kprov_kit::dns::data::SetKey;
 use kprov_kit::dns::pruning::Pruning;
 use kprov_ssh::Pool;
-use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
 use super::backend::Backend;

@@ -1,11 +1,8 @@
 //! The key that a new host must show. It is never simply the one that apply meets, since secrets follow on that connection.
 
 use futures::{StreamExt, stream};
-use itertools::Itertools as _;
-use kprov_contract::Interrupted;
 use kprov_contract::prelude::*;
 use kprov_ssh::{Bastion, Failure, HostKey, KnownHosts, Pool, SshHost};
-use parking_lot::Mutex;
 
 use crate::codes::{HOST_KEY_MISMATCH, UNVERIFIED_HOST_KEY};
 

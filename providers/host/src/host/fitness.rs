@@ -1,6 +1,5 @@
 //! What kprov cannot mend on a host. Unlike its ports and free space, these can be judged again while it is in service.
 
-use itertools::Itertools as _;
 use kprov_contract::prelude::*;
 use kprov_ssh::quote;
 

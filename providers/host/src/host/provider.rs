@@ -2,7 +2,6 @@
 
 use kprov_contract::prelude::*;
 use kprov_ssh::{Host, Pool};
-use parking_lot::Mutex;
 
 use super::arguments::OnHost;
 use super::first_contact::FirstContact;

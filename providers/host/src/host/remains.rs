@@ -1,8 +1,5 @@
 //! `host_remains`: a host that was removed while it was out of reach, and still holds what kprov put on it.
 
-use std::collections::HashSet;
-
-use itertools::Itertools as _;
 use kprov_contract::prelude::*;
 use kprov_contract::{Attr, Interrupted, Precedence};
 use kprov_kit::digest;

@@ -1,6 +1,5 @@
 //! The scripts that kprov runs on hosts, and what they print.
 
-use itertools::Itertools as _;
 use kprov_contract::prelude::*;
 use kprov_ssh::{Host, quote};
 

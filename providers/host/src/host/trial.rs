@@ -1,6 +1,5 @@
 //! `host_trial`: a service's new flags and files are tried with its own program, while the old process still runs.
 
-use itertools::Itertools as _;
 use kprov_contract::prelude::*;
 use kprov_kit::unit_file::is_plain_path;
 use kprov_ssh::{quote, unit_name};

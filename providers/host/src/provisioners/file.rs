@@ -1,7 +1,6 @@
 //! The `file` provisioner.
 
 use std::io::{Cursor, Seek};
-use std::path::Path;
 
 use kprov_contract::dynamic::Provisioner;
 use kprov_contract::prelude::*;

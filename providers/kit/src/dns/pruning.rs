@@ -1,7 +1,6 @@
 //! The values that a plan shows it will prune. Apply prunes no others.
 
 use kprov_contract::prelude::*;
-use parking_lot::Mutex;
 
 use super::data::SetKey;
 

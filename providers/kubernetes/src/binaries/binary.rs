@@ -1,11 +1,7 @@
 //! `release_binary`: a program from a directory, the cache or its makers.
 
-use std::path::{Path, PathBuf};
-
-use kprov_contract::Interrupted;
 use kprov_contract::prelude::*;
 use kprov_kit::{cache_dir, digest};
-use parking_lot::Mutex;
 
 use super::download;
 use super::upstream::{self, Release};

@@ -3,7 +3,6 @@
 use std::fs::{self, File, Permissions};
 use std::io;
 use std::os::unix::fs::PermissionsExt as _;
-use std::path::{Path, PathBuf};
 
 use kprov_contract::prelude::*;
 use kprov_kit::digest;

@@ -1,10 +1,7 @@
 //! The systemd units behind a gate.
 
-use std::collections::HashMap;
-
 use kprov_contract::prelude::*;
 use kprov_ssh::{Host, UnitState, unit_name, with_log};
-use parking_lot::Mutex;
 
 use super::ready_unless_failed;
 

@@ -1,6 +1,5 @@
 //! `etcd_join`
 
-use itertools::Itertools;
 use kprov_contract::prelude::*;
 use kprov_ssh::Host;
 

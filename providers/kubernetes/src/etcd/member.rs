@@ -1,8 +1,5 @@
 //! `etcd_member`
 
-use std::time::Instant;
-
-use kprov_contract::Interrupted;
 use kprov_contract::prelude::*;
 use kprov_ssh::{Host, SshHost, unit_name};
 

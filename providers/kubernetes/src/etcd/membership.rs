@@ -1,6 +1,5 @@
 //! `etcd_membership`
 
-use itertools::Itertools;
 use kprov_contract::prelude::*;
 
 use super::client::NO_SPACE;

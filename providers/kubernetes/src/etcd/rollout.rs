@@ -1,8 +1,5 @@
 //! Holds a plan's waves to the quorum rules: once on paper, and again before each turn and restart.
 
-use std::collections::HashMap;
-use std::path::Path;
-
 use kprov_contract::prelude::*;
 use kprov_ssh::{SshHost, unit_name};
 use kprov_state::Unit;

@@ -1,10 +1,7 @@
 //! What one run knows of its etcd clusters, and the one way that a member leaves.
 
-use std::collections::{HashMap, HashSet};
-
 use kprov_contract::prelude::*;
 use kprov_ssh::Pool;
-use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use super::client::Id;

@@ -1,7 +1,5 @@
 //! `etcd_snapshot`
 
-use std::path::Path;
-
 use kprov_contract::prelude::*;
 use kprov_kit::atomic::write_private;
 use kprov_ssh::Pool;

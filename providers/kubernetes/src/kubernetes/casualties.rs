@@ -1,7 +1,5 @@
 //! Names, in the plan, the pods that a drain costs more than a restart.
 
-use std::collections::{HashMap, HashSet};
-
 use futures::{StreamExt, stream};
 use kprov_contract::prelude::*;
 

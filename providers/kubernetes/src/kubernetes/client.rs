@@ -1,13 +1,8 @@
 //! The Kubernetes API, through whichever controller answers.
 
-use std::collections::HashMap;
-use std::time::Instant;
-
 use futures::future::select_ok;
-use itertools::Itertools;
 use kprov_contract::prelude::*;
 use kprov_ssh::Pool;
-use parking_lot::Mutex;
 use reqwest::{Method, StatusCode};
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::Value as Json;

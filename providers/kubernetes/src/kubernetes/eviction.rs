@@ -1,8 +1,6 @@
 //! Draining a node: cordon it, then evict its pods within their disruption budgets.
 
-use kprov_contract::Interrupted;
 use kprov_contract::prelude::*;
-use parking_lot::Mutex;
 use reqwest::StatusCode;
 use serde::de::IgnoredAny;
 use serde_json::json;

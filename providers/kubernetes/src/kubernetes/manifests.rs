@@ -1,14 +1,9 @@
 //! `kubernetes_manifests`
 
-use std::collections::{HashMap, HashSet};
-use std::time::Instant;
-
 use futures::{StreamExt, TryStreamExt, stream};
-use kprov_contract::Interrupted;
 use kprov_contract::code::DATA_LOSS;
 use kprov_contract::prelude::*;
 use kprov_lang::Type;
-use parking_lot::Mutex;
 use reqwest::StatusCode;
 use serde_json::Value as Json;
 

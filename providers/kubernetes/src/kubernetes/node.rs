@@ -1,8 +1,6 @@
 //! `kubernetes_node`
 
-use std::collections::HashSet;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Instant;
 
 use kprov_contract::prelude::*;
 use kprov_ssh::{SshHost, quote, unit_name};

@@ -1,10 +1,6 @@
 //! Applying, comparing and pruning objects of any kind, as one field manager.
 
-use std::collections::HashMap;
-
-use itertools::Itertools;
 use kprov_contract::prelude::*;
-use parking_lot::Mutex;
 use reqwest::StatusCode;
 use serde_json::{Value as Json, json};
 

@@ -1,8 +1,5 @@
 //! What becomes of an object that leaves a `kubernetes_manifests`: handed over, left alone, or deleted.
 
-use std::collections::{HashMap, HashSet};
-
-use itertools::Itertools;
 use kprov_contract::code::DATA_LOSS;
 use kprov_contract::prelude::*;
 use serde::{Deserialize, Serialize};

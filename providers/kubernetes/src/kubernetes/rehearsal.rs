@@ -1,7 +1,5 @@
 //! A set is tried on the API as a whole before any of it is written, so that a refusal leaves it as it was.
 
-use std::collections::HashMap;
-
 use futures::{StreamExt, stream};
 use kprov_contract::prelude::*;
 use reqwest::StatusCode;

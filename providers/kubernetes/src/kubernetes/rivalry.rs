@@ -1,7 +1,5 @@
 //! Two sets may apply the same object, such as a Namespace. If they disagree on a field, each apply would undo the other's.
 
-use std::collections::HashMap;
-
 use kprov_contract::code::DUPLICATE_OWNER;
 use kprov_contract::prelude::*;
 use serde_json::Value as Json;

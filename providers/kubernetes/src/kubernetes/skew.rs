@@ -1,7 +1,5 @@
 //! A kubelet that may reach any API server waits until all of them are ready for it: no older, and under its name for them.
 
-use std::collections::{HashMap, HashSet};
-
 use kprov_contract::Precedence;
 use kprov_contract::prelude::*;
 use kprov_ssh::{SshHost, unit_name};

@@ -1,12 +1,7 @@
 //! Whether a workload is available, and why not.
 
-use std::collections::HashMap;
-use std::time::Instant;
-
-use itertools::Itertools;
 use jiff::{SignedDuration, Timestamp};
 use kprov_contract::prelude::*;
-use parking_lot::Mutex;
 use reqwest::Method;
 use serde::Deserialize;
 use serde_json::Value as Json;

@@ -2,7 +2,6 @@
 
 use std::error::Error;
 
-use async_trait::async_trait;
 use kprov_contract::prelude::*;
 use kprov_kit::tls::{client, x509};
 use prost::Message;

@@ -4,7 +4,6 @@ use std::fs::{self, File};
 use std::io;
 use std::path::{Component, Path, PathBuf};
 
-use async_trait::async_trait;
 use kprov_contract::prelude::*;
 use kprov_kit::atomic::{AtomicFile, found};
 use serde::de::DeserializeOwned;

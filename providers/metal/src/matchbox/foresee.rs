@@ -1,7 +1,5 @@
 //! Asks the boot server about each planned installation, before any node is taken out of service for one.
 
-use std::collections::{HashMap, HashSet};
-
 use kprov_contract::prelude::*;
 use kprov_kit::codes::BAD_IMAGE;
 use kprov_kit::lost_state;

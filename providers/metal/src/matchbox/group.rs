@@ -1,7 +1,5 @@
 //! The resource `matchbox_group`, and the checks that a machine matches one group.
 
-use std::collections::{HashMap, HashSet};
-
 use kprov_contract::prelude::*;
 
 use super::matching::{describe, normalize};

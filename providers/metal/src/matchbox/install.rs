@@ -3,13 +3,10 @@
 //! Withdrawing points the machine's group at a profile that doesn't exist. matchbox then answers 404
 //! without trying any other group, iPXE gives up, and the firmware goes on to the disk.
 
-use std::time::Instant;
-
 use kprov_contract::prelude::*;
 use kprov_kit::codes::STATE_MISSING;
 use kprov_kit::mac;
 use kprov_ssh::check_private_key;
-use parking_lot::Mutex;
 
 use super::messages::{Group, Labels};
 use super::owners::Install;

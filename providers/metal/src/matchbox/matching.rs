@@ -1,6 +1,5 @@
 //! Which group a machine belongs to.
 
-use itertools::Itertools as _;
 use kprov_contract::prelude::*;
 use kprov_kit::mac::normalize_mac;
 

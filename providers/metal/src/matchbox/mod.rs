@@ -13,9 +13,6 @@ mod session;
 mod stage;
 mod store;
 
-use std::path::Path;
-
-use async_trait::async_trait;
 use client::Client;
 pub use directory::{Directory, confine};
 use kprov_contract::prelude::*;

@@ -1,6 +1,5 @@
 //! What the resources of one provider configuration share during a run.
 
-use std::collections::HashMap;
 use std::sync::OnceLock;
 
 use kprov_contract::prelude::*;

@@ -3,7 +3,6 @@
 use std::fs::{self, File};
 use std::net::IpAddr;
 use std::os::unix::fs::DirBuilderExt;
-use std::path::Path;
 
 use jiff::{SignedDuration, Timestamp};
 use kprov_contract::prelude::*;

@@ -1,7 +1,6 @@
 //! Ignition and generic configs: checked and rendered a few at a time, and held while machines read them, within a
 //! budget of memory that no request ever waits for.
 
-use std::collections::HashMap;
 use std::io::Write as _;
 use std::sync::Weak;
 
@@ -10,7 +9,6 @@ use axum::http::header;
 use axum::response::{IntoResponse, Response};
 use futures::{StreamExt as _, stream};
 use kprov_contract::prelude::*;
-use parking_lot::Mutex;
 use serde_json::Value as Json;
 use tempfile::{NamedTempFile, TempPath};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};

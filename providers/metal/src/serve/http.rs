@@ -1,10 +1,7 @@
 //! The HTTP endpoints that machines boot from.
 
-use std::collections::HashMap;
 use std::convert::Infallible;
 use std::net::SocketAddr;
-use std::path::PathBuf;
-use std::time::Instant;
 
 use axum::extract::Query;
 use axum::http::request::Parts;
@@ -16,7 +13,6 @@ use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
 use kprov_contract::prelude::*;
 use kprov_kit::mac::normalize_mac;
-use parking_lot::Mutex;
 use tokio::net::TcpListener;
 
 use super::configs::{Configs, NoRoom};

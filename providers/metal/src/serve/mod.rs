@@ -15,7 +15,6 @@ mod render;
 mod tftp;
 
 use std::net::{Ipv4Addr, SocketAddr, SocketAddrV4};
-use std::path::{Path, PathBuf};
 
 use futures::future::{BoxFuture, FutureExt, try_join_all};
 use kprov_contract::prelude::*;

@@ -2,13 +2,10 @@
 //!
 //! Transfers share a few sockets, so a slow or silent client uses up no descriptor.
 
-use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 use std::net::SocketAddr;
-use std::path::{Path, PathBuf};
 
 use kprov_contract::prelude::*;
-use parking_lot::Mutex;
 use tokio::net::UdpSocket;
 use tokio::sync::{Semaphore, mpsc};
 use tokio::time::{Instant, timeout_at};

@@ -1,7 +1,5 @@
 //! Finds what would make a planned machine fail, while the one that it replaces is still there.
 
-use std::collections::{HashMap, HashSet};
-
 use kprov_contract::prelude::*;
 use kprov_kit::codes::{BAD_IMAGE, FIXED_SETTING};
 use kprov_kit::lost_state;

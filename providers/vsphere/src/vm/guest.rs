@@ -1,6 +1,5 @@
 //! The guest: waiting for it, and turning it on and off.
 
-use kprov_contract::Interrupted;
 use kprov_contract::prelude::*;
 
 use super::machine::Machine;

@@ -3,7 +3,6 @@
 use std::net::IpAddr;
 
 use ipnet::IpNet;
-use itertools::Itertools as _;
 use kprov_contract::prelude::*;
 
 use super::schema::{Disk, Interface, Vm, is_first_boot, mac};

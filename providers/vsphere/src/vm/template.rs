@@ -1,6 +1,5 @@
 //! The data source `vsphere_virtual_machine`, which is mostly for finding templates.
 
-use itertools::Itertools as _;
 use kprov_contract::prelude::*;
 
 use super::machine::Machine;

@@ -2,13 +2,10 @@
 
 mod parse;
 
-use std::collections::{HashMap, HashSet};
 use std::fs::{self, File};
 use std::ops::Range;
 use std::os::unix::fs::{MetadataExt as _, fchown};
-use std::path::{Path, PathBuf};
 
-use itertools::Itertools as _;
 use kprov_contract::prelude::*;
 use kprov_kit::atomic::{AtomicFile, found};
 use kprov_kit::dns::data::{self, SetKey};

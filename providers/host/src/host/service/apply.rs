@@ -1,12 +1,9 @@
 //! Installing, starting and removing a service.
 
-use std::time::Instant;
-
 use kprov_contract::code::UNMET_NEED;
 use kprov_contract::prelude::*;
 use kprov_kit::digest;
 use kprov_ssh::{Failure, Host, UnitState, quote, unit_name, with_log};
-use parking_lot::Mutex;
 
 use super::arguments::{HostService, Inputs};
 use super::status::{Status, probe, variables};

@@ -1,9 +1,5 @@
 //! `kubernetes_health`
 
-use std::collections::HashSet;
-
-use itertools::Itertools;
-use kprov_contract::Interrupted;
 use kprov_contract::prelude::*;
 use tokio::sync::Mutex;
 

@@ -6,8 +6,6 @@ pub(super) mod leaders;
 pub(super) mod node;
 mod traffic;
 
-use std::collections::HashSet;
-
 use futures::{StreamExt, stream};
 use kprov_contract::prelude::*;
 

@@ -1,7 +1,5 @@
 //! What must hold on one node, beyond what its kubelet says of it.
 
-use std::time::Instant;
-
 use kprov_contract::prelude::*;
 use kprov_ssh::{Host, Pool};
 

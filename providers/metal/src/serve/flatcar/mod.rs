@@ -7,14 +7,9 @@ mod release;
 mod signature;
 mod upstream;
 
-use std::collections::{HashMap, HashSet};
-use std::path::PathBuf;
-use std::time::Instant;
-
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse as _, Response};
 use kprov_contract::prelude::*;
-use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 use tokio::task::block_in_place;
 

@@ -1,7 +1,5 @@
 //! Downloading a release, from Flatcar's release server or a mirror of it.
 
-use std::path::Path;
-
 use kprov_contract::prelude::*;
 use reqwest::{Client, StatusCode, Url};
 use tokio::io::AsyncWriteExt as _;

@@ -6,9 +6,6 @@ mod watch;
 #[path = "no_watch.rs"]
 mod watch;
 
-use std::collections::HashMap;
-use std::time::Instant;
-
 use kprov_contract::prelude::*;
 use kprov_kit::mac::normalize_mac;
 use tokio::sync::Mutex;
