@@ -61,6 +61,7 @@ impl View {
         let next = Purpose::of(plan).and_then(|purpose| purpose.next_command);
         let named = next.as_ref().filter(|_| saved);
         let more = if named.is_some() { "The rotation is not finished: more stages remain.\n" } else { "" };
+        let same = if saved { ", with the same variables" } else { "" };
         let command = named.map_or("this command again".into(), |command| format!("`{}`", one_line(command)));
         let text = match rotation.subject {
             Rotated::Certificates => return,
@@ -68,9 +69,9 @@ impl View {
             _ if next.is_none() => "The rotation is complete.".into(),
             Rotated::Ca => format!(
                 "{more}Hand out the new kubeconfig, and restart pods that read the cluster's CA only when they start.\n\
-                 Then run {command} for the next stage."
+                 Then run {command} for the next stage{same}."
             ),
-            Rotated::ServiceAccountKey => format!("{more}Run {command} for the next stage."),
+            Rotated::ServiceAccountKey => format!("{more}Run {command} for the next stage{same}."),
         };
         let fields = json!({ "complete": succeeded && next.is_none(), "next_command": next });
         match self {

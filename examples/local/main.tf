@@ -2,7 +2,7 @@
 
 variable "nodes" {
   description = "The nodes, by name. Give etcd nodes of its own to run it apart from the controllers."
-  type        = map(object({ roles = list(string) }))
+  type        = any # The module checks them. An object type here would drop what it does not list.
 
   default = {
     cp1 = { roles = ["etcd", "controller"] }

@@ -1,5 +1,6 @@
 //! The file that carries a reviewed plan to the job that applies it.
 
+use std::io::Read;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
@@ -9,7 +10,7 @@ use serde_json::value::RawValue;
 use sha2::{Digest, Sha256};
 
 use crate::backend::{draft_of, write_private};
-use crate::format::sealed::{Keyring, seal};
+use crate::format::sealed::{self, Keyring, seal};
 use crate::format::{Format, parse, snapshot};
 use crate::{Keys, Location, Owner, State, Store, keep_from_git};
 
@@ -47,6 +48,16 @@ fn is_snapshot(path: &Path) -> bool {
     path.is_file() && std::fs::read(path).is_ok_and(|bytes| Keyring::new(Keys::default()).lineage(&bytes).is_some())
 }
 
+/// Whether a file there holds something other than a plan. Its start tells, even if it is encrypted or cut short.
+fn is_taken(path: &Path) -> Result<bool> {
+    let mut start = Vec::new();
+    if path.is_file() {
+        std::fs::File::open(path)?.take(64).read_to_end(&mut start)?;
+    }
+    let start = String::from_utf8_lossy(&start);
+    Ok(!start.is_empty() && ![FORMAT.name, sealed::FORMAT.name].iter().any(|it| start.contains(&format!("{it:?}"))))
+}
+
 /// `P` is the planner's own record of the plan.
 #[derive(Serialize, Deserialize)]
 pub struct PlanFile<P> {
@@ -73,6 +84,7 @@ impl<P: Serialize + DeserializeOwned> PlanFile<P> {
         let bytes = seal(serde_json::to_vec(&stored)?, None, store.state().serial, store.writing_key()?.as_ref())?;
         let write = || {
             ensure!(!store.is_stored_in(path) && !is_snapshot(path), "that would overwrite a state; give another name");
+            ensure!(!is_taken(path)?, "that would overwrite a file that is not a saved plan; give another name");
             [path, &draft_of(path)].iter().try_for_each(|file| keep_from_git(Path::new("."), file, Owner::Kprov))?;
             Ok(write_private(path, &bytes)?)
         };

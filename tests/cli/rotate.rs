@@ -179,4 +179,10 @@ fn only_a_plan_with_a_request_has_the_format_that_older_versions_refuse() {
     }
     project.run(&["rotate", "ca", "-out=saved", "-all-stages"]).fails().says("cannot be used with");
     project.run(&["rotate", "ca", "-out=main.tf"]).fails().says("give another name");
+    project.write("ca.key", "the only copy");
+    for command in ["plan", "rotate"] {
+        project.run(&[command, "-out=ca.key"]).fails().says("not a saved plan");
+    }
+    assert_eq!(project.read("ca.key"), "the only copy");
+    project.run(&["rotate", "ca", "-module=module.typo"]).fails().says("in module.typo");
 }

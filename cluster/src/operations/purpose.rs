@@ -31,7 +31,7 @@ impl Purpose {
         let (command, goes_on) = (rotate::command(rotation), rotate::goes_on(plan, rotation));
         let what = match rotation.subject {
             Rotated::Certificates => "renews every certificate that a CA has signed, for",
-            _ if signers.is_empty() => "only finishes the present stage of",
+            _ if signers.is_empty() => "applies pending changes, and so only finishes the present stage of",
             _ if goes_on => "is one stage of",
             _ => "is the last stage of",
         };

@@ -61,9 +61,16 @@ fn is_named(rotation: &Rotation, signer: Partial<Signer>) -> bool {
     rotation.names.is_empty() || signer.known(Signer::NAME).is_some_and(|name| rotation.names.contains(&name))
 }
 
+fn none(rotation: &Rotation, what: &str) -> String {
+    match &rotation.module {
+        Some(module) => format!("state holds {what} to rotate in {module}; `kprov state list` shows the modules"),
+        None => format!("state holds {what} to rotate; run `kprov apply` first"),
+    }
+}
+
 fn signers(state: &State, rotation: &Rotation) -> Result<Vec<Stored<Signer>>> {
     let mut found: Vec<_> = Stored::all(state).filter(|it| is_of(rotation, &it.key.address, it.view())).collect();
-    ensure!(!found.is_empty(), "state holds nothing of that kind to rotate; run `kprov apply` first");
+    ensure!(!found.is_empty(), none(rotation, "nothing of that kind"));
     let known: Vec<_> = found.iter().filter_map(|signer| signer.view().text(Signer::NAME)).collect();
     if let Some(unknown) = rotation.names.iter().find(|name| !known.contains(&name.as_str())) {
         let help = format!("the CAs are {}", known.join(", "));
@@ -104,7 +111,7 @@ fn keys(state: &State, pems: &BTreeSet<&str>) -> impl Iterator<Item = Address> {
 fn leaves(state: &State, rotation: &Rotation) -> Result<Vec<Address>> {
     let leaves = Stored::<LocallySignedCert>::all(state).filter(|cert| !cert.view().is(Issuance::IS_CA_CERTIFICATE));
     let leaves: Vec<_> = leaves.filter(|cert| is_within(rotation, &cert.key.address)).collect();
-    ensure!(!leaves.is_empty(), "state holds no certificates to rotate; run `kprov apply` first");
+    ensure!(!leaves.is_empty(), none(rotation, "no certificates"));
     let signed: BTreeSet<_> = leaves.iter().map(|cert| cert.view().text(LocallySignedCert::CERT_REQUEST_PEM)).collect();
     let requests: Vec<_> = Stored::<CertRequest>::all(state).collect();
     let requests =

@@ -25,11 +25,13 @@ pub(super) fn check(changes: &[Change], instances: &[Instance], is_whole: bool) 
     suspects.retain(|(at, fact, provides, (meant, likeness))| {
         let is_paired = users.get(&(*fact, !provides)).is_some_and(|others| others.iter().any(|other| other != at));
         let is_used = [true, false].iter().any(|provides| users.contains_key(&(meant, *provides)));
-        !built_in.contains(fact)
+        // A phrase that one resource provides and another needs does its job, whatever it looks like.
+        !is_paired
+            && !built_in.contains(fact)
             && match likeness {
                 Likeness::Certain => true,
-                Likeness::Likely => !is_paired && (is_whole || is_used),
-                Likeness::Faint => !is_paired && is_used,
+                Likeness::Likely => is_whole || is_used,
+                Likeness::Faint => is_used,
             }
     });
     let errors = suspects.iter().filter_map(|(at, fact, _, (meant, _))| {

@@ -37,7 +37,6 @@ fn a_mistyped_phrase_is_refused_at_its_argument_with_the_right_one() {
             assert_eq!(Bench::new(&config).try_plan().err().unwrap().0[0].message, error.message);
         }
     }
-    assert_eq!(errors(&pair("fiel /etc/x on cp1", "fiel /etc/x on cp1")).len(), 2);
     assert_eq!(errors(&pair("drain of w1", "drian of w1")).len(), 1);
 }
 
@@ -48,7 +47,9 @@ fn phrases_that_users_made_up_work() {
     for phrase in free {
         assert_eq!(Bench::new(&thing("a", &format!("provides = [\"{phrase}\"]"))).apply(), "+a");
     }
-    for phrase in free.into_iter().chain(["service mesh on prod", "Kubernetes API on cp1"]) {
+
+    let alike = ["service mesh on prod", "Kubernetes API on cp1", "kubernetes app of prod", "files /srv/data on cp1"];
+    for phrase in free.into_iter().chain(alike) {
         assert_eq!(Bench::new(&pair(phrase, phrase)).apply(), "+a +b");
     }
     // `validate` cannot see what needs it here.

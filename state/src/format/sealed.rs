@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 use super::{Format, Intact};
 use crate::Keys;
 
-const FORMAT: Format = Format { name: "kprov-encrypted", version: 1, noun: "an encrypted file" };
+pub const FORMAT: Format = Format { name: "kprov-encrypted", version: 1, noun: "an encrypted file" };
 
 #[derive(Serialize, Deserialize)]
 struct Envelope {
