@@ -44,11 +44,6 @@ pub trait Text: Sized + Send + Sync {
     fn refine(attr: Attr) -> Attr {
         attr
     }
-
-    /// Refuses an argument. It may be stricter than [`Text::parse`], which must read whatever state holds.
-    fn check(text: &str) -> Result<(), Diagnostic> {
-        Self::parse(text).map(drop)
-    }
 }
 
 impl<T: Text> Attribute for T {
@@ -75,7 +70,7 @@ impl<T: Text> Attribute for T {
     }
 
     fn check(value: &Value, _: &str) -> Result<(), Diagnostic> {
-        value.as_str().map_or(Ok(()), <T as Text>::check)
+        value.as_str().map_or(Ok(()), |text| T::parse(text).map(drop))
     }
 }
 

@@ -27,10 +27,12 @@ fn decode<T: Attribute, C: FromIterator<T>>(value: &Value, name: &str) -> Result
 /// An item that is as in `like` is that very value, with its spelling and its marks. A secret stays one if it has moved.
 fn encode<'a, T: Attribute + 'a>(items: impl IntoIterator<Item = &'a T>, like: &Value) -> Vec<Value> {
     let (mut likes, null) = (given(like), Value::null());
-    let secrets: Vec<_> = given(like).filter(|old| old.deep_marks().sensitive).collect();
+    let rank = |item: &T| item.encode(&null).rank();
+    let secrets = given(like).filter(|old| old.deep_marks().sensitive);
+    let secrets: BTreeMap<_, _> = secrets.filter_map(|old| Some((rank(&T::decode(old, "").ok()?), old))).collect();
     let encode = |item: &T| {
-        let in_place = likes.next();
-        let same = in_place.iter().chain(&secrets).copied().find(|old| item.is(old));
+        let (in_place, moved) = (likes.next(), || if secrets.is_empty() { None } else { secrets.get(&rank(item)) });
+        let same = in_place.filter(|old| item.is(old)).or_else(|| moved().copied().filter(|old| item.is(old)));
         same.cloned().unwrap_or_else(|| item.encode(in_place.unwrap_or(&null)))
     };
     items.into_iter().map(encode).collect()

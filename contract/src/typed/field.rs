@@ -30,9 +30,10 @@ impl<R, V> Field<R, V> {
         Field { name, default, types: PhantomData }
     }
 
-    /// Its value in `object`. An object that was stored before the attribute existed has its default.
+    /// Its value in `object`, secret if the whole is. An object stored before the attribute existed has its default.
     pub fn read<W: Attribute>(self, object: &Value) -> Result<W, Diagnostic> {
-        W::decode(self.fallback(object).as_ref().unwrap_or(object.attr(self.name)), self.name)
+        let secret = || object.marks().sensitive.then(|| object.attr(self.name).clone().sensitive());
+        W::decode(self.fallback(object).or_else(secret).as_ref().unwrap_or(object.attr(self.name)), self.name)
     }
 
     pub fn holds(self, own: &impl Attribute, object: &Value) -> bool {

@@ -123,6 +123,7 @@ fn an_element_keeps_its_spelling_and_marks_when_others_change() {
     let map = Attribute::encode(&map, &Value::object([("a", kept.clone()), ("b", "1m".into())]));
     assert!([&list.items()[0], map.attr("a")].iter().all(|now| **now == kept && now.marks().sensitive));
     assert!(Vec::<Marked<String>>::decode(&Value::tuple(["a".into()]).sensitive(), "").unwrap()[0].sensitive);
+    assert!(Record::read(&planned().with("fqdn", "a").sensitive()).unwrap().fqdn.get().unwrap().sensitive);
 }
 
 #[test]

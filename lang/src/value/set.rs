@@ -5,7 +5,7 @@ use crate::{Kind, Marks, Number, Str, Type, Value, quote};
 
 /// Two wholly known values of one type are equal exactly when their ranks are.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Rank {
+pub enum Rank {
     Bool(bool),
     Number(Number),
     String(Str),
@@ -37,7 +37,8 @@ impl Value {
         matches!(self.kind, Kind::Set(_)) && self.len() > 1 && !self.is_wholly_known()
     }
 
-    pub(crate) fn rank(&self) -> Rank {
+    /// A key to sort or find it by.
+    pub fn rank(&self) -> Rank {
         match &self.kind {
             Kind::Null(_) => Rank::Null,
             Kind::Unknown(_) => Rank::Unknown,
