@@ -35,6 +35,8 @@ fn bad_inputs_are_refused_with_a_remedy() {
         (NODES.replace("worker", "wroker"), "", r#""wroker" on w1"#),
         (NODES.replace(r#""etcd", "#, ""), "", r#"Add the role "etcd""#),
         (NODES.replace(r#", "controller""#, ""), "", r#"Add the role "controller""#),
+        (NODES.replace(r#"["worker"]"#, "null"), "", "or hold a null, for w1"),
+        (NODES.replace(r#""worker""#, r#""worker", null"#), "", "or hold a null, for w1"),
         (NODES.replace("w1 ", "W_1"), "", "Rename W_1"),
         (NODES.replace(r#", address = "127.0.2.2""#, ""), "", "qualified_node_names = true"),
         (stacked(r#", fqdn = "vm-01""#), "", "fully qualified"),

@@ -42,6 +42,11 @@ variable "nodes" {
   }
 
   validation {
+    condition     = alltrue([for node in var.nodes : can(join("", node.roles))])
+    error_message = "The roles are null, or hold a null, for ${join(", ", [for name, node in var.nodes : name if !can(join("", node.roles))])}. Give each node at least one of \"etcd\", \"controller\" and \"worker\"."
+  }
+
+  validation {
     code          = "unknown-role"
     condition     = alltrue([for node in var.nodes : length(setsubtract(node.roles, ["etcd", "controller", "worker"])) == 0])
     error_message = "Unknown role ${join(", ", distinct(flatten([for name, node in var.nodes : [for role in setsubtract(node.roles, ["etcd", "controller", "worker"]) : "\"${role}\" on ${name}"]])))}. The roles are \"etcd\", \"controller\" and \"worker\"."
