@@ -38,7 +38,7 @@ pub fn quiet_engine() -> Result<Engine> {
 /// The cluster that the state describes, read without the lock.
 pub fn subject() -> Result<Subject> {
     let state = read_state()?;
-    Ok(Subject::new(quiet_engine()?.world(&state), state)?)
+    Ok(Subject::new(quiet_engine()?, state)?)
 }
 
 pub fn choice() -> Result<Choice> {

@@ -3,9 +3,8 @@
 mod assembly;
 mod platforms;
 
-use std::collections::BTreeMap;
 use std::path::Path;
-use std::sync::OnceLock;
+use std::sync::{LazyLock, OnceLock};
 
 use anyhow::{Context, Result};
 use include_dir::{Dir, include_dir};
@@ -14,23 +13,26 @@ use kprov_lang::{Files, LocalFiles};
 use crate::assembly::{FOLDERS, Library, assemble};
 pub use crate::platforms::{PLATFORMS, Platform};
 
-static EMBEDDED: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR");
-static MODULES: OnceLock<Library> = OnceLock::new();
+static EMBEDDED: [Dir<'_>; FOLDERS.len()] = [
+    include_dir!("$CARGO_MANIFEST_DIR/platforms"),
+    include_dir!("$CARGO_MANIFEST_DIR/parts"),
+    include_dir!("$CARGO_MANIFEST_DIR/shared"),
+];
+static FROM_DISK: OnceLock<Library> = OnceLock::new();
 
 /// The modules' files, by `MODULE/PATH`.
-pub fn modules() -> BTreeMap<String, &'static [u8]> {
-    let embedded = || {
-        let (mut sources, mut open) = (Library::new(), vec![&EMBEDDED]);
-        while let Some(dir) = open.pop() {
-            sources.extend(dir.files().map(|file| (file.path().to_string_lossy().into_owned(), file.contents())));
-            open.extend(dir.dirs());
-        }
-        assemble(&sources).expect("the embedded modules are sound")
-    };
-    MODULES.get_or_init(embedded).clone()
+pub static MODULES: LazyLock<Library> = LazyLock::new(|| FROM_DISK.get().cloned().unwrap_or_else(embedded));
+
+fn embedded() -> Library {
+    let (mut sources, mut open) = (Library::new(), Vec::from_iter(FOLDERS.into_iter().zip(&EMBEDDED)));
+    while let Some((folder, dir)) = open.pop() {
+        sources.extend(dir.files().map(|file| (format!("{folder}/{}", file.path().display()), file.contents())));
+        open.extend(dir.dirs().map(|inner| (folder, inner)));
+    }
+    assemble(&sources).expect("the embedded modules are sound")
 }
 
-/// Takes the modules from a copy of this folder instead, if [`modules`] has not been called yet.
+/// Takes the modules from a copy of this folder instead, if [`MODULES`] has not been read yet.
 pub fn read_from(dir: &Path) -> Result<()> {
     let (disk, mut sources) = (LocalFiles { root: dir.into() }, Library::new());
     for folder in FOLDERS.map(Path::new) {
@@ -40,5 +42,5 @@ pub fn read_from(dir: &Path) -> Result<()> {
             sources.insert(path.to_string_lossy().into_owned(), bytes.leak());
         }
     }
-    assemble(&sources).map(|modules| drop(MODULES.set(modules)))
+    assemble(&sources).map(|modules| drop(FROM_DISK.set(modules)))
 }

@@ -1,11 +1,24 @@
 //! The providers and modules that are built in.
 
+use std::sync::LazyLock;
+
 use crate::common::*;
 use crate::dynamic::Provisioner;
 use crate::{Code, Provider, Review, Typed, code};
 
 /// The files of the built-in modules, by path: the module `kprov/local` is `local/*.tf`.
-pub type ModuleLibrary = BTreeMap<String, &'static [u8]>;
+type ModuleFiles = BTreeMap<String, &'static [u8]>;
+
+/// The built-in modules, which are put together only if a command looks at them.
+#[derive(Clone, Copy, derive_more::Deref)]
+pub struct ModuleLibrary(#[deref(forward)] pub &'static LazyLock<ModuleFiles>);
+
+impl Default for ModuleLibrary {
+    fn default() -> Self {
+        static NONE: LazyLock<ModuleFiles> = LazyLock::new(ModuleFiles::new);
+        ModuleLibrary(&NONE)
+    }
+}
 
 type Factory = Box<dyn Fn() -> Arc<dyn Provider> + Send + Sync>;
 

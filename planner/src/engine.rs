@@ -34,7 +34,7 @@ pub struct Engine {
 impl Engine {
     /// An engine for [`Engine::evaluate`], which also works where there is no configuration.
     pub fn for_expressions(dir: PathBuf, registry: Registry, runtime: Handle) -> Result<Engine, Diagnostics> {
-        let tree = Arc::new(Tree::new(dir.clone(), registry.modules.clone()));
+        let tree = Arc::new(Tree::new(dir.clone(), registry.modules));
         let root = with_deep_stack(|| config::load_or_empty(&tree))?;
         let (events, stop) = (Events::ignored(), CancellationToken::new());
         Ok(Engine { seen_at: dir.clone(), dir, tree, root, registry, runtime, events, stop })
@@ -53,7 +53,7 @@ impl Engine {
         let dir = std::path::absolute(dir)
             .map_err(|error| Diagnostic::error(format!("cannot find {}: {error}", dir.display())))?;
         let recording = saved.map(|saved| saved.files.clone()).unwrap_or_default();
-        let tree = Arc::new(Tree::new(dir.clone(), registry.modules.clone()).replaying(recording));
+        let tree = Arc::new(Tree::new(dir.clone(), registry.modules).replaying(recording));
         let root = with_deep_stack(|| config::load(&tree, Path::new(".")))?;
         let seen_at = saved.map_or(&dir, |saved| &saved.root).clone();
         Ok(Engine { dir, seen_at, tree, root, registry, runtime, events, stop })
@@ -168,6 +168,10 @@ impl Engine {
         world
     }
 
+    pub fn registry(&self) -> &Registry {
+        &self.registry
+    }
+
     pub fn block_on<T>(&self, work: impl Future<Output = T>) -> T {
         self.runtime.block_on(work)
     }
@@ -179,7 +183,7 @@ impl Engine {
 
 /// What the `backend` block in `dir` says, or else the default.
 pub fn backend(dir: &Path) -> Result<Location, Diagnostics> {
-    let Some(block) = config::load_alone(&Tree::new(dir.to_owned(), ModuleLibrary::new()))?.backend else {
+    let Some(block) = config::load_alone(&Tree::new(dir.to_owned(), ModuleLibrary::default()))?.backend else {
         return Ok(Location::default());
     };
     if let Some(nested) = block.body.blocks.first() {

@@ -1,6 +1,6 @@
 //! The built-in providers and modules.
 
-use kprov_contract::Registry;
+use kprov_contract::{ModuleLibrary, Registry};
 
 /// Every family of providers, and the modules.
 pub fn registry() -> Registry {
@@ -18,6 +18,6 @@ pub fn registry() -> Registry {
     kprov_aws::register(&mut registry);
     #[cfg(not(feature = "aws"))]
     registry.lacks("aws", "this kprov was built without AWS; build it again without `--no-default-features`");
-    registry.modules = kprov_templates::modules();
+    registry.modules = ModuleLibrary(&kprov_templates::MODULES);
     registry
 }

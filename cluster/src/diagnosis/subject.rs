@@ -53,15 +53,15 @@ pub struct Subject {
     pub(super) pool: Arc<Pool>,
     pub(super) clients: Clients,
     pub(super) secrets: Secrets,
+    engine: Engine,
     world: Arc<World>,
     state: State,
     by_kind: BTreeMap<Str, Shelf>,
-    unreadable: OnceLock<String>,
+    unreadable: OnceLock<Diagnostic>,
 }
 
 impl Subject {
-    /// `world` holds the objects of `state`.
-    pub fn new(world: Arc<World>, state: State) -> Result<Subject, Diagnostic> {
+    pub fn new(engine: Engine, state: State) -> Result<Subject, Diagnostic> {
         let current = state.objects.iter().filter(|(key, _)| key.deposed.is_none());
         let current = current.map(|(key, object)| (&key.address, object.clone(), true));
         let open = state.intents.iter().map(|(address, intent)| (address, Arc::new(intent.object.clone()), false));
@@ -71,6 +71,7 @@ impl Subject {
             return Err(Diagnostic::error("the state is empty, so there is no cluster to look at")
                 .help("run `kprov apply` first, or use -chdir to go to the cluster's directory"));
         };
+        let world = engine.world(&state);
         let (ctx, pool) = (Context::new(world.clone(), first.clone()), Pool::new());
         let mut by_kind: BTreeMap<_, Shelf> = BTreeMap::new();
         for (address, (object, created)) in items {
@@ -79,7 +80,7 @@ impl Subject {
         }
         let secrets = Secrets::of(&state).map_err(|error| Diagnostic::error(format!("{error:#}")))?;
         let (clients, unreadable) = (Clients::new(pool.clone()), OnceLock::new());
-        Ok(Subject { ctx, clients, pool, secrets, world, state, by_kind, unreadable })
+        Ok(Subject { ctx, clients, pool, secrets, engine, world, state, by_kind, unreadable })
     }
 
     pub(super) fn everything(&self) -> impl Iterator<Item = &Entry> {
@@ -114,8 +115,7 @@ impl Subject {
 
     /// What the objects say of themselves, whichever platform they belong to.
     pub(super) fn claims(&self) -> Vec<Claim> {
-        let registry = kprov_providers::registry();
-        let types = registry.instances().flat_map(|(_, provider)| provider.offers().resources);
+        let types = self.engine.registry().instances().flat_map(|(_, provider)| provider.offers().resources);
         let held = types.filter_map(|(name, resource)| Some((&self.by_kind.get(&name)?.0, resource)));
         held.flat_map(|(all, resource)| all.iter().flat_map(move |it| resource.claims(&it.object.attributes))).collect()
     }
@@ -123,12 +123,9 @@ impl Subject {
     /// The objects of a type. One that cannot be decoded is left out, and [`Subject::ensure_readable`] then fails.
     pub(super) fn all<R: Typed>(&self) -> &[Item<R>] {
         let Some((entries, items)) = self.by_kind.get(R::TYPE_NAME) else { return &[] };
-        let decode = |entry: &Entry| match R::read(&entry.object.attributes) {
-            Ok(decoded) => Some(Item { entry: entry.clone(), decoded }),
-            Err(error) => {
-                self.unreadable.get_or_init(|| format!("cannot read {} from state: {}", entry.address, error.message));
-                None
-            }
+        let decode = |entry: &Entry| {
+            let decoded = R::stored(&entry.address, &entry.object).map_err(|error| self.unreadable.set(error));
+            Some(Item { entry: entry.clone(), decoded: decoded.ok()? })
         };
         let items = items.get_or_init(|| Box::new(entries.iter().filter_map(decode).collect::<Vec<_>>()));
         items.downcast_ref::<Vec<Item<R>>>().expect("a type has one struct")
@@ -140,7 +137,7 @@ impl Subject {
     }
 
     pub(super) fn ensure_readable(&self) -> Result<()> {
-        self.unreadable.get().map_or(Ok(()), |why| Err(anyhow!("{why}")))
+        self.unreadable.get().map_or(Ok(()), |why| Err(why.clone().into()))
     }
 
     /// The objects that refer to the one with this ID: `within(&cluster.id, |node: &Node| &node.cluster)`.

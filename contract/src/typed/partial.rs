@@ -111,9 +111,6 @@ impl<R: Typed> Stored<R> {
     }
 
     pub fn decode(&self) -> Result<R, Diagnostic> {
-        self.view().decode().map_err(|mut error| {
-            error.message = format!("cannot read {} from state: {}", self.key, error.message);
-            error
-        })
+        R::stored(&self.key, &self.object)
     }
 }

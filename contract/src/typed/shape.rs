@@ -47,6 +47,14 @@ pub trait Typed: Shape {
     const IS_DATA: bool;
 
     fn schema() -> Schema;
+
+    /// Like [`Shape::read`], for an object that the state has at `place`.
+    fn stored(place: &impl std::fmt::Display, object: &Object) -> Result<Self, Diagnostic> {
+        Self::read(&object.attributes).map_err(|mut error| {
+            error.message = format!("cannot read {place} from state: {}", error.message);
+            error
+        })
+    }
 }
 
 /// Makes a shape the type of an attribute.
