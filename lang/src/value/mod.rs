@@ -194,9 +194,9 @@ impl Value {
         let entries = self.entries();
         // Among a resource's few attributes, lengths alone rule most out.
         if entries.len() <= 32 {
-            return entries.iter().find(|(k, _)| **k == *key).map(|(_, value)| value);
+            return entries.iter().find(|(k, _)| k.len() == key.len() && order(k, key).is_eq()).map(|(_, value)| value);
         }
-        entries.binary_search_by(|(k, _)| (**k).cmp(key)).ok().map(|at| &entries[at].1)
+        entries.binary_search_by(|(k, _)| order(k, key)).ok().map(|at| &entries[at].1)
     }
 
     /// An entry, or null where there is none.
@@ -331,12 +331,18 @@ impl Items {
     }
 }
 
+/// The order of strings. Most keys differ in their first byte, which saves a call to `memcmp`.
+#[inline]
+fn order(a: &str, b: &str) -> std::cmp::Ordering {
+    a.as_bytes().first().cmp(&b.as_bytes().first()).then_with(|| a.cmp(b))
+}
+
 impl Entries {
     fn new<K: Into<Str>>(element: Type, pairs: impl IntoIterator<Item = (K, Value)>) -> Arc<Entries> {
         let mut pairs: Vec<(Str, Value)> = pairs.into_iter().map(|(k, v)| (k.into(), v)).collect();
-        pairs.sort_by(|a, b| a.0.cmp(&b.0));
+        pairs.sort_by(|a, b| order(&a.0, &b.0));
         pairs.dedup_by(|later, earlier| {
-            let same = later.0 == earlier.0;
+            let same = order(&later.0, &earlier.0).is_eq();
             if same {
                 std::mem::swap(later, earlier);
             }
