@@ -81,7 +81,10 @@ fn a_restore_is_one_plan_that_ends_with_every_gate_and_no_ghost() {
         "kubernetes_health.this",
     ];
     let run = with_keys(&RESTORE).ok().says("removing node w2, which has gone since the backup");
-    let run = run.says("restarts kube-controller-manager.service on cp1");
+    // It exits if its lease runs out while etcd is stopped, and to restart what is down is no disruption.
+    let down = run.stdout.contains(r#"kube_controller_manager["cp1"] is failing"#);
+    let run = if down { run } else { run.says("restarts kube-controller-manager.service on cp1") };
+    let run = run.says("restarting kube-controller-manager.service");
     run.says_all(gates.map(|gate| format!("{gate}: Modifications complete")));
     with_keys(&["plan", "-detailed-exitcode"]).ok();
     with_keys(&["state", "rekey", "-decrypt"]).ok();
