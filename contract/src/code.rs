@@ -56,7 +56,7 @@ impl Code {
     pub fn find<'a>(codes: &'a [Code], name: &str) -> Result<&'a Code, Diagnostic> {
         codes.iter().find(|code| code.name == name).ok_or_else(|| {
             Diagnostic::error(format!("no check has the code `{name}`"))
-                .help("a finding shows its code in brackets, and docs/troubleshooting.md lists them all")
+                .help("a finding shows its code in brackets, and docs/reference/checks.md lists them all")
                 .suggesting(name, codes.iter().map(|code| code.name))
         })
     }

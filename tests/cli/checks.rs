@@ -242,7 +242,7 @@ fn the_examples_are_free_of_findings() {
 
 #[test]
 fn every_code_has_an_entry_that_says_whether_it_can_be_waived() {
-    let page = fs::read_to_string(checkout().join("docs/troubleshooting.md")).unwrap();
+    let page = fs::read_to_string(checkout().join("docs/reference/checks.md")).unwrap();
     let entries = page.split("\n### ").skip(1).map(|entry| {
         let words: Vec<_> = entry.split_whitespace().collect();
         let text = words.join(" ");

@@ -33,8 +33,8 @@ fn the_manual_lists_the_fixed_flags() {
         .entries()
         .iter()
         .map(|(program, flags)| format!("| {program} |{} |{} |", cell(flags), cell(reserved.attr(program))));
-    let manual = fs::read_to_string(checkout().join("docs/changes.md")).unwrap();
+    let manual = fs::read_to_string(checkout().join("docs/concepts/changes.md")).unwrap();
     for row in programs.chain([format!("| kubelet_config |{} | |", cell(&local("fixed_kubelet_fields")))]) {
-        assert!(manual.lines().any(|line| line == row), "docs/changes.md lacks the row:\n{row}");
+        assert!(manual.lines().any(|line| line == row), "docs/concepts/changes.md lacks the row:\n{row}");
     }
 }

@@ -34,8 +34,20 @@ struct Page {
 }
 
 fn pages() -> Vec<PathBuf> {
-    let entries = ["", "docs", "templates"].iter().flat_map(|dir| fs::read_dir(checkout().join(dir)).unwrap());
-    entries.map(|entry| entry.unwrap().path()).filter(|path| path.extension().is_some_and(|end| end == "md")).collect()
+    let list = |dir: &Path| fs::read_dir(dir).unwrap().map(|entry| entry.unwrap().path());
+    let (mut paths, mut open) = (Vec::new(), vec![checkout().join("docs")]);
+    while let Some(path) = open.pop() {
+        if path.is_dir() { open.extend(list(&path)) } else { paths.push(path) }
+    }
+    paths.extend(["", "templates"].iter().flat_map(|dir| list(&checkout().join(dir))));
+    paths.retain(|path| path.extension().is_some_and(|end| end == "md"));
+    paths
+}
+
+/// The files that a page links to.
+fn targets(page: &Path) -> Vec<PathBuf> {
+    let file = |link: &String| page.with_file_name(link.split('#').next()?).canonicalize().ok();
+    read(page).links.iter().filter_map(file).collect()
 }
 
 fn read(path: &Path) -> Page {
@@ -129,9 +141,13 @@ fn every_link_leads_somewhere_and_the_readme_leads_to_every_page() {
             }
         }
     }
-    let listed: Vec<_> = read(&checkout().join("README.md")).links.iter().map(|link| checkout().join(link)).collect();
-    let unlisted =
-        pages().into_iter().filter(|path| path.starts_with(checkout().join("docs")) && !listed.contains(path));
-    broken.extend(unlisted.map(|path| format!("README.md lacks {}", path.display())));
+    // A folder's README.md is its index. A link in passing from any other page does not list a page.
+    let mut listed = targets(&checkout().join("README.md"));
+    let indexes: Vec<_> = listed.iter().filter(|path| path.ends_with("README.md")).cloned().collect();
+    listed.extend(indexes.iter().flat_map(|index| targets(index)));
+    let unlisted = pages()
+        .into_iter()
+        .filter(|path| path.starts_with(checkout().join("docs")) && !listed.contains(&path.canonicalize().unwrap()));
+    broken.extend(unlisted.map(|path| format!("neither README.md nor an index lists {}", path.display())));
     assert!(broken.is_empty(), "{broken:#?}");
 }

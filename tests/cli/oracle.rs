@@ -4,7 +4,7 @@ use crate::support::*;
 
 const CASES: [&str; 2] = [include_str!("../oracle/edits.txt"), include_str!("../oracle/generated.txt")];
 
-/// What kprov does instead, where docs/terraform.md says that it differs.
+/// What kprov does instead, where docs/guides/terraform.md says that it differs.
 const DELIBERATE: [(&str, &str); 6] = [
     ("module.generated_12.terraform_data.r1[0]", "delete,create"),
     ("module.generated_12.terraform_data.r1[1]", "delete,create"),

@@ -21,7 +21,7 @@ fn a_kprov_from_the_archive_runs_its_examples() {
         "fish/vendor_completions.d/kprov.fish",
         "zsh/site-functions/_kprov",
         "doc/kprov/LICENSE",
-        "doc/kprov/docs/reference.md",
+        "doc/kprov/docs/reference/README.md",
         "kprov/scripts/prepare-lab",
     ];
     listing.says_all(files.map(|file| format!("/share/{file}\n"))).never_says("kprov.state");

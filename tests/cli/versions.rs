@@ -87,7 +87,7 @@ fn plan_from(running: &str, project: &Project) -> Run {
 
 #[test]
 fn each_minor_version_gets_the_row_that_the_manual_shows() {
-    let manual = fs::read_to_string(checkout().join("docs/clusters.md")).unwrap();
+    let manual = fs::read_to_string(checkout().join("docs/concepts/clusters.md")).unwrap();
     let table = manual.lines().skip_while(|line| !line.starts_with("| Kubernetes | etcd |"));
     let rows: Vec<Vec<_>> = (table.take_while(|line| line.starts_with('|')))
         .map(|line| line.trim_matches('|').split('|').map(str::trim).collect())

@@ -35,7 +35,7 @@ fn encoded(value: &Value) -> String {
     evaluate("jsonencode(v)", &[("v", value.clone())]).unwrap().as_str().unwrap_or("unknown").into()
 }
 
-/// Where kprov differs on purpose, with its answer. `docs/language.md` gives the reasons.
+/// Where kprov differs on purpose, with its answer. `docs/reference/language.md` gives the reasons.
 const DELIBERATE: &[(&str, &str)] = &[
     ("true ? [null, {a = 1}] : []", "[null, { a = 1 }]"),
     ("false ? [null, {a = 1}] : []", "[]"),

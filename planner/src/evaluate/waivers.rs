@@ -22,7 +22,7 @@ impl Evaluator<'_> {
                 Ok(code) if code.waivable => standing.waived.push(code.name),
                 Ok(code) if !code.named => {
                     let error = Diagnostic::error(format!("`{waiver}` cannot be waived"))
-                        .help("remove it, and fix the finding; docs/troubleshooting.md says how");
+                        .help("remove it, and fix the finding; docs/reference/checks.md says how");
                     return Err(self.fail(place.scope, error.at(expr.span())));
                 }
                 // The code alone consents to nothing, so it does no harm.

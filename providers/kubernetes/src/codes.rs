@@ -1,4 +1,4 @@
-//! The codes that only these providers raise. Each has an entry in `docs/troubleshooting.md`.
+//! The codes that only these providers raise. Each has an entry in `docs/reference/checks.md`.
 
 use kprov_contract::Code;
 

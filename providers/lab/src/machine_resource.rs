@@ -23,7 +23,7 @@ pub struct LabMachine {
     /// Its IPv4 address, in the network's range.
     #[schema(force_new)]
     pub address: String,
-    /// The Ignition config of its first boot, of spec 3.0 to 3.3. It may make files, units and users, but no disks,
+    /// The Ignition config of its first boot, of spec 3.0 to 3.3. It may make files, systemd units and users, but no disks,
     /// file systems or kernel arguments. The user `core` exists, and may use sudo.
     #[schema(force_new)]
     pub ignition: Str,

@@ -1,5 +1,5 @@
 # What cannot change once the cluster exists. Each is judged against what state shows the nodes were given.
-# docs/changes.md lists these flags and fields, and a test compares the two.
+# docs/concepts/changes.md lists these flags and fields, and a test compares the two.
 
 locals {
   # kprov has to know these, so no cluster is founded with another value either.

@@ -1,4 +1,4 @@
-# Which version of each program a cluster gets. docs/clusters.md shows this table, and a test compares the two.
+# Which version of each program a cluster gets. docs/concepts/clusters.md shows this table, and a test compares the two.
 
 locals {
   kubernetes_version = trimprefix(var.kubernetes_version, "v")

@@ -25,7 +25,7 @@ pub struct HostRemains {
     pub login: SshHost,
     /// The files to delete.
     pub files: Vec<String>,
-    /// By path, what tells that its files and units are still kprov's.
+    /// By path, what tells that its files and systemd units are still kprov's.
     pub digests: BTreeMap<String, Marked<String>>,
     /// The services to remove and the commands to run first.
     #[schema(sensitive)]

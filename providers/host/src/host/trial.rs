@@ -22,7 +22,7 @@ pub struct HostTrial {
     pub on: OnHost,
     /// The unit that the program runs as. It waits for the trial.
     pub service: String,
-    /// By default there is a trial only while the unit runs.
+    /// By default there is a trial only while the service runs.
     #[schema(default = false)]
     pub even_if_stopped: bool,
     /// Its path. A new file there is tried too.
@@ -35,7 +35,7 @@ pub struct HostTrial {
     /// containerd's client, for `image`.
     #[schema(default = "ctr")]
     pub ctr: String,
-    /// What it is run with. Plans leave them to the service's own unit to show.
+    /// What it is run with. Plans leave them to the service's unit file to show.
     #[schema(optional, sensitive)]
     pub arguments: Vec<Str>,
     /// Parts of the arguments to keep out of what it says.
