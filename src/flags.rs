@@ -30,6 +30,10 @@ pub struct Run {
     #[arg(long)]
     pub input: bool,
 
+    /// Print every resource and step of a cluster, in place of its summary
+    #[arg(long)]
+    pub full: bool,
+
     /// Print events as lines of JSON
     #[arg(long)]
     json: bool,

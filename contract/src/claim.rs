@@ -19,4 +19,16 @@ pub enum Claim {
     BootData(Argument),
     /// It writes DNS records, with one value or a collection of them. `None` is unknown.
     Records { name: Option<String>, kind: Option<String>, values: Value },
+    /// It is a machine. Its size is some values, each with the words that follow it.
+    Machine { size: Vec<(Value, &'static str)>, erased: Erased },
+    /// It lets traffic in from a range of addresses, which is null where it comes from other machines.
+    Ingress { protocol: Value, ports: [Value; 2], range: Value },
+}
+
+/// When all that is on a machine's disk is lost.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Erased {
+    /// The disk was there before. The notes of the creation say so.
+    OnCreation,
+    OnDeletion,
 }

@@ -50,7 +50,7 @@ pub mod waivers;
 mod world;
 
 pub use change::{Action, Change, ChangeOf, Drift, Health, IDENTIFYING, Plan, Remains, Turn, TurnKind, Wave};
-pub use claim::{Argument, Claim};
+pub use claim::{Argument, Claim, Erased};
 pub use code::Code;
 pub use context::{Attester, Context, Interrupted, Poll, Refused};
 pub use disruption::{Consent, Disruption, Harm};
@@ -84,7 +84,7 @@ pub mod prelude {
     pub use parking_lot::Mutex;
 
     pub use crate::{
-        Action, Block, Change, ChangeOf, Choice, Claim, Computed, Context, DataSource, Disruption, Draft, Fact,
+        Action, Block, Change, ChangeOf, Choice, Claim, Computed, Context, DataSource, Disruption, Draft, Erased, Fact,
         FactKind, Field, Harm, Health, Includes, Interrupted, Marked, Need, Observed, Offers, Outlook, Partial, Plan,
         Poll, Provider, Provision, Ref, Refused, Related, Resource, Schema, Shape, Stored, Text, Trigger, Typed, facts,
         offers,

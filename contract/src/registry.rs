@@ -30,6 +30,8 @@ pub struct Registry {
     /// Providers that this build lacks, each with how to get it.
     pub missing: BTreeMap<&'static str, &'static str>,
     pub modules: ModuleLibrary,
+    /// The modules that make a whole cluster, whose calls a plan lists.
+    pub clusters: Vec<&'static str>,
     pub provisioners: Vec<Arc<dyn Provisioner>>,
     /// The codes that providers, checks and modules raise.
     pub codes: Vec<Code>,

@@ -3,6 +3,7 @@
 //! This crate names no provider and no resource type.
 
 mod apply;
+mod calls;
 mod catalog;
 mod common;
 mod config;
@@ -33,6 +34,7 @@ mod target;
 pub mod why;
 
 pub use apply::{Journal, Outcome};
+pub use calls::{BuiltInCall, DOCUMENT};
 pub use config::{Ejection, FileSet, GitSource, eject};
 pub use engine::{Engine, backend, git_sources};
 pub use graph::{Edge, EdgeKind, Graph, Node};

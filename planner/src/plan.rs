@@ -1,7 +1,8 @@
 //! The plan: every step, in an order, with the reasons.
 
-use kprov_contract::Rules;
+use kprov_contract::{Claim, Rules};
 
+use crate::calls::{BuiltInCall, Calls};
 use crate::catalog::{Client, Kind};
 use crate::common::*;
 use crate::graph::Duty;
@@ -50,6 +51,34 @@ impl Plan {
         change.unit.as_ref().map(|unit| self.inner.world.secrets.shown(unit))
     }
 
+    /// The text, without any secret that the plan knows.
+    pub fn shown(&self, text: String) -> String {
+        self.inner.world.secrets.hidden(&text).unwrap_or(text)
+    }
+
+    /// The user's calls of built-in cluster modules.
+    pub fn calls(&self) -> &[BuiltInCall] {
+        &self.inner.calls.all
+    }
+
+    /// The call of a built-in cluster module that an object is in.
+    pub fn call_of(&self, address: &Address) -> Option<&BuiltInCall> {
+        self.inner.calls.of(address)
+    }
+
+    pub fn schema(&self, at: usize) -> &Schema {
+        &self.inner.instances[at].kind.schema
+    }
+
+    /// What one side of a change claims.
+    pub fn claims(&self, at: usize, side: &Value) -> Vec<Claim> {
+        if self.changes[at].object.address.data {
+            Vec::new()
+        } else {
+            self.inner.instances[at].kind.resource().claims(side)
+        }
+    }
+
     pub fn view(&self) -> kprov_contract::Plan<'_> {
         kprov_contract::Plan { changes: &self.changes, drift: &self.drift, remains: &self.remains, waves: &self.waves }
     }
@@ -78,6 +107,7 @@ pub(crate) struct Script {
     /// The size of the plan's arguments and outputs, without what is unknown.
     pub written: usize,
     pub outputs: BTreeMap<Str, Value>,
+    pub calls: Calls,
 }
 
 impl Script {

@@ -19,5 +19,6 @@ pub fn registry() -> Registry {
     #[cfg(not(feature = "aws"))]
     registry.lacks("aws", "this kprov was built without AWS; build it again without `--no-default-features`");
     registry.modules = ModuleLibrary(&kprov_templates::MODULES);
+    registry.clusters = kprov_templates::PLATFORMS.iter().map(|platform| platform.name).chain(["kubernetes"]).collect();
     registry
 }

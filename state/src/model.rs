@@ -22,6 +22,8 @@ pub struct State {
     /// Shared sets of dependencies, by a hash of their content. Unused ones are dropped on saving.
     pub barriers: BTreeMap<Str, Arc<[Dependency]>>,
     pub outputs: BTreeMap<Str, Value>,
+    /// What each call of a cluster module was given in the last apply that finished. Only plans' summaries read it.
+    pub inputs: BTreeMap<Str, Value>,
 }
 
 #[derive(Clone, Debug, Display, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -107,6 +109,7 @@ pub enum Record {
     Remove(ObjectKey),
     Barrier(Str, Arc<[Dependency]>),
     Outputs(BTreeMap<Str, Value>),
+    Inputs(BTreeMap<Str, Value>),
     Edition(u64),
 }
 
@@ -129,6 +132,7 @@ impl State {
             Record::Remove(key) => drop(self.objects.remove(key)),
             Record::Barrier(name, members) => drop(self.barriers.insert(name.clone(), members.clone())),
             Record::Outputs(outputs) => self.outputs = outputs.clone(),
+            Record::Inputs(inputs) => self.inputs = inputs.clone(),
             Record::Edition(edition) => self.edition = self.edition.max(*edition),
         }
     }
@@ -145,6 +149,7 @@ impl State {
             .chain(abandoned.cloned().map(Record::Abandon))
             // Storing an object closes its address's intent, so these come after.
             .chain(other.intents.iter().map(|(address, intent)| Record::Intend(address.clone(), intent.clone())))
+            .chain((self.inputs != other.inputs).then(|| Record::Inputs(other.inputs.clone())))
             .chain([Record::Outputs(other.outputs.clone()), Record::Edition(other.edition)])
             .collect()
     }

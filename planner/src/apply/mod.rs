@@ -14,8 +14,8 @@ use kprov_lang::budget::{WRITTEN, written_size};
 use std::sync::mpsc;
 use tokio::sync::Semaphore;
 
-use crate::Plan;
 use crate::common::*;
+use crate::{Mode, Plan};
 pub use applier::Outcome;
 use applier::{Applier, Place, Then};
 use call::Answer;
@@ -224,6 +224,12 @@ impl Applier<'_> {
         }
         if outputs != stored || (complete && !self.plan.outputs.is_empty()) {
             self.ledger.record(Record::Outputs(outputs.clone()), None);
+        }
+        if whole && self.plan.mode != Mode::RefreshOnly {
+            let inputs = self.script.calls.records();
+            if inputs != self.ledger.state().inputs {
+                self.ledger.record(Record::Inputs(inputs), None);
+            }
         }
         self.commit();
         let Outcome { errors, warnings, .. } = &mut self.outcome;

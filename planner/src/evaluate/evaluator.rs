@@ -88,6 +88,8 @@ pub(crate) struct Evaluator<'a> {
     pub unplanned: Unplanned,
     /// The size of all that will go into the plan.
     pub written: usize,
+    /// The arguments of the user's calls of built-in modules.
+    pub given: crate::calls::Given,
     pub(super) failures: usize,
     /// A limit has been passed, and whatever came next would likely pass it again.
     pub(super) halted: bool,

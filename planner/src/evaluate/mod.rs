@@ -48,6 +48,7 @@ impl<'a> Evaluator<'a> {
             checks: Vec::new(),
             unplanned: Unplanned::default(),
             written: 0,
+            given: BTreeMap::new(),
             failures: 0,
             halted: false,
             import_aims: imports::aims(run.root),

@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use super::evaluator::{Evaluator, Failed, Given, Outcome, Place};
+use super::evaluator::{Evaluator, Failed, Given, Outcome, Place, Scope};
 use super::reference::deprecation;
 use crate::Input;
 use crate::common::*;
@@ -120,6 +120,14 @@ impl Evaluator<'_> {
             }
             Some(_) => None,
         };
+        let Scope { module, path, caller, .. } = &self.scopes[scope];
+        if let Some((given, caller)) = given.as_ref().zip(caller.as_ref())
+            && module.built_in
+            && !self.scopes[caller.scope].module.built_in
+        {
+            let value = if variable.sensitive { given.value.clone().sensitive() } else { given.value.clone() };
+            self.given.entry(path.clone()).or_default().push((name.clone(), value));
+        }
         // Built-in modules hand their inputs on under the same names, so blame the user's own line.
         let users =
             self.users_call(scope).map(|call| call.arguments.get(name).map_or(&call.span, |a| a.expr.span()).clone());

@@ -11,6 +11,7 @@ mod report;
 
 use kprov_contract::Review;
 
+use crate::calls::Calls;
 use crate::common::*;
 use crate::evaluate::Evaluator;
 use crate::instance::Instance;
@@ -57,7 +58,8 @@ fn make(run: Run, registry: &Registry, stored: &State) -> Result<Plan, Diagnosti
         Mode::RefreshOnly => evaluator.refresh_outputs(&state.outputs),
     };
     evaluator.settle_the_rest();
-    let Evaluator { mut catalog, priors, changes, instances, diagnostics, checks, unplanned, written, .. } = evaluator;
+    let Evaluator { mut catalog, priors, changes, instances, diagnostics, checks, unplanned, written, given, .. } =
+        evaluator;
     let mut planning = Planning { run, changes, instances, diagnostics };
     let mut declared = planning.changes.iter().zip(&planning.instances).filter(|(_, one)| one.wanted.is_some());
     let moved = declared.find_map(|(change, _)| moves::still_declared(run.root, &change.object.address));
@@ -98,6 +100,7 @@ fn make(run: Run, registry: &Registry, stored: &State) -> Result<Plan, Diagnosti
         Diagnostics(if losses.is_empty() { vec![cycle] } else { losses })
     })?;
 
+    let calls = Calls::find(run.root, registry, &state, &changes, given);
     let mut plan = Plan {
         mode,
         changes,
@@ -124,6 +127,7 @@ fn make(run: Run, registry: &Registry, stored: &State) -> Result<Plan, Diagnosti
             rules,
             written,
             outputs,
+            calls,
         },
     };
     if !run.options.targets.is_empty() {

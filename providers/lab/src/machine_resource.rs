@@ -51,7 +51,8 @@ impl Resource<LabMachine> for Lab {
     }
 
     fn claims(&self, planned: Partial<LabMachine>) -> Vec<Claim> {
-        vec![Claim::BootData(planned.argument(LabMachine::IGNITION))]
+        let machine = Claim::Machine { size: vec![("container".into(), "")], erased: Erased::OnDeletion };
+        vec![machine, Claim::BootData(planned.argument(LabMachine::IGNITION))]
     }
 
     fn deletion_disrupts(&self, prior: Partial<LabMachine>) -> Vec<Disruption> {

@@ -86,7 +86,9 @@ impl Resource<Machine> for Metal {
 
     fn claims(&self, planned: Partial<Machine>) -> Vec<Claim> {
         let (mac, address) = (planned.argument(Machine::MAC), planned.argument(Machine::ADDRESS));
-        vec![Claim::Mac(mac), Claim::Address(address), Claim::BootData(planned.argument(Machine::IGNITION))]
+        let machine =
+            Claim::Machine { size: vec![(planned.value(Machine::DISK).clone(), "")], erased: Erased::OnCreation };
+        vec![machine, Claim::Mac(mac), Claim::Address(address), Claim::BootData(planned.argument(Machine::IGNITION))]
     }
 
     fn deletion_disrupts(&self, prior: Partial<Machine>) -> Vec<Disruption> {

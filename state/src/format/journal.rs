@@ -78,6 +78,7 @@ enum StoredRecord<V> {
     Remove { address: String, deposed: Option<Str> },
     Barrier { name: Str, members: Vec<String> },
     Outputs(BTreeMap<Str, StoredOutput<V>>),
+    Inputs(BTreeMap<Str, StoredOutput<V>>),
     Edition(u64),
 }
 
@@ -93,6 +94,7 @@ pub fn encode(state: &State, records: &[Record], run: &Run, key: Option<&DataKey
             StoredRecord::Barrier { name: name.clone(), members: Writer::dependencies(members) }
         }
         Record::Outputs(outputs) => StoredRecord::Outputs(writer.outputs(outputs)),
+        Record::Inputs(inputs) => StoredRecord::Inputs(writer.outputs(inputs)),
         Record::Edition(edition) => StoredRecord::Edition(*edition),
     });
     let records = records.collect();
@@ -212,6 +214,7 @@ fn apply(snapshot: &mut Snapshot, cover: &Cover, bytes: &[u8]) -> Result<()> {
                 Record::Remove(ObjectKey { address: reader.address(address)?, deposed })
             }
             StoredRecord::Barrier { name, members } => Record::Barrier(name, reader.dependencies(members)?.into()),
+            StoredRecord::Inputs(inputs) => Record::Inputs(reader.outputs(inputs)?),
             StoredRecord::Outputs(outputs) => Record::Outputs(reader.outputs(outputs)?),
             StoredRecord::Edition(edition) => Record::Edition(edition),
         });

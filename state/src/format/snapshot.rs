@@ -30,6 +30,8 @@ struct Document<V> {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     journal: Option<String>,
     outputs: BTreeMap<Str, StoredOutput<V>>,
+    #[serde(default = "BTreeMap::new", skip_serializing_if = "BTreeMap::is_empty")]
+    inputs: BTreeMap<Str, StoredOutput<V>>,
     objects: Vec<StoredObject<V>>,
     intents: Vec<StoredObject<V>>,
     barriers: BTreeMap<Str, Vec<String>>,
@@ -65,6 +67,7 @@ pub fn encode(state: &State, journal: Option<&str>) -> Result<Vec<u8>> {
         edition: state.edition,
         journal: journal.map(String::from),
         outputs: writer.outputs(&state.outputs),
+        inputs: writer.outputs(&state.inputs),
         objects: state.objects.iter().map(|(key, object)| writer.object(key, object)).collect(),
         intents: state.intents.iter().map(|(address, intent)| writer.intent(address, intent)).collect(),
         barriers: state.barriers.iter().map(|(name, members)| (name.clone(), Writer::dependencies(members))).collect(),
@@ -91,6 +94,7 @@ pub fn decode(bytes: &[u8]) -> Result<(State, Option<String>)> {
         state.barriers.insert(name, reader.dependencies(members)?.into());
     }
     state.outputs = reader.outputs(snapshot.outputs)?;
+    state.inputs = reader.outputs(snapshot.inputs)?;
     Ok((state, snapshot.journal))
 }
 

@@ -100,6 +100,10 @@ pub trait Form: Typed + Includes<InGroup> {
     /// Takes its ID, and drops the peers that are not among those that AWS has for it.
     fn settle(&mut self, id: Computed<String>, peers: &[String]) -> &mut InGroup;
 
+    fn claims(_rule: Partial<Self>) -> Vec<Claim> {
+        Vec::new()
+    }
+
     fn named(api: Api<'_>, id: &str) -> impl Future<Output = Result<Value>> + Send {
         with_id(api, id)
     }
@@ -169,6 +173,12 @@ macro_rules! with_one_peer {
                 draft.exactly_one(&PEERS.map(|peer| peer.name))
             }
 
+            fn claims(rule: Partial<Self>) -> Vec<Claim> {
+                let [protocol, range] = [OnePeer::IP_PROTOCOL, OnePeer::CIDR_IPV4].map(|it| rule.value(it).clone());
+                let ports = [OnePeer::FROM_PORT, OnePeer::TO_PORT].map(|port| rule.value(port).clone());
+                Vec::from_iter((!$egress).then_some(Claim::Ingress { protocol, ports, range }))
+            }
+
             fn settle(&mut self, id: Computed<String>, _: &[String]) -> &mut InGroup {
                 self.traffic.id = id;
                 &mut self.group
@@ -221,6 +231,10 @@ async fn change(api: Api<'_>, object: &impl Form, wanted: &Permissions) -> Resul
 #[async_trait]
 impl<R: Form> Kind for R {
     const KEYLESS: bool = true;
+
+    fn claims(rule: Partial<R>) -> Vec<Claim> {
+        <R as Form>::claims(rule)
+    }
 
     fn plan(draft: &mut Draft<R>) -> Result<(), Diagnostic> {
         R::check(draft)?;

@@ -19,7 +19,7 @@ use crate::client::{Client, Fault, Vsphere};
 use crate::xml::{Moref, Node};
 pub use foresee::foresee;
 use machine::{Machine, PROPERTIES};
-use schema::{Interface, Vm};
+use schema::{Disk, Interface, Vm};
 use source::Placement;
 pub use template::Template;
 
@@ -34,7 +34,11 @@ impl Resource<Vm> for Vsphere {
         let fixed = vm.items(Vm::NETWORK_INTERFACE).into_iter().filter(|card| card.is(Interface::USE_STATIC_MAC));
         let macs =
             fixed.map(|card| Argument { name: Vm::NETWORK_INTERFACE.name, ..card.argument(Interface::MAC_ADDRESS) });
-        macs.map(Claim::Mac).chain([Claim::BootData(vm.argument(Vm::EXTRA_CONFIG))]).collect()
+        let disks = vm.items(Vm::DISK).into_iter().map(|disk| (disk.value(Disk::SIZE), " GiB disk"));
+        let size = [(vm.value(Vm::NUM_CPUS), " CPUs"), (vm.value(Vm::MEMORY), " MiB")].into_iter().chain(disks);
+        let size = size.map(|(value, words)| (value.clone(), words)).collect();
+        let machine = Claim::Machine { size, erased: Erased::OnDeletion };
+        macs.map(Claim::Mac).chain([machine, Claim::BootData(vm.argument(Vm::EXTRA_CONFIG))]).collect()
     }
 
     fn deletion_disrupts(&self, vm: Partial<Vm>) -> Vec<Disruption> {

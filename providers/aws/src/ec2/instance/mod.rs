@@ -99,7 +99,15 @@ impl Kind for Instance {
     }
 
     fn claims(planned: Partial<Self>) -> Vec<Claim> {
-        [Self::USER_DATA, Self::USER_DATA_BASE64].map(|data| Claim::BootData(planned.argument(data))).into()
+        let disks = planned.items(Self::ROOT_BLOCK_DEVICE).into_iter();
+        let markets = planned.items(Self::INSTANCE_MARKET_OPTIONS).into_iter();
+        let size = [(planned.value(Self::INSTANCE_TYPE), "")]
+            .into_iter()
+            .chain(markets.map(|market| (market.value(Market::MARKET_TYPE), "")))
+            .chain(disks.map(|disk| (disk.value(RootVolume::VOLUME_SIZE), " GiB disk")));
+        let size = size.map(|(value, words)| (value.clone(), words)).collect();
+        let data = [Self::USER_DATA, Self::USER_DATA_BASE64].map(|data| Claim::BootData(planned.argument(data)));
+        data.into_iter().chain([Claim::Machine { size, erased: Erased::OnDeletion }]).collect()
     }
 
     /// User data is not read back, since that takes a call for each instance.
