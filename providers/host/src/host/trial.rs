@@ -28,7 +28,7 @@ pub struct HostTrial {
     /// Its path. A new file there is tried too.
     pub program: String,
     /// That of the `host_file` which delivers `program`. With it, a new program that fails gives way to the one that the
-    /// unit is running, until an apply delivers it again.
+    /// service is running, until an apply delivers it again.
     pub sha256: Option<String>,
     /// The image in containerd's `k8s.io` namespace that holds the program, if the host doesn't.
     pub image: Option<String>,
