@@ -17,7 +17,7 @@ pub struct StoredValues {
     attribute: String,
     /// A regular expression whose first group is the part to give.
     pattern: Option<String>,
-    /// Where the attribute is a unit, the flags to give.
+    /// Where the attribute is a systemd unit, the flags to give.
     flag_names: Option<Vec<String>>,
     /// By instance key, or under `""`. Null and unmatched ones are left out.
     values: Computed<Marked<Texts>>,

@@ -15,7 +15,7 @@ pub struct Gate {
     /// The `id` of the `ssh_host` to look from. By default, this machine.
     #[schema(lives_in)]
     pub host: Option<Ref<SshHost>>,
-    /// A unit on `host` whose last log lines a failure shows.
+    /// A systemd unit on `host` whose last log lines a failure shows.
     pub log_unit: Option<String>,
     #[schema(flatten)]
     pub ordering: Ordering,

@@ -48,7 +48,7 @@ pub struct Fitness {
     pub cni_config: Option<String>,
     /// A pod writes that file, so until it is there any other would win.
     pub cni_config_is_late: Option<bool>,
-    /// Full names of units whose command no drop-in may replace (`host-drop-in`).
+    /// Full names of systemd units whose command no drop-in may replace (`host-drop-in`).
     #[schema(optional)]
     pub units: Vec<String>,
     /// When these values change, the ones above are checked again.

@@ -20,7 +20,7 @@ const LONGEST_LINE: usize = 600;
 pub struct HostTrial {
     #[schema(flatten)]
     pub on: OnHost,
-    /// The unit that the program runs as. It waits for the trial.
+    /// The systemd unit that the program runs as. It waits for the trial.
     pub service: String,
     /// By default there is a trial only while the service runs.
     #[schema(default = false)]
@@ -47,7 +47,7 @@ pub struct HostTrial {
     /// Other paths that it reads. It runs after they are delivered.
     #[schema(optional)]
     pub files: Vec<String>,
-    /// Other paths and units. Once they exist, their changes wait for it too.
+    /// Other paths and systemd units. Once they exist, their changes wait for it too.
     #[schema(optional)]
     pub holds_back: Vec<String>,
     /// In a built-in module, the input that a refusal points at.

@@ -72,7 +72,7 @@ pub struct Join {
     /// That program on the host, for restores.
     #[schema(default = "etcdutl")]
     pub etcdutl: String,
-    /// The text of the unit's `EnvironmentFile`.
+    /// The text of the systemd unit's `EnvironmentFile`.
     #[schema(derived_from(name, peer_url))]
     pub environment: Computed<String>,
     /// Whether it founds the cluster, instead of joining it.
@@ -109,7 +109,7 @@ pub struct Member {
     pub stay_up: Option<Duration>,
     #[schema(flatten)]
     pub pinned: Pinned,
-    /// True while its unit is active and it answers nothing.
+    /// True while its systemd unit is active and it answers nothing.
     pub hangs: Computed<bool>,
     /// etcd's ID for the member, in hex.
     pub member_id: Computed<Id>,

@@ -57,7 +57,7 @@ pub struct ApiGate {
     /// The port that it listens on.
     #[schema(default = 6443, range = 1..=65535)]
     pub port: u16,
-    /// Units on the host that must run too, the lowest first.
+    /// The systemd units on the host that must run too, the lowest first.
     #[schema(optional)]
     pub units: Vec<String>,
     #[schema(flatten)]
@@ -89,10 +89,10 @@ pub struct NodeGate {
     /// Turn it off if the pod network comes later.
     #[schema(default = true)]
     pub wait_for_ready: bool,
-    /// Units on the host, each with the port on 127.0.0.1 where its HTTPS `/healthz` must pass after a restart.
+    /// Services on the host, each with the port on 127.0.0.1 where its HTTPS `/healthz` must pass after a restart.
     #[schema(optional)]
     pub components: BTreeMap<String, i64>,
-    /// Units on the host that must run too, the lowest first.
+    /// The systemd units on the host that must run too, the lowest first.
     #[schema(optional)]
     pub units: Vec<String>,
     /// The address and port where its kube-proxy must show that it has written its rules.

@@ -12,7 +12,7 @@ use crate::host::script::words;
 pub struct HostService {
     #[schema(flatten)]
     pub on: OnHost,
-    /// The unit's name. `etcd` means `etcd.service`.
+    /// The systemd unit's name. `etcd` means `etcd.service`.
     pub name: String,
     #[schema(flatten)]
     pub inputs: Inputs,
@@ -34,7 +34,7 @@ pub struct HostService {
     /// Files and directories to remove when it is deleted, after it has stopped.
     #[schema(optional)]
     pub wipe_on_destroy: Vec<String>,
-    /// Its unit or `files` are not the ones that it started with, or it is frozen.
+    /// Its `unit` or `files` are not the ones that it started with, or it is frozen.
     pub needs_restart: Computed<bool>,
     /// Its `reload_files` are not the ones that it last loaded.
     pub needs_reload: Computed<bool>,
@@ -45,7 +45,7 @@ pub struct HostService {
 /// What a service's process is started with.
 #[derive(Schema, Clone)]
 pub struct Inputs {
-    /// The text of the unit file. Leave it out for a unit that the OS ships.
+    /// The text of the systemd unit. Leave it out for one that the OS ships.
     pub unit: Option<Marked<Str>>,
     /// Paths that it reads. It starts after they are delivered, and restarts when one changes.
     #[schema(optional)]
