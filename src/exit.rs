@@ -10,4 +10,9 @@ impl Exit {
     pub const CHANGES: Exit = Exit(2);
     pub const UNHEALTHY: Exit = Exit(2);
     pub const UNFORMATTED: Exit = Exit(3);
+
+    /// That of a command on a host.
+    pub fn of_command(status: i32) -> Exit {
+        Exit(u8::try_from(status).unwrap_or(u8::MAX))
+    }
 }

@@ -1,4 +1,4 @@
-# A real cluster in containers on this Debian machine. Run kprov as root, after `scripts/prepare-lab`.
+# A real cluster in containers on this Debian machine. Run `sudo kprov prepare-lab` here, then `sudo kprov apply`.
 
 variable "nodes" {
   description = "The nodes, by name. Give etcd nodes of its own to run it apart from the controllers."

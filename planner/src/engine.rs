@@ -125,6 +125,11 @@ impl Engine {
         })
     }
 
+    /// The arguments of each `module` block in the root module that has this source.
+    pub fn calls_of(&self, source: &str) -> impl Iterator<Item = &BTreeMap<Str, kprov_lang::Attribute>> {
+        self.root.calls.values().filter(move |call| &*call.source.0 == source).map(|call| &call.arguments)
+    }
+
     /// What would add the objects of a Terraform state to `state`.
     pub fn migrate(&self, state: &State, terraform_state: &[u8]) -> Result<Migration, Diagnostic> {
         migrate::migrate(&self.root, &self.registry, state, terraform_state)

@@ -2,6 +2,9 @@
 # Fills the cache that `release_binary` reads: bin/NAME/VERSION/ARCH/NAME.
 : "${cache:?}" "${work:?}" "${arch:?}"
 
+# As in templates/platforms/local/main.tf.
+crictl_version=1.34.0
+
 # binary NAME VERSION
 binary() {
     echo "$cache/bin/$1/$2/$arch/$1"
@@ -92,4 +95,32 @@ prepare_coredns() {
         tar -xzf "$dir.tgz" -C "$dir/bin"
     fi
     publish "$dir/bin" "$version" coredns
+}
+
+# A cluster works without it, so a failure is only a warning.
+prepare_crictl() {
+    local dir=$work/crictl url=https://github.com/kubernetes-sigs/cri-tools/releases/download/v$crictl_version why
+    url+=/crictl-v$crictl_version-linux-$arch.tar.gz
+    cached "$crictl_version" crictl && return
+    say "Fetching crictl $crictl_version"
+    mkdir -p "$dir"
+    if why=$(download "$url" "$url.sha256" "$dir.tgz" 2>&1); then
+        tar -xzf "$dir.tgz" -C "$dir"
+        publish "$dir" "$crictl_version" crictl
+    else
+        printf 'warning: nodes will have no crictl, which is only for looking at their containers: %s\n' "${why##*error: }" >&2
+    fi
+}
+
+# offer_kubectl VERSION: a copy, since other users cannot see into root's cache. One that the machine has is left alone.
+offer_kubectl() {
+    local own found to=/usr/local/bin/kubectl
+    own=$(binary kubectl "$1")
+    if found=$(PATH=$PATH:${to%/*} command -v kubectl); then
+        say "kubectl is already at $found; that of Kubernetes $1 is at $own"
+    elif install -D -m 755 "$own" "$to.new" 2>/dev/null && mv "$to.new" "$to"; then
+        say "Installed kubectl $1 as $to"
+    else
+        say "kubectl is at $own"
+    fi
 }

@@ -7,6 +7,7 @@ mod console;
 mod diagnose;
 mod drift;
 mod eject;
+mod etcdctl;
 mod fmt;
 mod force_unlock;
 mod graph;
@@ -16,6 +17,7 @@ mod new;
 mod output;
 mod plan;
 mod prelude;
+mod prepare_lab;
 mod recovery;
 mod rotate;
 mod serve;
@@ -49,6 +51,8 @@ pub struct Arguments {
 pub enum Command {
     /// Write a first configuration for a platform
     New(new::Arguments),
+    /// Prepare this Debian machine for local clusters; needs root and the network
+    PrepareLab(prepare_lab::Arguments),
     /// Show what apply would do
     Plan(plan::Arguments),
     /// Make the world match the configuration
@@ -77,6 +81,8 @@ pub enum Command {
     Doctor(diagnose::Doctor),
     /// Open a shell on a node, or run a command there
     Ssh(ssh::Arguments),
+    /// Run etcdctl on a healthy etcd member, with its certificates
+    Etcdctl(etcdctl::Arguments),
     /// Network-boot machines from a matchbox data directory
     Serve(serve::Arguments),
     /// Renew certificates, or replace a CA or the service-account key in stages
@@ -108,6 +114,7 @@ impl Command {
     pub fn run(self) -> Result<Exit> {
         match self {
             Command::New(arguments) => new::run(&arguments),
+            Command::PrepareLab(arguments) => prepare_lab::run(arguments),
             Command::Plan(arguments) => plan::run(&arguments),
             Command::Apply(arguments) => apply::run(arguments),
             Command::Destroy(arguments) => apply::destroy(arguments),
@@ -122,6 +129,7 @@ impl Command {
             Command::Status(arguments) => diagnose::status(&arguments),
             Command::Doctor(arguments) => diagnose::doctor(&arguments),
             Command::Ssh(arguments) => ssh::run(&arguments),
+            Command::Etcdctl(arguments) => etcdctl::run(&arguments),
             Command::Serve(arguments) => serve::run(arguments),
             Command::Rotate(arguments) => rotate::run(&arguments),
             Command::Backup(arguments) => backup::run(&arguments),

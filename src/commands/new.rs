@@ -44,7 +44,9 @@ pub fn run(Arguments { platform, dir }: &Arguments) -> Result<Exit> {
     for path in files.keys().chain([&gitignore]) {
         say!("Wrote {}", one_line(&path.to_string_lossy()));
     }
-    say!("\nEdit main.tf, whose comments say what to set. Then run `kprov apply` in that directory.");
+    let steps =
+        if platform.name == "local" { "`sudo kprov prepare-lab` and `sudo kprov apply`" } else { "`kprov apply`" };
+    say!("\nEdit main.tf, whose comments say what to set. Then run {steps} in that directory.");
     Ok(Exit::SUCCESS)
 }
 

@@ -14,5 +14,5 @@ pub struct Arguments {
 
 pub fn run(Arguments { node, command }: &Arguments) -> Result<Exit> {
     let status = kprov_cluster::operations::shell(&session::quiet_engine()?, &session::read_state()?, node, command)?;
-    Ok(Exit(u8::try_from(status).unwrap_or(u8::MAX)))
+    Ok(Exit::of_command(status))
 }

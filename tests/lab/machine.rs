@@ -203,7 +203,7 @@ fn a_missing_image_fails_the_plan() {
     let empty = project.path("cache").display().to_string();
     let project = project.env("KPROV_CACHE_DIR", &empty);
     project.run(&["validate"]).ok();
-    project.plan_fails().says("there is no node image").says("scripts/prepare-lab");
+    project.plan_fails().says("there is no node image").says("sudo kprov prepare-lab");
 }
 
 #[test]

@@ -1,11 +1,13 @@
 //! What is done to a cluster on request. Each operation that changes it is a plan whose options hold the request.
 
 mod backup;
+mod etcdctl;
 mod purpose;
 pub mod restore;
 pub mod rotate;
 mod shell;
 
 pub use backup::Backup;
+pub use etcdctl::Etcdctl;
 pub use purpose::Purpose;
 pub use shell::shell;

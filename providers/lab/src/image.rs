@@ -1,4 +1,4 @@
-//! The node image that `scripts/prepare-lab` builds, and the data source that describes it.
+//! The node image that `kprov prepare-lab` builds, and the data source that describes it.
 
 use kprov_contract::prelude::*;
 use kprov_kit::cache_dir;
@@ -6,7 +6,7 @@ use kprov_kit::cache_dir;
 use crate::lab::Lab;
 use crate::system;
 
-const PREPARE: &str = "run `sudo scripts/prepare-lab` in kprov's source tree, or in share/kprov of a release";
+const PREPARE: &str = "run `sudo kprov prepare-lab`";
 
 #[derive(Clone, Debug)]
 pub struct Image {
@@ -20,8 +20,9 @@ impl Image {
         system::require_root()?;
         let link = cache_dir().map_err(|error| Diagnostic::error(error.to_string()))?.join("lab/image");
         let Some(root) = link.canonicalize().ok().filter(|root| root.join("usr/lib/kprov/init").is_file()) else {
-            return Err(Diagnostic::error(format!("there is no node image at {}", link.display()))
-                .help(format!("{PREPARE}, or set KPROV_CACHE_DIR to the cache that it filled")));
+            return Err(Diagnostic::error(format!("there is no node image at {}", link.display())).help(format!(
+                "{PREPARE}, or if it filled another cache, name that: `sudo KPROV_CACHE_DIR=DIR kprov …`"
+            )));
         };
         match ["runc", "ip", "nft", "unshare", "flock"].into_iter().find(|program| !system::installed(program)) {
             Some(program) => Err(Diagnostic::error(format!("a lab needs `{program}`, which is missing")).help(PREPARE)),

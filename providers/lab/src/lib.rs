@@ -15,6 +15,7 @@ mod machine_resource;
 mod name;
 mod network;
 mod network_resource;
+mod preparation;
 mod subnet;
 mod system;
 
@@ -28,6 +29,7 @@ pub use machine::{Machine, MachineSpec};
 use machine_resource::LabMachine;
 pub use network::{Network, NetworkSpec, Tsig};
 use network_resource::LabNetwork;
+pub use preparation::Preparation;
 
 pub fn register(registry: &mut Registry) {
     registry.add("lab", Lab::default);

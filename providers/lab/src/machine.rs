@@ -201,7 +201,7 @@ impl Machine {
         let image = fs::read_link(self.path("image"))?;
         ensure!(
             image.is_dir(),
-            "{} was made from the image {}, which is gone; run `sudo scripts/prepare-lab`, or replace the machine",
+            "{} was made from the image {}, which is gone; run `sudo kprov prepare-lab`, or replace the machine",
             self.name,
             image.display()
         );

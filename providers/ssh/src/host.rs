@@ -15,6 +15,7 @@ use super::{Failure, HostKey};
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(120);
 /// Printed first, to tell a script's output from a login's, and its failure from sudo's.
 const STARTED: &str = "--kprov--\n";
+pub(super) const SCRIPT_PATH: &str = "PATH=$PATH:/usr/sbin:/sbin:/opt/bin";
 const SYSTEMCTL: &str = include_str!("systemctl.sh");
 /// Of more output than this, only the end is kept.
 const OUTPUT_LIMIT: usize = 16 << 20;
@@ -23,7 +24,7 @@ const OUTPUT_LIMIT: usize = 16 << 20;
 #[derive(Clone)]
 pub struct Host {
     name: Arc<str>,
-    sudo: bool,
+    pub(super) sudo: bool,
     pub(super) route: Arc<Route>,
     /// The step that waits for it, and for how long.
     patience: Option<(Context, Duration)>,
@@ -180,7 +181,7 @@ impl Host {
             _ => String::new(),
         };
         // The braces make a script that was cut short a syntax error.
-        let script = format!("{{ printf %s '{STARTED}'; PATH=$PATH:/usr/sbin:/sbin:/opt/bin\n{systemctl}{script}\n}}");
+        let script = format!("{{ printf %s '{STARTED}'; {SCRIPT_PATH}\n{systemctl}{script}\n}}");
         let sudo = if self.sudo { "sudo -n " } else { "" };
         let command = format!("{sudo}sh -c 'eval \"$(head -c {})\"'", script.len());
         let opened = self.open(Purpose::Session { command: Some(command), terminal: None }).await?;

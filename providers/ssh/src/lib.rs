@@ -25,6 +25,6 @@ pub use key::{HostKey, check_private_key};
 pub use known_hosts::KnownHosts;
 pub use pin::Pin;
 pub use pool::Pool;
-pub use shell::shell;
+pub use shell::find_host;
 pub use ssh_host::{Bastion, SshHost};
 pub use systemd::{RECORDS, UnitState, unit_name, with_log};

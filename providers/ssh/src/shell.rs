@@ -8,33 +8,44 @@ use rustix::termios::{OptionalActions, Termios, tcgetattr, tcgetwinsize, tcsetat
 use tokio::io::AsyncRead;
 use tokio::signal::unix::{SignalKind, signal};
 
+use super::SshHost;
+use super::host::{Host, SCRIPT_PATH, converse, quote};
 use super::relay::{Purpose, Terminal};
-use super::{Pool, SshHost, host::converse};
 
-/// Runs `command`, or else a login shell, as the SSH user of the `ssh_host` whose name is or starts
-/// with `node`, on this process's standard streams. Returns its exit status. As with `ssh`, the
-/// words of `command` are joined with spaces and read by the remote shell.
-pub async fn shell(ctx: &Context, node: &str, command: &[String]) -> Result<i32> {
+/// The `ssh_host` whose name is or starts with `node`.
+pub fn find_host(ctx: &Context, node: &str) -> Result<SshHost> {
     let hosts = ctx.objects::<SshHost>();
     let names = hosts.iter().map(|host| host.view().text(SshHost::NAME).unwrap_or_default()).collect_vec();
-    let host = Pool::new().host_of(&hosts[find(&names, node)?].decode()?)?;
+    Ok(hosts[find(&names, node)?].decode()?)
+}
 
-    let command = (!command.is_empty()).then(|| command.join(" "));
-    let interactive = std::io::stdin().is_terminal() && (command.is_none() || std::io::stdout().is_terminal());
-    let terminal = interactive.then(|| {
-        let name = std::env::var("TERM").unwrap_or_else(|_| "xterm".into());
-        Arc::new(Terminal { name, size: Mutex::new(window_size()) })
-    });
-    let opened = host.open(Purpose::Session { command, terminal: terminal.clone() }).await?;
+impl Host {
+    /// Runs `command`, or else a login shell, as the SSH user and on this process's standard streams. Returns its exit
+    /// status.
+    pub async fn attach(&self, command: Option<String>) -> Result<i32> {
+        let interactive = std::io::stdin().is_terminal() && (command.is_none() || std::io::stdout().is_terminal());
+        let terminal = interactive.then(|| {
+            let name = std::env::var("TERM").unwrap_or_else(|_| "xterm".into());
+            Arc::new(Terminal { name, size: Mutex::new(window_size()) })
+        });
+        let opened = self.open(Purpose::Session { command, terminal: terminal.clone() }).await?;
 
-    let _raw = interactive.then(RawMode::enter).transpose()?;
-    let mut resized = signal(SignalKind::window_change())?;
-    let mut talk = std::pin::pin!(converse(opened, keyboard(), tokio::io::stdout(), tokio::io::stderr()));
-    loop {
-        tokio::select! {
-            status = &mut talk => return status,
-            _ = resized.recv() => terminal.iter().for_each(|terminal| *terminal.size.lock() = window_size()),
+        let _raw = interactive.then(RawMode::enter).transpose()?;
+        let mut resized = signal(SignalKind::window_change())?;
+        let mut talk = std::pin::pin!(converse(opened, keyboard(), tokio::io::stdout(), tokio::io::stderr()));
+        loop {
+            tokio::select! {
+                status = &mut talk => return status,
+                _ = resized.recv() => terminal.iter().for_each(|terminal| *terminal.size.lock() = window_size()),
+            }
         }
+    }
+
+    /// Like [`Host::attach`] for a simple command, as root unless sudo is turned off. Unlike a script, it shows among the
+    /// arguments of processes.
+    pub async fn attach_as_root(&self, command: &str) -> Result<i32> {
+        let sudo = if self.sudo { "sudo -n " } else { "" };
+        self.attach(Some(format!("{sudo}sh -c {}", quote(&format!("{SCRIPT_PATH}; exec {command}"))))).await
     }
 }
 

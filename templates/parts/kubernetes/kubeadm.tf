@@ -172,7 +172,7 @@ resource "host_file" "image_archive" {
   lifecycle {
     precondition {
       condition     = fileexists(each.value)
-      error_message = "There is no image archive at ${each.value}. ${var.kubeadm.image_directory == null ? "Run `sudo scripts/prepare-lab --kubeadm --kubernetes ${local.kubernetes_version}`" : "Put it there, or leave out kubeadm.image_directory to pull the images"}."
+      error_message = "There is no image archive at ${each.value}. ${var.kubeadm.image_directory == null ? "Run `sudo kprov prepare-lab -kubeadm -kubernetes ${local.kubernetes_version}`" : "Put it there, or leave out kubeadm.image_directory to pull the images"}."
     }
   }
 }

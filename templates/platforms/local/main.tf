@@ -42,7 +42,7 @@ locals {
     node_ranges      = compact([local.network_cidr])
     tunnel           = false
 
-    # Nodes have no route out, so programs and images are those that scripts/prepare-lab took from Debian and conda-forge.
+    # Nodes have no route out, so programs and images are those that `kprov prepare-lab` took from Debian and conda-forge.
     container_runtime = "system"
     cni_plugins       = "system"
     versions          = { etcd = "3.5.16" }
