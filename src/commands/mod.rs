@@ -77,7 +77,7 @@ pub enum Command {
     Drift(Run),
     /// Show nodes, versions, etcd, certificates and add-ons on one screen
     Status(diagnose::Status),
-    /// Find the first broken link in a cluster; exit with 2 if there is one
+    /// Find what is broken in a cluster, and how to fix each cause; exit with 2 if anything is
     Doctor(diagnose::Doctor),
     /// Open a shell on a node, or run a command there
     Ssh(ssh::Arguments),

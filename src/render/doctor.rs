@@ -7,6 +7,8 @@ use crate::prelude::*;
 
 /// How many warnings, or further findings, are listed.
 const MOST_LISTED: usize = 8;
+/// How many findings of one link come with their evidence and fix.
+const MOST_EXPLAINED: usize = 5;
 const LONGEST_EVIDENCE: usize = 300;
 
 pub fn text(diagnosis: &Diagnosis) -> String {
@@ -16,10 +18,14 @@ pub fn text(diagnosis: &Diagnosis) -> String {
         match link.verdict {
             Verdict::Ok => out += &format!("{}      {:<12} {checks}\n", style("ok").green(), link.name),
             Verdict::Broken => out += &format!("{}  {}\n", style("BROKEN").red().bold(), link.name),
+            Verdict::NotChecked if link.consequences > 0 => {
+                out += &format!("{} {:<12} fails only because of a cause below\n", style("follows").yellow(), link.name)
+            }
             Verdict::Absent | Verdict::NotChecked => {}
         }
     }
-    let skipped = diagnosis.links.iter().filter(|it| it.verdict == Verdict::NotChecked).map(|it| it.name).join(", ");
+    let skipped = diagnosis.links.iter().filter(|it| it.verdict == Verdict::NotChecked && it.consequences == 0);
+    let skipped = skipped.map(|it| it.name).join(", ");
     if !skipped.is_empty() {
         out += &format!("{}\n", style(format!("        not checked: {skipped}")).dim());
     }
@@ -28,15 +34,28 @@ pub fn text(diagnosis: &Diagnosis) -> String {
     }
     out += &rest(&diagnosis.warnings, "\n");
 
-    let Some((first, others)) = diagnosis.findings.split_first() else {
+    let causes = diagnosis.findings.iter().chain(&diagnosis.other_findings).cloned().collect_vec();
+    if causes.is_empty() {
         return out + &format!("\n{}\n", style("No link is broken.").green().bold());
-    };
-    out += &format!("\n{} {}\n{}", style("Cause:").red().bold(), style(one_line(&first.cause)).bold(), details(first));
-    if !others.is_empty() {
-        out += "\nAlso broken at this link:\n";
-        out.extend(others.iter().take(MOST_LISTED).map(|other| format!("  {}\n", one_line(&other.cause))));
     }
-    out + &rest(others, "  ")
+    let mut number = 0;
+    for of_link in causes.chunk_by(|a, b| a.link == b.link) {
+        let (explained, others) = of_link.split_at(of_link.len().min(MOST_EXPLAINED));
+        for cause in explained {
+            number += 1;
+            let label =
+                if causes.len() == 1 { "Cause:".into() } else { format!("Cause {number} of {}:", causes.len()) };
+            out += &format!("\n{} {}\n", style(label).red().bold(), style(one_line(&cause.cause)).bold());
+            out += &details(cause);
+        }
+        if let Some(other) = others.first() {
+            out += &format!("\nAlso broken at {}:\n", other.link);
+            out.extend(others.iter().take(MOST_LISTED).map(|other| format!("  {}\n", one_line(&other.cause))));
+            out += &rest(others, "  ");
+            number += others.len();
+        }
+    }
+    out
 }
 
 fn details(finding: &Finding) -> String {

@@ -45,7 +45,7 @@ fn certificates_are_read_from_an_encrypted_state_without_its_lock() {
 }
 
 #[test]
-fn the_walk_ends_at_the_first_broken_link() {
+fn a_wrong_record_does_not_hide_an_expired_certificate() {
     let records = r#"
 resource "dns_zone" "z" {
   name = "k.test"
@@ -65,7 +65,13 @@ resource "dns_record" "a" {
     project.apply();
     project.edit("k.zone", "192.0.2.1", "192.0.2.6");
     let run = project.run(&["doctor"]).exits(2).says("the A record of a.k.test is wrong").says("192.0.2.6");
-    run.says("not checked: ssh, files, tls").never_says("expired");
+    run.says("Cause 1 of 2: the A record").says(r#"Cause 2 of 2: the certificate of "test CA" has expired"#);
+    let report = project.run(&["doctor", "-json"]).exits(2).json();
+    assert_eq!([&report["broken_link"], &report["findings"][0]["link"]], ["dns", "dns"]);
+    assert_eq!(
+        (report["findings"].as_array().unwrap().len(), &report["other_findings"][0]["link"]),
+        (1, &json!("tls"))
+    );
 
     project.edit("k.zone", "192.0.2.6", "192.0.2.1");
     let report = project.run(&["doctor", "-json"]).exits(2).json();
@@ -91,6 +97,7 @@ fn a_host_that_a_failed_apply_never_reached_is_named_and_bundled() {
     project.apply_fails().says("SSH on");
     assert_eq!(project.run(&["status", "-json"]).ok().json()["nodes"][0]["reachable"], false);
     project.run(&["doctor", "-bundle", "b.tgz"]).exits(2).says("a.test cannot be reached over SSH").says("handshake");
+    project.run(&["doctor"]).exits(2).says("no apply has reached it yet, so check `address` of ssh_host.a");
 
     let bundle = project.path("b.tgz");
     assert_eq!(bundle.metadata().unwrap().permissions().mode() & 0o777, 0o600);

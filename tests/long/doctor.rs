@@ -30,11 +30,65 @@ fn doctor_names_the_cause_of_each_fault() {
     assert_eq!(cluster.read("kprov.state"), stored);
 }
 
+#[test]
+#[ignore = "needs root and the lab image; run tests/run --long"]
+fn doctor_tells_causes_from_consequences_and_blames_the_configuration() {
+    let nodes = [("cp1", STACKED), ("w1", WORKER), ("w2", WORKER)];
+    let cluster =
+        Lab::cluster(Project::local_cluster("ill", &nodes, "extra_flags = { kube-scheduler = { nope = 1 } }"));
+    cluster.apply_fails();
+    let flag = "kube-scheduler.service on cp1.ill.test keeps failing";
+    assert_causes(&cluster, &[flag]).says("--nope").says("correct `extra_flags.kube-scheduler` of module.cluster");
+
+    let container = json!({ "name": "it", "image": "localhost/absent:1", "imagePullPolicy": "Never" });
+    let (labels, pod) = (json!({ "app": "web" }), json!({ "nodeName": "cp1", "containers": [container] }));
+    let spec =
+        json!({ "selector": { "matchLabels": labels }, "template": { "metadata": { "labels": labels }, "spec": pod } });
+    let web = json!({ "apiVersion": "apps/v1", "kind": "Deployment", "metadata": { "name": "web" }, "spec": spec });
+    cluster.write("web.yaml", web.to_string());
+    cluster.set_cluster("ill", r#"addons = { web = { path = "web.yaml" } }"#);
+    cluster.apply_until("ErrImageNeverPull").kill();
+    let image = "Deployment default/web has no pod available";
+    assert_causes(&cluster, &[image]).says("correct `addons.web` of module.cluster");
+
+    cluster.on("w1", "systemctl stop kubelet").ok();
+    let stopped = "kubelet.service on w1.ill.test is stopped";
+    cluster.on("w2", "rm /etc/kubernetes/kubelet.conf; systemctl restart --no-block kubelet").ok();
+    assert_causes(&cluster, &["/etc/kubernetes/kubelet.conf on w2.ill.test is missing", stopped, image]);
+
+    cluster.on("w2", "(sleep 1; iptables -I INPUT -p tcp -j REJECT --reject-with tcp-reset) >/dev/null 2>&1 &").ok();
+    let dead = "w2.ill.test cannot be reached over SSH";
+    eventually("w2 is cut off", || cluster.run(&["doctor"]).stdout.contains(dead));
+    assert_causes(&cluster, &[dead, stopped, image]);
+
+    // All that needs the API follows from this one.
+    cluster.on("cp1", "systemctl stop etcd").ok();
+    let report = assert_causes(&cluster, &["etcd.service on cp1.ill.test is stopped", dead, stopped]);
+    report.says("etcd has no quorum").says("follows api").says("not checked: endpoint, nodes");
+}
+
+/// The doctor's report, which must give these causes and no others.
+#[track_caller]
+fn assert_causes(cluster: &Lab, causes: &[&str]) -> Run {
+    let report = cluster.run(&["doctor"]).exits(2);
+    let found = report.stdout.lines().filter_map(|line| Some(line.strip_prefix("Cause")?.split_once(": ")?.1));
+    assert_eq!(found.collect::<Vec<_>>(), causes, "{}", report.stdout);
+    println!("{}", report.stdout);
+    report
+}
+
 /// The doctor's only finding, which must be this one.
 #[track_caller]
 fn assert_cause(cluster: &Lab, link: &str, cause: &str, evidence: &str, fix: &str) {
+    assert_first_cause(cluster, 0, [link, cause, evidence, fix]);
+}
+
+/// The only finding of the first broken link, beside so many of other links.
+#[track_caller]
+fn assert_first_cause(cluster: &Lab, others: usize, [link, cause, evidence, fix]: [&str; 4]) {
     let report = cluster.run(&["doctor", "-json"]).exits(2).json();
     let [finding] = &report["findings"].as_array().unwrap()[..] else { panic!("{report:#}") };
+    assert_eq!(report["other_findings"].as_array().unwrap().len(), others, "{report:#}");
     assert_eq!([&report["broken_link"], &finding["cause"]], [link, cause], "{report:#}");
     assert!(finding["evidence"].to_string().contains(evidence), "{report:#}");
     assert!(finding["fix"].to_string().contains(fix), "{report:#}");
@@ -108,9 +162,9 @@ fn a_wrong_srv_record(cluster: &Lab) {
 fn a_stopped_etcd_member(cluster: &Lab) {
     cluster.on("e3", "systemctl stop etcd").ok();
     assert_cause(cluster, "etcd", "etcd.service on e3.sick.test is stopped", "2 of 3", "systemctl start etcd.service");
-    // etcd doesn't stand on this file, so it is not the cause.
+    // etcd doesn't stand on this file, so it is a cause of its own.
     cluster.on("cp1", "mv /etc/kubernetes/kubelet.conf /root/kept").ok();
-    assert_cause(cluster, "etcd", "etcd.service on e3.sick.test is stopped", "2 of 3", "systemctl start etcd.service");
+    assert_first_cause(cluster, 1, ["etcd", "etcd.service on e3.sick.test is stopped", "2 of 3", "systemctl start"]);
     cluster.on("cp1", "mv /root/kept /etc/kubernetes/kubelet.conf").ok();
     cluster.run(&["status"]).ok().says("2 of 3 members healthy").says("its unit is inactive").says("Ready");
     cluster.on("e3", "systemctl start etcd").ok();

@@ -82,9 +82,9 @@ pub struct Delivered<'a> {
 }
 
 impl<'a> Delivered<'a> {
-    pub async fn read(subject: &'a Subject) -> Delivered<'a> {
+    pub async fn read(subject: &'a Subject, lost: &HashSet<&str>) -> Delivered<'a> {
         let mut by_host: BTreeMap<_, Vec<_>> = BTreeMap::new();
-        for file in subject.all::<HostFile>() {
+        for file in subject.all::<HostFile>().iter().filter(|file| !lost.contains(&*file.on.host)) {
             let named = [".crt", ".pem", ".cer"].iter().any(|end| file.path.ends_with(end));
             if named || file.content.as_ref().is_some_and(|text| text.starts_with("-----BEGIN CERTIFICATE")) {
                 by_host.entry(&*file.on.host).or_default().push(file);
@@ -146,7 +146,8 @@ pub async fn check(subject: &Subject, delivered: &Delivered<'_>) -> Checked {
             checked.warnings.extend((wrong_clock && skewed.insert(host.clone())).then(clock_finding));
         } else if cert.is_valid_at(now) {
             let finding = clock_finding().seen(format!("in {}, {}", file.path, cert.period()));
-            checked.faults.extend(checked.faults.iter().all(|other| other.cause != finding.cause).then_some(finding));
+            let own = Piece::Clock(host.clone());
+            checked.faults.push(finding.unless([own.clone()]).breaks([own]).on_host(&host));
         } else {
             let state = if cert.expired { "has expired" } else { "is not valid yet" };
             let origin = stored.iter().find(|(_, stored)| stored.signature == cert.signature);
@@ -156,7 +157,7 @@ pub async fn check(subject: &Subject, delivered: &Delivered<'_>) -> Checked {
                 None => ("it is not the one that kprov delivered", "run `kprov apply` to deliver the right one again"),
             };
             let finding = Finding::new(file, format!("the certificate {} on {host} {state}", file.path), fix);
-            let finding = finding.seen(cert.period()).seen(evidence).seen(subject.readers(file));
+            let finding = finding.seen(cert.period()).seen(evidence).seen(subject.readers(file)).on_host(&host);
             if cert.authority { &mut authorities } else { &mut leaves }.push(finding);
             named.insert(&cert.signature);
         }
@@ -167,7 +168,8 @@ pub async fn check(subject: &Subject, delivered: &Delivered<'_>) -> Checked {
                 .seen(cert.period())
         };
         if cert.expired {
-            if cert.authority { &mut authorities } else { &mut leaves }.push(finding("has expired".into()));
+            if cert.authority { &mut authorities } else { &mut leaves }
+                .push(finding("has expired".into()).breaks([Piece::Credentials]));
         } else if cert.expires_soon {
             checked.warnings.push(finding(format!("expires at {}", cert.expires)));
         }

@@ -2,17 +2,17 @@
 
 use kprov_host::gates;
 use kprov_kit::dns::data::{self, SetKey};
-use kprov_kubernetes::kubernetes::Kubernetes;
 use kprov_kubernetes::kubernetes::client::{Api, node_path};
 use kprov_kubernetes::kubernetes::health::ClusterDns;
 use kprov_kubernetes::kubernetes::replies::Configz;
 
 use super::addons;
+use super::inputs::Input;
 use super::prelude::*;
 
 const SERVICE: &str = "Service kube-system/kube-dns";
 
-pub async fn check(subject: &Subject, cluster: &Item<Cluster>) -> Checked {
+pub async fn check(subject: &Subject, damage: &Damage, cluster: &Item<Cluster>) -> Checked {
     let sets = subject.within(&cluster.id, |set: &Manifests| &set.cluster);
     let addon = sets.into_iter().find(|set| set.view().texts(Manifests::OBJECTS).any(|object| object == SERVICE));
     // It isn't waited for where the pod network is left to someone else.
@@ -23,19 +23,33 @@ pub async fn check(subject: &Subject, cluster: &Item<Cluster>) -> Checked {
     if let Some(addon) = addon {
         checked.faults = addons::check_one(subject, addon).await.faults;
     }
-    checked.faults.iter_mut().for_each(|fault| fault.cause.insert_str(0, "cluster DNS is down: "));
-    if checked.faults.is_empty() {
-        checked = query_from_nodes(subject, cluster, addon.map_or(&cluster.entry, |addon| &addon.entry)).await;
+    let own = Piece::ClusterDns(id_of(&cluster.id));
+    for fault in &mut checked.faults {
+        fault.cause.insert_str(0, "cluster DNS is down: ");
+        fault.breaks.push(own.clone());
     }
-    if let Some(fault) = checked.faults.first_mut()
-        && let Some((_, Ok(Observed::Failing(_, drift)))) =
-            subject.read(Arc::new(Kubernetes::new(subject.pool.clone())), addon).await.pop()
-        && drift.contains(" differs in ")
+    if checked.faults.is_empty() {
+        checked = query_from_nodes(subject, damage, cluster, addon.map_or(&cluster.entry, |addon| &addon.entry)).await;
+    }
+    if let Some((fault, addon)) = checked.faults.first_mut().zip(addon)
+        && !fault.evidence.iter().any(|line| line.contains(" differs in "))
+        && fault.input.is_none()
+        && let Some(drift) = addons::edits(subject, addon).await
     {
         fault.evidence.insert(0, format!("it is not as kprov applied it: {drift}"));
         fault.fix = "run `kprov apply` to put back what was edited".into();
+        fault.breaks.push(own);
+        fault.unless.clear();
     }
     checked
+}
+
+/// What a query to a cluster's DNS needs, wherever it comes from.
+pub async fn footing(subject: &Subject, cluster: &Ref<Cluster>) -> Vec<Piece> {
+    let found = promptly(ClusterDns::find(&subject.clients.api(&subject.ctx, cluster))).await;
+    let pods = found.into_iter().flat_map(|found| found.pods);
+    let hosts = pods.filter_map(|pod| subject.host_of_node(cluster, &pod.node)).map(Piece::OnHost);
+    hosts.chain([Piece::ClusterDns, Piece::PodNetwork].map(|piece| piece(cluster.to_string()))).collect()
 }
 
 /// What all of a cluster's nodes should be told.
@@ -43,28 +57,51 @@ struct Question<'a> {
     api: Api<'a>,
     owner: &'a Entry,
     address: String,
+    /// That of the DNS Service.
+    service: String,
     /// The addresses of the DNS pods that are ready.
     pods: Vec<String>,
 }
 
-async fn query_from_nodes(subject: &Subject, cluster: &Item<Cluster>, owner: &Entry) -> Checked {
+async fn query_from_nodes(subject: &Subject, damage: &Damage, cluster: &Item<Cluster>, owner: &Entry) -> Checked {
     let api = subject.api(cluster);
-    let (address, endpoints) = match promptly(ClusterDns::find(&api)).await {
-        Ok(ClusterDns { address: Some(_), api_address: Some(address), pods }) => (address, pods),
+    let id = id_of(&cluster.id);
+    let (service, address, endpoints) = match promptly(ClusterDns::find(&api)).await {
+        Ok(ClusterDns { address: Some(service), api_address: Some(address), pods }) => (service, address, pods),
         Ok(_) => return Checked::default(),
         Err(why) => {
             let finding = Finding::new(owner, format!("{SERVICE} cannot be read"), "mend what the API's answer names");
-            return Checked::of(1, [finding.seen(why)]);
+            return Checked::of(
+                1,
+                [finding.seen(why).unless([Piece::SomeServer(id.clone())]).breaks([Piece::ClusterDns(id)])],
+            );
         }
     };
     let pods: Vec<_> = endpoints.into_iter().map(|endpoint| endpoint.address).collect();
     if pods.is_empty() {
         let cause = format!("cluster DNS is down: {SERVICE} has no ready endpoint");
-        return Checked::of(1, [Finding::new(owner, cause, "check that its selector matches pods that are ready")]);
+        let finding = Finding::new(owner, cause, "check that its selector matches pods that are ready");
+        return Checked::of(1, [finding.unless([Piece::OnSomeHost]).breaks([Piece::ClusterDns(id)])]);
     }
-    let question = &Question { api, owner, address, pods };
-    let nodes = subject.within(&cluster.id, |gate: &NodeGate| &gate.cluster);
-    together(nodes.into_iter().map(|node| question.ask_from(subject, node))).await.into_iter().collect()
+    let question = &Question { api, owner, address, service, pods };
+    let looks = subject.within(&cluster.id, |gate: &NodeGate| &gate.cluster).into_iter().map(async |node| match damage
+        .has(&Piece::OnHost(subject.host_name(&node.host)))
+    {
+        true => Checked::skipped(),
+        false => question.ask_from(subject, node).await,
+    });
+    let mut checked: Checked = together(looks).await.into_iter().collect();
+    if !checked.faults.is_empty() {
+        // A node that cannot reach the DNS pods says nothing of the pods on it.
+        let mut needs = footing(subject, &Ref::new(&*id)).await;
+        needs.retain(|piece| !matches!(piece, Piece::OnHost(_)) || damage.has(piece));
+        for fault in &mut checked.faults {
+            fault
+                .unless
+                .extend(needs.iter().filter(|it| fault.input.is_none() || matches!(it, Piece::ClusterDns(_))).cloned());
+        }
+    }
+    checked
 }
 
 impl Question<'_> {
@@ -94,7 +131,12 @@ impl Question<'_> {
         let mut finding = if through_service.answered || failures.iter().any(|failure| failure.answered) {
             let cause = format!("cluster DNS gives {name} the wrong answer for {}", key.name.trim_end_matches('.'));
             let fix = "check the DNS server's configuration, such as the ConfigMap coredns, and its log";
-            Finding::new(self.owner, cause, fix)
+            Finding::new(self.owner, cause, fix).breaks([Piece::ClusterDns(node.cluster.to_string())])
+        } else if failures.is_empty() && *server != self.service {
+            let cause = format!("the kubelet of {name} gives pods the DNS server {server}, which does not answer");
+            let input = Input::of(&node.entry.address, Some("kubelet_config.clusterDNS".into()), "service");
+            let finding = Finding::new(node, cause, "").seen(format!("{SERVICE} is at {}", self.service));
+            finding.caused_by(&input).breaks([Piece::ClusterDns(node.cluster.to_string())])
         } else if failures.is_empty() {
             let cause = format!("cluster DNS's pods answer {name}, but their Service address {server} does not");
             let restart = format!("kprov ssh {} -- sudo systemctl restart kube-proxy", host.name());
@@ -105,7 +147,7 @@ impl Question<'_> {
             Finding::new(node, format!("cluster DNS's pods cannot be reached from {name}"), fix)
         };
         finding.evidence.extend([through_service].into_iter().chain(failures).map(|failure| failure.why));
-        Checked::of(1, [finding])
+        Checked::of(1, [finding.on_host(host.name())])
     }
 
     async fn ask(&self, host: &Host, server: &str, key: &SetKey) -> Result<(), Failure> {

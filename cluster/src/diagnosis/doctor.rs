@@ -1,10 +1,10 @@
-//! The walk: each link stands on those before it, so it ends at the first that is broken.
+//! The walk: it checks every link that can be reached, and keeps the faults that no earlier one explains.
 
-use futures::FutureExt as _;
-use futures::future::LocalBoxFuture;
+use kprov_host::host::HostTrial;
 use kprov_kubernetes::kubernetes::health::Part;
 
 use super::hosts::{self, Hosts};
+use super::inputs::{Input, Setting};
 use super::prelude::*;
 use super::{addons, api, certificates, cluster_dns, etcd, health, names, nodes};
 
@@ -18,7 +18,7 @@ pub enum Verdict {
     Broken,
     /// The state has nothing of the kind.
     Absent,
-    /// An earlier link is broken.
+    /// An earlier link is broken, so it could not be checked, or it fails only because of that.
     NotChecked,
 }
 
@@ -27,88 +27,170 @@ pub struct Link {
     pub name: &'static str,
     pub verdict: Verdict,
     pub checks: usize,
+    /// How many of its faults only follow from a finding, and so are not listed.
+    pub consequences: usize,
 }
 
 #[derive(Default, Serialize)]
 pub struct Diagnosis {
     pub healthy: bool,
+    /// The first that etcd or the API servers stand on, or else the first.
     pub broken_link: Option<&'static str>,
     pub links: Vec<Link>,
-    /// Those of the broken link, the likeliest cause first.
+    /// Those of `broken_link`, the likeliest cause first.
     pub findings: Vec<Finding>,
+    /// Those of the other broken links. None of them follows from another finding.
+    pub other_findings: Vec<Finding>,
     pub warnings: Vec<Finding>,
 }
 
-pub async fn diagnose(subject: &Subject) -> Result<Diagnosis> {
-    let hosts = &Hosts::new(subject);
-    // One look serves both links.
-    let faults = tokio::sync::OnceCell::new();
-    let health = async |chosen| health::check(subject, faults.get_or_init(|| health::faults(subject)).await, chosen);
-    let nodes = async {
-        let mut checked = each(subject, nodes::check).await;
-        if checked.faults.is_empty() {
-            checked.faults = health(|part| part < Part::Traffic).await.faults;
-        }
-        checked
-    };
-    let links: [(&str, LocalBoxFuture<Checked>); 14] = [
-        ("dns", names::check(subject, hosts).boxed_local()),
-        ("ssh", hosts.check_ssh().boxed_local()),
-        ("files", hosts.check_files().boxed_local()),
-        ("tls", async { certificates::check(subject, hosts.certificates().await).await }.boxed_local()),
-        ("etcd", each(subject, etcd::check).boxed_local()),
-        ("api", api::check_servers(subject, hosts).boxed_local()),
-        ("services", hosts.check_services().boxed_local()),
-        ("endpoint", each(subject, api::check_endpoint).boxed_local()),
-        ("nodes", nodes.boxed_local()),
-        ("cluster-dns", each(subject, cluster_dns::check).boxed_local()),
-        ("traffic", health(|part| part == Part::Traffic).boxed_local()),
-        ("add-ons", addons::check(subject).boxed_local()),
-        ("gates", hosts::check_gates(subject).boxed_local()),
-        ("apply", async { unfinished(subject) }.boxed_local()),
-    ];
-    let mut diagnosis = Diagnosis::default();
-    let (vital, last_vital) = (vital(subject), links.iter().position(|(name, _)| *name == "api").unwrap_or_default());
-    let is_vital = |fault: &Finding| vital.is_empty() || fault.resource.is_empty() || vital.contains(&fault.resource);
-    // A fault that the control plane doesn't stand on must not hide one that it does.
-    let mut settled = false;
-    for (at, (name, check)) in links.into_iter().enumerate() {
-        if diagnosis.broken_link.is_some() && (settled || at > last_vital) {
-            diagnosis.links.push(Link { name, verdict: Verdict::NotChecked, checks: 0 });
-            continue;
-        }
-        let mut checked = tokio::time::timeout(LINK_TIMEOUT, check).await.unwrap_or_else(|_| hung(name));
-        let verdict = match (checked.faults.len(), checked.count) {
-            (0, 0) => Verdict::Absent,
-            (0, _) => Verdict::Ok,
-            _ => Verdict::Broken,
+/// The links, each standing on some of those before it.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+enum Stage {
+    Dns,
+    Ssh,
+    Files,
+    Tls,
+    Etcd,
+    Api,
+    Services,
+    Endpoint,
+    Nodes,
+    ClusterDns,
+    Traffic,
+    Addons,
+    Gates,
+    Apply,
+}
+
+const STAGES: [(Stage, &str); 14] = [
+    (Stage::Dns, "dns"),
+    (Stage::Ssh, "ssh"),
+    (Stage::Files, "files"),
+    (Stage::Tls, "tls"),
+    (Stage::Etcd, "etcd"),
+    (Stage::Api, "api"),
+    (Stage::Services, "services"),
+    (Stage::Endpoint, "endpoint"),
+    (Stage::Nodes, "nodes"),
+    (Stage::ClusterDns, "cluster-dns"),
+    (Stage::Traffic, "traffic"),
+    (Stage::Addons, "add-ons"),
+    (Stage::Gates, "gates"),
+    (Stage::Apply, "apply"),
+];
+
+struct Walk<'a> {
+    subject: &'a Subject,
+    hosts: Hosts<'a>,
+    /// One look serves the nodes and the traffic.
+    health: tokio::sync::OnceCell<health::Faults<'a>>,
+    damage: Damage,
+    causes: Vec<(Stage, Finding)>,
+}
+
+impl Walk<'_> {
+    async fn check(&self, stage: Stage) -> Checked {
+        let Walk { subject, hosts, damage, .. } = self;
+        let health = async |chosen| {
+            let faults = self.health.get_or_init(|| health::faults(subject, damage)).await;
+            health::check(subject, damage, faults, chosen).await
         };
-        diagnosis.links.push(Link { name, verdict, checks: checked.count });
-        checked.faults.sort_by_key(|fault| !is_vital(fault));
-        settled = checked.faults.first().is_some_and(|fault| at + 1 >= last_vital || is_vital(fault));
-        if settled || (verdict == Verdict::Broken && diagnosis.broken_link.is_none()) {
-            diagnosis.broken_link = Some(name);
-            diagnosis.warnings.extend(std::mem::replace(&mut diagnosis.findings, checked.faults));
+        match stage {
+            Stage::Dns => names::check(subject, hosts).await,
+            Stage::Ssh => hosts.check_ssh().await,
+            Stage::Files => hosts.check_files().await,
+            Stage::Tls => certificates::check(subject, hosts.certificates().await).await,
+            Stage::Etcd => {
+                let looks = subject.created().map(|cluster| etcd::check(subject, damage, cluster));
+                together(looks).await.into_iter().collect()
+            }
+            Stage::Api => api::check_servers(subject, hosts, damage).await,
+            Stage::Services => hosts.check_services().await,
+            Stage::Endpoint => self.each(api::check_endpoint).await,
+            Stage::Nodes => {
+                let mut checked = self.each(nodes::check).await;
+                checked.faults.extend(health(|part| part < Part::Traffic).await.faults);
+                checked
+            }
+            Stage::ClusterDns => self.each(cluster_dns::check).await,
+            Stage::Traffic => health(|part| part == Part::Traffic).await,
+            Stage::Addons => addons::check(subject, damage).await,
+            Stage::Gates => hosts::check_gates(subject).await,
+            // A fault is what ends an apply early.
+            Stage::Apply if damage.has(&Piece::Anything) => Checked::skipped(),
+            Stage::Apply => unfinished(subject),
         }
-        diagnosis.warnings.extend(checked.warnings);
     }
+
+    /// A link that is checked cluster by cluster, through the API.
+    async fn each(&self, check: impl AsyncFn(&Subject, &Damage, &Item<Cluster>) -> Checked) -> Checked {
+        let looks = self.subject.created::<Cluster>().map(async |cluster| {
+            match self.damage.has(&Piece::Api(id_of(&cluster.id))) {
+                true => Checked::skipped(),
+                false => check(self.subject, &self.damage, cluster).await,
+            }
+        });
+        together(looks).await.into_iter().collect()
+    }
+
+    /// Keeps a fault unless it follows from an earlier one, and says whether it did.
+    fn admit(&mut self, stage: Stage, mut fault: Finding) -> bool {
+        let cause = self.damage.cause_of(&fault.unless);
+        self.damage.add(std::mem::take(&mut fault.breaks), cause.unwrap_or(self.causes.len()));
+        match cause {
+            Some(cause) => {
+                let evidence = &mut self.causes[cause].1.evidence;
+                evidence.extend(fault.stakes.filter(|stakes| !evidence.contains(stakes)));
+            }
+            None => self.causes.push((stage, fault)),
+        }
+        cause.is_none()
+    }
+}
+
+pub async fn diagnose(subject: &Subject) -> Result<Diagnosis> {
+    let (hosts, mut diagnosis) = (Hosts::new(subject), Diagnosis::default());
+    let mut walk = Walk { subject, hosts, health: Default::default(), damage: Damage::default(), causes: Vec::new() };
+    for (stage, link) in STAGES {
+        let checked = tokio::time::timeout(LINK_TIMEOUT, Box::pin(walk.check(stage))).await;
+        let checked = checked.unwrap_or_else(|_| hung(link));
+        let warnings = checked.warnings.into_iter().filter(|it| walk.damage.cause_of(&it.unless).is_none());
+        diagnosis.warnings.extend(warnings.map(|warning| Finding { link, ..warning }));
+        let faults = checked.faults.len();
+        let causes: usize =
+            checked.faults.into_iter().map(|fault| usize::from(walk.admit(stage, Finding { link, ..fault }))).sum();
+        let verdict = match (causes, faults, checked.count) {
+            (1.., ..) => Verdict::Broken,
+            (_, 1.., _) => Verdict::NotChecked,
+            (.., 1..) => Verdict::Ok,
+            _ if checked.skipped => Verdict::NotChecked,
+            _ => Verdict::Absent,
+        };
+        let checks = if verdict == Verdict::NotChecked { 0 } else { checked.count };
+        diagnosis.links.push(Link { name: link, verdict, checks, consequences: faults - causes });
+    }
+    // What the control plane stands on is the first to mend.
+    let (vital, mut causes) = (vital(subject), walk.causes);
+    causes.sort_by_key(|(stage, fault)| match stage {
+        Stage::Etcd | Stage::Api => false,
+        _ => *stage > Stage::Api || !(vital.is_empty() || fault.resource.is_empty() || vital.contains(&fault.resource)),
+    });
+    diagnosis.broken_link = causes.first().map(|(_, first)| first.link);
+    (diagnosis.findings, diagnosis.other_findings) =
+        causes.into_iter().map(|(_, cause)| cause).partition(|cause| Some(cause.link) == diagnosis.broken_link);
     subject.ensure_readable()?;
     diagnosis.healthy = diagnosis.broken_link.is_none();
     ensure!(
         !diagnosis.healthy || diagnosis.links.iter().any(|link| link.verdict == Verdict::Ok && link.name != "apply"),
         "the state has no host, cluster, certificate or DNS record that can be checked; `kprov drift` checks the rest"
     );
-    for finding in diagnosis.findings.iter_mut().chain(&mut diagnosis.warnings) {
+    for finding in diagnosis.findings.iter_mut().chain(&mut diagnosis.other_findings).chain(&mut diagnosis.warnings) {
         // A private key spans lines.
         finding.evidence = subject.secrets.hide(&finding.evidence.join("\n")).lines().map(str::to_owned).collect();
         subject.secrets.hide_in_names([&mut finding.cause, &mut finding.fix]);
     }
     Ok(diagnosis)
-}
-
-/// A link that is checked cluster by cluster.
-async fn each<R: Typed>(subject: &Subject, check: impl AsyncFn(&Subject, &Item<R>) -> Checked) -> Checked {
-    together(subject.created().map(|cluster| check(subject, cluster))).await.into_iter().collect()
 }
 
 /// The addresses of all that etcd and the API servers waited for.
@@ -121,21 +203,39 @@ fn vital(subject: &Subject) -> HashSet<String> {
 fn hung(link: &str) -> Checked {
     let cause = format!("the checks of {link} did not end within {LINK_TIMEOUT:?}");
     let fix = "look for a host that is overloaded or whose disk hangs; `kprov status` shows which ones answer".into();
-    Checked::of(1, [Finding { cause, resource: String::new(), evidence: Vec::new(), fix }])
+    Checked::of(1, [Finding { cause, fix, ..Finding::default() }.unless([Piece::Anything])])
 }
 
 /// All that exists may be well, and the cluster still be only half made.
 fn unfinished(subject: &Subject) -> Checked {
     let open =
         subject.everything().filter(|item| !item.created || item.object.tainted || !item.object.pending.is_empty());
-    let findings = open.map(|item| {
+    let findings = open.sorted_by_cached_key(|item| suspect(item).is_none()).map(|item| {
         let why = if item.created && !item.object.tainted {
             format!("it waits to be updated for: {}", item.object.pending.join(", "))
         } else {
             "its creation was started and never completed".to_owned()
         };
-        let fix = "run `kprov apply` to carry on, unless one is running now";
+        let carry_on = "run `kprov apply` to carry on, unless one is running now";
+        let fix = match suspect(item) {
+            Some(input) => format!("if the last apply failed here, it will again: correct {input} first; {carry_on}"),
+            None => carry_on.to_owned(),
+        };
         Finding::new(item, format!("an apply has not finished with {}", item.address), fix).seen(why)
     });
     Checked::of(subject.everything().count(), findings)
+}
+
+/// The input that a step is there to test, if it is such a step and was begun.
+fn suspect(item: &Entry) -> Option<Input> {
+    match &*item.address.kind {
+        _ if !item.is_unfinished() => None,
+        Manifests::TYPE_NAME => Some(Input::of_addon(&item.address, "")),
+        HostTrial::TYPE_NAME => {
+            let trial = Partial::<HostTrial>::of(&item.object.attributes);
+            let setting = if trial.text(HostTrial::INPUT).is_some() { Setting::File } else { Setting::Flag };
+            Some(Input::of_program(&item.address, trial.text(HostTrial::SERVICE)?, setting, ""))
+        }
+        _ => None,
+    }
 }

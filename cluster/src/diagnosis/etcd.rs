@@ -2,8 +2,8 @@
 
 use kprov_kubernetes::etcd::{Cluster, alarm_remedy, describe_alarm};
 
-use super::hosts::{log, unit_finding};
 use super::prelude::*;
+use super::units::{footing, log, unit_finding};
 
 /// The host and port of a URL.
 pub fn place(url: &str) -> Option<(String, u16)> {
@@ -11,38 +11,80 @@ pub fn place(url: &str) -> Option<(String, u16)> {
     Some((url.host_str()?.trim_matches(['[', ']']).to_owned(), url.port_or_known_default()?))
 }
 
-pub async fn check(subject: &Subject, cluster: &Item<Cluster>) -> Checked {
+/// Where the members look for each other, if they do so in DNS.
+pub fn srv_name(cluster: &Cluster) -> Option<String> {
+    let suffix = cluster.discovery_srv_name.as_ref().map(|name| format!("-{name}")).unwrap_or_default();
+    Some(format!("_etcd-server-ssl{suffix}._tcp.{}", cluster.discovery_srv.as_ref()?))
+}
+
+pub async fn check(subject: &Subject, damage: &Damage, cluster: &Item<Cluster>) -> Checked {
     let mut joins = subject.within(&cluster.id, |join: &Join| &join.cluster);
     joins.retain(|join| join.entry.created);
-    let blocks = together(joins.iter().map(|join| blocked_port(subject, &joins, join)));
+    let (id, is_lost) = (id_of(&cluster.id), |join: &Join| damage.has(&Piece::Host(subject.host_name(&join.host))));
+    let (lost, reached): (Vec<_>, Vec<_>) = joins.iter().copied().partition(|join| is_lost(join));
+    let blocks = together(reached.iter().map(|join| blocked_port(subject, &reached, join)));
     let survey = promptly(async { Survey::take(&subject.pool, &subject.ctx, cluster.id.get()?).await });
     let (survey, blocks) = tokio::join!(survey, blocks);
     let survey = match survey {
         Ok(survey) => survey,
         Err(why) => {
             let cause = format!("etcd {} cannot be asked", cluster.name);
-            return Checked::of(1, [Finding::new(cluster, cause, "check its CA, and the load on its hosts").seen(why)]);
+            let finding = Finding::new(cluster, cause, "check its CA, and the load on its hosts").seen(why);
+            let hosts = joins.iter().map(|join| Piece::OnHost(subject.host_name(&join.host)));
+            return Checked::of(1, [finding.unless(hosts).unless([Piece::Credentials]).breaks([Piece::Quorum(id)])]);
         }
     };
-    let stopped = together(joins.iter().map(|join| stopped(subject, &survey, join))).await;
-    let mut faults = Vec::from_iter(stopped.into_iter().flatten());
-    if faults.is_empty() {
-        faults.extend(blocks.into_iter().flatten());
-    }
-    if faults.is_empty() {
-        faults.extend(survey.alarm().map(|alarm| Finding::new(cluster, describe_alarm(alarm), alarm_remedy(alarm))));
-        // A member that doesn't answer at all is more likely the cause than one that misses it.
-        let answers = |id: &String| survey.seat(id).is_some_and(|seat| seat.answer.is_ok());
-        joins.sort_by_key(|join| join.id.known().is_some_and(answers));
-        faults.extend(together(joins.iter().map(|join| unhealthy(subject, &survey, join))).await.into_iter().flatten());
-        faults.extend(survey.members.iter().filter(|live| live.join.is_none()).map(|live| {
-            let state = if live.stranger { "is not in the configuration" } else { "has no machine in state" };
-            let finding = Finding::new(cluster, format!("etcd member {} {state}", live.name), "run `kprov apply`");
-            finding.seen(format!("its peer URL is {}", live.member.peer_urls.join(", ")))
-        }));
-    }
+    let member = |join: &Join, finding: Finding| {
+        let (host, unit) = (subject.host_name(&join.host), unit_name(&join.service));
+        let own = Piece::Member(host.clone());
+        let broken = [own.clone(), Piece::SomeMember(id.clone()), Piece::Unit(host.clone(), unit)];
+        finding.unless([own]).breaks(broken).on_host(&host)
+    };
+    let mut faults = Vec::from_iter(lost.iter().map(|&join| {
+        let finding = Finding::new(join, format!("etcd member {} cannot be reached", join.name), "start its machine");
+        member(join, finding.unless([Piece::Host(subject.host_name(&join.host))]))
+    }));
+
+    let names = cluster.members.values().filter_map(|url| Some(place(url)?.0)).chain(srv_name(cluster));
+    let names = names.map(|name| Piece::name(&name)).collect_vec();
+    // Without a quorum, a member that is well neither finishes starting nor is healthy.
+    let others = names.iter().cloned().chain((!survey.agreed).then(|| Piece::SomeMember(id.clone()))).collect_vec();
+    let seat = |join: &Join| survey.seat(join.id.known()?);
+    let waits = |join: &Join| {
+        let unit = seat(join).and_then(|seat| seat.inspection()).map(|found| &found.unit);
+        let starting = unit.is_some_and(|unit| unit.active == "activating" && !unit.has_crashed());
+        starting || seat(join).is_some_and(|seat| seat.answer.is_ok())
+    };
+    let (waiting, silent): (Vec<_>, Vec<_>) = reached.iter().copied().partition(|join| waits(join));
+    let judge = async |join: &Item<Join>, needs: &[Piece]| match stopped(subject, &survey, join, needs).await {
+        Some(finding) => Some((true, member(join, finding))),
+        None => {
+            let finding = unhealthy(subject, &survey, join).await?.unless(needs.iter().cloned());
+            let finding = finding.unless(footing(subject, &join.host, &join.service));
+            Some((false, member(join, finding.unless(waits(join).then(|| Piece::Alarm(id.clone()))))))
+        }
+    };
+    // A member that doesn't answer at all is more likely the cause than one that misses it.
+    let silent = together(silent.iter().map(|join| judge(join, &names))).await;
+    let (down, hanging): (Vec<_>, Vec<_>) = silent.into_iter().flatten().partition(|(is_down, _)| *is_down);
+    faults.extend(down.into_iter().map(|(_, finding)| finding));
+    faults.extend(reached.iter().zip(blocks).filter_map(|(join, block)| Some(member(join, block?))));
+    faults.extend(survey.alarm().map(|alarm| {
+        Finding::new(cluster, describe_alarm(alarm), alarm_remedy(alarm)).breaks([Piece::Alarm(id.clone())])
+    }));
+    let waiting = together(waiting.iter().map(|join| judge(join, &others))).await;
+    faults.extend(hanging.into_iter().chain(waiting.into_iter().flatten()).map(|(_, finding)| finding));
+    faults.extend(survey.members.iter().filter(|live| live.join.is_none()).map(|live| {
+        let state = if live.stranger { "is not in the configuration" } else { "has no machine in state" };
+        let finding = Finding::new(cluster, format!("etcd member {} {state}", live.name), "run `kprov apply`");
+        finding.seen(format!("its peer URL is {}", live.member.peer_urls.join(", ")))
+    }));
     let quorum = quorum(&survey);
-    faults.iter_mut().for_each(|fault| fault.evidence.insert(0, quorum.clone()));
+    for fault in &mut faults {
+        fault.evidence.insert(0, quorum.clone());
+        fault.stakes = Some(quorum.clone());
+        fault.breaks.extend((!survey.agreed).then(|| Piece::Quorum(id.clone())));
+    }
     Checked::of(joins.len(), faults)
 }
 
@@ -55,7 +97,7 @@ fn quorum(survey: &Survey) -> String {
     format!("etcd still has quorum, with {} of {} members", healthy.count(), voters.count())
 }
 
-async fn stopped(subject: &Subject, survey: &Survey, join: &Item<Join>) -> Option<Finding> {
+async fn stopped(subject: &Subject, survey: &Survey, join: &Item<Join>, needs: &[Piece]) -> Option<Finding> {
     let (seat, name) = (survey.seat(join.id.known()?)?, &join.name);
     if survey.is_void(&seat.join_id) {
         let (state, evidence) = if seat.has_lost_its_data() {
@@ -72,7 +114,7 @@ async fn stopped(subject: &Subject, survey: &Survey, join: &Item<Join>) -> Optio
         return Some(Finding::new(join, format!("etcd member {name} {state}"), fix).seen(evidence));
     }
     seat.inspection().filter(|found| !found.runs())?;
-    Some(unit_finding(subject, join, &join.host, &join.service).await)
+    Some(unit_finding(subject, join, &join.host, &join.service, needs).await)
 }
 
 /// The finding for a member that listens on its peer port, and that others cannot connect to.
@@ -95,7 +137,7 @@ async fn blocked_port(subject: &Subject, joins: &[&Item<Join>], target: &Item<Jo
     let fix = format!("allow TCP port {port} between all etcd members, in the hosts' firewalls and any between them");
     let mut finding = Finding::new(target, cause, fix).seen(format!("{host} is listening on that port"));
     finding.evidence.extend(failures.into_iter().map(|(_, why)| why));
-    Some(finding)
+    Some(finding.unless([Piece::name(name), Piece::Groundwork(host)]))
 }
 
 async fn unhealthy(subject: &Subject, survey: &Survey, join: &Item<Join>) -> Option<Finding> {

@@ -5,14 +5,14 @@ use std::cmp::Reverse;
 use kprov_core::{LocalFile, LocalSensitiveFile};
 use kprov_host::gates::{Gate, GateHttp, GateTcp, Gates};
 use kprov_host::host::{HostCommand, HostProvider, HostRemains, Ordering, remains};
-use kprov_ssh::Failure;
+use kprov_ssh::{Bastion, Failure};
 use tokio::sync::OnceCell;
 
 use super::certificates::Delivered;
+use super::inputs::Input;
 use super::prelude::*;
 use super::subject::{Seen, paired};
-
-const LOG_LINES: usize = 12;
+use super::units::unit_finding;
 
 /// Why a host cannot be used.
 pub struct Unreachable {
@@ -54,12 +54,23 @@ impl<'a> Hosts<'a> {
         self.unreachable.get_or_init(|| async { all().await.into_iter().flatten().collect() }).await
     }
 
+    /// The IDs of the hosts that cannot be used. Asking them again would only take time.
+    async fn lost(&self) -> HashSet<&'a str> {
+        let unreachable = self.unreachable().await;
+        let lost = self.subject.all::<SshHost>().iter().filter(|host| unreachable.contains_key(&*host.name));
+        lost.filter_map(|host| Some(&**host.id.known()?)).collect()
+    }
+
     async fn contents(&self) -> &Contents<'a> {
         let subject = self.subject;
         let read = || async {
-            let (files, services) = (subject.all(), subject.all());
-            let commands: Vec<_> = subject.all().iter().filter(|command| is_groundwork(subject, command)).collect();
-            let entries = files.iter().map(Item::as_ref).chain(services.iter().map(Item::as_ref));
+            let lost = self.lost().await;
+            let answers = |on: &OnHost| !lost.contains(&*on.host);
+            let files = subject.all::<HostFile>().iter().filter(|it| answers(&it.on)).collect_vec();
+            let services = subject.all::<HostService>().iter().filter(|it| answers(&it.on)).collect_vec();
+            let commands = subject.all::<HostCommand>().iter();
+            let commands = commands.filter(|it| answers(&it.on) && is_groundwork(subject, it)).collect_vec();
+            let entries = files.iter().map(|it| &it.entry).chain(services.iter().map(|it| &it.entry));
             let entries = entries.chain(commands.iter().map(|command| &command.entry));
             let provider = Arc::new(HostProvider::new(subject.pool.clone()));
             let seen = &mut subject.refresh(provider, entries).await.into_iter();
@@ -70,7 +81,7 @@ impl<'a> Hosts<'a> {
     }
 
     pub async fn certificates(&self) -> &Delivered<'a> {
-        self.certificates.get_or_init(|| Delivered::read(self.subject)).await
+        self.certificates.get_or_init(async || Delivered::read(self.subject, &self.lost().await).await).await
     }
 
     pub async fn check_ssh(&self) -> Checked {
@@ -84,8 +95,15 @@ impl<'a> Hosts<'a> {
         let findings = down.into_iter().map(|(host, trouble)| {
             let fix = match host.machine_id.as_deref().and_then(|id| by_id.get(id)) {
                 _ if trouble.refused => {
-                    "put the key, user or sudo rule right on the machine, or in the configuration".into()
+                    "put the key, user or sudo rule right on the machine; if the machine is as it should be, correct the \
+                     configuration's user, key or host key"
+                        .into()
                 }
+                None if host.entry.is_unfinished() => format!(
+                    "no apply has reached it yet, so check {}; if that is right, start the machine and its sshd, or mend \
+                     the network to it",
+                    Input::of_host(&host.entry.address)
+                ),
                 Some(machine) => format!(
                     "start the machine or mend the network to it; if it is lost, run `kprov apply -replace='{}'`",
                     machine.address
@@ -93,7 +111,13 @@ impl<'a> Hosts<'a> {
                 None => "start the machine and its sshd, or mend the network to it".to_owned(),
             };
             let verb = if trouble.refused { "cannot be logged in to" } else { "cannot be reached" };
-            Finding::new(host, format!("{} {verb} over SSH", host.name), fix).seen(&trouble.why)
+            let finding = Finding::new(host, format!("{} {verb} over SSH", host.name), fix).seen(&trouble.why);
+            let (own, address) = (Piece::Host(host.name.clone()), host.address.as_ref().unwrap_or(&host.name));
+            let port = |bastion: &Bastion| bastion.port.as_ref().and_then(|port| port.parse().ok()).unwrap_or(22);
+            let bastion = host.bastion.iter().flat_map(|it| [Piece::Door(it.address.clone(), port(it)), Piece::record(&it.address)]);
+            let doors = [address, &host.name].map(|name| Piece::Door(name.clone(), host.port));
+            let finding = finding.unless([own.clone(), Piece::record(address)]).unless(bastion);
+            finding.breaks([own]).breaks(doors.into_iter().filter(|_| host.bastion.is_none())).on_host(&host.name)
         });
         Checked { warnings: unwiped(subject), ..Checked::of(subject.all::<SshHost>().len(), findings) }
     }
@@ -106,15 +130,21 @@ impl<'a> Hosts<'a> {
         for (service, seen) in &contents.services {
             let Ok(Observed::Present(found) | Observed::Failing(found, _)) = seen else { continue };
             // State still has the old unit of an update that failed. Its log will say more.
-            let updating = service.entry.object.pending.iter().any(|it| Trigger::parse(it) == Trigger::Unfinished);
             let text = found.inputs.unit.as_deref();
-            if service.entry.created && !updating && text != service.inputs.unit.as_deref() {
+            if !service.entry.is_unfinished() && text != service.inputs.unit.as_deref() {
                 let state = if text.is_none_or(|text| text.is_empty()) { "is missing" } else { "has been changed" };
                 let cause = format!("the unit file of {} {state}", self.unit_on_host(service));
-                checked.faults.push(Finding::new(service, cause, "run `kprov apply` to deliver it again"));
+                let finding = Finding::new(service, cause, "run `kprov apply` to deliver it again");
+                checked.faults.push(finding.on_host(&subject.host_name(&service.on.host)));
             }
         }
-        contents.groundwork.iter().for_each(|(command, seen)| checked.absorb(judge_command(subject, command, seen)));
+        for (command, seen) in &contents.groundwork {
+            let (mut judged, host) = (judge_command(subject, command, seen), subject.host_name(&command.on.host));
+            let grounded = |fault: Finding| fault.breaks([Piece::Groundwork(host.clone())]).on_host(&host);
+            judged.faults = judged.faults.into_iter().map(grounded).collect();
+            checked.absorb(judged);
+        }
+        checked.skipped = !self.unreachable().await.is_empty();
         // Another machine may have applied the configuration, so these need not be here.
         let plain = subject.all::<LocalFile>().iter().map(|it| (&it.entry, &it.file));
         for (entry, file) in plain.chain(subject.all::<LocalSensitiveFile>().iter().map(|it| (&it.entry, &it.file))) {
@@ -131,10 +161,11 @@ impl<'a> Hosts<'a> {
     }
 
     async fn judge_file(&self, file: &Item<HostFile>, seen: &Result<Observed<HostFile>>) -> Checked {
-        let place = format!("{} on {}", file.path, self.subject.host_name(&file.on.host));
+        let host = self.subject.host_name(&file.on.host);
+        let place = format!("{} on {host}", file.path);
         let fault = |state: &str, evidence: &str| {
             let fix = "run `kprov apply` to deliver it again";
-            let finding = Finding::new(file, format!("{place} {state}"), fix).seen(evidence);
+            let finding = Finding::new(file, format!("{place} {state}"), fix).seen(evidence).on_host(&host);
             Checked::of(1, [finding.seen(self.subject.readers(file))])
         };
         let delivered = file.sha256.known().map(|it| &**it);
@@ -187,17 +218,27 @@ impl<'a> Hosts<'a> {
     /// The first stopped service on a host that is `unit`, or that `unit` waits for there.
     pub async fn stopped_beneath(&self, host: &Ref<SshHost>, unit: &str) -> Option<Finding> {
         let here = |service: &&Item<HostService>| service.on.host == *host;
-        let top = self.subject.all().iter().filter(here).find(|service| unit_name(&service.name) == unit_name(unit))?;
+        let top = self.subject.service(host, unit)?;
         let mut beneath = self.subject.upstream(top);
         beneath.insert(&top.entry.address);
         let first = self.stopped().await.into_iter().filter(here).find(|it| beneath.contains(&it.entry.address))?;
-        Some(unit_finding(self.subject, first, host, &first.name).await)
+        Some(unit_finding(self.subject, first, host, &first.name, &[]).await)
     }
 
     pub async fn check_services(&self) -> Checked {
         let (stopped, services) = (self.stopped().await.into_iter(), &self.contents().await.services);
-        let faults = together(stopped.map(|it| unit_finding(self.subject, it, &it.on.host, &it.name))).await;
-        let mut checked = Checked::of(services.len(), faults);
+        let subject = self.subject;
+        let looks = stopped.map(async |it| {
+            // Whatever waited for the API may give up without it.
+            let (mut needs, earlier) = (Vec::new(), subject.upstream(it));
+            for gate in subject.all::<ApiGate>().iter().filter(|gate| earlier.contains(&gate.entry.address)) {
+                needs.push(Piece::Api(gate.cluster.to_string()));
+                needs.extend((gate.host == it.on.host).then(|| Piece::Server(subject.host_name(&gate.host))));
+            }
+            unit_finding(subject, it, &it.on.host, &it.name, &needs).await
+        });
+        let mut checked = Checked::of(services.len(), together(looks).await);
+        checked.skipped = !self.unreachable().await.is_empty();
         for (service, seen) in services {
             let state = match seen {
                 Ok(Observed::Present(found)) if found.needs_restart == Computed::Known(true) => {
@@ -211,31 +252,6 @@ impl<'a> Hosts<'a> {
         }
         checked
     }
-}
-
-/// The last log lines of a unit, as evidence.
-pub async fn log(subject: &Subject, host: &Ref<SshHost>, unit: &str) -> String {
-    let Ok(host) = subject.host(host) else { return String::new() };
-    format!("last log lines of {}:\n{}", unit_name(unit), host.journal(unit, LOG_LINES).await)
-}
-
-/// The finding about an item, for a unit that doesn't run.
-pub async fn unit_finding<R>(subject: &Subject, item: &Item<R>, on: &Ref<SshHost>, unit: &str) -> Finding {
-    let (unit, host) = (unit_name(unit), subject.host_name(on));
-    let state = promptly(async { subject.host(on)?.unit(&unit).await }).await;
-    let mend = "mend what its log names; `kprov apply` then starts it and waits for it".to_owned();
-    let (verb, fix) = match &state {
-        Ok(state) if state.load == "not-found" => ("is not installed", "run `kprov apply` to install it".to_owned()),
-        Ok(state) if state.active == "inactive" || state.sub.starts_with("stop") => {
-            ("is stopped", format!("run `kprov apply`, or `kprov ssh {host} -- sudo systemctl start {unit}`"))
-        }
-        Ok(state) if state.frozen => ("is frozen", "run `kprov apply`, which restarts it".to_owned()),
-        Ok(state) if state.has_crashed() || state.restarts > 0 => ("keeps failing", mend),
-        Ok(_) => ("has not finished starting", mend),
-        Err(_) => ("cannot be looked at", "check that systemd answers there".to_owned()),
-    };
-    let evidence = state.map_or_else(|why| why, |state| format!("systemd says that it is {state}"));
-    Finding::new(item, format!("{unit} on {host} {verb}"), fix).seen(evidence).seen(log(subject, on, &unit).await)
 }
 
 /// Whether a command's check stands on no service, so that its failure is no symptom of one.
@@ -255,7 +271,12 @@ pub async fn check_gates(subject: &Subject) -> Checked {
     let all = (commands.iter().map(|(it, seen)| (&it.entry, judge_command(subject, it, seen))))
         .chain(ports.iter().map(|(it, seen)| (&it.entry, judge_gate(subject, it, &it.gate, &it.address, seen))))
         .chain(urls.iter().map(|(it, seen)| (&it.entry, judge_gate(subject, it, &it.gate, &it.url, seen))));
-    all.sorted_by_cached_key(|(entry, _)| subject.upstream(entry).len()).map(|(_, checked)| checked).collect()
+    let ranked = all.map(|(entry, mut checked)| {
+        let earlier = if checked.faults.is_empty() { HashSet::new() } else { subject.upstream(entry) };
+        checked.faults.iter_mut().for_each(|it| it.unless.extend(earlier.iter().map(|&it| Piece::Object(it.clone()))));
+        (earlier.len(), checked)
+    });
+    ranked.sorted_by_key(|(rank, _)| *rank).map(|(_, checked)| checked).collect()
 }
 
 fn judge_command(subject: &Subject, command: &Item<HostCommand>, seen: &Result<Observed<HostCommand>>) -> Checked {

@@ -13,9 +13,6 @@ type Declared = BTreeMap<SetKey, BTreeSet<String>>;
 
 pub async fn check(subject: &Subject, hosts: &Hosts<'_>) -> Checked {
     let (mut checked, unreachable) = tokio::join!(zones(subject), hosts.unreachable());
-    if !checked.faults.is_empty() {
-        return checked;
-    }
     let lost = subject.all::<SshHost>().iter().filter(|host| unreachable.contains_key(&*host.name));
     checked.faults.extend(together(lost.map(ssh_name)).await.into_iter().flatten());
 
@@ -60,6 +57,7 @@ async fn zones(subject: &Subject) -> Checked {
         let fault = |state| {
             let cause = format!("the {kind} record of {name} {state}");
             Finding::new(record, cause, "run `kprov apply` to write the record again")
+                .breaks([Piece::record(name), Piece::name(name)])
         };
         let finding = match seen {
             Ok(Observed::Gone) => Some(fault("is missing").seen(format!("the zone lacks {value}"))),
@@ -95,7 +93,8 @@ async fn ssh_name(host: &Item<SshHost>) -> Option<Finding> {
     let name = name.trim_matches(['[', ']']);
     let why = promptly(async { Ok(tokio::net::lookup_host((name, 0)).await?) }).await.err()?;
     let fix = "add the record or mend this machine's resolver, or give the host an IP address to connect to";
-    Some(Finding::new(host, format!("{name} does not resolve on this machine"), fix).seen(why))
+    let finding = Finding::new(host, format!("{name} does not resolve on this machine"), fix).seen(why);
+    Some(finding.unless([Piece::record(name)]).breaks([Piece::Host(host.name.clone()), Piece::record(name)]))
 }
 
 fn unresolved<R>(declared: &Declared, item: &Item<R>, place: &str, key: &SetKey) -> Finding {
@@ -106,6 +105,8 @@ fn unresolved<R>(declared: &Declared, item: &Item<R>, place: &str, key: &SetKey)
     };
     let (name, kind) = (key.name.trim_end_matches('.'), &key.kind);
     Finding::new(item, format!("the {kind} record of {name} does not resolve as it should on {place}"), fix)
+        .unless([Piece::record(name)])
+        .breaks([Piece::name(name)])
 }
 
 /// The names that one etcd member finds the others by.
@@ -136,9 +137,8 @@ async fn etcd_names(subject: &Subject, declared: &Declared, cluster: &EtcdCluste
     });
     let mut checked = Checked::of(peers.len(), together(addresses).await.into_iter().flatten());
 
-    if let Some(domain) = &cluster.discovery_srv {
-        let suffix = cluster.discovery_srv_name.as_ref().map(|name| format!("-{name}")).unwrap_or_default();
-        let key = set_key(&format!("_etcd-server-ssl{suffix}._tcp.{domain}"), "SRV");
+    if let Some(name) = etcd::srv_name(cluster) {
+        let key = set_key(&name, "SRV");
         let why = promptly(gates::resolve(host, None, &key)).await.map_or_else(Some, |found| srv_fault(&peers, &found));
         checked.absorb(Checked::of(1, why.map(|why| unresolved(declared, join, host.name(), &key).seen(why))));
     }

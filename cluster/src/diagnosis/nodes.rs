@@ -5,13 +5,14 @@ use kprov_kubernetes::kubernetes::documents::Identity;
 use kprov_kubernetes::kubernetes::replies::{Node, Object, Truth};
 use kprov_kubernetes::kubernetes::workloads::Workload;
 
-use super::addons;
-use super::hosts::log;
+use super::inputs::{self, Input, Setting};
 use super::prelude::*;
+use super::units::log;
+use super::{addons, etcd};
 
 const CONTROL_PLANE_PODS: &str = "/api/v1/namespaces/kube-system/pods?labelSelector=tier%3Dcontrol-plane";
 
-pub async fn check(subject: &Subject, cluster: &Item<Cluster>) -> Checked {
+pub async fn check(subject: &Subject, damage: &Damage, cluster: &Item<Cluster>) -> Checked {
     let gates = subject.within(&cluster.id, |gate: &NodeGate| &gate.cluster);
     if gates.is_empty() {
         return Checked::default();
@@ -20,10 +21,15 @@ pub async fn check(subject: &Subject, cluster: &Item<Cluster>) -> Checked {
         Ok(nodes) => nodes,
         Err(why) => {
             let fix = "check that the cluster's credentials are an administrator's";
-            return Checked::of(1, [Finding::new(cluster, "the API does not list the nodes", fix).seen(why)]);
+            let finding = Finding::new(cluster, "the API does not list the nodes", fix).seen(why);
+            let id = id_of(&cluster.id);
+            return Checked::of(
+                1,
+                [finding.unless([Piece::Credentials, Piece::SomeServer(id.clone())]).breaks([Piece::Api(id)])],
+            );
         }
     };
-    let looks = gates.iter().map(|gate| check_node(subject, gate, nodes.get(&gate.name)));
+    let looks = gates.iter().map(|gate| check_node(subject, damage, cluster, gate, nodes.get(&gate.name)));
     let mut checked: Checked = together(looks).await.into_iter().collect();
 
     // Nodes wait for the add-on that is their network.
@@ -32,13 +38,10 @@ pub async fn check(subject: &Subject, cluster: &Item<Cluster>) -> Checked {
         let earlier = subject.upstream(gate);
         let networks = subject.all::<Manifests>().iter().filter(|set| earlier.contains(&set.entry.address));
         let networks = Checked::from_iter(together(networks.map(|set| addons::check_one(subject, set))).await);
-        if !networks.faults.is_empty() {
-            checked.faults = networks.faults;
-        }
+        let faults = networks.faults.into_iter().map(|fault| fault.breaks([Piece::PodNetwork(id_of(&cluster.id))]));
+        checked.faults.splice(..0, faults);
     }
-    if checked.faults.is_empty() {
-        checked.absorb(static_pods(subject, cluster).await);
-    }
+    checked.absorb(static_pods(subject, cluster).await);
     checked
 }
 
@@ -46,25 +49,45 @@ fn is_unready_by_its_own_word(node: &Node) -> bool {
     node.readiness() == Truth::False
 }
 
-async fn check_node(subject: &Subject, gate: &Item<NodeGate>, node: Option<&Node>) -> Checked {
-    let (name, host, service) = (&gate.name, subject.host_name(&gate.host), &gate.service);
+async fn check_node(
+    subject: &Subject,
+    damage: &Damage,
+    cluster: &Cluster,
+    gate: &Item<NodeGate>,
+    node: Option<&Node>,
+) -> Checked {
+    let (name, host, id) = (&gate.name, subject.host_name(&gate.host), id_of(&cluster.id));
+    let fault = async |finding: Finding| {
+        let own = Piece::OnHost(host.clone());
+        let log = if damage.has(&own) { String::new() } else { log(subject, &gate.host, &gate.service).await };
+        let finding = match inputs::refusal(&log) {
+            Some((line, Setting::Address)) => {
+                finding.caused_by(&Input::of_program(&gate.entry.address, &gate.service, Setting::Address, line))
+            }
+            _ => finding,
+        };
+        Checked::of(1, [finding.seen(log).unless([own]).on_host(&host)])
+    };
+    let api_name = etcd::place(&cluster.endpoint).map(|(name, _)| Piece::name(&name));
+    let way = api_name.into_iter().chain([Piece::Endpoint(id.clone())]);
     let Some(node) = node else {
         let fix = "run `kprov apply`, which restarts its kubelet so that it registers again";
-        let finding = Finding::new(gate, format!("node {name} is not registered"), fix);
-        return Checked::of(1, [finding.seen(log(subject, &gate.host, service).await)]);
+        return fault(Finding::new(gate, format!("node {name} is not registered"), fix).unless(way)).await;
     };
     if let Err(why) = confirm_ready(gate, node) {
-        let fix = if is_unready_by_its_own_word(node) {
-            "mend what its kubelet reports".to_owned()
+        let found = |fix: &str| Finding::new(gate, format!("node {name} is not Ready"), fix).seen(why.to_string());
+        let finding = if is_unready_by_its_own_word(node) {
+            found("mend what its kubelet reports").unless([Piece::PodNetwork(id)])
         } else {
-            format!("its kubelet runs but does not report, so check that {host} can reach the API")
+            found(&format!("its kubelet runs but does not report, so check that {host} can reach the API")).unless(way)
         };
-        let finding = Finding::new(gate, format!("node {name} is not Ready"), fix).seen(why.to_string());
-        return Checked::of(1, [finding.seen(log(subject, &gate.host, service).await)]);
+        return fault(finding).await;
     }
     let shortages = [("DiskPressure", "disk space"), ("MemoryPressure", "memory"), ("PIDPressure", "process IDs")];
     let shortages = shortages.into_iter().filter(|(kind, _)| node.status.conditions.holds(kind)).map(|(kind, what)| {
-        let finding = Finding::new(gate, format!("node {name} is short of {what}"), format!("free {what} on {host}"));
+        let limit = Input::of(&gate.entry.address, Some("kubelet_config.evictionHard".into()), "service");
+        let fix = format!("free {what} on {host}; if it has enough, lower the threshold in {limit}, then apply");
+        let finding = Finding::new(gate, format!("node {name} is short of {what}"), fix).on_host(&host);
         finding.seen(format!("it has the condition {kind}, so its kubelet evicts pods"))
     });
     let mut checked = Checked::of(1, shortages);
@@ -90,8 +113,16 @@ async fn static_pods(subject: &Subject, cluster: &Item<Cluster>) -> Checked {
         let (namespace, name) = (metadata.namespace, metadata.name);
         let id = Identity { api_version: "v1".into(), kind: "Pod".into(), namespace, name: name.clone() };
         let evidence = promptly(Workload::new(&id, pod).diagnose(api)).await.unwrap_or_else(|why| why);
+        let (cluster_id, node) = (id_of(&cluster.id), pod["spec"]["nodeName"].as_str().unwrap_or_default());
         let fix = "mend what its log names, and restart the component's unit on that node";
-        Finding::new(cluster, format!("the control plane's pod {name} is not ready"), fix).seen(evidence)
+        let mut finding = Finding::new(cluster, format!("the control plane's pod {name} is not ready"), fix);
+        if let Some((line, setting)) = inputs::refusal(&evidence) {
+            let program = name.strip_suffix(&format!("-{node}")).unwrap_or(&name);
+            finding = finding.caused_by(&Input::of_program(&cluster.entry.address, program, setting, line));
+        }
+        let host = subject.host_of_node(&cluster_id, node).unwrap_or_default();
+        let beneath = if finding.input.is_some() { Piece::Server } else { Piece::OnHost };
+        finding.seen(evidence).unless([beneath(host.clone())]).on_host(&host)
     });
     Checked::of(pods.len(), together(looks).await)
 }

@@ -2,6 +2,7 @@
 
 use futures::{StreamExt, stream};
 
+pub use super::damage::{Damage, Piece};
 pub use super::finding::{Checked, Finding};
 pub use super::subject::{Entry, Item, Subject};
 pub use crate::prelude::*;
@@ -9,6 +10,11 @@ pub use crate::prelude::*;
 const AT_ONCE: usize = 256;
 /// Longer than a connection and a probe take to time out by themselves, which says more.
 pub const PATIENCE: Duration = Duration::from_secs(25);
+
+/// A cluster's ID, for a [`Piece`].
+pub fn id_of(id: &Computed<String>) -> String {
+    id.known().cloned().unwrap_or_default()
+}
 
 /// Runs the looks side by side, and answers in their order.
 pub async fn together<F: Future>(looks: impl IntoIterator<Item = F>) -> Vec<F::Output> {

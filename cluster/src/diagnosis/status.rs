@@ -86,11 +86,11 @@ pub struct Addon {
 type Registered = BTreeMap<String, replies::Node>;
 
 pub async fn status(subject: &Subject) -> Result<Status> {
-    let hosts = Hosts::new(subject);
+    let (hosts, nothing) = (Hosts::new(subject), Damage::default());
     let (unreachable, units, faults, etcd, clusters, addons) = tokio::join!(
         hosts.unreachable(),
         hosts.unit_troubles(),
-        health::faults(subject),
+        health::faults(subject, &nothing),
         together(subject.created::<EtcdCluster>().map(|cluster| etcd_status(subject, cluster))),
         together(subject.created::<Cluster>().map(|cluster| kubernetes_status(subject, cluster))),
         together(subject.all::<Manifests>().iter().map(|set| addon_status(subject, set))),

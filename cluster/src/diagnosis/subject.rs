@@ -4,6 +4,7 @@ use std::any::Any;
 use std::sync::OnceLock;
 
 use kprov_contract::{ReadRequest, World};
+use kprov_host::host::HostCommand;
 use kprov_kubernetes::kubernetes::client::{Api, Clients};
 use kprov_state::{Dependency, ObjectKey};
 
@@ -16,6 +17,14 @@ pub struct Entry {
     pub address: Address,
     pub object: Arc<Object>,
     pub created: bool,
+}
+
+impl Entry {
+    /// Whether an apply began to create or update it, and did not finish. After an update, state has what was before.
+    pub fn is_unfinished(&self) -> bool {
+        let updating = self.object.pending.iter().any(|it| Trigger::parse(it) == Trigger::Unfinished);
+        updating || !self.created || self.object.tainted
+    }
 }
 
 impl AsRef<Entry> for Entry {
@@ -58,6 +67,8 @@ pub struct Subject {
     state: State,
     by_kind: BTreeMap<Str, Shelf>,
     unreadable: OnceLock<Diagnostic>,
+    /// The place of each service among them all, by its host's ID and its unit.
+    services: OnceLock<HashMap<(String, String), usize>>,
 }
 
 impl Subject {
@@ -80,7 +91,18 @@ impl Subject {
         }
         let secrets = Secrets::of(&state).map_err(|error| Diagnostic::error(format!("{error:#}")))?;
         let (clients, unreadable) = (Clients::new(pool.clone()), OnceLock::new());
-        Ok(Subject { ctx, clients, pool, secrets, engine, world, state, by_kind, unreadable })
+        Ok(Subject {
+            ctx,
+            clients,
+            pool,
+            secrets,
+            engine,
+            world,
+            state,
+            by_kind,
+            unreadable,
+            services: OnceLock::new(),
+        })
     }
 
     pub(super) fn everything(&self) -> impl Iterator<Item = &Entry> {
@@ -98,6 +120,18 @@ impl Subject {
 
     pub(super) fn host_name(&self, id: &Ref<SshHost>) -> String {
         self.ctx.object(id).map_or_else(|_| "a host that has left the state".into(), |host| host.name)
+    }
+
+    pub(super) fn service(&self, host: &Ref<SshHost>, unit: &str) -> Option<&Item<HostService>> {
+        let (all, key) = (self.all::<HostService>(), |host: &str, unit: &str| (host.to_owned(), unit_name(unit)));
+        let places = || all.iter().enumerate().map(|(at, it)| (key(&it.on.host, &it.name), at)).collect();
+        Some(&all[*self.services.get_or_init(places).get(&key(host, unit))?])
+    }
+
+    /// The name of the host that a Kubernetes node is on.
+    pub(super) fn host_of_node(&self, cluster: &str, node: &str) -> Option<String> {
+        let gate = self.all::<NodeGate>().iter().find(|gate| gate.name == node && *gate.cluster == *cluster)?;
+        Some(self.host_name(&gate.host))
     }
 
     /// Evidence of what needs a file, or nothing.
@@ -176,15 +210,26 @@ impl Subject {
 
     /// All that an item waited for, however indirectly. Of two in a chain, the earlier has less.
     pub(super) fn upstream<'a>(&'a self, item: &'a impl AsRef<Entry>) -> HashSet<&'a Address> {
+        self.walk_up(item.as_ref(), |_| true)
+    }
+
+    /// The files, commands and services that an item itself waited for, and those that such a command did.
+    pub(super) fn beneath<'a>(&'a self, item: &'a Entry) -> HashSet<&'a Address> {
+        let mut found = self.walk_up(item, |address| *address.kind == *HostCommand::TYPE_NAME);
+        found.retain(|it| [HostFile::TYPE_NAME, HostCommand::TYPE_NAME, HostService::TYPE_NAME].contains(&&*it.kind));
+        found
+    }
+
+    fn walk_up<'a>(&'a self, item: &'a Entry, passes: impl Fn(&Address) -> bool) -> HashSet<&'a Address> {
         let (mut found, mut visited, barriers) = (HashSet::new(), HashSet::new(), &self.state.barriers);
-        let mut open: Vec<_> = item.as_ref().object.dependencies.iter().collect();
+        let mut open: Vec<_> = item.object.dependencies.iter().collect();
         while let Some(dependency) = open.pop() {
             match dependency {
                 _ if !visited.insert(dependency) => {}
                 Dependency::Barrier(name) => open.extend(barriers.get(name).into_iter().flat_map(|all| &**all)),
                 Dependency::Object(address) => {
                     found.insert(address);
-                    let object = self.state.objects.get(&ObjectKey::from(address.clone()));
+                    let object = self.state.objects.get(&ObjectKey::from(address.clone())).filter(|_| passes(address));
                     open.extend(object.into_iter().flat_map(|object| &object.dependencies));
                 }
             }

@@ -25,7 +25,7 @@ const MOST_PODS: usize = 3;
 /// A DNS pod that is ready.
 pub struct Endpoint {
     pub address: String,
-    node: String,
+    pub node: String,
 }
 
 /// What the API says of cluster DNS. A Service that is missing has no address.
