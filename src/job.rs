@@ -43,6 +43,10 @@ impl<'a> Job<'a> {
         Ok(plan)
     }
 
+    pub fn show(&self, plan: &Plan) {
+        self.view.plan(plan, self.flags.full);
+    }
+
     /// A plan must neither replace a file that kprov reads, nor be taken for one by the next run.
     pub fn check_out(flags: &Run, path: &Path) -> Result<()> {
         let is_source = |path: &Path| {
@@ -65,7 +69,7 @@ impl<'a> Job<'a> {
             PlanFile::write(path, &mut store, &engine.save_plan(plan), plan.request().is_operation())?;
         }
         store.close()?;
-        self.view.saved_plan(plan);
+        self.view.saved_plan(plan, self.flags.full);
         if let Some(path) = path.filter(|_| self.view == View::Human) {
             say!("\nSaved the plan. To perform exactly these actions, run: kprov apply {path:?}");
         }
@@ -76,7 +80,7 @@ impl<'a> Job<'a> {
         let (engine, store) = (self.engine()?, self.open(Condition::Whole)?);
         refuse_to_start_afresh(store.state(), &options)?;
         let plan = self.plan(|| engine.plan(store.state(), &Options { applied_next: true, ..options }))?;
-        self.view.plan(&plan);
+        self.show(&plan);
         self.approve(&plan, approved || !plan.matters())?;
         Ok(self.apply(&engine, &plan, store, false).0)
     }
@@ -93,7 +97,7 @@ impl<'a> Job<'a> {
         engine.check_files(saved)?;
         self.plan(|| restore::confirm(&engine, store.state(), options))?;
         let plan = self.plan(|| engine.restore_plan(saved, store.state()))?;
-        self.view.saved_plan(&plan);
+        self.view.approved_plan(&plan, self.flags.full);
         let (exit, _) = self.apply(&engine, &plan, store, false);
         self.view.sequel(&plan, exit == Exit::SUCCESS, true);
         Ok(exit)

@@ -3,6 +3,7 @@
 use kprov_contract::request::{Request, Rotate, Rotated};
 
 use crate::prelude::*;
+use crate::render::review::Review;
 use crate::render::{self, stream};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -37,17 +38,31 @@ impl View {
         self.diagnostics(&diagnostics_of(error));
     }
 
-    pub fn plan(self, plan: &Plan) {
+    pub fn plan(self, plan: &Plan, full: bool) {
         match self {
-            View::Human => render::plan::text(plan, terminal::print),
+            View::Human => Review::new(plan, full).text(terminal::print),
             View::Json => stream::plan(plan),
         }
         self.diagnostics(&plan.warnings);
     }
 
     /// A plan that is read apart from the command that made it, so it says which operation that was.
-    pub fn saved_plan(self, plan: &Plan) {
-        self.plan(plan);
+    pub fn saved_plan(self, plan: &Plan, full: bool) {
+        self.plan(plan, full);
+        self.purpose(plan);
+    }
+
+    /// A saved plan that is about to be applied, which has been read already.
+    pub fn approved_plan(self, plan: &Plan, full: bool) {
+        if full || self == View::Json {
+            return self.saved_plan(plan, full);
+        }
+        say!("Applying the saved plan. {}", render::plan::summary(plan).trim_start_matches("Plan: "));
+        self.diagnostics(&plan.warnings);
+        self.purpose(plan);
+    }
+
+    fn purpose(self, plan: &Plan) {
         let Some(purpose) = Purpose::of(plan) else { return };
         match self {
             View::Human => say!("\n{}", style(one_line(&purpose.description)).bold()),

@@ -71,7 +71,7 @@ pub fn restore(Restore { file, run, replace, force, auto_approve, out }: &Restor
         restore::check_hosts(&plan)?;
         return job.propose(&engine, &plan, store, out.as_deref());
     }
-    job.view.plan(&plan);
+    job.show(&plan);
     restore::check_hosts(&plan)?;
     let warning = format!("etcd is founded again from {}; what was written since is given up", file.display());
     job.view.diagnostics(&[Diagnostic::warning(warning)]);

@@ -68,7 +68,7 @@ pub fn run(Arguments { subject, names, module, all_stages, auto_approve, out, ru
     }
     let (mut store, mut caught_up) = (job.open(Condition::Whole)?, false);
     loop {
-        let shown = stage(&store, caught_up).inspect(|(plan, _)| job.view.plan(plan));
+        let shown = stage(&store, caught_up).inspect(|(plan, _)| job.show(plan));
         let (plan, engine) = match shown.and_then(|it| job.approve(&it.0, *auto_approve).map(|()| it)) {
             Ok(approved) => approved,
             Err(error) => {

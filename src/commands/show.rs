@@ -15,6 +15,10 @@ pub struct Arguments {
     #[arg(long, requires = "file", conflicts_with = "json")]
     markdown: bool,
 
+    /// Print every resource of a cluster, in place of its summary
+    #[arg(long)]
+    full: bool,
+
     /// With -json, include sensitive values
     #[arg(long, requires = "json", conflicts_with = "markdown")]
     show_sensitive: bool,
@@ -40,9 +44,9 @@ pub fn run(arguments: &Arguments) -> Result<Exit> {
         kprov_planner::mark_secrets(&mut file.state, &kprov_cluster::registry());
         render::plan_json::document(&plan, &file.state, arguments.show_sensitive).print();
     } else if arguments.markdown {
-        terminal::print(&render::markdown::text(&plan));
+        terminal::print(&render::markdown::text(&render::review::Review::new(&plan, arguments.full)));
     } else {
-        View::Human.saved_plan(&plan);
+        View::Human.saved_plan(&plan, arguments.full);
     }
     Ok(Exit::SUCCESS)
 }

@@ -10,9 +10,12 @@ pub mod json;
 pub mod markdown;
 pub mod plan;
 pub mod plan_json;
+pub mod review;
 pub mod state;
 pub mod status;
 pub mod stream;
+mod summary;
+mod table;
 pub mod value;
 
 use crate::prelude::*;
@@ -20,6 +23,17 @@ use crate::prelude::*;
 /// `1 object`, `2 objects`.
 pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// The values that share a key, in the order of their first mention.
+fn grouped<K: Ord + Clone, V>(pairs: impl IntoIterator<Item = (K, V)>) -> Vec<(K, Vec<V>)> {
+    let (mut places, mut groups) = (BTreeMap::new(), Vec::new());
+    for (key, value) in pairs {
+        let place = *places.entry(key.clone()).or_insert(groups.len());
+        groups.extend((place == groups.len()).then(|| (key, Vec::new())));
+        groups[place].1.push(value);
+    }
+    groups
 }
 
 /// `resource "kind" "name"`.

@@ -1,44 +1,16 @@
-//! A plan, for a person to approve.
+//! The words for a plan's changes, one by one.
 
+use kprov_cluster::summary::Manifest;
+use kprov_contract::Trigger;
 use kprov_planner::{Turn, TurnKind};
 
 use super::diff::Printed;
-use super::{block_header, diff, drift};
+use super::{block_header, diff};
 use crate::prelude::*;
 
 /// The changes that do something, by address.
 pub fn steps(plan: &Plan) -> Vec<&Change> {
     plan.changes.iter().filter(|change| change.matters()).sorted_by_key(|change| &change.object).collect()
-}
-
-/// Gives the text to `write` a piece at a time, since a large plan runs to many megabytes.
-pub fn text(plan: &Plan, write: impl Fn(&str)) {
-    const PIECE: usize = 64 << 10;
-    let section = |title: &str, body: String| {
-        if !body.is_empty() {
-            write(&format!("\n{}\n{body}", style(title).bold()));
-        }
-    };
-    section("Objects have changed outside kprov:", drift::text(plan.drift.iter().filter(|d| d.is_confirmed())));
-    let (mut printed, mut steps) = (Printed::default(), steps(plan).into_iter());
-    let first = steps.next().map(|step| change(step, Some(&mut printed)));
-    section("kprov will perform the following actions:", first.unwrap_or_default());
-    let mut piece = String::new();
-    for step in steps {
-        piece += &change(step, Some(&mut printed));
-        if piece.len() >= PIECE {
-            write(&piece);
-            piece.clear();
-        }
-    }
-    write(&piece);
-    section("Changes to Outputs:", outputs(plan));
-    section("Disruptions:", disruptions(plan).iter().map(|line| format!("  {} {line}\n", style("!").red())).collect());
-    for (cluster, waves) in rollouts(plan) {
-        let lines = waves.iter().enumerate().map(|(i, wave)| format!("{:>3}. {}\n", i + 1, wave.join("\n     ")));
-        section(&format!("Rollout of {}, one wave after another:", one_line(cluster)), lines.collect());
-    }
-    write(&format!("\n{}\n", style(summary(plan)).bold()));
 }
 
 /// What becomes of the object. One that goes with its container is never contacted, but is destroyed.
@@ -103,7 +75,8 @@ pub fn words(change: &Change) -> (&'static str, &'static str, &'static str) {
     }
 }
 
-pub fn change(change: &Change, mut printed: Option<&mut Printed>) -> String {
+/// Unless it is to be `full`, manifests are shown as their objects.
+pub fn change(change: &Change, mut printed: Option<&mut Printed>, full: bool) -> String {
     let (symbol, _, fate) = words(change);
     let subject = change.object.to_string();
     let mut out = format!("\n  {} {fate}\n", style(format_args!("# {subject}")).bold());
@@ -112,29 +85,47 @@ pub fn change(change: &Change, mut printed: Option<&mut Printed>) -> String {
     }
     let health = match &change.health {
         Health::Fine => None,
+        Health::Failing(_) if change.triggers.contains(&Trigger::Failing) => None,
         Health::Failing(why) => Some(format!("failing: {why}")),
         Health::Unreachable(why) => Some(format!("could not be read: {why}")),
     };
     let moved = change.moved_from.as_ref().map(|from| format!("moved from {from}"));
     let imported = change.imported.as_ref().map(|id| format!("imported from {id:?}"));
     let causes = moved.iter().chain(&imported).chain(&change.reasons).chain(&health);
-    let effects = change.effects.disruptions.iter().map(|disruption| &disruption.text).chain(&change.effects.notes);
+    let manifest = (!full).then(|| Manifest::of(change)).flatten();
+    let notes = manifest.as_ref().map_or(Vec::from_iter(&change.effects.notes), |it| it.notes().collect());
+    let effects = change.effects.disruptions.iter().map(|disruption| &disruption.text).chain(notes);
     for remark in causes.chain(effects.filter(|_| change.action != Action::NoOp)) {
         out += &format!("  # ({})\n", one_line(remark));
     }
     if !matches!(change.action, Action::NoOp | Action::Forget | Action::Verify) {
         out += &format!("{} {} {{\n", diff::symbol(&format!("{symbol:>3}")), block_header(&change.object.address));
-        diff::attributes(&mut out, [change.before.as_ref(), change.after.as_ref()], &change.replace_paths, printed);
+        let manifest = manifest.filter(|manifest| manifest.objects.is_ok());
+        let hidden = Manifest::TEXT.iter().filter(|_| manifest.is_some());
+        let rest = |side: &Value| hidden.clone().fold(side.clone(), |rest, name| rest.with(name, Value::null()));
+        let sides = [&change.before, &change.after].map(|side| side.as_ref().map(rest));
+        diff::attributes(&mut out, sides.each_ref().map(Option::as_ref), &change.replace_paths, printed);
+        let objects = manifest.iter().flat_map(super::summary::manifests::objects);
+        out.extend(objects.map(|line| format!("      {line}\n")));
         out += "    }\n";
     }
     out
 }
 
-pub fn outputs(plan: &Plan) -> String {
+/// One whose change takes more than `most_lines` is only named.
+pub fn outputs(plan: &Plan, most_lines: usize) -> String {
     let width = plan.outputs.iter().map(|output| output.name.chars().count()).max().unwrap_or(0).min(40);
     let mut out = String::new();
     for output in plan.outputs.iter().sorted_by_key(|output| &output.name) {
-        diff::output(&mut out, &format!("{:width$}", output.name), output.before.as_ref(), output.after.as_ref());
+        let (mut text, name) = (String::new(), format!("{:width$}", output.name));
+        diff::output(&mut text, &name, output.before.as_ref(), output.after.as_ref());
+        out += &match text.lines().count() {
+            lines if lines > most_lines => format!(
+                "{} … ({lines} lines, which -full shows)\n",
+                text.lines().next().unwrap_or_default().trim_end_matches(['{', '[', ' '])
+            ),
+            _ => text,
+        };
     }
     out
 }
@@ -158,7 +149,7 @@ pub fn rollouts(plan: &Plan) -> BTreeMap<&str, Vec<Vec<String>>> {
     rollouts
 }
 
-fn turn(turn: &Turn) -> String {
+pub fn turn(turn: &Turn) -> String {
     let kind = match turn.kind {
         TurnKind::Down => "down",
         TurnKind::Degraded => "degraded",

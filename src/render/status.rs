@@ -1,6 +1,5 @@
 //! A cluster on one screen.
 
-use console::{Alignment, measure_text_width, pad_str};
 use jiff::Timestamp;
 use kprov_cluster::diagnosis::{Finding, Status};
 
@@ -31,16 +30,7 @@ fn health(problem: Option<&str>, well: &str) -> String {
 }
 
 fn table<const N: usize>(title: &str, heads: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {
-    let mut rows = rows.into_iter().peekable();
-    let heads = rows.peek().map(|_| heads.map(|head| style(head).dim().to_string()));
-    let rows = heads.into_iter().chain(rows).collect_vec();
-    let width = |column: usize| rows.iter().map(|row| measure_text_width(&row[column])).max().unwrap_or(0);
-    let widths: [usize; N] = std::array::from_fn(width);
-    let lines = rows.iter().map(|row| {
-        let mut cells = row.iter().zip(widths).map(|(cell, width)| pad_str(cell, width, Alignment::Left, None));
-        format!("  {}\n", cells.join("  ").trim_end())
-    });
-    [format!("{}\n", style(one_line(title)).bold())].into_iter().chain(lines).collect()
+    [format!("{}\n", style(one_line(title)).bold())].into_iter().chain(super::table::table(heads, rows)).collect()
 }
 
 fn nodes(status: &Status) -> Vec<String> {

@@ -34,6 +34,7 @@ use crate::daemon::Step;
 use crate::version;
 pub use health::node::confirm_ready;
 pub use helm::Helm;
+pub use marks::Marks;
 pub use provider::Kubernetes;
 pub use resources::{ApiGate, Cluster, Drain, HealthGate, Manifests, NodeGate};
 
