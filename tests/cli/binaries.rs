@@ -54,3 +54,29 @@ fn releases_are_checked_cached_and_unpacked() {
     project.change("v1.2.3", "1.2.4").plan_fails().says("cannot get etcd").says("404");
     project.change("1.2.4", "1.2.3/../..").plan_fails().says("is not a full version");
 }
+
+#[test]
+fn a_tool_that_cannot_be_had_is_empty_and_no_error() {
+    let project = Project::new("").env("KPROV_CACHE_DIR", "cache").env("NO_PROXY", "*");
+    let configure = |from: &str| {
+        let tool = format!("data \"release_tool\" \"it\" {{\nname = \"crictl\"\nversion = \"1.2.0\"\n{from}\n}}");
+        let output = r#"output "found" { value = data.release_tool.it.path == "/dev/null" ? "nothing" : file(data.release_tool.it.path) }"#;
+        project.write("main.tf", format!("{tool}\n{output}"));
+        project.apply();
+        project.output("found")
+    };
+    let mirror = format!("mirror = {:?}", serve(&project));
+    for from in [&*mirror, r#"mirror = "http://127.0.0.1:1""#, r#"directory = ".""#] {
+        assert_eq!(configure(from), "nothing");
+    }
+
+    project.shell(
+        "dir=mirror/github.com/kubernetes-sigs/cri-tools/releases/download/v1.2.0; mkdir -p $dir; cd $dir
+         file=crictl-v1.2.0-linux-amd64.tar.gz; printf released >crictl; tar czf $file crictl
+         sha256sum $file | cut -c 1-64 >$file.sha256",
+    );
+    assert_eq!(configure(&mirror), "released");
+    assert_eq!(configure(r#"directory = ".""#), "released");
+    project.write("crictl", "own");
+    assert_eq!(configure(r#"directory = ".""#), "own");
+}

@@ -19,7 +19,9 @@ fn delivered(kubernetes: &str, settings: &str) -> Project {
           {settings}
         }}"#
     ));
-    for program in ["kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubelet", "kube-proxy"] {
+    for program in
+        ["kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubelet", "kube-proxy", "kubectl", "crictl"]
+    {
         project.write(&format!("bin/{program}"), program);
     }
     project

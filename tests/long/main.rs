@@ -20,6 +20,7 @@ mod day_two_writer;
 mod doctor;
 mod etcd;
 mod mistakes;
+mod node_tools;
 mod pxe;
 mod released;
 mod slow_hosts;

@@ -145,7 +145,7 @@ fn candidates(ctx: &Context, cluster: Option<&str>, node: Option<&str>) -> Resul
         let names: BTreeSet<_> = all.iter().map(|(name, ..)| name.clone()).collect();
         let error = Diagnostic::error(format!("there is no cluster named `{wanted}`"));
         let error = error.help(format!("the state has {}", names.iter().join(", ")));
-        ensure!(names.contains(wanted), error.suggesting(wanted, names.iter().map(String::as_str)));
+        ensure!(names.contains(wanted), error);
         all.retain(|(name, ..)| name == wanted);
     }
     if let Some(wanted) = node.map(|node| node.trim_end_matches('.')) {
@@ -153,7 +153,7 @@ fn candidates(ctx: &Context, cluster: Option<&str>, node: Option<&str>) -> Resul
         all.retain(|(_, host, join)| join.name.eq_ignore_ascii_case(wanted) || host.eq_ignore_ascii_case(wanted));
         let error = Diagnostic::error(format!("`{wanted}` is not a member of etcd"));
         let error = error.help(format!("the members are {}", names.iter().join(", ")));
-        ensure!(!all.is_empty(), error.suggesting(wanted, names.iter().map(String::as_str)));
+        ensure!(!all.is_empty(), error);
     }
     // A command may delete, so it never goes to a cluster that was only guessed.
     if !all.iter().map(|(.., join)| &join.cluster).all_equal() {

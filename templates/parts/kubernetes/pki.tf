@@ -42,7 +42,7 @@ locals {
     scheduler                = { on = local.controllers, ca = "kubernetes", user = "system:kube-scheduler" }
     kubelet                  = { on = local.kubelets, ca = "kubernetes", user = null }
     kube-proxy               = { on = local.kubelets, ca = "kubernetes", user = "system:kube-proxy" }
-    admin                    = { on = local.kubeadm_controllers, ca = "kubernetes", user = "kubernetes-admin" }
+    admin                    = { on = local.controllers, ca = "kubernetes", user = "kubernetes-admin" }
   }
 
   cert = { for kind, _ in local.certificate_kinds : kind => "${local.pki}/${replace(kind, "/^etcd-/", "etcd/")}.crt" }

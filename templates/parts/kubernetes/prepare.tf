@@ -22,7 +22,7 @@ locals {
   ])
   open_ports = { etcd = ["2379/tcp", "2380/tcp"], controller = concat(["${local.api_port}/tcp"], local.kubelet_ports), worker = local.kubelet_ports }
 
-  preparation_text = { for script in ["install-programs", "firewall"] : script => file("${path.module}/scripts/${script}") }
+  preparation_text = { for script in ["install-programs", "firewall", "node-tools"] : script => file("${path.module}/scripts/${script}") }
 }
 
 resource "host_file" "preparation" {

@@ -3,6 +3,7 @@
 mod binary;
 mod download;
 mod step;
+mod tool;
 mod upstream;
 
 use kprov_contract::prelude::*;
@@ -12,6 +13,6 @@ pub use step::ReleaseStep;
 
 impl Provider for Releases {
     fn offers(self: Arc<Self>) -> Offers {
-        offers!(self; ; ReleaseBinary, ReleaseStep)
+        offers!(self; ; ReleaseBinary, ReleaseStep, tool::ReleaseTool)
     }
 }

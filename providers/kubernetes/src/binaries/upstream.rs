@@ -16,6 +16,7 @@ pub const NAMES: &[&str] = &[
     "containerd",
     "runc",
     "cni-plugins",
+    "crictl",
 ];
 /// The programs that come in etcd's archive.
 const ETCD: &[&str] = &["etcd", "etcdctl", "etcdutl"];
@@ -37,6 +38,7 @@ impl Release {
             "runc" => github("opencontainers/runc"),
             "containerd" => github("containerd/containerd"),
             "cni-plugins" => github("containernetworking/plugins"),
+            "crictl" => github("kubernetes-sigs/cri-tools"),
             _ => format!("dl.k8s.io/release/v{version}/bin/linux/{arch}"),
         };
         let beside = |file: String, suffix| (file.clone(), file + suffix);
@@ -46,9 +48,11 @@ impl Release {
             // The other build needs a newer glibc than RHEL 9 has.
             "containerd" => beside(format!("containerd-static-{version}-linux-{arch}.tar.gz"), ".sha256sum"),
             "cni-plugins" => beside(format!("cni-plugins-linux-{arch}-v{version}.tgz"), ".sha256"),
+            "crictl" => beside(format!("crictl-v{version}-linux-{arch}.tar.gz"), ".sha256"),
             _ => beside(name.into(), ".sha256"),
         };
-        Release { folder, file, checksums, members: if ETCD.contains(&name) { ETCD } else { &[] } }
+        let members = [ETCD, &["crictl"]].into_iter().find(|members| members.contains(&name)).unwrap_or_default();
+        Release { folder, file, checksums, members }
     }
 
     /// The file's hash in `listing`, which is `sha256sum`'s output or just the hash.
