@@ -122,6 +122,9 @@ impl<'a> Job<'a> {
     /// Even an empty plan is applied, to store what the refresh found. With `all_stages`, the store comes back, still
     /// locked, if there is a next stage to go on to.
     pub fn apply(&self, engine: &Engine, plan: &Plan, mut store: Store, all_stages: bool) -> (Exit, Option<Store>) {
+        if !self.flags.full {
+            self.progress.by_node(plan);
+        }
         let mut outcome = self.progress.during(|| engine.apply(plan, &mut store));
         workdir::traces::note(&store);
         let has_next = || Purpose::of(plan).is_some_and(|it| it.next_command.is_some());

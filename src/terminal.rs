@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::io::{self, ErrorKind, IsTerminal, Write};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{OnceLock, mpsc};
 use std::time::Duration;
 
@@ -14,6 +15,10 @@ macro_rules! say {
 }
 
 static OUTPUT_ERROR: OnceLock<io::Error> = OnceLock::new();
+/// Whether the lines below the cursor are a frame of the progress display.
+static HAS_FRAME: AtomicBool = AtomicBool::new(false);
+
+pub const ERASE_BELOW: &str = "\x1b[J";
 
 pub fn print(text: &str) {
     let mut out = io::stdout().lock();
@@ -24,12 +29,25 @@ pub fn print(text: &str) {
     }
 }
 
+/// Prints a frame of the progress display, which `stays` below the cursor or has erased the last one.
+pub fn print_frame(frame: &str, stays: bool) {
+    let _no_complaint = io::stdout().lock();
+    HAS_FRAME.store(stays, Ordering::Relaxed);
+    print(frame);
+}
+
 pub fn tell(line: &str) {
     say!("{line}");
 }
 
 /// Writes a line to standard error.
 pub fn complain(text: &str) {
+    // Only with a frame: a pipe that nobody reads would hold the lock for ever.
+    let _no_frame = HAS_FRAME.load(Ordering::Relaxed).then(|| {
+        let lock = io::stdout().lock();
+        print_frame(ERASE_BELOW, false);
+        lock
+    });
     let _ = io::stderr().write_all(format!("{text}\n").as_bytes());
 }
 

@@ -5,6 +5,7 @@ mod codes;
 pub mod diagnosis;
 pub mod operations;
 mod prelude;
+pub mod progress;
 pub mod summary;
 
 use kprov_contract::Registry;

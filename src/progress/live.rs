@@ -1,8 +1,7 @@
-//! On a terminal: finished steps scroll by above a bar and the steps that are running.
+//! On a terminal: finished steps scroll by above a bar, the nodes, and the other steps that are running.
 
-use console::Term;
-use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
-
+use super::nodes::Nodes;
+use super::screen::Screen;
 use crate::prelude::*;
 use crate::render::{elapsed, verbs};
 
@@ -15,67 +14,71 @@ pub struct Running {
 }
 
 pub struct Live {
-    bar: ProgressBar,
-    /// Lines wait for the next tick, because each print redraws everything below it.
-    unprinted: Vec<String>,
+    pub screen: Screen,
+    started: Instant,
+    heading: String,
+    /// How many steps have ended, and how many there are.
+    steps: Option<(usize, usize)>,
 }
 
 impl Live {
     pub fn if_terminal() -> Option<Live> {
-        let target = ProgressDrawTarget::stdout();
-        (!target.is_hidden()).then(|| {
-            let bar = ProgressBar::with_draw_target(None, target).with_style(look("{spinner} {prefix} {elapsed}{msg}"));
-            Live { bar: bar.with_prefix("Working..."), unprinted: Vec::new() }
+        Some(Live {
+            screen: Screen::if_terminal()?,
+            started: Instant::now(),
+            heading: "Working...".into(),
+            steps: None,
         })
+    }
+
+    pub fn has_steps(&self) -> bool {
+        self.steps.is_some()
+    }
+
+    pub fn count(&mut self, event: &Event) {
+        match (event, &mut self.steps) {
+            (Event::Applying { steps: steps @ 1.. }, _) => self.steps = Some((0, *steps)),
+            (
+                Event::Finished { .. } | Event::Failed { .. } | Event::Unneeded { .. } | Event::Skipped { .. },
+                Some((ended, _)),
+            ) => *ended += 1,
+            _ => {}
+        }
     }
 
     pub fn show(&mut self, event: &Event, line: String) {
         match event {
-            Event::Refreshing { .. } => self.bar.set_prefix(line),
-            Event::Applying { steps } => {
-                self.bar.set_length(*steps as u64);
-                self.bar.set_style(look("{spinner} [{bar:30}] {pos}/{len} steps, {elapsed}{msg}"));
-            }
-            Event::Turn { .. } => self.unprinted.push(line),
-            Event::Finished { .. } | Event::Failed { .. } => {
-                self.unprinted.push(line);
-                self.bar.inc(1);
-            }
-            Event::Unneeded { .. } | Event::Skipped { .. } => self.bar.inc(1),
-            Event::Started { .. } | Event::Progress { .. } | Event::Transferred { .. } => {}
+            Event::Refreshing { .. } => self.heading = line,
+            Event::Turn { .. } | Event::Finished { .. } | Event::Failed { .. } => self.screen.print(&line),
+            _ => {}
         }
     }
 
-    pub fn draw(&mut self, running: &BTreeMap<ObjectKey, Running>) {
-        self.flush();
-        let (rows, columns) = Term::stdout().size();
-        let room = usize::from(rows.saturating_sub(4) / 2).clamp(1, 10);
-        let oldest = running.iter().sorted_by_key(|(_, step)| step.started).collect_vec();
-        let mut lines = Vec::new();
-        for (object, step) in oldest.iter().take(room) {
-            lines.push(format!("  {:>6} {} {object}", elapsed(step.started.elapsed()), verbs(step.operation).0));
-            lines.extend((!step.status.is_empty()).then(|| format!("         {}", style(&step.status).cyan())));
-        }
-        lines.extend((oldest.len() > room).then(|| format!("         and {} more", oldest.len() - room)));
-        let width = usize::from(columns).max(20) - 1;
-        self.bar.set_message(lines.iter().map(|line| format!("\n{}", truncate_str(line, width, "…"))).join(""));
-        self.bar.tick();
+    pub fn draw(&mut self, running: &BTreeMap<ObjectKey, Running>, nodes: &mut Nodes) {
+        let room = Screen::height() - 1;
+        let steps = steps(running, if nodes.is_empty() { room } else { room / 3 });
+        let table = nodes.table(room.saturating_sub(steps.len()), Screen::width());
+        self.screen.draw(&[vec![self.bar()], table, steps].concat());
     }
 
-    fn flush(&mut self) {
-        if !self.unprinted.is_empty() {
-            self.bar.println(std::mem::take(&mut self.unprinted).join("\n"));
-        }
+    fn bar(&self) -> String {
+        let took = self.started.elapsed();
+        let spinner = ['⠋', '⠙', '⠹', '⠸', '⠼', '⠴', '⠦', '⠧', '⠇', '⠏'][took.subsec_millis() as usize / 100];
+        let Some((ended, all)) = self.steps else { return format!("{spinner} {} {}", self.heading, elapsed(took)) };
+        let width = Screen::width().saturating_sub(32).min(30);
+        let bar = if width < 5 { String::new() } else { format!("[{:width$}] ", "=".repeat(width * ended / all)) };
+        format!("{spinner} {bar}{ended}/{all} steps, {}", elapsed(took))
     }
 }
 
-impl Drop for Live {
-    fn drop(&mut self) {
-        self.flush();
-        self.bar.finish_and_clear();
+/// The steps that have run longest, in at most `room` lines unless that is too few for one.
+fn steps(running: &BTreeMap<ObjectKey, Running>, room: usize) -> Vec<String> {
+    let shown = (room.saturating_sub(1) / 2).clamp(1, 10);
+    let mut lines = Vec::new();
+    for (object, step) in running.iter().k_smallest_by_key(shown, |(object, step)| (step.started, *object)) {
+        lines.push(format!("  {:>6} {} {object}", elapsed(step.started.elapsed()), verbs(step.operation).0));
+        lines.extend((!step.status.is_empty()).then(|| format!("         {}", style(&step.status).cyan())));
     }
-}
-
-fn look(template: &'static str) -> ProgressStyle {
-    ProgressStyle::with_template(template).expect("the template is valid").progress_chars("=> ")
+    lines.extend((running.len() > shown).then(|| format!("         and {} more", running.len() - shown)));
+    lines
 }

@@ -2,6 +2,8 @@
 
 mod json;
 mod live;
+mod nodes;
+mod screen;
 
 use std::sync::Arc;
 use std::sync::mpsc::{self, RecvTimeoutError};
@@ -9,6 +11,8 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use parking_lot::Mutex;
 
 use self::live::{Live, Running};
+use self::nodes::{Nodes, REMINDER};
+use self::screen::Screen;
 use crate::prelude::*;
 use crate::render::json::VERSION;
 use crate::render::{count, elapsed, stream, verbs};
@@ -16,8 +20,6 @@ use crate::timeline::Recorder;
 use crate::view::View;
 
 const TICK: Duration = Duration::from_millis(100);
-/// How often a log says that a step is still running.
-const REMINDER: Duration = Duration::from_secs(30);
 
 pub struct Progress(Arc<Mutex<Board>>);
 
@@ -25,7 +27,9 @@ pub struct Progress(Arc<Mutex<Board>>);
 struct Board {
     view: View,
     live: Option<Live>,
+    /// The steps that no node's line speaks for.
     running: BTreeMap<ObjectKey, Running>,
+    nodes: Nodes,
     recorder: Recorder,
 }
 
@@ -34,7 +38,8 @@ impl Progress {
         if view == View::Json {
             stream::emit("version", &format!("kprov {VERSION}"), json!({ "kprov": VERSION, "ui": "1.2" }));
         }
-        let board = Board { view, live: None, running: BTreeMap::new(), recorder: Recorder::default() };
+        let (nodes, recorder) = Default::default();
+        let board = Board { view, live: None, running: BTreeMap::new(), nodes, recorder };
         Progress(Arc::new(Mutex::new(board)))
     }
 
@@ -56,8 +61,16 @@ impl Progress {
             });
             work()
         });
-        self.0.lock().live = None;
+        self.0.lock().close();
         result
+    }
+
+    /// Has the next [`Progress::during`] show the steps of this plan's clusters by node. JSON has every step.
+    pub fn by_node(&self, plan: &Plan) {
+        let mut board = self.0.lock();
+        if board.view == View::Human {
+            board.nodes = Nodes::new(plan);
+        }
     }
 
     pub fn save_timeline(&self, plan: &Plan) -> Result<()> {
@@ -67,8 +80,38 @@ impl Progress {
 
 impl Board {
     fn show(&mut self, event: &Event) {
-        self.track(event);
         self.recorder.record(event);
+        self.live.iter_mut().for_each(|live| live.count(event));
+        if !self.nodes.covers(event) {
+            self.show_step(event);
+        } else if let Event::Failed { object, operation, error } = event {
+            self.print(&failure(object, *operation, &printable(&error.message).replace('\n', "\n    ")));
+        }
+        for report in self.nodes.follow(event) {
+            if report.lasts || self.live.is_none() {
+                self.print(&report.text);
+            }
+        }
+    }
+
+    fn print(&mut self, line: &str) {
+        match &mut self.live {
+            Some(live) => live.screen.print(line),
+            None => say!("{line}"),
+        }
+    }
+
+    /// Leaves the nodes on the terminal as they ended.
+    fn close(&mut self) {
+        let mut nodes = std::mem::take(&mut self.nodes);
+        if let Some(mut live) = self.live.take().filter(|live| live.has_steps() && !nodes.is_empty()) {
+            live.screen.print("");
+            nodes.last_table(Screen::height(), Screen::width()).iter().for_each(|line| live.screen.print(line));
+        }
+    }
+
+    fn show_step(&mut self, event: &Event) {
+        self.track(event);
         let Some(line) = describe(event) else { return };
         match (&mut self.live, self.view) {
             (Some(live), _) => live.show(event, line),
@@ -104,8 +147,9 @@ impl Board {
 
     fn tick(&mut self) {
         if let Some(live) = &mut self.live {
-            return live.draw(&self.running);
+            return live.draw(&self.running, &mut self.nodes);
         }
+        self.nodes.reminders().iter().for_each(|line| say!("{line}"));
         for (object, running) in self.running.iter_mut().filter(|(_, running)| running.reminded.elapsed() >= REMINDER) {
             running.reminded = Instant::now();
             let (doing, took) = (verbs(running.operation).0.to_lowercase(), running.started.elapsed());
@@ -116,6 +160,11 @@ impl Board {
             }
         }
     }
+}
+
+fn failure(object: &ObjectKey, operation: Operation, message: &str) -> String {
+    let cause = message.strip_prefix(&format!("{object}: ")).unwrap_or(message).trim_end();
+    format!("{object}: {}: {cause}", style(format!("{} failed", verbs(operation).1)).red())
 }
 
 fn describe(event: &Event) -> Option<String> {
@@ -134,9 +183,7 @@ fn describe(event: &Event) -> Option<String> {
         }
         Event::Unneeded { object } => format!("{object}: Nothing to change after all"),
         Event::Failed { object, operation, error } => {
-            let message = error.message.strip_prefix(&format!("{object}: ")).unwrap_or(&error.message);
-            let cause = one_line(message.lines().next().unwrap_or_default());
-            format!("{object}: {}: {cause}", style(format!("{} failed", verbs(*operation).1)).red())
+            failure(object, *operation, &one_line(error.message.lines().next().unwrap_or_default()))
         }
         Event::Skipped { object, .. } => format!("{object}: Not started"),
     })

@@ -30,6 +30,7 @@ mod modules;
 mod new;
 mod oracle;
 mod own_authorities;
+mod progress;
 mod provisioners;
 #[cfg(feature = "aws")]
 mod reference;

@@ -11,7 +11,7 @@ const NAMES: [&str; 5] = ["cp1", "cp2", "cp3", "w1", "w2"];
 #[ignore = "needs root and the lab image; run tests/run"]
 fn a_stacked_cluster_comes_up_and_survives_drift_growth_and_replacement() {
     let cluster = Lab::cluster(Project::local_cluster("stacked", &NODES[..4], r#"etcd_discovery = "srv""#));
-    cluster.apply();
+    the_log_follows_each_new_node(&cluster.apply().stdout);
     cluster.assert_ready(&NAMES[..4]);
     adding_a_worker_restarts_nothing(&cluster);
     cluster.assert_ready(&NAMES);
@@ -36,8 +36,46 @@ fn a_stacked_cluster_comes_up_and_survives_drift_growth_and_replacement() {
     an_add_on_that_crashes_fails_the_apply(&cluster);
 
     let network = cluster.network();
-    cluster.destroy();
+    let log = cluster.destroy().stdout;
+    for name in NAMES {
+        assert_eq!(stages(&log, name), ["deleting the machine", "done"], "{log}");
+    }
     cluster.assert_no_trace_of(&network);
+}
+
+/// The stages that a log gives for a node, without times, reminders and remarks.
+fn stages<'a>(log: &'a str, name: &str) -> Vec<&'a str> {
+    let lines = log.lines().filter_map(|line| line.strip_prefix(name)?.strip_prefix(": "));
+    let stages = lines.filter(|line| !line.starts_with("still ") && !line.contains(" from ") && !line.contains(" to "));
+    stages.filter_map(|line| line.split(" after ").next()).collect()
+}
+
+#[track_caller]
+fn assert_goes_through(log: &str, name: &str, wanted: &[&str]) {
+    let seen = stages(log, name);
+    assert_eq!(
+        seen.iter().collect::<std::collections::HashSet<_>>().len(),
+        seen.len(),
+        "{name} went back to a stage:\n{log}"
+    );
+    assert_eq!(
+        seen.iter().copied().filter(|stage| wanted.contains(stage)).collect::<Vec<_>>(),
+        wanted,
+        "{name}:\n{log}"
+    );
+    assert_eq!(seen.last(), Some(&"done"), "{name}:\n{log}");
+}
+
+fn the_log_follows_each_new_node(log: &str) {
+    let first = ["creating the machine", "waiting for boot", "preparing", "copying programs and certificates"];
+    for name in &NAMES[..3] {
+        assert_goes_through(log, name, &[&first[..], &["starting etcd", "starting the control plane"]].concat());
+    }
+    assert_goes_through(log, "w1", &[&first[..], &["starting the kubelet", "joining"]].concat());
+    assert_goes_through(log, "cluster stacked", &["applying add-ons", "checking"]);
+    let (before, _) = log.split_once("\nApply complete").unwrap();
+    assert!(before.lines().last().unwrap().starts_with("cluster stacked: done"), "{log}");
+    assert!(!log.contains("Creating...") && !log.contains("complete after"), "{log}");
 }
 
 fn adding_a_worker_restarts_nothing(cluster: &Lab) {
@@ -105,13 +143,17 @@ fn all_controllers_are_replaced_in_turn(cluster: &Lab) {
     let run = cluster.try_apply(&[&flags[0], &flags[1], &flags[2]]).ok();
 
     // Each node is back before anything happens to the next.
-    let steps = run.stdout.lines().filter(|line| line.starts_with("module."));
-    let steps = steps
-        .filter(|line| ["lab_machine.", "etcd_member.", "kubernetes_node."].iter().any(|kind| line.contains(kind)));
-    let mut turns: Vec<_> = steps.filter_map(|line| line.split('"').nth(1)).collect();
+    let lines = run.stdout.lines().filter_map(|line| line.split_once(": "));
+    let work = lines.filter(|(name, stage)| NAMES[..3].contains(name) && !stage.contains("waiting for its turn"));
+    let mut turns: Vec<_> = work.filter(|(_, stage)| !stage.starts_with("still ")).map(|(name, _)| name).collect();
     turns.dedup();
     turns.sort_unstable();
     assert_eq!(turns, ["cp1", "cp2", "cp3"], "{}", run.stdout);
+    for name in &NAMES[..3] {
+        let wanted = ["draining", "leaving etcd", "deleting the machine", "creating the machine", "starting etcd"];
+        assert_goes_through(&run.stdout, name, &wanted);
+    }
+    run.says("\ncp3: waiting for its turn, behind cp2\n");
 
     let replaced = cluster.members("cp1");
     let are_new = replaced.iter().all(|(name, id)| members[name] != *id);
@@ -131,7 +173,9 @@ fn an_add_on_that_crashes_fails_the_apply(cluster: &Lab) {
     cluster.write("console.json", deployment.to_string());
     let addon = r#"addons = { console = { path = "console.json", namespace = "tools", create_namespace = true } }"#;
     cluster.change("etcd_discovery", &format!("{addon}\netcd_discovery"));
-    cluster.apply_fails().says("CrashLoopBackOff").never_says("Apply complete").says("no identity provider");
+    let run = cluster.apply_fails().says("CrashLoopBackOff").never_says("Apply complete").says("no identity provider");
+    assert_eq!(stages(&run.stdout, "cluster stacked").last(), Some(&"failed"), "{}", run.stdout);
+    run.says(r#"module.cluster.module.kubernetes.kubernetes_manifests.addon["console"]: Creation failed: "#);
 
     cluster.edit("console.json", "exit 1", "exec sleep 3600");
     cluster.apply();

@@ -97,7 +97,7 @@ fn external_etcd_waits_for_late_srv_records_behind_a_bastion() {
     serve_srv(&cluster, "e2");
 
     // With two of the three records served, no member starts.
-    let mut apply = cluster.spawn(&APPLY);
+    let mut apply = cluster.spawn(&APPLY_FULL);
     for name in ["e1", "e2", "e3"] {
         apply.wait_until_it_says(&format!(r#"gate_dns.etcd_srv["{name}"]: waiting"#));
     }

@@ -74,7 +74,7 @@ fn come_up_with_etcd_held_back(lab: &Lab) {
     };
     lab.try_apply(&["-target=module.cluster.lab_machine.node"]).ok();
     peers("-A");
-    let mut apply = lab.spawn(&APPLY);
+    let mut apply = lab.spawn(&APPLY_FULL);
     for node in CONTROLLERS {
         for step in ["host_service.etcd", "host_command.control_plane_images", "host_command.pods"] {
             apply.wait_until_it_says(&format!("{step}[{node:?}]: Creation complete"));
@@ -137,7 +137,7 @@ fn replace_a_controller(lab: &Lab) {
 
 fn upgrade(lab: &Lab) {
     lab.set_kubernetes_version(KUBERNETES);
-    let printed = lab.apply().says("saves a snapshot of etcd first").stdout;
+    let printed = lab.run(&APPLY_FULL).ok().says("saves a snapshot of etcd first").stdout;
     assert_in_turn(&printed);
     let at = |step: &str| printed.find(step).unwrap();
     assert!(
@@ -151,7 +151,7 @@ fn upgrade(lab: &Lab) {
 
 fn renew_certificates(lab: &Lab) {
     let before = processes(lab);
-    assert_in_turn(&lab.run(&["rotate", "-auto-approve"]).ok().stdout);
+    assert_in_turn(&lab.run(&["rotate", "-auto-approve", "-full"]).ok().stdout);
     assert_eq!((restarted_since(lab, &before).len(), processes(lab).len()), (9, 9));
     lab.assert_ready(&NAMES);
 }

@@ -17,7 +17,7 @@ fn machines_install_join_and_are_reinstalled_only_when_replaced() {
         rack.power_on(node, &disk);
         disk
     });
-    apply.wait().ok().says("SSH up").says("w1 joined").never_says("PRIVATE KEY");
+    apply.wait().ok().says("SSH up").says("\nw1: joining\n").says("\nw1: done").never_says("PRIVATE KEY");
     rack.assert_ready();
     rack.lab.assert_no_changes();
 

@@ -32,8 +32,10 @@ fn clones_with_dhcp_addresses_become_a_ready_cluster() {
     lab.change("placement =", "memory = 8192\nplacement =");
     let log = lab.apply().says("reboots \"dc-cp1\" to change memory").stdout;
     let at = |line: &str| log.find(line).unwrap_or_else(|| panic!("expected {line:?} in:\n{log}"));
-    let first_is_back = at("kubernetes_node.node[\"cp1\"]: Modifications complete");
-    assert!(first_is_back < at("vsphere_virtual_machine.node[\"w1\"]: Modifying"));
+    assert!(
+        at("\ncp1: done") < at("\nw1: draining") && at("\nw1: draining") < at("\nw1: changing the machine"),
+        "{log}"
+    );
     assert!(log.contains("drains node w1"), "{log}");
     assert_eq!(vcsim.machine("dc-w1")["Config"]["Hardware"]["MemoryMB"], 8192);
 

@@ -58,7 +58,7 @@ fn grow_to_five_and_back(lab: &Lab) {
 
 fn upgrade_across_a_kill(lab: &Lab) {
     lab.set_kubernetes_version(KUBERNETES);
-    let apply = lab.apply_until(r#"host_service.kubelet["cp1"]: Modifying"#);
+    let apply = lab.apply_until("\ncp1: restarting the kubelet");
     apply.kill().says("saves a snapshot of etcd first").says("drains node cp3");
     assert_eq!(fs::read_dir(lab.path("snapshots")).unwrap().count(), 1);
     lab.apply();

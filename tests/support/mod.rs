@@ -39,7 +39,7 @@ pub use libraries::*;
 pub use losses::{assert_still_has, history, kill_an_apply};
 pub use moto::{Moto, assert_nothing_left, attribute, each, workload};
 pub use process::Process;
-pub use project::{APPLY, Project, Run, Running, eventually};
+pub use project::{APPLY, APPLY_FULL, Project, Run, Running, eventually};
 pub use released::assert_holds;
 pub use servers::{accept_all, read_head, relay, reply};
 pub use state_server::StateServer;

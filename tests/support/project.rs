@@ -6,6 +6,7 @@ use super::Process;
 use super::libraries::*;
 
 pub const APPLY: [&str; 2] = ["apply", "-auto-approve"];
+pub const APPLY_FULL: [&str; 3] = ["apply", "-auto-approve", "-full"];
 
 /// A root module in a directory of its own, which is deleted with it.
 pub struct Project {
@@ -135,6 +136,14 @@ impl Project {
         apply
     }
 
+    /// Like [`Project::apply_until`], for a line about one step of a built-in module, which only `-full` prints.
+    #[track_caller]
+    pub fn apply_until_step(&self, text: &str) -> Running {
+        let mut apply = self.spawn(&APPLY_FULL);
+        apply.wait_until_it_says(text);
+        apply
+    }
+
     /// A plan that must succeed.
     #[track_caller]
     pub fn plan(&self) -> Run {
@@ -221,6 +230,13 @@ impl Running {
     #[track_caller]
     pub fn wait_until_it_says(&mut self, text: &str) {
         self.wait_until(&format!("it says {text:?}"), |printed| printed.contains(text));
+    }
+
+    /// Waits for a line of the log that is about this node.
+    #[track_caller]
+    pub fn wait_until_node_says(&mut self, node: &str, text: &str) {
+        let says = |line: &str| line.starts_with(&format!("{node}: ")) && line.contains(text);
+        self.wait_until(&format!("{node} says {text:?}"), |printed| printed.lines().any(says));
     }
 
     /// Polls `condition` with the output so far, and fails with that output if kprov ends first.

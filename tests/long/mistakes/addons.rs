@@ -97,7 +97,11 @@ fn what_two_add_ons_give_up_together_is_in_the_plan(lab: &Lab) {
     write_objects(lab, "both.yaml", &[&map]);
     let addon = r#"{ path = "both.yaml", namespace = "mall", create_namespace = true }"#;
     try_with(lab, &format!("addons = {{ one = {addon}, two = {addon} }}")).ok();
-    try_with(lab, "").fails().says("-waive=data-loss:edits/Namespace/mall,").never_says("Destroying");
+    try_with(lab, "")
+        .fails()
+        .says("-waive=data-loss:edits/Namespace/mall,")
+        .never_says("removing add-ons")
+        .never_says("Apply failed");
     let run = lab.try_apply(&["-waive=data-loss:edits/Namespace/mall"]).ok();
     run.says("deletes ConfigMap mall/a").never_says("leaves");
     eventually("the namespace is gone", || lab.kubectl(&["get", "namespace", "mall"]).code != Some(0));

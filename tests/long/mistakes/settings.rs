@@ -93,7 +93,7 @@ fn the_api_gets_a_new_name(lab: &Lab) {
     lab.set_cluster("edits", &format!("api_name = {new:?}"));
 
     // It stops with one worker on each name.
-    lab.apply_until(r#"host_service.kubelet["w1"]: Modifying"#).kill().says("api-name-moving");
+    lab.apply_until_step(r#"host_service.kubelet["w1"]: Modifying"#).kill().says("api-name-moving");
     lab.on("w2", &format!("grep -q {old} /etc/kubernetes/kubelet.conf")).ok();
     assert!(answers_as(old) && answers_as(new));
 

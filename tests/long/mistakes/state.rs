@@ -72,7 +72,7 @@ fn a_restore_is_one_plan_that_ends_with_every_gate_and_no_ghost() {
     lab.on("cp1", "mkdir -p /var/lib/etcd/restoring; mount -t tmpfs busy /var/lib/etcd/restoring").ok();
     with_keys(&RESTORE).fails().says("cannot restore the snapshot on cp1");
     lab.on("cp1", "umount /var/lib/etcd/restoring").ok();
-    with_keys(&APPLY).fails().says("run `kprov restore` again").never_says("Creating...");
+    with_keys(&APPLY_FULL).fails().says("run `kprov restore` again").never_says("Creating...");
 
     let gates = [
         r#"kubernetes_api.node["cp1"]"#,
@@ -80,7 +80,9 @@ fn a_restore_is_one_plan_that_ends_with_every_gate_and_no_ghost() {
         "kubernetes_manifests.coredns",
         "kubernetes_health.this",
     ];
-    let run = with_keys(&RESTORE).ok().says("removing node w2, which has gone since the backup");
+    let run = with_keys(&[&RESTORE[..1], &["-full"], &RESTORE[1..]].concat())
+        .ok()
+        .says("removing node w2, which has gone since the backup");
     // It exits if its lease runs out while etcd is stopped, and to restart what is down is no disruption.
     let down = run.stdout.contains(r#"kube_controller_manager["cp1"] is failing"#);
     let run = if down { run } else { run.says("restarts kube-controller-manager.service on cp1") };

@@ -12,7 +12,7 @@ fn no_kubelet_gets_ahead_of_an_api_server_and_none_goes_back() {
 
     a_refused_upgrade_leaves_programs_that_start(lab);
 
-    let apply = lab.apply_until("restarting kube-apiserver.service");
+    let apply = lab.apply_until_step("restarting kube-apiserver.service");
     let started =
         || lab.on("cp1", &format!("journalctl -u kube-apiserver | grep -q 'Version: v{KUBERNETES}'")).code == Some(0);
     eventually("the new API server starts", started);
@@ -57,7 +57,7 @@ fn a_refused_upgrade_leaves_programs_that_start(lab: &Lab) {
     lab.try_apply(&["-refresh=false"]).fails().says("is not the one that state records");
 
     lab.set_cluster("skew", "extra_flags = {}\nkubelet_config = { maxpods = 50 }");
-    let run = lab.apply_fails().says("refused-setting").says("| kubelet_config = {");
+    let run = lab.run(&APPLY_FULL).fails().says("refused-setting").says("| kubelet_config = {");
     run.never_says("restarting kube").never_says("to drain");
     assert!(!lab.kubectl(&["get", "nodes"]).ok().stdout.contains("SchedulingDisabled"));
     lab.set_cluster("skew", "");
