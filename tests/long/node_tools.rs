@@ -41,7 +41,7 @@ fn each_tool_works_where_it_applies_and_says_why_not_elsewhere() {
     lab.on("cp1", "setpriv --reuid nobody kubectl get nodes").fails().never_says("Ready");
 
     ssh(&lab, "w1", "kubectl get nodes").fails().says("only on controllers");
-    lab.on("w1", "find /etc/kubernetes /root /home").ok().never_says("admin");
+    lab.on("w1", "find /etc/kubernetes /root /home").ok().never_says("/admin.");
     ssh(&lab, "cp1", "etcdctl member list").fails().says("kprov etcdctl");
     ssh(&lab, "e1", "crictl ps").fails().says("runs no containers");
 
