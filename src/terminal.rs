@@ -18,7 +18,8 @@ static OUTPUT_ERROR: OnceLock<io::Error> = OnceLock::new();
 /// Whether the lines below the cursor are a frame of the progress display.
 static HAS_FRAME: AtomicBool = AtomicBool::new(false);
 
-pub const ERASE_BELOW: &str = "\x1b[J";
+/// It steps aside to do so, because tmux keeps a screen that is erased from its top left corner in its history.
+pub const ERASE_BELOW: &str = "\x1b[K\x1b[C\x1b[J\x1b[D";
 
 pub fn print(text: &str) {
     let mut out = io::stdout().lock();

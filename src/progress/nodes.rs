@@ -108,30 +108,33 @@ impl Nodes {
 
     /// At most `room` lines. If the rows need more, it has the failed and the active ones, and counts the rest.
     pub fn table(&mut self, room: usize, width: usize) -> Vec<String> {
+        // Where rows must be left out anyway, a few more give way to the whole status of the first ones.
+        let for_statuses = if self.clocks.len() > room { room / 4 } else { 0 };
+        self.lay_out(room - for_statuses, for_statuses, width)
+    }
+
+    /// The table to leave behind, which has every row that failed.
+    pub fn last_table(&mut self, room: usize, width: usize) -> Vec<String> {
+        let must_show = |row: &usize| self.tracker.is_cluster(*row) || self.tracker.phase(*row) == Phase::Failed;
+        self.lay_out(room.max((0..self.clocks.len()).filter(must_show).count() + 1), 0, width)
+    }
+
+    fn lay_out(&mut self, room: usize, for_statuses: usize, width: usize) -> Vec<String> {
         let phases: Vec<_> = (0..self.clocks.len()).map(|row| self.tracker.phase(row)).collect();
         let shown = choose(&phases, |row| self.tracker.is_cluster(row), room);
         let names = shown.iter().map(|row| self.name(*row)).collect_vec();
         let column = names.iter().map(|name| measure_text_width(name)).max().unwrap_or(0).min((width / 3).max(8));
         let rest = (shown.len() < phases.len() && room > 0).then(|| tally(&phases, &shown));
-        let mut spare = room.saturating_sub(shown.len() + usize::from(rest.is_some()));
+        let mut spare = for_statuses + room.saturating_sub(shown.len() + usize::from(rest.is_some()));
         let mut lines = Vec::new();
         for (row, name) in shown.into_iter().zip(names) {
-            let Line { stage, status } = self.tracker.line(row);
+            let line = self.tracker.line(row);
             let name = pad_str(&shorten(&name, column), column, Alignment::Left, None).into_owned();
             let time = if width < 50 { String::new() } else { format!("{:>6}  ", self.time(row, phases[row])) };
-            let line = format!("  {name}  {time}{}", paint(phases[row], &one_line(&stage)));
-            let Some(status) = status.map(|status| one_line(&status)) else {
-                lines.push(line);
-                continue;
-            };
-            if measure_text_width(&line) + 2 + measure_text_width(&status) > width && spare > 0 {
-                let below = wrap(&status, width.saturating_sub(6), spare.min(3));
-                spare -= below.len();
-                lines.push(format!("{line}:"));
-                lines.extend(below.iter().map(|part| format!("      {}", style(part).cyan())));
-            } else {
-                lines.push(format!("{line}: {}", style(status).cyan()));
-            }
+            let head = format!("  {name}  {time}{}", paint(phases[row], &one_line(&line.stage)));
+            let own = with_status(head, &line, width, spare.min(3));
+            spare -= own.len() - 1;
+            lines.extend(own);
         }
         lines.extend(rest);
         lines
@@ -145,13 +148,6 @@ impl Nodes {
             Some(began) if phase.is_over() => elapsed(since - began),
             Some(began) => elapsed(began.elapsed()),
         }
-    }
-
-    /// The table to leave behind, which has every row that failed or was left half done.
-    pub fn last_table(&mut self, room: usize, width: usize) -> Vec<String> {
-        let phases = (0..self.clocks.len()).map(|row| (self.tracker.phase(row), self.tracker.is_cluster(row)));
-        let notable = phases.filter(|(phase, is_cluster)| *is_cluster || is_notable(*phase)).count();
-        self.table(room.max(notable + 1), width)
     }
 }
 
@@ -184,6 +180,19 @@ fn tally(phases: &[Phase], shown: &[usize]) -> String {
     };
     let parts = counts.iter().map(|(phase, number)| paint(*phase, &format!("{number} {}", word(*phase)))).join(", ");
     format!("  {}: {parts}", count(phases.len() - shown.len(), if shown.is_empty() { "node" } else { "more node" }))
+}
+
+/// A row with its status: beside it if that fits, or else on at most `spare` lines below, or else in brief.
+fn with_status(head: String, line: &Line, width: usize, spare: usize) -> Vec<String> {
+    let (Some(whole), Some(brief)) = (line.status.as_deref().map(one_line), line.brief_status().map(one_line)) else {
+        return vec![head];
+    };
+    let fits = measure_text_width(&head) + 2 + measure_text_width(&whole) <= width;
+    if fits || spare == 0 {
+        return vec![format!("{head}: {}", style(if fits { whole } else { brief }).cyan())];
+    }
+    let below = wrap(&whole, width.saturating_sub(6), spare).into_iter();
+    [format!("{head}:")].into_iter().chain(below.map(|part| format!("      {}", style(part).cyan()))).collect()
 }
 
 /// Breaks text at spaces into at most `most` lines. The last takes all that is left.

@@ -1,9 +1,5 @@
 //! A terminal that goes away in the middle of a run.
 
-use std::os::fd::AsRawFd;
-use std::os::unix::fs::OpenOptionsExt;
-use std::os::unix::process::CommandExt;
-
 use crate::support::*;
 
 /// The first step lasts until there is a file `go`.
@@ -49,26 +45,8 @@ fn nohup_carries_on() {
 
 /// Applies until there is a file `started`. Also gives the terminal's other end.
 fn apply_in_a_terminal(main: &str) -> (Project, Process, File) {
-    let open = |path: &str| File::options().read(true).write(true).custom_flags(libc::O_NOCTTY).open(path).unwrap();
-    let (mut window, mut number) = (open("/dev/ptmx"), 0u32);
-    // SAFETY: the descriptor is open, and the number outlives the call.
-    unsafe {
-        assert_eq!(libc::unlockpt(window.as_raw_fd()), 0);
-        assert_eq!(libc::ioctl(window.as_raw_fd(), libc::TIOCGPTN, &raw mut number), 0);
-    }
-    let terminal = || open(&format!("/dev/pts/{number}"));
     let project = Project::new(main).through(&["env", "--default-signal=HUP,INT,TTIN", "TERM=xterm"]);
-    let mut command = project.command(&APPLY);
-    command.stdin(terminal()).stdout(terminal()).stderr(terminal());
-    // SAFETY: both calls may be made between fork and exec.
-    unsafe {
-        command.pre_exec(|| {
-            libc::setsid();
-            libc::ioctl(0, libc::TIOCSCTTY, 0);
-            Ok(())
-        });
-    }
-    let apply = Process(command.spawn().unwrap());
+    let (apply, mut window) = in_a_terminal(project.command(&APPLY), 24, 80);
     while !project.path("started").exists() {
         assert!(window.read(&mut [0; 4096]).unwrap() > 0);
     }

@@ -6,16 +6,14 @@ use crate::support::*;
 const MINE: &str = "resource \"terraform_data\" \"mine\" {}\n";
 
 /// A `kprov/metal` cluster on loopback, with one controller and these workers, none of which is ever switched on.
-pub fn rack(workers: usize, settings: &str) -> Project {
+fn rack(workers: usize, settings: &str) -> Project {
     let node = |name: &str, roles: &str, at: usize| {
         format!("\n{name} = {{ roles = {roles}, mac = \"52:54:00:00:00:{at:02x}\", address = \"127.0.2.{at}\" }}")
     };
     let workers = (1..=workers).map(|at| node(&format!("w{at}"), r#"["worker"]"#, at + 1));
     let nodes = node("cp1", r#"["etcd", "controller"]"#, 1) + &workers.collect::<String>();
     let project = cluster(&nodes, &format!("http_endpoint = \"http://127.0.2.254:8080\"\n{settings}"));
-    project
-        .change("kprov/hosts", "kprov/metal")
-        .change("directory = \"bin\"", "directory = \"bin\", mirror = \"none\"");
+    project.change("kprov/hosts", "kprov/metal");
     project.write("more.tf", format!("provider \"matchbox\" {{ data_dir = \"data\" }}\n{MINE}"));
     project
 }
@@ -29,7 +27,7 @@ fn a_log_has_a_line_for_each_stage_and_each_failure_whole() {
     let run = rack(1, r#"install_timeout = "1s""#).apply_fails();
     for (node, address) in [("cp1", "127.0.2.1"), ("w1", "127.0.2.2")] {
         let lines = lines_of(&run.stdout, node);
-        assert_eq!((lines[0], lines[lines.len() - 1]), ("installing the operating system", "failed"), "{lines:?}");
+        assert_eq!((lines[0], lines[lines.len() - 1]), ("installing the OS", "failed"), "{lines:?}");
         let failure = lines_of(&run.stdout, &format!("module.cluster.matchbox_install.node[{node:?}]"));
         let cause = format!("Creation failed: gave up waiting for the installation of {address}");
         assert!(failure.len() == 1 && failure[0].starts_with(&cause), "{}", run.stdout);
@@ -72,4 +70,36 @@ fn two_clusters_keep_their_nodes_apart_and_a_secret_name_to_themselves() {
     project.write("own.tf", marked);
     let run = project.apply_fails().says("\nc/cp1: failed\n").says("\nmodule.other/cp1: failed\n");
     run.says("\ncluster module.other: issuing certificates\n").never_says("hush-hush/").never_says("hush-hush: ");
+}
+
+#[test]
+fn a_small_terminal_shows_the_nodes_that_fit_and_counts_the_rest() {
+    let project =
+        rack(11, r#"install_timeout = "2m""#).through(&["env", "--default-signal=INT", "TERM=xterm", "NO_COLOR=1"]);
+    let (_apply, mut window) = in_a_terminal(project.command(&APPLY), 10, 60);
+    let (mut bytes, mut chunk) = (Vec::new(), [0; 4096]);
+    // A frame starts with the bar, and ends by erasing what is below it.
+    let frames = |bytes: &[u8]| -> Vec<Vec<String>> {
+        let text = String::from_utf8_lossy(bytes);
+        let whole = text.split(" steps, ").skip(1).filter_map(|frame| frame.split_once("\x1b[K\x1b[C"));
+        whole.map(|(frame, _)| frame.split("\x1b[K\r\n").skip(1).map(str::to_owned).collect()).collect()
+    };
+    let is_full = |frame: &Vec<String>| {
+        let has = |start: &str, text: &str| frame.iter().any(|line| line.starts_with(start) && line.contains(text));
+        has("  w1 ", "installing the OS: not seen") && has("  8 more nodes: 8 working", "")
+    };
+    while !frames(&bytes).iter().any(is_full) {
+        let read = window.read(&mut chunk).unwrap_or_else(|_| panic!("{}", String::from_utf8_lossy(&bytes)));
+        bytes.extend(&chunk[..read]);
+    }
+    for frame in frames(&bytes) {
+        assert!(frame.len() < 9 && frame.iter().all(|line| line.chars().count() < 60), "{frame:#?}");
+    }
+
+    window.write_all(b"\x03").unwrap();
+    // Reading fails once kprov has closed its end.
+    window.read_to_end(&mut bytes).unwrap_err();
+    let text = String::from_utf8_lossy(&bytes);
+    let (_, end) = text.split_once("Stopping once the steps under way are recorded").unwrap();
+    assert!(end.contains("  6 more nodes: 6 stopped\r\n") && end.contains("Apply interrupted"), "{end}");
 }

@@ -20,6 +20,7 @@ pub mod rack;
 pub mod released;
 mod servers;
 pub mod state_server;
+mod terminal;
 pub mod vcsim;
 pub mod vsphere_cluster;
 pub mod vsphere_proxy;
@@ -43,6 +44,7 @@ pub use project::{APPLY, APPLY_FULL, Project, Run, Running, eventually};
 pub use released::assert_holds;
 pub use servers::{accept_all, read_head, relay, reply};
 pub use state_server::StateServer;
+pub use terminal::in_a_terminal;
 pub use vcsim::{Vcsim, device_fields, setting};
 pub use vsphere_proxy::Proxy;
 

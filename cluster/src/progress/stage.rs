@@ -24,7 +24,7 @@ pub enum Stage {
     CreatingMachine,
     #[display("changing the machine")]
     ChangingMachine,
-    #[display("installing the operating system")]
+    #[display("installing the OS")]
     Installing,
     #[display("waiting for boot")]
     Booting,
@@ -189,7 +189,7 @@ fn node_put(change: &Change, operation: Operation, place: Place) -> Part {
         ("host_preflight", _) | ("host_command", "packages" | "firewall") if is_new => Main(Preparing),
         ("host_preflight", _) => Aside(Checking),
 
-        (HostFile::TYPE_NAME, "program" | "image_archive") => Main(CopyingPrograms),
+        (HostFile::TYPE_NAME, "program" | "tool" | "image_archive") => Main(CopyingPrograms),
         (HostFile::TYPE_NAME, "certificate" | "private_key" | "trust") => Main(CopyingCertificates),
         ("host_command", "control_plane_images") => Main(CopyingPrograms),
         ("host_command", "static_pod") if restarts => Main(RestartingControlPlane),

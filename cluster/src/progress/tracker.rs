@@ -44,6 +44,14 @@ pub struct Line {
     pub status: Option<String>,
 }
 
+impl Line {
+    /// The status without what is waited for, which the stage mostly implies.
+    pub fn brief_status(&self) -> Option<&str> {
+        let status = self.status.as_deref()?;
+        Some(status.strip_prefix(WAITING).and_then(|wait| wait.split_once(": ")).map_or(status, |(_, seen)| seen))
+    }
+}
+
 /// What an event changes that is worth telling. Each names a row.
 #[derive(Debug, PartialEq, Eq)]
 pub enum News {
