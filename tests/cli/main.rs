@@ -46,6 +46,7 @@ mod serve_images;
 mod serve_peers;
 mod serve_store;
 mod state;
+mod summary;
 mod templates;
 mod tls;
 mod validate;

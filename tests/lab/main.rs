@@ -48,5 +48,6 @@ mod runtime;
 mod s3;
 mod serve_rack;
 mod shells;
+mod summary;
 mod vsphere;
 mod vsphere_module;

@@ -27,3 +27,4 @@ mod slow_hosts;
 mod stock;
 mod stock_guest;
 mod stock_upstream;
+mod summary;

@@ -21,6 +21,7 @@ pub mod released;
 mod servers;
 pub mod state_server;
 mod terminal;
+pub mod summary;
 pub mod vcsim;
 pub mod vsphere_cluster;
 pub mod vsphere_proxy;
