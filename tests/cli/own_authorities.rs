@@ -38,7 +38,7 @@ fn a_ca_reads_the_same_however_it_was_saved() {
     ] {
         project.shell(&format!("({script}) >given; cat ca.crt ca.key | sed 's/$/\\r/' >given.key"));
         let line = key.lines().nth(1).unwrap();
-        project.run(&["plan", "-out=p"]).ok().never_says(line).says(ca.lines().nth(1).unwrap());
+        project.run(&["plan", "-out=p", "-full"]).ok().never_says(line).says(ca.lines().nth(1).unwrap());
         project.run(&["show", "-markdown", "p"]).ok().never_says(line);
         let files = delivered(&project);
         assert_eq!([&files["signer.crt"], &files["ca.crt"], &files["signer.key"]], [&ca, &ca, &key], "{script}");

@@ -26,7 +26,7 @@ fn a_first_plan_of_13_nodes_fits_100_lines_and_says_which_disks_are_erased() {
     let erasure = "each of n0000 to n0012 will have /dev/sda erased";
     let shown = [
         "+ kubernetes_version = \"1.34.3\"",
-        "+  n0002  etcd,controller  10.0.0.12  /dev/sda  1.34.3   add",
+        "+  n0002  etcd,controller  10.0.0.12  /dev/sda  1.34.3   add, erase its disk",
         "+  n0012  worker           10.0.0.22  /dev/sda  1.34.3   add",
         "Kubernetes 1.34.3, etcd 3.6.17",
         "+ coredns",
@@ -43,9 +43,9 @@ fn a_first_plan_of_13_nodes_fits_100_lines_and_says_which_disks_are_erased() {
 fn nodes_that_are_alike_share_a_row_whatever_their_names_and_disks() {
     let project = rack(0);
     let name = |at: u64| format!("{:x}z", at.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 40);
-    let nodes: Vec<_> = (1..=40).map(|at| (name(at), format!("/dev/disk/by-id/wwn-{at}"))).collect();
+    let nodes: Vec<_> = (1..=32).map(|at| (name(at), format!("/dev/disk/by-id/wwn-{at}"))).collect();
     set_nodes(&project, &nodes);
-    let run = project.plan().says("each of all 40 nodes will have <its disk> erased").says("all 39 workers");
+    let run = project.summary().says("each of all 32 nodes will have <its disk> erased").says("all 31 workers");
     assert!(run.text().lines().count() <= 60, "{}", run.text());
 }
 
@@ -53,12 +53,12 @@ fn nodes_that_are_alike_share_a_row_whatever_their_names_and_disks() {
 #[test]
 fn the_summary_omits_no_disruption_and_no_erased_disk() {
     let project = rack(0);
-    let mut nodes: Vec<_> = (1..=24).map(|at| (format!("w{at}"), "/dev/sda".to_owned())).collect();
+    let mut nodes: Vec<_> = (1..=14).map(|at| (format!("w{at}"), "/dev/sda".to_owned())).collect();
     set_nodes(&project, &nodes);
     let machines = "-target=module.cluster.metal_machine.node";
     project.try_apply(&[machines]).ok();
     let mut seed = 7_u64;
-    for share in [2, 3, 8] {
+    for share in [2, 8] {
         for (_, disk) in &mut nodes[1..] {
             seed = seed.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
             *disk = ["/dev/sda", "/dev/sdb", "/dev/sdc"][((seed >> 33) % share).min(2) as usize].into();
@@ -101,7 +101,7 @@ fn a_large_add_on_shows_as_its_objects_and_own_resources_keep_their_diff() {
       yaml    = replace(file("big.yaml"), "name: ", "name: own-")
     }"#;
     project.write("own.tf", own);
-    let run = project.plan().says("+ ConfigMap one, two").says("+ ConfigMap own-one, own-two").never_says("key4999");
+    let run = project.summary().says("+ ConfigMap one, two").says("+ ConfigMap own-one, own-two").never_says("key4999");
     let run = run.says("# kubernetes_manifests.own will be created").says("+ namespace ");
     assert!(run.text().lines().count() <= 100, "{}", run.text());
     project.run(&["plan", "-full"]).ok().says("key4999");

@@ -84,7 +84,7 @@ fn plan_from(running: &str, project: &Project) -> Run {
         ("etcd", format!("etcd_member.node[\"{name}\"]"), json!({ "name": name, "version": version }))
     });
     record(project, members);
-    project.run(&["plan", "-refresh=false"])
+    project.run(&["plan", "-refresh=false", "-full"])
 }
 
 #[test]

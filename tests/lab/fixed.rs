@@ -8,7 +8,7 @@ const MODULE: &str = "module.cluster.module.kubernetes";
 /// Plans with an argument of the module set, in place of any that it has.
 fn plan_with(lab: &Lab, setting: &str, flags: &[&str]) -> Run {
     lab.write("edit_override.tf", format!("module \"cluster\" {{\n{setting}\n}}"));
-    lab.run(&[&["plan", "-refresh=false"], flags].concat())
+    lab.run(&[&["plan", "-refresh=false", "-full"], flags].concat())
 }
 
 /// The inputs of `kprov/local` that say they are fixed.
@@ -217,7 +217,7 @@ fn a_destroy_with_a_target_leaves_the_cluster() {
 fn a_host_is_not_renamed_in_one_apply() {
     let lab = Lab::new(cluster("hosts"));
     lab.change("cp1", "c1");
-    lab.run(&["plan", "-refresh=false"]).fails().says("The machine of c1 is still the node cp1");
+    lab.run(&["plan", "-refresh=false", "-full"]).fails().says("The machine of c1 is still the node cp1");
 }
 
 #[test]

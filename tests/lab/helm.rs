@@ -66,6 +66,7 @@ fn what_a_chart_makes_up_stays_secret_and_stays_until_the_chart_or_its_values_ch
     project.write("chart/templates/a.yaml", secret);
     let files = || ["planned.yaml", "late.yaml"].map(|name| project.read(name));
     project.run(&["plan", "-out=saved"]).ok().never_says("hunter");
+    project.run(&["show", "-full", "saved"]).ok().never_says("hunter");
     project.run(&["apply", "saved"]).ok().never_says("hunter");
     let first = files();
     assert!(first.iter().all(|text| text.contains("password: hunter")));

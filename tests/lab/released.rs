@@ -138,7 +138,7 @@ fn its_backup_opens_whole() {
 
     // With the state lost too, kprov plans the restore from the backup's own.
     lab.remove("kprov.state");
-    let asked = lab.run(&["restore", "backup.tar.age"]).fails().says("-auto-approve");
+    let asked = lab.run(&["restore", "-full", "backup.tar.age"]).fails().says("-auto-approve");
     asked.says("etcd is founded again").says(r#"lab_machine.node["cp1"]"#).never_says("tls_private_key.ca[");
     lab.run(&["restore", "-out=saved", "backup.tar.age"]).ok();
     let run = lab.run(&["show", "saved"]).ok().says("This plan is a restore");

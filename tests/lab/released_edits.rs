@@ -5,7 +5,7 @@ use crate::support::*;
 
 const MACHINES: [&str; 4] = ["metal_machine", "matchbox_install", "vsphere_virtual_machine", "aws_instance"];
 const NEW_KEY: &str = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIAnother";
-const PLAN: [&str; 3] = ["plan", "-refresh=false", "-out=edit.plan"];
+const PLAN: [&str; 4] = ["plan", "-full", "-refresh=false", "-out=edit.plan"];
 
 /// Plans with one edit to a file, and undoes it.
 #[track_caller]

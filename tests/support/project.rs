@@ -144,9 +144,15 @@ impl Project {
         apply
     }
 
-    /// A plan that must succeed.
+    /// A plan that must succeed, with every resource, so that what it doesn't say isn't planned.
     #[track_caller]
     pub fn plan(&self) -> Run {
+        self.run(&["plan", "-full"]).ok()
+    }
+
+    /// The same as users see it by default.
+    #[track_caller]
+    pub fn summary(&self) -> Run {
         self.run(&["plan"]).ok()
     }
 

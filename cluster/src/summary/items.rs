@@ -1,19 +1,29 @@
 //! The changes within a cluster that its nodes, versions, add-ons and openings don't account for.
 
 use kprov_contract::{Drift, IDENTIFYING, Role};
+use kprov_host::host::{HostPreflight, HostTrial, HostUpgradeCheck};
+use kprov_kubernetes::kubernetes::Drain;
+use kprov_state::InstanceKey;
 
 use super::fields::{Edit, edits};
-use super::nodes::{Fate, Nodes, acts, cell};
-use super::risks::erasure;
+use super::nodes::{Fate, Node, Nodes, acts, cell, erasure};
+
 use super::wording::Wording;
 use crate::prelude::*;
 
 pub struct Item<'a> {
     pub node: Option<usize>,
-    /// Its type, and its path or name.
-    pub label: String,
+    pub label: Label,
     pub what: What<'a>,
     pub edits: Vec<Edit>,
+}
+
+/// An object's type, and its path, name or key.
+#[derive(Clone, derive_more::Display)]
+#[display("{kind}{}{name}", if name.is_empty() { "" } else { " " })]
+pub struct Label {
+    pub kind: String,
+    pub name: String,
 }
 
 #[derive(Clone, Copy)]
@@ -22,13 +32,57 @@ pub enum What<'a> {
     Drift(&'a Drift),
 }
 
-fn label(address: &Address, object: Option<&Value>) -> String {
+fn label(address: &Address, object: Option<&Value>, node: Option<&Node>) -> Label {
     let object = object.filter(|object| !object.marks().sensitive);
-    let names = IDENTIFYING.iter().rev().filter(|name| **name != "id").filter_map(|name| Some(object?.attr(name)));
-    match names.into_iter().find(|name| name.as_str().is_some() && !name.marks().sensitive) {
-        Some(name) => format!("{} {}", address.kind, cell(name)),
-        None => format!("{}.{}{}", address.kind, address.name, address.key),
+    let mut names = IDENTIFYING.iter().rev().filter(|name| **name != "id").filter_map(|name| Some(object?.attr(name)));
+    if let Some(name) = names.find(|name| name.as_str().is_some() && !name.marks().sensitive) {
+        return Label { kind: address.kind.to_string(), name: cell(name) };
     }
+    let key = if let InstanceKey::Name(key) = &address.key { key } else { "" };
+    let within =
+        node.and_then(|node| key.strip_prefix(&node.name)).filter(|rest| rest.is_empty() || rest.starts_with('/'));
+    Label {
+        kind: format!("{}.{}", address.kind, address.name),
+        name: within.unwrap_or(key).trim_start_matches('/').into(),
+    }
+}
+
+/// Arguments that only order steps or set them off. The steps that follow from them are shown for themselves.
+const STEERING: [&str; 6] = ["needs", "provides", "watches", "triggers", "timeout", "files"];
+
+/// The edits of an object's arguments that say something new to the reader.
+fn telling(plan: &Plan, at: usize) -> Vec<Edit> {
+    let (change, schema) = (&plan.changes[at], plan.schema(at));
+    let Some((before, after)) = change.before.as_ref().zip(change.after.as_ref()) else { return Vec::new() };
+    let is_argument = |name: &str| schema.attributes.iter().any(|it| *it.name == *name && it.configurable);
+    let is_told = |name: &str| match name {
+        "version" | "nodes" => only_looks(plan, at),
+        "sha256" => only_looks(plan, at) || change.of::<HostFile>().is_some(),
+        _ => STEERING.contains(&name) || !is_argument(name),
+    };
+    let mut found = edits(before, after);
+    found.retain(|edit| edit.path.first().is_none_or(|name| !is_told(name)));
+    // Where a program lies on this machine is of no interest.
+    let is_source =
+        |edit: &Edit| change.of::<HostFile>().is_some() && edit.path.first().is_some_and(|it| it.starts_with("source"));
+    if found.extract_if(.., |edit| is_source(edit)).count() > 0 {
+        let hidden = Some(Value::unknown(kprov_lang::Type::String));
+        found.push(Edit { path: vec![HostFile::CONTENT.name.into()], before: hidden.clone(), after: hidden });
+    }
+    found
+}
+
+/// Whether it is a check, or a record of kprov's own.
+fn only_looks(plan: &Plan, at: usize) -> bool {
+    let change = &plan.changes[at];
+    let checks = [
+        HostTrial::TYPE_NAME,
+        HostPreflight::TYPE_NAME,
+        HostUpgradeCheck::TYPE_NAME,
+        HealthGate::TYPE_NAME,
+        Drain::TYPE_NAME,
+    ];
+    matches!(plan.schema(at).role, Role::Gate { .. }) || checks.contains(&&*change.object.address.kind)
 }
 
 /// The items, and how many objects of each kind come or go with the whole cluster.
@@ -42,33 +96,34 @@ pub fn of_changes<'a>(
     for &at in own {
         let (change, address) = (&plan.changes[at], &plan.changes[at].object.address);
         let (node, object) = (nodes.owner(address), change.after.as_ref().or(change.before.as_ref()));
-        let is_adopted = change.imported.is_some();
         let is_abandoned = change.action == Action::Forget && !change.goes_with_container;
         let is_implied = match node.map_or(whole, |node| nodes[node].fate) {
-            _ if is_adopted || is_abandoned => false,
+            _ if change.imported.is_some() || is_abandoned => false,
             Fate::Added | Fate::Removed => true,
             // Its machine says why, and all that was on it is made again.
-            Fate::Replaced => change.unit.is_some() && change.replace_paths.is_empty() && !is_machine(plan, at),
-            Fate::Changed | Fate::Unchanged => false,
+            Fate::Replaced => change.unit.is_some() && change.action != Action::Update && !is_machine(plan, at),
+            Fate::Changed | Fate::Unchanged => change.action == Action::Verify && node.is_some(),
         };
         if !change.matters() || address.data || (change.of::<Manifests>().is_some() && acts(change)) {
             continue;
         }
         if is_implied {
-            if let Some(noun) =
-                notable(plan, at, node.is_some()).filter(|_| matches!(whole, Fate::Added | Fate::Removed))
-            {
-                *shared.entry(noun).or_default() += 1;
-            }
+            let noun = matches!(whole, Fate::Added | Fate::Removed).then(|| notable(plan, at, node.is_some()));
+            noun.flatten().into_iter().for_each(|noun| *shared.entry(noun).or_default() += 1);
             continue;
         }
-        let (schema, mut found) = (plan.schema(at), Vec::new());
-        if let Some((before, after)) = change.before.as_ref().zip(change.after.as_ref()) {
-            let is_argument = |name: &String| schema.attributes.iter().any(|it| *it.name == **name && it.configurable);
-            found = edits(before, after);
-            found.retain(|edit| edit.path.first().is_none_or(is_argument));
+        let (edits, effects) = (telling(plan, at), &change.effects);
+        let is_told = only_looks(plan, at)
+            || change.triggers.is_empty()
+            || !effects.disruptions.is_empty()
+            || !effects.notes.is_empty();
+        let is_routine =
+            change.action == Action::Update && change.health == Health::Fine && edits.is_empty() && is_told;
+        let is_means = ["stable_index", "tls_cert_request"].contains(&&*address.kind) && change.puts();
+        if !is_routine && !is_means {
+            let label = label(address, object, node.map(|node| &nodes[node]));
+            items.push(Item { node, label, what: What::Change(change), edits });
         }
-        items.push(Item { node, label: label(address, object), what: What::Change(change), edits: found });
     }
     (items, shared)
 }
@@ -97,7 +152,11 @@ pub fn of_drift<'a>(drift: &[&'a Drift], nodes: &Nodes) -> Vec<Item<'a>> {
     drift.sort_by_key(|drift| &drift.object);
     let item = |drift: &'a Drift| Item {
         node: nodes.owner(&drift.object.address),
-        label: label(&drift.object.address, Some(&drift.stored)),
+        label: label(
+            &drift.object.address,
+            Some(&drift.stored),
+            nodes.owner(&drift.object.address).map(|at| &nodes[at]),
+        ),
         what: What::Drift(drift),
         edits: drift.found.iter().flat_map(|found| edits(&drift.stored, found)).collect(),
     };
@@ -115,7 +174,7 @@ pub fn notes(plan: &Plan, own: &[usize], nodes: &Nodes) -> Vec<String> {
         // A step that is spared by its container's deletion says so, which is of no interest.
         if change.action != Action::NoOp && !is_told && !change.goes_with_container {
             let node = nodes.owner(&change.object.address);
-            let whose = node.map_or(format!("{}: ", label(&change.object.address, None)), |_| String::new());
+            let whose = node.map_or(format!("{}: ", label(&change.object.address, None, None)), |_| String::new());
             change.effects.notes.iter().for_each(|note| wording.add(node, format!("{whose}{note}")));
         }
         if let Some((Health::Unreachable(_), node)) = Some(&change.health).zip(nodes.owner(&change.object.address))

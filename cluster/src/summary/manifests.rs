@@ -51,10 +51,18 @@ impl<'a> Manifest<'a> {
     pub fn notes(&self) -> impl Iterator<Item = &'a String> + use<'a, '_> {
         let shown: HashSet<_> = self.objects.iter().flatten().map(|object| &*object.id).collect();
         let is_shown = move |note: &str| {
-            note.split_once(' ').is_some_and(|(verb, id)| ["changes", "deletes"].contains(&verb) && shown.contains(id))
+            note.split_once(' ').is_some_and(|(verb, id)| {
+                ["changes", "deletes"].contains(&verb)
+                    && (shown.contains(id) || shown.contains(&*without_namespace(id)))
+            })
         };
         self.change.effects.notes.iter().filter(move |note| !is_shown(note))
     }
+}
+
+/// A note names the namespace that an object went to, though its document may not.
+fn without_namespace(id: &str) -> String {
+    id.split_once(' ').zip(id.rsplit_once('/')).map_or(id.into(), |((kind, _), (_, name))| format!("{kind} {name}"))
 }
 
 pub fn addons<'a>(changes: &[&'a Change]) -> Vec<(String, Option<Manifest<'a>>)> {

@@ -55,6 +55,9 @@ pub struct Node {
     pub harms: BTreeMap<Harm, BTreeSet<Str>>,
     /// Its machine is replaced only if a value that apply learns first differs.
     pub tentative: bool,
+    /// What is on its disk is lost.
+    pub erased: bool,
+    pub failing: bool,
     pub unreachable: bool,
     pub(super) group: Str,
     /// What else texts call it: its DNS name, and its machine's ID.
@@ -161,6 +164,8 @@ impl Node {
         self.fate = Fate::of_all(own.iter().map(|at| &plan.changes[*at]));
         for &at in own {
             let change = &plan.changes[at];
+            self.erased |= erasure(plan, at).is_some();
+            self.failing |= matches!(change.health, Health::Failing(_)) && change.puts();
             self.unreachable |= matches!(change.health, Health::Unreachable(_));
             for disruption in change.effects.disruptions.iter().filter(|_| acts(change)) {
                 self.harms.entry(disruption.harm).or_default().extend(disruption.interrupts.clone());
@@ -218,5 +223,18 @@ fn machine_size(plan: &Plan, at: usize, side: &Value) -> Option<String> {
         let Claim::Machine { size, .. } = claim else { return None };
         let parts = size.iter().filter(|(value, _)| !value.is_null());
         Some(parts.map(|(value, words)| cell(value) + words).collect::<Vec<_>>().join(", "))
+    })
+}
+
+/// How a change loses what is on a machine's disk, if it does.
+pub fn erasure(plan: &Plan, at: usize) -> Option<Erased> {
+    let change = &plan.changes[at];
+    let creates = matches!(change.action, Action::Create | Action::Replace { .. });
+    let deletes = change.removes() && (change.action != Action::Forget || change.goes_with_container);
+    let machine = change.after.as_ref().or(change.before.as_ref()).filter(|_| creates || deletes)?;
+    plan.claims(at, machine).into_iter().find_map(|claim| match claim {
+        Claim::Machine { erased: Erased::OnCreation, .. } => creates.then_some(Erased::OnCreation),
+        Claim::Machine { erased: Erased::OnDeletion, .. } => deletes.then_some(Erased::OnDeletion),
+        _ => None,
     })
 }

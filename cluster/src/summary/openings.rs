@@ -25,7 +25,7 @@ const USES: [(&str, &str); 9] = [
     ("30000-32767/udp", "NodePorts"),
 ];
 
-/// The rules of a platform that filters traffic, or else what the nodes themselves accept.
+/// The rules of a platform that filters traffic, or else the changes to what the nodes themselves accept.
 pub fn of(plan: &Plan, own: &[usize], nodes: &Nodes) -> Vec<Opening> {
     let mut rules = BTreeMap::<_, [bool; 2]>::new();
     let mut ports = BTreeMap::<_, [BTreeSet<usize>; 2]>::new();
@@ -66,8 +66,7 @@ pub fn of(plan: &Plan, own: &[usize], nodes: &Nodes) -> Vec<Opening> {
 
     let mut alike: Vec<((BTreeSet<usize>, [bool; 2]), Vec<String>)> = Vec::new();
     for ((_, port), [before, after]) in ports {
-        let parts =
-            [(&before & &after, [true, true]), (&after - &before, [false, true]), (&before - &after, [true, false])];
+        let parts = [(&after - &before, [false, true]), (&before - &after, [true, false])];
         for part in parts.into_iter().filter(|(members, _)| !members.is_empty()) {
             match alike.iter_mut().find(|(other, _)| *other == part) {
                 Some((_, ports)) => ports.push(port.clone()),

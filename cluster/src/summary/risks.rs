@@ -1,6 +1,6 @@
 //! What a plan loses and what it disrupts. Nothing here may be left out of a summary.
 
-use super::nodes::{Nodes, acts};
+use super::nodes::{Nodes, acts, erasure};
 use super::wording::Wording;
 use crate::prelude::*;
 
@@ -44,17 +44,4 @@ impl Risks {
         }
         risks
     }
-}
-
-/// How a change loses what is on a machine's disk, if it does.
-pub fn erasure(plan: &Plan, at: usize) -> Option<Erased> {
-    let change = &plan.changes[at];
-    let creates = matches!(change.action, Action::Create | Action::Replace { .. });
-    let deletes = change.removes() && (change.action != Action::Forget || change.goes_with_container);
-    let machine = change.after.as_ref().or(change.before.as_ref()).filter(|_| creates || deletes)?;
-    plan.claims(at, machine).into_iter().find_map(|claim| match claim {
-        Claim::Machine { erased: Erased::OnCreation, .. } => creates.then_some(Erased::OnCreation),
-        Claim::Machine { erased: Erased::OnDeletion, .. } => deletes.then_some(Erased::OnDeletion),
-        _ => None,
-    })
 }

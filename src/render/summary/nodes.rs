@@ -66,14 +66,15 @@ fn row(node: &Node) -> [String; 7] {
 
 fn fate(node: &Node) -> String {
     let harm = |(harm, services): (&Harm, &BTreeSet<Str>)| match harm {
-        Harm::DataLoss => "LOSE DATA".into(),
+        Harm::DataLoss => "lose data".into(),
         Harm::MembershipChange => "change etcd's members".into(),
         Harm::MachineDown => "reboot".into(),
         Harm::Drain => "drain".into(),
         Harm::ServiceRestart if (1..=2).contains(&services.len()) => {
             format!("restart {}", services.iter().map(|it| it.trim_end_matches(".service")).join(" and "))
         }
-        Harm::ServiceRestart => "restart services".into(),
+        Harm::ServiceRestart if services.is_empty() => "restart services".into(),
+        Harm::ServiceRestart => format!("restart {} services", services.len()),
     };
     let words = match node.fate {
         Fate::Added => "add".into(),
@@ -81,9 +82,11 @@ fn fate(node: &Node) -> String {
         Fate::Replaced if node.tentative => "replace the machine, if it has to be".into(),
         Fate::Replaced => "replace the machine".into(),
         Fate::Changed if !node.harms.is_empty() => one_line(&node.harms.iter().map(harm).join(", ")),
+        Fate::Changed if node.failing => "repair".into(),
         Fate::Changed if node.unreachable => "check again".into(),
         Fate::Changed => "change, with no restart".into(),
         Fate::Unchanged => "no change".into(),
     };
-    if node.unreachable { words + " (could not be read)" } else { words }
+    let remarks = [(node.erased, ", erase its disk"), (node.unreachable, " (could not be read)")];
+    remarks.iter().filter(|(holds, _)| *holds).fold(words, |words, (_, remark)| words + remark)
 }
