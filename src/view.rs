@@ -52,12 +52,13 @@ impl View {
         self.purpose(plan);
     }
 
-    /// A saved plan that is about to be applied, which has been read already.
+    /// A saved plan that is about to be applied, which has been read already. Only what it loses is repeated.
     pub fn approved_plan(self, plan: &Plan, full: bool) {
         if full || self == View::Json {
             return self.saved_plan(plan, full);
         }
         say!("Applying the saved plan. {}", render::plan::summary(plan).trim_start_matches("Plan: "));
+        Review::new(plan, false).risks().losses.iter().for_each(|loss| say!("  {} {loss}", style("!").red()));
         self.diagnostics(&plan.warnings);
         self.purpose(plan);
     }

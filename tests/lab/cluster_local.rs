@@ -81,6 +81,10 @@ fn the_log_follows_each_new_node(log: &str) {
 fn adding_a_worker_restarts_nothing(cluster: &Lab) {
     let before = cluster.invocations(&NAMES[..4]);
     cluster.set_nodes(&NODES);
+    cluster
+        .summary()
+        .says("Inputs that changed:\n    + nodes.w2 = { roles = [\"worker\"] }\n\n")
+        .says("change, with no restart");
     cluster.apply();
     assert_eq!(cluster.invocations(&NAMES[..4]), before);
 }
@@ -140,6 +144,8 @@ fn each_kind_of_drift_is_found_and_repaired(cluster: &Lab) {
 fn all_controllers_are_replaced_in_turn(cluster: &Lab) {
     let (members, workers) = (cluster.members("cp1"), cluster.invocations(&["w1", "w2"]));
     let flags = ["cp1", "cp2", "cp3"].map(|name| format!(r#"-replace=module.cluster.lab_machine.node["{name}"]"#));
+    cluster.run(&["plan", "-out=saved", &flags[0], &flags[1], &flags[2]]).ok().says("the disk of cp1, cp2, cp3");
+    cluster.assert_summary_omits_nothing("saved");
     let run = cluster.try_apply(&[&flags[0], &flags[1], &flags[2]]).ok();
 
     // Each node is back before anything happens to the next.

@@ -34,7 +34,7 @@ pub fn only(lab: &Lab, verb: &str, resources: &[&str]) -> Run {
     let targets: Vec<_> =
         resources.iter().map(|name| format!("-target=module.cluster.module.kubernetes.{name}")).collect();
     let manner = if verb == "plan" { "-detailed-exitcode" } else { "-auto-approve" };
-    lab.run(&[verb, manner].into_iter().chain(targets.iter().map(String::as_str)).collect::<Vec<_>>())
+    lab.run(&[verb, manner, "-full"].into_iter().chain(targets.iter().map(String::as_str)).collect::<Vec<_>>())
 }
 
 /// Unpacks archives of `tests/hosts/prepare` over the root of the machine `one`.

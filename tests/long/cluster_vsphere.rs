@@ -30,13 +30,13 @@ fn clones_with_dhcp_addresses_become_a_ready_cluster() {
 
     // A resize reboots one node at a time, and each must pass its gates again first.
     lab.change("placement =", "memory = 8192\nplacement =");
-    let log = lab.apply().says("reboots \"dc-cp1\" to change memory").stdout;
+    let log = lab.apply().says("on cp1, w1: reboots \"dc-<node>\" to change memory").stdout;
     let at = |line: &str| log.find(line).unwrap_or_else(|| panic!("expected {line:?} in:\n{log}"));
     assert!(
         at("\ncp1: done") < at("\nw1: draining") && at("\nw1: draining") < at("\nw1: changing the machine"),
         "{log}"
     );
-    assert!(log.contains("drains node w1"), "{log}");
+    assert!(log.contains("drains nodes cp1, w1"), "{log}");
     assert_eq!(vcsim.machine("dc-w1")["Config"]["Hardware"]["MemoryMB"], 8192);
 
     // A key reaches the running machines.

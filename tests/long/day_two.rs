@@ -59,7 +59,7 @@ fn grow_to_five_and_back(lab: &Lab) {
 fn upgrade_across_a_kill(lab: &Lab) {
     lab.set_kubernetes_version(KUBERNETES);
     let apply = lab.apply_until("\ncp1: restarting the kubelet");
-    apply.kill().says("saves a snapshot of etcd first").says("drains node cp3");
+    apply.kill().says("saves a snapshot of etcd first").says("drains nodes cp1, cp2, cp3");
     assert_eq!(fs::read_dir(lab.path("snapshots")).unwrap().count(), 1);
     lab.apply();
 
@@ -78,7 +78,9 @@ fn replace_a_dead_controller(lab: &Lab) {
     lab.run(&["plan", &replace("cp1")]).fails().says("quorum");
     lab.run(&["plan", "-out=saved", &replace("cp2")]).ok();
     let comment = lab.run(&["show", "-markdown", "saved"]).ok().stdout;
-    assert!(comment.lines().find(|line| line.starts_with("####")).unwrap().contains("Disruptions"), "{comment}");
+    let heads: Vec<_> = comment.lines().filter(|line| line.starts_with("####")).take(2).collect();
+    assert_eq!(heads, ["#### Loss of data", "#### Disruptions"], "{comment}");
+    lab.assert_summary_omits_nothing("saved");
     lab.run(&["apply", "saved"]).ok();
     assert_members(lab, &CONTROLLERS);
     assert_ne!(lab.members("cp1")["cp2"], before["cp2"]);

@@ -43,24 +43,42 @@ impl<'a> Manifest<'a> {
             unchanged = objects.len();
             objects.retain(|object| object.exists != [true, true] || !object.edits.is_empty());
             unchanged -= objects.len();
+            let spared = Noted::by(change, ["leaves", "hands"]);
+            objects.retain(|object| object.exists[1] || !spared.0.contains(&object.id));
         }
         Some(Manifest { change, objects, unchanged, settings })
     }
 
     /// What is said of its step, but for what its objects show.
     pub fn notes(&self) -> impl Iterator<Item = &'a String> + use<'a, '_> {
-        let shown: HashSet<_> = self.objects.iter().flatten().map(|object| &*object.id).collect();
+        let shown = Noted(self.objects.iter().flatten().map(|object| object.id.clone()).collect());
         let is_shown = move |note: &str| {
-            note.split_once(' ').is_some_and(|(verb, id)| {
-                ["changes", "deletes"].contains(&verb)
-                    && (shown.contains(id) || shown.contains(&*without_namespace(id)))
-            })
+            ["changes", "deletes"].iter().any(|verb| subject(note, verb).is_some_and(|id| shown.has(&id)))
         };
         self.change.effects.notes.iter().filter(move |note| !is_shown(note))
     }
 }
 
-/// A note names the namespace that an object went to, though its document may not.
+/// Objects as notes and documents name them. A note has the namespace that one went to, though its document may not.
+struct Noted(HashSet<String>);
+
+impl Noted {
+    fn by(change: &Change, verbs: [&str; 2]) -> Noted {
+        let ids = change.effects.notes.iter().flat_map(|note| verbs.iter().filter_map(|verb| subject(note, verb)));
+        Noted(ids.flat_map(|id| [without_namespace(&id), id]).collect())
+    }
+
+    fn has(&self, id: &str) -> bool {
+        self.0.contains(id) || self.0.contains(&without_namespace(id))
+    }
+}
+
+/// The kind and the name that follow this verb.
+fn subject(note: &str, verb: &str) -> Option<String> {
+    let mut words = note.split(' ');
+    (words.next() == Some(verb)).then(|| words.take(2).join(" "))
+}
+
 fn without_namespace(id: &str) -> String {
     id.split_once(' ').zip(id.rsplit_once('/')).map_or(id.into(), |((kind, _), (_, name))| format!("{kind} {name}"))
 }

@@ -57,7 +57,11 @@ fn add_ons_hand_their_objects_over(lab: &Lab) {
 
     // A saved plan has to remember who takes what.
     lab.set_cluster("edits", &addons("store", true));
-    lab.run(&["plan", "-out=renamed"]).ok().says("hands Namespace shop over to").never_says("deletes");
+    lab.run(&["plan", "-out=renamed"])
+        .ok()
+        .says("hands Namespace shop over to")
+        .never_says("deletes")
+        .never_says("- Namespace");
     lab.run(&["apply", "renamed"]).ok();
     assert_eq!(identities(), before);
 
@@ -83,7 +87,7 @@ fn add_ons_lose_data_only_by_name(lab: &Lab) {
 
     lab.kubectl(&["annotate", "-n", "shop", "persistentvolumeclaim", "stock", "kprov.io/keep=true"]).ok();
     let consent = "-waive=data-loss:edits/CustomResourceDefinition/tills.shop.test";
-    lab.try_apply(&[consent]).ok().says("deletes ConfigMap shop/a").says("leaves PersistentVolumeClaim");
+    lab.try_apply(&[consent]).ok().says("- ConfigMap a").says("leaves PersistentVolumeClaim");
     assert_eq!(get(lab, "pvc/stock", "{.spec.accessModes[0]}{.metadata.deletionTimestamp}"), "ReadWriteOnce");
     eventually("the CRD is gone", || lab.kubectl(&["get", "crd", "-o", "name"]).ok().stdout.is_empty());
 
@@ -103,7 +107,7 @@ fn what_two_add_ons_give_up_together_is_in_the_plan(lab: &Lab) {
         .never_says("removing add-ons")
         .never_says("Apply failed");
     let run = lab.try_apply(&["-waive=data-loss:edits/Namespace/mall"]).ok();
-    run.says("deletes ConfigMap mall/a").never_says("leaves");
+    run.says("- ConfigMap a").never_says("leaves");
     eventually("the namespace is gone", || lab.kubectl(&["get", "namespace", "mall"]).code != Some(0));
 }
 
@@ -129,7 +133,7 @@ fn an_add_on_is_changed_whole_or_not_at_all(lab: &Lab) {
     try_with(lab, WEB).ok();
     write_web(lab, "other");
     lab.plan_fails().says("field is immutable").says("-replace=");
-    lab.try_apply(&["-refresh=false"]).fails().says("changes Service web").says("field is immutable");
+    lab.try_apply(&["-refresh=false"]).fails().says("~ Service web").says("field is immutable");
     assert_eq!(lab.kubectl(&["get", "service/web", "-o", "jsonpath={.spec.selector.app}"]).ok().stdout, "web");
     let run = lab.try_apply(&[r#"-replace=module.cluster.module.kubernetes.kubernetes_manifests.addon["web"]"#]).ok();
     run.says("! deletes Deployment default/web, which ends its pods");
