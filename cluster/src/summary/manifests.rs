@@ -89,7 +89,8 @@ pub fn addons<'a>(changes: &[&'a Change]) -> Vec<(String, Option<Manifest<'a>>)>
         let name = if let InstanceKey::Name(name) = &address.key { name } else { &address.name };
         (name.to_string(), super::nodes::acts(change).then(|| Manifest::of(change)).flatten())
     };
-    changes.iter().filter(|change| change.of::<Manifests>().is_some()).map(addon).collect()
+    let sets = changes.iter().filter(|change| change.of::<Manifests>().is_some());
+    sets.filter(|set| set.before.is_some() || set.after.is_some()).map(addon).collect()
 }
 
 fn compare(sides: [Option<Partial<Manifests>>; 2]) -> Result<Vec<ObjectChange>, String> {
