@@ -7,6 +7,8 @@ use kprov_contract::standing::how_to_waive;
 use crate::catalog::Kind;
 use crate::common::*;
 use crate::config::ResourceBlock;
+use crate::limits::SUGGESTIONS;
+use crate::near;
 
 /// Stands at the same index as its [`crate::Change`].
 pub(crate) struct Instance {
@@ -174,6 +176,8 @@ pub(crate) enum Removal {
 pub(crate) struct Check {
     pub condition: Value,
     pub message: Value,
+    /// Its `suggest` argument.
+    pub names: Option<Value>,
     /// What failed: "precondition of aws_instance.a".
     pub subject: String,
     pub span: Span,
@@ -207,7 +211,22 @@ impl Check {
         let report = if self.advisory { Diagnostic::warning } else { Diagnostic::error };
         let mut error = report(format!("{}: {problem}", self.subject)).at(&self.span);
         error.code = self.code.map(|code| code.name);
-        error.help = self.code.filter(|code| code.waivable).map(|code| how_to_waive(code.name));
+        let waiver = self.code.filter(|code| code.waivable).map(|code| how_to_waive(code.name));
+        let help: Vec<_> = self.suggestions().into_iter().chain(waiver).collect();
+        error.help = (!help.is_empty()).then(|| help.join("\n"));
         Err(self.related.iter().fold(error, |error, (span, label)| error.related(span, *label)))
+    }
+
+    fn suggestions(&self) -> Vec<String> {
+        fn texts(value: &Value) -> impl Iterator<Item = &str> {
+            value.items().iter().chain([value]).filter_map(Value::as_str)
+        }
+        let names = self.names.as_ref().and_then(|names| names.resolve().ok());
+        let Some(names) = names.filter(|names| !names.deep_marks().sensitive) else { return Vec::new() };
+        let known: Vec<_> = texts(names.attr("among")).collect();
+        let mut seen: HashSet<_> = known.iter().copied().collect();
+        let strange = texts(names.attr("given")).filter(|name| seen.insert(name)).take(SUGGESTIONS);
+        let suggestion = |name| Some(format!("did you mean `{}` where it says `{name}`?", near::meant(name, &known)?));
+        strange.filter_map(suggestion).collect()
     }
 }

@@ -17,6 +17,7 @@ mod instance;
 mod limits;
 mod migrate;
 mod moves;
+mod near;
 mod options;
 mod order;
 mod pins;

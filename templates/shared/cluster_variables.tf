@@ -48,6 +48,7 @@ variable "versions" {
   validation {
     condition     = length(setsubtract(keys(var.versions), ["etcd", "containerd", "runc", "cni-plugins"])) == 0
     error_message = "The keys of versions are etcd, containerd, runc and cni-plugins. Set Kubernetes's own in kubernetes_version."
+    suggest       = { given = keys(var.versions), among = ["etcd", "containerd", "runc", "cni-plugins"] }
   }
 
   validation {
@@ -74,6 +75,7 @@ variable "images" {
   validation {
     condition     = length(setsubtract(keys(var.images), ["pause", "coredns", "flannel", "flannel-cni-plugin"])) == 0
     error_message = "The keys of images are pause, coredns, flannel and flannel-cni-plugin."
+    suggest       = { given = keys(var.images), among = ["pause", "coredns", "flannel", "flannel-cni-plugin"] }
   }
 }
 
@@ -87,6 +89,7 @@ variable "control_plane" {
   validation {
     condition     = contains(["systemd", "kubeadm"], var.control_plane)
     error_message = "Set control_plane to \"systemd\" or \"kubeadm\"."
+    suggest       = { given = var.control_plane, among = ["systemd", "kubeadm"] }
   }
 }
 
@@ -112,6 +115,7 @@ variable "container_runtime" {
   validation {
     condition     = var.container_runtime == null ? true : contains(["system", "delivered"], var.container_runtime)
     error_message = "Set container_runtime to \"system\" or \"delivered\"."
+    suggest       = { given = var.container_runtime, among = ["system", "delivered"] }
   }
 }
 
@@ -137,6 +141,7 @@ variable "cni_plugins" {
   validation {
     condition     = var.cni_plugins == null ? true : contains(["system", "delivered"], var.cni_plugins)
     error_message = "Set cni_plugins to \"system\" or \"delivered\"."
+    suggest       = { given = var.cni_plugins, among = ["system", "delivered"] }
   }
 }
 
@@ -150,6 +155,7 @@ variable "etcd_discovery" {
   validation {
     condition     = contains(["static", "srv"], var.etcd_discovery)
     error_message = "Set etcd_discovery to \"static\" or \"srv\"."
+    suggest       = { given = var.etcd_discovery, among = ["static", "srv"] }
   }
 }
 
@@ -210,6 +216,7 @@ variable "pod_network" {
   validation {
     condition     = var.pod_network == null ? true : contains(["routed", "flannel", "none"], var.pod_network)
     error_message = "Set pod_network to \"routed\", \"flannel\" or \"none\"."
+    suggest       = { given = var.pod_network, among = ["routed", "flannel", "none"] }
   }
 }
 
@@ -281,6 +288,7 @@ variable "extra_flags" {
   validation {
     condition     = length(setsubtract(keys(var.extra_flags), ["etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubelet", "kube-proxy"])) == 0
     error_message = "The keys of extra_flags are etcd, kube-apiserver, kube-controller-manager, kube-scheduler, kubelet and kube-proxy."
+    suggest       = { given = keys(var.extra_flags), among = ["etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubelet", "kube-proxy"] }
   }
 
   validation {
@@ -315,6 +323,7 @@ variable "kubelet_config" {
       ]
     ]))
     error_message = "kubelet_config names an eviction signal that doesn't exist. Use memory.available or pid.available, or nodefs, imagefs or containerfs with .available or .inodesFree."
+    suggest       = { given = flatten([for field, signals in var.kubelet_config : try(keys(signals), []) if startswith(field, "eviction")]), among = concat(["memory.available", "allocatableMemory.available", "pid.available"], formatlist("%sfs.available", ["node", "image", "container"]), formatlist("%sfs.inodesFree", ["node", "image", "container"])) }
   }
 }
 
@@ -380,6 +389,7 @@ variable "addons" {
   validation {
     condition     = alltrue([for name, addon in var.addons : alltrue([for other in addon.after : other != name && contains(keys(var.addons), other)])])
     error_message = "An add-on's after must list the names of other add-ons."
+    suggest       = { given = flatten([for addon in var.addons : addon.after]), among = keys(var.addons) }
   }
 
   validation {
@@ -399,6 +409,7 @@ variable "certificate_authorities" {
   validation {
     condition     = length(setsubtract(keys(var.certificate_authorities), ["kubernetes", "etcd", "front-proxy"])) == 0
     error_message = "The keys of certificate_authorities are kubernetes, etcd and front-proxy."
+    suggest       = { given = nonsensitive(keys(var.certificate_authorities)), among = ["kubernetes", "etcd", "front-proxy"] }
   }
 }
 

@@ -120,3 +120,47 @@ fn a_version_of_what_is_not_delivered_is_pointed_out() {
     let run = cluster(NODES, r#"kubeadm = { image_repository = "a.test" }"#).plan();
     run.says("Nothing comes of kubeadm.image_repository,");
 }
+
+#[test]
+fn the_name_that_was_meant_comes_before_any_waiver() {
+    let check = |nodes: &str, settings: &str, written: &str, meant: &str| {
+        let run = cluster(nodes, settings).run(&["validate"]).fails();
+        let text = run.says(&format!("help: did you mean `{meant}` where it says `{written}`?")).text();
+        assert!(text.find("to accept this").is_none_or(|waiver| text.find("did you mean") < Some(waiver)), "{text}");
+        assert_eq!(text.matches("error").count(), 1, "{text}");
+    };
+    for written in
+        ["control-plane", "control_plane", "ControlPlane", "master", "Controller", "contoller", "contol-plane"]
+    {
+        check(&NODES.replace("controller", written), "", written, "controller");
+    }
+    for written in ["node", "agent", "workers", "WORKER"] {
+        check(&NODES.replace("worker", written), "", written, "worker");
+    }
+    check(&NODES.replace("controller", "master"), r#"waive = ["unknown-role"]"#, "master", "controller");
+    let worker = |more: &str| NODES.replace(r#"["worker"]"#, &format!(r#"["worker"], {more}"#));
+    check(&worker(r#"arch = "aarch64""#), "", "aarch64", "arm64");
+    check(&worker(r#"taints = ["a=b:noschedule"]"#), "", "noschedule", "NoSchedule");
+    for (settings, written, meant) in [
+        (r#"pod_network = "flanel""#, "flanel", "flannel"),
+        (r#"pod_network = "calico""#, "calico", "none"),
+        (r#"control_plane = "static-pods""#, "static-pods", "kubeadm"),
+        (r#"etcd_discovery = "dns""#, "dns", "srv"),
+        ("extra_flags = { apiserver = { v = 2 } }", "apiserver", "kube-apiserver"),
+        ("extra_flags = { scheduler = { v = 2 } }", "scheduler", "kube-scheduler"),
+        (r#"versions = { cni = "1.2.3" }"#, "cni", "cni-plugins"),
+        (r#"images = { core-dns = "a" }"#, "core-dns", "coredns"),
+        (r#"kubelet_config = { evictionHard = { "memory.availble" = "1Gi" } }"#, "memory.availble", "memory.available"),
+        (r#"addons = { first = { yaml = "" }, b = { yaml = "", after = ["frist"] } }"#, "frist", "first"),
+        (r#"certificate_authorities = { k8s = { cert_pem = "", key_pem = "" } }"#, "k8s", "kubernetes"),
+    ] {
+        check(NODES, settings, written, meant);
+    }
+    cluster(&NODES.replace("worker", "storage"), "").run(&["validate"]).fails().never_says("did you mean");
+
+    let runtime = cluster(NODES, "containerd_settings = { max_concurent_downloads = 6 }");
+    runtime.change(r#"container_runtime  = "system""#, r#"container_runtime = "delivered""#);
+    runtime.run(&["validate"]).fails().says("help: did you mean `max_concurrent_downloads`");
+    let binary = Project::new("data \"release_binary\" \"a\" {\nname = \"apiserver\"\nversion = \"1.2.3\"\n}");
+    binary.run(&["validate"]).fails().says("did you mean `kube-apiserver`?");
+}

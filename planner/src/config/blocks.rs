@@ -150,8 +150,8 @@ fn conditions(reader: &mut Reader, kind: &'static str) -> Result<Vec<Condition>>
     let read = |block| {
         let mut reader = Reader::new(block);
         let (condition, message) = (reader.require("condition")?, reader.require("error_message")?);
-        let code = reader.text("code")?;
-        reader.finish().map(|()| Condition { condition, message, code })
+        let (code, suggest) = (reader.text("code")?, reader.take("suggest"));
+        reader.finish().map(|()| Condition { condition, message, code, suggest })
     };
     reader.blocks(kind, 0)?.into_iter().map(read).collect()
 }
@@ -278,7 +278,11 @@ fn disrupts(reader: &mut Reader) -> Result<Option<Harm>> {
     let harm = Harm::DECLARABLE.into_iter().find(|harm| written.as_ref().and_then(Value::as_str) == Some(harm.name()));
     harm.map(Some).ok_or_else(|| {
         let names = Harm::DECLARABLE.map(|harm| format!("{:?}", harm.name()));
-        Diagnostic::error("invalid `disrupts`").at(expr.span()).help(format!("write one of {}", names.join(", ")))
+        let error = Diagnostic::error("invalid `disrupts`").at(expr.span());
+        let written = written.as_ref().and_then(Value::as_str).unwrap_or_default();
+        error
+            .help(format!("write one of {}", names.join(", ")))
+            .suggesting(written, Harm::DECLARABLE.map(|it| it.name()))
     })
 }
 

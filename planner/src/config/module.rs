@@ -120,6 +120,8 @@ pub(crate) struct Condition {
     pub message: Expr,
     /// The code of the check that it makes.
     pub code: Option<Str>,
+    /// `{ given = NAMES, among = NAMES }`: what was written, and what may be, for a "did you mean".
+    pub suggest: Option<Expr>,
 }
 
 pub(crate) struct Output {

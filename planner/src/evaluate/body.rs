@@ -179,8 +179,11 @@ fn check_choices(attr: &Attr, value: &Value) -> Result<(), Diagnostic> {
     }
     match value.as_str() {
         Some(text) if !attr.choices.iter().any(|choice| **choice == *text) => {
+            let choices: Vec<_> = attr.choices.iter().map(|choice| &**choice).collect();
+            let near = crate::near::meant(text, &choices).filter(|_| !value.marks().sensitive);
+            let near = near.map(|near| format!("did you mean `{near}`?\n")).unwrap_or_default();
             Err(Diagnostic::error(format!("`{}` cannot be {value}", attr.name))
-                .help(format!("use one of {}", attr.choices.join(", "))))
+                .help(format!("{near}use one of {}", choices.join(", "))))
         }
         _ => value.items().iter().try_for_each(|item| check_choices(attr, &item.clone().marked(value.marks()))),
     }

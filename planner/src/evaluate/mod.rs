@@ -299,12 +299,16 @@ impl<'a> Evaluator<'a> {
         }
         budget::hold(budget::COLLECTION).map_err(|error| self.fail(place.scope, error.at(written)))?;
         let message = self.eval(place, &rule.message)?;
+        let names = rule.suggest.as_ref().map(|names| self.eval(place, names)).transpose()?;
         // In a built-in module, a check is about the first of the user's arguments that it reads.
         let references = rule.condition.references().iter().chain(rule.message.references());
         let variables = references.filter(|reference| &*reference.names[0] == "var");
         let inputs = variables.filter_map(|reference| reference.names.get(1)).map(|name| &**name);
         let span = code.and_then(|_| standing.users_line(inputs)).unwrap_or(written).clone();
-        Ok((Some(Check { condition, message, subject: subject(), span, related: None, advisory: false, code }), reads))
+        Ok((
+            Some(Check { condition, message, names, subject: subject(), span, related: None, advisory: false, code }),
+            reads,
+        ))
     }
 
     /// The user's own call of the built-in module that `scope` is in, if it is in one.

@@ -10,6 +10,7 @@ variable "features" {
   validation {
     condition     = length(setsubtract(var.features, ["dhcp-by-mac", "local-dns", "guestinfo-host-key"])) == 0
     error_message = "The features are \"dhcp-by-mac\", \"local-dns\" and \"guestinfo-host-key\"."
+    suggest       = { given = var.features, among = ["dhcp-by-mac", "local-dns", "guestinfo-host-key"] }
   }
 }
 

@@ -64,11 +64,13 @@ output "nodes" {
   precondition {
     condition     = length(var.rows) == 0 || length(local.missing) == 0
     error_message = "The inventory has nothing in a column named ${join(" or ", local.missing)}. Add that heading, and fill its column in."
+    suggest       = { given = local.unknown, among = concat(local.required, local.optional) }
   }
 
   precondition {
     condition     = length(local.unknown) == 0
     error_message = "kprov doesn't know the inventory's column ${join(" or ", local.unknown)}. Use ${join(", ", concat(local.required, local.optional))}, or list it in ignored_columns."
+    suggest       = { given = local.unknown, among = concat(local.required, local.optional) }
   }
 
   precondition {

@@ -237,6 +237,7 @@ resource "host_service" "kube_apiserver" {
       code          = "refused-setting"
       condition     = local.authorizes
       error_message = "The API server's authorization-mode must have both Node and RBAC: kubelets and controllers get their rights from them, and with the flag removed everyone may do anything. Add to \"Node,RBAC\", or give an authorization-config."
+      suggest       = { given = try(split(",", local.spelt_flags.kube-apiserver["authorization-mode"]), []), among = ["Node", "RBAC", "Webhook", "ABAC", "AlwaysAllow", "AlwaysDeny"] }
     }
 
     precondition {

@@ -31,6 +31,7 @@ resource "etcd_snapshot" "upgrade" {
       code          = "unknown-setting"
       condition     = length(local.unknown_containerd_settings) == 0
       error_message = "containerd would ignore ${join(", ", [for key in keys(var.containerd_settings) : key if contains(local.unknown_containerd_settings, key)])}. The keys of containerd_settings are the plain settings of its CRI plugin, such as max_concurrent_downloads."
+      suggest       = { given = local.unknown_containerd_settings, among = setsubtract(concat(keys(local.containerd_key_series), values(local.containerd_keys)...), local.unknown_containerd_settings) }
     }
   }
 }

@@ -37,6 +37,7 @@ variable "os" {
   validation {
     condition     = contains(["stable", "beta", "alpha", "lts"], var.os.channel)
     error_message = "os.channel is \"stable\", \"beta\", \"alpha\" or \"lts\"."
+    suggest       = { given = var.os.channel, among = ["stable", "beta", "alpha", "lts"] }
   }
 
   validation {

@@ -50,28 +50,33 @@ variable "nodes" {
     code          = "unknown-role"
     condition     = alltrue([for node in var.nodes : length(setsubtract(node.roles, ["etcd", "controller", "worker"])) == 0])
     error_message = "Unknown role ${join(", ", distinct(flatten([for name, node in var.nodes : [for role in setsubtract(node.roles, ["etcd", "controller", "worker"]) : "\"${role}\" on ${name}"]])))}. The roles are \"etcd\", \"controller\" and \"worker\"."
+    suggest       = { given = flatten([for node in var.nodes : tolist(node.roles)]), among = ["etcd", "controller", "worker"] }
   }
 
   validation {
     condition     = alltrue([for node in var.nodes : length(setintersection(node.roles, ["etcd", "controller", "worker"])) > 0])
     error_message = "No role is given for ${join(", ", [for name, node in var.nodes : name if length(setintersection(node.roles, ["etcd", "controller", "worker"])) == 0])}. Give each node at least one of \"etcd\", \"controller\" and \"worker\"."
+    suggest       = { given = flatten([for node in var.nodes : tolist(node.roles)]), among = ["etcd", "controller", "worker"] }
   }
 
   validation {
     code          = "no-controller"
     condition     = anytrue([for node in var.nodes : contains(node.roles, "controller")])
     error_message = "The cluster has no controller. Add the role \"controller\" to one node, or to three for high availability."
+    suggest       = { given = flatten([for node in var.nodes : tolist(node.roles)]), among = ["etcd", "controller", "worker"] }
   }
 
   validation {
     code          = "no-etcd"
     condition     = anytrue([for node in var.nodes : contains(node.roles, "etcd")])
     error_message = "The cluster has no etcd member. Add the role \"etcd\" to the controllers, or to nodes of its own."
+    suggest       = { given = flatten([for node in var.nodes : tolist(node.roles)]), among = ["etcd", "controller", "worker"] }
   }
 
   validation {
     condition     = alltrue([for node in var.nodes : contains(["amd64", "arm64"], node.arch)])
     error_message = "A node's arch is \"amd64\" or \"arm64\". Correct ${join(", ", [for name, node in var.nodes : name if !contains(["amd64", "arm64"], node.arch)])}."
+    suggest       = { given = [for node in var.nodes : node.arch], among = ["amd64", "arm64"] }
   }
 
   validation {
@@ -101,6 +106,7 @@ variable "nodes" {
   validation {
     condition     = alltrue([for node in var.nodes : alltrue([for taint in coalesce(node.taints, []) : can(regex("^[A-Za-z0-9][-A-Za-z0-9_./]*(=[-A-Za-z0-9_.]*)?:(NoSchedule|PreferNoSchedule|NoExecute)$", taint))])])
     error_message = "Write a taint as \"key=value:Effect\" or \"key:Effect\", where the effect is NoSchedule, PreferNoSchedule or NoExecute."
+    suggest       = { given = flatten([for node in var.nodes : [for taint in coalesce(node.taints, []) : try(regex(":([^:]*)$", taint), [])]]), among = ["NoSchedule", "PreferNoSchedule", "NoExecute"] }
   }
 
   validation {

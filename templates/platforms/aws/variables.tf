@@ -112,6 +112,7 @@ variable "access" {
   validation {
     condition     = contains(["public", "bastion", "private"], var.access)
     error_message = "Set access to \"public\", \"bastion\" or \"private\"."
+    suggest       = { given = var.access, among = ["public", "bastion", "private"] }
   }
 }
 
@@ -137,6 +138,7 @@ variable "api" {
   validation {
     condition     = contains(["nlb", "dns"], var.api)
     error_message = "Set api to \"nlb\" or \"dns\"."
+    suggest       = { given = var.api, among = ["nlb", "dns"] }
   }
 }
 

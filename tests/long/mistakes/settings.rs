@@ -41,6 +41,9 @@ fn settings_that_a_program_refuses_stop_nothing(lab: &Lab) {
     ] {
         try_with(lab, settings).fails().says("refused-setting").says(reason);
     }
+    try_with(lab, "extra_flags = { kube-scheduler = { leader-elct = true } }")
+        .fails()
+        .says("did you mean `leader-elect`?");
     lab.write("secret.txt", "hunter2-hunter2");
     let secret = r#"extra_flags = { kube-scheduler = { leader-elect = sensitive(file("secret.txt")) } }"#;
     try_with(lab, secret).fails().says("invalid argument").never_says("hunter2");

@@ -101,7 +101,8 @@ impl Resource<HostTrial> for HostProvider {
         let waived = ctx.waives(REFUSED_SETTING.name);
         let host = self.host(ctx, &planned.on)?;
         let printed = persevere(&host, &trial(&planned, waived), planned.ordering.timeout.limit).await?;
-        let said = printed.lines().skip(1).map(|line| format!("\n  {line:.LONGEST_LINE$}")).collect::<String>();
+        let said = printed.lines().skip(1).filter(|line| !line.starts_with("flags="));
+        let said = said.map(|line| format!("\n  {line:.LONGEST_LINE$}")).collect::<String>();
         let (program, host) = (planned.program.rsplit('/').next().unwrap_or_default(), host.name());
         let (problem, remedy) = match field(&printed, "verdict") {
             "passed" => return Ok(planned),
@@ -112,7 +113,9 @@ impl Resource<HostTrial> for HostProvider {
             "refused" => (format!("{program} on {host} does not accept its new settings"), "correct the setting"),
             _ => (format!("{program} could not be tried on {host}"), "let root make namespaces and mounts there"),
         };
-        let help = format!("{remedy}, and apply again; {} was left as it is", unit_name(&planned.service));
+        let near = near_flag(&said, field(&printed, "flags")).map(|flag| format!("did you mean `{flag}`?\n"));
+        let near = near.unwrap_or_default();
+        let help = format!("{near}{remedy}, and apply again; {} was left as it is", unit_name(&planned.service));
         let refusal = REFUSED_SETTING.finding(format!("{problem}:{said}")).help(help);
         Err(planned.input.iter().fold(refusal, |it, input| ctx.at_input(input, it)).into())
     }
@@ -122,6 +125,13 @@ impl Resource<HostTrial> for HostProvider {
             == (&planned.program, &planned.image, &planned.arguments, &planned.staged);
         if same && ctx.triggers().is_empty() { Ok(planned) } else { self.create(ctx, planned).await }
     }
+}
+
+/// The one of a program's `flags` that is nearest to the flag that it said it doesn't know.
+fn near_flag<'a>(said: &str, flags: &'a str) -> Option<&'a str> {
+    let (_, rest) = ["unknown flag: ", "not defined: "].into_iter().find_map(|words| said.split_once(words))?;
+    let written = rest.trim_start_matches('-').split(|c: char| !c.is_alphanumeric() && !"-_".contains(c)).next()?;
+    kprov_lang::suggest(written, flags.split_whitespace())
 }
 
 /// `printf` is built in, so no file's content is any process's argument.

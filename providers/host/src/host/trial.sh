@@ -80,6 +80,10 @@ elif [ "$status" != 0 ] && ! says "$stops_on"; then
     # A program that rejects a flag prints its whole usage too, indented.
     grep -v '^[[:space:]]' "$work/log" >"$work/said" || :
     { grep -E '^(E|F)[0-9]|[Ee]rror|fatal|panic|not defined|invalid' "$work/said" || cat "$work/said"; } | tail -n 1
+    if says 'unknown flag|flag provided but not defined'; then
+        [ -n "$image" ] || timeout 10 unshare --net "$program" --help >>"$work/log" 2>&1 </dev/null || :
+        echo "flags=$(sed -En 's/^[[:space:]]+(-[a-zA-Z], )?--([a-z][-a-z0-9]*).*/\2/p' "$work/log" | sort -u | tr '\n' ' ')"
+    fi
 else
     echo verdict=passed
     exit
