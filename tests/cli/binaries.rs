@@ -1,20 +1,7 @@
 //! `release_binary`, against a mirror on loopback.
 
+use crate::cluster_inputs::{NODES, cluster};
 use crate::support::*;
-
-/// Serves the project's folder `mirror`, and returns its URL.
-fn serve(project: &Project) -> String {
-    let (listener, root) = (TcpListener::bind("127.0.0.1:0").unwrap(), project.path("mirror"));
-    let url = format!("http://{}", listener.local_addr().unwrap());
-    accept_all(listener, move |mut stream| {
-        let head = read_head(BufReader::new(&stream));
-        let file = fs::read(root.join(&head[0].split(' ').nth(1).unwrap()[1..]));
-        let (status, body) = file.map_or((404, Vec::new()), |body| (200, body));
-        write!(stream, "HTTP/1.1 {status} \r\nContent-Length: {}\r\nConnection: close\r\n\r\n", body.len()).unwrap();
-        stream.write_all(&body).unwrap();
-    });
-    url
-}
 
 #[test]
 fn releases_are_checked_cached_and_unpacked() {
@@ -36,7 +23,7 @@ fn releases_are_checked_cached_and_unpacked() {
         output "contents" { value = join(" ", [for found in data.release_binary.all : file(found.path)]) }
         output "hashed" { value = data.release_binary.all["etcd"].sha256 == sha256("etcd") }
     "#;
-    project.write("main.tf", main_tf.replace("URL", &serve(&project)));
+    project.write("main.tf", main_tf.replace("URL", &serve_mirror(&project).0));
 
     let kubelet = "mirror/dl.k8s.io/release/v1.2.3/bin/linux/amd64/kubelet";
     project.write(kubelet, "damaged");
@@ -65,7 +52,7 @@ fn a_tool_that_cannot_be_had_is_empty_and_no_error() {
         project.apply();
         project.output("found")
     };
-    let mirror = format!("mirror = {:?}", serve(&project));
+    let mirror = format!("mirror = {:?}", serve_mirror(&project).0);
     for from in [&*mirror, r#"mirror = "http://127.0.0.1:1""#, r#"directory = ".""#] {
         assert_eq!(configure(from), "nothing");
     }
@@ -79,4 +66,62 @@ fn a_tool_that_cannot_be_had_is_empty_and_no_error() {
     assert_eq!(configure(r#"directory = ".""#), "released");
     project.write("crictl", "own");
     assert_eq!(configure(r#"directory = ".""#), "own");
+}
+
+#[test]
+fn a_failure_names_the_mirror_and_its_input_but_no_login() {
+    let project = cluster(NODES, "").env("KPROV_CACHE_DIR", "cache").env("NO_PROXY", "*");
+    let (url, _) = serve_mirror(&project);
+    let private = format!("{:?}", url.replace("://", "://me:hunter2@") + "/files");
+    project.write("mirror.auto.tfvars", format!("mirror = {private}"));
+    project.write("mirror.tf", r#"variable "mirror" {}"#);
+    let run = project.change(r#"directory = "bin""#, "mirror = var.mirror").plan_fails();
+    let run = run.says(&format!("cannot download {url}/files/")).says("404").says("`binaries.mirror` sets that URL");
+    run.never_says("hunter2").never_says("me:");
+
+    project.write("mirror.tf", r#"variable "mirror" { sensitive = true }"#);
+    project.plan_fails().says("cannot download (sensitive value)/").never_says("hunter2").never_says(&url);
+}
+
+#[test]
+fn a_plan_fetches_only_checksums_and_apply_fetches_before_its_first_step() {
+    let project = cluster(NODES, "versions = { etcd = \"3.6.5\" }\ntimeout = \"1s\"")
+        .env("KPROV_CACHE_DIR", "cache")
+        .env("NO_PROXY", "*");
+    let publish = r#"
+        k=$PWD/mirror/dl.k8s.io/release/v1.34.3/bin/linux/amd64 e=$PWD/mirror/github.com/etcd-io/etcd/releases/download/v3.6.5
+        mkdir -p "$k" "$e"; tar czf "$e/etcd-v3.6.5-linux-amd64.tar.gz" bin/etcd*
+        for name in kube-apiserver kube-controller-manager kube-scheduler kubelet kube-proxy kubectl; do
+          printf $name >"$k/$name"; sha256sum "$k/$name" | cut -c 1-64 >"$k/$name.sha256"
+        done
+        cd "$e"; sha256sum *.gz >SHA256SUMS"#;
+    let shell = |script: &str| sh(&format!("set -e; cd '{}'; {script}", project.dir().display())).ok();
+    shell(publish);
+    let (url, asked) = serve_mirror(&project);
+    project.change(r#"directory = "bin""#, &format!("mirror = {url:?}"));
+
+    project.run(&["validate"]).ok();
+    assert_eq!(asked(), [""; 0]);
+    project.run(&["plan", "-out=saved"]).ok();
+    let files = asked();
+    assert!(
+        files.len() >= 6 && files.iter().all(|file| file.ends_with(".sha256") || file == "SHA256SUMS"),
+        "{files:?}"
+    );
+    project.run(&["show", "saved"]).ok();
+    assert!(asked().is_empty() && !project.path("cache/bin").exists());
+
+    // A mirror that has changed its mind, checksums and all, is found out before anything is made.
+    for (edit, file) in [
+        ("cd mirror/dl*/*/*/*/*/*; echo >>kubelet", "kubelet"),
+        ("cd mirror/git*/*/*/*/*/*; echo >>etcd-v3.6.5-linux-amd64.tar.gz", "amd64.tar.gz"),
+    ] {
+        shell(&format!("rm -rf cache; cp -a mirror kept; ({edit})"));
+        project.run(&["apply", "saved"]).fails().says(&format!("{file} has the SHA-256")).says("but the plan's is");
+        shell("rm -r mirror; mv kept mirror");
+    }
+    assert!(asked().iter().all(|file| !file.ends_with(".sha256") && file != "SHA256SUMS"));
+    shell("rm -rf cache; rm mirror/dl*/*/*/*/*/*/kube-proxy");
+    project.apply_fails().says("amd64/kube-proxy: ").says("404");
+    assert!(project.state().objects.is_empty() && project.state().intents.is_empty());
 }

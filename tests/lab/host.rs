@@ -209,3 +209,61 @@ fn a_copied_key_is_private_and_a_failure_quotes_no_secret_file() {
     failed.never_says("swordfish").never_says(lab.read("key").lines().nth(4).unwrap());
     lab.run(&["drift"]).ok();
 }
+
+#[test]
+#[ignore = "needs root and the node image; run tests/run"]
+fn a_deferred_download_is_delivered_from_any_cache_and_fetched_only_when_needed() {
+    let lab = one_host(
+        r#"
+        variable "mirror" {}
+        data "release_binary" "all" {
+          for_each       = toset(["kubelet", "etcd"])
+          name           = each.key
+          version        = "0.0.7"
+          mirror         = var.mirror
+          defer_download = true
+        }
+        resource "host_file" "all" {
+          for_each      = toset(["kubelet", "etcd"])
+          host          = local.one
+          path          = "/srv/${each.key}"
+          source        = data.release_binary.all[each.key].path
+          source_sha256 = data.release_binary.all[each.key].sha256
+          mode          = "0755"
+        }"#,
+    );
+    let publish = r#"
+        mkdir -p mirror/dl.k8s.io/release/v0.0.7/bin/linux/amd64 mirror/github.com/etcd-io/etcd/releases/download/v0.0.7
+        (cd mirror/dl.k8s.io/*/*/*/*/*; printf one >kubelet; sha256sum kubelet >kubelet.sha256)
+        cd mirror/github.com/*/*/*/*/*; printf two >etcd; tar czf etcd-v0.0.7-linux-amd64.tar.gz etcd; sha256sum *.gz >SHA256SUMS"#;
+    sh(&format!("set -e; cd '{}'; {publish}", lab.dir().display())).ok();
+    let (url, asked) = serve_mirror(&lab);
+    lab.write("mirror.auto.tfvars", format!("mirror = {url:?}"));
+    let with_cache = |cache: &str, arguments: &[&str]| {
+        let mut command = lab.command(arguments);
+        let output = command.env("KPROV_CACHE_DIR", lab.path(cache)).env("NO_PROXY", "*").output().unwrap();
+        let printed = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+        assert!(output.status.success(), "{printed}");
+        printed
+    };
+
+    with_cache("reviewer", &["plan", "-out=saved"]);
+    assert_eq!(asked(), ["SHA256SUMS", "kubelet.sha256"]);
+    with_cache("deployer", &["apply", "saved"]);
+    assert_eq!(asked(), ["etcd-v0.0.7-linux-amd64.tar.gz", "kubelet"]);
+    assert_eq!(lab.on("one", "cat /srv/kubelet /srv/etcd").ok().stdout, "onetwo");
+
+    for cache in ["deployer", "empty"] {
+        assert!(with_cache(cache, &["plan", "-detailed-exitcode"]).contains("No changes"));
+        with_cache(cache, &["drift"]);
+    }
+    lab.write("more.tf", r#"resource "terraform_data" "other" {}"#);
+    with_cache("empty", &["plan", "-out=saved"]);
+    with_cache("emptier", &["apply", "saved"]);
+    assert!(asked().is_empty());
+
+    lab.on("one", "rm /srv/etcd").ok();
+    with_cache("empty", &APPLY);
+    assert_eq!(asked(), ["SHA256SUMS", "etcd-v0.0.7-linux-amd64.tar.gz"]);
+    assert_eq!(lab.on("one", "cat /srv/etcd").ok().stdout, "two");
+}

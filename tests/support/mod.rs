@@ -13,6 +13,7 @@ mod hosts;
 mod lab;
 mod libraries;
 pub mod losses;
+mod mirror;
 pub mod moto;
 mod process;
 mod project;
@@ -39,6 +40,7 @@ pub use lab::{CONTAINER_SETTINGS, ETCD, Isolation, KUBERNETES, Lab, PREVIOUS_KUB
 pub use lab::{cache_dir, cached_binary, isolate, sh};
 pub use libraries::*;
 pub use losses::{assert_still_has, history, kill_an_apply};
+pub use mirror::serve_mirror;
 pub use moto::{Moto, assert_nothing_left, attribute, each, workload};
 pub use process::Process;
 pub use project::{APPLY, APPLY_FULL, Project, Run, Running, eventually};

@@ -6,7 +6,7 @@ use std::panic::AssertUnwindSafe;
 use std::time::{Duration, Instant};
 use tokio::sync::Semaphore;
 
-use crate::catalog::{Client, Handler, Kind};
+use crate::catalog::{Client, Kind};
 use crate::common::*;
 use crate::instance::Provisioning;
 use crate::{Mode, Plan, contract, secrecy};
@@ -203,27 +203,6 @@ pub(super) async fn mark_edition(plan: &Plan, edition: u64) -> Result<(), Diagno
         let Some(change) = plan.changes.iter().find(|change| change.provider == client.key) else { continue };
         let ctx = Context::new(script.world.clone(), change.object.address.clone());
         client.provider.mark_edition(&ctx, edition).await.map_err(|error| contract::explain(&error, &[]))?;
-    }
-    Ok(())
-}
-
-/// Repeats the reads that left files on the machine where a saved plan was made.
-pub(super) async fn fetch_again(plan: &Plan) -> Result<(), Diagnostic> {
-    let script = &plan.inner;
-    for (change, instance) in plan.changes.iter().zip(&script.instances).filter(|_| script.tape.replaying) {
-        if let (Handler::Data(source), Some(wanted), Action::NoOp) =
-            (&instance.kind.handler, &instance.wanted, change.action)
-            && source.fetches_files()
-            && !instance.excluded
-        {
-            let ctx = Context::new(script.world.clone(), change.object.address.clone());
-            let value = crate::evaluate::read_data(&instance.kind, &ctx, &wanted.config).await;
-            if Some(&value.map_err(|error| change.blame(error))?) != change.after.as_ref() {
-                let error =
-                    change.blame(Diagnostic::error("it gives another answer here than where the plan was made"));
-                return Err(error.help("use the same KPROV_CACHE_DIR and files on both machines, or plan again"));
-            }
-        }
     }
     Ok(())
 }

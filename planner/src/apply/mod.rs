@@ -7,6 +7,7 @@
 mod applier;
 mod call;
 mod decision;
+mod fetch;
 mod ledger;
 mod step;
 
@@ -31,7 +32,7 @@ pub(crate) fn apply(plan: &Plan, store: &mut dyn Journal, runtime: &tokio::runti
     // A plan that was just made has seen for itself that the state is not out of date.
     let unseen = script.tape.replaying || script.options.skip_refresh;
     let ready = async {
-        call::fetch_again(plan).await?;
+        fetch::files(plan).await?;
         if unseen { call::mark_edition(plan, script.world.premises().edition).await } else { Ok(()) }
     };
     if let Err(error) = runtime.block_on(ready) {

@@ -55,6 +55,12 @@ impl Evaluator<'_> {
         let mut answers = stream::iter(reads).buffered(16);
         while let Some((at, value)) = self.run.wait(answers.next()).ok_or(Failed)? {
             match value.map_err(|error| self.changes[at].blame(error)) {
+                Ok(value) if awaits_download(&self.instances[at].kind, &value) => {
+                    self.leave_unread(scope, at)?;
+                    let change = &mut self.changes[at];
+                    change.after = change.after.as_ref().map(|unread| with_known(unread, &value));
+                    (change.action, change.reasons) = (Action::Read, vec!["it is downloaded when apply begins".into()]);
+                }
                 Ok(value) => {
                     self.write_down(scope, &value, &block.span)?;
                     self.changes[at].after = Some(value);
@@ -91,6 +97,18 @@ impl Evaluator<'_> {
         let changes = |at: usize| !matches!(self.changes[at].action, Action::NoOp | Action::Verify);
         self.changing.any(sources.root(), &changes)
     }
+}
+
+/// A source that fetches files leaves out, from a plan's answer, the hash of one that only apply will see.
+fn awaits_download(kind: &Kind, answer: &Value) -> bool {
+    let fetches = matches!(&kind.handler, Handler::Data(source) if source.fetches_files());
+    fetches && kind.schema.attribute("sha256").is_some() && answer.attr("sha256").is_null()
+}
+
+/// `object`, with the attributes that `answer` has a value for.
+pub(crate) fn with_known(object: &Value, answer: &Value) -> Value {
+    let known = answer.entries().iter().filter(|(_, value)| !value.is_null() && value.is_wholly_known());
+    known.fold(object.clone(), |object, (name, value)| object.with(name, value.clone()))
 }
 
 /// A direct reference to a resource counts as `depends_on`, as it does in Terraform.

@@ -30,7 +30,7 @@ use crate::limits::MAX_REFERENCE_DEPTH;
 use crate::refresh::Priors;
 use crate::run::Run;
 pub(crate) use body::recheck;
-pub(crate) use data::read as read_data;
+pub(crate) use data::{read as read_data, with_known};
 pub(crate) use evaluator::{Evaluator, Unplanned};
 use evaluator::{Failed, Item, Outcome, Place, ROOT, Scope, Verdicts};
 

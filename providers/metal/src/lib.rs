@@ -4,6 +4,7 @@ mod codes;
 mod matchbox;
 mod metal;
 pub mod serve;
+mod urls;
 
 use kprov_contract::prelude::*;
 

@@ -38,6 +38,8 @@ data "release_binary" "program" {
   version   = local.programs[split("/", each.key)[0]].version
   directory = var.binaries.directory
   mirror    = var.binaries.mirror
+
+  defer_download = true
 }
 
 resource "host_file" "program" {

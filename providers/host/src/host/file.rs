@@ -17,6 +17,8 @@ use super::script::{Probed, field, read_probed, script, word};
 const COPY_TIMEOUT: Duration = Duration::from_secs(6 * 3600);
 /// Content up to this size is sent without first asking whether it is needed.
 const SMALL: usize = 64 * 1024;
+/// The parts of `bin/NAME/VERSION/ARCH/NAME`.
+const CACHE_DEPTH: usize = 5;
 const PROGRESS_STEP: u64 = 4 << 20;
 
 /// A file on a host, replaced atomically and verified by its hash.
@@ -93,6 +95,10 @@ impl Resource<HostFile> for HostProvider {
         let is_key = draft.text(HostFile::SOURCE).is_some_and(|source| is_key_file(&draft.dir.join(source)));
         draft.set_value(HostFile::SHA256, if is_key { sha256.sensitive() } else { sha256 });
 
+        if is_same_source(draft) {
+            draft.keep_prior(HostFile::SOURCE);
+        }
+
         let path = paths(draft, HostFile::PATH)?.concat();
         let (host, changes) = (change_host(&mut draft.part())?, draft.changes(HostFile::SHA256));
         await_trials(draft, &host, &path);
@@ -121,7 +127,9 @@ impl Resource<HostFile> for HostProvider {
             }
             let output = match (content, &file.source) {
                 (Some(bytes), _) => host.run_with(&put, &bytes[..], COPY_TIMEOUT).await?,
-                (None, Some(source)) => host.run_with(&put, open_source(ctx, source).await?, COPY_TIMEOUT).await?,
+                (None, Some(source)) => {
+                    host.run_with(&put, open_source(ctx, source, &file).await?, COPY_TIMEOUT).await?
+                }
                 (None, None) => bail!("it has no content"),
             };
             output.success().map(drop)
@@ -157,6 +165,16 @@ fn inline_content(text: Option<&str>, encoded: Option<&str>) -> Result<Option<Ve
     decoded.ok().map(Some).context("`content_base64` is not valid Base64")
 }
 
+/// Whether `source` is the file that was delivered, in another cache or checkout. The host needs nothing for that.
+fn is_same_source(draft: &Draft<HostFile>) -> bool {
+    let in_cache = |file: Partial<HostFile>| {
+        let tail = Path::new(file.text(HostFile::SOURCE)?).iter().rev().take(CACHE_DEPTH).collect::<PathBuf>();
+        Some((tail, file.text(HostFile::SOURCE_SHA256)?.to_owned()))
+    };
+    let planned = in_cache(draft.planned()).filter(|_| !draft.changes(HostFile::SHA256));
+    planned.is_some() && draft.prior().and_then(in_cache) == planned
+}
+
 /// `None` while the content is unknown.
 fn planned_hash(draft: &Draft<HostFile>) -> Result<Option<String>, Diagnostic> {
     if !draft.value(HostFile::SOURCE_SHA256).is_null() {
@@ -178,8 +196,11 @@ fn planned_hash(draft: &Draft<HostFile>) -> Result<Option<String>, Diagnostic> {
 }
 
 /// The local file, reporting progress as it is read.
-async fn open_source(ctx: &Context, source: &str) -> Result<impl tokio::io::AsyncRead + Unpin> {
-    let file = tokio::fs::File::open(ctx.dir().join(source)).await.with_context(|| format!("cannot read {source}"))?;
+async fn open_source(ctx: &Context, source: &str, of: &HostFile) -> Result<impl tokio::io::AsyncRead + Unpin> {
+    // A saved plan names the cache of the machine that made it, so `release_binary` links the file here.
+    let linked = of.source_sha256.as_ref().and_then(|it| Some(kprov_kit::cache_dir().ok()?.join("sha256").join(it)));
+    let path = linked.filter(|link| link.is_file()).unwrap_or_else(|| ctx.dir().join(source));
+    let file = tokio::fs::File::open(path).await.with_context(|| format!("cannot read {source}"))?;
     let total = file.metadata().await?.len();
     let mut done = 0;
     Ok(InspectReader::new(file, move |chunk: &[u8]| {

@@ -3,7 +3,9 @@
 use kprov_contract::prelude::*;
 use kprov_kit::{cache_dir, digest};
 
-use super::download;
+use super::download::{self, Contents};
+use super::mirror::Mirror;
+use super::recorded;
 use super::upstream::{self, Release};
 
 /// A released program, downloaded once and checked against its checksum.
@@ -21,26 +23,41 @@ pub struct ReleaseBinary {
     /// A local directory to look in first, for `NAME/VERSION/ARCH/NAME` and then for `NAME`.
     pub directory: Option<String>,
     /// A URL that takes the place of `https://`, as in `MIRROR/dl.k8s.io/release/…`.
-    pub mirror: Option<String>,
+    pub mirror: Option<Marked<String>>,
+    /// A plan fetches only the checksum, and an apply that delivers the program downloads it before its first step.
+    /// `path` is then of use only as the `source` of a `host_file` that has `source_sha256`.
+    #[schema(default = false)]
+    pub defer_download: bool,
     /// The file's SHA-256. If it is set, a file with another is an error.
     #[schema(optional)]
     pub sha256: Computed<String>,
+    /// The published SHA-256 of the file or archive that a plan left for apply to download. Of a program that is taken
+    /// out of an archive, `sha256` is then known only after apply.
+    #[schema(optional)]
+    pub download_sha256: Computed<String>,
     /// Where the file is on this machine.
     #[schema(derived_from(version, directory))]
     pub path: Computed<String>,
 }
 
+/// What this run has learnt of one release's file.
+#[derive(Default)]
+struct Download {
+    published: Option<String>,
+    contents: Option<Contents>,
+}
+
 #[derive(Default)]
 pub struct Releases {
     /// Several programs may come from one download.
-    downloads: Mutex<BTreeMap<String, Arc<tokio::sync::Mutex<()>>>>,
+    downloads: Mutex<BTreeMap<String, Arc<tokio::sync::Mutex<Download>>>>,
 }
 
 impl DataSource<ReleaseBinary> for Releases {
     const FETCHES_FILES: bool = true;
 
     async fn read(&self, ctx: &Context, mut binary: ReleaseBinary) -> Result<ReleaseBinary> {
-        let (name, version) = (&binary.name, binary.version.trim_start_matches('v'));
+        let version = binary.version.trim_start_matches('v');
         let valid = version.chars().all(|c| c.is_ascii_alphanumeric() || ".-+".contains(c));
         if !valid || !version.starts_with(|c: char| c.is_ascii_digit()) || version.matches('.').count() < 2 {
             bail!("{:?} is not a full version such as \"1.34.3\"", binary.version);
@@ -48,18 +65,54 @@ impl DataSource<ReleaseBinary> for Releases {
         let within = Path::new(version).join(&binary.arch);
         let path = match in_directory(ctx, &binary, &within)? {
             Some(path) => path,
-            None => self.in_cache(ctx, &binary, version, within).await?,
+            None => {
+                let version = version.to_owned();
+                let found = self.in_cache(ctx, &mut binary, &version, within).await;
+                let path = found.map_err(|error| match error.downcast::<Diagnostic>() {
+                    Ok(error) => ctx.at_input("binaries", error).into(),
+                    Err(error) => error,
+                })?;
+                let Some(path) = path else { return Ok(binary) };
+                path
+            }
         };
-        let file = path.clone();
-        let sha256 = tokio::task::spawn_blocking(move || digest::of_file(&file)).await?;
-        let sha256 = sha256.with_context(|| format!("cannot read {}", path.display()))?;
+        let (name, sha256) = (&binary.name, hash(&path).await?);
         let path = path.to_str().context("the path is not UTF-8")?;
         match binary.sha256.known() {
-            Some(pin) => ensure!(digest::parse(pin)? == sha256, "{name} at {path} has the SHA-256 {sha256}, not {pin}"),
-            None => binary.sha256.set(sha256),
+            Some(pin) if digest::parse(pin)? != sha256 => {
+                let error = Diagnostic::error(format!("{name} at {path} has the SHA-256 {sha256}, not {pin}"));
+                bail!(error.help("put the right file there; if it is right, correct any `sha256` and plan again"))
+            }
+            Some(_) => {}
+            None => binary.sha256.set(sha256.clone()),
         }
-        Ok(ReleaseBinary { path: path.into(), ..binary })
+        if binary.download_sha256.known().is_none() {
+            binary.download_sha256 = Computed::Null;
+        }
+        match binary.path.known() {
+            // The plan is from a machine with another cache.
+            Some(planned) if binary.defer_download && planned != path => link_by_content(Path::new(path), &sha256)?,
+            _ => binary.path = path.into(),
+        }
+        Ok(binary)
     }
+}
+
+async fn hash(path: &Path) -> Result<String> {
+    let file = path.to_owned();
+    let sha256 = tokio::task::spawn_blocking(move || digest::of_file(&file)).await?;
+    sha256.with_context(|| format!("cannot read {}", path.display()))
+}
+
+/// Puts a file where `host_file` looks for one by its `source_sha256`.
+fn link_by_content(file: &Path, sha256: &str) -> Result<()> {
+    let folder = cache_dir()?.join("sha256");
+    let link = || {
+        std::fs::create_dir_all(&folder)?;
+        let staged = tempfile::Builder::new().make_in(&folder, |at| std::os::unix::fs::symlink(file, at))?;
+        anyhow::Ok(staged.persist(folder.join(sha256))?)
+    };
+    link().with_context(|| format!("cannot write in {}", folder.display()))
 }
 
 fn in_directory(ctx: &Context, binary: &ReleaseBinary, within: &Path) -> Result<Option<PathBuf>> {
@@ -71,29 +124,62 @@ fn in_directory(ctx: &Context, binary: &ReleaseBinary, within: &Path) -> Result<
 }
 
 impl Releases {
-    async fn in_cache(&self, ctx: &Context, binary: &ReleaseBinary, version: &str, within: PathBuf) -> Result<PathBuf> {
-        let (name, cache) = (&binary.name, cache_dir()?.join("bin"));
-        let place = move |name: &str| cache.join(name).join(&within).join(name);
-        let path = place(name);
-        let base = match &binary.mirror {
-            Some(url) if url.starts_with("https://") || url.starts_with("http://") => {
-                format!("{}/", url.trim_end_matches('/'))
-            }
-            Some(_) => bail!("`mirror` must be an http:// or https:// URL; a local folder goes in `directory`"),
-            None => "https://".to_owned(),
-        };
+    /// The program's file. `None` means that its download is left for apply, and `binary` has all that a plan needs.
+    async fn in_cache(
+        &self,
+        ctx: &Context,
+        binary: &mut ReleaseBinary,
+        version: &str,
+        within: PathBuf,
+    ) -> Result<Option<PathBuf>> {
+        let (name, cache) = (&binary.name.clone(), cache_dir()?);
+        let relative = move |name: &str| Path::new("bin").join(name).join(&within).join(name);
+        let (own, place) = (relative(name), move |name: &str| cache.join(relative(name)));
+        let (path, mirror) = (place(name), Mirror::new(ctx, binary.mirror.as_ref())?);
         let release = Release::of(name, version, &binary.arch);
-        let key = format!("{}/{}", release.folder, release.file);
-        let turn = self.downloads.lock().entry(key).or_default().clone();
-        let _turn = turn.lock().await;
-        if path.is_file() {
-            return Ok(path);
+        let (is_packed, file) = (!release.members.is_empty(), format!("{}/{}", release.folder, release.file));
+        let planned = binary.download_sha256.known().map(|it| digest::parse(it)).transpose()?;
+        let turn = self.downloads.lock().entry(format!("{} {planned:?}", mirror.url(&file))).or_default().clone();
+        let mut known = turn.lock().await;
+        let failed = |error: anyhow::Error| match error.is::<Interrupted>() {
+            true => error,
+            false => {
+                let help = format!("{}\nor put the file at {}", mirror.remedy(), path.display());
+                Diagnostic::error(format!("cannot get {name} {version}: {error:#}")).help(help).into()
+            }
+        };
+
+        // Only the archive can show that a program in the cache is the one that was planned.
+        let unproven = is_packed && planned.is_some() && binary.sha256.known().is_none();
+        if binary.defer_download && !ctx.is_applying() && (binary.path.known().is_some() || !path.is_file()) {
+            if binary.path.known().is_some() {
+                return Ok(None);
+            }
+            binary.path = path.to_str().context("the path is not UTF-8")?.into();
+            binary.download_sha256.put(planned.clone());
+            if let Some(sha256) = binary.sha256.known().cloned().or_else(|| recorded::checksum(ctx, &own)) {
+                binary.sha256.set(sha256);
+                return Ok(None);
+            }
+            let published = match planned.or(known.published.clone()) {
+                Some(published) => published,
+                None => download::published(ctx, &mirror, &release).await.map_err(failed)?,
+            };
+            binary.sha256.put((!is_packed).then(|| published.clone()));
+            binary.download_sha256.set(known.published.insert(published).clone());
+            return Ok(None);
         }
-        let help = format!("check the version, set `mirror` or `directory`, or put the file at {}", path.display());
-        match download::fetch(ctx, &base, release, name, place).await {
-            Ok(()) => Ok(path),
-            Err(error) if error.is::<Interrupted>() => Err(error),
-            Err(error) => bail!(Diagnostic::error(format!("cannot get {name} {version}: {error:#}")).help(help)),
+        if !path.is_file() || unproven {
+            let contents = match known.contents.take() {
+                Some(contents) => contents,
+                None => download::fetch(ctx, &mirror, release, planned, name, place).await.map_err(failed)?,
+            };
+            let sha256 = known.contents.insert(contents).get(name);
+            let sha256 = sha256.ok_or_else(|| failed(anyhow!("{} does not hold that program", mirror.show(&file))))?;
+            if unproven {
+                binary.sha256.set(sha256.clone());
+            }
         }
+        Ok(Some(path))
     }
 }

@@ -2,6 +2,8 @@
 
 mod binary;
 mod download;
+mod mirror;
+mod recorded;
 mod step;
 mod tool;
 mod upstream;

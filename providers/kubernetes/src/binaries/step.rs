@@ -3,6 +3,7 @@
 use kprov_contract::prelude::*;
 
 use super::binary::Releases;
+use super::recorded::HostFile;
 use crate::etcd::{Member, Membership, Snapshot};
 use crate::version::{self, Pinned, Version};
 
@@ -24,13 +25,6 @@ pub struct ReleaseStep {
     pub current: Computed<String>,
     /// The version for this apply. It is never older than `current`.
     pub version: Computed<String>,
-}
-
-/// What is read of the `host` provider's type.
-#[derive(Schema)]
-#[schema(resource = "host_file")]
-struct HostFile {
-    source: Option<String>,
 }
 
 impl DataSource<ReleaseStep> for Releases {

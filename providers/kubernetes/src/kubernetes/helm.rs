@@ -22,7 +22,7 @@ pub struct Template {
     /// A folder, an archive, a URL, or a chart in `repository`.
     pub chart: Marked<String>,
     /// The URL of the chart's repository or OCI registry.
-    pub repository: Option<String>,
+    pub repository: Option<Marked<String>>,
     /// The chart's version.
     pub version: Option<String>,
     /// The release's namespace.
@@ -198,7 +198,7 @@ impl Template {
             Some(url) if url.starts_with("oci://") => {
                 (version.collect(), format!("{}/{chart}", url.trim_end_matches('/')))
             }
-            url => (version.chain(url.iter().map(|url| format!("--repo={url}"))).collect(), chart.clone()),
+            url => (version.chain(url.iter().map(|url| format!("--repo={}", url.value))).collect(), chart.clone()),
         }
     }
 
@@ -209,9 +209,30 @@ impl Template {
         let why = String::from_utf8_lossy(&output.stderr);
         let secret = command == "template" && self.values.deep_marks().sensitive;
         let why = if secret { "its message is hidden, because `values` is sensitive" } else { why.trim() };
-        ensure!(output.status.success(), "helm cannot render {}: {why}", self.chart.shown());
-        Ok(output.stdout)
+        if output.status.success() {
+            return Ok(output.stdout);
+        }
+        let (chart, why) = (without_credentials(&self.chart.shown().to_string()), without_credentials(why));
+        match &self.repository {
+            Some(url) if command == "pull" => {
+                let (url, why) = match url.sensitive {
+                    true => {
+                        (url.shown().to_string(), "its message is hidden, because `repository` is sensitive".into())
+                    }
+                    false => (without_credentials(url), why),
+                };
+                bail!("helm cannot get {chart} from {url}, which `repository` sets: {why}")
+            }
+            None if command == "pull" => bail!("helm cannot get {chart}, which `chart` sets: {why}"),
+            _ => bail!("helm cannot render {chart}: {why}"),
+        }
     }
+}
+
+/// Takes the login and the query out of each URL in a text.
+fn without_credentials(text: &str) -> String {
+    let urls = regex::Regex::new(r#"([a-z]+://)(?:[^/\s"]*@)?([^?\s"]*)(?:\?[^\s"]*)?"#).expect("it is valid");
+    urls.replace_all(text, "$1$2").into_owned()
 }
 
 /// An archive's own bytes depend on when it was made.

@@ -107,10 +107,12 @@ async fn check_files(kernel: &str, profile: ChangeOf<'_, Profile>) -> Option<Dia
     // iPXE expands variables, and takes options before a URL.
     for url in urls.iter().filter(|url| url.starts_with("http") && !url.contains("${")) {
         if ask(url).await?.0 == StatusCode::NOT_FOUND {
-            let mut shown = reqwest::Url::parse(url).ok()?;
-            shown.set_password(None).ok()?;
+            let shown = crate::urls::without_credentials(url);
             let finding = BAD_IMAGE.finding(format!("there is no OS image at {shown}"));
-            return Some(finding.help("put the release's files there, or correct `os`"));
+            return Some(
+                finding
+                    .help("put the release's files there, or correct `os`, whose `mirror` or `cached` sets that URL"),
+            );
         }
     }
     None

@@ -71,7 +71,7 @@ pub async fn probe(install: &Install) -> Stage {
 fn interpret(answer: &str, id: &str, key: String) -> Stage {
     let (installed, status) = answer.split_once('\n').unwrap_or((answer, ""));
     match status.trim().splitn(3, ' ').collect::<Vec<_>>()[..] {
-        [own, "failed", why] if own == id => Stage::Failed(why.to_owned()),
+        [own, "failed", why] if own == id => Stage::Failed(failure(why)),
         [own, "written"] if own == id => Stage::Written,
         [own, ..] if own == id => Stage::Installing,
         [_, _, ..] => Stage::Other("the installer of an earlier installation"),
@@ -79,6 +79,13 @@ fn interpret(answer: &str, id: &str, key: String) -> Stage {
         _ if installed.is_empty() => Stage::Other("a system that kprov did not install"),
         _ => Stage::Other("an earlier installation"),
     }
+}
+
+/// flatcar-install quotes the URL that it tried, whole.
+fn failure(why: &str) -> String {
+    let is_download = why.starts_with("flatcar-install") && why.contains("://");
+    let origin = if is_download { "; `os` sets that URL, by its mirror, channel and version" } else { "" };
+    crate::urls::without_credentials(why) + origin
 }
 
 /// What a machine last got from the boot server.

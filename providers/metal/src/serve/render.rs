@@ -21,7 +21,7 @@ pub fn ipxe(boot: &NetBoot) -> String {
 /// Shows `why` on the console, and asks for the boot script again, for as long as it takes.
 pub fn ipxe_wait(why: &str, query: &str) -> String {
     // iPXE would expand or act on other characters.
-    let why: String = why.chars().filter(|c| c.is_ascii_alphanumeric() || " .,:;_-()".contains(*c)).collect();
+    let why: String = why.chars().filter(|c| c.is_ascii_alphanumeric() || " .,:;_-()/".contains(*c)).collect();
     format!(
         "#!ipxe\necho kprov: {why}\nprompt --timeout 5000 Asking again in 5 seconds ||\n\
          chain --replace --autofree ipxe?{query}\n"

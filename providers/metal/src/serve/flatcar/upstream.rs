@@ -7,6 +7,7 @@ use tokio::io::AsyncWriteExt as _;
 use super::cache::UNWRITABLE;
 use super::release::{self, IMAGES, KERNEL, Release, VERSION_FILE};
 use super::signature::{Fingerprint, Keyring};
+use crate::urls::without_credentials;
 
 const MIRROR: &str = "https://{channel}.release.flatcar-linux.net";
 /// It is fetched for each release, since it gains a new subkey every year or two.
@@ -85,7 +86,11 @@ impl Upstream {
         };
         let file = tempfile::NamedTempFile::new_in(dir).context(UNWRITABLE)?;
         let saved = save(&url, file.path(), LARGEST_TEXT, &|_| ()).await;
-        saved.map_err(|error| explain(error, &url, "the signing key", "give a copy of it in -flatcar-key"))?;
+        let remedy = match self.key == KEY {
+            true => "give a copy of that signing key in -flatcar-key",
+            false => "check -flatcar-key, which sets the signing key's URL",
+        };
+        saved.map_err(|error| explain(error, &url, remedy))?;
         Ok(std::fs::read(file.path())?)
     }
 
@@ -95,10 +100,16 @@ impl Upstream {
         let limit = if IMAGES.contains(&name) { LARGEST_IMAGE } else { LARGEST_TEXT };
         save(&url, to, limit, &|amount| progress(format!("{name}, {amount}"))).await.map_err(|error| {
             let remedy = match status(&error) {
-                Some(StatusCode::NOT_FOUND) => "check os.channel, os.version, the node's arch and any -flatcar-mirror",
+                Some(StatusCode::NOT_FOUND) if self.mirror != MIRROR => {
+                    "check os.channel, os.version, the node's arch, and -flatcar-mirror, which sets that URL"
+                }
+                Some(StatusCode::NOT_FOUND) => "check os.channel, os.version and the node's arch",
+                _ if self.mirror != MIRROR => {
+                    "check -flatcar-mirror, which sets that URL, and the boot server's way to it"
+                }
                 _ => "check the boot server's network and HTTPS_PROXY, or give it a -flatcar-mirror",
             };
-            explain(error, &url, name, remedy)
+            explain(error, &url, remedy)
         })
     }
 }
@@ -115,13 +126,12 @@ fn is_transient(error: &anyhow::Error) -> bool {
     error.is::<reqwest::Error>() && status(error).is_none_or(|status| status.is_server_error())
 }
 
-/// Names only the URL's host, since the rest may hold credentials.
-fn explain(error: anyhow::Error, url: &Url, what: &str, remedy: &str) -> anyhow::Error {
+fn explain(error: anyhow::Error, url: &Url, remedy: &str) -> anyhow::Error {
     if error.is::<std::io::Error>() {
         return error.context(UNWRITABLE);
     }
     let cause = status(&error).map_or_else(|| error.root_cause().to_string(), |status| status.to_string());
-    error.context(format!("cannot download {what} from {}: {cause}; {remedy}", url.host_str().unwrap_or_default()))
+    error.context(format!("cannot download {}: {cause}; {remedy}", without_credentials(url.as_str())))
 }
 
 async fn save(url: &Url, to: &Path, limit: u64, progress: Progress<'_>) -> Result<()> {
