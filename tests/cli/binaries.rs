@@ -94,6 +94,8 @@ fn a_plan_fetches_only_checksums_and_apply_fetches_before_its_first_step() {
         for name in kube-apiserver kube-controller-manager kube-scheduler kubelet kube-proxy kubectl; do
           printf $name >"$k/$name"; sha256sum "$k/$name" | cut -c 1-64 >"$k/$name.sha256"
         done
+        c=$PWD/mirror/github.com/kubernetes-sigs/cri-tools/releases/download/v1.34.0 file=crictl-v1.34.0-linux-amd64.tar.gz
+        mkdir -p "$c"; cd "$c"; printf crictl >crictl; tar czf $file crictl; sha256sum $file >$file.sha256
         cd "$e"; sha256sum *.gz >SHA256SUMS"#;
     let shell = |script: &str| sh(&format!("set -e; cd '{}'; {script}", project.dir().display())).ok();
     shell(publish);

@@ -22,6 +22,8 @@ data "release_tool" "tool" {
   version   = local.tools[split("/", each.key)[0]].version
   directory = var.binaries.directory
   mirror    = var.binaries.mirror
+
+  defer_download = true
 }
 
 # The file is empty where there is no program. Whether there is one may be unknown in a plan, so it can't decide `for_each`.

@@ -4,6 +4,7 @@ use kprov_contract::prelude::*;
 use kprov_kit::{cache_dir, digest};
 
 use super::binary::{ReleaseBinary, Releases};
+use super::recorded;
 use super::upstream::Release;
 
 /// Where packets to the outside are dropped, every plan waits this long.
@@ -32,7 +33,7 @@ impl DataSource<ReleaseTool> for Releases {
             return Ok(ReleaseTool { binary: DataSource::read(self, ctx, binary).await? });
         }
         binary.sha256.set(digest::of_bytes(b""));
-        binary.path = EMPTY.into();
+        (binary.path, binary.download_sha256) = (EMPTY.into(), Computed::Null);
         Ok(ReleaseTool { binary })
     }
 }
@@ -42,6 +43,7 @@ fn is_at_hand(ctx: &Context, ReleaseBinary { name, version, arch, directory, .. 
     let own = directory.iter().map(|directory| ctx.dir().join(directory));
     let own = own.flat_map(|root| [root.join(&within), root.join(name)]);
     own.chain(cache_dir().map(|cache| cache.join("bin").join(&within))).any(|path| path.is_file())
+        || recorded::checksum(ctx, &Path::new("bin").join(&within)).is_some()
 }
 
 /// It asks once, where a program that is needed gets several tries.
