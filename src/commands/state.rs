@@ -1,5 +1,6 @@
 //! `kprov state`.
 
+use kprov_cluster::operations::Backup;
 use kprov_planner::{edits, takeover};
 
 use super::prelude::*;
@@ -39,7 +40,7 @@ pub enum Command {
     },
     /// Replace the state with a snapshot
     Push {
-        /// A snapshot, encrypted or not; `-` reads standard input
+        /// A snapshot, encrypted or not, or an archive from `kprov backup`; `-` reads standard input
         file: PathBuf,
         /// Even if it is older than the state, or unrelated to it
         #[arg(long)]
@@ -93,7 +94,7 @@ pub fn run(command: &Command) -> Result<Exit> {
         Command::History => history()?,
         Command::Pull { serial } => pull(*serial)?,
         Command::Push { file, force, replace_damaged, locking } => {
-            let bytes = read(file)?;
+            let bytes = Backup::state_in(read(file)?).with_context(|| format!("cannot read {}", file.display()))?;
             let worst = if *replace_damaged { Condition::Unopened } else { Condition::Swapped };
             recovery::push(open_even(worst, locking, "state push")?, file, &bytes, *force || *replace_damaged)?;
         }

@@ -60,6 +60,17 @@ fn it_brings_back_a_lost_state_unless_something_else_has() {
 }
 
 #[test]
+fn a_backup_gives_its_state_back_without_a_restore() {
+    let project = backed_up();
+    let elsewhere = Project::new(&project.read("main.tf"));
+    let push = |file: &str| elsewhere.run(&["state", "push", project.path(file).to_str().unwrap()]);
+    push("etcd/test.db").fails().says("cannot read");
+    push("backup.tar").ok();
+    assert_eq!([elsewhere.output("id"), elsewhere.output("restored")], [&project.output("id"), "false"]);
+    elsewhere.assert_no_changes();
+}
+
+#[test]
 fn it_is_kept_as_secret_as_any_saved_plan_and_spares_the_backup() {
     let project = backed_up().env("KPROV_STATE_IDENTITY", IDENTITY);
     sh(&format!("git init -q '{}'", project.dir().display())).ok();

@@ -58,7 +58,21 @@ impl Backup {
     }
 
     pub fn read(file: &Path) -> Result<Backup> {
-        let bytes = std::fs::read(file)?;
+        Backup::open(std::fs::read(file)?)
+    }
+
+    /// The state in these bytes if they are a backup, and else the bytes themselves. An encrypted state is JSON around
+    /// its secret part, so it is never taken for a backup.
+    pub fn state_in(bytes: Vec<u8>) -> Result<Vec<u8>> {
+        if !Keys::is_encrypted(&bytes) && !bytes.starts_with(STATE_ENTRY.as_bytes()) {
+            return Ok(bytes);
+        }
+        Backup::open(bytes)?
+            .state
+            .context("it is a snapshot of etcd, which holds no state; give a file from `kprov backup`")
+    }
+
+    fn open(bytes: Vec<u8>) -> Result<Backup> {
         Backup::unpack(if Keys::is_encrypted(&bytes) { Keys::from_environment()?.decrypt(&bytes)? } else { bytes })
     }
 

@@ -127,9 +127,13 @@ fn prepare(engine: &Engine, stored: &State, restore: &mut Restore, waivers: &[St
         }
         recheck(&mut state, id);
     }
+    let first = match restore.archived {
+        Some(_) => format!("`kprov state push {}` can put back the state alone, and ", restore.source),
+        None => String::new(),
+    };
     ensure!(
         !restore.snapshots.is_empty(),
-        "etcd {} has quorum, so `kprov apply` can replace lost members with no loss of data; to give up \
+        "etcd {} has quorum, so {first}`kprov apply` can replace lost members with no loss of data; to give up \
          everything written since the backup, pass -force",
         serving.join(", ")
     );
