@@ -25,7 +25,7 @@ output "leaves" {
 "#;
 
 /// Leaves state and the nodes as they would be after a year without an apply.
-fn expire(cluster: &Lab) {
+pub fn expire(cluster: &Lab) {
     let state = cluster.state();
     let leaves: Vec<_> =
         state.objects.iter().filter(|(key, _)| &*key.address.kind == "tls_locally_signed_cert").collect();
