@@ -95,3 +95,16 @@ fn what_a_chart_makes_up_stays_secret_and_stays_until_the_chart_or_its_values_ch
     project.destroy();
     assert!(project.state().objects.is_empty());
 }
+
+#[test]
+#[ignore = "needs helm; run tests/run"]
+fn a_repository_that_fails_is_named_without_its_login() {
+    let main_tf = r#"
+        data "helm_template" "shop" {
+          name       = "shop"
+          chart      = "shop"
+          repository = "http://me:hunter2@127.0.0.1:1/charts"
+        }"#;
+    let project = Project::new(main_tf).env("PATH", cached_binary("helm", "4.2.0").parent().unwrap().to_str().unwrap());
+    project.plan_fails().says("from http://127.0.0.1:1/charts, which `repository` sets").never_says("hunter2");
+}
