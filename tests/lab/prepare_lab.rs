@@ -38,6 +38,8 @@ fn it_prepares_what_the_configuration_needs() {
     let run = project.run(&["prepare-lab", "-var", "kubernetes_version=1.31.0"]).fails();
     run.says("Fetching Kubernetes 1.31.0").says("The lab is not ready").says("needs the network");
     assert!(!project.path("cache/preparing").exists());
+    let run = project.run(&["plan", "-var", "kubernetes_version=1.34.0"]).fails();
+    run.says("cannot get kube").says("for a local cluster, run `sudo kprov prepare-lab`");
 
     project.write("main.tf", "module {");
     project.run(&["prepare-lab"]).fails().says("give -kubernetes VERSION").says("main.tf");

@@ -133,6 +133,8 @@ impl Releases {
         within: PathBuf,
     ) -> Result<Option<PathBuf>> {
         let (name, cache) = (&binary.name.clone(), cache_dir()?);
+        let has_lab = binary.mirror.is_none() && cache.join("lab/image").exists();
+        let for_lab = if has_lab { "\nor, for a local cluster, run `sudo kprov prepare-lab` here" } else { "" };
         let relative = move |name: &str| Path::new("bin").join(name).join(&within).join(name);
         let (own, place) = (relative(name), move |name: &str| cache.join(relative(name)));
         let (path, mirror) = (place(name), Mirror::new(ctx, binary.mirror.as_ref())?);
@@ -144,7 +146,7 @@ impl Releases {
         let failed = |error: anyhow::Error| match error.is::<Interrupted>() {
             true => error,
             false => {
-                let help = format!("{}\nor put the file at {}", mirror.remedy(), path.display());
+                let help = format!("{}\nor put the file at {}{for_lab}", mirror.remedy(), path.display());
                 Diagnostic::error(format!("cannot get {name} {version}: {error:#}")).help(help).into()
             }
         };
