@@ -39,20 +39,23 @@ impl Calls {
             if !calls.by_module.contains_key(module) {
                 let place = outermost(root, registry, state, module).map(|(path, source)| {
                     *places.entry(path.clone()).or_insert_with(|| {
-                        let below = module.0.len() - path.0.len();
-                        let old = change.moved_from.as_ref().map(|from| &from.module.0);
-                        let old = old.map(|old| ModulePath(old[..old.len().saturating_sub(below)].into()));
-                        let former = old.iter().chain([&path]).find_map(|path| stored(state, path));
-                        let former = former.map(|record| record.attr("arguments").clone());
+                        let former = stored(state, &path).map(|record| record.attr("arguments").clone());
                         calls.all.push(BuiltInCall { module: path, source, inputs: None, former });
                         calls.all.len() - 1
                     })
                 });
                 calls.by_module.insert(module.clone(), place);
             }
-            if calls.by_module[module].is_some() {
-                change.after.iter().for_each(|after| collect_secrets(after, false, &mut calls.secrets));
+            let Some(place) = calls.by_module[module] else { continue };
+            let call = &mut calls.all[place];
+            if let Some(from) = change.moved_from.as_ref().map(|from| &from.module.0).filter(|_| call.former.is_none())
+            {
+                let below = module.0.len() - call.module.0.len();
+                let old = ModulePath(from[..from.len().saturating_sub(below)].into());
+                call.former = stored(state, &old).map(|record| record.attr("arguments").clone());
             }
+
+            change.after.iter().for_each(|after| collect_secrets(after, false, &mut calls.secrets));
         }
         for at in 0..calls.all.len() {
             calls.all[at].inputs = calls.arguments(&calls.all[at].module).map(|given| calls.concealed("", &given));

@@ -76,6 +76,31 @@ fn the_summary_omits_no_disruption_and_no_erased_disk() {
 }
 
 #[test]
+fn an_installation_that_was_cut_short_still_says_that_it_erases() {
+    let project = rack(2);
+    project.try_apply(&["-target=module.cluster.metal_machine.node"]).ok();
+    let run = project.summary().says("each of n0000, n0001 has not finished installing, and will have /dev/sda erased");
+    run.says("add, erase its disk").never_says("No loss").never_says("with no restart");
+}
+
+#[test]
+fn a_node_that_is_called_like_a_word_is_still_named() {
+    let project = rack(0);
+    set_nodes(&project, &["its", "machine"].map(|name| (name.into(), "/dev/sda".into())));
+    project.summary().says("on its, machine: waits for the machine to be network-booted");
+}
+
+#[test]
+fn two_clusters_say_whose_disks_are_erased() {
+    let project = rack(1);
+    project.change("  name               = \"big\"", "for_each = { a = 1, b = 2 }\nname = each.key");
+    project.change("big.example.test", "${each.key}.example.test").change("big.zone", "${each.key}.zone");
+    project.change("floor(i / 256)", "each.value").change("i + 10", "i + 10 * each.value");
+    let run = project.summary().says("Cluster a (module.cluster[\"a\"], kprov/metal) will be created");
+    run.says_all(["a", "b"].map(|name| format!("! module.cluster[{name:?}]: n0000 will have /dev/sda erased")));
+}
+
+#[test]
 fn inputs_show_no_secret_though_none_is_marked() {
     let project = rack(1);
     let secret = "c2VjcmV0LW9mLXRoZS16b25l";

@@ -20,6 +20,7 @@ fn a_stacked_cluster_comes_up_and_survives_drift_growth_and_replacement() {
     cluster.assert_one_api_server_went_first(&NAMES[..3]);
     cluster.assert_no_changes();
 
+    a_module_that_is_moved_or_forgotten_is_summarised_as_such(&cluster);
     only_workers_take_pods(&cluster);
     a_kubelet_has_only_its_own_rights(&cluster);
     cluster.kubectl(&["create", "secret", "generic", "kept", "--from-literal=word=marmalade"]).ok();
@@ -87,6 +88,18 @@ fn adding_a_worker_restarts_nothing(cluster: &Lab) {
         .says("change, with no restart");
     cluster.apply();
     assert_eq!(cluster.invocations(&NAMES[..4]), before);
+}
+
+fn a_module_that_is_moved_or_forgotten_is_summarised_as_such(cluster: &Lab) {
+    let (main, plan) = (cluster.read("main.tf"), || cluster.run(&["plan", "-refresh=false"]).ok());
+    let moved = main
+        .replace("module \"cluster\" {", "module \"k\" {\nmax_unavailable_workers = 2")
+        .replace("module.cluster", "module.k");
+    cluster.write("main.tf", moved + "\nmoved {\nfrom = module.cluster\nto = module.k\n}");
+    plan().says("Inputs that changed:\n    + max_unavailable_workers = 2\n\n");
+    cluster.write("main.tf", "removed {\nfrom = module.cluster\nlifecycle { destroy = false }\n}");
+    plan().says("will be removed from the state, and left running").says("forget\n").never_says("erase");
+    cluster.write("main.tf", main);
 }
 
 fn only_workers_take_pods(cluster: &Lab) {

@@ -29,6 +29,20 @@ fn an_upgrade_a_flag_and_a_reinstall_on_metal() {
 }
 
 #[test]
+#[ignore = "needs root; run tests/run"]
+fn the_table_agrees_with_what_is_lost_and_disrupted() {
+    let (_network, project) = (isolate(), cluster("hosts"));
+    let target = r#"-target=module.cluster.ssh_host.node["w1"]"#;
+    summary(&project, "module", "module", &["-destroy", target]).says("  remove\n").never_says("restart 4 services");
+
+    let own = "resource \"host_command\" \"firmware\" {\nhost = module.cluster.nodes.w1.host\ncommand = \"true\"\n\
+               disrupts = \"machine-down\"\n}\nmodule \"cluster\"";
+    let reboot = summary(&project, "module \"cluster\"", own, &[]).says("reboot, drain").never_says("No loss");
+    let (_, losses) = reboot.stdout.split_once("Loss of data:\n").unwrap();
+    assert!(losses.lines().next().unwrap().contains("its pods could not be listed"), "{losses}");
+}
+
+#[test]
 #[ignore = "needs root and vcsim; run tests/run"]
 fn a_resize_on_vsphere() {
     let (_network, vcsim) = (isolate(), Vcsim::vcenter());

@@ -22,8 +22,20 @@ impl Project {
                 assert!(is_told, "nothing says {disruption:?} in:\n{text}");
             }
         }
+        for row in summary.lines().filter(|row| row.ends_with("no change") || row.ends_with("with no restart")) {
+            let spared = nodes.iter().filter(|node| words(row).contains(**node)).copied().collect::<Vec<_>>();
+            let hits = plan["disruptions"].as_array().unwrap().iter().flat_map(|it| words(it.as_str().unwrap()));
+            assert!(
+                hits.into_iter().all(|word| !spared.iter().any(|node| stands_for(&word, node))),
+                "{row} is untrue in:\n{summary}"
+            );
+        }
         summary
     }
+}
+
+fn stands_for(word: &str, node: &str) -> bool {
+    word == node || word.starts_with(&format!("{node}.")) || word.ends_with(&format!("-{node}"))
 }
 
 /// Its words, with each run of names such as `w1 to w9` written out.
@@ -45,11 +57,9 @@ pub fn words(line: &str) -> BTreeSet<String> {
 fn tells(line: &BTreeSet<String>, disruption: &str, nodes: &[&str]) -> bool {
     let is_of_all = line.contains("all") && line.contains(&nodes.len().to_string());
     words(disruption).iter().all(|word| {
-        let is_in = |node: &&&str| {
-            word == **node || word.starts_with(&format!("{node}.")) || word.ends_with(&format!("-{node}"))
-        };
         let is_instance = word.starts_with("i-") && line.contains("instances");
-        let names_it = nodes.iter().find(is_in).is_some_and(|node| is_of_all || line.contains(*node));
+        let names_it =
+            nodes.iter().find(|node| stands_for(word, node)).is_some_and(|node| is_of_all || line.contains(*node));
         line.contains(word) || line.contains(&format!("{word}s")) || names_it || is_instance
     })
 }

@@ -3,16 +3,16 @@
 use kprov_planner::BuiltInCall;
 
 use super::fields::{Edit, edits};
-use super::nodes::{Fate, Nodes};
+use super::nodes::Nodes;
 use crate::prelude::*;
 
 const NODES: &str = "nodes";
 /// More nodes than this that come or go are only named, since their table says the rest.
 const SPELT_OUT: usize = 5;
 
-pub fn changed(call: &BuiltInCall, fate: Fate, nodes: &Nodes) -> Option<Vec<Edit>> {
+pub fn changed(call: &BuiltInCall, is_new: bool, nodes: &Nodes) -> Option<Vec<Edit>> {
     let Some(inputs) = &call.inputs else { return Some(Vec::new()) };
-    if fate == Fate::Added {
+    if is_new {
         return Some(edits(&Value::object::<&str>([]), &inputs.with(NODES, Value::null())));
     }
     let is_of_a_node = |edit: &Edit| edit.path.len() > 1 && edit.path[0] == NODES;

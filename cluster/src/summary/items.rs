@@ -2,11 +2,12 @@
 
 use kprov_contract::{Drift, IDENTIFYING, Role};
 use kprov_host::host::{HostPreflight, HostTrial, HostUpgradeCheck};
-use kprov_kubernetes::kubernetes::Drain;
+use kprov_kubernetes::kubernetes::{Drain, UNLISTED_PODS};
 use kprov_state::InstanceKey;
 
 use super::fields::{Edit, edits};
-use super::nodes::{Fate, Node, Nodes, acts, cell, erasure};
+use super::node::{Fate, Node, acts, cell, erasure, machine};
+use super::nodes::Nodes;
 
 use super::wording::Wording;
 use crate::prelude::*;
@@ -98,10 +99,15 @@ pub fn of_changes<'a>(
         let (node, object) = (nodes.owner(address), change.after.as_ref().or(change.before.as_ref()));
         let is_abandoned = change.action == Action::Forget && !change.goes_with_container;
         let is_implied = match node.map_or(whole, |node| nodes[node].fate) {
+            Fate::Forgotten => true,
             _ if change.imported.is_some() || is_abandoned => false,
             Fate::Added | Fate::Removed => true,
             // Its machine says why, and all that was on it is made again.
-            Fate::Replaced => change.unit.is_some() && change.action != Action::Update && !is_machine(plan, at),
+            Fate::Replaced => {
+                change.unit.is_some()
+                    && change.action != Action::Update
+                    && object.is_none_or(|object| machine(plan, at, object).is_none())
+            }
             Fate::Changed | Fate::Unchanged => change.action == Action::Verify && node.is_some(),
         };
         if !change.matters() || address.data || (change.of::<Manifests>().is_some() && acts(change)) {
@@ -141,11 +147,6 @@ fn notable(plan: &Plan, at: usize, is_of_a_node: bool) -> Option<&str> {
     }
 }
 
-fn is_machine(plan: &Plan, at: usize) -> bool {
-    let claims = plan.changes[at].after.iter().flat_map(|after| plan.claims(at, after));
-    claims.into_iter().any(|claim| matches!(claim, Claim::Machine { .. }))
-}
-
 /// What went with its machine is left to that.
 pub fn of_drift<'a>(drift: &[&'a Drift], nodes: &Nodes) -> Vec<Item<'a>> {
     let mut drift: Vec<_> = drift.iter().copied().filter(|drift| drift.gone_with.is_none()).collect();
@@ -175,7 +176,8 @@ pub fn notes(plan: &Plan, own: &[usize], nodes: &Nodes) -> Vec<String> {
         if change.action != Action::NoOp && !is_told && !change.goes_with_container {
             let node = nodes.owner(&change.object.address);
             let whose = node.map_or(format!("{}: ", label(&change.object.address, None, None)), |_| String::new());
-            change.effects.notes.iter().for_each(|note| wording.add(node, format!("{whose}{note}")));
+            let notes = change.effects.notes.iter().filter(|note| *note != UNLISTED_PODS);
+            notes.for_each(|note| wording.add(node, format!("{whose}{note}")));
         }
         if let Some((Health::Unreachable(_), node)) = Some(&change.health).zip(nodes.owner(&change.object.address))
             && change.action == Action::Verify

@@ -5,6 +5,7 @@ mod inputs;
 mod items;
 mod manifests;
 mod names;
+mod node;
 mod nodes;
 mod openings;
 mod risks;
@@ -17,11 +18,11 @@ use crate::prelude::*;
 pub use fields::Edit;
 pub use items::{Item, What};
 pub use manifests::{Manifest, ObjectChange};
-pub use nodes::{Fate, Node, Nodes, Traits};
+pub use node::{Fate, Node, Traits};
+pub use nodes::Nodes;
 pub use openings::Opening;
 pub use risks::Risks;
 pub use versions::Program;
-pub use wording::Wording;
 
 pub struct Summary<'a> {
     pub call: &'a BuiltInCall,
@@ -58,7 +59,9 @@ pub fn clusters(plan: &Plan) -> Vec<Summary<'_>> {
     }
     let matters = |at: &usize| plan.changes[*at].matters();
     let members = members.into_values().filter(|(_, own, drift)| !drift.is_empty() || own.iter().any(matters));
-    members.map(|(call, own, drift)| summary(plan, call, own, &drift)).collect()
+    let guests = plan.changes.iter().filter(|change| !change.effects.disruptions.is_empty());
+    let guests = guests.filter(|change| plan.call_of(&change.object.address).is_none()).collect_vec();
+    members.map(|(call, own, drift)| summary(plan, call, own, &drift, &guests)).collect()
 }
 
 fn summary<'a>(
@@ -66,16 +69,17 @@ fn summary<'a>(
     call: &'a BuiltInCall,
     mut own: Vec<usize>,
     drift: &[&'a kprov_contract::Drift],
+    guests: &[&Change],
 ) -> Summary<'a> {
     own.sort_by_key(|at| &plan.changes[*at].object);
     let changes: Vec<_> = own.iter().map(|at| &plan.changes[*at]).collect();
-    let (nodes, fate) = (Nodes::of(plan, &own), Fate::of_all(changes.iter().copied()));
+    let (nodes, fate) = (Nodes::of(plan, &own, guests), Fate::of_all(changes.iter().copied()));
     let name = changes.iter().find_map(|change| plan.shown_unit(change)).map(|unit| unit.cluster.to_string());
     let (items, shared) = items::of_changes(plan, &own, &nodes, fate);
     Summary {
         call,
         name: name.unwrap_or_default(),
-        inputs: inputs::changed(call, fate, &nodes),
+        inputs: inputs::changed(call, changes.iter().all(|change| change.before.is_none()), &nodes),
         versions: versions::of(&changes, &nodes),
         addons: manifests::addons(&changes),
         openings: openings::of(plan, &own, &nodes),

@@ -2,9 +2,11 @@
 
 use kprov_state::InstanceKey;
 
-use super::nodes::{Nodes, cell, firewall};
+use super::node::{cell, firewall};
+use super::nodes::Nodes;
 use crate::prelude::*;
 
+#[derive(PartialEq)]
 pub struct Opening {
     pub ports: String,
     pub to: String,
@@ -13,6 +15,8 @@ pub struct Opening {
     pub open: [bool; 2],
 }
 
+const ANYWHERE: &str = "any network that reaches the node";
+const ALL: &str = "all traffic";
 const USES: [(&str, &str); 9] = [
     ("22/tcp", "SSH"),
     ("2379/tcp", "etcd"),
@@ -34,15 +38,19 @@ pub fn of(plan: &Plan, own: &[usize], nodes: &Nodes) -> Vec<Opening> {
         for (time, side) in [&change.before, &change.after].into_iter().enumerate() {
             let Some(side) = side else { continue };
             if let Some((settings, node)) = firewall(change, side).zip(nodes.owner(address)) {
-                let listed = settings.attr("PORTS").clone().marked(settings.marks());
-                let listed = if listed.marks().sensitive {
-                    vec![cell(&listed)]
-                } else {
-                    cell(&listed).split(' ').map(String::from).collect()
+                let words = |name: &str| match settings.attr(name).clone().marked(settings.marks()) {
+                    hidden if hidden.marks().sensitive || hidden.is_unknown() => vec![cell(&hidden)],
+                    listed => cell(&listed).split_whitespace().map(String::from).collect(),
                 };
-                for port in listed.into_iter().chain(["22/tcp".into()]) {
+                // A host that was there already has its own say about SSH.
+                let ssh = (!nodes[node].traits[time].size.is_empty()).then(|| "22/tcp".into());
+                let open = words("PORTS").into_iter().chain(ssh).map(|port| (ANYWHERE.into(), port));
+                let trusted = Some(words("TRUSTED").join(" and ")).filter(|ranges| !ranges.is_empty());
+                for (from, port) in
+                    open.chain(trusted.map(|ranges| (format!("its pods and Services, {ranges}"), ALL.into())))
+                {
                     let number = port.split(['-', '/']).next().and_then(|it| it.parse::<u16>().ok());
-                    ports.entry((number, port)).or_default()[time].insert(node);
+                    ports.entry((from, number, port)).or_default()[time].insert(node);
                 }
             } else if let InstanceKey::Name(key) = &address.key
                 && change.unit.is_none()
@@ -51,9 +59,9 @@ pub fn of(plan: &Plan, own: &[usize], nodes: &Nodes) -> Vec<Opening> {
             {
                 let number = ports[0].as_i64().filter(|port| *port > 0);
                 let ports = match (number, ports.map(|port| cell(&port))) {
-                    (None, _) => "all traffic".into(),
-                    (_, [first, last]) if first == last => with_use(format!("{first}/{}", cell(&protocol))),
-                    (_, [first, last]) => with_use(format!("{first}-{last}/{}", cell(&protocol))),
+                    (None, _) => ALL.into(),
+                    (_, [first, last]) if first == last => with_use(&format!("{first}/{}", cell(&protocol))),
+                    (_, [first, last]) => with_use(&format!("{first}-{last}/{}", cell(&protocol))),
                 };
                 let to = members(key.split('/').next().unwrap_or_default());
                 rules.entry((number.is_none(), number, ports, to, cell(&range))).or_default()[time] = true;
@@ -64,32 +72,31 @@ pub fn of(plan: &Plan, own: &[usize], nodes: &Nodes) -> Vec<Opening> {
         return rules.into_iter().map(|((.., ports, to, from), open)| Opening { ports, to, from, open }).collect();
     }
 
-    let mut alike: Vec<((BTreeSet<usize>, [bool; 2]), Vec<String>)> = Vec::new();
-    for ((_, port), [before, after]) in ports {
+    let mut alike: Vec<(Opening, Vec<String>)> = Vec::new();
+    for ((from, _, port), [before, after]) in ports {
         let parts = [(&after - &before, [false, true]), (&before - &after, [true, false])];
-        for part in parts.into_iter().filter(|(members, _)| !members.is_empty()) {
-            match alike.iter_mut().find(|(other, _)| *other == part) {
+        for (members, open) in parts.into_iter().filter(|(members, _)| !members.is_empty()) {
+            let opening = Opening { ports: String::new(), to: nodes.list(members), from: from.clone(), open };
+            match alike.iter_mut().find(|(other, _)| *other == opening) {
                 Some((_, ports)) => ports.push(port.clone()),
-                None => alike.push((part, vec![port.clone()])),
+                None => alike.push((opening, vec![port.clone()])),
             }
         }
     }
-    let opening = |((members, open), ports): ((BTreeSet<usize>, _), Vec<String>)| {
+    let with_ports = |(opening, ports): (Opening, Vec<String>)| {
         let by_use = ports.chunk_by(|one, next| use_of(one).is_some() && use_of(one) == use_of(next));
-        let named =
-            |ports: &[String]| ports.join(", ") + &use_of(&ports[0]).map(|it| format!(" ({it})")).unwrap_or_default();
-        let ports = by_use.map(named).collect::<Vec<_>>().join(", ");
-        Opening { ports, to: nodes.list(members), from: "any network that reaches the node".into(), open }
+        Opening { ports: by_use.map(|ports| with_use(&ports.join(", "))).join(", "), ..opening }
     };
-    alike.into_iter().map(opening).collect()
+    alike.into_iter().map(with_ports).collect()
 }
 
 fn use_of(port: &str) -> Option<&'static str> {
     USES.iter().find(|(known, _)| *known == port).map(|(_, name)| *name)
 }
 
-fn with_use(port: String) -> String {
-    use_of(&port).map_or(port.clone(), |name| format!("{port} ({name})"))
+/// Ports that have the same use, and that use.
+fn with_use(ports: &str) -> String {
+    ports.split(',').next().and_then(use_of).map_or(ports.into(), |name| format!("{ports} ({name})"))
 }
 
 /// The members of one of a built-in module's security groups.

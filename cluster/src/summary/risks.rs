@@ -1,6 +1,9 @@
 //! What a plan loses and what it disrupts. Nothing here may be left out of a summary.
 
-use super::nodes::{Nodes, acts, erasure};
+use kprov_kubernetes::kubernetes::UNLISTED_PODS;
+
+use super::node::{Node, acts, erasure, harm};
+use super::nodes::Nodes;
 use super::wording::Wording;
 use crate::prelude::*;
 
@@ -26,10 +29,20 @@ impl Risks {
             let erasures = match erasure(plan, at) {
                 Some(Erased::OnCreation) => change.effects.notes.clone(),
                 Some(Erased::OnDeletion) => vec![format!("loses all that is on the disk of {}", subject())],
-                None => Vec::new(),
+                None => match node
+                    .map(|node| &nodes[node])
+                    .filter(|node| node.installing && change.of::<SshHost>().is_some())
+                {
+                    Some(Node { name, traits: [_, traits], .. }) => vec![format!(
+                        "{name} has not finished installing, and will have {} erased if it network-boots",
+                        traits.size
+                    )],
+                    None => Vec::new(),
+                },
             };
-            let stated = change.effects.disruptions.iter().map(|it| (it.harm, it.text.clone()));
-            for (harm, text) in erasures.into_iter().map(|text| (Harm::DataLoss, text)).chain(stated) {
+            let doubts = change.effects.notes.iter().filter(|note| *note == UNLISTED_PODS).cloned();
+            let stated = change.effects.disruptions.iter().map(|it| (harm(change, it), it.text.clone()));
+            for (harm, text) in erasures.into_iter().chain(doubts).map(|text| (Harm::DataLoss, text)).chain(stated) {
                 let doubt = if change.tentative { ", if it has to be replaced" } else { "" };
                 said.entry((harm, module)).or_insert_with(|| Wording::new(nodes)).add(node, text + doubt);
             }

@@ -2,7 +2,8 @@
 
 use kprov_kubernetes::binaries::{ReleaseBinary, ReleaseStep};
 
-use super::nodes::{Nodes, Traits, cell};
+use super::node::{Traits, cell};
+use super::nodes::Nodes;
 use crate::prelude::*;
 
 /// Those that have a version of their own, where kprov delivers them.

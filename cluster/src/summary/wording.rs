@@ -1,5 +1,6 @@
 //! Says once what would be said of many nodes.
 
+use super::node::Node;
 use super::nodes::Nodes;
 use crate::prelude::*;
 
@@ -12,47 +13,57 @@ const MOST_DISKS: usize = 8;
 /// Texts about nodes, gathered by what they say.
 pub struct Wording<'a> {
     nodes: &'a Nodes,
-    places: HashMap<String, usize>,
-    /// In the order of their first mention.
-    groups: Vec<Vec<(Option<usize>, String)>>,
+    said: Vec<(Option<usize>, String)>,
 }
 
 impl<'a> Wording<'a> {
     pub fn new(nodes: &'a Nodes) -> Self {
-        Wording { nodes, places: HashMap::new(), groups: Vec::new() }
+        Wording { nodes, said: Vec::new() }
     }
 
     pub fn add(&mut self, node: Option<usize>, text: String) {
-        let key = node.map_or(format!("\n{text}"), |at| self.nodes.without_disk(at, &self.nodes.general(at, &text)));
-        let place = *self.places.entry(key).or_insert(self.groups.len());
-        self.groups.resize_with(self.groups.len().max(place + 1), Vec::new);
-        self.groups[place].push((node, text));
+        self.said.push((node, text));
     }
 
-    /// A line for each thing said, which names every node that it is said of.
+    /// A line for each thing said, which names every node that it is said of, in the order of first mention.
     pub fn lines(self) -> Vec<String> {
-        let (nodes, mut lines) = (self.nodes, Vec::new());
-        for group in &self.groups {
-            let mut variants = BTreeMap::<_, BTreeMap<_, _>>::new();
-            for (node, text) in group.iter().filter_map(|(node, text)| Some(((*node)?, text))) {
-                variants.entry(nodes.general(node, text)).or_default().insert(node, text);
-            }
-            match &group[0] {
-                (None, text) => lines.push(text.clone()),
-                (Some(node), text) if variants.len() > MOST_DISKS => {
-                    let general = nodes.without_disk(*node, &nodes.general(*node, text));
-                    lines.push(of_many(&general, &nodes.list(group.iter().filter_map(|(node, _)| *node))));
-                }
-                _ => lines.extend(variants.iter().map(|(general, members)| match members.first_key_value() {
-                    Some((node, text)) if members.len() == 1 => match has_word(text, &nodes[*node].name) {
-                        true => (*text).clone(),
-                        false => format!("on {}: {text}", nodes[*node].name),
-                    },
-                    _ => of_many(general, &nodes.list(members.keys().copied())),
-                })),
+        let nodes = self.nodes;
+        // What is said of several nodes in the very same words holds no name, even if a node is called like one of them.
+        let mut subjects = HashMap::<_, BTreeSet<usize>>::new();
+        self.said.iter().for_each(|(node, text)| subjects.entry(text).or_default().extend(*node));
+        let (mut places, mut groups) = (HashMap::new(), Vec::<(String, BTreeMap<_, BTreeMap<_, _>>)>::new());
+        for (node, text) in &self.said {
+            let own = node.filter(|_| subjects[text].len() == 1);
+            let general = own.map_or(text.clone(), |at| nodes.general(at, text));
+            let vague = own.map_or(text.clone(), |at| nodes.without_disk(at, &general));
+            let place = *places.entry((node.is_some(), vague.clone())).or_insert(groups.len());
+            groups.extend((place == groups.len()).then(|| (vague, BTreeMap::new())));
+            if let Some(at) = node {
+                groups[place].1.entry(general).or_default().insert(*at, text);
             }
         }
-        lines
+        let line = |(general, members): (&String, &BTreeMap<usize, &String>)| match members.iter().exactly_one() {
+            Ok((node, text)) if nodes[*node].is_named_in(text) => (*text).clone(),
+            Ok((node, text)) => format!("on {}: {text}", nodes[*node].name),
+            Err(_) => of_many(general, &nodes.list(members.keys().copied())),
+        };
+        let lines = groups.into_iter().flat_map(|(vague, variants)| match variants.len() {
+            0 => vec![vague],
+            1..=MOST_DISKS => variants.iter().map(line).collect(),
+            _ => vec![of_many(&vague, &nodes.list(variants.values().flat_map(|members| members.keys().copied())))],
+        });
+        let mut seen = HashSet::new();
+        lines.filter(|line| seen.insert(line.clone())).collect()
+    }
+}
+
+impl Node {
+    /// A name of letters alone may be any word of the text.
+    fn is_named_in(&self, text: &str) -> bool {
+        let is_distinct =
+            !self.name.chars().all(char::is_alphabetic) || text.starts_with(&format!("{} will ", self.name));
+        (is_distinct && has_word(text, &self.name))
+            || self.aliases.iter().any(|it| it.starts_with(&self.name) && has_word(text, it))
     }
 }
 

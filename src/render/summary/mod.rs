@@ -1,5 +1,6 @@
 //! A cluster's part of a plan, in its owner's terms.
 
+mod addons;
 mod brief;
 mod items;
 pub mod manifests;
@@ -15,6 +16,7 @@ pub fn text(plan: &Plan, cluster: &Summary) -> String {
     let fate = match cluster.fate {
         Fate::Added => "will be created",
         Fate::Removed => "will be destroyed",
+        Fate::Forgotten => "will be removed from the state, and left running",
         Fate::Unchanged => "stays as it is",
         Fate::Changed | Fate::Replaced => "will change",
     };
@@ -22,22 +24,29 @@ pub fn text(plan: &Plan, cluster: &Summary) -> String {
     let title = format!("Cluster {} ({}, {}) {fate}", cluster.name, module.trim_end_matches('.'), cluster.call.source);
     let sections = [
         ("Changed outside kprov", items::lines(&cluster.drift, &cluster.nodes)),
-        (if cluster.fate == Fate::Added { "Inputs" } else { "Inputs that changed" }, inputs(cluster)),
+        (
+            if cluster.fate == Fate::Added { "Inputs" } else { "Inputs that changed" },
+            inputs(cluster).into_iter().map(|line| plan.shown(line)).collect(),
+        ),
         ("Nodes", nodes::table(&cluster.nodes)),
         ("Versions", wrapped("", cluster.versions.iter().map(version))),
-        ("Add-ons", manifests::addons(&cluster.addons)),
+        ("Add-ons", addons::lines(&cluster.addons)),
         ("Open ports", openings(cluster)),
         ("Other changes", items::lines(&cluster.items, &cluster.nodes)),
         (if cluster.fate == Fate::Added { "Also created" } else { "Also destroyed" }, shared(cluster)),
         ("Notes", capped(cluster.notes.iter().map(|note| one_line(note)).collect(), 40, "note")),
     ];
     let mut out = format!("\n{}\n", style(one_line(&title.replace("  ", " "))).bold());
-    let is_shown = |title: &str| cluster.fate != Fate::Unchanged || title.ends_with("kprov");
+    let is_shown = |title: &str| match cluster.fate {
+        Fate::Unchanged => title.ends_with("kprov"),
+        Fate::Forgotten => title == "Nodes",
+        _ => true,
+    };
     for (title, lines) in sections.iter().filter(|(title, lines)| !lines.is_empty() && is_shown(title)) {
         out += &format!("\n  {}\n", style(format_args!("{title}:")).bold());
         lines.iter().for_each(|line| out.extend(["    ", line, "\n"]));
     }
-    plan.shown(out)
+    out
 }
 
 fn inputs(cluster: &Summary) -> Vec<String> {

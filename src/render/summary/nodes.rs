@@ -5,7 +5,7 @@ use kprov_contract::Harm;
 
 use super::brief::sign;
 use crate::prelude::*;
-use crate::render::{count, grouped, table};
+use crate::render::{count, diff, grouped, table};
 
 /// With more nodes than this, those that are alike share a row.
 const MOST_ROWS: usize = 30;
@@ -57,7 +57,8 @@ fn row(node: &Node) -> [String; 7] {
         (kubernetes, _) => kubernetes.into(),
     };
     let symbol = match node.fate {
-        Fate::Replaced => crate::render::diff::symbol("-/+"),
+        Fate::Replaced => diff::symbol("-/+"),
+        Fate::Forgotten => ".".into(),
         fate => sign([fate != Fate::Added, fate != Fate::Removed], fate == Fate::Changed),
     };
     let [address, size] = [column(|traits| traits.address.clone()), column(|traits| traits.size.clone())];
@@ -79,12 +80,14 @@ fn fate(node: &Node) -> String {
     let words = match node.fate {
         Fate::Added => "add".into(),
         Fate::Removed => "remove".into(),
+        Fate::Forgotten => "forget".into(),
         Fate::Replaced if node.tentative => "replace the machine, if it has to be".into(),
         Fate::Replaced => "replace the machine".into(),
         Fate::Changed if !node.harms.is_empty() => one_line(&node.harms.iter().map(harm).join(", ")),
         Fate::Changed if node.failing => "repair".into(),
         Fate::Changed if node.unreachable => "check again".into(),
         Fate::Changed => "change, with no restart".into(),
+        Fate::Unchanged if !node.exists() => "not made by this plan".into(),
         Fate::Unchanged => "no change".into(),
     };
     let remarks = [(node.erased, ", erase its disk"), (node.unreachable, " (could not be read)")];

@@ -10,6 +10,8 @@ use super::replies::{Node, Taint};
 use super::resources::{Cluster, Drain, NodeGate};
 
 const NODES_AT_ONCE: usize = 16;
+/// The note on a drain whose losses are not known.
+pub const UNLISTED_PODS: &str = "its pods could not be listed, so the plan cannot say which lose data";
 
 /// What a step does to the pods of one node.
 struct Clearing<'a> {
@@ -52,7 +54,7 @@ pub async fn foresee(clients: &Clients, outlook: &Outlook<'_>) {
     let found: Vec<_> = stream::iter(looks.collect::<Vec<_>>()).buffered(NODES_AT_ONCE).collect().await;
     for (at, losses) in found {
         if losses.is_none() {
-            outlook.note(at, "its pods could not be listed, so the plan cannot say which lose data");
+            outlook.note(at, UNLISTED_PODS);
         }
         losses.into_iter().flatten().for_each(|loss| outlook.disrupts(at, Disruption::new(Harm::DataLoss, loss)));
     }

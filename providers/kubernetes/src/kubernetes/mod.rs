@@ -32,6 +32,7 @@ use kprov_contract::prelude::*;
 
 use crate::daemon::Step;
 use crate::version;
+pub use casualties::UNLISTED_PODS;
 pub use health::node::confirm_ready;
 pub use helm::Helm;
 pub use marks::Marks;
