@@ -68,7 +68,7 @@ fn the_summary_omits_no_disruption_and_no_erased_disk() {
         let summary = project.assert_summary_omits_nothing("saved");
         assert!(summary.contains("out of service"), "{summary}");
         for (name, disk) in &nodes {
-            let erased = summary.lines().filter(|line| line.contains(" erased ") && words(line).contains(name));
+            let erased = summary.lines().filter(|line| line.contains(" erased and ") && words(line).contains(name));
             let erased: Vec<_> = erased.map(|line| line.contains(disk)).collect();
             assert_eq!(erased, if disk == "/dev/sda" { vec![] } else { vec![true] }, "{name} in:\n{summary}");
         }

@@ -51,7 +51,7 @@ pub fn text(plan: &Plan, cluster: &Summary) -> String {
 
 fn inputs(cluster: &Summary) -> Vec<String> {
     match &cluster.inputs {
-        None => vec!["Not known: no apply that records them has finished yet.".into()],
+        None => vec!["Not known. The state has none to compare with until an apply finishes.".into()],
         Some(edits) if edits.is_empty() && cluster.call.inputs.is_some() => {
             vec!["None, since the last apply that finished.".into()]
         }
