@@ -8,6 +8,7 @@ pub mod lost_state;
 pub mod mac;
 pub mod tls;
 pub mod unit_file;
+pub mod urls;
 
 use std::path::PathBuf;
 

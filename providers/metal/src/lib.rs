@@ -4,7 +4,6 @@ mod codes;
 mod matchbox;
 mod metal;
 pub mod serve;
-mod urls;
 
 use kprov_contract::prelude::*;
 

@@ -1,6 +1,7 @@
 //! Where downloads come from, and how a message names that.
 
 use kprov_contract::prelude::*;
+use kprov_kit::urls::without_credentials;
 use kprov_lang::SENSITIVE;
 use reqwest::Url;
 
@@ -31,7 +32,7 @@ impl Mirror {
         let Some(parsed) = Url::parse(url).ok().filter(|url| ["http", "https"].contains(&url.scheme())) else {
             bail!("`{input}mirror` must be an http:// or https:// URL; a local folder goes in `{input}directory`");
         };
-        let shown = if url.sensitive { SENSITIVE.to_owned() } else { public(&parsed) };
+        let shown = if url.sensitive { SENSITIVE.to_owned() } else { without_credentials(parsed.as_str()) };
         let [base, shown] = [&url.value, &shown].map(|url| format!("{}/", url.trim_end_matches('/')));
         Ok(Mirror { base, shown, is_set: true, is_secret: url.sensitive, input })
     }
@@ -46,9 +47,9 @@ impl Mirror {
 
     /// Why a request for `path` failed, and where it had been sent on to.
     pub fn failure(&self, path: &str, error: anyhow::Error) -> anyhow::Error {
-        let asked = Url::parse(&self.url(path)).ok().map(|url| public(&url));
+        let asked = Url::parse(&self.url(path)).ok().map(|url| without_credentials(url.as_str()));
         let (last, error) = match error.downcast::<reqwest::Error>() {
-            Ok(error) => (error.url().map(public), anyhow!(error.without_url())),
+            Ok(error) => (error.url().map(|url| without_credentials(url.as_str())), anyhow!(error.without_url())),
             Err(error) if error.is::<Interrupted>() => return error,
             Err(error) => (None, error),
         };
@@ -64,9 +65,4 @@ impl Mirror {
             false => format!("check the version and any HTTPS_PROXY, or set `{input}mirror` or `{input}directory`"),
         }
     }
-}
-
-/// A URL without its login and its query, which may be credentials.
-fn public(url: &Url) -> String {
-    format!("{}{}", url.origin().ascii_serialization(), url.path())
 }

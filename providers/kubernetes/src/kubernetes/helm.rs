@@ -6,6 +6,7 @@ use std::process::Stdio;
 
 use flate2::read::GzDecoder;
 use kprov_contract::prelude::*;
+use kprov_kit::urls::without_credentials;
 use openssl::sha::sha256;
 use serde_json::Value as Json;
 
@@ -227,12 +228,6 @@ impl Template {
             _ => bail!("helm cannot render {chart}: {why}"),
         }
     }
-}
-
-/// Takes the login and the query out of each URL in a text.
-fn without_credentials(text: &str) -> String {
-    let urls = regex::Regex::new(r#"([a-z]+://)(?:[^/\s"]*@)?([^?\s"]*)(?:\?[^\s"]*)?"#).expect("it is valid");
-    urls.replace_all(text, "$1$2").into_owned()
 }
 
 /// An archive's own bytes depend on when it was made.

@@ -107,7 +107,7 @@ async fn check_files(kernel: &str, profile: ChangeOf<'_, Profile>) -> Option<Dia
     // iPXE expands variables, and takes options before a URL.
     for url in urls.iter().filter(|url| url.starts_with("http") && !url.contains("${")) {
         if ask(url).await?.0 == StatusCode::NOT_FOUND {
-            let shown = crate::urls::without_credentials(url);
+            let shown = kprov_kit::urls::without_credentials(url);
             let finding = BAD_IMAGE.finding(format!("there is no OS image at {shown}"));
             return Some(
                 finding

@@ -85,7 +85,7 @@ fn interpret(answer: &str, id: &str, key: String) -> Stage {
 fn failure(why: &str) -> String {
     let is_download = why.starts_with("flatcar-install") && why.contains("://");
     let origin = if is_download { "; `os` sets that URL, by its mirror, channel and version" } else { "" };
-    crate::urls::without_credentials(why) + origin
+    kprov_kit::urls::without_credentials(why) + origin
 }
 
 /// What a machine last got from the boot server.

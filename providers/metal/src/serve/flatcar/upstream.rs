@@ -1,13 +1,13 @@
 //! Downloading a release, from Flatcar's release server or a mirror of it.
 
 use kprov_contract::prelude::*;
+use kprov_kit::urls::without_credentials;
 use reqwest::{Client, StatusCode, Url};
 use tokio::io::AsyncWriteExt as _;
 
 use super::cache::UNWRITABLE;
 use super::release::{self, IMAGES, KERNEL, Release, VERSION_FILE};
 use super::signature::{Fingerprint, Keyring};
-use crate::urls::without_credentials;
 
 const MIRROR: &str = "https://{channel}.release.flatcar-linux.net";
 /// It is fetched for each release, since it gains a new subkey every year or two.
