@@ -51,6 +51,11 @@ fn doctor_tells_causes_from_consequences_and_blames_the_configuration() {
     let image = "Deployment default/web has no pod available";
     assert_causes(&cluster, &[image]).says("correct `addons.web` of module.cluster");
 
+    // A tool that is missing explains nothing else.
+    cluster.on("cp1", "mv /opt/kprov/bin/kubectl /root/kept").ok();
+    assert_causes(&cluster, &["/opt/kprov/bin/kubectl on cp1.ill.test is missing", image]);
+    cluster.on("cp1", "mv /root/kept /opt/kprov/bin/kubectl").ok();
+
     cluster.on("w1", "systemctl stop kubelet").ok();
     let stopped = "kubelet.service on w1.ill.test is stopped";
     cluster.on("w2", "rm /etc/kubernetes/kubelet.conf; systemctl restart --no-block kubelet").ok();

@@ -158,6 +158,10 @@ async fn failing(
     let mut finding = Finding::new(set, cause, "run `kprov apply` to put back what was edited");
     if let Some(edit) = edit {
         finding = finding.seen(format!("it is not as kprov applied it: {edit}"));
+    } else if NO_IMAGE.iter().any(says) && !set.entry.is_unfinished() {
+        // An apply has seen it run, so the name was right.
+        finding.fix =
+            format!("let the nodes reach the image's registry; if the image is no longer there, correct {input}");
     } else if NO_IMAGE.iter().any(says) {
         finding = finding.caused_by(&input);
         finding.fix += "; if the image's name is right, let the nodes reach its registry instead";

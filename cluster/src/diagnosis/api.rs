@@ -2,7 +2,7 @@
 
 use super::etcd;
 use super::hosts::Hosts;
-use super::inputs::{self, Input};
+use super::inputs;
 use super::prelude::*;
 use super::units::{footing, log, unit_finding};
 
@@ -69,8 +69,8 @@ async fn explain(subject: &Subject, hosts: &Hosts<'_>, gate: &Item<ApiGate>, why
     };
     let finding = Finding::new(gate, format!("the API server on {host} is not ready"), fix).seen(why).seen(&log);
     let finding = finding.unless(footing(subject, &gate.host, service));
-    if let Some((line, setting)) = inputs::refusal(&log).filter(|_| is_pod) {
-        return finding.caused_by(&Input::of_program(&gate.entry.address, "kube-apiserver", setting, line));
+    if let Some(refusal) = inputs::refusal(&log).filter(|_| is_pod) {
+        return finding.refused(&gate.entry.address, "kube-apiserver", refusal);
     }
     needs.extend(why.contains("certificate").then_some(Piece::Credentials));
     finding.unless(needs).breaks([Piece::Unit(host, unit_name(service))])
@@ -95,13 +95,18 @@ pub async fn check_endpoint(subject: &Subject, damage: &Damage, cluster: &Item<C
     }
     let (fix, evidence) = match servers.is_empty() {
         true => ("the state has no API server for it: run `kprov apply`, or ask whoever runs them".into(), ""),
-        false => (format!("mend the load balancer or the DNS records of {name}"), "every API server is ready"),
+        false => (format!("mend the load balancer or the DNS records of {name}"), "an API server behind it is ready"),
     };
+    // A server that is down may make the endpoint slow or unready. While another serves, it can't make it refuse.
+    let is_own_fault = why.contains("refused") && servers.iter().any(|server| serves(&server));
     let finding = Finding::new(cluster, format!("the API's endpoint {url} does not answer"), fix);
     let (finding, id) = (finding.seen(why).seen(evidence), id_of(&cluster.id));
     let finding = match servers.is_empty() {
         true => finding.unless([Piece::Anything]).breaks([Piece::Api(id)]),
-        false => finding.unless([Piece::name(&name), Piece::SomeServer(id.clone())]).breaks([Piece::Endpoint(id)]),
+        false => {
+            let server = (!is_own_fault).then(|| Piece::SomeServer(id.clone()));
+            finding.unless([Piece::name(&name)]).unless(server).breaks([Piece::Endpoint(id)])
+        }
     };
     Checked::of(1, [finding])
 }

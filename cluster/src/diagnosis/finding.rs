@@ -1,9 +1,10 @@
 //! What the checks report.
 
+use kprov_state::Address;
 use serde::Serialize;
 
 use super::damage::Piece;
-use super::inputs::Input;
+use super::inputs::{Input, Setting};
 use super::subject::Entry;
 
 #[derive(Clone, Debug, Default, Serialize)]
@@ -56,6 +57,22 @@ impl Finding {
     #[must_use]
     pub(super) fn caused_by(self, input: &Input) -> Finding {
         Finding { fix: input.fix(), input: Some(input.name.clone()), ..self }
+    }
+
+    /// For a program that has refused a setting, in this line of its log.
+    #[must_use]
+    pub(super) fn refused(self, object: &Address, program: &str, (line, setting): (&str, Setting)) -> Finding {
+        let input = Input::of_program(object, program, setting, line);
+        match setting {
+            // The host may have lost an address that is right.
+            Setting::Address => {
+                let fix = format!(
+                    "the host lacks that address: give it back or, if the configuration is wrong, correct {input}; then apply"
+                );
+                Finding { fix, ..self }
+            }
+            Setting::Flag | Setting::File => self.caused_by(&input),
+        }
     }
 
     #[must_use]

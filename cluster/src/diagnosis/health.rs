@@ -49,8 +49,11 @@ pub async fn check(subject: &Subject, damage: &Damage, all: &Faults<'_>, chosen:
             Part::Host => finding,
             Part::Node => finding.unless([Piece::Endpoint, Piece::Controllers].map(|piece| piece(id.into()))),
             Part::Leaders | Part::Admission => {
-                let own = Piece::Controllers(id.into());
-                finding.unless([Piece::OnSomeHost, Piece::Endpoint(id.into())]).breaks([own])
+                // A webhook's server may run on any node.
+                let controllers = subject.all::<ApiGate>().iter().filter(|it| it.cluster == gate.cluster);
+                let hosts = controllers.map(|it| Piece::OnHost(subject.host_name(&it.host)));
+                let hosts = hosts.chain((fault.part == Part::Admission).then_some(Piece::OnSomeHost));
+                finding.unless(hosts).unless([Piece::Endpoint(id.into())]).breaks([Piece::Controllers(id.into())])
             }
             Part::Traffic => finding.unless(dns[id].iter().cloned()),
         }

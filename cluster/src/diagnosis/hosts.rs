@@ -141,7 +141,9 @@ impl<'a> Hosts<'a> {
         for (command, seen) in &contents.groundwork {
             let (mut judged, host) = (judge_command(subject, command, seen), subject.host_name(&command.on.host));
             let grounded = |fault: Finding| fault.breaks([Piece::Groundwork(host.clone())]).on_host(&host);
-            judged.faults = judged.faults.into_iter().map(grounded).collect();
+            if !is_for_people(&command.entry) {
+                judged.faults = judged.faults.into_iter().map(grounded).collect();
+            }
             checked.absorb(judged);
         }
         checked.skipped = !self.unreachable().await.is_empty();
@@ -165,7 +167,9 @@ impl<'a> Hosts<'a> {
         let place = format!("{} on {host}", file.path);
         let fault = |state: &str, evidence: &str| {
             let fix = "run `kprov apply` to deliver it again";
-            let finding = Finding::new(file, format!("{place} {state}"), fix).seen(evidence).on_host(&host);
+            let finding = Finding::new(file, format!("{place} {state}"), fix).seen(evidence);
+            // A file breaks its own node at most. If that fails for it, the node's finding says what else follows.
+            let finding = finding.breaks((!is_for_people(&file.entry)).then(|| Piece::OnHost(host.clone())));
             Checked::of(1, [finding.seen(self.subject.readers(file))])
         };
         let delivered = file.sha256.known().map(|it| &**it);
@@ -311,4 +315,9 @@ pub fn unwiped(subject: &Subject) -> Vec<Finding> {
         Finding::new(item, cause, fix.replace('\n', "; "))
     });
     findings.collect()
+}
+
+/// Whether it is part of the tools that `kprov ssh` offers, which no node needs.
+fn is_for_people(item: &Entry) -> bool {
+    ["tool", "tools"].contains(&&*item.address.name) || item.address.key.to_string().ends_with("/node-tools\"]")
 }

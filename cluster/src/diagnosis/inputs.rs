@@ -8,7 +8,7 @@ use crate::prelude::*;
 const PROGRAMS: [&str; 6] =
     ["etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubelet", "kube-proxy"];
 /// How programs say that they refuse a setting, in lower case.
-const REFUSALS: [(&str, Setting); 21] = [
+const REFUSALS: [(&str, Setting); 19] = [
     ("cannot assign requested address", Setting::Address),
     ("failed to validate nodeip", Setting::Address),
     ("not found in the host's network interfaces", Setting::Address),
@@ -28,9 +28,10 @@ const REFUSALS: [(&str, Setting); 21] = [
     ("strict decoding error", Setting::File),
     ("failed to load toml", Setting::File),
     ("invalid plugin config", Setting::File),
-    ("invalid configuration", Setting::File),
-    ("invalid value", Setting::Flag),
 ];
+/// Programs that are well say these of other things, so they count only on the line that ends a run.
+const LAST_WORDS: [(&str, Setting); 3] =
+    [("invalid configuration", Setting::File), ("invalid value", Setting::Flag), ("--", Setting::Flag)];
 /// What systemd logs when a run of a unit ends.
 const EXIT: &str = "Main process exited";
 
@@ -48,9 +49,9 @@ pub fn refusal(log: &str) -> Option<(&str, Setting)> {
     let run = log.rsplit(EXIT).nth(1).unwrap_or(log);
     run.lines().rev().find_map(|line| {
         let lower = line.to_lowercase().replace("\\\"", "\"");
-        let known = REFUSALS.iter().find(|(words, _)| lower.contains(words)).map(|(_, setting)| *setting);
-        let ends_at_flag = (lower.contains("command failed") || lower.starts_with("error:")) && lower.contains("--");
-        Some((line, known.or(ends_at_flag.then_some(Setting::Flag))?))
+        let is_fatal = lower.contains("command failed") || lower.starts_with("error:");
+        let mut known = REFUSALS.iter().chain(LAST_WORDS.iter().filter(|_| is_fatal));
+        known.find(|(words, _)| lower.contains(words)).map(|(_, setting)| (line, *setting))
     })
 }
 
@@ -131,6 +132,14 @@ fn key(address: &Address) -> Option<&str> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_complaint_about_an_object_is_not_one_about_a_setting() {
+        let complaint = "E0102 replica_set.go:587] ReplicaSet is invalid: spec.replicas: Invalid value: -1";
+        assert_eq!(refusal(&format!("{complaint}\nE0102 leaderelection lost\n{EXIT}")), None);
+        let fatal = "E0102 run.go:72] \"command failed\" err=\"format: Invalid value: yaml\"";
+        assert_eq!(refusal(&format!("{fatal}\n{EXIT}")), Some((fatal, Setting::Flag)));
+    }
 
     #[test]
     fn only_the_last_run_that_ended_is_read() {

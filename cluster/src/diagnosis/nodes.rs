@@ -61,9 +61,7 @@ async fn check_node(
         let own = Piece::OnHost(host.clone());
         let log = if damage.has(&own) { String::new() } else { log(subject, &gate.host, &gate.service).await };
         let finding = match inputs::refusal(&log) {
-            Some((line, Setting::Address)) => {
-                finding.caused_by(&Input::of_program(&gate.entry.address, &gate.service, Setting::Address, line))
-            }
+            Some(refusal @ (_, Setting::Address)) => finding.refused(&gate.entry.address, &gate.service, refusal),
             _ => finding,
         };
         Checked::of(1, [finding.seen(log).unless([own]).on_host(&host)])

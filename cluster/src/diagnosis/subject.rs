@@ -68,6 +68,7 @@ pub struct Subject {
     by_kind: BTreeMap<Str, Shelf>,
     unreadable: OnceLock<Diagnostic>,
     /// The place of each service among them all, by its host's ID and its unit.
+    files: OnceLock<HashSet<(String, String)>>,
     services: OnceLock<HashMap<(String, String), usize>>,
 }
 
@@ -102,6 +103,7 @@ impl Subject {
             by_kind,
             unreadable,
             services: OnceLock::new(),
+            files: OnceLock::new(),
         })
     }
 
@@ -126,6 +128,12 @@ impl Subject {
         let (all, key) = (self.all::<HostService>(), |host: &str, unit: &str| (host.to_owned(), unit_name(unit)));
         let places = || all.iter().enumerate().map(|(at, it)| (key(&it.on.host, &it.name), at)).collect();
         Some(&all[*self.services.get_or_init(places).get(&key(host, unit))?])
+    }
+
+    pub(super) fn delivers(&self, host: &Ref<SshHost>, path: &str) -> bool {
+        let all =
+            || self.all::<HostFile>().iter().map(|file| (file.on.host.to_string(), file.path.to_string())).collect();
+        self.files.get_or_init(all).contains(&(host.to_string(), path.to_owned()))
     }
 
     /// The name of the host that a Kubernetes node is on.

@@ -67,9 +67,8 @@ async fn explain(subject: &Subject, finding: Finding, object: &Address, on: &Ref
     let drop_ins = promptly(async { subject.host(on)?.check(&list).await });
     let (drop_ins, log) = tokio::join!(drop_ins, journal(subject, on, unit, SEARCHED_LINES));
     let (drop_ins, log) = (drop_ins.unwrap_or_default(), log.unwrap_or_default());
-    let is_delivered = |path: &str| subject.all::<HostFile>().iter().any(|it| it.on.host == *on && it.path == path);
     let is_local = |path: &&str| path.starts_with("/etc/") || path.starts_with("/run/");
-    let foreign = drop_ins.split_whitespace().filter(is_local).filter(|path| !is_delivered(path)).join(", ");
+    let foreign = drop_ins.split_whitespace().filter(is_local).filter(|path| !subject.delivers(on, path)).join(", ");
     let refusal = inputs::refusal(&log);
     let finding = finding.seen(refusal.map_or("", |(line, _)| line));
     match refusal {
@@ -80,7 +79,7 @@ async fn explain(subject: &Subject, finding: Finding, object: &Address, on: &Ref
             );
             Finding { fix, ..finding }
         }
-        Some((line, setting)) => finding.caused_by(&Input::of_program(object, unit, setting, line)),
+        Some(refusal) => finding.refused(object, unit, refusal),
         None => Finding { fix: mend(object, unit), ..finding },
     }
 }
