@@ -70,6 +70,8 @@ fn expired_certificates_are_renewed_over_ssh_alone() {
 
     expire(&cluster);
     eventually("the API is down", || cluster.kubectl(&["--request-timeout=3s", "get", "nodes"]).code != Some(0));
+    let report = cluster.run(&["doctor"]).exits(2).says("certificates have expired in all");
+    assert_eq!(report.stdout.matches("has expired").count(), 1, "{}", report.stdout);
     cluster.apply().says("it is due for renewal: it expired at");
 
     cluster.assert_ready(&NAMES);

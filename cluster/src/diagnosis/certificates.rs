@@ -133,6 +133,13 @@ pub async fn check(subject: &Subject, delivered: &Delivered<'_>) -> Checked {
     // A CA that has expired takes all that it signed with it.
     let (mut authorities, mut leaves, mut named, mut skewed) = (Vec::new(), Vec::new(), HashSet::new(), HashSet::new());
 
+    // Those that one command renews are one cause.
+    let expired = stored.iter().filter(|(_, cert)| cert.expired).count();
+    let expiry = |finding: Finding, fix| {
+        let others = if expired > 1 { format!("{expired} certificates have expired in all") } else { String::new() };
+        finding.seen(others).unless([Piece::Expiry(fix)]).breaks([Piece::Expiry(fix)])
+    };
+
     for (file, cert, clock) in &delivered.files {
         let host = subject.host_name(&file.on.host);
         let wrong_clock = clock.duration_since(now).abs() > CLOCK_TOLERANCE;
@@ -158,6 +165,7 @@ pub async fn check(subject: &Subject, delivered: &Delivered<'_>) -> Checked {
             };
             let finding = Finding::new(file, format!("the certificate {} on {host} {state}", file.path), fix);
             let finding = finding.seen(cert.period()).seen(evidence).seen(subject.readers(file)).on_host(&host);
+            let finding = if origin.is_some() && cert.expired { expiry(finding, fix) } else { finding };
             if cert.authority { &mut authorities } else { &mut leaves }.push(finding);
             named.insert(&cert.signature);
         }
@@ -169,7 +177,7 @@ pub async fn check(subject: &Subject, delivered: &Delivered<'_>) -> Checked {
         };
         if cert.expired {
             if cert.authority { &mut authorities } else { &mut leaves }
-                .push(finding("has expired".into()).breaks([Piece::Credentials]));
+                .push(expiry(finding("has expired".into()), renewal(item, cert)).breaks([Piece::Credentials]));
         } else if cert.expires_soon {
             checked.warnings.push(finding(format!("expires at {}", cert.expires)));
         }

@@ -30,6 +30,9 @@ pub enum Piece {
     Clock(String),
     /// A certificate that only the state has, such as an administrator's.
     Credentials,
+    /// The certificates in state that have expired, and that this command renews.
+    Expiry(&'static str),
+
     /// A host, and a systemd unit there.
     Unit(String, String),
     /// The etcd member on a host.
