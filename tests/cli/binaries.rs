@@ -127,3 +127,85 @@ fn a_plan_fetches_only_checksums_and_apply_fetches_before_its_first_step() {
     project.apply_fails().says("amd64/kube-proxy: ").says("404");
     assert!(project.state().objects.is_empty() && project.state().intents.is_empty());
 }
+
+/// A project whose mirror has etcd and kubectl 1.2.3, and whose `data` block of `kind` is deferred and is used by a step.
+fn deferred(kind: &str, name: &str, more: &str) -> (Project, String) {
+    let project = Project::new("").env("KPROV_CACHE_DIR", "cache").env("NO_PROXY", "*");
+    project.shell(
+        "k=mirror/dl.k8s.io/release/v1.2.3/bin/linux/amd64 e=mirror/github.com/etcd-io/etcd/releases/download/v1.2.3
+         mkdir -p bin $k $e; (cd $k; printf good >kubectl; sha256sum kubectl >kubectl.sha256)
+         cd $e; printf good >etcd; tar czf etcd-v1.2.3-linux-amd64.tar.gz etcd; sha256sum *.gz >SHA256SUMS",
+    );
+    let url = serve_mirror(&project).0;
+    let main_tf = format!(
+        r#"
+        data "{kind}" "it" {{
+          name           = "{name}"
+          version        = "1.2.3"
+          defer_download = true
+          mirror         = "{}"
+          {more}
+        }}
+        resource "terraform_data" "path" {{ input = data.{kind}.it.path }}
+        output "is_good" {{ value = data.{kind}.it.sha256 == sha256("good") }}"#,
+        url.replace("://", "://me:hunter2@")
+    );
+    project.write("main.tf", main_tf);
+    (project, url)
+}
+
+#[test]
+fn a_file_put_in_the_directory_after_the_plan_is_not_taken_for_the_planned_one() {
+    for name in ["etcd", "kubectl"] {
+        let (project, _) = deferred("release_binary", name, r#"directory = "bin""#);
+        project.run(&["plan", "-out=saved"]).ok();
+        project.write(&format!("bin/{name}"), "junk");
+        let run = project.run(&["apply", "saved"]);
+        if name == "etcd" {
+            run.ok();
+            assert_eq!(project.output("is_good"), "true");
+        } else {
+            run.fails().says("plan again");
+        }
+    }
+}
+
+#[test]
+fn a_plan_hides_a_mirrors_login_but_not_paths_or_digests() {
+    let (project, url) = deferred("release_binary", "etcd", "");
+    project.run(&["plan", "-out=saved"]).ok().says("cache/bin/etcd/1.2.3").never_says("hunter2");
+    for form in ["-full", "-json", "-markdown"] {
+        project.run(&["show", form, "saved"]).ok().says("download_sha256").never_says("hunter2");
+    }
+    project.shell("rm mirror/git*/*/*/*/*/*/*.gz");
+    project.run(&["apply", "saved"]).fails().says(&format!("cannot download {url}/github.com")).never_says("hunter2");
+}
+
+#[test]
+fn a_tool_whose_download_fails_is_a_warning() {
+    for name in ["etcd", "kubectl"] {
+        let (project, url) = deferred("release_tool", name, "");
+        project.shell("find mirror -name kubectl -delete -o -name '*.gz' -delete");
+        project.apply().says(&format!("{name} is left out")).says(&url).says("404").never_says("hunter2");
+    }
+}
+
+#[test]
+fn a_tool_with_a_directory_and_no_mirror_is_never_downloaded() {
+    let (project, url) = deferred("release_tool", "kubectl", "directory = \"bin\"");
+    // A request would reach only this proxy.
+    let project = project.env("NO_PROXY", "").env("HTTPS_PROXY", &url);
+    project.change("mirror  ", "# mirror  ").write("bin/kubectl", "own");
+    project.run(&["plan", "-out=saved"]).ok();
+    project.remove("bin/kubectl");
+    project.run(&["apply", "saved"]).ok().says("neither in `directory` nor in the cache").never_says("cannot download");
+}
+
+#[test]
+fn a_changing_dependency_does_not_put_off_a_download() {
+    let (project, _) = deferred("release_binary", "kubectl", "depends_on = [terraform_data.first]");
+    project.write("first.tf", r#"resource "terraform_data" "first" {}"#);
+    project.shell("find mirror -name kubectl -delete");
+    project.apply_fails().says("404");
+    assert!(project.state().objects.is_empty());
+}

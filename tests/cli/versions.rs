@@ -119,7 +119,7 @@ fn an_existing_etcd_takes_one_safe_step_towards_its_default() {
         ("1.33.4", "3.6.5", "3.6.5", false),
         ("1.34.3", "3.6.20", "3.6.20", false),
     ] {
-        let plan = plan_from(running, &stocked(kubernetes, "")).ok().says(&format!("bin/etcd/{next}/"));
+        let plan = plan_from(running, &stocked(kubernetes, "")).ok().says(&format!("bin/./etcd/{next}/"));
         assert_eq!(plan.text().contains("another apply follows"), more, "from {running} with {kubernetes}");
     }
 }
@@ -148,14 +148,14 @@ fn a_chosen_etcd_is_refused_where_the_path_is_unsafe() {
         plan_from(running, &project).fails().says(code).says(remedy).says("main.tf");
     }
     let kept = stocked("1.37.0", r#"versions = { etcd = "3.5.24" }"#);
-    plan_from("3.5.24", &kept).ok().says("bin/etcd/3.5.24/").never_says("version-behind");
+    plan_from("3.5.24", &kept).ok().says("bin/./etcd/3.5.24/").never_says("version-behind");
 }
 
 #[test]
 fn etcd_stays_where_its_flags_or_its_file_hold_it() {
     let flag = "extra_flags = { etcd = { experimental-initial-corrupt-check = true } }";
     let held = plan_from("3.6.17", &stocked("1.37.0", flag)).ok();
-    held.says("bin/etcd/3.6.17/").says("version-behind").says("lacks experimental-initial-corrupt-check");
+    held.says("bin/./etcd/3.6.17/").says("version-behind").says("lacks experimental-initial-corrupt-check");
     let chosen = stocked("1.37.0", &format!("{flag}\nversions = {{ etcd = \"3.7.4\" }}"));
     chosen.plan_fails().says("unknown-setting").says("experimental-initial-corrupt-check").says("main.tf");
 
@@ -170,7 +170,7 @@ fn containerd_skips_no_minor_version_and_runc_is_not_downgraded() {
         ("host", format!("host_file.program[\"w1/{name}\"]"), file)
     });
     record(&project, files);
-    let plan = plan_from("3.6.17", &project).ok().says("bin/containerd/2.2.10/").says("bin/runc/1.5.1/");
+    let plan = plan_from("3.6.17", &project).ok().says("bin/./containerd/2.2.10/").says("bin/./runc/1.5.1/");
     plan.says("version = 3").says("another apply follows");
 }
 

@@ -266,4 +266,95 @@ fn a_deferred_download_is_delivered_from_any_cache_and_fetched_only_when_needed(
     with_cache("empty", &APPLY);
     assert_eq!(asked(), ["SHA256SUMS", "etcd-v0.0.7-linux-amd64.tar.gz"]);
     assert_eq!(lab.on("one", "cat /srv/etcd").ok().stdout, "two");
+
+    // A link to a file that has changed since gives way to the right `source`.
+    let link = "deployer/sha256/$(printf one | sha256sum | cut -c 1-64)";
+    lab.shell(&format!("test -L {link}; printf junk >junk; ln -sf \"$PWD/junk\" {link}"));
+    lab.on("one", "rm /srv/kubelet").ok();
+    with_cache("deployer", &APPLY);
+    assert_eq!(lab.on("one", "cat /srv/kubelet").ok().stdout, "one");
+
+    // Another module's build of the same version says nothing of this one's.
+    lab.write("other/bin/etcd/0.0.7/amd64/etcd", "theirs");
+    let theirs = r#"
+        variable "host" {}
+        resource "host_file" "etcd" {
+          host          = var.host
+          path          = "/srv/theirs"
+          source        = "${path.module}/bin/etcd/0.0.7/amd64/etcd"
+          source_sha256 = sha256("theirs")
+        }"#;
+    lab.write("other/main.tf", theirs);
+    lab.write("more.tf", "module \"other\" {\nsource = \"./other\"\nhost = local.one\n}");
+    with_cache("deployer", &APPLY);
+    assert!(with_cache("emptiest", &["plan", "-detailed-exitcode"]).contains("No changes"));
+
+    // Nor does a file from a directory, once that is given up.
+    lab.write("bin/kubelet/0.0.7/amd64/kubelet", "patched");
+    for (from, to, content) in
+        [("mirror  ", "directory = \"bin\"\nmirror  ", "patched"), ("directory = \"bin\"", "", "one")]
+    {
+        lab.change(from, to);
+        with_cache("emptiest", &APPLY);
+        assert_eq!(lab.on("one", "cat /srv/kubelet").ok().stdout, content);
+    }
+}
+
+#[test]
+#[ignore = "needs root and the node image; run tests/run"]
+fn a_tool_that_cannot_be_had_neither_fails_an_apply_nor_blanks_a_working_one() {
+    let lab = one_host(
+        r#"
+        variable "mirror" {}
+        data "release_tool" "all" {
+          for_each       = toset(["kubectl", "crictl"])
+          name           = each.key
+          version        = "0.0.7"
+          mirror         = var.mirror
+          defer_download = true
+        }
+        resource "host_file" "all" {
+          for_each       = toset(["kubectl", "crictl"])
+          host           = local.one
+          path           = "/srv/${each.key}"
+          source         = data.release_tool.all[each.key].path
+          source_sha256  = data.release_tool.all[each.key].sha256
+          if_unavailable = "mend the mirror"
+        }"#,
+    );
+    lab.write("mirror.auto.tfvars", format!("mirror = {:?}", serve_mirror(&lab).0));
+    let run = |arguments: &[&str]| {
+        let mut command = lab.command(arguments);
+        let output = command.env("KPROV_CACHE_DIR", lab.path("cache")).env("NO_PROXY", "*").output().unwrap();
+        let printed = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+        assert!(output.status.success(), "{printed}");
+        printed
+    };
+    let applies = |saying: &str, leaving: &str| {
+        let printed = run(&APPLY);
+        assert!(printed.contains(saying), "{printed}");
+        assert_eq!(lab.on("one", "cat /srv/kubectl /srv/crictl").ok().stdout, leaving);
+    };
+    let publish = |v: &str| {
+        lab.shell(&format!(
+            "k=mirror/dl.k8s.io/release/v{v}/bin/linux/amd64 file=crictl-v{v}-linux-amd64.tar.gz
+             c=mirror/github.com/kubernetes-sigs/cri-tools/releases/download/v{v}; mkdir -p $k $c
+             (cd $k; printf k{v} >kubectl; sha256sum kubectl >kubectl.sha256)
+             cd $c; printf c{v} >crictl; tar czf $file crictl; sha256sum $file >$file.sha256"
+        ));
+    };
+
+    applies("kubectl can't be had, and is left out; mend the mirror", "");
+    publish("0.0.7");
+    applies("Apply complete", "k0.0.7c0.0.7");
+
+    lab.change("0.0.7", "0.0.8");
+    applies("so the present one stays; mend the mirror", "k0.0.7c0.0.7");
+    assert!(!run(&["plan", "-detailed-exitcode"]).contains("mend the mirror"));
+
+    publish("0.0.8");
+    lab.shell("find mirror -name kubectl -delete -o -name '*.gz' -delete");
+    applies("crictl is left out", "k0.0.7c0.0.7");
+    publish("0.0.8");
+    applies("Apply complete", "k0.0.8c0.0.8");
 }

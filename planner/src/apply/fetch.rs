@@ -9,9 +9,15 @@ use crate::evaluate::{read_data, with_known};
 
 const AT_ONCE: usize = 8;
 
+/// The arguments as they were written, with the plan's answer beside them.
+pub(super) fn pinned(config: &Value, planned: &Value) -> Value {
+    with_known(&with_known(config, planned), config)
+}
+
 /// Reads again each data source that fetches files, with the plan's answer among its arguments to check them against.
 /// [`Context::is_applying`] tells it whether a step needs them.
-pub(super) async fn files(plan: &Plan) -> Result<(), Diagnostic> {
+/// Returns the warnings of those that go without their files.
+pub(super) async fn files(plan: &Plan) -> Result<Vec<Diagnostic>, Diagnostic> {
     let script = &plan.inner;
     let steps = plan.changes.iter().filter(|change| !change.object.address.data);
     let steps = steps.filter(|change| !matches!(change.action, Action::NoOp | Action::Verify));
@@ -37,10 +43,11 @@ pub(super) async fn files(plan: &Plan) -> Result<(), Diagnostic> {
             let ctx = Context::new(script.world.clone(), change.object.address.clone());
             let ctx = ctx.with_standing(change.standing.clone()).applying(needed);
             reads.push(async move {
-                let found = read_data(&instance.kind, &ctx, &with_known(&wanted.config, planned)).await;
+                let found = read_data(&instance.kind, &ctx, &pinned(&wanted.config, planned)).await;
                 let found = found.map_err(|error| change.blame(error))?;
                 if with_known(&found, planned) == found {
-                    return Ok(());
+                    let warnings = source.warnings(&ctx, &found).into_iter();
+                    return Ok(Vec::from_iter(warnings.map(|warning| change.blame(warning))));
                 }
                 let error = Diagnostic::error("it gives another answer here than where the plan was made");
                 Err(change.blame(error).help("use the same KPROV_CACHE_DIR and files on both machines, or plan again"))
@@ -48,9 +55,9 @@ pub(super) async fn files(plan: &Plan) -> Result<(), Diagnostic> {
         }
     }
     if reads.is_empty() {
-        return Ok(());
+        return Ok(Vec::new());
     }
-    let all = stream::iter(reads).buffer_unordered(AT_ONCE).try_collect::<()>();
+    let all = stream::iter(reads).buffer_unordered(AT_ONCE).try_concat();
     let interrupted = || Err(Diagnostic::error("the apply was interrupted before its first step"));
     script.world.stop.run_until_cancelled(all).await.unwrap_or_else(interrupted)
 }

@@ -31,8 +31,9 @@ pub(crate) fn apply(plan: &Plan, store: &mut dyn Journal, runtime: &tokio::runti
     }
     // A plan that was just made has seen for itself that the state is not out of date.
     let unseen = script.tape.replaying || script.options.skip_refresh;
+    let mut warnings = Vec::new();
     let ready = async {
-        fetch::files(plan).await?;
+        warnings = fetch::files(plan).await?;
         if unseen { call::mark_edition(plan, script.world.premises().edition).await } else { Ok(()) }
     };
     if let Err(error) = runtime.block_on(ready) {
@@ -62,7 +63,7 @@ pub(crate) fn apply(plan: &Plan, store: &mut dyn Journal, runtime: &tokio::runti
         judged: HashSet::new(),
         warned: plan.warnings.iter().map(place).collect(),
         written: script.written,
-        outcome: Outcome::default(),
+        outcome: Outcome { warnings, ..Outcome::default() },
     };
     applier.emit(Event::Applying { steps: graph.node_indices().filter(|node| applier.shown(*node).is_some()).count() });
     applier.commit();

@@ -6,6 +6,8 @@ use tokio::sync::Semaphore;
 
 use super::applier::{Applier, Outcome, Running, Then};
 use super::call::{Answer, Call, Work};
+use super::fetch;
+use crate::catalog::Handler;
 use crate::common::*;
 use crate::diff::{Proposal, Question};
 use crate::graph::Duty;
@@ -145,6 +147,10 @@ impl Applier<'_> {
             self.write_down(&wanted.config, resolved_config(instance, wanted)?, copies_in_state(&instance.kind))?;
         self.judge(at)?;
         if operation == Operation::Read {
+            let config = match (&instance.kind.handler, &change.after) {
+                (Handler::Data(source), Some(planned)) if source.fetches_files() => fetch::pinned(&config, planned),
+                _ => config,
+            };
             let running = Running { at, given: vec![config.clone()], ..Running::default() };
             self.launch(node, Work::Read { config }, running);
             return Ok(());

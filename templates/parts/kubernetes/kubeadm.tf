@@ -13,6 +13,7 @@ locals {
   manifests   = "${local.etc}/manifests"
 
   image_repository = coalesce(var.kubeadm.image_repository, var.platform.kubeadm.image_repository, "registry.k8s.io")
+  pull_remedy      = var.kubeadm.image_repository == null ? "" : " || { echo 'kubeadm.image_repository names that registry: check it, and that it has these images' >&2; exit 1; }"
   image_directory  = try(coalesce(var.kubeadm.image_directory, var.kubeadm.image_repository == null ? var.platform.kubeadm.image_directory : null), null)
   image_archives = {
     for key, pod in local.static_pods :
@@ -193,7 +194,7 @@ resource "host_command" "control_plane_images" {
 
   environment = { IMAGES = join(" ", [for program, _ in local.components : "${local.image_repository}/${program}:v${local.kubernetes_version}"]) }
 
-  command = local.image_directory == null ? "${local.bin}/kubeadm config images pull --config ${local.etc}/kubeadm.yaml" : <<-EOT
+  command = local.image_directory == null ? "${local.bin}/kubeadm config images pull --config ${local.etc}/kubeadm.yaml${local.pull_remedy}" : <<-EOT
     PATH=${local.containerd_directory}/bin:$PATH
     for archive in ${join(" ", local.delivered_images)}; do ctr -n k8s.io images import "$archive"; done
   EOT

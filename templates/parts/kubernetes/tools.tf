@@ -26,7 +26,7 @@ data "release_tool" "tool" {
   defer_download = true
 }
 
-# The file is empty where there is no program. Whether there is one may be unknown in a plan, so it can't decide `for_each`.
+# The file is empty until there is a program. Whether there is one may be unknown in a plan, so it can't decide `for_each`.
 resource "host_file" "tool" {
   for_each = local.tool_deliveries
 
@@ -35,6 +35,8 @@ resource "host_file" "tool" {
   source        = data.release_tool.tool[each.value.release].path
   source_sha256 = data.release_tool.tool[each.value.release].sha256
   mode          = "0755"
+
+  if_unavailable = "to add it later, supply it through `binaries` and apply"
 }
 
 resource "host_command" "tools" {

@@ -40,6 +40,9 @@ pub struct HostFile {
     pub source: Option<String>,
     /// The SHA-256 of `source`, which is then not read until it is copied.
     pub source_sha256: Option<String>,
+    /// Makes `source` optional. Where it is empty, missing or another file than was planned, the host keeps the file
+    /// that it has, or gets an empty one. This is the remedy that the plan then gives.
+    pub if_unavailable: Option<String>,
     /// Octal permissions. By default `0644`, or `0600` if the content is sensitive.
     pub mode: Option<Mode>,
     /// A user's name or number. By default root, or the SSH user where `sudo` is false.
@@ -95,6 +98,7 @@ impl Resource<HostFile> for HostProvider {
         let is_key = draft.text(HostFile::SOURCE).is_some_and(|source| is_key_file(&draft.dir.join(source)));
         draft.set_value(HostFile::SHA256, if is_key { sha256.sensitive() } else { sha256 });
 
+        go_without_source(draft);
         if is_same_source(draft) {
             draft.keep_prior(HostFile::SOURCE);
         }
@@ -128,7 +132,16 @@ impl Resource<HostFile> for HostProvider {
             let output = match (content, &file.source) {
                 (Some(bytes), _) => host.run_with(&put, &bytes[..], COPY_TIMEOUT).await?,
                 (None, Some(source)) => {
-                    host.run_with(&put, open_source(ctx, source, &file).await?, COPY_TIMEOUT).await?
+                    let found = find_source(ctx, source, &file).await?;
+                    if found.is_none() && file.if_unavailable.is_some() {
+                        let empty = digest::of_bytes(b"");
+                        let fill = script(&format!("if ! exists {path}; then put {path} {empty} {access}; fi"));
+                        host.run_with(&fill, tokio::io::empty(), COPY_TIMEOUT).await?
+                    } else {
+                        let opened = open_source(ctx, &found.unwrap_or_else(|| ctx.dir().join(source))).await;
+                        let opened = opened.with_context(|| format!("cannot read {source}"))?;
+                        host.run_with(&put, opened, COPY_TIMEOUT).await?
+                    }
                 }
                 (None, None) => bail!("it has no content"),
             };
@@ -165,6 +178,22 @@ fn inline_content(text: Option<&str>, encoded: Option<&str>) -> Result<Option<Ve
     decoded.ok().map(Some).context("`content_base64` is not valid Base64")
 }
 
+/// An optional `source` that is empty leaves the host's file alone. Only the step that records this has the note, so
+/// later plans don't repeat it.
+fn go_without_source(draft: &mut Draft<HostFile>) {
+    let empty = digest::of_bytes(b"");
+    let is_empty = draft.text(HostFile::SHA256) == Some(&*empty) && !draft.value(HostFile::SOURCE).is_null();
+    let Some(remedy) = draft.text(HostFile::IF_UNAVAILABLE).filter(|_| is_empty).map(str::to_owned) else { return };
+    let name = draft.text(HostFile::PATH).and_then(|path| path.rsplit('/').next()).unwrap_or("its file").to_owned();
+    let held = draft.prior().and_then(|prior| prior.text(HostFile::SHA256));
+    if held.is_some_and(|held| !held.is_empty() && held != empty) {
+        draft.keep_prior(HostFile::SHA256);
+        draft.note(format!("the wanted {name} can't be had, so the present one stays; {remedy}"));
+    } else {
+        draft.note(format!("{name} can't be had, and is left out; {remedy}"));
+    }
+}
+
 /// Whether `source` is the file that was delivered, in another cache or checkout. The host needs nothing for that.
 fn is_same_source(draft: &Draft<HostFile>) -> bool {
     let in_cache = |file: Partial<HostFile>| {
@@ -195,12 +224,21 @@ fn planned_hash(draft: &Draft<HostFile>) -> Result<Option<String>, Diagnostic> {
     Ok(content.map(|bytes| digest::of_bytes(&bytes)))
 }
 
-/// The local file, reporting progress as it is read.
-async fn open_source(ctx: &Context, source: &str, of: &HostFile) -> Result<impl tokio::io::AsyncRead + Unpin> {
+/// A local file that has the planned content, and is not empty.
+async fn find_source(ctx: &Context, source: &str, of: &HostFile) -> Result<Option<PathBuf>> {
+    let sha256 = of.sha256.get()?.value.clone();
     // A saved plan names the cache of the machine that made it, so `release_binary` links the file here.
-    let linked = of.source_sha256.as_ref().and_then(|it| Some(kprov_kit::cache_dir().ok()?.join("sha256").join(it)));
-    let path = linked.filter(|link| link.is_file()).unwrap_or_else(|| ctx.dir().join(source));
-    let file = tokio::fs::File::open(path).await.with_context(|| format!("cannot read {source}"))?;
+    let linked = kprov_kit::cache_dir().map(|cache| cache.join("sha256").join(&sha256));
+    let mut places = [ctx.dir().join(source)].into_iter().chain(linked);
+    let is_it = move |path: &PathBuf| {
+        digest::of_file(path).is_ok_and(|found| found == sha256 && found != digest::of_bytes(b""))
+    };
+    Ok(tokio::task::spawn_blocking(move || places.find(is_it)).await?)
+}
+
+/// The local file, reporting progress as it is read.
+async fn open_source<'a>(ctx: &'a Context, path: &Path) -> Result<impl tokio::io::AsyncRead + Unpin + use<'a>> {
+    let file = tokio::fs::File::open(path).await?;
     let total = file.metadata().await?.len();
     let mut done = 0;
     Ok(InspectReader::new(file, move |chunk: &[u8]| {

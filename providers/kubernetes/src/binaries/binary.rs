@@ -1,6 +1,7 @@
 //! `release_binary`: a program from a directory, the cache or its makers.
 
 use kprov_contract::prelude::*;
+use kprov_kit::urls::without_credentials;
 use kprov_kit::{cache_dir, digest};
 
 use super::download::{self, Contents};
@@ -9,7 +10,7 @@ use super::recorded;
 use super::upstream::{self, Release};
 
 /// A released program, downloaded once and checked against its checksum.
-#[derive(Schema)]
+#[derive(Schema, Clone)]
 #[schema(data = "release_binary")]
 pub struct ReleaseBinary {
     /// The program. `containerd` and `cni-plugins` are `.tar.gz` archives.
@@ -22,7 +23,9 @@ pub struct ReleaseBinary {
     pub arch: String,
     /// A local directory to look in first, for `NAME/VERSION/ARCH/NAME` and then for `NAME`.
     pub directory: Option<String>,
-    /// A URL that takes the place of `https://`, as in `MIRROR/dl.k8s.io/release/…`.
+    /// A URL that takes the place of `https://`, as in `MIRROR/dl.k8s.io/release/…`. It is sensitive if it has a
+    /// login or a query.
+    #[schema(sensitive_if = hides_mirror)]
     pub mirror: Option<Marked<String>>,
     /// A plan fetches only the checksum, and an apply that delivers the program downloads it before its first step.
     /// `path` is then of use only as the `source` of a `host_file` that has `source_sha256`.
@@ -40,6 +43,57 @@ pub struct ReleaseBinary {
     pub path: Computed<String>,
 }
 
+/// The arguments of a read have no `path` and get no mark, so that its errors can tell a mirror that is only to be
+/// stripped from one that the user made sensitive.
+fn hides_mirror(binary: Partial<ReleaseBinary>) -> bool {
+    !binary.value(ReleaseBinary::PATH).is_null()
+        && binary.text(ReleaseBinary::MIRROR).is_some_and(|url| without_credentials(url) != url)
+}
+
+/// A resource that a read depends on may fill `directory`, but doesn't change what a release holds.
+pub fn is_pure(config: Partial<ReleaseBinary>) -> bool {
+    config.is(ReleaseBinary::DEFER_DOWNLOAD) && config.value(ReleaseBinary::DIRECTORY).is_null()
+}
+
+impl ReleaseBinary {
+    fn number(&self) -> &str {
+        self.version.trim_start_matches('v')
+    }
+
+    pub fn release(&self) -> Release {
+        Release::of(&self.name, self.number(), &self.arch)
+    }
+
+    /// `VERSION/ARCH`, under which each program of the release is kept.
+    fn within(&self) -> Result<PathBuf> {
+        let version = self.number();
+        let valid = version.chars().all(|c| c.is_ascii_alphanumeric() || ".-+".contains(c));
+        if !valid || !version.starts_with(|c: char| c.is_ascii_digit()) || version.matches('.').count() < 2 {
+            bail!("{:?} is not a full version such as \"1.34.3\"", self.version);
+        }
+        Ok(Path::new(version).join(&self.arch))
+    }
+
+    /// The program's path within any cache.
+    pub fn cached_as(&self) -> Result<PathBuf> {
+        Ok(Path::new("bin").join(&self.name).join(self.within()?).join(&self.name))
+    }
+
+    pub fn in_directory(&self, ctx: &Context) -> Result<Option<PathBuf>> {
+        let (name, within) = (&self.name, self.within()?);
+        let Some(directory) = &self.directory else { return Ok(None) };
+        let root = std::path::absolute(ctx.dir().join(directory))?;
+        ensure!(root.is_dir(), "`directory` is {directory:?}, which is not a directory");
+        let places = [recorded::unlike_a_cache(&root).join(name).join(within).join(name), root.join(name)];
+        Ok(places.into_iter().find(|path| path.is_file()))
+    }
+
+    /// Whether only the archive can show that a file is the program that was planned.
+    fn is_unproven(&self) -> bool {
+        self.download_sha256.known().is_some() && self.sha256.known().is_none() && !self.release().members.is_empty()
+    }
+}
+
 /// What this run has learnt of one release's file.
 #[derive(Default)]
 struct Download {
@@ -51,23 +105,23 @@ struct Download {
 pub struct Releases {
     /// Several programs may come from one download.
     downloads: Mutex<BTreeMap<String, Arc<tokio::sync::Mutex<Download>>>>,
+    /// Why a `release_tool` could not be downloaded, by its address.
+    pub(super) missed: Mutex<BTreeMap<String, Diagnostic>>,
 }
 
 impl DataSource<ReleaseBinary> for Releases {
     const FETCHES_FILES: bool = true;
 
+    fn is_pure(&self, config: Partial<ReleaseBinary>) -> bool {
+        is_pure(config)
+    }
+
     async fn read(&self, ctx: &Context, mut binary: ReleaseBinary) -> Result<ReleaseBinary> {
-        let version = binary.version.trim_start_matches('v');
-        let valid = version.chars().all(|c| c.is_ascii_alphanumeric() || ".-+".contains(c));
-        if !valid || !version.starts_with(|c: char| c.is_ascii_digit()) || version.matches('.').count() < 2 {
-            bail!("{:?} is not a full version such as \"1.34.3\"", binary.version);
-        }
-        let within = Path::new(version).join(&binary.arch);
-        let path = match in_directory(ctx, &binary, &within)? {
+        let own = binary.in_directory(ctx)?.filter(|_| !binary.is_unproven());
+        let path = match own {
             Some(path) => path,
             None => {
-                let version = version.to_owned();
-                let found = self.in_cache(ctx, &mut binary, &version, within).await;
+                let found = self.in_cache(ctx, &mut binary).await;
                 let path = found.map_err(|error| match error.downcast::<Diagnostic>() {
                     Ok(error) => ctx.at_input("binaries", error).into(),
                     Err(error) => error,
@@ -115,30 +169,16 @@ fn link_by_content(file: &Path, sha256: &str) -> Result<()> {
     link().with_context(|| format!("cannot write in {}", folder.display()))
 }
 
-fn in_directory(ctx: &Context, binary: &ReleaseBinary, within: &Path) -> Result<Option<PathBuf>> {
-    let Some(directory) = &binary.directory else { return Ok(None) };
-    let root = std::path::absolute(ctx.dir().join(directory))?;
-    ensure!(root.is_dir(), "`directory` is {directory:?}, which is not a directory");
-    let name = &binary.name;
-    Ok([root.join(name).join(within).join(name), root.join(name)].into_iter().find(|path| path.is_file()))
-}
-
 impl Releases {
     /// The program's file. `None` means that its download is left for apply, and `binary` has all that a plan needs.
-    async fn in_cache(
-        &self,
-        ctx: &Context,
-        binary: &mut ReleaseBinary,
-        version: &str,
-        within: PathBuf,
-    ) -> Result<Option<PathBuf>> {
+    async fn in_cache(&self, ctx: &Context, binary: &mut ReleaseBinary) -> Result<Option<PathBuf>> {
         let (name, cache) = (&binary.name.clone(), cache_dir()?);
+        let (version, within, own) = (binary.number().to_owned(), binary.within()?, binary.cached_as()?);
         let has_lab = binary.mirror.is_none() && cache.join("lab/image").exists();
         let for_lab = if has_lab { "\nor, for a local cluster, run `sudo kprov prepare-lab` here" } else { "" };
-        let relative = move |name: &str| Path::new("bin").join(name).join(&within).join(name);
-        let (own, place) = (relative(name), move |name: &str| cache.join(relative(name)));
+        let place = move |name: &str| cache.join("bin").join(name).join(&within).join(name);
         let (path, mirror) = (place(name), Mirror::new(ctx, binary.mirror.as_ref())?);
-        let release = Release::of(name, version, &binary.arch);
+        let (release, unproven) = (binary.release(), binary.is_unproven());
         let (is_packed, file) = (!release.members.is_empty(), format!("{}/{}", release.folder, release.file));
         let planned = binary.download_sha256.known().map(|it| digest::parse(it)).transpose()?;
         let turn = self.downloads.lock().entry(format!("{} {planned:?}", mirror.url(&file))).or_default().clone();
@@ -146,13 +186,12 @@ impl Releases {
         let failed = |error: anyhow::Error| match error.is::<Interrupted>() {
             true => error,
             false => {
-                let help = format!("{}\nor put the file at {}{for_lab}", mirror.remedy(), path.display());
+                let again = if unproven { " and plan again" } else { "" };
+                let help = format!("{}\nor put the file at {}{again}{for_lab}", mirror.remedy(), path.display());
                 Diagnostic::error(format!("cannot get {name} {version}: {error:#}")).help(help).into()
             }
         };
 
-        // Only the archive can show that a program in the cache is the one that was planned.
-        let unproven = is_packed && planned.is_some() && binary.sha256.known().is_none();
         if binary.defer_download && !ctx.is_applying() && (binary.path.known().is_some() || !path.is_file()) {
             if binary.path.known().is_some() {
                 return Ok(None);

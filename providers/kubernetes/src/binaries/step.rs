@@ -28,6 +28,11 @@ pub struct ReleaseStep {
 }
 
 impl DataSource<ReleaseStep> for Releases {
+    /// It goes by the state before the apply, so it must not wait for a `depends_on`.
+    fn is_pure(&self, _: Partial<ReleaseStep>) -> bool {
+        true
+    }
+
     async fn read(&self, ctx: &Context, mut step: ReleaseStep) -> Result<ReleaseStep> {
         let name = &*step.name;
         let parse = |text: &str| Version::parse(text).with_context(|| format!("{text:?} is not a version"));
