@@ -4,7 +4,8 @@ use kprov_contract::Code;
 
 pub const STATE_MISSING: Code = Code::error("state-missing");
 pub const STATE_MISSING_REMEDY: &str = "bring its state back: check the backend and the folder, or use `kprov state \
-    history` and `kprov state push`; with only a backup left, run `kprov restore`; to start again, remove the old cluster first";
+    history` and `kprov state push`; `state push` also takes a backup, and `kprov restore` brings back etcd's data too; \
+    to start again, remove the old cluster first";
 pub const FIXED_SETTING: Code = Code::error("fixed-setting").named();
 pub const BAD_IMAGE: Code = Code::error("bad-image").about(&["image", "ami", "os"]);
 
