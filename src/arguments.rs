@@ -41,3 +41,17 @@ pub fn on_by_default(flag: clap::Arg) -> clap::Arg {
     let flag = flag.action(clap::ArgAction::Set).value_name("BOOL").hide_possible_values(true).required(false);
     flag.num_args(0..=1).require_equals(true).default_value("true").default_missing_value("true")
 }
+
+/// Words that are meant for another program, and lack the `--` before them.
+#[derive(clap::Args)]
+pub struct Stray {
+    #[arg(hide = true)]
+    words: Vec<String>,
+}
+
+impl Stray {
+    pub fn refuse(&self, command: &str) -> anyhow::Result<()> {
+        anyhow::ensure!(self.words.is_empty(), "put `--` before the command: {command} -- {}", self.words.join(" "));
+        Ok(())
+    }
+}

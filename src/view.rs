@@ -28,7 +28,8 @@ impl View {
                     let mut safe = diagnostic.clone();
                     safe.message = printable(&diagnostic.message).into();
                     safe.help = diagnostic.help.as_deref().map(|help| printable(help).into());
-                    terminal::complain(&format!("\n{}", safe.render(console::colors_enabled_stderr()).trim_end()));
+                    let text = safe.render(console::colors_enabled_stderr());
+                    terminal::complain(&format!("\n{}", text.trim_end().lines().map(without_login).join("\n")));
                 }
             }
         }
@@ -131,6 +132,13 @@ impl View {
             View::Human => terminal::print(&format!("\nOutputs:\n\n{}", render::value::outputs(outputs))),
         }
     }
+}
+
+/// A line of the source is quoted as it was written, and may have a URL with a password.
+fn without_login(line: &str) -> String {
+    let has_login =
+        line.split("://").skip(1).filter_map(|rest| rest.split(['/', ' ']).next()).any(|host| host.contains('@'));
+    if has_login && line.contains("http") { kprov_kit::urls::without_credentials(line) } else { line.into() }
 }
 
 pub fn diagnostics_of(error: anyhow::Error) -> Vec<Diagnostic> {

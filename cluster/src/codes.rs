@@ -49,3 +49,6 @@ pub const ALL: &[Code] = &[
     SRV_TARGET,
     SECRET_IN_USER_DATA,
 ];
+
+pub const NO_CLUSTER_REMEDY: &str = "use -chdir to go to the cluster's directory; if its state is lost, follow \
+    docs/runbooks/lost-state.md; for a new cluster, run `kprov apply` first";

@@ -24,7 +24,7 @@ need_root() {
 quietly() {
     local output
     output=$("$@" 2>&1 </dev/null) || {
-        printf '%s\n' "$output" | tail -n 30 >&2
+        printf '%s\n' "$output" | tail -n 30 | sed -E 's,://[^/[:space:]]*@,://,g' >&2
         return 1
     }
 }

@@ -3,6 +3,7 @@
 use kprov_cluster::operations::Etcdctl;
 
 use super::prelude::*;
+use crate::arguments::Stray;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -14,12 +15,16 @@ pub struct Arguments {
     #[arg(long, value_name = "NAME")]
     cluster: Option<String>,
 
+    #[command(flatten)]
+    stray: Stray,
+
     /// The arguments of etcdctl, such as `member list`. A file that they name is on the member
-    #[arg(last = true, required = true, value_name = "ARGS")]
+    #[arg(last = true, required_unless_present = "words", value_name = "ARGS")]
     arguments: Vec<String>,
 }
 
-pub fn run(Arguments { node, cluster, arguments }: &Arguments) -> Result<Exit> {
+pub fn run(Arguments { node, cluster, stray, arguments }: &Arguments) -> Result<Exit> {
+    stray.refuse("kprov etcdctl")?;
     let (engine, state) = (session::quiet_engine()?, session::read_state()?);
     let etcdctl = engine.block_on(Etcdctl::choose(&engine, &state, cluster.as_deref(), node.as_deref()))?;
     if let Some(why) = &etcdctl.last_resort {

@@ -12,10 +12,11 @@ const LIST_BYTES: usize = 5_000;
 pub fn text(review: &Review) -> String {
     let (plan, risks, steps) = (review.plan, review.risks(), review.steps());
     let mut out = format!("### {}\n", plan::summary(plan));
-    out.extend(review.reassurance(&risks).map(|words| format!("\n{words}\n")));
+    let reassurance = review.reassurance(&risks);
     out += &list("Operation", Purpose::of(plan).map(|purpose| purpose.description), usize::MAX);
     out += &list("Loss of data", risks.losses, usize::MAX);
     out += &list("Disruptions", risks.disruptions, usize::MAX);
+    out.extend(reassurance.map(|words| format!("\n{words}\n")));
 
     let share = LIST_BYTES.min(COMMENT_BYTES.saturating_sub(out.len()) / 10);
     let waves = review.rollouts().into_iter().flat_map(|(cluster, lines)| {
@@ -56,7 +57,8 @@ pub fn text(review: &Review) -> String {
         out += &format!("\n<details><summary>{title}</summary>\n\n{}\n</details>\n", fenced(&shown));
     }
     if left_out > 0 {
-        out += &format!("\n**{} did not fit here.** `kprov show` prints them all.\n", count(left_out, "change"));
+        let show = if review.full { "show -full" } else { "show" };
+        out += &format!("\n**{} did not fit here.** `kprov {show}` prints them all.\n", count(left_out, "change"));
     }
     out
 }

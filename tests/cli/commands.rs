@@ -197,3 +197,19 @@ fn a_marked_secret_is_in_no_output() {
     project.run(&["show", "-json", "-show-sensitive"]).ok().says(SECRET);
     project.run(&["destroy", "-auto-approve", "-json"]).ok().never_says(SECRET);
 }
+
+#[test]
+fn a_command_for_a_node_is_told_where_its_dashes_go() {
+    let project = Project::new("");
+    project.run(&["etcdctl", "member", "list"]).fails().says("kprov etcdctl -- member list");
+    project.run(&["ssh", "cp1", "uptime"]).fails().says("kprov ssh cp1 -- uptime");
+    for command in [&["etcdctl", "--", "version"][..], &["ssh", "cp1"], &["status"]] {
+        project.run(command).fails().says("lost-state.md");
+    }
+}
+
+#[test]
+fn a_quoted_line_shows_no_password_of_a_url() {
+    let project = Project::new("locals { a = [\"https://me:hunter2@mirror.test/a\", nope] }");
+    project.plan_fails().says("https://mirror.test/a").never_says("hunter2");
+}

@@ -198,6 +198,10 @@ fn an_add_on_that_crashes_fails_the_apply(cluster: &Lab) {
 
     cluster.edit("console.json", "exit 1", "exec sleep 3600");
     cluster.apply();
+    cluster.edit("console.json", "3600", "7200");
+    let run = cluster.summary().says("~ spec.template.spec.containers[console].command").never_says("no disruption");
+    run.says("! replaces the pods of Deployment console");
+    cluster.edit("console.json", "7200", "3600");
     cluster.kubectl(&["-n", "tools", "get", "deployment", "console", "--no-headers"]).ok().says("1/1");
 }
 

@@ -94,7 +94,7 @@ fn an_unnamed_disk_is_erased_only_if_it_is_empty_or_kprovs_and_naming_it_reinsta
     let mut apply = rack.apply(&[target]);
     apply.wait_until_it_says("not seen");
     outcome(swap).fails();
-    let refusal = apply.wait().fails().says("unless it holds anything but an earlier installation");
+    let refusal = apply.wait().fails().says("it stops instead if the disk holds other data");
     refusal.says("no disk is named, and /dev/sda is not empty (swap)").says("set this node's disk to the one to erase");
 
     // The installer stays on offer, and no apply is there to withdraw it.

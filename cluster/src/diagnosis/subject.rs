@@ -80,8 +80,9 @@ impl Subject {
         let items = open.chain(current).filter(|(address, ..)| !address.data);
         let items: BTreeMap<_, _> = items.map(|(address, object, created)| (address, (object, created))).collect();
         let Some(&first) = items.keys().next() else {
-            return Err(Diagnostic::error("the state is empty, so there is no cluster to look at")
-                .help("run `kprov apply` first, or use -chdir to go to the cluster's directory"));
+            return Err(
+                Diagnostic::error("the state is empty, so there is no cluster to look at").help(NO_CLUSTER_REMEDY)
+            );
         };
         let world = engine.world(&state);
         let (ctx, pool) = (Context::new(world.clone(), first.clone()), Pool::new());

@@ -139,7 +139,7 @@ fn candidates(ctx: &Context, cluster: Option<&str>, node: Option<&str>) -> Resul
     all.sort_by(|a, b| a.2.name.cmp(&b.2.name));
     if all.is_empty() {
         let error = Diagnostic::error("the state has no etcd member");
-        bail!(error.help("run `kprov apply` first, or use -chdir to go to the cluster's directory"));
+        bail!(error.help(NO_CLUSTER_REMEDY));
     }
     if let Some(wanted) = cluster {
         let names: BTreeSet<_> = all.iter().map(|(name, ..)| name.clone()).collect();

@@ -12,6 +12,7 @@ const WITH_TOOLS: &str = r#"profile=/opt/kprov/tools/profile; test -r $profile |
 /// spaces and read by the remote shell.
 pub fn shell(engine: &Engine, state: &State, node: &str, command: &[String]) -> Result<i32> {
     let ctx = Context::new(engine.world(state), format!("{}.shell", SshHost::TYPE_NAME).parse()?);
+    ensure!(!ctx.objects::<SshHost>().is_empty(), Diagnostic::error("the state has no hosts").help(NO_CLUSTER_REMEDY));
     let host = kprov_ssh::find_host(&ctx, node)?;
     let has_tools = ctx.objects::<HostFile>().iter().map(Stored::view).any(|file| {
         file.text(HostFile::PATH) == Some(NODE_TOOLS) && file.text(OnHost::HOST) == host.id.known().map(String::as_str)

@@ -48,6 +48,7 @@ fn label(address: &Address, object: Option<&Value>, node: Option<&Node>) -> Labe
     }
 }
 
+const DNS_RECORD: &str = "DNS record";
 /// Arguments that only order steps or set them off. The steps that follow from them are shown for themselves.
 const STEERING: [&str; 6] = ["needs", "provides", "watches", "triggers", "timeout", "files"];
 
@@ -140,7 +141,7 @@ fn notable(plan: &Plan, at: usize, is_of_a_node: bool) -> Option<&str> {
     let claims = plan.claims(at, change.after.as_ref().or(change.before.as_ref())?);
     let is_within = ["host", "etcd", "kubernetes"].contains(&&*change.provider);
     match plan.schema(at).role {
-        _ if claims.iter().any(|claim| matches!(claim, Claim::Records { .. })) => Some("DNS record"),
+        _ if claims.iter().any(|claim| matches!(claim, Claim::Records { .. })) => Some(DNS_RECORD),
         _ if change.of::<SelfSignedCert>().is_some() => Some("CA"),
         Role::Logical | Role::Connection => None,
         _ => (!is_of_a_node && !is_within).then_some(&change.object.address.kind),
@@ -164,6 +165,11 @@ pub fn of_drift<'a>(drift: &[&'a Drift], nodes: &Nodes) -> Vec<Item<'a>> {
     drift.into_iter().map(item).collect()
 }
 
+/// A note about a node's DNS record would be taken for one about the node.
+fn whose_on_node(plan: &Plan, at: usize) -> &'static str {
+    if notable(plan, at, true) == Some(DNS_RECORD) { "its DNS record " } else { "" }
+}
+
 /// What providers say of the steps, but for what is listed as a loss or under an add-on.
 pub fn notes(plan: &Plan, own: &[usize], nodes: &Nodes) -> Vec<String> {
     let mut wording = Wording::new(nodes);
@@ -175,7 +181,8 @@ pub fn notes(plan: &Plan, own: &[usize], nodes: &Nodes) -> Vec<String> {
         // A step that is spared by its container's deletion says so, which is of no interest.
         if change.action != Action::NoOp && !is_told && !change.goes_with_container {
             let node = nodes.owner(&change.object.address);
-            let whose = node.map_or(format!("{}: ", label(&change.object.address, None, None)), |_| String::new());
+            let whose = node
+                .map_or(format!("{}: ", label(&change.object.address, None, None)), |_| whose_on_node(plan, at).into());
             let notes = change.effects.notes.iter().filter(|note| *note != UNLISTED_PODS);
             notes.for_each(|note| wording.add(node, format!("{whose}{note}")));
         }

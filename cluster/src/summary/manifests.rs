@@ -24,6 +24,8 @@ pub struct ObjectChange {
     pub edits: Vec<Edit>,
     /// Those that a new workload runs.
     pub images: Vec<String>,
+    /// Its pods are replaced, and whether they have an emptyDir.
+    pub restarts: Option<bool>,
 }
 
 impl<'a> Manifest<'a> {
@@ -131,7 +133,15 @@ fn compare(sides: [Option<Partial<Manifests>>; 2]) -> Result<Vec<ObjectChange>, 
         let pod = after.filter(|_| before.is_none() && !is_secret).map(|new| &new.body["spec"]["template"]["spec"]);
         let containers = pod.and_then(|pod| pod["containers"].as_array()).into_iter().flatten();
         let images = containers.filter_map(|container| container["image"].as_str().map(String::from)).collect();
-        ObjectChange { id, exists: [before.is_some(), after.is_some()], edits, images }
+        let rolls = |(old, new): &(&Document, &Document)| {
+            let is_manual = new.body["spec"]["updateStrategy"]["type"] == "OnDelete";
+            old.id.group() == "apps" && !is_manual && old.body["spec"]["template"] != new.body["spec"]["template"]
+        };
+        let restarts = differing.filter(rolls).map(|(old, _)| {
+            let volumes = old.body["spec"]["template"]["spec"]["volumes"].as_array();
+            volumes.into_iter().flatten().any(|volume| volume.get("emptyDir").is_some())
+        });
+        ObjectChange { id, exists: [before.is_some(), after.is_some()], edits, images, restarts }
     };
     Ok(paired.into_values().map(object).collect())
 }

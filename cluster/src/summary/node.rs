@@ -1,5 +1,6 @@
 //! One node before and after a plan, and what the plan does to it.
 
+use kprov_contract::Drift;
 use kprov_host::host::HostCommand;
 use kprov_kubernetes::etcd::Member;
 use kprov_kubernetes::kubernetes::Marks;
@@ -85,18 +86,18 @@ impl Node {
         Node { name: unit.name.to_string(), group: unit.group.clone(), ..Node::default() }
     }
 
-    /// `own` are the places of its changes, and `vanished` has the objects that were deleted outside kprov.
-    pub(super) fn study(&mut self, plan: &Plan, own: &[usize], vanished: &HashMap<&ObjectKey, &Value>) {
+    /// `own` are the places of its changes, and `drift` has what has changed outside kprov.
+    pub(super) fn study(&mut self, plan: &Plan, own: &[usize], drift: &HashMap<&ObjectKey, &Drift>) {
         let changes = || own.iter().map(|at| &plan.changes[*at]);
         self.fate = Fate::of_all(changes());
         for &at in own {
             let change = &plan.changes[at];
             self.erased |= erasure(plan, at).is_some();
-            self.failing |= matches!(change.health, Health::Failing(_)) && change.puts();
+            self.failing |= drift.contains_key(&change.object) && change.puts();
             self.unreachable |= matches!(change.health, Health::Unreachable(_));
             self.suffer(change);
             // What has vanished, such as a Node that was deleted, was the node's all the same.
-            let before = change.before.as_ref().or_else(|| vanished.get(&change.object).copied());
+            let before = change.before.as_ref().or_else(|| drift.get(&change.object).map(|drift| &drift.stored));
             for (time, side) in [before, change.after.as_ref()].into_iter().enumerate() {
                 side.iter().for_each(|side| self.read(plan, at, time, side));
             }
@@ -105,7 +106,7 @@ impl Node {
             return;
         }
 
-        let existed = |change: &Change| change.before.is_some() || vanished.contains_key(&change.object);
+        let existed = |change: &Change| change.before.is_some() || drift.contains_key(&change.object);
         let is_made = |change: &Change| matches!(change.action, Action::Create | Action::Replace { .. });
         let machine = own
             .iter()

@@ -46,13 +46,9 @@ impl Nodes {
                 owners.insert(address.clone(), node);
             }
         }
-        let vanished = plan
-            .drift
-            .iter()
-            .filter(|drift| drift.found.is_none())
-            .map(|drift| (&drift.object, &drift.stored))
-            .collect();
-        nodes.all.iter_mut().zip(owned).for_each(|(node, own)| node.study(plan, &own, &vanished));
+        let drift =
+            plan.drift.iter().filter(|drift| drift.is_confirmed()).map(|drift| (&drift.object, drift)).collect();
+        nodes.all.iter_mut().zip(owned).for_each(|(node, own)| node.study(plan, &own, &drift));
         let cluster = changes().find_map(|change| Some(&change.unit.as_ref()?.cluster));
         for (guest, unit) in guests.iter().filter_map(|guest| Some((guest, guest.unit.as_ref()?))) {
             if let Some(node) = nodes.named(&unit.name).filter(|_| Some(&unit.cluster) == cluster) {

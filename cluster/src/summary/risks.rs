@@ -2,6 +2,7 @@
 
 use kprov_kubernetes::kubernetes::UNLISTED_PODS;
 
+use super::manifests::Manifest;
 use super::node::{Node, acts, erasure, harm};
 use super::nodes::Nodes;
 use super::wording::Wording;
@@ -42,7 +43,13 @@ impl Risks {
             };
             let doubts = change.effects.notes.iter().filter(|note| *note == UNLISTED_PODS).cloned();
             let stated = change.effects.disruptions.iter().map(|it| (harm(change, it), it.text.clone()));
-            for (harm, text) in erasures.into_iter().chain(doubts).map(|text| (Harm::DataLoss, text)).chain(stated) {
+            for (harm, text) in erasures
+                .into_iter()
+                .chain(doubts)
+                .map(|text| (Harm::DataLoss, text))
+                .chain(stated)
+                .chain(rolled(change))
+            {
                 let doubt = if change.tentative { ", if it has to be replaced" } else { "" };
                 said.entry((harm, module)).or_insert_with(|| Wording::new(nodes)).add(node, text + doubt);
             }
@@ -57,4 +64,15 @@ impl Risks {
         }
         risks
     }
+}
+
+/// What Kubernetes does once a workload's pod template has changed.
+fn rolled(change: &Change) -> Vec<(Harm, String)> {
+    let manifest = (change.action == Action::Update).then(|| Manifest::of(change)).flatten();
+    let objects = manifest.and_then(|manifest| manifest.objects.ok()).unwrap_or_default();
+    let rolled = objects.into_iter().filter_map(|object| match object.restarts? {
+        true => Some((Harm::DataLoss, format!("replaces the pods of {}, and loses their emptyDir data", object.id))),
+        false => Some((Harm::ServiceRestart, format!("replaces the pods of {}", object.id))),
+    });
+    rolled.collect()
 }

@@ -74,7 +74,11 @@ impl Resource<Machine> for Metal {
 
         let Some(prior) = prior else {
             let (disk, careful) = (disk.as_deref().unwrap_or("its disk"), draft.is(Machine::ONLY_IF_EMPTY));
-            let unless = if careful { ", unless it holds anything but an earlier installation" } else { "" };
+            let unless = if careful {
+                "; it stops instead if the disk holds other data than an earlier installation"
+            } else {
+                ""
+            };
             let fate = format!("will have {disk} erased and its OS installed when it next network-boots");
             draft.note(format!("{name} {fate}{unless}"));
             return Ok(());

@@ -49,7 +49,7 @@ variable "nodes" {
   validation {
     code          = "unknown-role"
     condition     = alltrue([for node in var.nodes : length(setsubtract(node.roles, ["etcd", "controller", "worker"])) == 0])
-    error_message = "Unknown role ${join(", ", distinct(flatten([for name, node in var.nodes : [for role in setsubtract(node.roles, ["etcd", "controller", "worker"]) : "\"${role}\" on ${name}"]])))}. The roles are \"etcd\", \"controller\" and \"worker\"."
+    error_message = "Unknown role ${join(", ", distinct(flatten([for name, node in var.nodes : [for role in setsubtract(node.roles, ["etcd", "controller", "worker"]) : "\"${role}\" on ${name}"]])))}. The roles are \"etcd\", \"controller\" and \"worker\". With a waiver, any other is ignored."
     suggest       = { given = flatten([for node in var.nodes : tolist(node.roles)]), among = ["etcd", "controller", "worker"] }
   }
 
