@@ -10,6 +10,9 @@ pub struct Edit {
     pub after: Option<Value>,
 }
 
+/// Before and after.
+type Sides<'a> = [Option<&'a Value>; 2];
+
 /// Null is the same as absent.
 pub fn edits(before: &Value, after: &Value) -> Vec<Edit> {
     let mut found = Vec::new();
@@ -39,9 +42,9 @@ fn walk(path: &mut Vec<String>, [before, after]: [&Value; 2], found: &mut Vec<Ed
 }
 
 /// The parts of two collections that stand for each other: by key, by `name` as containers do, or by position.
-fn paired<'a>(before: &'a Value, after: &'a Value) -> Option<Vec<(String, [Option<&'a Value>; 2])>> {
+fn paired<'a>(before: &'a Value, after: &'a Value) -> Option<Vec<(String, Sides<'a>)>> {
     let by_key = |sides: [Vec<(String, &'a Value)>; 2]| {
-        let mut pairs = BTreeMap::<_, [Option<&Value>; 2]>::new();
+        let mut pairs = BTreeMap::<_, Sides>::new();
         for (side, parts) in sides.into_iter().enumerate() {
             for (key, part) in parts {
                 if pairs.entry(key).or_default()[side].replace(part).is_some() {
