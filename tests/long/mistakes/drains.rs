@@ -96,7 +96,7 @@ fn a_taint_that_evicts_is_a_drain(lab: &Lab) {
     let text = untainted.replace("[\"worker\"]", "[\"worker\"],\"taints\":[\"a=b:NoExecute\"]");
     lab.write("nodes.auto.tfvars.json", text);
     let run = lab.apply_fails().says("Deployment default/web has no pod available");
-    let outcome = run.says("drains node w2, for a NoExecute taint").says("2. w2 (workers");
+    let outcome = run.says("drains nodes w1, w2, for a NoExecute taint").says("2. w2 (workers");
     outcome.says("nothing will recreate: default/bare");
     lab.write("nodes.auto.tfvars.json", untainted);
     try_with(lab, "").ok();
