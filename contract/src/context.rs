@@ -222,7 +222,7 @@ impl Context {
 
     /// The live connection or container with this ID, whatever its type.
     pub fn named(&self, id: &str) -> Result<Value> {
-        self.world.index().by_id.get(id).cloned().with_context(|| format!("nothing in state has the ID {id:?}"))
+        self.world.index().named(id).cloned().with_context(|| format!("nothing in state has the ID {id:?}"))
     }
 
     /// The live objects of a type that provide a fact.

@@ -34,11 +34,28 @@ pub struct Premises {
 
 #[derive(Default)]
 pub(crate) struct Index {
-    pub by_id: HashMap<Str, Value>,
+    /// The latest is last. An object has two keys for a moment as it is deposed.
+    by_id: HashMap<Str, Vec<(ObjectKey, Value)>>,
     pub by_kind: HashMap<Str, BTreeMap<ObjectKey, Arc<Object>>>,
     by_fact: HashMap<Str, BTreeMap<ObjectKey, Value>>,
     /// What the refresh found failing, or could not read.
     pub ailing: HashSet<Address>,
+}
+
+impl Index {
+    pub fn named(&self, id: &str) -> Option<&Value> {
+        self.by_id.get(id)?.last().map(|(_, value)| value)
+    }
+
+    fn remove(&mut self, key: &ObjectKey) {
+        let Some(old) = self.by_kind.get_mut(&key.address.kind).and_then(|all| all.remove(key)) else { return };
+        if let Some(holders) = old.attributes.attr("id").as_str().and_then(|id| self.by_id.get_mut(id)) {
+            holders.retain(|(holder, _)| holder != key);
+        }
+        for fact in &old.provides {
+            self.by_fact.get_mut(fact).map(|providers| providers.remove(key));
+        }
+    }
 }
 
 impl World {
@@ -51,12 +68,12 @@ impl World {
         self.premises.get_or_init(Premises::default)
     }
 
-    /// Adds or replaces an object. `named` says that others refer to it by its `id`.
+    /// Adds an object, or replaces it so that no running call finds it missing. `named` says that others refer to it by its `id`.
     pub fn put(&self, key: &ObjectKey, object: &Arc<Object>, named: bool) {
-        self.remove(key);
         let mut index = self.index.write();
+        index.remove(key);
         if let Some(id) = object.attributes.attr("id").as_str().filter(|_| named) {
-            index.by_id.insert(id.into(), object.attributes.clone());
+            index.by_id.entry(id.into()).or_default().push((key.clone(), object.attributes.clone()));
         }
         for fact in &object.provides {
             index.by_fact.entry(fact.clone()).or_default().insert(key.clone(), object.attributes.clone());
@@ -81,20 +98,55 @@ impl World {
     }
 
     pub fn remove(&self, key: &ObjectKey) {
-        let mut index = self.index.write();
-        let Some(old) = index.by_kind.get_mut(&key.address.kind).and_then(|all| all.remove(key)) else { return };
-        if let Some(id) = old.attributes.attr("id").as_str()
-            && index.by_id.get(id) == Some(&old.attributes)
-        {
-            index.by_id.remove(id);
-        }
-        for fact in &old.provides {
-            index.by_fact.get_mut(fact).map(|providers| providers.remove(key));
-        }
+        self.index.write().remove(key);
     }
 
     pub fn providers_of(&self, fact: &Fact) -> Vec<(ObjectKey, Value)> {
         let index = self.index();
         index.by_fact.get(fact.phrase()).into_iter().flatten().map(|(k, v)| (k.clone(), v.clone())).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn world() -> Arc<World> {
+        World::new(PathBuf::new(), Events::ignored(), CancellationToken::new())
+    }
+
+    fn key(deposed: Option<&str>) -> ObjectKey {
+        ObjectKey { address: "etcd_cluster.this".parse().unwrap(), deposed: deposed.map(Str::from) }
+    }
+
+    fn object(id: &str) -> Arc<Object> {
+        let object = Object::new("etcd".into(), Value::object([("id", Value::from(id))]));
+        Arc::new(Object { provides: vec!["a fact".into()], ..object })
+    }
+
+    #[test]
+    fn an_object_that_is_being_updated_is_never_missing() {
+        let (world, key, object) = (world(), key(None), object("a"));
+        world.put(&key, &object, true);
+        std::thread::scope(|scope| {
+            let writer = scope.spawn(|| (0..20_000).for_each(|_| world.put(&key, &object, true)));
+            while !writer.is_finished() {
+                assert!(world.index().named("a").is_some() && world.object(&key).is_some());
+                assert_eq!(world.providers_of(&Fact::parse("a fact")).len(), 1);
+            }
+        });
+    }
+
+    #[test]
+    fn a_deposed_object_keeps_its_id_until_it_is_deleted_and_takes_no_other_along() {
+        for successor in ["a", "b"] {
+            let world = world();
+            for (key, id) in [(key(None), "a"), (key(Some("old")), "a"), (key(None), successor)] {
+                world.put(&key, &object(id), true);
+                assert!(world.index().named("a").is_some());
+            }
+            world.remove(&key(Some("old")));
+            assert_eq!(["a", "b"].map(|id| world.index().named(id).is_some()), ["a", "b"].map(|id| id == successor));
+        }
     }
 }

@@ -421,8 +421,9 @@ impl Applier<'_> {
             (Some(old), Some((key, _))) => {
                 let deposed = refresh::deposed(&change.object.address, key);
                 let old = Object { pending: Vec::new(), ..(*old).clone() };
-                self.ledger.record(Record::Put(change.object.clone(), Arc::new(object)), Some(&instance.kind));
+                // In this order, so that calls that are running find the old one all along.
                 self.ledger.record(Record::Put(deposed.clone(), Arc::new(old)), Some(&instance.kind));
+                self.ledger.record(Record::Put(change.object.clone(), Arc::new(object)), Some(&instance.kind));
                 self.displaced.insert(at, Some(deposed));
             }
             (old, _) => {
