@@ -22,6 +22,30 @@ apt_mirrors() {
     apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' 'Identifier: Packages' | sed '/^cdrom:/d'
 }
 
+# bootstrap_debian SUITE DIRECTORY OPTION...
+bootstrap_debian() {
+    local mirror home=${HOME:-/root}
+    mirror=$(debian_mirror)
+    # debootstrap puts the URL in its arguments and in the new system, so its wget gets the login from a file.
+    if [[ $mirror =~ ^([a-z]+://)([^/:]*):?([^/]*)@((\[[^/]+\]|[^/@:]+).*)$ ]]; then
+        local parts=("${BASH_REMATCH[@]}")
+        mirror=${parts[1]}${parts[4]} home=$work/home
+        mkdir -m 700 "$home"
+        [ ! -e ~/.wgetrc ] || cp ~/.wgetrc "$home"
+        printf 'machine %s login %s password %s\n' "$(tr -d '[]' <<<"${parts[5]}")" \
+            "$(netrc_word "${parts[2]}")" "$(netrc_word "${parts[3]}")" >"$home/.netrc"
+    fi
+    # In namespaces of its own, so that an interruption leaves no mount or process behind.
+    HOME=$home quietly unshare --mount --pid --fork --kill-child --mount-proc \
+        debootstrap "${@:3}" "$1" "$2" "$mirror"
+}
+
+# Decodes a part of a URL, and quotes it.
+netrc_word() {
+    local text=${1//\\/%5C}
+    printf '"%s"' "$(printf %b "${text//%/\\x}" | sed 's/["\\]/\\&/g')"
+}
+
 # download_debs SUITE DIRECTORY PACKAGE...: fetches signed packages without touching the host's apt state.
 download_debs() {
     local suite=$1 into=$2 state=$work/apt-$1 mirror

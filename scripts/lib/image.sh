@@ -15,16 +15,13 @@ base=$cache/lab/base-$(echo "$suite ${packages[*]}" | sha256sum | cut -c1-12)
 
 # The slow part: Debian, and Ignition without the initramfs tools that its package depends on.
 prepare_base() {
-    local root=$work/base mirror
+    local root=$work/base
     [ ! -d "$base" ] || return 0
     say "Installing Debian $suite for the nodes (about two minutes)"
-    mirror=$(debian_mirror)
     mkdir -p "$root/etc/dpkg/dpkg.cfg.d"
     printf '%s\n' force-unsafe-io 'path-exclude=/usr/share/man/*' 'path-exclude=/usr/share/locale/*' \
         >"$root/etc/dpkg/dpkg.cfg.d/kprov"
-    # In namespaces of its own, so that an interruption leaves no mount or process behind.
-    quietly unshare --mount --pid --fork --kill-child --mount-proc \
-        debootstrap --variant=minbase --include="$(IFS=, && echo "${packages[*]}")" "$suite" "$root" "$mirror"
+    bootstrap_debian "$suite" "$root" --variant=minbase --include="$(IFS=, && echo "${packages[*]}")"
     rm -rf "$root"/var/cache/apt/archives/*.deb "$root"/var/lib/apt/lists/*_*
     unpack_debs "$suite" "$work/ignition" ignition
     install -m 755 "$work/ignition/usr/lib/dracut/modules.d/30ignition/ignition" \

@@ -17,6 +17,7 @@ mod aws_names;
 mod backends;
 mod cluster_health;
 mod cluster_local;
+mod debian_mirror;
 mod dns;
 mod eject;
 mod etcd_health;
