@@ -3,6 +3,7 @@
 mod checks;
 mod codes;
 pub mod diagnosis;
+mod names;
 pub mod operations;
 mod prelude;
 pub mod progress;

@@ -107,6 +107,11 @@ impl Change {
         self.action != Action::NoOp || self.moved_from.is_some() || self.imported.is_some()
     }
 
+    /// Whether apply does more with it than look. Only then do its disruptions happen.
+    pub fn acts(&self) -> bool {
+        !matches!(self.action, Action::NoOp | Action::Verify)
+    }
+
     /// Whether it creates or changes an object.
     pub fn puts(&self) -> bool {
         matches!(self.action, Action::Create | Action::Update | Action::Replace { .. })

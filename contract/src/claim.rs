@@ -21,6 +21,8 @@ pub enum Claim {
     Records { name: Option<String>, kind: Option<String>, values: Value },
     /// It is a machine. Its size is some values, each with the words that follow it.
     Machine { size: Vec<(Value, &'static str)>, erased: Erased },
+    /// It is yet to see an installation finish, and until then offers an installer to the machine with this `id`.
+    Installer { machine: String },
     /// It lets traffic in from a range of addresses, which is null where it comes from other machines.
     Ingress { protocol: Value, ports: [Value; 2], range: Value },
 }

@@ -188,7 +188,7 @@ impl std::fmt::Display for Selector {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self.address() {
             Some(address) => address.fmt(f),
-            None => f.write_str(ModulePath(self.calls.clone().into()).to_string().trim_end_matches('.')),
+            None => f.write_str(&ModulePath(self.calls.clone().into()).address()),
         }
     }
 }

@@ -135,7 +135,7 @@ pub(crate) fn keep_only(plan: &mut Plan, kept: &[bool]) {
     // An output would otherwise tell of a change that is not made.
     plan.inner.outputs.retain(|_, value| {
         let read = leaves(&value.deep_marks().sources);
-        read.iter().all(|at| kept(at) || matches!(plan.changes[*at].action, Action::NoOp | Action::Verify))
+        read.iter().all(|at| kept(at) || !plan.changes[*at].acts())
     });
     plan.outputs.retain(|output| plan.inner.outputs.contains_key(&output.name));
     for at in (0..plan.changes.len()).filter(|at| !kept(at)) {

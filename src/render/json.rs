@@ -50,7 +50,7 @@ pub fn secrets<'a>(value: &Value) -> Document<'a> {
 }
 
 pub fn module_address(address: &Address) -> String {
-    address.module.to_string().trim_end_matches('.').into()
+    address.module.address()
 }
 
 pub fn instance_key(address: &Address) -> Json {

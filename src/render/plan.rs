@@ -132,7 +132,7 @@ pub fn outputs(plan: &Plan, most_lines: usize) -> String {
 
 /// Each disruption once, the gravest kind first.
 pub fn disruptions(plan: &Plan) -> Vec<String> {
-    let acting = plan.changes.iter().filter(|change| !matches!(change.action, Action::NoOp | Action::Verify));
+    let acting = plan.changes.iter().filter(|change| change.acts());
     let lines = acting.flat_map(|change| {
         let doubt = if change.tentative { ", if it has to be replaced" } else { "" };
         change.effects.disruptions.iter().map(move |it| (it.harm, one_line(&format!("{}{doubt}", it.text))))

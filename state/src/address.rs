@@ -38,6 +38,11 @@ impl ModulePath {
     pub fn child(&self, name: Str, key: InstanceKey) -> ModulePath {
         ModulePath(self.0.iter().cloned().chain([(name, key)]).collect())
     }
+
+    /// As a user writes it, without the final dot.
+    pub fn address(&self) -> String {
+        self.to_string().trim_end_matches('.').into()
+    }
 }
 
 /// Each call ends with a dot, so that the root prints as nothing.

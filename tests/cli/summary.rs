@@ -81,6 +81,9 @@ fn an_installation_that_was_cut_short_still_says_that_it_erases() {
     project.try_apply(&["-target=module.cluster.metal_machine.node"]).ok();
     let run = project.summary().says("each of n0000, n0001 has not finished installing, and will have /dev/sda erased");
     run.says("add, erase its disk").never_says("No loss").never_says("with no restart");
+    let loss =
+        |name| format!("! {name} has not finished installing, and will have /dev/sda erased if it network-boots");
+    project.plan().says_all(["n0000", "n0001"].map(loss));
 }
 
 #[test]

@@ -83,7 +83,7 @@ impl Input {
             return Input { name: argument.to_owned(), block: object.to_string() };
         };
         let call = ModulePath(call.iter().cloned().collect());
-        Input { name, block: call.to_string().trim_end_matches('.').to_owned() }
+        Input { name, block: call.address() }
     }
 
     /// What sets a program's settings of one kind. `said` is its complaint, if it made one.

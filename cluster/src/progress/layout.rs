@@ -6,6 +6,7 @@ use kprov_state::{InstanceKey, ModulePath, ObjectKey, Unit};
 
 use super::order::Order;
 use super::stage::{self, Place, Stage, Voice};
+use crate::names::natural;
 use crate::prelude::*;
 
 /// What is needed of a plan.
@@ -128,7 +129,7 @@ impl Layout {
         let unit = |(call, node): &Owner<'a>| (source.shown_unit)(nodes[&(*call, (*node)?)]);
         let mut owners: Vec<_> = owners.collect::<HashSet<_>>().into_iter().map(|it| (it, unit(&it))).collect();
         owners.sort_by_cached_key(|((call, node), unit)| {
-            (*call, unit.as_ref().map(|unit| unit.order), node.map(|name| by_number(name)))
+            (*call, unit.as_ref().map(|unit| unit.order), node.map(|name| natural(name)))
         });
         let calls: BTreeSet<_> = owners.iter().map(|((call, _), _)| *call).collect();
         let names = cluster_names(source, nodes, &calls);
@@ -221,13 +222,8 @@ fn cluster_names<'a>(
     let mut uses = HashMap::<Str, usize>::new();
     calls.iter().filter_map(|call| name(call)).for_each(|name| *uses.entry(name).or_default() += 1);
     let unique = |call: &ModulePath| name(call).filter(|name| uses[name] == 1).map(|name| name.to_string());
-    let address = |call: &ModulePath| call.to_string().trim_end_matches('.').to_owned();
-    calls.iter().map(|call| (*call, unique(call).unwrap_or_else(|| address(call)))).collect()
-}
 
-/// Sorts `w2` before `w10`.
-fn by_number(name: &str) -> (&str, usize, &str) {
-    (name.trim_end_matches(|c: char| c.is_ascii_digit()), name.len(), name)
+    calls.iter().map(|call| (*call, unique(call).unwrap_or_else(|| call.address()))).collect()
 }
 
 /// What is left on a machine that has gone from its cluster. Failing to delete it fails nothing.

@@ -6,7 +6,7 @@ use kprov_kubernetes::kubernetes::{Drain, UNLISTED_PODS};
 use kprov_state::InstanceKey;
 
 use super::fields::{Edit, edits};
-use super::node::{Fate, Node, acts, cell, erasure, machine};
+use super::node::{Fate, Node, cell, erasure, machine};
 use super::nodes::Nodes;
 
 use super::wording::Wording;
@@ -111,7 +111,7 @@ pub fn of_changes<'a>(
             }
             Fate::Changed | Fate::Unchanged => change.action == Action::Verify && node.is_some(),
         };
-        if !change.matters() || address.data || (change.of::<Manifests>().is_some() && acts(change)) {
+        if !change.matters() || address.data || (change.of::<Manifests>().is_some() && change.acts()) {
             continue;
         }
         if is_implied {

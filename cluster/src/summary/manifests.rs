@@ -4,7 +4,7 @@ use kprov_kubernetes::kubernetes::documents::{self, Document};
 use kprov_state::InstanceKey;
 
 use super::fields::{Edit, edits};
-use super::node::{acts, cell};
+use super::node::cell;
 use crate::prelude::*;
 
 pub struct Manifest<'a> {
@@ -89,7 +89,7 @@ pub fn addons<'a>(changes: &[&'a Change]) -> Vec<(String, Option<Manifest<'a>>)>
     let addon = |change: &&'a Change| {
         let address = &change.object.address;
         let name = if let InstanceKey::Name(name) = &address.key { name } else { &address.name };
-        (name.to_string(), acts(change).then(|| Manifest::of(change)).flatten())
+        (name.to_string(), change.acts().then(|| Manifest::of(change)).flatten())
     };
     let sets = changes.iter().filter(|change| change.of::<Manifests>().is_some());
     sets.filter(|set| set.before.is_some() || set.after.is_some()).map(addon).collect()

@@ -4,7 +4,7 @@ mod fields;
 mod inputs;
 mod items;
 mod manifests;
-mod names;
+
 mod node;
 mod nodes;
 mod openings;

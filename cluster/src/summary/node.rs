@@ -57,8 +57,6 @@ pub struct Node {
     pub tentative: bool,
     /// What is on its disk is lost.
     pub erased: bool,
-    /// Its machine is recorded, and has not been seen to finish installing.
-    pub(super) installing: bool,
     pub failing: bool,
     pub unreachable: bool,
     pub(super) group: Str,
@@ -92,7 +90,7 @@ impl Node {
         self.fate = Fate::of_all(changes());
         for &at in own {
             let change = &plan.changes[at];
-            self.erased |= erasure(plan, at).is_some();
+            self.erased |= erasure(plan, at).is_some() || installer(plan, at).is_some_and(|it| !it.is_repeated);
             self.failing |= drift.contains_key(&change.object) && change.puts();
             self.unreachable |= matches!(change.health, Health::Unreachable(_));
             self.suffer(change);
@@ -108,29 +106,24 @@ impl Node {
 
         let existed = |change: &Change| change.before.is_some() || drift.contains_key(&change.object);
         let is_made = |change: &Change| matches!(change.action, Action::Create | Action::Replace { .. });
-        let machine = own
-            .iter()
-            .find_map(|at| Some((&plan.changes[*at], machine(plan, *at, plan.changes[*at].after.as_ref()?)?.1)));
+        let is_machine =
+            |at: &&usize| plan.changes[**at].after.iter().any(|after| machine(plan, **at, after).is_some());
+        let machine = own.iter().find(is_machine).map(|at| &plan.changes[*at]);
         let host = changes().find_map(Change::of::<SshHost>);
         let is_gate = |change: &&Change| {
             change.of::<Member>().is_some() || change.of::<ApiGate>().is_some() || change.of::<NodeGate>().is_some()
         };
-        if let Some((machine, _)) = machine.filter(|(machine, _)| is_made(machine) && existed(machine)) {
+        if let Some(machine) = machine.filter(|machine| is_made(machine) && existed(machine)) {
             (self.fate, self.tentative) = (Fate::Replaced, machine.tentative);
         } else if host.is_some_and(|host| host.removes() && !host.puts()) {
             self.fate = Fate::Removed;
         } else if !changes().filter(is_gate).any(existed) {
             self.fate = Fate::Added;
         }
-        // The host key comes from the installed system.
-        let awaits_key = host.filter(|host| host.action == Action::Create).and_then(ChangeOf::after);
-        let awaits_key = awaits_key.is_some_and(|host| host.value(SshHost::HOST_KEY).is_unknown());
-        self.installing = awaits_key && !self.erased && machine.is_some_and(|(_, erased)| erased == Erased::OnCreation);
-        self.erased |= self.installing;
     }
 
     pub(super) fn suffer(&mut self, change: &Change) {
-        for disruption in change.effects.disruptions.iter().filter(|_| acts(change)) {
+        for disruption in change.effects.disruptions.iter().filter(|_| change.acts()) {
             self.harms.entry(harm(change, disruption)).or_default().extend(disruption.interrupts.clone());
             self.fate = self.fate.min(Fate::Changed);
         }
@@ -189,11 +182,6 @@ pub fn harm(change: &Change, disruption: &Disruption) -> Harm {
     }
 }
 
-/// Whether its disruptions will happen.
-pub fn acts(change: &Change) -> bool {
-    !matches!(change.action, Action::NoOp | Action::Verify)
-}
-
 /// Its size and when its disk is erased, if it is a machine.
 pub fn machine(plan: &Plan, at: usize, side: &Value) -> Option<(String, Erased)> {
     plan.claims(at, side).into_iter().find_map(|claim| {
@@ -211,4 +199,22 @@ pub fn erasure(plan: &Plan, at: usize) -> Option<Erased> {
     let side = change.after.as_ref().or(change.before.as_ref()).filter(|_| creates || deletes)?;
     let (_, erased) = machine(plan, at, side)?;
     (if erased == Erased::OnCreation { creates } else { deletes }).then_some(erased)
+}
+
+/// An installer that is offered to a machine which the state already has, so that no creation speaks of its disk.
+pub struct Installer {
+    /// The machine's `id`.
+    pub machine: String,
+    /// The machine has been seen installed.
+    pub is_repeated: bool,
+}
+
+pub fn installer(plan: &Plan, at: usize) -> Option<Installer> {
+    let offered = |side: &Value| {
+        let mut claims = plan.claims(at, side).into_iter();
+        claims.find_map(|claim| if let Claim::Installer { machine } = claim { Some(machine) } else { None })
+    };
+    let change = &plan.changes[at];
+    let machine = offered(change.after.as_ref().filter(|_| change.puts())?)?;
+    Some(Installer { machine, is_repeated: change.before.iter().any(|before| offered(before).is_none()) })
 }

@@ -2,8 +2,8 @@
 
 use kprov_state::InstanceKey;
 
-use super::names;
 use super::node::Node;
+use crate::names;
 use crate::prelude::*;
 
 /// A list that has more parts than this is given as a whole group, where it is one.

@@ -1,9 +1,11 @@
 //! What a plan loses and what it disrupts. Nothing here may be left out of a summary.
 
+use std::cell::LazyCell;
+
 use kprov_kubernetes::kubernetes::UNLISTED_PODS;
 
 use super::manifests::Manifest;
-use super::node::{Node, acts, erasure, harm};
+use super::node::{Installer, erasure, harm, installer, machine};
 use super::nodes::Nodes;
 use super::wording::Wording;
 use crate::prelude::*;
@@ -18,9 +20,9 @@ impl Risks {
     /// Those of the whole plan. `clusters` has the nodes of each built-in module.
     pub fn of<'a>(plan: &Plan, clusters: impl IntoIterator<Item = (&'a kprov_state::ModulePath, &'a Nodes)>) -> Risks {
         let (clusters, no_nodes): (HashMap<_, _>, _) = (clusters.into_iter().collect(), Nodes::default());
-        let mut acting: Vec<_> = plan.changes.iter().enumerate().filter(|(_, change)| acts(change)).collect();
+        let mut acting: Vec<_> = plan.changes.iter().enumerate().filter(|(_, change)| change.acts()).collect();
         acting.sort_by_key(|(_, change)| &change.object);
-        let mut said = BTreeMap::new();
+        let (mut said, disks) = (BTreeMap::new(), LazyCell::new(|| disks(plan)));
         for (at, change) in acting {
             let address = &change.object.address;
             let module = plan.call_of(address).map(|call| &call.module);
@@ -30,16 +32,7 @@ impl Risks {
             let erasures = match erasure(plan, at) {
                 Some(Erased::OnCreation) => change.effects.notes.clone(),
                 Some(Erased::OnDeletion) => vec![format!("loses all that is on the disk of {}", subject())],
-                None => match node
-                    .map(|node| &nodes[node])
-                    .filter(|node| node.installing && change.of::<SshHost>().is_some())
-                {
-                    Some(Node { name, traits: [_, traits], .. }) => vec![format!(
-                        "{name} has not finished installing, and will have {} erased if it network-boots",
-                        traits.size
-                    )],
-                    None => Vec::new(),
-                },
+                None => Vec::from_iter(installer(plan, at).map(|it| offered(change, &it, disks.get(&*it.machine)))),
             };
             let doubts = change.effects.notes.iter().filter(|note| *note == UNLISTED_PODS).cloned();
             let stated = change.effects.disruptions.iter().map(|it| (harm(change, it), it.text.clone()));
@@ -57,12 +50,32 @@ impl Risks {
         let mut risks = Risks { losses: Vec::new(), disruptions: Vec::new() };
         for ((harm, module), wording) in said {
             // Two clusters may have nodes of the same name.
-            let whose = module.filter(|_| plan.calls().len() > 1).map(ToString::to_string);
-            let whose = whose.map(|module| format!("{}: ", module.trim_end_matches('.'))).unwrap_or_default();
+            let whose = module.filter(|_| plan.calls().len() > 1).map(|module| format!("{}: ", module.address()));
+            let whose = whose.unwrap_or_default();
             let lines = if harm == Harm::DataLoss { &mut risks.losses } else { &mut risks.disruptions };
             lines.extend(wording.lines().into_iter().map(|line| format!("{whose}{line}")));
         }
         risks
+    }
+}
+
+/// The name and the disk of each machine that is installed onto one, by its `id`.
+fn disks(plan: &Plan) -> HashMap<&str, (String, String)> {
+    let disks = plan.changes.iter().enumerate().filter_map(|(at, change)| {
+        let after = change.after.as_ref()?;
+        let id = after.attr("id").as_str()?;
+        let (disk, _) = machine(plan, at, after).filter(|(_, erased)| *erased == Erased::OnCreation)?;
+        let name = plan.shown_unit(change).map_or(change.object.to_string(), |unit| unit.name.to_string());
+        Some((id, (name, disk)))
+    });
+    disks.collect()
+}
+
+fn offered(change: &Change, installer: &Installer, machine: Option<&(String, String)>) -> String {
+    let (name, disk) = machine.cloned().unwrap_or((format!("the machine of {}", change.object), "its disk".into()));
+    match installer.is_repeated {
+        true => format!("{name} will have {disk} erased if it doesn't answer over SSH and then network-boots"),
+        false => format!("{name} has not finished installing, and will have {disk} erased if it network-boots"),
     }
 }
 

@@ -20,7 +20,7 @@ pub(super) fn pinned(config: &Value, planned: &Value) -> Value {
 pub(super) async fn files(plan: &Plan) -> Result<Vec<Diagnostic>, Diagnostic> {
     let script = &plan.inner;
     let steps = plan.changes.iter().filter(|change| !change.object.address.data);
-    let steps = steps.filter(|change| !matches!(change.action, Action::NoOp | Action::Verify));
+    let steps = steps.filter(|change| change.acts());
     let arguments = steps.flat_map(|change| change.after.iter().flat_map(|after| after.entries()));
     let used: HashSet<_> = arguments.filter_map(|(_, value)| value.as_str()).collect();
 

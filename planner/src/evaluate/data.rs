@@ -94,7 +94,7 @@ impl Evaluator<'_> {
     }
 
     fn is_changing(&mut self, sources: &Sources) -> bool {
-        let changes = |at: usize| !matches!(self.changes[at].action, Action::NoOp | Action::Verify);
+        let changes = |at: usize| self.changes[at].acts();
         self.changing.any(sources.root(), &changes)
     }
 }

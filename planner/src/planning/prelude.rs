@@ -75,7 +75,7 @@ fn record_answers(plan: &Plan, state: &State, prelude: &mut Vec<Record>) {
 /// Records what refresh found, and the new edges of objects that are otherwise unchanged.
 fn record_refresh(plan: &Plan, priors: &Priors, state: &State, prelude: &mut Vec<Record>) {
     let unchanged: HashMap<_, _> = (plan.changes.iter().zip(&plan.inner.instances))
-        .filter(|(change, instance)| matches!(change.action, Action::NoOp | Action::Verify) && !instance.excluded)
+        .filter(|(change, instance)| !change.acts() && !instance.excluded)
         .map(|(change, instance)| (&change.object, (change, instance)))
         .collect();
     let exists = |key| priors.objects.get(key).is_some_and(|prior| prior.found.is_some());

@@ -20,8 +20,8 @@ pub fn text(plan: &Plan, cluster: &Summary) -> String {
         Fate::Unchanged => "stays as it is",
         Fate::Changed | Fate::Replaced => "will change",
     };
-    let module = cluster.call.module.to_string();
-    let title = format!("Cluster {} ({}, {}) {fate}", cluster.name, module.trim_end_matches('.'), cluster.call.source);
+
+    let title = format!("Cluster {} ({}, {}) {fate}", cluster.name, cluster.call.module.address(), cluster.call.source);
     let sections = [
         ("Changed outside kprov", items::lines(&cluster.drift, &cluster.nodes)),
         (

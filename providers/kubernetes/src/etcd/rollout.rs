@@ -212,7 +212,7 @@ fn restarting<'a>(plan: &'a Plan, change: ChangeOf<Join>, join: Partial<Join>) -
         let is = |field: Field<Anything, String>, id: &Value| !id.is_null() && sides().any(|it| it.value(field) == id);
         is(Anything::HOST, join.value(Join::HOST)) || is(Anything::ID, host.value(SshHost::MACHINE_ID))
     };
-    let acting = plan.changes.iter().filter(|other| !matches!(other.action, Action::NoOp | Action::Verify));
+    let acting = plan.changes.iter().filter(|other| other.acts());
     let restarts = acting.filter(|other| {
         let in_unit = change.unit.is_some() && other.unit == change.unit;
         let interrupts = other.effects.disruptions.iter().any(|disruption| match &disruption.interrupts {

@@ -69,6 +69,11 @@ impl Resource<Install> for Matchbox {
         self.plan_group(draft)
     }
 
+    fn claims(&self, planned: Partial<Install>) -> Vec<Claim> {
+        let machine = planned.known(Install::INSTALL_ID).filter(|_| planned.text(Install::HOST_KEY).is_none());
+        Vec::from_iter(machine.map(|machine| Claim::Installer { machine }))
+    }
+
     /// A group that is lost is written again as withdrawn. Were it `Gone`, the installer would be
     /// offered to a machine in service.
     async fn read(&self, _: &Context, prior: Install) -> Result<Observed<Install>> {
