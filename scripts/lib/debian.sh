@@ -42,8 +42,9 @@ bootstrap_debian() {
 
 # Decodes a part of a URL, and quotes it.
 netrc_word() {
-    local text=${1//\\/%5C}
-    printf '"%s"' "$(printf %b "${text//%/\\x}" | sed 's/["\\]/\\&/g')"
+    local escaped
+    escaped=$(sed -E 's/\\/\\\\/g; s/%([[:xdigit:]]{2})/\\x\1/g' <<<"$1")
+    printf '"%s"' "$(printf %b "$escaped" | sed 's/["\\]/\\&/g')"
 }
 
 # download_debs SUITE DIRECTORY PACKAGE...: fetches signed packages without touching the host's apt state.
@@ -52,6 +53,8 @@ download_debs() {
     shift 2
     mirror=$(debian_mirror)
     mkdir -p "$state"/{lists/partial,cache} "$into"
+    # The mirror's URL may have a login.
+    chmod 700 "$state"
     echo "deb [arch=$arch signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $mirror $suite main" >"$state/list"
     touch "$state/status"
     local apt=(apt-get -o "Dir::Etc::SourceList=$state/list" -o Dir::Etc::SourceParts=- -o "Dir::Cache=$state/cache"

@@ -11,7 +11,7 @@ packages=(
     containerd runc containernetworking-plugins busybox-static catatonit
     bind9 bind9-dnsutils haproxy
 )
-base=$cache/lab/base-$(echo "$suite ${packages[*]}" | sha256sum | cut -c1-12)
+base=$cache/lab/base-$(echo "$suite ${packages[*]} $(declare -f bootstrap_debian)" | sha256sum | cut -c1-12)
 
 # The slow part: Debian, and Ignition without the initramfs tools that its package depends on.
 prepare_base() {

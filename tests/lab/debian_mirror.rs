@@ -6,8 +6,8 @@ use crate::support::*;
 #[ignore = "needs root and debootstrap; run tests/run"]
 fn its_login_reaches_the_mirror_and_no_process_arguments() {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let mirror = format!("http://m%40e:open-sesame%20%22%5C$x@{}/debian", listener.local_addr().unwrap());
-    let login = format!("Authorization: Basic {}", BASE64_STANDARD.encode(r#"m@e:open-sesame "\$x"#));
+    let mirror = format!("http://m%40e:open-sesame%20%22%5C$x%off@{}/debian", listener.local_addr().unwrap());
+    let login = format!("Authorization: Basic {}", BASE64_STANDARD.encode(r#"m@e:open-sesame "\$x%off"#));
     let arguments = Arc::new(Mutex::new(String::new()));
     let seen = arguments.clone();
     accept_all(listener, move |mut stream| {
