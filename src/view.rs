@@ -29,7 +29,11 @@ impl View {
                     safe.message = printable(&diagnostic.message).into();
                     safe.help = diagnostic.help.as_deref().map(|help| printable(help).into());
                     let text = safe.render(console::colors_enabled_stderr());
-                    terminal::complain(&format!("\n{}", text.trim_end().lines().map(without_login).join("\n")));
+                    let mut lines = text.trim_end().lines().map(|line| match line.contains("http") {
+                        true => kprov_kit::urls::masked_in_source(line),
+                        false => line.into(),
+                    });
+                    terminal::complain(&format!("\n{}", lines.join("\n")));
                 }
             }
         }
@@ -132,13 +136,6 @@ impl View {
             View::Human => terminal::print(&format!("\nOutputs:\n\n{}", render::value::outputs(outputs))),
         }
     }
-}
-
-/// A line of the source is quoted as it was written, and may have a URL with a password.
-fn without_login(line: &str) -> String {
-    let has_login =
-        line.split("://").skip(1).filter_map(|rest| rest.split(['/', ' ']).next()).any(|host| host.contains('@'));
-    if has_login && line.contains("http") { kprov_kit::urls::without_credentials(line) } else { line.into() }
 }
 
 pub fn diagnostics_of(error: anyhow::Error) -> Vec<Diagnostic> {

@@ -211,5 +211,7 @@ fn a_command_for_a_node_is_told_where_its_dashes_go() {
 #[test]
 fn a_quoted_line_shows_no_password_of_a_url() {
     let project = Project::new("locals { a = [\"https://me:hunter2@mirror.test/a\", nope] }");
-    project.plan_fails().says("https://mirror.test/a").never_says("hunter2");
+    project.plan_fails().says("https://**********@mirror.test/a").never_says("hunter2");
+    project.write("main.tf", r#"locals { a = "https://${var.usr}:${trimspace("hunter2")}@mirror.test/a?hunter2" }"#);
+    project.plan_fails().says("https://${var.usr}***").says("*@mirror.test/a?*******\"").never_says("hunter2");
 }
