@@ -11,7 +11,7 @@ fn rack(nodes: usize) -> Project {
 fn set_nodes(project: &Project, nodes: &[(String, String)]) {
     let node = |(at, (name, disk)): (usize, &(String, String))| {
         let roles = if at == 0 { STACKED } else { WORKER };
-        let (mac, address) = (format!("52:54:00:00:00:{at:02x}"), format!("10.0.0.{}", at + 10));
+        let (mac, address) = (format!("52:54:00:00:00:{at:02x}"), format!("127.0.2.{}", at + 10));
         (name.clone(), json!({ "roles": roles, "mac": mac, "address": address, "disk": disk }))
     };
     let nodes: serde_json::Map<_, _> = nodes.iter().enumerate().map(node).collect();
@@ -79,11 +79,16 @@ fn the_summary_omits_no_disruption_and_no_erased_disk() {
 fn an_installation_that_was_cut_short_still_says_that_it_erases() {
     let project = rack(2);
     project.try_apply(&["-target=module.cluster.metal_machine.node"]).ok();
-    let run = project.summary().says("each of n0000, n0001 has not finished installing, and will have /dev/sda erased");
+    // With a refresh, the plan would try to log in to them.
+    project.run(&["plan", "-refresh=false", "-out=saved"]).ok();
+    let run = project
+        .run(&["show", "saved"])
+        .ok()
+        .says("each of n0000, n0001 has not finished installing, and will have /dev/sda erased");
     run.says("add, erase its disk").never_says("No loss").never_says("with no restart");
     let loss =
         |name| format!("! {name} has not finished installing, and will have /dev/sda erased if it network-boots");
-    project.plan().says_all(["n0000", "n0001"].map(loss));
+    project.run(&["show", "-full", "saved"]).ok().says_all(["n0000", "n0001"].map(loss));
 }
 
 #[test]

@@ -34,7 +34,8 @@ fn machines_install_join_and_are_reinstalled_only_when_replaced() {
     assert!(!rack.is_offered_the_installer(CP1) && !rack.is_offered_the_installer(W1));
 
     let run = rack.lab.run(&["plan", r#"-replace=module.cluster.matchbox_install.node["w1"]"#]).ok();
-    run.says("! w1 will have /dev/sda erased if it doesn't answer over SSH").never_says("has not finished");
+    run.says("! w1 will have /dev/sda erased if it network-boots, unless kprov can log in")
+        .never_says("has not finished");
 
     let mut apply = rack.apply(&[r#"-replace=module.cluster.metal_machine.node["w1"]"#]);
     apply.wait_until_it_says("10.78.0.21: running an earlier installation");

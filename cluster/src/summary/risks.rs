@@ -74,7 +74,9 @@ fn disks(plan: &Plan) -> HashMap<&str, (String, String)> {
 fn offered(change: &Change, installer: &Installer, machine: Option<&(String, String)>) -> String {
     let (name, disk) = machine.cloned().unwrap_or((format!("the machine of {}", change.object), "its disk".into()));
     match installer.is_repeated {
-        true => format!("{name} will have {disk} erased if it doesn't answer over SSH and then network-boots"),
+        true => format!(
+            "{name} will have {disk} erased if it network-boots, unless kprov can log in and finds it installed"
+        ),
         false => format!("{name} has not finished installing, and will have {disk} erased if it network-boots"),
     }
 }
