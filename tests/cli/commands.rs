@@ -214,4 +214,13 @@ fn a_quoted_line_shows_no_password_of_a_url() {
     project.plan_fails().says("https://**********@mirror.test/a").never_says("hunter2");
     project.write("main.tf", r#"locals { a = "https://${var.usr}:${trimspace("hunter2")}@mirror.test/a?hunter2" }"#);
     project.plan_fails().says("https://${var.usr}***").says("*@mirror.test/a?*******\"").never_says("hunter2");
+    for urls in [
+        r#""http://me@a.test/#hunter2""#,
+        r#""http://me@a.test/?a=${trimspace("hunter2")}""#,
+        r#""http://me@a.test", "http://b.test/?hunter2""#,
+        r#""http://a.test/","http://me:hunter2@b.test""#,
+    ] {
+        project.write("main.tf", format!("locals {{ a = [{urls}, nope] }}"));
+        project.plan_fails().says("http://**").never_says("hunter2");
+    }
 }
