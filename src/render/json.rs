@@ -49,10 +49,6 @@ pub fn secrets<'a>(value: &Value) -> Document<'a> {
     Document::Mask(value.clone(), |value| value.marks().sensitive)
 }
 
-pub fn module_address(address: &Address) -> String {
-    address.module.address()
-}
-
 pub fn instance_key(address: &Address) -> Json {
     match &address.key {
         InstanceKey::None => Json::Null,

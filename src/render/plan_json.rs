@@ -5,7 +5,7 @@ use std::sync::Arc;
 use kprov_lang::Step;
 
 use super::document::Document;
-use super::json::{VERSION, content, identity, module_address, secrets, values};
+use super::json::{VERSION, content, identity, secrets, values};
 use super::plan;
 use crate::prelude::*;
 
@@ -104,7 +104,7 @@ fn drifted<'a>(drift: &Drift, prior: &State, reveal: bool) -> Document<'a> {
 fn entry(key: &ObjectKey, provider: &str) -> Json {
     let mut json = identity(key, provider);
     if !key.address.module.0.is_empty() {
-        json["module_address"] = module_address(&key.address).into();
+        json["module_address"] = key.address.module.address().into();
     }
     if let Some(deposed) = &key.deposed {
         json["deposed"] = (**deposed).into();

@@ -1,6 +1,6 @@
 //! `-json`: one JSON object a line, shaped like Terraform's machine-readable output.
 
-use super::json::{instance_key, module_address};
+use super::json::instance_key;
 use super::{drift, plan};
 use crate::prelude::*;
 
@@ -20,7 +20,7 @@ pub fn emit_at(level: &str, kind: &str, message: &str, mut fields: Json) {
 pub fn resource(address: &Address) -> Json {
     json!({
         "addr": address.to_string(),
-        "module": module_address(address),
+        "module": address.module.address(),
         "resource": Address { module: Default::default(), ..address.clone() }.to_string(),
         "resource_type": address.kind,
         "resource_name": address.name,

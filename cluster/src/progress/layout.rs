@@ -222,7 +222,6 @@ fn cluster_names<'a>(
     let mut uses = HashMap::<Str, usize>::new();
     calls.iter().filter_map(|call| name(call)).for_each(|name| *uses.entry(name).or_default() += 1);
     let unique = |call: &ModulePath| name(call).filter(|name| uses[name] == 1).map(|name| name.to_string());
-
     calls.iter().map(|call| (*call, unique(call).unwrap_or_else(|| call.address()))).collect()
 }
 

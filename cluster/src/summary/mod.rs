@@ -4,7 +4,6 @@ mod fields;
 mod inputs;
 mod items;
 mod manifests;
-
 mod node;
 mod nodes;
 mod openings;

@@ -20,7 +20,6 @@ pub fn text(plan: &Plan, cluster: &Summary) -> String {
         Fate::Unchanged => "stays as it is",
         Fate::Changed | Fate::Replaced => "will change",
     };
-
     let title = format!("Cluster {} ({}, {}) {fate}", cluster.name, cluster.call.module.address(), cluster.call.source);
     let sections = [
         ("Changed outside kprov", items::lines(&cluster.drift, &cluster.nodes)),
