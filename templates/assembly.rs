@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 /// Contents by path.
 pub type Library = BTreeMap<String, &'static [u8]>;
@@ -28,24 +28,35 @@ fn shared(name: &str, sources: &Library) -> Result<&'static [u8]> {
     sources.get(&format!("shared/{name}")).copied().with_context(|| format!("there is no shared/{name}"))
 }
 
-/// Replaces each `#include` and `#forward` line of a `.tf` file. What takes its place is not searched again.
+/// Replaces each `#include` and `#forward` line of a `.tf` file.
 fn expand(path: &str, bytes: &'static [u8], sources: &Library) -> Result<&'static [u8]> {
     let has_marker = |text: &&str| path.ends_with(".tf") && (text.contains("#include ") || text.contains("#forward "));
     let Some(text) = str::from_utf8(bytes).ok().filter(has_marker) else { return Ok(bytes) };
+    Ok(replaced(&[path], text, sources)?.leak().as_bytes())
+}
+
+/// The last of `within` is the text's own name, and each one before it includes the next.
+fn replaced(within: &[&str], text: &str, sources: &Library) -> Result<String> {
     let mut whole = String::new();
     for (number, line) in (1..).zip(text.split_inclusive('\n')) {
         let indent = &line[..line.len() - line.trim_start().len()];
-        match replacement(line, sources).with_context(|| format!("{path}:{number}"))? {
-            Some(new) => whole.extend(new.lines().flat_map(|line| [indent, line, "\n"])),
+        match replacement(within, line, sources).with_context(|| format!("{}:{number}", within[within.len() - 1]))? {
+            Some(new) => {
+                whole.extend(new.lines().flat_map(|line| [if line.is_empty() { "" } else { indent }, line, "\n"]))
+            }
             None => whole += line,
         }
     }
-    Ok(whole.leak().as_bytes())
+    Ok(whole)
 }
 
-fn replacement(line: &str, sources: &Library) -> Result<Option<String>> {
+fn replacement(within: &[&str], line: &str, sources: &Library) -> Result<Option<String>> {
     Ok(match line.trim().split_once(' ') {
-        Some(("#include", name)) => Some(str::from_utf8(shared(name, sources)?)?.into()),
+        Some(("#include", name)) => {
+            let path = format!("shared/{name}");
+            ensure!(!within.contains(&path.as_str()), "{path} includes itself");
+            Some(replaced(&[within, &[&path]].concat(), str::from_utf8(shared(name, sources)?)?, sources)?)
+        }
         Some(("#forward", name)) => {
             let attributes = kprov_lang::parse_file(name, shared(name, sources)?)?.attributes;
             let (object, width) = (name.trim_end_matches(".hcl"), attributes.iter().map(|it| it.name.len()).max());

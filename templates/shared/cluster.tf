@@ -45,6 +45,7 @@ module "kubernetes" {
   api_extra_names         = var.api_extra_names
   qualified_node_names    = var.qualified_node_names
   pod_network             = var.pod_network
+  kube_proxy              = var.kube_proxy
   pod_cidr                = var.pod_cidr
   node_prefix_length      = var.node_prefix_length
   service_cidr            = var.service_cidr
@@ -52,6 +53,8 @@ module "kubernetes" {
   extra_flags             = var.extra_flags
   kubelet_config          = var.kubelet_config
   api_server_files        = var.api_server_files
+  node_config             = var.node_config
+  etcd_backups            = var.etcd_backups
   oidc                    = var.oidc
   addons                  = var.addons
   certificate_authorities = var.certificate_authorities

@@ -220,6 +220,14 @@ variable "pod_network" {
   }
 }
 
+variable "kube_proxy" {
+  description = "Run kube-proxy. Set it to false for a pod network that serves Services itself, such as Cilium, with pod_network = \"none\"."
+  change      = "rolling"
+  type        = bool
+  default     = true
+  nullable    = false
+}
+
 variable "pod_cidr" {
   description = "The IPv4 range that pods' addresses come from. The default has room for 1,024 nodes."
   change      = "fixed"
@@ -339,6 +347,10 @@ variable "api_server_files" {
     error_message = "The keys of api_server_files are plain file names, such as \"audit-policy.yaml\"."
   }
 }
+
+#include node_config.tf
+
+#include etcd_backups.tf
 
 variable "oidc" {
   description = "An OpenID Connect provider whose tokens the API servers accept. The arguments are the API server's --oidc-* flags, and `ca_cert_pem` verifies the issuer."

@@ -1,3 +1,7 @@
 roles  = set(string)
 labels = optional(map(string))
 taints = optional(list(string))
+
+node_config = optional(object({
+  #include node_config.hcl
+}))

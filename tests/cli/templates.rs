@@ -38,6 +38,8 @@ fn a_fault_in_a_folder_of_modules_is_named() {
     let project = with_own_modules();
     project.write("own/parts/dns/more.tf", "\n#include nope.tf\n");
     project.run(&["validate"]).fails().says("parts/dns/more.tf:2").says("there is no shared/nope.tf");
+    project.write("own/shared/nope.tf", "#include nope.tf\n");
+    project.run(&["validate"]).fails().says("parts/dns/more.tf:2").says("shared/nope.tf includes itself");
     let project = project.env("KPROV_MODULES_DIR", "own/parts");
     project.run(&["validate"]).fails().says("KPROV_MODULES_DIR").says("no folder \"platforms\"");
 }

@@ -10,6 +10,10 @@ variable "nodes" {
     fqdn    = string
     arch    = string
     rollout = any
+
+    pool_node_config = optional(object({
+      #include node_config.hcl
+    }))
   }))
 }
 

@@ -1,0 +1,1 @@
+sysctls = optional(map(string), {})
