@@ -92,7 +92,7 @@ impl View {
                 "{more}Hand out the new kubeconfig, and restart pods that read the cluster's CA only when they start.\n\
                  Then run {command} for the next stage{same}."
             ),
-            Rotated::ServiceAccountKey => format!("{more}Run {command} for the next stage{same}."),
+            _ => format!("{more}Run {command} for the next stage{same}."),
         };
         let fields = json!({ "complete": succeeded && next.is_none(), "next_command": next });
         match self {

@@ -21,7 +21,7 @@ pub enum Request {
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Rotate {
     pub rotation: Rotation,
-    /// The IDs of the signers that go to their next stage.
+    /// The IDs of the signers, or of whatever else is rotated, that go to their next stage.
     pub signers: BTreeSet<String>,
 }
 
@@ -41,6 +41,10 @@ pub enum Rotated {
     Certificates,
     Ca,
     ServiceAccountKey,
+    /// The group from which administrators have their rights.
+    Admin,
+    /// The key that encrypts Secrets in etcd.
+    EncryptionKey,
 }
 
 /// The founding of etcd clusters from snapshots.

@@ -41,6 +41,8 @@ pub(super) fn command(Rotation { subject, names, module }: &Rotation) -> String 
         Rotated::Certificates => "certificates",
         Rotated::Ca => "ca",
         Rotated::ServiceAccountKey => "service-account-key",
+        Rotated::Admin => "admin",
+        Rotated::EncryptionKey => "encryption-key",
     };
     let module = module.iter().flat_map(|module| ["-module", module]);
     let words = ["kprov", "rotate", subject].into_iter().chain(names.iter().map(String::as_str)).chain(module);

@@ -10,12 +10,12 @@ locals {
 
   controller_file_contents = merge(
     {
-      "${local.pki}/signer.crt"      = local.signers.kubernetes.cert_pem
-      "${local.pki}/ca-chain.crt"    = local.api_trust
-      (local.signer_key)             = local.signers.kubernetes.key_pem
-      "${local.pki}/sa.pub"          = join("", tls_signer.service_account.trusted_pems)
-      "${local.pki}/sa.key"          = tls_signer.service_account.signing_private_key_pem
-      "${local.etc}/encryption.yaml" = templatefile("${path.module}/config/encryption.yaml.tera", { secret = base64encode(random_password.secrets.result) })
+      "${local.pki}/signer.crt"   = local.signers.kubernetes.cert_pem
+      "${local.pki}/ca-chain.crt" = local.api_trust
+      (local.signer_key)          = local.signers.kubernetes.key_pem
+      "${local.pki}/sa.pub"       = join("", tls_signer.service_account.trusted_pems)
+      "${local.pki}/sa.key"       = tls_signer.service_account.signing_private_key_pem
+      (local.encryption_file)     = local.encryption_config
     },
     { for name, content in var.api_server_files : "${local.etc}/files/${name}" => content },
     { for path in local.oidc_files : path => data.tls_bundle.oidc[0].cert_pem },
@@ -34,7 +34,7 @@ locals {
     oidc-groups-prefix   = var.oidc.groups_prefix
   }
 
-  api_server_files = concat(["${local.pki}/sa.pub", "${local.pki}/sa.key", "${local.etc}/encryption.yaml"], local.user_file_paths)
+  api_server_files = concat(["${local.pki}/sa.pub", "${local.pki}/sa.key", local.encryption_file], local.user_file_paths)
   signer_files     = ["${local.pki}/signer.crt", local.signer_key, "${local.pki}/ca-chain.crt"]
 
   api_server_inputs = concat(
@@ -148,7 +148,7 @@ locals {
       allow-privileged           = true
       profiling                  = false
       service-cluster-ip-range   = local.service_cidr
-      encryption-provider-config = "${local.etc}/encryption.yaml"
+      encryption-provider-config = local.encryption_file
 
       etcd-cafile   = local.authority_files.etcd
       etcd-certfile = local.cert.apiserver-etcd-client
@@ -192,12 +192,6 @@ data "tls_bundle" "oidc" {
   count = length(local.oidc_files)
 
   pem = var.oidc.ca_cert_pem
-}
-
-# The key that encrypts Secrets in etcd.
-resource "random_password" "secrets" {
-  length  = 32
-  special = false
 }
 
 resource "host_file" "controller" {
@@ -256,7 +250,7 @@ resource "kubernetes_cluster" "this" {
   via         = var.platform.tunnel ? [for node in local.controllers : node.fqdn] : []
   etcd_id     = etcd_cluster.this.id
 
-  encryption_key_digest = sha256(random_password.secrets.result)
+  encryption_key_digest = local.encryption_key_digest
 }
 
 resource "kubernetes_api" "node" {
