@@ -15,6 +15,7 @@ pub enum Request {
     Converge,
     Rotate(Rotate),
     Restore(Restore),
+    Maintain(Maintenance),
 }
 
 /// One stage of a rotation.
@@ -67,7 +68,63 @@ pub struct Snapshot {
     pub data: Arc<[u8]>,
 }
 
+/// Reboots or updates of the operating system, in turns.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Maintenance {
+    pub chore: Chore,
+    pub round: Round,
+    /// An earlier run began the round.
+    pub resumed: bool,
+    /// The round ends with its remaining hosts left as they are.
+    pub abandoned: bool,
+    /// What is left to do, by the name of the host.
+    pub work: BTreeMap<String, Work>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Chore {
+    Reboot,
+    Patch,
+}
+
+/// One pass over some hosts, which may take several runs.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Round {
+    /// What the user types for it.
+    pub command: String,
+    /// When it was first planned, which tells it from other rounds.
+    pub began: String,
+    /// The boot ID that each host had then, by the name of the host.
+    pub boots: BTreeMap<String, String>,
+}
+
+/// What one host gets in its turn.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Work {
+    /// The boot that a reboot ends.
+    pub boot_id: String,
+    pub packages: Vec<Package>,
+    /// Updates that the host keeps back, by name.
+    pub held: Vec<String>,
+    /// Why the host is expected to need a reboot.
+    pub reasons: Vec<String>,
+}
+
+/// A package to install, as its package manager spells it.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Package {
+    pub name: String,
+    /// The version that is installed, if one is.
+    pub from: Option<String>,
+    pub to: String,
+}
+
 impl Request {
+    pub fn maintenance(&self) -> Option<&Maintenance> {
+        if let Request::Maintain(maintenance) = self { Some(maintenance) } else { None }
+    }
+
     pub fn is_operation(&self) -> bool {
         !matches!(self, Request::Converge)
     }

@@ -17,7 +17,7 @@ pub struct Purpose {
 impl Purpose {
     pub fn of(plan: &Plan) -> Option<Purpose> {
         let Rotate { rotation, signers } = match plan.request() {
-            Request::Converge => return None,
+            Request::Converge | Request::Maintain(_) => return None,
             Request::Rotate(rotate) => rotate,
             Request::Restore(restore) => {
                 let force = if restore.force { ", even if it has quorum" } else { "" };

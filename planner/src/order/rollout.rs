@@ -137,7 +137,11 @@ fn gather(builder: &Builder, changes: &[Change], instances: &[Instance]) -> BTre
             } else if change.action == Action::Update {
                 member.edits.push(put);
             }
-            member.preparations.extend(instance.prepares.then_some(at));
+            if instance.prepares {
+                // Gates are passed from the lowest rank up, so they are prepared from the highest down.
+                let goes_first = |other: &usize| matches!(instances[*other].kind.role(), Role::Gate { rank: theirs } if Some(theirs) >= rank);
+                member.preparations.insert(member.preparations.partition_point(goes_first), at);
+            }
             let is_shock =
                 instance.declared.is_some() || change.effects.disruptions.iter().any(Disruption::is_unit_wide);
             member.shocks.extend((instance.put_disrupts && rank.is_none() && is_shock).then_some(put));
