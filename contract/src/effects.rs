@@ -24,6 +24,8 @@ pub struct Effects {
     pub provides: Vec<Provision>,
     pub needs: Vec<Need>,
     pub disruptions: Vec<Disruption>,
+    /// Its step interrupts nothing, yet could leave its unit unwell.
+    pub takes_turn: bool,
     /// What it does first if its unit's machine goes down and comes back.
     pub before_downtime: Option<Disruption>,
     /// Facts that its update makes untrue.

@@ -53,6 +53,12 @@ impl Draft<'_> {
         self.effects.disruptions.push(disruption);
     }
 
+    /// Says that the step interrupts nothing but could do harm, so that in a unit which is in service it waits for the
+    /// turn, and the unit's gates run again after it.
+    pub fn takes_turn(&mut self) {
+        self.effects.takes_turn = true;
+    }
+
     /// Says what [`crate::Resource::prepare`] does. Only a gate may, since its update has to undo that.
     pub fn before_downtime(&mut self, preparation: Disruption) {
         self.effects.before_downtime = Some(preparation);

@@ -19,6 +19,7 @@ pub(super) fn settle(changes: &mut [Change], instances: &mut [Instance]) {
             going_down.extend(unit_id(&change.unit));
         }
         (instance.removal_disrupts, instance.put_disrupts) = (!of_removal.is_empty(), !of_put.is_empty());
+        instance.put_disrupts |= change.effects.takes_turn && change.puts() && in_service;
         change.effects.disruptions = [of_removal, of_put].concat();
     }
     // What is failing may need the downtime as its repair, and could not be prepared anyway.

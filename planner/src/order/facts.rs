@@ -138,6 +138,7 @@ impl Watchers {
     pub fn shaken(&self, change: &Change, instance: &Instance) -> &[usize] {
         let shakes = !matches!(instance.kind.role(), Role::Gate { .. })
             && (change.effects.disruptions.iter().any(Disruption::is_unit_wide)
+                || change.effects.takes_turn
                 || instance.declared_disruption(change).is_some());
         unit_id(&change.unit).filter(|_| shakes).and_then(|unit| self.gates.get(&unit)).map_or(&[], Vec::as_slice)
     }

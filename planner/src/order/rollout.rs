@@ -142,8 +142,9 @@ fn gather(builder: &Builder, changes: &[Change], instances: &[Instance]) -> BTre
                 let goes_first = |other: &usize| matches!(instances[*other].kind.role(), Role::Gate { rank: theirs } if Some(theirs) >= rank);
                 member.preparations.insert(member.preparations.partition_point(goes_first), at);
             }
-            let is_shock =
-                instance.declared.is_some() || change.effects.disruptions.iter().any(Disruption::is_unit_wide);
+            let is_shock = instance.declared.is_some()
+                || change.effects.takes_turn
+                || change.effects.disruptions.iter().any(Disruption::is_unit_wide);
             member.shocks.extend((instance.put_disrupts && rank.is_none() && is_shock).then_some(put));
             member.gates.extend(rank.filter(|_| change.puts()).map(|_| put));
         }
