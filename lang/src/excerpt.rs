@@ -18,6 +18,7 @@ static SECRET_START: LazyLock<Regex> = LazyLock::new(|| {
     let names = "password|passphrase|secret|token|secret_key|private_key|client_key|key_pem|sensitive_content|conn_str|api_server_files";
     pattern(&format!(r#"(?-u)\bsensitive\s*\(|\b(?:\w+_)?(?:{names})"?[ \t]*[=:]"#))
 });
+static AGE_KEY: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?i-u)AGE-SECRET-KEY-([\w-]+)"));
 static VARIABLE: LazyLock<Regex> = LazyLock::new(|| pattern(r#"(?m)^[ \t]*variable[ \t][^{\n]*\{"#));
 static IS_SENSITIVE: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?-u)\bsensitive\s*=\s*true"));
 static DEFAULT: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?-u)\bdefault\s*="));
@@ -29,6 +30,7 @@ pub(crate) fn excerpt(text: &str, wanted: Range<usize>) -> String {
     let text = &text[from..text.floor_char_boundary(wanted.end + LOOK_AROUND)];
     let mut secret: Vec<_> =
         PEM_KEY.captures_iter(text).filter_map(|key| Some(key.get(1).or(key.get(2))?.range())).collect();
+    secret.extend(AGE_KEY.captures_iter(text).filter_map(|key| Some(key.get(1)?.range())));
     let mut done = 0;
     for start in SECRET_START.find_iter(text).filter(|start| start.start() < wanted.end - from) {
         if start.end() > done {
@@ -126,6 +128,7 @@ mod tests {
             ("{\"password\": \"abc\", \"user\": \"u\"}", "{\"password\": \"***\", \"user\": \"u\"}"),
             ("token = <<-E\n ab\n E\nb = \"c\"", "token = <<-E\n***\n E\nb = \"c\""),
             ("private_key = file(\"id\")\nkey_pem = a[\"b\"]", "private_key = file(\"id\")\nkey_pem = a[\"b\"]"),
+            ("a = [\"AGE-SECRET-KEY-1QZ\", \"age1qz\"]", "a = [\"AGE-SECRET-KEY-***\", \"age1qz\"]"),
             ("a = nonsensitive(\"b\")", "a = nonsensitive(\"b\")"),
             (
                 "variable \"a\" {\ndefault = \"x\"\nsensitive = true\n}\nvariable \"b\" { default = \"y\" }",

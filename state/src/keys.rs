@@ -38,6 +38,12 @@ impl Keys {
         })
     }
 
+    /// Whether the text is an X25519 recipient whose checksum holds.
+    #[expect(deprecated, reason = "it is the kind that every release of age takes")]
+    pub fn is_classic_recipient(text: &str) -> bool {
+        text.parse::<x25519::Recipient>().is_ok()
+    }
+
     pub(crate) fn from_variables(get: impl Fn(&str) -> Result<Option<String>>) -> Result<Keys> {
         // A pipeline gives a secret that is missing as an empty one, which must not mean "don't encrypt".
         let get = |name| match get(name)? {

@@ -16,7 +16,7 @@ mod store;
 pub mod workdir;
 
 pub use address::{Address, InstanceKey, ModulePath};
-pub use backend::{Location, write_private};
+pub use backend::{Location, S3Access, S3Reader, write_private};
 pub use format::TypedValue;
 pub use gitignore::{Owner, keep_from_git};
 pub use keys::Keys;

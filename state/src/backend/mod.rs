@@ -16,6 +16,7 @@ use anyhow::{Result, bail};
 use kprov_lang::Diagnostic;
 
 pub use self::files::{draft_of, write_private};
+pub use self::s3::reader::{S3Access, S3Reader};
 pub use self::settings::Location;
 use self::settings::Settings;
 use self::storage::check_release;

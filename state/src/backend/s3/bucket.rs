@@ -1,4 +1,4 @@
-//! The few S3 calls that state needs.
+//! The few S3 calls that state and backups need.
 
 use std::time::{Duration, SystemTime};
 
@@ -16,7 +16,7 @@ use tokio::sync::Mutex;
 use tokio::time::Instant;
 
 use super::session::{Session, Signer};
-use super::xml::{Page, Refusal};
+use super::xml::{Entry, Page, Refusal};
 use crate::backend::Settings;
 use crate::backend::remote::{Reply, exchange, http_client, parse_url};
 
@@ -169,19 +169,46 @@ impl Bucket {
 
     /// The names in a folder.
     pub async fn list(&self, folder: &str) -> Result<Vec<String>> {
-        let mut names: Vec<String> = Vec::new();
+        let entries = self.entries(folder).await?;
+        Ok(entries.iter().filter_map(|entry| entry.key.rsplit('/').next()).map(String::from).collect())
+    }
+
+    /// The objects whose keys start with `prefix`.
+    pub async fn entries(&self, prefix: &str) -> Result<Vec<Entry>> {
+        let mut entries: Vec<Entry> = Vec::new();
         loop {
-            let mut query = format!("?list-type=2&prefix={}", encode(folder, ""));
-            if let Some(last) = names.last() {
-                query += &format!("&start-after={}", encode(&format!("{folder}{last}"), ""));
+            let mut query = format!("?list-type=2&prefix={}", encode(prefix, ""));
+            let last = entries.last().map(|entry| entry.key.clone());
+            if let Some(last) = &last {
+                query += &format!("&start-after={}", encode(last, ""));
             }
-            let reply = success(self.call(Method::GET, &query, &[], &[]).await?)?;
-            let (page, last) = (Page::read(&reply.body)?, names.last().cloned());
-            names.extend(page.contents.iter().filter_map(|entry| entry.key.rsplit('/').next()).map(String::from));
-            if !page.is_truncated || names.last() <= last.as_ref() {
-                return Ok(names);
+            let page = Page::read(&success(self.call(Method::GET, &query, &[], &[]).await?)?.body)?;
+            entries.extend(page.contents);
+            if !page.is_truncated || entries.last().map(|entry| &entry.key) <= last.as_ref() {
+                return Ok(entries);
             }
         }
+    }
+
+    /// The bytes of an object from `start` up to, but without, `end`.
+    pub async fn range(&self, key: &str, start: u64, end: u64) -> Result<Vec<u8>> {
+        let range = [("range", format!("bytes={start}-{}", end - 1))];
+        let body = success(self.call(Method::GET, &encode(key, "/"), &range, &[]).await?)?.body;
+        ensure!(body.len() as u64 == end - start, "S3 sent {} bytes where {} were asked for", body.len(), end - start);
+        Ok(body)
+    }
+
+    /// The bucket's region, if the store names one. AWS does even when it refuses.
+    pub async fn own_region(&self) -> Result<Option<String>> {
+        let reply = self.call(Method::GET, "?list-type=2&max-keys=1", &[], &[]).await?;
+        let named = reply.headers.get("x-amz-bucket-region").and_then(|region| region.to_str().ok());
+        Ok(named.filter(|region| !region.is_empty()).map(String::from))
+    }
+
+    /// Trusts these CAs alone.
+    pub fn trusting(self, bundle: &str) -> Result<Bucket> {
+        let roots = reqwest::Certificate::from_pem_bundle(bundle.as_bytes())?;
+        Ok(Bucket { client: http_client().tls_certs_only(roots).build()?, ..self })
     }
 
     async fn call(&self, method: Method, target: &str, headers: &[(&str, String)], body: &[u8]) -> Result<Reply> {

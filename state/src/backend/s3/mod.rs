@@ -5,6 +5,7 @@
 //! condition that it hasn't changed. That one swap commits, renews the lease and fences.
 
 mod bucket;
+pub mod reader;
 mod session;
 mod xml;
 

@@ -15,6 +15,8 @@ pub struct Page {
 #[serde(rename_all = "PascalCase")]
 pub struct Entry {
     pub key: String,
+    #[serde(default)]
+    pub size: u64,
 }
 
 #[derive(Default, Deserialize)]
