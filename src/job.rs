@@ -66,7 +66,8 @@ impl<'a> Job<'a> {
     /// Shows a plan that this run does not apply, and saves it if there is a path.
     pub fn propose(&self, engine: &Engine, plan: &Plan, mut store: Store, path: Option<&Path>) -> Result<Exit> {
         if let Some(path) = path {
-            PlanFile::write(path, &mut store, &engine.save_plan(plan), plan.request().is_operation())?;
+            let request = plan.request();
+            PlanFile::write(path, &mut store, &engine.save_plan(plan), request.is_operation(), request.attachment())?;
         }
         store.close()?;
         self.view.saved_plan(plan, self.flags.full);
@@ -87,6 +88,7 @@ impl<'a> Job<'a> {
 
     pub fn apply_saved(&self, path: &Path) -> Result<Exit> {
         let mut file = session::read_plan(path)?;
+        restore::reopen(file.plan.request_mut(), file.attachment.take())?;
         file.plan.limit_parallelism(self.flags.parallelism.map(Into::into));
         let (saved, options) = (&file.plan, file.plan.options());
         let engine = session::saved_engine(saved, self.progress.events(), &self.asker.stop)?;

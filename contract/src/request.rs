@@ -1,8 +1,6 @@
 //! What an operation asks of a plan.
 
-use base64::prelude::{BASE64_STANDARD, Engine as _};
-use kprov_state::Condition;
-use serde::{Deserializer, Serializer};
+use kprov_state::{Blob, Condition};
 
 use crate::common::*;
 
@@ -15,6 +13,7 @@ pub enum Request {
     Converge,
     Rotate(Rotate),
     Restore(Restore),
+    Defragment(Defragment),
     Maintain(Maintenance),
 }
 
@@ -59,13 +58,29 @@ pub struct Restore {
     pub archived: Option<Arc<State>>,
     /// By the ID of the cluster.
     pub snapshots: BTreeMap<String, Snapshot>,
+    /// The identity file that was named to open the backup.
+    pub identity: Option<std::path::PathBuf>,
+    /// The backup as it was given, which a saved plan has attached.
+    #[serde(skip)]
+    pub backup: Option<Blob>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Snapshot {
     pub digest: String,
-    #[serde(serialize_with = "to_base64", deserialize_with = "from_base64")]
-    pub data: Arc<[u8]>,
+    pub size: u64,
+    /// The keys that its Secrets are encrypted with. Its free pages may add some that none is any more.
+    pub key_names: BTreeSet<String>,
+    /// A saved plan has none until its backup has been opened and verified.
+    #[serde(skip)]
+    pub data: Option<Blob>,
+}
+
+/// The giving back of the free space in etcd's databases.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Defragment {
+    /// Even members that have little to gain.
+    pub force: bool,
 }
 
 /// Reboots or updates of the operating system, in turns.
@@ -140,16 +155,13 @@ impl Request {
     }
 
     /// The snapshot with this digest, if it is being restored.
-    pub fn snapshot(&self, digest: &str) -> Option<Arc<[u8]>> {
+    pub fn snapshot(&self, digest: &str) -> Option<&Snapshot> {
         let Request::Restore(restore) = self else { return None };
-        restore.snapshots.values().find(|snapshot| snapshot.digest == digest).map(|snapshot| snapshot.data.clone())
+        restore.snapshots.values().find(|snapshot| snapshot.digest == digest)
     }
-}
 
-fn to_base64<S: Serializer>(data: &Arc<[u8]>, to: S) -> Result<S::Ok, S::Error> {
-    to.collect_str(&base64::display::Base64Display::new(data, &BASE64_STANDARD))
-}
-
-fn from_base64<'de, D: Deserializer<'de>>(from: D) -> Result<Arc<[u8]>, D::Error> {
-    BASE64_STANDARD.decode(<&str>::deserialize(from)?).map(Arc::from).map_err(serde::de::Error::custom)
+    /// What a saved plan carries besides itself.
+    pub fn attachment(&self) -> Option<&Blob> {
+        if let Request::Restore(restore) = self { restore.backup.as_ref() } else { None }
+    }
 }

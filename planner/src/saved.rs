@@ -34,6 +34,11 @@ impl SavedPlan {
         &self.options
     }
 
+    /// For putting back what the request keeps beside the plan.
+    pub fn request_mut(&mut self) -> &mut kprov_contract::Request {
+        &mut self.options.request
+    }
+
     /// Overrides the limit that the plan was made with. It changes no step.
     pub fn limit_parallelism(&mut self, limit: Option<usize>) {
         self.options.parallelism = limit.or(self.options.parallelism);

@@ -18,12 +18,10 @@ pub fn run(arguments: &Arguments) -> Result<Exit> {
     let asker = Asker::new("backup", View::Human)?;
     let store = arguments.locking.open_to_read(&asker)?;
     let engine = session::quiet_engine()?;
-    let backup = engine.block_on(asker.stop.run_until_cancelled(Backup::take(&engine, store.state())));
-    let backup = backup.context("the backup was interrupted, and nothing was written")??;
+    let sizes = Backup::take(&engine, store.state(), (&file, &keys), &asker.stop)?;
     store.close()?;
-    backup.write(&file, &keys)?;
 
-    for (name, size) in backup.contents() {
+    for (name, size) in sizes {
         say!("Took a snapshot of etcd {name} ({} KiB).", size.div_ceil(1024));
     }
     say!("Wrote it and the state to {}, encrypted.", file.display());
@@ -32,8 +30,12 @@ pub fn run(arguments: &Arguments) -> Result<Exit> {
 
 #[derive(clap::Args)]
 pub struct Restore {
-    /// An archive from `kprov backup`, or an etcd snapshot
+    /// An archive from `kprov backup`, a scheduled backup, or an etcd snapshot
     file: PathBuf,
+
+    /// A file of age identities that opens it; by default $KPROV_BACKUP_IDENTITY_FILE, or the state's keys
+    #[arg(long, value_name = "FILE")]
+    identity: Option<PathBuf>,
 
     #[command(flatten)]
     pub run: Run,
@@ -55,9 +57,10 @@ pub struct Restore {
     out: Option<PathBuf>,
 }
 
-pub fn restore(Restore { file, run, replace, force, auto_approve, out }: &Restore) -> Result<Exit> {
+pub fn restore(Restore { file, identity, run, replace, force, auto_approve, out }: &Restore) -> Result<Exit> {
     let options = Options { replace: replace.clone(), applied_next: out.is_none(), ..run.options()? };
-    let backup = Backup::read(file).with_context(|| format!("cannot restore from {}", file.display()))?;
+    let backup =
+        Backup::read(file, identity.as_deref()).with_context(|| format!("cannot restore from {}", file.display()))?;
     if let Some(path) = out {
         Job::check_out(run, path)?;
         let is_backup = path.canonicalize().ok() == Some(file.canonicalize()?);

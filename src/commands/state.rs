@@ -94,7 +94,7 @@ pub fn run(command: &Command) -> Result<Exit> {
         Command::History => history()?,
         Command::Pull { serial } => pull(*serial)?,
         Command::Push { file, force, replace_damaged, locking } => {
-            let bytes = Backup::state_in(read(file)?).with_context(|| format!("cannot read {}", file.display()))?;
+            let bytes = pushed(file).with_context(|| format!("cannot read {}", file.display()))?;
             let worst = if *replace_damaged { Condition::Unopened } else { Condition::Swapped };
             recovery::push(open_even(worst, locking, "state push")?, file, &bytes, *force || *replace_damaged)?;
         }
@@ -170,6 +170,14 @@ fn pull(serial: Option<u64>) -> Result<()> {
     terminal::keep_output_from_git();
     terminal::print(&String::from_utf8(state.export()?)?);
     Ok(())
+}
+
+/// The state in a file, which may be a backup of any size.
+fn pushed(file: &Path) -> Result<Vec<u8>> {
+    if file == Path::new("-") {
+        return Backup::state_in(io::stdin(), None);
+    }
+    Backup::state_in(fs::File::open(file)?, file.is_file().then_some(file))
 }
 
 fn read(file: &Path) -> Result<Vec<u8>> {

@@ -5,6 +5,7 @@
 mod address;
 pub mod aws;
 mod backend;
+mod blob;
 mod format;
 mod gitignore;
 mod keys;
@@ -17,6 +18,7 @@ pub mod workdir;
 
 pub use address::{Address, InstanceKey, ModulePath};
 pub use backend::{Location, S3Access, S3Reader, write_private};
+pub use blob::{Blob, Spool};
 pub use format::TypedValue;
 pub use gitignore::{Owner, keep_from_git};
 pub use keys::Keys;

@@ -133,7 +133,7 @@ fn its_backup_opens_whole() {
     let lab = Lab::new(cluster("local").env("KPROV_STATE_IDENTITY", IDENTITY));
     lab.write("my.key", IDENTITY);
     sh(&format!("cd '{}'; age -d -i my.key -o backup.tar backup.tar.age", lab.dir().display())).ok();
-    let backup = Backup::unpack(fs::read(lab.path("backup.tar")).unwrap()).unwrap();
+    let backup = Backup::read(&lab.path("backup.tar"), None).unwrap();
     assert_eq!(backup.contents().map(|(name, _)| name).collect::<Vec<_>>(), ["old"]);
 
     // With the state lost too, kprov plans the restore from the backup's own.

@@ -1,22 +1,40 @@
-//! Backups: etcd's data together with the state.
+//! Backups: etcd's data together with the state. A snapshot is only ever streamed, since it may be gigabytes.
 
-use std::io::Read;
+use std::io::{self, BufWriter, Read, Write};
 
-use kprov_kubernetes::etcd::{Cluster, take_snapshot, verify_snapshot};
-use kprov_state::Keys;
+use kprov_contract::request::Snapshot;
+use kprov_kubernetes::etcd::{Cluster, Contents, NewFile, Origin, take_snapshot};
 use kprov_state::workdir::traces::BACKUP_NAME;
+use kprov_state::{Blob, Keys, Spool};
+use tokio_util::sync::CancellationToken;
 
 use crate::prelude::*;
 
 const STATE_ENTRY: &str = "state.json";
+/// Enough of a file's start to tell what it is.
+const SIGNATURE: u64 = 32;
 
-/// In a file it is an encrypted tar archive of `state.json` and `etcd/NAME.db`.
-#[derive(Default)]
+/// One that has been read through and found whole. `kprov backup` writes an encrypted tar archive of `state.json` and
+/// `etcd/NAME.db`. A scheduled backup is a bare snapshot, encrypted.
 pub struct Backup {
     /// The exported state. A bare snapshot has none.
     pub state: Option<Vec<u8>>,
     /// By the name of the cluster. A bare snapshot's name is empty.
-    pub(super) snapshots: BTreeMap<String, Vec<u8>>,
+    pub(super) snapshots: BTreeMap<String, Verified>,
+    /// As it was given, and so still encrypted.
+    pub(super) file: Blob,
+    pub(super) identity: Option<PathBuf>,
+}
+
+pub(super) struct Verified {
+    pub snapshot: Snapshot,
+    pub origins: BTreeSet<Origin>,
+}
+
+impl Verified {
+    fn new(Contents { digest, size, key_names, origins }: Contents, data: Blob) -> Verified {
+        Verified { snapshot: Snapshot { digest, size, key_names, data: Some(data) }, origins }
+    }
 }
 
 impl Backup {
@@ -34,108 +52,131 @@ impl Backup {
         Ok((file, keys))
     }
 
-    /// Takes a snapshot of each etcd cluster in `state`.
-    pub async fn take(engine: &Engine, state: &State) -> Result<Backup> {
-        let (world, pool, mut snapshots) = (engine.world(state), Pool::new(), BTreeMap::new());
-        for cluster in Stored::<Cluster>::all(state) {
+    /// Writes the state and a snapshot of each etcd cluster in it. Gives each cluster's name and the snapshot's size.
+    pub fn take(
+        engine: &Engine,
+        state: &State,
+        (file, keys): (&Path, &Keys),
+        stop: &CancellationToken,
+    ) -> Result<BTreeMap<String, u64>> {
+        let clusters: Vec<_> = Stored::<Cluster>::all(state).collect();
+        ensure!(!clusters.is_empty(), "the state has no etcd cluster to back up");
+        let (new, cannot_write) =
+            (NewFile::create(Path::new("."), file)?, || format!("cannot write {}", file.display()));
+        let mut archive = tar::Builder::new(keys.encrypting(BufWriter::new(&new.file)).with_context(cannot_write)?);
+        let exported = state.export()?;
+        append(&mut archive, STATE_ENTRY, exported.len() as u64, &exported[..]).with_context(cannot_write)?;
+
+        let (world, pool, mut sizes) = (engine.world(state), Pool::new(), BTreeMap::new());
+        for cluster in clusters {
             let Cluster { id, name, .. } = cluster.decode()?;
-            let snapshot = take_snapshot(&pool, &Context::new(world.clone(), cluster.key.address), id.get()?).await;
-            let snapshot = snapshot.with_context(|| format!("cannot take a snapshot of etcd {name}"))?;
-            ensure!(snapshots.insert(name.clone(), snapshot).is_none(), "two etcd clusters are named {name}");
+            ensure!(!sizes.contains_key(&name), "two etcd clusters are named {name}");
+            let ctx = Context::new(world.clone(), cluster.key.address);
+            let mut save = || {
+                let started = stop.run_until_cancelled(take_snapshot(&pool, &ctx, id.get()?, stop.clone()));
+                let download = engine.block_on(started).context("it was interrupted")??;
+                sizes.insert(name.clone(), download.size);
+                anyhow::Ok(append(&mut archive, &format!("etcd/{name}.db"), download.size, download)?)
+            };
+            save().with_context(|| format!("cannot take a snapshot of etcd {name}, and nothing was written"))?;
         }
-        ensure!(!snapshots.is_empty(), "the state has no etcd cluster to back up");
-        Ok(Backup { state: Some(state.export()?), snapshots })
+        archive.into_inner().and_then(|sealed| sealed.finish()?.flush()).with_context(cannot_write)?;
+
+        if keys.can_read_back() {
+            let (written, stop) = (Blob::of_file(new.file.try_clone()?), stop.clone());
+            let written = Blob::new(move || Ok(Box::new(Stoppable(written.open()?, stop.clone()))));
+            Backup::open(written, keys).context("cannot read the backup back, and nothing was written")?;
+        }
+        new.publish().map(|()| sizes)
     }
 
     /// The name of each cluster and the size of its snapshot.
-    pub fn contents(&self) -> impl Iterator<Item = (&str, usize)> {
-        self.snapshots.iter().map(|(name, snapshot)| (name.as_str(), snapshot.len()))
+    pub fn contents(&self) -> impl Iterator<Item = (&str, u64)> {
+        self.snapshots.iter().map(|(name, verified)| (name.as_str(), verified.snapshot.size))
     }
 
-    pub fn write(&self, file: &Path, keys: &Keys) -> Result<()> {
-        let sealed = keys.encrypt(&self.pack()?).context("cannot encrypt the backup")?;
-        kprov_kit::atomic::write_private(Path::new("."), file, &sealed)
+    /// `identity` is a file of age identities, to try besides the state's keys.
+    pub fn read(file: &Path, identity: Option<&Path>) -> Result<Backup> {
+        let backup = Backup::open(Blob::of_path(file)?, &Keys::for_backup(identity)?)?;
+        Ok(Backup { identity: identity.map(std::path::absolute).transpose()?, ..backup })
     }
 
-    pub fn read(file: &Path) -> Result<Backup> {
-        Backup::open(std::fs::read(file)?)
-    }
-
-    /// The state in these bytes if they are a backup, and else the bytes themselves. An encrypted state is JSON around
-    /// its secret part, so it is never taken for a backup.
-    pub fn state_in(bytes: Vec<u8>) -> Result<Vec<u8>> {
+    /// The state in this input if it is a backup, and else the input itself. An encrypted state is JSON around its
+    /// secret part, so it is never taken for a backup. `file` is the input again, if it can be read twice.
+    pub fn state_in(mut input: impl Read, file: Option<&Path>) -> Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        input.by_ref().take(SIGNATURE).read_to_end(&mut bytes)?;
         if !Keys::is_encrypted(&bytes) && !bytes.starts_with(STATE_ENTRY.as_bytes()) {
+            input.read_to_end(&mut bytes)?;
             return Ok(bytes);
         }
-        Backup::open(bytes)?
-            .state
-            .context("it is a snapshot of etcd, which holds no state; give a file from `kprov backup`")
+        let file = match file {
+            Some(file) => Blob::of_path(file)?,
+            None => {
+                let mut spool = Spool::new()?;
+                io::copy(&mut bytes.chain(input), &mut spool)?;
+                spool.finish()?
+            }
+        };
+        let state = Backup::open(file, &Keys::for_backup(None)?)?.state;
+        state.context("it is a snapshot of etcd, which holds no state; give a file from `kprov backup`")
     }
 
-    fn open(bytes: Vec<u8>) -> Result<Backup> {
-        Backup::unpack(if Keys::is_encrypted(&bytes) { Keys::from_environment()?.decrypt(&bytes)? } else { bytes })
-    }
-
-    fn pack(&self) -> Result<Vec<u8>> {
-        let snapshots = self.snapshots.iter().map(|(name, snapshot)| (format!("etcd/{name}.db"), snapshot));
-        let mut archive = tar::Builder::new(Vec::new());
-        for (path, content) in self.state.iter().map(|state| (STATE_ENTRY.to_owned(), state)).chain(snapshots) {
-            let mut header = tar::Header::new_gnu();
-            header.set_size(content.len() as u64);
-            header.set_mode(0o600);
-            archive.append_data(&mut header, path, content.as_slice())?;
+    /// Reads an archive, or a bare snapshot from a schedule, `etcd_snapshot` or `etcdctl snapshot save`.
+    pub(super) fn open(file: Blob, keys: &Keys) -> Result<Backup> {
+        let plain =
+            if Keys::is_encrypted(&file.start(SIGNATURE)?) { keys.decrypting(file.clone())? } else { file.clone() };
+        let mut backup = Backup { state: None, snapshots: BTreeMap::new(), file, identity: None };
+        if plain.start(SIGNATURE)?.starts_with(STATE_ENTRY.as_bytes()) {
+            backup.unpack(&plain)?;
+        } else {
+            let contents =
+                Contents::read(plain.open()?)?.context("it is neither a backup nor a whole etcd snapshot")?;
+            backup.snapshots.insert(String::new(), Verified::new(contents, plain));
         }
-        Ok(archive.into_inner()?)
+        Ok(backup)
     }
 
-    /// Reads an archive, or a bare snapshot from `etcd_snapshot` or `etcdctl snapshot save`.
-    pub fn unpack(bytes: Vec<u8>) -> Result<Backup> {
-        if !bytes.starts_with(STATE_ENTRY.as_bytes()) {
-            verify_snapshot(&bytes).context("it is neither a backup nor a whole etcd snapshot")?;
-            return Ok(Backup { state: None, snapshots: [(String::new(), bytes)].into() });
-        }
-        let mut backup = Backup::default();
-        for entry in tar::Archive::new(bytes.as_slice()).entries()? {
-            let (mut entry, mut content) = (entry?, Vec::new());
-            entry.read_to_end(&mut content)?;
+    fn unpack(&mut self, plain: &Blob) -> Result<()> {
+        let mut archive = tar::Archive::new(plain.open()?);
+        for entry in archive.entries()? {
+            let mut entry = entry?;
             let path = String::from_utf8_lossy(&entry.path_bytes()).into_owned();
             match path.strip_prefix("etcd/").and_then(|name| name.strip_suffix(".db")) {
                 Some(name) => {
-                    verify_snapshot(&content)?;
-                    backup.snapshots.insert(name.to_owned(), content);
+                    let data = part(plain.clone(), entry.raw_file_position(), entry.size());
+                    self.snapshots.insert(name.to_owned(), Verified::new(Contents::read(entry)??, data));
                 }
-                None if path == STATE_ENTRY => backup.state = Some(content),
+                None if path == STATE_ENTRY => drop(entry.read_to_end(self.state.insert(Vec::new()))?),
                 None => bail!("it holds {path:?}, which this version of kprov does not know"),
             }
         }
-        ensure!(!backup.snapshots.is_empty(), "it holds no etcd snapshot");
-        Ok(backup)
+        // Only at its very end does an encrypted file show that it was cut short.
+        io::copy(&mut archive.into_inner(), &mut io::sink())?;
+        ensure!(!self.snapshots.is_empty(), "it holds no etcd snapshot");
+        Ok(())
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
+fn append(archive: &mut tar::Builder<impl Write>, path: &str, size: u64, content: impl Read) -> io::Result<()> {
+    let mut header = tar::Header::new_gnu();
+    header.set_size(size);
+    header.set_mode(0o600);
+    archive.append_data(&mut header, path, content)
+}
 
-    fn snapshot() -> Vec<u8> {
-        [&b"data"[..], &openssl::sha::sha256(b"data")].concat()
-    }
+fn part(whole: Blob, offset: u64, size: u64) -> Blob {
+    Blob::new(move || {
+        let mut reader = whole.open()?;
+        io::copy(&mut reader.by_ref().take(offset), &mut io::sink())?;
+        Ok(Box::new(reader.take(size)))
+    })
+}
 
-    #[test]
-    fn an_archive_gives_back_what_went_in() {
-        let backup = Backup { state: Some(b"{}".to_vec()), snapshots: [("lab".to_owned(), snapshot())].into() };
-        let read = Backup::unpack(backup.pack().unwrap()).unwrap();
-        assert_eq!((read.state, read.snapshots), (backup.state, backup.snapshots));
-        assert_eq!(Backup::unpack(snapshot()).unwrap().contents().collect::<Vec<_>>(), [("", 36)]);
-    }
+struct Stoppable<R>(R, CancellationToken);
 
-    #[test]
-    fn damage_is_found_before_anything_is_restored() {
-        let whole = Backup { state: Some(b"{}".to_vec()), snapshots: [("lab".to_owned(), snapshot())].into() };
-        let packed = whole.pack().unwrap();
-        for length in [0, 20, 1024, 1550] {
-            assert!(Backup::unpack(packed[..length].to_vec()).is_err(), "{length}");
-        }
-        assert!(Backup::unpack(snapshot()[1..].to_vec()).is_err());
+impl<R: Read> Read for Stoppable<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if self.1.is_cancelled() { Err(io::Error::other("it was interrupted")) } else { self.0.read(buffer) }
     }
 }

@@ -19,6 +19,10 @@ impl Purpose {
         let Rotate { rotation, signers } = match plan.request() {
             Request::Converge | Request::Maintain(_) => return None,
             Request::Rotate(rotate) => rotate,
+            Request::Defragment(_) => {
+                let description = "This plan defragments etcd, one member at a time and the leader last.".into();
+                return Some(Purpose { kind: "defragment", description, next_command: None });
+            }
             Request::Restore(restore) => {
                 let force = if restore.force { ", even if it has quorum" } else { "" };
                 let description = format!(

@@ -3,9 +3,9 @@
 use kprov_contract::request::{Restore, Snapshot};
 use kprov_host::gates::{GateHttp, GateTcp};
 use kprov_kubernetes::STALE_STATE;
-use kprov_kubernetes::etcd::{Cluster, Member, Membership, edition, recorded_id};
+use kprov_kubernetes::etcd::{Cluster, Member, Membership, Origin, edition, recorded_id};
 use kprov_kubernetes::version::Pinned;
-use kprov_state::Store;
+use kprov_state::{Blob, Keys, Store};
 
 use super::backup::Backup;
 use crate::prelude::*;
@@ -33,19 +33,57 @@ pub fn request(
     let archived = archived.filter(|_| stored.is_empty()).map(Arc::new);
     let clusters = clusters(archived.as_deref().unwrap_or(&stored))?;
     ensure!(!clusters.is_empty(), "the state has no etcd cluster to restore");
-    ensure!(backup.state.is_some() || clusters.len() == 1, "a bare snapshot does not say which etcd cluster it is of");
-    let mut restore = Restore { source, force, archived, snapshots: BTreeMap::new() };
+    if let Some(bare) = backup.snapshots.remove("") {
+        let owner = owner(&bare.origins, &clusters);
+        backup.snapshots.insert(owner.with_context(|| format!("cannot restore from {source}"))?, bare);
+    }
+    let (identity, file) = (backup.identity, Some(backup.file));
+    let mut restore = Restore { source, force, archived, snapshots: BTreeMap::new(), identity, backup: file };
     for (_, cluster) in clusters {
         // The backup's state may well be older than the hosts that remain.
         options.waive.extend(restore.archived.is_some().then(|| STALE_STATE.waiver(&cluster.name)));
-        if let Some(data) = backup.snapshots.remove(&cluster.name).or_else(|| backup.snapshots.remove("")) {
-            let digest = kprov_kit::digest::of_bytes(&data);
-            restore.snapshots.insert(cluster.id.get()?.clone(), Snapshot { digest, data: data.into() });
+        if let Some(verified) = backup.snapshots.remove(&cluster.name) {
+            restore.snapshots.insert(cluster.id.get()?.clone(), verified.snapshot);
         }
     }
     ensure!(!restore.snapshots.is_empty(), "the backup is of none of the etcd clusters in the state");
     let edited = prepare(engine, &stored, &mut restore, &options.waive)?;
     Ok(Options { edited: Some(Arc::new(edited)), request: Request::Restore(restore), ..options })
+}
+
+/// The name of the cluster that a bare snapshot with these origins is of.
+fn owner(origins: &BTreeSet<Origin>, clusters: &[(Stored<Cluster>, Cluster)]) -> Result<String> {
+    if origins.is_empty() {
+        let [(_, only)] = clusters else { bail!("the snapshot does not say which etcd cluster it is of") };
+        return Ok(only.name.clone());
+    }
+    let known: Vec<_> = clusters.iter().map(|(_, cluster)| Origin::of(cluster)).try_collect()?;
+    let Some(at) = known.iter().position(|known| origins.iter().any(|origin| origin.is_kin(known))) else {
+        bail!(
+            "it is a backup of another cluster: of {}, and this state has {}. The keys in this state cannot read its \
+             Secrets; restore it with the state of its own cluster",
+            origins.iter().take(3).join(" or "),
+            known.iter().join(" and ")
+        );
+    };
+    Ok(clusters[at].1.name.clone())
+}
+
+/// Gives a saved restore its snapshots back from the backup that its file has attached, if they are the same still.
+pub fn reopen(request: &mut Request, attachment: Option<Blob>) -> Result<()> {
+    let Request::Restore(restore) = request else { return Ok(()) };
+    let open = || {
+        // The plan may have been made on another machine.
+        let keys = Keys::for_backup(restore.identity.as_deref().filter(|file| file.is_file()))?;
+        Backup::open(attachment.context("the plan's file ends before it; plan again")?, &keys)
+    };
+    let backup = open().context("cannot read the backup that is in the saved plan")?;
+    for approved in restore.snapshots.values_mut() {
+        let found = backup.snapshots.values().find(|found| found.snapshot.digest == approved.digest);
+        let found = found.context("the saved plan holds another snapshot than it was made for; plan again")?;
+        approved.data = found.snapshot.data.clone();
+    }
+    Ok(())
 }
 
 /// For a saved restore, looks at the cluster again, which may have recovered without the state knowing.

@@ -1,6 +1,6 @@
 //! Files that only their owner can read.
 
-use std::fs::{self, OpenOptions};
+use std::fs::{self, File, OpenOptions};
 use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
@@ -10,18 +10,27 @@ pub fn write_private(path: &Path, bytes: &[u8]) -> io::Result<()> {
     write_through(&draft_of(path), path, bytes)
 }
 
+/// Likewise, for content that `fill` writes.
+pub fn write_private_with(path: &Path, fill: impl FnOnce(&mut File) -> io::Result<()>) -> io::Result<()> {
+    fill_through(&draft_of(path), path, fill)
+}
+
 /// Where [`write_private`] keeps a file until it is whole.
 pub fn draft_of(path: &Path) -> PathBuf {
     path.with_added_extension("new")
 }
 
 pub(super) fn write_through(draft: &Path, path: &Path, bytes: &[u8]) -> io::Result<()> {
+    fill_through(draft, path, |file| file.write_all(bytes))
+}
+
+fn fill_through(draft: &Path, path: &Path, fill: impl FnOnce(&mut File) -> io::Result<()>) -> io::Result<()> {
     if fs::metadata(path).is_ok_and(|existing| !existing.is_file()) {
         return Err(io::Error::other("it is not a regular file"));
     }
     absent_as_none(fs::remove_file(draft))?;
     let mut file = private().create_new(true).open(draft)?;
-    file.write_all(bytes).and_then(|()| file.sync_all()).and_then(|()| fs::rename(draft, path)).inspect_err(|_| {
+    fill(&mut file).and_then(|()| file.sync_all()).and_then(|()| fs::rename(draft, path)).inspect_err(|_| {
         let _ = fs::remove_file(draft);
     })
 }

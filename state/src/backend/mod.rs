@@ -15,7 +15,7 @@ use std::path::Path;
 use anyhow::{Result, bail};
 use kprov_lang::Diagnostic;
 
-pub use self::files::{draft_of, write_private};
+pub use self::files::{draft_of, write_private, write_private_with};
 pub use self::s3::reader::{S3Access, S3Reader};
 pub use self::settings::Location;
 use self::settings::Settings;

@@ -4,6 +4,7 @@
 //! recipients. A passphrase is slow by design, so this way a run pays for it once.
 
 use std::borrow::Cow;
+use std::io;
 
 use age::secrecy::ExposeSecret;
 use age::x25519::Identity;
@@ -12,7 +13,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
 
 use super::{Format, Intact};
-use crate::Keys;
+use crate::{Blob, Keys};
 
 pub const FORMAT: Format = Format { name: "kprov-encrypted", version: 1, noun: "an encrypted file" };
 
@@ -61,6 +62,17 @@ impl DataKey {
 
     pub fn encrypt(&self, plain: &[u8]) -> Result<String> {
         Ok(BASE64_STANDARD.encode(age::encrypt(&self.identity.to_public(), plain)?))
+    }
+
+    pub fn encrypt_stream(&self, plain: &mut impl io::Read, sealed: impl io::Write) -> io::Result<()> {
+        let file = age::Encryptor::with_recipients(std::iter::once(&self.identity.to_public() as _));
+        let mut writer = file.map_err(io::Error::other)?.wrap_output(sealed)?;
+        io::copy(plain, &mut writer)?;
+        writer.finish().map(drop)
+    }
+
+    pub fn decrypt_stream(&self, sealed: Blob) -> Blob {
+        sealed.decrypted(self.identity.clone())
     }
 
     pub fn decrypt(&self, sealed: &str) -> Result<Vec<u8>> {

@@ -14,7 +14,6 @@ use crate::daemon::{Credentials, metrics, no_answer};
 /// A member that waits for quorum accepts connections and says nothing.
 const PROBE_TIMEOUT: Duration = Duration::from_secs(6);
 const CHANGE_TIMEOUT: Duration = Duration::from_secs(20);
-const SNAPSHOT_SILENCE: Duration = Duration::from_secs(60);
 pub const NO_SPACE: &str = "NOSPACE";
 
 /// A member's or a cluster's ID. The gateway writes it in decimal, and etcd's tools in hex.
@@ -99,8 +98,6 @@ pub struct Added {
 replies! { "unless_null";
     struct Alarms { alarms: Vec<Alarm> }
     struct Alarm { #[serde(rename = "memberID")] member: Option<String>, alarm: String }
-    struct Streamed { result: Chunk, error: Json }
-    struct Chunk { blob: String }
     struct Failure { message: Option<String>, error: Option<String> }
 }
 
@@ -177,24 +174,16 @@ impl Client {
         self.change("maintenance/transfer-leadership", json!({ "targetID": id.0.to_string() })).await
     }
 
-    /// The whole database, followed by its SHA-256 digest, which is verified.
-    pub async fn snapshot(&self) -> Result<Vec<u8>> {
-        let request = self.http.post(format!("{}/v3/maintenance/snapshot", self.url)).json(&json!({}));
-        let stalled = "etcd stopped sending the snapshot";
-        let mut response = tokio::time::timeout(SNAPSHOT_SILENCE, self.send(request)).await.context(stalled)??;
-        let (mut snapshot, mut unread) = (Vec::new(), Vec::new());
-        while let Some(chunk) = tokio::time::timeout(SNAPSHOT_SILENCE, response.chunk()).await.context(stalled)?? {
-            unread.extend_from_slice(&chunk);
-            let whole = unread.iter().rposition(|byte| *byte == b'\n').map_or(0, |at| at + 1);
-            for message in serde_json::Deserializer::from_slice(&unread[..whole]).into_iter() {
-                let Streamed { result, error } = message?;
-                ensure!(error.is_null(), "etcd could not finish the snapshot: {error}");
-                BASE64.decode_vec(result.blob, &mut snapshot)?;
-            }
-            unread.drain(..whole);
-        }
-        verify_snapshot(&snapshot)?;
-        Ok(snapshot)
+    /// Its body is the whole database, in pieces.
+    pub async fn snapshot(&self) -> Result<reqwest::Response> {
+        self.send(self.http.post(format!("{}/v3/maintenance/snapshot", self.url)).json(&json!({}))).await
+    }
+
+    /// Gives the key this value, unless it has it.
+    pub async fn ensure(&self, key: &str, value: &str) -> Result<()> {
+        let entry = json!({ "key": BASE64.encode(key), "value": BASE64.encode(value) });
+        let found: Json = self.call("kv/range", json!({ "key": entry["key"] }), PROBE_TIMEOUT).await?;
+        if found["kvs"][0]["value"] == entry["value"] { Ok(()) } else { self.change("kv/put", entry).await }
     }
 
     async fn change(&self, method: &str, body: Json) -> Result<()> {
@@ -221,10 +210,4 @@ impl Client {
         let hint = " (etcd's server certificate must also allow `client_auth`)";
         bail!("{}: {why}{}", self.url, if why.contains("certificate") { hint } else { "" })
     }
-}
-
-pub fn verify_snapshot(snapshot: &[u8]) -> Result<()> {
-    let intact = snapshot.split_last_chunk::<32>().is_some_and(|(data, digest)| openssl::sha::sha256(data) == *digest);
-    ensure!(intact, "the etcd snapshot is incomplete or damaged: its checksum does not match");
-    Ok(())
 }

@@ -1,7 +1,12 @@
 //! A member's data directory and unit, over SSH.
 
+use std::io::{self, Cursor, Read as _};
+
 use kprov_contract::prelude::*;
 use kprov_ssh::{Host, RECORDS, UnitState, quote, unit_name};
+use kprov_state::Blob;
+use tokio::io::AsyncRead;
+use tokio_util::io::StreamReader;
 
 use super::objects::Join;
 
@@ -79,24 +84,58 @@ fi"#;
     host.check(&script(join, &format!("text={}\n{install}", quote(&drop_in)))).await.map(drop)
 }
 
-/// Makes a founder's data from a snapshot. The directory must be clear.
-pub async fn restore(host: &Host, join: &Join, founders: &str, token: &str, snapshot: &[u8]) -> Result<()> {
-    let [etcdutl, name, peer_url, founders, token] =
-        [&join.etcdutl, &join.name, &join.peer_url, founders, token].map(quote);
+/// Makes a founder's data from a snapshot. The directory must be clear. The backup's file may have been written to since
+/// it was verified, so the host compares what it gets with the digest.
+pub async fn restore(
+    host: &Host,
+    join: &Join,
+    founders: &str,
+    token: &str,
+    (digest, snapshot): (&str, Blob),
+) -> Result<()> {
+    let [etcdutl, name, peer_url, founders, token, digest] =
+        [&join.etcdutl, &join.name, &join.peer_url, founders, token, digest].map(quote);
     let lines = format!(
         r#"umask 077
 mkdir -p "$data"
 work=$data/restoring
 rm -rf "$work"
 trap 'rm -rf "$work"' EXIT
+trap 'exit 1' HUP INT PIPE TERM
 mkdir "$work"
 cat >"$work/snapshot"
+if [ "$(sha256sum <"$work/snapshot" | cut -d' ' -f1)" != {digest} ]; then
+  echo "what arrived is not the snapshot that the plan was made for" >&2
+  exit 1
+fi
 {etcdutl} snapshot restore "$work/snapshot" --data-dir "$work/data" --name={name} \
   --initial-advertise-peer-urls={peer_url} --initial-cluster={founders} --initial-cluster-token={token} \
   --bump-revision {REVISION_BUMP} --mark-compacted
 chown -R "$(stat -Lc %u:%g "$data")" "$work/data/member"
 mv "$work/data/member" "$data/member""#
     );
-    let output = host.run_with(&script(join, &lines), snapshot, RESTORE_TIMEOUT).await?;
+    let output = host.run_with(&script(join, &lines), stream(snapshot), RESTORE_TIMEOUT).await?;
     output.success().map(drop).with_context(|| format!("cannot restore the snapshot on {}", host.name()))
+}
+
+/// Another thread reads and decrypts it, a few blocks ahead of the connection.
+fn stream(blob: Blob) -> impl AsyncRead + Unpin {
+    const BLOCK: u64 = 256 << 10;
+    let (blocks, mut received) = tokio::sync::mpsc::channel(4);
+    tokio::task::spawn_blocking(move || {
+        let pump = || {
+            let mut reader = blob.open()?;
+            loop {
+                let mut block = Vec::with_capacity(BLOCK as usize);
+                let count = reader.by_ref().take(BLOCK).read_to_end(&mut block)?;
+                if count == 0 || blocks.blocking_send(Ok(Cursor::new(block))).is_err() {
+                    return anyhow::Ok(());
+                }
+            }
+        };
+        if let Err(error) = pump() {
+            blocks.blocking_send(Err(io::Error::other(format!("{error:#}")))).ok();
+        }
+    });
+    StreamReader::new(futures::stream::poll_fn(move |task| received.poll_recv(task)))
 }

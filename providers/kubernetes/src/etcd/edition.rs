@@ -5,6 +5,7 @@ use kprov_contract::prelude::*;
 
 use super::disk;
 use super::objects::{Cluster, Join, decoded};
+use super::origin::Origin;
 use super::session::Etcd;
 use super::survey::Survey;
 use crate::codes::STALE_STATE;
@@ -42,6 +43,14 @@ pub(super) async fn mark(etcd: &Etcd, ctx: &Context, edition: u64) -> Result<()>
         };
         let joins = decoded(ctx, Join::CLUSTER, cluster.id.get()?)?;
         try_join_all(joins.into_iter().filter(is_due).map(&mark).collect::<Vec<_>>()).await?;
+        // A saved plan has no survey. A cluster that takes no writes now gets its key from a later apply.
+        let survey = match survey {
+            None => etcd.survey(ctx, cluster.id.get()?).await.ok().map(Arc::new),
+            seen => seen,
+        };
+        if let Some(answer) = survey.as_ref().and_then(|survey| survey.healthy(None).ok()) {
+            Origin::of(&cluster)?.record(&answer.client).await.ok();
+        }
     }
     Ok(())
 }

@@ -142,10 +142,11 @@ fn member_list(urls: &BTreeMap<String, String>) -> String {
 async fn found(ctx: &Context, cluster: &Cluster, host: &Host, join: &Join) -> Result<String> {
     let (founders, id) = (member_list(cluster.founders.get()?), cluster.id.get()?);
     if let Some(digest) = cluster.restored_from.known() {
-        let snapshot = ctx.request().snapshot(digest).context(snapshot::UNFINISHED_RESTORE)?;
+        let snapshot = ctx.request().snapshot(digest).and_then(|snapshot| snapshot.data.clone());
+        let snapshot = snapshot.context(snapshot::UNFINISHED_RESTORE)?;
         disk::clear(host, join).await?;
         ctx.progress("restoring the snapshot");
-        disk::restore(host, join, &founders, &format!("{id}-{digest}"), &snapshot).await?;
+        disk::restore(host, join, &founders, &format!("{id}-{digest}"), (digest, snapshot)).await?;
         // With its data in place it needs no founding, and without it must not found anything.
         return Ok(format!("ETCD_INITIAL_CLUSTER={founders}\nETCD_INITIAL_CLUSTER_STATE=existing\n"));
     }

@@ -4,6 +4,7 @@ use kprov_contract::prelude::*;
 
 use super::client::NO_SPACE;
 use super::objects::{Cluster, Membership, recorded_id};
+use super::origin::Origin;
 use super::quorum::Refusal;
 use super::session::Etcd;
 use super::survey::Survey;
@@ -36,6 +37,12 @@ impl Resource<Membership> for Etcd {
             Some(id) => id,
             None => self.change(ctx, &record.cluster, "etcd's ID", record.step.timeout, ask).await?,
         };
+        let origin = &Origin::of(&ctx.object(&record.cluster)?)?;
+        let sign = |survey: Survey| async move {
+            let client = &survey.healthy(None)?.client;
+            if survey.alarm().is_none() { origin.record(client).await } else { Ok(()) }
+        };
+        self.change(ctx, &record.cluster, "etcd to take writes", record.step.timeout, sign).await?;
         Ok(Membership { cluster_id: id.into(), ..record })
     }
 

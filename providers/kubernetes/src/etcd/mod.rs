@@ -2,12 +2,16 @@
 
 mod client;
 mod cluster;
+mod contents;
 mod disk;
+mod download;
 pub mod edition;
 mod join;
 mod member;
 mod membership;
+mod new_file;
 mod objects;
+mod origin;
 mod outlook;
 mod quorum;
 mod rollout;
@@ -21,9 +25,12 @@ use kprov_state::Unit;
 
 use crate::daemon::Step;
 use crate::version;
-pub use client::{Id, verify_snapshot};
+pub use client::Id;
+pub use contents::Contents;
 pub use membership::{describe as describe_alarm, remedy as alarm_remedy};
+pub use new_file::NewFile;
 pub use objects::{Cluster, Join, Member, Membership, Snapshot, is_alarmed, recorded_id};
+pub use origin::Origin;
 pub use session::Etcd;
 pub use snapshot::take as take_snapshot;
 use survey::Survey;
