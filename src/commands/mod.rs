@@ -4,6 +4,7 @@ mod apply;
 mod backup;
 mod completions;
 mod console;
+mod defragment;
 mod diagnose;
 mod drift;
 mod eject;
@@ -91,6 +92,8 @@ pub enum Command {
     Backup(backup::Arguments),
     /// Found etcd again from a backup, and bring the cluster back
     Restore(backup::Restore),
+    /// Give back the free space in etcd's databases, one member at a time
+    Defragment(defragment::Arguments),
     /// Copy a built-in module out to edit it, and call the copy
     Eject(eject::Arguments),
     /// Adopt an object that already exists
@@ -134,6 +137,7 @@ impl Command {
             Command::Rotate(arguments) => rotate::run(&arguments),
             Command::Backup(arguments) => backup::run(&arguments),
             Command::Restore(arguments) => backup::restore(&arguments),
+            Command::Defragment(arguments) => defragment::run(&arguments),
             Command::State(command) => state::run(&command),
             Command::ForceUnlock(arguments) => force_unlock::run(&arguments),
             Command::Eject(arguments) => eject::run(&arguments),
@@ -153,6 +157,7 @@ impl Command {
             Command::Drift(run) => run.view(),
             Command::Rotate(arguments) => arguments.run.view(),
             Command::Restore(arguments) => arguments.run.view(),
+            Command::Defragment(arguments) => arguments.run.view(),
             Command::Import(arguments) => arguments.run.view(),
             _ => View::Human,
         }

@@ -77,7 +77,8 @@ fn etcd(status: &Status) -> Vec<String> {
             [one_line(&member.name), id, role.into(), version, health(member.problem.as_deref(), "healthy")]
         });
         let title = format!("etcd {}: {}", etcd.name, etcd.problem.as_ref().unwrap_or(&summary));
-        table(&title, ["MEMBER", "ID", "ROLE", "VERSION", "HEALTH"], rows)
+        let advice = etcd.advice.iter().map(|advice| format!("  {}\n", style(one_line(advice)).yellow()));
+        table(&title, ["MEMBER", "ID", "ROLE", "VERSION", "HEALTH"], rows) + &advice.collect::<String>()
     });
     clusters.collect()
 }

@@ -1,6 +1,6 @@
 //! The etcd link: each member's unit, then the ways between members, then what they say of themselves.
 
-use kprov_kubernetes::etcd::{Cluster, alarm_remedy, describe_alarm};
+use kprov_kubernetes::etcd::{Cluster, alarm_remedy, describe_alarm, space};
 
 use super::prelude::*;
 use super::units::{footing, log, unit_finding};
@@ -85,7 +85,8 @@ pub async fn check(subject: &Subject, damage: &Damage, cluster: &Item<Cluster>) 
         fault.stakes = Some(quorum.clone());
         fault.breaks.extend((!survey.agreed).then(|| Piece::Quorum(id.clone())));
     }
-    Checked::of(joins.len(), faults)
+    let advice = space::advice(&survey).await.map(|advice| Finding::new(cluster, advice.problem, advice.remedy));
+    Checked { warnings: Vec::from_iter(advice), ..Checked::of(joins.len(), faults) }
 }
 
 fn quorum(survey: &Survey) -> String {

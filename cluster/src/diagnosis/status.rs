@@ -1,7 +1,7 @@
 //! The overview. Its parts are asked side by side, and one that is down says why in its place.
 
-use kprov_kubernetes::etcd::describe_alarm;
 use kprov_kubernetes::etcd::survey::{Live, Seat};
+use kprov_kubernetes::etcd::{alarm_remedy, describe_alarm, space};
 use kprov_kubernetes::kubernetes::health::{Fault, Part};
 use kprov_kubernetes::kubernetes::replies::{self, Truth};
 
@@ -44,6 +44,8 @@ pub struct Etcd {
     pub quorum: bool,
     pub leader: Option<String>,
     pub members: Vec<Member>,
+    /// What to do about an alarm, or about a database that is nearly full or has much free space.
+    pub advice: Option<String>,
     pub problem: Option<String>,
 }
 
@@ -53,6 +55,9 @@ pub struct Member {
     pub id: Option<String>,
     pub version: Option<String>,
     pub learner: bool,
+    pub database_bytes: Option<u64>,
+    /// How much of that defragmenting would give back.
+    pub free_bytes: Option<u64>,
     pub problem: Option<String>,
 }
 
@@ -188,7 +193,9 @@ async fn etcd_status(subject: &Subject, cluster: &EtcdCluster) -> Etcd {
     let (id, name) = (cluster.id.known().map_or("", String::as_str), cluster.name.clone());
     let survey = match promptly(Survey::take(&subject.pool, &subject.ctx, id)).await {
         Ok(survey) => survey,
-        Err(why) => return Etcd { name, quorum: false, leader: None, members: Vec::new(), problem: Some(why) },
+        Err(why) => {
+            return Etcd { name, quorum: false, leader: None, members: Vec::new(), advice: None, problem: Some(why) };
+        }
     };
     let leader = survey.healthy(None).ok().and_then(|answer| answer.status.leader);
     let leader = survey.members.iter().find(|live| Some(live.member.id) == leader).map(|live| live.name.clone());
@@ -196,14 +203,28 @@ async fn etcd_status(subject: &Subject, cluster: &EtcdCluster) -> Etcd {
         |live: &Live| Member { problem: Some("the state does not have it".into()), ..member(&live.name, Some(live)) };
     let seatless = survey.members.iter().filter(|live| live.join.is_none()).map(seatless);
     let members = survey.seats.iter().map(|seat| seat_status(&survey, seat)).chain(seatless).collect();
-    Etcd { name, quorum: survey.agreed, leader, members, problem: (!survey.agreed).then(|| "it has no quorum".into()) }
+    let advice = match survey.alarm() {
+        Some(alarm) => Some(format!("to clear the {alarm} alarm, {}", alarm_remedy(alarm))),
+        None => space::advice(&survey).await.map(|advice| format!("{}; {}", advice.problem, advice.remedy)),
+    };
+    Etcd {
+        name,
+        quorum: survey.agreed,
+        leader,
+        members,
+        advice,
+        problem: (!survey.agreed).then(|| "it has no quorum".into()),
+    }
 }
 
 fn member(name: &str, live: Option<&Live>) -> Member {
+    let status = live.and_then(|live| live.answer.as_ref()).map(|answer| &answer.status);
     Member {
         name: name.into(),
         id: live.map(|live| live.member.id.to_string()),
-        version: live.and_then(|live| live.answer.as_ref()).map(|answer| answer.status.version.clone()),
+        version: status.map(|status| status.version.clone()),
+        database_bytes: status.map(|status| status.size),
+        free_bytes: status.map(space::free),
         learner: live.is_some_and(|live| live.member.learner),
         problem: None,
     }

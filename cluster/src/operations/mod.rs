@@ -1,6 +1,7 @@
 //! What is done to a cluster on request. Each operation that changes it is a plan whose options hold the request.
 
 mod backup;
+pub mod defragment;
 mod etcdctl;
 mod purpose;
 pub mod restore;

@@ -20,7 +20,7 @@ impl Purpose {
             Request::Converge | Request::Maintain(_) => return None,
             Request::Rotate(rotate) => rotate,
             Request::Defragment(_) => {
-                let description = "This plan defragments etcd, one member at a time and the leader last.".into();
+                let description = super::defragment::describe(plan);
                 return Some(Purpose { kind: "defragment", description, next_command: None });
             }
             Request::Restore(restore) => {

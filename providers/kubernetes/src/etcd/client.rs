@@ -14,6 +14,8 @@ use crate::daemon::{Credentials, metrics, no_answer};
 /// A member that waits for quorum accepts connections and says nothing.
 const PROBE_TIMEOUT: Duration = Duration::from_secs(6);
 const CHANGE_TIMEOUT: Duration = Duration::from_secs(20);
+/// For compacting or defragmenting the largest database on a slow disk.
+const REWRITE_TIMEOUT: Duration = Duration::from_secs(30 * 60);
 pub const NO_SPACE: &str = "NOSPACE";
 
 /// A member's or a cluster's ID. The gateway writes it in decimal, and etcd's tools in hex.
@@ -33,8 +35,13 @@ impl Text for Id {
 
 impl<'de> Deserialize<'de> for Id {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Id, D::Error> {
-        String::deserialize(deserializer)?.parse().map(Id).map_err(serde::de::Error::custom)
+        decimal(deserializer).map(Id)
     }
+}
+
+/// The gateway writes a 64-bit number as a string.
+fn decimal<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u64, D::Error> {
+    String::deserialize(deserializer)?.parse().map_err(serde::de::Error::custom)
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -68,6 +75,8 @@ impl Member {
 pub struct Header {
     pub cluster_id: Id,
     pub member_id: Id,
+    #[serde(default, deserialize_with = "decimal")]
+    pub revision: u64,
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -77,6 +86,11 @@ pub struct Status {
     pub leader: Option<Id>,
     #[serde(default, rename = "isLearner")]
     pub learner: bool,
+    /// Of its database's file, in bytes.
+    #[serde(default, rename = "dbSize", deserialize_with = "decimal")]
+    pub size: u64,
+    #[serde(default, rename = "dbSizeInUse", deserialize_with = "decimal")]
+    pub size_in_use: u64,
     /// Its alarms, such as `NOSPACE`.
     #[serde(default)]
     pub errors: Vec<String>,
@@ -151,12 +165,30 @@ impl Client {
         self.change("cluster/member/remove", json!({ "ID": id.0.to_string() })).await
     }
 
-    /// The size of its database and its quota, in bytes.
-    pub async fn space(&self) -> Result<(f64, f64)> {
-        let request = self.http.get(format!("{}/metrics", self.url)).timeout(CHANGE_TIMEOUT);
+    /// In bytes. Before etcd 3.6, only its metrics have it.
+    pub async fn quota(&self) -> Result<u64> {
+        const GAUGE: &str = "etcd_server_quota_backend_bytes";
+        let request = self.http.get(format!("{}/metrics", self.url)).timeout(PROBE_TIMEOUT);
         let page = self.send(request).await?.text().await?;
-        let gauge = |name| metrics::samples(&page, name).next().with_context(|| format!("{} has no {name}", self.url));
-        Ok((gauge("etcd_mvcc_db_total_size_in_bytes")?.1, gauge("etcd_server_quota_backend_bytes")?.1))
+        let (_, quota) =
+            metrics::samples(&page, GAUGE).next().with_context(|| format!("{} has no {GAUGE}", self.url))?;
+        // A negative one turns the quota off.
+        Ok(if quota > 0.0 { quota as u64 } else { u64::MAX })
+    }
+
+    /// Drops the history before this revision on all members, and waits until this one has freed its pages. It waits
+    /// for that even if the history is gone already, and only then says so.
+    pub async fn compact(&self, revision: u64) -> Result<()> {
+        let body = json!({ "revision": revision.to_string(), "physical": true });
+        match self.call::<IgnoredAny>("kv/compaction", body, REWRITE_TIMEOUT).await {
+            Err(error) if !error.to_string().contains("has been compacted") => Err(error),
+            _ => Ok(()),
+        }
+    }
+
+    /// Rewrites this member's database without its free pages.
+    pub async fn defragment(&self) -> Result<()> {
+        self.call::<IgnoredAny>("maintenance/defragment", json!({}), REWRITE_TIMEOUT).await.map(drop)
     }
 
     /// Clears every member's `NOSPACE` alarm.

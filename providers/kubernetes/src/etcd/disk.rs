@@ -53,6 +53,14 @@ pub async fn mark_edition(host: &Host, join: &Join, edition: u64) -> Result<()> 
     host.check(&script(join, &write)).await.map(drop)
 }
 
+/// The bytes that are free on the disk of its data.
+pub async fn room(host: &Host, join: &Join) -> Result<u64> {
+    let printed = host.check(&script(join, r#"stat -f -c '%a %S' -- "$data/member/snap""#)).await?;
+    let numbers = printed.split_whitespace().filter_map(|number| number.parse::<u64>().ok()).collect_tuple();
+    let (blocks, size) = numbers.with_context(|| format!("cannot tell how much is free in {}", join.data_dir))?;
+    Ok(blocks.saturating_mul(size))
+}
+
 pub async fn stop(host: &Host, join: &Join) -> Result<()> {
     host.check(&script(join, STOP)).await.map(drop)
 }

@@ -1,34 +1,48 @@
 //! `etcd_membership`
 
+use kprov_contract::Request;
 use kprov_contract::prelude::*;
 
 use super::client::NO_SPACE;
+use super::defragment;
 use super::objects::{Cluster, Membership, recorded_id};
 use super::origin::Origin;
 use super::quorum::Refusal;
 use super::session::Etcd;
+use super::space::Space;
 use super::survey::Survey;
 use crate::daemon::Step;
-
-/// How full a member may be for its alarm to be cleared.
-const MOST_OF_QUOTA: f64 = 0.9;
 
 impl Resource<Membership> for Etcd {
     fn plan(&self, draft: &mut Draft<Membership>) -> Result<(), Diagnostic> {
         let full = draft.prior().is_some_and(|prior| prior.text(Membership::ALARM) == Some(NO_SPACE));
+        let fragmented = draft.prior().and_then(|prior| prior.known(Membership::FRAGMENTED));
+        let fragmented = fragmented.filter(|_| matches!(draft.request, Request::Defragment(_))).unwrap_or_default();
         draft.set_value(Membership::ALARM, Value::null());
-        if let Some(cluster) = draft.related(Membership::CLUSTER).and_then(|cluster| cluster.text(Cluster::NAME)) {
-            // Members that restart with a higher quota come first.
-            draft.needs(if full { Need::all } else { Need::any }(facts::etcd_quorum(cluster)));
+        draft.set_value(Membership::FRAGMENTED, Value::null());
+        let cluster = draft.related(Membership::CLUSTER);
+        let members = cluster.map_or(0, |cluster| cluster.value(Cluster::MEMBERS).entries().len());
+        if let Some(cluster) = cluster.and_then(|cluster| cluster.text(Cluster::NAME)) {
+            // Members that restart come first: with a higher quota, or so that no two are ever away at once.
+            let need = if full || !fragmented.is_empty() { Need::all } else { Need::any };
+            draft.needs(need(facts::etcd_quorum(cluster)));
         }
+        let silent = if members == 1 { "etcd serves nothing" } else { "it answers nothing" };
+        let pause = |text| Disruption::new(Harm::ServiceRestart, text).interrupting("etcd.service");
         if full {
+            draft.disrupts(pause(format!(
+                "compacts etcd's history and defragments each member in turn, unless all have room; {silent} meanwhile"
+            )));
             draft.note("clears the NOSPACE alarm, if every member has room again");
+        }
+        for (name, free) in fragmented {
+            draft.disrupts(pause(format!("defragments {name} to give back {free} MiB; {silent} meanwhile")));
         }
         Step::plan(draft)
     }
 
     async fn read(&self, ctx: &Context, record: Membership) -> Result<Observed<Membership>> {
-        observe(&self.survey(ctx, &record.cluster).await?, record)
+        observe(ctx, &self.survey(ctx, &record.cluster).await?, record)
     }
 
     async fn create(&self, ctx: &Context, record: Membership) -> Result<Membership> {
@@ -37,6 +51,10 @@ impl Resource<Membership> for Etcd {
             Some(id) => id,
             None => self.change(ctx, &record.cluster, "etcd's ID", record.step.timeout, ask).await?,
         };
+        // A snapshot of a full etcd has the alarm in it.
+        if matches!(ctx.request(), Request::Restore(_)) {
+            self.recover_from_alarm(ctx, &record).await?;
+        }
         let origin = &Origin::of(&ctx.object(&record.cluster)?)?;
         let sign = |survey: Survey| async move {
             let client = &survey.healthy(None)?.client;
@@ -56,10 +74,21 @@ impl Resource<Membership> for Etcd {
         };
         let what = "etcd to remove the members that are not configured";
         self.change(ctx, &record.cluster, what, record.step.timeout, expel).await?;
-        if prior.alarm.known().is_some() {
-            self.change(ctx, &record.cluster, "etcd to take writes", record.step.timeout, clear_alarm).await?;
+        let all_defragmented = prior.alarm.known().is_some() && self.recover_from_alarm(ctx, &record).await?;
+        let is_asked = matches!(ctx.request(), Request::Defragment(_)) && !all_defragmented;
+        if let Some(fragmented) = prior.fragmented.known().filter(|_| is_asked) {
+            self.defragment(ctx, &record, fragmented.keys().cloned().collect(), |_| Ok(())).await?;
         }
         Ok(record)
+    }
+}
+
+impl Etcd {
+    /// Says whether it had to defragment the members.
+    async fn recover_from_alarm(&self, ctx: &Context, record: &Membership) -> Result<bool> {
+        let defragmented = self.make_room(ctx, record).await?;
+        self.change(ctx, &record.cluster, "etcd to take writes", record.step.timeout, clear_alarm).await?;
+        Ok(defragmented)
     }
 }
 
@@ -67,25 +96,21 @@ impl Resource<Membership> for Etcd {
 pub fn remedy(alarm: &str) -> &'static str {
     match alarm {
         NO_SPACE => {
-            "compact and defragment etcd, or raise its `quota-backend-bytes` flag; `kprov apply` then clears the alarm"
+            "run `kprov apply`, which compacts and defragments etcd and clears the alarm, or else says how far to \
+             raise `quota-backend-bytes`"
         }
         _ => "replace the node whose data is corrupt, then run `etcdctl alarm disarm`",
     }
 }
 
-/// An alarm that is cleared while a member is nearly full comes back with the next few writes.
 async fn clear_alarm(survey: Survey) -> Result<()> {
     let Some(alarm) = survey.alarm() else { return survey.healthy(None).map(drop) };
     let refuse = |reason| Refusal { reason, remedy: remedy(alarm), lasting: true };
     if alarm != NO_SPACE {
         bail!(refuse(describe(alarm)));
     }
-    for (live, answer) in survey.members.iter().filter_map(|live| Some((live, live.healthy()?))) {
-        let (size, quota) = answer.client.space().await?;
-        if size > quota * MOST_OF_QUOTA {
-            let [size, quota] = [size, quota].map(|bytes| bytes / f64::from(1 << 20));
-            bail!(refuse(format!("{}: {} has used {size:.1} of its {quota:.1} MiB", describe(alarm), live.name)));
-        }
+    if let Some(full) = Space::of_all(&survey).await?.into_iter().find(Space::is_full) {
+        bail!(refuse(format!("{}: {}", describe(alarm), full.usage())));
     }
     survey.healthy(None)?.client.clear_space_alarms().await?;
     bail!("the alarm has just been cleared")
@@ -95,7 +120,7 @@ pub fn describe(alarm: &str) -> String {
     format!("etcd has the {alarm} alarm, and takes no writes")
 }
 
-pub fn observe(survey: &Survey, mut record: Membership) -> Result<Observed<Membership>> {
+pub fn observe(ctx: &Context, survey: &Survey, mut record: Membership) -> Result<Observed<Membership>> {
     let strangers = survey.members.iter().filter(|live| survey.agreed && live.stranger);
     let strangers = strangers.map(|live| format!("{} at {}", live.name, live.member.peer_urls.join(" "))).join(", ");
     let mut troubles = Vec::from_iter(survey.alarm().map(describe));
@@ -103,5 +128,8 @@ pub fn observe(survey: &Survey, mut record: Membership) -> Result<Observed<Membe
         troubles.push(format!("etcd has members that are not configured: {strangers}"));
     }
     record.alarm.put(survey.alarm());
+    let due =
+        if let Request::Defragment(asked) = ctx.request() { Some(defragment::due(survey, asked.force)) } else { None };
+    record.fragmented.put(due.filter(|due| !due.is_empty()));
     Ok(if troubles.is_empty() { Observed::Present(record) } else { Observed::Failing(record, troubles.join("; ")) })
 }

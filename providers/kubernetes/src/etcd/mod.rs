@@ -3,6 +3,7 @@
 mod client;
 mod cluster;
 mod contents;
+mod defragment;
 mod disk;
 mod download;
 pub mod edition;
@@ -17,6 +18,7 @@ mod quorum;
 mod rollout;
 mod session;
 mod snapshot;
+pub mod space;
 pub mod survey;
 
 use kprov_contract::prelude::*;
@@ -45,7 +47,7 @@ impl Etcd {
         surveys: &mut Surveys,
         request: &ReadRequest,
         owner: objects::Owner<R>,
-        observe: fn(&Survey, R) -> Result<Observed<R>>,
+        observe: impl Fn(&Survey, R) -> Result<Observed<R>>,
     ) -> Result<Observed> {
         let cluster: String = owner.read(&request.prior)?;
         if !surveys.contains_key(&cluster) {
@@ -74,7 +76,10 @@ impl Provider for Etcd {
             found.push(match &*request.ctx.address().kind {
                 Join::TYPE_NAME => self.observe(seen, request, Join::CLUSTER, join::observe).await,
                 Member::TYPE_NAME => self.observe(seen, request, Member::CLUSTER, member::observe).await,
-                Membership::TYPE_NAME => self.observe(seen, request, Membership::CLUSTER, membership::observe).await,
+                Membership::TYPE_NAME => {
+                    let observe = |survey: &Survey, record| membership::observe(&request.ctx, survey, record);
+                    self.observe(seen, request, Membership::CLUSTER, observe).await
+                }
                 _ => request.resource.read(&request.ctx, &request.prior).await,
             });
         }

@@ -120,8 +120,9 @@ pub struct Member {
 }
 
 /// Records that an etcd cluster was founded, so that empty disks never found it again even after every member is lost.
-/// It reports members that the configuration lacks, and removes them if quorum allows. It reports alarms, and clears
-/// `NOSPACE` once every member has room again.
+/// It reports members that the configuration lacks, and removes them if quorum allows. It reports alarms. For
+/// `NOSPACE` it compacts and defragments etcd, and clears the alarm once every member has room. `kprov defragment`
+/// updates it too.
 #[derive(Schema, Clone)]
 #[schema(resource = "etcd_membership")]
 pub struct Membership {
@@ -132,6 +133,8 @@ pub struct Membership {
     pub cluster_id: Computed<Id>,
     /// The alarm that keeps it from taking writes, if there is one.
     pub alarm: Computed<String>,
+    /// While `kprov defragment` plans, the MiB of free space in each member that it will defragment.
+    pub fragmented: Computed<BTreeMap<String, u64>>,
     #[schema(flatten)]
     pub step: Step,
 }

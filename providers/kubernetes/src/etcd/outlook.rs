@@ -1,12 +1,13 @@
 //! What a plan does to etcd that no resource's own diff shows.
 
+use kprov_contract::Request;
 use kprov_contract::prelude::*;
 
-use super::edition;
 use super::objects::{Cluster, Join, Membership, Owner, UNNAMED};
 use super::session::{Etcd, Stage};
 use super::snapshot::UNFINISHED_RESTORE;
 use super::survey::Survey;
+use super::{defragment, edition};
 use crate::codes::UNKNOWN_MEMBER;
 
 const UNKNOWN_MEMBER_REMEDY: &str = "this state is probably older than the cluster, so use the newest one";
@@ -28,6 +29,10 @@ pub fn foresee(etcd: &Etcd, outlook: &Outlook) {
             outlook.found_edition(at, found);
         }
         removals(outlook, id, &survey);
+        if let Some(why) = defragment::obstacle(&survey).filter(|_| matches!(ctx.request(), Request::Defragment(_))) {
+            let refusal = Diagnostic::error(format!("etcd {name} cannot spare a member to defragment it: {why}"));
+            outlook.report(at, refusal.code("etcd-quorum").help(defragment::REPAIR_FIRST));
+        }
     }
 }
 
