@@ -179,6 +179,11 @@ impl Context {
         &self.world.premises().request
     }
 
+    /// How many extra units this plan gives a rollout group, to stand in for those that it drains.
+    pub fn spares(&self, cluster: &str, group: &str) -> u32 {
+        self.world.premises().spares.get(&format!("{cluster}/{group}")).copied().unwrap_or(0)
+    }
+
     /// The instances of a block, as state had them before the refresh. `block` is relative to the module of
     /// [`Context::address`].
     pub fn stored_beside(&self, block: Address) -> Vec<(&Address, &Value)> {

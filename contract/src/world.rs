@@ -30,6 +30,8 @@ pub struct Premises {
     pub intended: HashSet<Address>,
     pub edition: u64,
     pub request: Request,
+    /// By `CLUSTER/GROUP`, how many extra units a rollout group gets for this plan.
+    pub spares: BTreeMap<String, u32>,
 }
 
 #[derive(Default)]

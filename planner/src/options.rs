@@ -53,6 +53,9 @@ pub struct Options {
     pub applied_next: bool,
     /// What an operation such as a rotation asks of the plan.
     pub request: Request,
+    /// By `CLUSTER/GROUP`, how many extra units a rollout group gets for this plan.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub spares: BTreeMap<String, u32>,
     /// What the plan takes the state to be. Apply stores the difference with its first commit.
     pub edited: Option<Arc<State>>,
 }

@@ -46,6 +46,11 @@ impl Plan {
         &self.inner.options.request
     }
 
+    /// What it was asked to do.
+    pub fn options(&self) -> &Options {
+        &self.inner.options
+    }
+
     /// A change's unit, without any secret in its names.
     pub fn shown_unit(&self, change: &Change) -> Option<Arc<Unit>> {
         change.unit.as_ref().map(|unit| self.inner.world.secrets.shown(unit))

@@ -14,6 +14,7 @@ pub(crate) fn premises(root: &Module, state: &State, options: &Options) -> Premi
         intended: state.intents.keys().cloned().collect(),
         edition: state.edition,
         request: options.request.clone(),
+        spares: options.spares.clone(),
     }
 }
 

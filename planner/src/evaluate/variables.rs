@@ -109,6 +109,16 @@ fn parse_text(variable: &Variable, name: &str, by: &str, text: &str) -> Result<V
     })
 }
 
+/// A map would force one type on a free-form setting of its entries, and refuse two that differ or turn their numbers
+/// into strings. This is the type of an object in which each entry keeps its own.
+fn entry_by_entry(ty: &Type, value: &Value) -> Option<Type> {
+    let Type::Map(_) = ty else { return None };
+    let entry @ Type::Object(object) = ty.element()? else { return None };
+    let is_free = object.attributes.iter().any(|(name, ty)| *ty == Type::Dynamic && object.optional.contains_key(name));
+    let entries = value.entries();
+    (is_free && !entries.is_empty()).then(|| Type::object(entries.iter().map(|(key, _)| (key.clone(), entry.clone()))))
+}
+
 impl Evaluator<'_> {
     pub(super) fn variable(&mut self, scope: usize, name: &Str) -> Outcome<Value> {
         let variable = &self.scopes[scope].module.variables[name];
@@ -145,6 +155,8 @@ impl Evaluator<'_> {
         let value = match (given.map(|given| given.value), &variable.default) {
             (Some(value), _) if variable.nullable || !value.is_null() => {
                 let value = if variable.sensitive { value.sensitive() } else { value };
+                let own_types = strict.then(|| entry_by_entry(ty, &value)).flatten();
+                let ty = own_types.as_ref().unwrap_or(ty);
                 // Terraform drops attributes that a type doesn't declare. Here they are likely typos.
                 let converted = budget::releasing(|| {
                     let converted = if strict { value.convert_strictly(ty) } else { value.convert(ty) };

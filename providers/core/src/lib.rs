@@ -1,6 +1,6 @@
 //! The providers that need no service: `terraform`, `null`, `local`, `random`, `tls` and `ct`.
 
-mod basic;
+pub mod basic;
 mod codes;
 pub mod tls;
 

@@ -6,6 +6,7 @@ mod fixed_settings;
 pub mod local_file;
 mod provider;
 mod random;
+pub mod spares;
 mod stable_index;
 mod stored_values;
 
@@ -16,11 +17,12 @@ use provider::Basic;
 pub fn register(registry: &mut kprov_contract::Registry) {
     registry.add("terraform", || {
         offers!(Arc::new(Basic); data::TerraformData, stable_index::StableIndex;
-            stored_values::StoredValues, fixed_settings::FixedSettings)
+            stored_values::StoredValues, fixed_settings::FixedSettings, spares::RolloutSpares)
     });
     registry.stray::<stable_index::StableIndex>("terraform");
     registry.stray::<stored_values::StoredValues>("terraform");
     registry.stray::<fixed_settings::FixedSettings>("terraform");
+    registry.stray::<spares::RolloutSpares>("terraform");
     registry.add("null", || offers!(Arc::new(Basic); data::NullResource));
     registry.add("local", || offers!(Arc::new(Basic); LocalFile, LocalSensitiveFile; ReadFile, ReadSensitiveFile));
     registry.add("random", || offers!(Arc::new(Basic); random::RandomId, random::Password));
