@@ -1,6 +1,7 @@
 //! The run that every command which plans goes through: lock, plan, and then save, or approve and apply.
 
-use kprov_cluster::operations::restore;
+use kprov_cluster::operations::{restore, surge};
+use kprov_planner::Outcome;
 use kprov_planner::takeover::refuse_to_start_afresh;
 
 use crate::flags::Run;
@@ -80,7 +81,7 @@ impl<'a> Job<'a> {
     pub fn plan_and_apply(&self, options: Options, approved: bool) -> Result<Exit> {
         let (engine, store) = (self.engine()?, self.open(Condition::Whole)?);
         refuse_to_start_afresh(store.state(), &options)?;
-        let plan = self.plan(|| engine.plan(store.state(), &Options { applied_next: true, ..options }))?;
+        let plan = self.plan(|| surge::plan(&engine, store.state(), &Options { applied_next: true, ..options }))?;
         self.show(&plan);
         self.approve(&plan, approved || !plan.matters())?;
         Ok(self.apply(&engine, &plan, store, false).0)
@@ -128,6 +129,10 @@ impl<'a> Job<'a> {
             self.progress.by_node(plan);
         }
         let mut outcome = self.progress.during(|| engine.apply(plan, &mut store));
+        let timeline = self.progress.save_timeline(plan);
+        if outcome.succeeded() && !surge::Spares::of(plan).is_empty() {
+            self.remove_spares(engine, plan, &mut store, &mut outcome);
+        }
         workdir::traces::note(&store);
         let has_next = || Purpose::of(plan).is_some_and(|it| it.next_command.is_some());
         let goes_on = all_stages && outcome.succeeded() && has_next();
@@ -135,10 +140,30 @@ impl<'a> Job<'a> {
         if let Some(Err(error)) = store.take_if(|_| !goes_on).map(Store::tidy_and_close) {
             outcome.errors.extend(diagnostics_of(error));
         }
-        if let Err(error) = self.progress.save_timeline(plan) {
+        if let Err(error) = timeline {
             outcome.warnings.push(Diagnostic::warning(format!("cannot keep this apply's timeline: {error:#}")));
         }
         self.view.outcome(plan, &outcome);
         (if outcome.succeeded() { Exit::SUCCESS } else { Exit::FAILURE }, store)
+    }
+
+    /// The apply is not complete until they are gone.
+    fn remove_spares(&self, engine: &Engine, applied: &Plan, store: &mut Store, outcome: &mut Outcome) {
+        let sequel = match self.plan(|| surge::sequel(engine, store.state(), applied)) {
+            Ok(sequel) => sequel,
+            Err(error) => {
+                let left = Diagnostic::error("the rollout is done, but its spare nodes could not be removed");
+                outcome.errors.push(left.help("run `kprov apply`, which removes them"));
+                return outcome.errors.extend(diagnostics_of(error));
+            }
+        };
+        if !self.flags.full {
+            self.progress.by_node(&sequel);
+        }
+        let first = std::mem::replace(outcome, self.progress.during(|| engine.apply(&sequel, store)));
+        outcome.added += first.added;
+        outcome.changed += first.changed;
+        outcome.destroyed += first.destroyed;
+        outcome.warnings.extend(first.warnings);
     }
 }

@@ -44,7 +44,7 @@ impl Subject {
         let mode = if self.destroy { Mode::Destroy } else { Mode::Normal };
         let (inputs, replace) = (self.variables.gather()?, self.replace.clone());
         let options = Options { mode, inputs, replace, skip_refresh: true, ..Options::default() };
-        Ok(session::quiet_engine()?.plan(&session::read_state()?, &options)?)
+        kprov_cluster::operations::surge::plan(&session::quiet_engine()?, &session::read_state()?, &options)
     }
 }
 

@@ -1,5 +1,7 @@
 //! `kprov plan`.
 
+use kprov_cluster::operations::surge;
+
 use super::prelude::*;
 
 #[derive(clap::Args)]
@@ -22,7 +24,7 @@ pub fn run(Arguments { planning, out, detailed_exitcode }: &Arguments) -> Result
     let job = Job::start(&planning.run, "plan")?;
     let (engine, store) = (job.engine()?, job.open_to_read()?);
     // The process is about to end, which frees a large plan sooner.
-    let plan = std::mem::ManuallyDrop::new(job.plan(|| engine.plan(store.state(), &options))?);
+    let plan = std::mem::ManuallyDrop::new(job.plan(|| surge::plan(&engine, store.state(), &options))?);
     job.propose(&engine, &plan, store, out.as_deref())?;
     Ok(if *detailed_exitcode && plan.matters() { Exit::CHANGES } else { Exit::SUCCESS })
 }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use kprov_cluster::operations::surge::Spares;
 use kprov_lang::Step;
 
 use super::document::Document;
@@ -40,6 +41,10 @@ pub fn document<'a>(plan: &'a Plan, prior: &State, reveal: bool) -> Document<'a>
     });
     if let Some(purpose) = Purpose::of(plan) {
         json["operation"] = json!(purpose);
+    }
+    let spares = Spares::of(plan);
+    if !spares.is_empty() {
+        json["spares"] = json!(spares);
     }
     Document::from(json)
         .with("planned_values", values(planned, &planned_outputs, reveal))

@@ -1,5 +1,6 @@
 //! A plan as a person reads it: each built-in cluster as a summary, and all else as Terraform shows it.
 
+use kprov_cluster::operations::surge::Spares;
 use kprov_cluster::summary::{self, Nodes, Risks, Summary};
 
 use super::diff::Printed;
@@ -52,8 +53,10 @@ impl<'a> Review<'a> {
     pub fn rollouts(&self) -> Vec<(String, Vec<String>)> {
         let (no_nodes, waves) = (Nodes::default(), grouped(self.plan.waves.iter().map(|wave| (&*wave.cluster, wave))));
         let nodes: HashMap<_, _> = self.clusters.iter().map(|cluster| (&*cluster.name, &cluster.nodes)).collect();
+        let spares = Spares::of(self.plan);
         let rollout = |(name, waves): (&str, Vec<_>)| {
-            (one_line(name), waves::lines(&waves, nodes.get(name).unwrap_or(&&no_nodes)))
+            let lines = waves::lines(&waves, nodes.get(name).unwrap_or(&&no_nodes));
+            (one_line(name), waves::between_spares(lines, spares.iter().filter(|it| it.cluster == name)))
         };
         waves.into_iter().sorted_by_key(|(name, _)| *name).map(rollout).collect()
     }

@@ -43,7 +43,8 @@ fn nodes(status: &Status) -> Vec<String> {
         [
             one_line(&node.name),
             one_line(&node.address),
-            node.runs.join(","),
+            node.runs.join(",")
+                + &node.pool.as_deref().map(|pool| format!(" ({})", one_line(pool))).unwrap_or_default(),
             if node.reachable { "up" } else { "down" }.into(),
             known(node.kubernetes) + if node.cordoned { ",cordoned" } else { "" },
             known(node.kubelet_version.as_deref()),

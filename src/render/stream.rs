@@ -46,6 +46,10 @@ pub fn plan(plan: &Plan) {
         }});
         emit("planned_change", &format!("{} {fate}", change.object), fields);
     }
+    for spares in kprov_cluster::operations::surge::Spares::of(plan) {
+        let text = format!("{} will be added first, and drained and removed at the end", spares.nodes.join(", "));
+        emit("spares", &text, json!({ "spares": spares }));
+    }
     let plan::Counts { import, add, change, destroy, forget, .. } = plan::counts(plan);
     let mut changes = json!({ "import": import, "add": add, "change": change, "remove": destroy, "forget": forget });
     changes["operation"] = "plan".into();

@@ -1,5 +1,22 @@
 # The hand-over from a platform to the shared Kubernetes module. Each platform has this file, and
-# defines var.nodes, ssh_host.node, local.addresses and local.platform.
+# defines var.nodes, var.pools, ssh_host.node, local.addresses, local.platform, local.machine and local.makes_machines.
+
+module "pools" {
+  source = "kprov/pools"
+
+  name                    = var.name
+  kubernetes_version      = var.kubernetes_version
+  max_unavailable_workers = var.max_unavailable_workers
+  makes_machines          = local.makes_machines
+  machine                 = local.machine
+  nodes                   = var.nodes
+  pools                   = var.pools
+  pool_names              = keys(var.pools)
+}
+
+locals {
+  nodes = module.pools.nodes
+}
 
 module "topology" {
   source = "kprov/topology"
@@ -8,14 +25,17 @@ module "topology" {
   domain                  = var.domain
   api_name                = var.api_name
   max_unavailable_workers = var.max_unavailable_workers
+  pools                   = module.pools.groups
 
   nodes = {
-    for name, node in var.nodes : name => {
+    for name, node in local.nodes : name => {
       #forward node.hcl
 
       fqdn    = try(node.fqdn, null)
       address = try(node.address, null)
       arch    = try(node.arch, null)
+
+      pool_node_config = node.pool_node_config
     }
   }
 }
@@ -24,11 +44,23 @@ module "kubernetes" {
   source = "kprov/kubernetes"
 
   nodes     = module.topology.nodes
-  hosts     = { for name, _ in var.nodes : name => ssh_host.node[name].id }
-  addresses = local.addresses
+  hosts     = { for name, _ in local.nodes : name => ssh_host.node[name].id }
+  addresses = { for name, _ in local.nodes : name => local.addresses[name] }
   platform  = local.platform
   api_name  = module.topology.api_name
   etcd_name = module.topology.etcd_name
+
+  pools = {
+    for name, pool in var.pools : name => {
+      kubernetes_version = pool.kubernetes_version
+      kubelet_config     = pool.kubelet_config
+      makes_workers      = pool.count != null && contains(pool.roles, "worker")
+    }
+  }
+
+  spares = {
+    for name, _ in module.pools.spares : name => { fqdn = "${name}.${module.topology.domain}", address = try(local.addresses[name], null) }
+  }
 
   name                    = var.name
   domain                  = var.domain
@@ -84,9 +116,9 @@ output "kubernetes_cluster_id" {
 }
 
 output "nodes" {
-  description = "Each node's fqdn, roles and address, and the host argument for your own host resources."
+  description = "Each node's fqdn, roles, pool and address, and the host argument for your own host resources."
   value = {
     for name, node in module.topology.nodes :
-    name => { fqdn = node.fqdn, roles = node.roles, address = local.addresses[name], host = ssh_host.node[name].id }
+    name => { fqdn = node.fqdn, roles = node.roles, pool = node.pool, address = local.addresses[name], host = ssh_host.node[name].id }
   }
 }

@@ -22,9 +22,9 @@ variable "dns" {
   }
 
   validation {
-    condition     = var.dns == null ? true : alltrue([for name in var.dns.via : contains(keys(var.nodes), name)])
+    condition     = var.dns == null ? true : alltrue([for name in var.dns.via : contains(keys(local.nodes), name)])
     error_message = "dns.via lists nodes to tunnel through. Use keys of nodes."
-    suggest       = { given = var.dns.via, among = keys(var.nodes) }
+    suggest       = { given = var.dns.via, among = keys(local.nodes) }
   }
 }
 

@@ -1,4 +1,5 @@
-roles  = set(string)
+pool   = optional(string)
+roles  = optional(set(string))
 labels = optional(map(string))
 taints = optional(list(string))
 

@@ -1,11 +1,8 @@
 //! How many members a cluster has, and which versions run together.
 
-use kprov_kubernetes::version::{Pinned, Version};
+use kprov_kubernetes::version::{KUBELET_LAG, Pinned, Version};
 
 use crate::prelude::*;
-
-/// How many minor versions a kubelet may be behind an API server.
-const KUBELET_LAG: u32 = 3;
 
 pub fn member_counts(review: &mut Review) {
     for cluster in review.planned::<EtcdCluster>() {

@@ -2,6 +2,7 @@
 
 use kprov_kubernetes::etcd::survey::{Live, Seat};
 use kprov_kubernetes::etcd::{alarm_remedy, describe_alarm, space};
+use kprov_kubernetes::kubernetes::POOL_LABEL;
 use kprov_kubernetes::kubernetes::health::{Fault, Part};
 use kprov_kubernetes::kubernetes::replies::{self, Truth};
 
@@ -30,6 +31,7 @@ pub struct Node {
     pub address: String,
     /// What it runs: `etcd`, `api` and `kubelet`.
     pub runs: Vec<&'static str>,
+    pub pool: Option<String>,
     pub reachable: bool,
     /// `Ready`, `NotReady`, `Unregistered`, or `Unknown` if the API or the kubelet is silent.
     pub kubernetes: Option<&'static str>,
@@ -125,6 +127,7 @@ pub async fn status(subject: &Subject) -> Result<Status> {
             name: name.into(),
             address: host.address.as_deref().unwrap_or(name).into(),
             runs: roles.into_iter().filter_map(|(role, runs)| runs.then_some(role)).collect(),
+            pool: kubelets.get(id).and_then(|gate| gate.marks.labels.get(POOL_LABEL)).map(ToString::to_string),
             reachable: !unreachable.contains_key(name),
             kubernetes: None,
             cordoned: false,

@@ -7,6 +7,7 @@ mod purpose;
 pub mod restore;
 pub mod rotate;
 mod shell;
+pub mod surge;
 
 pub use backup::Backup;
 pub use etcdctl::Etcdctl;

@@ -3,7 +3,7 @@
 use kprov_contract::Drift;
 use kprov_host::host::HostCommand;
 use kprov_kubernetes::etcd::Member;
-use kprov_kubernetes::kubernetes::Marks;
+use kprov_kubernetes::kubernetes::{Marks, pool_of};
 use kprov_kubernetes::version::Pinned;
 use kprov_state::ObjectKey;
 
@@ -39,6 +39,7 @@ impl Fate {
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Traits {
     pub roles: BTreeSet<&'static str>,
+    pub pool: String,
     pub address: String,
     pub size: String,
     pub kubernetes: String,
@@ -57,6 +58,8 @@ pub struct Node {
     pub tentative: bool,
     /// What is on its disk is lost.
     pub erased: bool,
+    /// It is there only for the length of the rollout.
+    pub spare: bool,
     pub failing: bool,
     pub unreachable: bool,
     pub(super) group: Str,
@@ -149,6 +152,7 @@ impl Node {
         } else if change.of::<NodeGate>().is_some() {
             let labels = Partial::<Marks>::of(side).value(Marks::LABELS);
             traits.roles.extend(labels.get("node-role.kubernetes.io/worker").map(|_| "worker"));
+            traits.pool = plan.shown(pool_of(Partial::of(side)).unwrap_or_default().into());
             traits.kubernetes = version();
         } else if change.of::<SshHost>().is_some() {
             let host = Partial::<SshHost>::of(side);

@@ -4,6 +4,7 @@ use kprov_state::InstanceKey;
 
 use super::node::Node;
 use crate::names;
+use crate::operations::surge::Spares;
 use crate::prelude::*;
 
 /// A list that has more parts than this is given as a whole group, where it is one.
@@ -55,6 +56,11 @@ impl Nodes {
                 nodes.all[node].suffer(guest);
             }
         }
+        for spares in Spares::of(plan).iter().filter(|spares| cluster.is_some_and(|it| **it == *spares.cluster)) {
+            for node in spares.nodes.iter().filter_map(|name| nodes.by_name.get(name)) {
+                nodes.all[*node].spare = true;
+            }
+        }
         Nodes { owners, ..nodes }
     }
 
@@ -72,9 +78,12 @@ impl Nodes {
         let list = names::runs(members.iter().map(|at| &*self[*at].name).collect());
         let groups: HashSet<_> = members.iter().map(|at| &self[*at].group).collect();
         let are_whole = groups.iter().map(|group| self.group_sizes[*group]).sum::<usize>() == members.len();
+        let is_of_workers = |group: &str| group == "workers" || group.starts_with("pool ");
+        let workers =
+            || self.group_sizes.iter().filter(|(group, _)| is_of_workers(group)).map(|(_, size)| size).sum::<usize>();
         match list.len() > LONGEST_LIST && are_whole {
             true if members.len() == self.len() => format!("all {} nodes", members.len()),
-            true if groups.len() == 1 && groups.iter().all(|group| ***group == *"workers") => {
+            true if members.iter().all(|at| is_of_workers(&self[*at].group)) && members.len() == workers() => {
                 format!("all {} workers", members.len())
             }
             _ => list.join(", "),

@@ -8,6 +8,8 @@ use super::manifests::Manifest;
 use super::node::{Installer, erasure, harm, installer, machine};
 use super::nodes::Nodes;
 use super::wording::Wording;
+use crate::names;
+use crate::operations::surge::Spares;
 use crate::prelude::*;
 
 pub struct Risks {
@@ -54,6 +56,11 @@ impl Risks {
             let whose = whose.unwrap_or_default();
             let lines = if harm == Harm::DataLoss { &mut risks.losses } else { &mut risks.disruptions };
             lines.extend(wording.lines().into_iter().map(|line| format!("{whose}{line}")));
+        }
+        for Spares { cluster, nodes, .. } in Spares::of(plan) {
+            let names = names::runs(nodes.iter().map(String::as_str).collect()).join(", ");
+            let whose = if plan.calls().len() > 1 { format!(" of {cluster}") } else { String::new() };
+            risks.disruptions.push(format!("drains and removes the spare {names}{whose}, when the rollout ends"));
         }
         risks
     }

@@ -5,6 +5,9 @@ use kprov_contract::prelude::*;
 
 use crate::codes::UNSAFE_UPGRADE;
 
+/// How many minor versions a kubelet may be behind an API server.
+pub const KUBELET_LAG: u32 = 3;
+
 /// The oldest patch from which etcd may leave each minor version, and what goes wrong from an older one.
 const ETCD_FLOORS: [(Version, &str); 2] = [
     (Version(3, 5, 26), "removed members can come back, and promoted ones can become learners again"),

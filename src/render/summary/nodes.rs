@@ -49,8 +49,10 @@ fn row(node: &Node) -> [String; 7] {
         let both = node.traits.iter().map(read).filter(|text| !text.is_empty()).dedup().join(" -> ");
         if both.is_empty() { "-".into() } else { one_line(&both) }
     };
-    let roles =
-        |traits: &Traits| ["etcd", "controller", "worker"].iter().filter(|it| traits.roles.contains(*it)).join(",");
+    let roles = |traits: &Traits| {
+        let roles = ["etcd", "controller", "worker"].iter().filter(|it| traits.roles.contains(*it)).join(",");
+        if traits.pool.is_empty() { roles } else { format!("{roles} ({})", traits.pool) }
+    };
     let version = |traits: &Traits| match (&*traits.kubernetes, &*traits.etcd) {
         ("", "") => String::new(),
         ("", etcd) => format!("etcd {etcd}"),
@@ -78,6 +80,8 @@ fn fate(node: &Node) -> String {
         Harm::ServiceRestart => format!("restart {} services", services.len()),
     };
     let words = match node.fate {
+        Fate::Added if node.spare => "add as a spare, then remove".into(),
+        Fate::Unchanged if node.spare => "keep as a spare, then remove".into(),
         Fate::Added => "add".into(),
         Fate::Removed => "remove".into(),
         Fate::Forgotten => "forget".into(),

@@ -1,5 +1,6 @@
 //! A rollout's waves, with those that are alike on one line.
 
+use kprov_cluster::operations::surge::Spares;
 use kprov_cluster::summary::Nodes;
 use kprov_planner::{Turn, Wave};
 
@@ -45,4 +46,16 @@ pub fn lines(waves: &[&Wave], nodes: &Nodes) -> Vec<String> {
         }
     }
     lines
+}
+
+/// Puts the coming and going of spare nodes around the waves.
+pub fn between_spares<'a>(waves: Vec<String>, spares: impl Iterator<Item = &'a Spares>) -> Vec<String> {
+    let (first, last): (Vec<_>, Vec<_>) = spares
+        .map(|Spares { group, nodes, .. }| {
+            let names = one_line(&nodes.join(", "));
+            let added = format!("     Before any of {} is drained: {names} added, and Ready", one_line(group));
+            (added, format!("     At the end: {names} drained and removed"))
+        })
+        .unzip();
+    [first, waves, last].concat()
 }

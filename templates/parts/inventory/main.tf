@@ -1,7 +1,7 @@
 # The nodes of kprov/metal, from a spreadsheet.
 
 variable "rows" {
-  description = "The result of csvinventory. It needs the columns name, roles, mac and address, and may have disk, kernel_args, fqdn, arch, labels and taints. Spaces separate the items in a cell."
+  description = "The result of csvinventory. It needs the columns name, mac and address, and roles or pool or both. It may have disk, kernel_args, fqdn, arch, labels and taints. Spaces separate the items in a cell."
   type        = list(map(string))
   nullable    = false
   change      = "rolling"
@@ -17,14 +17,14 @@ variable "ignored_columns" {
 
 locals {
   required = ["name", "roles", "mac", "address"]
-  optional = ["disk", "kernel_args", "fqdn", "arch", "labels", "taints"]
+  optional = ["pool", "disk", "kernel_args", "fqdn", "arch", "labels", "taints"]
   synonyms = { node = "name", host = "name", hostname = "name", role = "roles", mac_address = "mac", ip = "address", ip_address = "address" }
 
   filled   = flatten([for row in var.rows : [for heading, cell in row : heading if cell != ""]])
   headings = setsubtract(local.filled, var.ignored_columns)
   columns  = { for heading in local.headings : lookup(local.synonyms, heading, heading) => heading... }
   unknown  = setsubtract(keys(local.columns), concat(local.required, local.optional))
-  missing  = setsubtract(local.required, keys(local.columns))
+  missing  = setsubtract(local.required, concat(keys(local.columns), can(local.columns.pool) ? ["roles"] : []))
   doubled  = [for headings in values(local.columns) : join(" and ", headings) if length(headings) > 1]
 
   cells = [
@@ -38,8 +38,8 @@ locals {
   item = "[^\\s,;]+"
 
   nodes = {
-    for name, rows in local.by_name : name => {
-      roles       = regexall("[^\\s,;/+|&]+", lower(rows[0].roles))
+    for name, rows in local.by_name : name => merge({ for pool in compact([rows[0].pool]) : "pool" => lower(pool) }, {
+      roles       = rows[0].roles == "" && rows[0].pool != "" ? null : regexall("[^\\s,;/+|&]+", lower(rows[0].roles))
       mac         = rows[0].mac
       address     = rows[0].address
       disk        = rows[0].disk == "" ? null : rows[0].disk
@@ -48,7 +48,7 @@ locals {
       kernel_args = regexall("\\S+", rows[0].kernel_args)
       taints      = regexall(local.item, rows[0].taints)
       labels      = { for label in regexall(local.item, rows[0].labels) : split("=", label)[0] => regex("=(.*)$|$", label)[0] == null ? "" : regex("=(.*)$", label)[0] }
-    }
+    })
   }
 }
 

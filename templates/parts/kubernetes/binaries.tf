@@ -26,7 +26,10 @@ locals {
 
   deliveries = merge([
     for program, spec in local.programs :
-    { for name, node in spec.on : "${name}/${program}" => { node = name, program = program, release = "${program}/${node.arch}" } }
+    {
+      for name, node in spec.on : "${name}/${program}" =>
+      { node = name, program = program, release = "${program}/${node.arch}${contains(["kubelet", "kube-proxy"], program) ? local.version_suffixes[name] : ""}" }
+    }
   ]...)
 }
 
@@ -35,7 +38,7 @@ data "release_binary" "program" {
 
   name      = split("/", each.key)[0]
   arch      = split("/", each.key)[1]
-  version   = local.programs[split("/", each.key)[0]].version
+  version   = try(split("/", each.key)[2], local.programs[split("/", each.key)[0]].version)
   directory = var.binaries.directory
   mirror    = var.binaries.mirror
 

@@ -23,7 +23,7 @@ locals {
   pki = "/etc/kubernetes/pki"
 
   images = merge({
-    pause              = "registry.k8s.io/pause:${local.release.pause}"
+    pause              = "registry.k8s.io/pause:${local.default_pause}"
     coredns            = "registry.k8s.io/coredns/coredns:v${local.release.coredns}"
     flannel            = "ghcr.io/flannel-io/flannel:v0.27.4"
     flannel-cni-plugin = "ghcr.io/flannel-io/flannel-cni-plugin:v1.8.0-flannel1"

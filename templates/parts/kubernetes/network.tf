@@ -13,15 +13,22 @@ locals {
   routed_nodes = { for name, node in local.kubelets : name => node if local.routed }
   pod_ranges   = { for name, _ in local.routed_nodes : name => cidrsubnet(var.pod_cidr, local.node_bits, stable_index.pod_ranges.indexes[name]) }
 
+  # A node's files change only in its turn, and a spare takes pods before that. So the route to each spare is always there.
+  routed_spares = { for name, spare in var.spares : name => spare if local.routed && !var.platform.routes_pods }
+  route_ends    = merge(local.routed_spares, { for name, node in local.routed_nodes : name => { fqdn = node.fqdn, address = var.addresses[name] } })
+
+  stored_ranges   = jsondecode(lookup(local.stored.ranges, "", "{}"))
+  unrouted_spares = [for name, _ in local.routed_spares : name if can(var.nodes[name]) && !can(local.stored_ranges[name])]
+
   pod_routes = join("", [
-    for name, node in local.routed_nodes :
-    "${local.pod_ranges[name]} ${var.platform.static_addresses ? coalesce(var.addresses[name], node.fqdn) : node.fqdn}\n"
+    for name, end in local.route_ends :
+    "${cidrsubnet(var.pod_cidr, local.node_bits, stable_index.pod_ranges.indexes[name])} ${var.platform.static_addresses ? coalesce(end.address, end.fqdn) : end.fqdn}\n"
     if !var.platform.routes_pods
   ])
 }
 
 resource "stable_index" "pod_ranges" {
-  keys = keys(local.routed_nodes)
+  keys = keys(merge(local.routed_spares, local.routed_nodes))
   size = pow(2, max(local.node_bits, 0))
 
   lifecycle {
@@ -31,15 +38,21 @@ resource "stable_index" "pod_ranges" {
       error_message = format(local.lost_record, "nodes' pod ranges")
     }
 
+    precondition {
+      code          = "pool-surge"
+      condition     = length(local.unrouted_spares) == 0
+      error_message = "This plan drains nodes, and they have no route yet to the spare ${join(", ", local.unrouted_spares)} that would take their pods. Apply the new max_surge by itself first, which restarts nothing, and then the rest."
+    }
+
     postcondition {
-      condition     = !local.has_pods || alltrue([for name, index in jsondecode(lookup(local.stored.ranges, "", "{}")) : lookup(self.indexes, name, index) == index])
+      condition     = !local.has_pods || alltrue([for name, index in local.stored_ranges : lookup(self.indexes, name, index) == index])
       error_message = "Replacing this would give running nodes other pod ranges, and cut their pods off. Leave it as it is."
     }
 
     precondition {
       code          = "pod-range-size"
-      condition     = pow(2, local.node_bits) >= length(local.kubelets)
-      error_message = "pod_cidr ${var.pod_cidr} has room for ${floor(pow(2, local.node_bits))} nodes with a /${var.node_prefix_length} each, but there are ${length(local.kubelets)}. Widen pod_cidr, or raise node_prefix_length."
+      condition     = pow(2, local.node_bits) >= length(merge(local.routed_spares, local.kubelets))
+      error_message = "pod_cidr ${var.pod_cidr} has room for ${floor(pow(2, local.node_bits))} nodes with a /${var.node_prefix_length} each, but there are ${length(merge(local.routed_spares, local.kubelets))}. Widen pod_cidr, or raise node_prefix_length."
     }
 
     precondition {

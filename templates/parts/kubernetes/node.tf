@@ -1,7 +1,7 @@
 # The kubelet and kube-proxy, on controllers and workers.
 
 locals {
-  has_workers      = anytrue([for node in var.nodes : contains(node.roles, "worker")])
+  has_workers      = anytrue(concat([for node in var.nodes : contains(node.roles, "worker")], [for pool in var.pools : pool.makes_workers]))
   volume_plugins   = "/var/lib/kubelet/volume-plugins"
   runtime_endpoint = "unix:///run/containerd/containerd.sock"
   kubelet_file     = local.kubeadm ? "/var/lib/kubelet/config.yaml" : "${local.etc}/kubelet.yaml"
@@ -81,7 +81,7 @@ resource "host_file" "kubelet_config" {
 
   host    = var.hosts[each.key]
   path    = local.kubelet_file
-  content = "${local.token_signer}${local.kubelet_config}"
+  content = "${local.token_signer}${local.pool_kubelet_files[local.pool_of[each.key]]}"
   mode    = "0644"
 }
 
@@ -194,8 +194,8 @@ resource "kubernetes_node" "node" {
   host           = var.hosts[each.key]
   name           = local.node_names[each.key]
   service        = "kubelet.service"
-  version        = local.kubernetes_version
-  labels         = merge({ for role in each.value.roles : local.role_labels[role] => "" }, each.value.labels)
+  version        = local.node_versions[each.key]
+  labels         = merge({ for role in each.value.roles : local.role_labels[role] => "" }, each.value.labels, local.pool_labels[local.pool_of[each.key]])
   taints         = local.taints[each.key]
   components     = contains(each.value.roles, "controller") ? local.health_ports : null
   units          = local.node_units[each.key]

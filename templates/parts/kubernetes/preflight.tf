@@ -8,8 +8,14 @@ locals {
   }
 
   # A flag outranks the kubelet's file. From 1.35 the kubelet refuses cgroup v1 unless it is told not to.
-  kubelets_allow_swap = try(tobool(coalesce(lookup(local.extra_flags.kubelet, "fail-swap-on", null), try(tostring(local.kubelet_settings.failSwapOn), null))) == false, false)
-  needs_cgroup_v2     = try(tobool(coalesce(lookup(local.extra_flags.kubelet, "fail-cgroupv1", null), try(tostring(local.kubelet_settings.failCgroupV1), null))), local.kubernetes_minor >= 35)
+  kubelets_allow_swap = {
+    for pool, settings in local.pool_kubelet_settings :
+    pool => try(tobool(coalesce(lookup(local.extra_flags.kubelet, "fail-swap-on", null), try(tostring(settings.failSwapOn), null))) == false, false)
+  }
+  needs_cgroup_v2 = {
+    for pool, settings in local.pool_kubelet_settings :
+    pool => try(tobool(coalesce(lookup(local.extra_flags.kubelet, "fail-cgroupv1", null), try(tostring(settings.failCgroupV1), null))), local.pool_minors[pool] >= 35)
+  }
 
   kernel_features = distinct(concat(
     ["conntrack", "iptables", "nat", "overlay", "veth"],
@@ -27,17 +33,25 @@ locals {
   }
 
   upgraded_versions = merge(local.versions, { kubernetes = local.kubernetes_version })
+
+  # A pool is checked by itself, when its own version changes.
+  upgrade_checks = merge(
+    { for role, _ in local.own_units : role => { role = role, pool = "" } },
+    { for pool in distinct(values(local.workers_pools)) : "pool ${pool}" => { role = "worker", pool = pool } if pool != "" },
+  )
+  workers_pools = { for name, node in var.nodes : name => local.pool_of[name] if contains(node.roles, "worker") }
+  pool_workers  = { for name, pool in local.workers_pools : pool => var.nodes[name].fqdn... }
 }
 
 # No node moves to new versions until all of them can.
 resource "host_upgrade_check" "role" {
-  for_each = local.own_units
+  for_each = local.upgrade_checks
 
-  hosts           = [for node in var.nodes : node.fqdn if contains(node.roles, each.key)]
-  triggers        = local.upgraded_versions
-  units           = each.value
+  hosts           = each.value.role == "worker" ? lookup(local.pool_workers, each.value.pool, []) : [for node in var.nodes : node.fqdn if contains(node.roles, each.key)]
+  triggers        = merge(local.upgraded_versions, { kubernetes = local.pool_versions[each.value.pool] })
+  units           = local.own_units[each.value.role]
   programs        = concat(local.base_programs, each.key == "etcd" ? [] : local.kubelet_programs)
-  cgroup_v2       = each.key != "etcd" && local.needs_cgroup_v2
+  cgroup_v2       = each.key != "etcd" && local.needs_cgroup_v2[each.value.pool]
   kernel_features = each.key == "etcd" ? null : local.kernel_features
   cni_config      = each.key == "etcd" ? null : local.first_cni_file
   waive           = var.platform.waive
@@ -54,13 +68,13 @@ resource "host_preflight" "node" {
   cpus       = max([for role in each.value.roles : local.requirements[role].cpus]...)
   disk_mib   = 2048
   free_ports = distinct(flatten([for role in each.value.roles : local.requirements[role].ports]))
-  allow_swap = local.kubelets_allow_swap || alltrue([for role in each.value.roles : role == "etcd"])
+  allow_swap = local.kubelets_allow_swap[local.pool_of[each.key]] || alltrue([for role in each.value.roles : role == "etcd"])
   waive      = var.platform.waive
 
-  triggers        = local.upgraded_versions
+  triggers        = merge(local.upgraded_versions, { kubernetes = local.node_versions[each.key] })
   units           = distinct(flatten([for role in each.value.roles : local.own_units[role]]))
   programs        = local.host_programs[each.key]
-  cgroup_v2       = can(local.kubelets[each.key]) && local.needs_cgroup_v2
+  cgroup_v2       = can(local.kubelets[each.key]) && local.needs_cgroup_v2[local.pool_of[each.key]]
   kernel_features = can(local.kubelets[each.key]) ? local.kernel_features : null
   cni_config      = can(local.kubelets[each.key]) ? local.first_cni_file : null
   depends_on      = [host_upgrade_check.role]

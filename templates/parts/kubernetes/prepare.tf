@@ -12,7 +12,7 @@ locals {
     local.proxy_mode == "nftables" ? "nft" : "",
     local.proxy_mode == "ipvs" ? "ipset" : "",
     # Later kube-proxies speak netlink themselves.
-    local.kubernetes_minor < 32 ? "conntrack" : "",
+    local.oldest_minor < 32 ? "conntrack" : "",
   ])
   host_programs = { for name, _ in var.nodes : name => sort(concat(local.base_programs, can(local.kubelets[name]) ? local.kubelet_programs : [])) }
 

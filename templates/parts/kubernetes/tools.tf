@@ -8,9 +8,13 @@ locals {
     crictl  = { on = local.kubelets, version = lookup(var.platform.versions, "crictl", "1.${local.kubernetes_minor}.0") }
   }
 
+  pool_crictl = {
+    for version in distinct(values(local.pool_versions)) : version => lookup(var.platform.versions, "crictl", "1.${split(".", version)[1]}.0")
+  }
+
   tool_deliveries = merge([
     for tool, spec in local.tools :
-    { for name, node in spec.on : "${name}/${tool}" => { node = name, tool = tool, release = "${tool}/${node.arch}" } }
+    { for name, node in spec.on : "${name}/${tool}" => { node = name, tool = tool, release = "${tool}/${node.arch}${local.version_suffixes[name]}" } }
   ]...)
 }
 
@@ -19,7 +23,7 @@ data "release_tool" "tool" {
 
   name      = split("/", each.key)[0]
   arch      = split("/", each.key)[1]
-  version   = local.tools[split("/", each.key)[0]].version
+  version   = try(local.pool_crictl[split("/", each.key)[2]], local.tools[split("/", each.key)[0]].version)
   directory = var.binaries.directory
   mirror    = var.binaries.mirror
 

@@ -62,11 +62,11 @@ resource "host_trial" "program" {
   needs    = each.value.in_image ? ["control plane images on ${each.value.fqdn}"] : null
   timeout  = var.timeout
 
-  even_if_stopped = each.value.program == "kubelet" && length(keys(var.kubelet_config)) > 0
+  even_if_stopped = each.value.program == "kubelet" && length(keys(var.kubelet_config)) + length(keys(local.pools[local.pool_of[each.value.node]].kubelet_config)) > 0
   flag_files      = local.flag_files[each.value.program]
 
   holds_back = lookup(local.held_back, each.value.program, local.api_server_start)
-  input      = each.value.program == "kubelet" && length(keys(local.extra_flags.kubelet)) == 0 ? "kubelet_config" : null
+  input      = each.value.program == "kubelet" && length(keys(local.extra_flags.kubelet)) == 0 ? (length(keys(local.pools[local.pool_of[each.value.node]].kubelet_config)) > 0 ? "pools" : "kubelet_config") : null
 
   arguments = concat(
     # With no route to take an address from, the API server has to be given one.
@@ -83,7 +83,7 @@ resource "host_trial" "program" {
 
   staged = merge(
     { for path in each.value.user_files : path => local.controller_file_contents[path] },
-    each.value.program == "kubelet" ? { (local.kubelet_file) = local.kubelet_config } : {},
+    each.value.program == "kubelet" ? { (local.kubelet_file) = local.pool_kubelet_files[local.pool_of[each.value.node]] } : {},
     each.value.in_image ? { "${local.etc}/kubeadm/${each.value.program}.yaml" = local.kubeadm_pod_configs[each.key] } : {},
   )
 }

@@ -42,7 +42,7 @@ resource "kubernetes_drain" "node" {
   cluster  = kubernetes_cluster.this.id
   host     = var.hosts[each.key]
   name     = local.node_names[each.key]
-  triggers = { kubelet = local.kubernetes_version }
+  triggers = { kubelet = local.node_versions[each.key] }
   timeout  = var.timeout
 
   # No pod has to leave for an upgrade that one of the node's programs refuses.

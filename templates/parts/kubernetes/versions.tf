@@ -15,8 +15,19 @@ locals {
   ]
   release = reverse([for row in local.releases : row if row.from <= local.kubernetes_minor])[0]
 
+  # Every node has the same runtime, so it waits for the oldest pool. Raising the control plane then restarts nothing in a
+  # pool that has a version of its own.
+  runtime_release = reverse([for row in local.releases : row if row.from <= local.oldest_minor])[0]
+
+  # This is in containerd's configuration. A pool that is added with an older version takes neither of them back.
+  default_pause = reverse([
+    for row in local.releases : row.pause
+    if row.from <= local.oldest_minor || (row.from <= local.kubernetes_minor && row.containerd == data.release_step.default["containerd"].current)
+  ])[0]
+
   default_versions = {
-    for name in ["etcd", "containerd", "runc", "cni-plugins"] : name => lookup(var.platform.versions, name, local.release[name])
+    for name in ["etcd", "containerd", "runc", "cni-plugins"] :
+    name => lookup(var.platform.versions, name, (name == "etcd" ? local.release : local.runtime_release)[name])
   }
 
   # The newest patch of minor versions that no row has, for clusters that pass through them.

@@ -4,15 +4,15 @@
 locals {
   domain = lower(trimsuffix(var.domain, "."))
 
-  groups = {
+  groups = merge({ for pool in var.pools : pool.name => { order = 2, max_unavailable = pool.max_unavailable } }, {
     etcd        = { order = 0, max_unavailable = 1 }
     controllers = { order = 1, max_unavailable = 1 }
     workers     = { order = 2, max_unavailable = var.max_unavailable_workers }
-  }
+  })
 
   group_of = {
     for name, node in var.nodes :
-    name => contains(node.roles, "etcd") ? "etcd" : contains(node.roles, "controller") ? "controllers" : "workers"
+    name => contains(node.roles, "etcd") ? "etcd" : contains(node.roles, "controller") ? "controllers" : node.pool == null ? "workers" : var.pools[node.pool].name
   }
 }
 
@@ -43,6 +43,8 @@ output "nodes" {
       labels  = coalesce(node.labels, {})
       taints  = coalesce(node.taints, [])
       rollout = merge({ cluster = var.name, unit = name, group = local.group_of[name] }, local.groups[local.group_of[name]])
+
+      pool_node_config = node.pool_node_config
     })
   }
 }

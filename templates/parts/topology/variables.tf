@@ -24,6 +24,13 @@ variable "max_unavailable_workers" {
   default     = 1
 }
 
+variable "pools" {
+  description = "The groups output of kprov/pools. The workers of each pool take their turns apart from the others."
+  change      = "in-place"
+  type        = map(object({ name = string, max_unavailable = number }))
+  default     = {}
+}
+
 variable "nodes" {
   description = "The nodes, by name."
   change      = "rolling"
@@ -33,6 +40,10 @@ variable "nodes" {
     fqdn    = optional(string)
     address = optional(string)
     arch    = optional(string, "amd64")
+
+    pool_node_config = optional(object({
+      #include node_config.hcl
+    }))
   }))
 
   validation {
@@ -43,7 +54,7 @@ variable "nodes" {
 
   validation {
     condition     = alltrue([for node in var.nodes : can(join("", node.roles))])
-    error_message = "The roles are null, or hold a null, for ${join(", ", [for name, node in var.nodes : name if !can(join("", node.roles))])}. Give each node at least one of \"etcd\", \"controller\" and \"worker\"."
+    error_message = "The roles are missing or null, or hold a null, for ${join(", ", [for name, node in var.nodes : name if !can(join("", node.roles))])}. Give each node at least one of \"etcd\", \"controller\" and \"worker\", or a pool."
   }
 
   validation {

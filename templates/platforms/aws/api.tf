@@ -8,7 +8,7 @@ locals {
     { for _ in length(var.api_cidrs) > 0 ? [1] : [] : "public" => local.public_subnets },
   )
 
-  controllers = [for name, node in var.nodes : name if contains(node.roles, "controller")]
+  controllers = [for name, node in local.nodes : name if contains(node.roles, "controller")]
 }
 
 # Both kinds of endpoint use one name, so the nodes would lose the API between deleting one and creating the other.

@@ -3,22 +3,26 @@
 locals {
   tags      = merge({ Name = var.name }, var.tags)
   bastion   = var.access == "bastion"
-  addresses = { for name, _ in var.nodes : name => aws_instance.node[name].private_ip }
+  addresses = { for name, _ in local.nodes : name => aws_instance.node[name].private_ip }
 
   public_api = [for name, _ in local.balancers : aws_lb.api[name].dns_name if name == "public"]
 
   platform = {
     container_runtime = "system"
     routes_pods       = true
-    first_boot_text   = join("\n", concat(var.snippets, flatten([for node in var.nodes : node.snippets])))
+    first_boot_text   = join("\n", concat(var.snippets, flatten([for node in local.nodes : node.snippets])))
     node_ranges       = local.new_vpc ? [var.vpc_cidr] : []
     api_url           = one([for name in local.public_api : "https://${name}:6443"])
     api_names         = local.public_api
   }
 
-  group_of = { for name, node in module.topology.nodes : name => node.rollout.group }
+  # The workers that a pool makes are spread by their numbers, which keeps them even at any count.
+  group_of = {
+    for name, node in module.topology.nodes : name => node.rollout.order < 2 ? node.rollout.group : "workers"
+    if node.rollout.order < 2 || local.nodes[name].number == null
+  }
   architectures = {
-    for arch in distinct([for node in var.nodes : node.arch]) : arch => arch == "amd64" ? "x86_64" : arch if var.ami == null
+    for arch in distinct([for node in local.nodes : node.arch]) : arch => arch == "amd64" ? "x86_64" : arch if var.ami == null
   }
 }
 
@@ -41,7 +45,7 @@ data "aws_ami" "flatcar" {
 
 # A new release of Flatcar replaces no node. A change to var.ami or to a node's architecture does.
 resource "terraform_data" "ami" {
-  for_each = var.nodes
+  for_each = local.nodes
 
   input = coalesce(var.ami, each.value.arch)
 }
@@ -60,7 +64,7 @@ resource "tls_private_key" "ssh" {
 
 module "os" {
   source   = "kprov/flatcar"
-  for_each = var.nodes
+  for_each = local.nodes
 
   fqdn                = module.topology.nodes[each.key].fqdn
   ssh_authorized_keys = [tls_private_key.ssh.public_key_openssh]
@@ -71,21 +75,41 @@ module "os" {
 
 # The zone that a node was first given. It stays there when its roles change.
 resource "terraform_data" "zone" {
-  for_each = var.nodes
+  for_each = local.nodes
 
-  input = stable_index.zones[local.group_of[each.key]].indexes[each.key] % length(local.node_subnets)
+  input = (contains(keys(local.group_of), each.key) ? stable_index.zones[local.group_of[each.key]].indexes[each.key] : each.value.number - 1) % length(local.node_subnets)
 
   lifecycle {
     ignore_changes = all
   }
 }
 
+data "stored_values" "subnets" {
+  for_each = { nodes = ["aws_instance.node", "subnet_id"], public = ["aws_subnet.public", "id"], private = ["aws_subnet.private", "id"] }
+
+  resource  = each.value[0]
+  attribute = each.value[1]
+}
+
 locals {
-  zone_of = { for name, node in var.nodes : name => coalesce(node.zone, terraform_data.zone[name].input) }
+  subnet_zones = merge(
+    [for kind in ["public", "private"] : { for zone, id in data.stored_values.subnets[kind].values : id => tonumber(zone) }]...
+  )
+
+  # A node that had a zone of its own stays there when a pool's count takes it over.
+  present_zones = {
+    for name, id in data.stored_values.subnets["nodes"].values :
+    name => local.new_vpc ? lookup(local.subnet_zones, id, null) : try(index(var.vpc.subnet_ids, id), null)
+  }
+
+  zone_of = {
+    for name, node in local.nodes :
+    name => coalesce(node.zone, node.pool == null ? null : lookup(local.present_zones, name, null), terraform_data.zone[name].input)
+  }
 }
 
 resource "aws_instance" "node" {
-  for_each = var.nodes
+  for_each = local.nodes
 
   ami                         = var.ami != null ? var.ami : data.aws_ami.flatcar[each.value.arch].id
   ami_architecture            = each.value.arch == "amd64" ? "x86_64" : each.value.arch
@@ -176,7 +200,7 @@ resource "ssh_host" "bastion" {
 }
 
 resource "ssh_host" "node" {
-  for_each = var.nodes
+  for_each = local.nodes
 
   name        = module.topology.nodes[each.key].fqdn
   address     = var.access == "public" ? aws_instance.node[each.key].public_ip : aws_instance.node[each.key].private_ip
@@ -199,10 +223,10 @@ resource "ssh_host" "node" {
 module "keys" {
   source = "kprov/authorized_keys"
 
-  hosts          = merge({ for name, _ in var.nodes : name => ssh_host.node[name].id }, { for host in ssh_host.bastion : "(bastion)" => host.id })
+  hosts          = merge({ for name, _ in local.nodes : name => ssh_host.node[name].id }, { for host in ssh_host.bastion : "(bastion)" => host.id })
   own_key        = tls_private_key.ssh.public_key_openssh
   keys           = var.ssh_authorized_keys
-  merges_configs = { for name, _ in var.nodes : name => module.os[name].merges_configs }
+  merges_configs = { for name, _ in local.nodes : name => module.os[name].merges_configs }
 }
 
 output "vpc_id" {

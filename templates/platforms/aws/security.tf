@@ -4,7 +4,7 @@ locals {
   groups = toset(concat(["node", "etcd", "controller", "kubelet"], local.bastion ? ["bastion"] : [], [for name in keys(local.balancers) : "${name}-api"]))
 
   node_groups = {
-    for name, node in var.nodes :
+    for name, node in local.nodes :
     name => setunion(["node"], setintersection(node.roles, ["etcd", "controller"]), node.roles == toset(["etcd"]) ? [] : ["kubelet"])
   }
 

@@ -1,21 +1,25 @@
 variable "nodes" {
-  description = "The nodes, by name. `zone` is a position in the list of subnets; by default each kind of node is spread over them. Only workers may be `spot`."
+  description = "The nodes, by name. `zone` is a position in the list of subnets; by default each kind of node is spread over them. Only workers may be `spot`. `arch` is amd64 unless the node or its `pool` says otherwise."
   type = map(object({
     #include node.hcl
 
     instance_type = optional(string)
-    arch          = optional(string, "amd64")
+    arch          = optional(string)
     zone          = optional(number)
     disk_size     = optional(number)
-    spot          = optional(bool, false)
+    spot          = optional(bool)
     fqdn          = optional(string)
     snippets      = optional(list(string), [])
   }))
+  default  = {}
   nullable = false
   change   = "rolling"
 
   validation {
-    condition     = alltrue([for node in var.nodes : !node.spot || node.roles == toset(["worker"])])
+    condition = alltrue([
+      for node in var.nodes :
+      !coalesce(node.spot, try(var.pools[node.pool].spot, null), false) || try(coalesce(node.roles, try(var.pools[node.pool].roles, null)) == toset(["worker"]), true)
+    ])
     error_message = "Only a node whose one role is \"worker\" may be spot: AWS can take several away at once."
   }
 }

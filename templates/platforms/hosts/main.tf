@@ -31,7 +31,7 @@ variable "nodes" {
 }
 
 locals {
-  addresses = { for name, node in var.nodes : name => node.address }
+  addresses = { for name, node in local.nodes : name => node.address }
   platform  = { static_addresses = true, external_dns = var.dns == null }
 }
 
@@ -45,7 +45,7 @@ data "stored_values" "ssh" {
 # A node is added before another is removed, so the two must not be one machine.
 locals {
   doors = {
-    for name, node in var.nodes :
+    for name, node in local.nodes :
     name => "${coalesce(node.ssh_address, node.address, module.topology.nodes[name].fqdn)} ${coalesce(node.ssh_port, nonsensitive(var.ssh.port), 22)}"
   }
   holders = {
@@ -55,7 +55,7 @@ locals {
 }
 
 resource "ssh_host" "node" {
-  for_each = var.nodes
+  for_each = local.nodes
 
   name        = module.topology.nodes[each.key].fqdn
   address     = coalesce(each.value.ssh_address, each.value.address, module.topology.nodes[each.key].fqdn)

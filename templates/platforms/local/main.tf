@@ -6,6 +6,7 @@ variable "nodes" {
   type = map(object({
     #include node.hcl
   }))
+  default  = {}
   nullable = false
 }
 
@@ -30,10 +31,12 @@ variable "nat" {
 }
 
 locals {
-  network_cidr = var.network_cidr == null && length(var.nodes) > 253 ? "10.78.0.0/16" : var.network_cidr
+  # A spare keeps its address between rollouts, since the other nodes keep a route to it.
+  addressed    = keys(merge(local.nodes, module.pools.spares))
+  network_cidr = var.network_cidr == null && length(local.addressed) > 253 ? "10.78.0.0/16" : var.network_cidr
 
   # The first address after the network's own is the gateway's.
-  addresses = { for name, _ in var.nodes : name => cidrhost(lab_network.this.cidr, stable_index.addresses.indexes[name] + 2) }
+  addresses = { for name in local.addressed : name => cidrhost(lab_network.this.cidr, stable_index.addresses.indexes[name] + 2) }
 
   platform = {
     static_addresses = true
@@ -94,7 +97,7 @@ data "fixed_settings" "network" {
 }
 
 resource "stable_index" "addresses" {
-  keys = keys(var.nodes)
+  keys = local.addressed
   size = pow(2, 32 - tonumber(split("/", coalesce(local.network_cidr, "/24"))[1])) - 3
 
   lifecycle {
@@ -110,7 +113,7 @@ resource "tls_private_key" "ssh" {
 }
 
 resource "lab_machine" "node" {
-  for_each = var.nodes
+  for_each = local.nodes
 
   network = lab_network.this.id
   name    = module.topology.nodes[each.key].fqdn
@@ -121,7 +124,7 @@ resource "lab_machine" "node" {
 }
 
 resource "ssh_host" "node" {
-  for_each = var.nodes
+  for_each = local.nodes
 
   name        = module.topology.nodes[each.key].fqdn
   address     = local.addresses[each.key]

@@ -1,28 +1,28 @@
 # A cluster on physical machines, which network-boot from matchbox or `kprov serve` and install Flatcar.
 
 locals {
-  addresses = { for name, node in var.nodes : name => node.address }
+  addresses = { for name, node in local.nodes : name => node.address }
 
   platform = {
     static_addresses  = true
     container_runtime = "system"
     external_dns      = var.dns == null
-    first_boot_text   = join("\n", concat(var.snippets, flatten([for node in var.nodes : node.snippets])))
+    first_boot_text   = join("\n", concat(var.snippets, flatten([for node in local.nodes : node.snippets])))
     node_ranges       = distinct([for network in local.static_networks : cidrsubnet(network.address, 0, 0) if network != null])
   }
 
   # Clusters can share a boot server, whatever they call their nodes.
   boot_names = { for name, node in module.topology.nodes : name => "${var.name}.${node.fqdn}" }
 
-  macs        = { for name, node in var.nodes : name => join(":", regexall("[0-9a-f]{2}", lower(node.mac))) }
-  disks       = { for name, node in var.nodes : name => coalesce(node.disk, var.disk, "/dev/sda") }
-  kernel_args = { for name, node in var.nodes : name => concat(var.kernel_args, node.kernel_args) }
-  networks    = { for name, node in var.nodes : name => node.network != null ? node.network : var.network }
+  macs        = { for name, node in local.nodes : name => join(":", regexall("[0-9a-f]{2}", lower(node.mac))) }
+  disks       = { for name, node in local.nodes : name => coalesce(node.disk, var.disk, "/dev/sda") }
+  kernel_args = { for name, node in local.nodes : name => concat(var.kernel_args, node.kernel_args) }
+  networks    = { for name, node in local.nodes : name => node.network != null ? node.network : var.network }
   use_agent   = var.bastion == null ? false : var.bastion.private_key == null
 
   static_networks = {
     for name, network in local.networks : name => network == null ? null : {
-      address = "${var.nodes[name].address}/${network.prefix_length}"
+      address = "${local.nodes[name].address}/${network.prefix_length}"
       mac     = local.macs[name]
       gateway = network.gateway
       dns     = network.dns
@@ -37,7 +37,7 @@ resource "tls_private_key" "ssh" {
 
 module "os" {
   source   = "kprov/flatcar"
-  for_each = var.nodes
+  for_each = local.nodes
 
   fqdn                = module.topology.nodes[each.key].fqdn
   ssh_authorized_keys = [tls_private_key.ssh.public_key_openssh]
@@ -50,7 +50,7 @@ module "os" {
 
 module "installer_os" {
   source   = "kprov/flatcar"
-  for_each = var.nodes
+  for_each = local.nodes
 
   fqdn                = module.topology.nodes[each.key].fqdn
   ssh_authorized_keys = [tls_private_key.ssh.public_key_openssh]
@@ -60,7 +60,7 @@ module "installer_os" {
 }
 
 resource "metal_machine" "node" {
-  for_each = var.nodes
+  for_each = local.nodes
 
   name            = each.key
   mac             = each.value.mac
@@ -92,7 +92,7 @@ resource "metal_machine" "node" {
 
 module "pxe" {
   source   = "kprov/pxe"
-  for_each = var.nodes
+  for_each = local.nodes
 
   name               = local.boot_names[each.key]
   installer_ignition = module.installer_os[each.key].ignition
@@ -118,7 +118,7 @@ locals {
 }
 
 resource "matchbox_install" "node" {
-  for_each = var.nodes
+  for_each = local.nodes
 
   name          = "${local.boot_names[each.key]}.boot"
   mac           = metal_machine.node[each.key].normalized_mac
@@ -135,7 +135,7 @@ resource "matchbox_install" "node" {
 }
 
 resource "ssh_host" "node" {
-  for_each = var.nodes
+  for_each = local.nodes
 
   name        = module.topology.nodes[each.key].fqdn
   address     = each.value.address
@@ -152,8 +152,8 @@ resource "ssh_host" "node" {
 module "keys" {
   source = "kprov/authorized_keys"
 
-  hosts          = { for name, _ in var.nodes : name => ssh_host.node[name].id }
+  hosts          = { for name, _ in local.nodes : name => ssh_host.node[name].id }
   own_key        = tls_private_key.ssh.public_key_openssh
   keys           = var.ssh_authorized_keys
-  merges_configs = { for name, _ in var.nodes : name => module.os[name].merges_configs }
+  merges_configs = { for name, _ in local.nodes : name => module.os[name].merges_configs }
 }

@@ -14,7 +14,7 @@ locals {
   address_holders = { for name, address in local.was.address : address => name... }
   mac_holders     = { for name, mac in local.was.normalized_mac : mac => name... }
 
-  address_rivals = { for name, node in var.nodes : name => lookup(local.address_holders, node.address, []) }
+  address_rivals = { for name, node in local.nodes : name => lookup(local.address_holders, node.address, []) }
   mac_rivals     = { for name, mac in local.macs : name => lookup(local.mac_holders, mac, []) }
 }
 

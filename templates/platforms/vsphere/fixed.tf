@@ -27,8 +27,8 @@ locals {
   address_holders = { for name, address in data.stored_values.addresses.values : address => name... }
   mac_holders     = { for name, mac in data.stored_values.macs.values : replace(lower(mac), "/[^0-9a-f]/", "") => name... }
 
-  address_rivals = { for name, node in var.nodes : name => node.address == null ? [] : lookup(local.address_holders, node.address, []) }
-  mac_rivals     = { for name, node in var.nodes : name => node.mac == null ? [] : lookup(local.mac_holders, replace(lower(node.mac), "/[^0-9a-f]/", ""), []) }
+  address_rivals = { for name, node in local.nodes : name => node.address == null ? [] : lookup(local.address_holders, node.address, []) }
+  mac_rivals     = { for name, node in local.nodes : name => node.mac == null ? [] : lookup(local.mac_holders, replace(lower(node.mac), "/[^0-9a-f]/", ""), []) }
 }
 
 data "fixed_settings" "placement" {

@@ -1,20 +1,23 @@
 # A cluster on VMware: Flatcar machines that read their Ignition config from guestinfo.
 
 locals {
-  addresses = {
-    for name, node in var.nodes : name => node.address != null ? node.address : vsphere_virtual_machine.node[name].default_ip_address
-  }
+  addresses = merge({ for name, spare in module.pools.spares : name => spare.address }, {
+    for name, node in local.nodes : name => node.address != null ? node.address : vsphere_virtual_machine.node[name].default_ip_address
+  })
+
+  # A pool counts even while it has no nodes, so that scaling it changes no other node's routes.
+  has_dhcp_pool = var.network == null && anytrue([for pool in var.pools : pool.count != null || pool.max_surge > 0])
 
   platform = {
-    static_addresses  = alltrue([for node in var.nodes : node.address != null])
+    static_addresses  = !local.has_dhcp_pool && alltrue([for node in local.nodes : node.address != null])
     container_runtime = "system"
     external_dns      = var.dns == null
-    first_boot_text   = join("\n", concat(var.snippets, flatten([for node in var.nodes : node.snippets])))
-    node_ranges       = var.network == null ? [] : distinct([for node in var.nodes : cidrsubnet("${node.address}/${var.network.prefix_length}", 0, 0)])
+    first_boot_text   = join("\n", concat(var.snippets, flatten([for node in local.nodes : node.snippets])))
+    node_ranges       = var.network == null ? [] : distinct([for node in local.nodes : cidrsubnet("${node.address}/${var.network.prefix_length}", 0, 0)])
   }
 
   datacenter = data.vsphere_datacenter.this.id
-  datastores = { for name, node in var.nodes : name => node.datastore != null ? node.datastore : var.placement.datastore }
+  datastores = { for name, node in local.nodes : name => node.datastore != null ? node.datastore : var.placement.datastore }
 }
 
 data "vsphere_datacenter" "this" {
@@ -32,14 +35,14 @@ data "vsphere_network" "this" {
 }
 
 data "vsphere_datastore" "node" {
-  for_each = var.nodes
+  for_each = local.nodes
 
   name          = local.datastores[each.key]
   datacenter_id = local.datacenter
 }
 
 data "vsphere_host" "node" {
-  for_each = { for name, node in var.nodes : name => node.host if node.host != null }
+  for_each = { for name, node in local.nodes : name => node.host if node.host != null }
 
   name          = each.value
   datacenter_id = local.datacenter
@@ -58,7 +61,7 @@ resource "tls_private_key" "ssh" {
 
 module "os" {
   source   = "kprov/flatcar"
-  for_each = var.nodes
+  for_each = local.nodes
 
   fqdn                = module.topology.nodes[each.key].fqdn
   ssh_authorized_keys = [tls_private_key.ssh.public_key_openssh]
@@ -75,7 +78,7 @@ module "os" {
 }
 
 resource "vsphere_virtual_machine" "node" {
-  for_each = var.nodes
+  for_each = local.nodes
 
   name             = "${var.name}-${each.key}"
   folder           = var.placement.folder
@@ -140,7 +143,7 @@ resource "vsphere_virtual_machine" "node" {
 }
 
 resource "ssh_host" "node" {
-  for_each = var.nodes
+  for_each = local.nodes
 
   name        = module.topology.nodes[each.key].fqdn
   address     = local.addresses[each.key]
@@ -155,8 +158,8 @@ resource "ssh_host" "node" {
 module "keys" {
   source = "kprov/authorized_keys"
 
-  hosts          = { for name, _ in var.nodes : name => ssh_host.node[name].id }
+  hosts          = { for name, _ in local.nodes : name => ssh_host.node[name].id }
   own_key        = tls_private_key.ssh.public_key_openssh
   keys           = var.ssh_authorized_keys
-  merges_configs = { for name, _ in var.nodes : name => module.os[name].merges_configs }
+  merges_configs = { for name, _ in local.nodes : name => module.os[name].merges_configs }
 }

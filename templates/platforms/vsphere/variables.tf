@@ -13,12 +13,20 @@ variable "nodes" {
     snippets  = optional(list(string), [])
     fqdn      = optional(string)
   }))
+  default  = {}
   nullable = false
   change   = "rolling"
 
   validation {
     condition     = alltrue([for node in var.nodes : node.address == null ? true : can(cidrnetmask("${node.address}/32"))])
     error_message = "A node's address must be an IPv4 address such as \"10.0.0.5\"."
+  }
+
+  validation {
+    condition = var.network == null || alltrue([
+      for name, node in var.nodes : node.address != null || try(can(regex("^${node.pool}-[1-9][0-9]*$", name)) && tonumber(regex("[0-9]+$", name)) <= var.pools[node.pool].count, false)
+    ])
+    error_message = "With network set, every node needs an address."
   }
 }
 
@@ -83,11 +91,6 @@ variable "network" {
   type        = object({ prefix_length = number, gateway = optional(string), dns = optional(list(string)), search = optional(list(string)) })
   default     = null
   change      = "rolling"
-
-  validation {
-    condition     = var.network == null || alltrue([for node in var.nodes : node.address != null])
-    error_message = "With network set, every node needs an address."
-  }
 }
 
 variable "snippets" {

@@ -11,6 +11,8 @@ mod ghosts;
 pub mod health;
 mod helm;
 mod kubelet;
+mod kubelet_versions;
+mod leaving;
 mod manifests;
 mod marks;
 mod names;
@@ -35,6 +37,7 @@ use crate::version;
 pub use casualties::UNLISTED_PODS;
 pub use health::node::confirm_ready;
 pub use helm::Helm;
+pub use kubelet_versions::{POOL_LABEL, pool_of};
 pub use marks::Marks;
 pub use provider::Kubernetes;
 pub use resources::{ApiGate, Cluster, Drain, HealthGate, Manifests, NodeGate};
@@ -50,7 +53,7 @@ impl Provider for Kubernetes {
     }
 
     fn arrange(&self, changes: &[Change]) -> Vec<Precedence> {
-        skew::arrange(changes)
+        skew::arrange(changes).into_iter().chain(leaving::arrange(changes)).collect()
     }
 
     async fn foresee(&self, outlook: &Outlook) {
@@ -73,8 +76,7 @@ impl Provider for Kubernetes {
 
     fn check(&self, plan: &Plan) -> Vec<Diagnostic> {
         let servers = version::check(plan, ApiGate::CLUSTER, "Kubernetes");
-        let versions =
-            if servers.is_empty() { version::check(plan, NodeGate::CLUSTER, "the kubelet") } else { servers };
+        let versions = if servers.is_empty() { kubelet_versions::check(plan) } else { servers };
         [versions, rivalry::check(plan)].concat()
     }
 }
