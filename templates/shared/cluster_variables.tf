@@ -226,6 +226,16 @@ variable "kube_proxy" {
   type        = bool
   default     = true
   nullable    = false
+
+  validation {
+    condition     = var.kube_proxy || var.pod_network == "none"
+    error_message = "kprov's own pod networks serve no Services, so they need kube-proxy. Leave kube_proxy out, or set pod_network = \"none\" and bring a network that replaces it."
+  }
+
+  validation {
+    condition     = var.kube_proxy || !contains(try(keys(var.extra_flags), []), "kube-proxy")
+    error_message = "extra_flags has flags for kube-proxy, which kube_proxy = false turns off. Remove them."
+  }
 }
 
 variable "pod_cidr" {

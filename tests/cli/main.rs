@@ -19,6 +19,7 @@ mod formats;
 mod fuzz;
 mod gitignore;
 mod hangup;
+mod hardening;
 mod language;
 mod limits;
 mod lost_state;

@@ -17,7 +17,7 @@ fn an_input_of_a_node_is_declared_once_and_reaches_the_cluster_from_every_platfo
     project.write("own/shared/node.hcl", project.read("own/shared/node.hcl") + "greeting = optional(string)\n");
     let rule =
         "validation {\ncondition = var.nodes.n.greeting == null\nerror_message = \"n says ${var.nodes.n.greeting}\"\n}";
-    project.edit("own/parts/kubernetes/variables.tf", "  }))\n", &format!("  }}))\n{rule}\n"));
+    project.edit("own/parts/kubernetes/variables.tf", "\n  }))\n", &format!("\n  }}))\n{rule}\n"));
     let folders = fs::read_dir(project.path("own/platforms")).unwrap();
     assert_eq!(folders.count(), PLATFORMS.len());
     for name in PLATFORMS.iter().map(|it| it.name).filter(|name| *name != "aws" || cfg!(feature = "aws")) {

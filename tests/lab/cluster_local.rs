@@ -22,6 +22,7 @@ fn a_stacked_cluster_comes_up_and_survives_drift_growth_and_replacement() {
 
     a_module_that_is_moved_or_forgotten_is_summarised_as_such(&cluster);
     only_workers_take_pods(&cluster);
+    cluster.assert_hardened("cp2");
     a_kubelet_has_only_its_own_rights(&cluster);
     cluster.kubectl(&["create", "secret", "generic", "kept", "--from-literal=word=marmalade"]).ok();
     let stored = cluster.etcdctl("cp1", "get /registry/secrets/default/kept");
@@ -125,7 +126,8 @@ fn each_kind_of_drift_is_found_and_repaired(cluster: &Lab) {
     cluster.make_leader("cp1");
 
     let script = "echo '# edited' >>/etc/kubernetes/kubelet.yaml; chmod 644 /etc/kubernetes/pki/kubelet.key; \
-         chown core /etc/kubernetes/pki/ca.crt; systemctl stop kube-proxy; systemctl disable pod-routes";
+         chown core /etc/kubernetes/pki/ca.crt; systemctl stop kube-proxy; systemctl disable pod-routes; \
+         chmod 644 /etc/systemd/system/kubelet.service";
     cluster.on("w1", script).ok();
     cluster.network().update_dns("delete w1.stacked.test A").unwrap();
     cluster.etcdctl("cp1", &format!("member remove {}", members["cp3"]));
@@ -138,6 +140,7 @@ fn each_kind_of_drift_is_found_and_repaired(cluster: &Lab) {
         r#"host_file.trust["w1/kubernetes"]"#,
         r#"host_service.kube_proxy["w1"]"#,
         r#"host_service.pod_routes["w1"]"#,
+        r#"host_service.kubelet["w1"]"#,
         r#"dns_record.node["w1/address"]"#,
         r#".node["cp3"]"#,
         r#"lab_machine.node["w2"]"#,

@@ -10,9 +10,9 @@ const COMPONENTS: [&str; 3] = ["kube-apiserver", "kube-controller-manager", "kub
 const SETTINGS: &str = r#"
   control_plane    = "kubeadm"
   oidc             = { issuer_url = "https://cp1.adm.test", client_id = "a $$ $(KPROV_STATIC_POD)" }
-  api_server_files = { "audit.yaml" = "apiVersion: audit.k8s.io/v1\nkind: Policy\nrules: [{ level: Metadata, verbs: [create] }]" }
+  api_server_files = { "audit.yaml" = "apiVersion: audit.k8s.io/v1\nkind: Policy\nrules: [{ level: Metadata, verbs: [create, get] }]" }
   extra_flags = {
-    kube-apiserver = { audit-policy-file = "/etc/kubernetes/files/audit.yaml", audit-log-path = "/var/log/audit/api.log" }
+    kube-apiserver = { audit-policy-file = "/etc/kubernetes/files/audit.yaml" }
     kube-scheduler = { v = 1 }
   }"#;
 
@@ -109,7 +109,8 @@ fn looks_like_kubeadm(lab: &Lab) {
     assert!(config_map(lab, "kubeadm-config").contains("https://cp3.adm.test:2379"));
     assert!(config_map(lab, "kubelet-config").contains("imageGCHighThresholdPercent: 100"));
     lab.on("cp2", "/opt/kprov/bin/kubeadm certs check-expiration").ok().says("admin.conf").says("front-proxy-client");
-    lab.on("cp2", "test -s /var/lib/kubelet/config.yaml -a -s /var/log/audit/api.log").ok();
+    lab.on("cp2", "test -s /var/lib/kubelet/config.yaml").ok();
+    lab.assert_hardened("cp2");
     lab.on("cp2", "cd /etc/kubernetes/pki; test ! -e etcd/ca.key -a ! -e front-proxy-ca.key").ok();
     lab.on("cp2", "ps -wwo args= -C kube-apiserver").ok().says("--oidc-client-id=a $$ $(KPROV_STATIC_POD) ");
 }

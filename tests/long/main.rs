@@ -21,6 +21,7 @@ mod doctor;
 mod etcd;
 mod mistakes;
 mod node_tools;
+mod own_services;
 mod page;
 mod pxe;
 mod released;

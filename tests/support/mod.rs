@@ -9,6 +9,7 @@ mod boot_server;
 pub mod cluster;
 pub mod etcd;
 pub mod flatcar_mirror;
+mod hardening;
 mod hosts;
 mod lab;
 mod libraries;

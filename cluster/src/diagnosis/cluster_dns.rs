@@ -140,7 +140,10 @@ impl Question<'_> {
         } else if failures.is_empty() {
             let cause = format!("cluster DNS's pods answer {name}, but their Service address {server} does not");
             let restart = format!("kprov ssh {} -- sudo systemctl restart kube-proxy", host.name());
-            let fix = format!("check the Service's ports and the firewall; if rules were flushed, run `{restart}`");
+            let fix = match node.units.iter().any(|unit| unit == "kube-proxy.service") {
+                true => format!("check the Service's ports and the firewall; if rules were flushed, run `{restart}`"),
+                false => "check the Service's ports, the firewall, and the program that serves Services there".into(),
+            };
             Finding::new(node, cause, fix)
         } else {
             let fix = "check the pod network's routes, and any firewall between the nodes";

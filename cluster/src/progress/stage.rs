@@ -186,7 +186,7 @@ fn node_put(change: &Change, operation: Operation, place: Place) -> Part {
         (INSTALL, _) if is_new => Main(Installing),
         (SshHost::TYPE_NAME, _) if place == Place::BootingNode => Main(Booting),
         (SshHost::TYPE_NAME, _) if is_new => Main(Connecting),
-        ("host_preflight", _) | ("host_command", "packages" | "firewall") if is_new => Main(Preparing),
+        ("host_preflight", _) | ("host_command", "packages" | "firewall" | "etcd_account") if is_new => Main(Preparing),
         ("host_preflight", _) => Aside(Checking),
 
         (HostFile::TYPE_NAME, "program" | "tool" | "image_archive") => Main(CopyingPrograms),
@@ -210,7 +210,7 @@ fn node_put(change: &Change, operation: Operation, place: Place) -> Part {
         ("kubernetes_drain", _) if change.causes(Harm::Drain) => Main(Draining),
         (NodeGate::TYPE_NAME, _) => Main(if is_new { Joining } else { Checking }),
 
-        ("gate_dns" | "host_trial", _) => Aside(Checking),
+        ("gate_dns" | "host_trial", _) | ("gate_tcp", "services") => Aside(Checking),
         ("dns_record" | "aws_route53_value", _) => Aside(Dns),
         _ => Aside(Updating),
     }

@@ -18,7 +18,7 @@ locals {
     kubeadm                 = { on = local.kubeadm_controllers, version = local.kubernetes_version }
     kubectl                 = { on = local.kubeadm_controllers, version = local.kubernetes_version }
     kubelet                 = { on = local.kubelets, version = local.kubernetes_version }
-    kube-proxy              = { on = local.kubelets, version = local.kubernetes_version }
+    kube-proxy              = { on = local.proxied_nodes, version = local.kubernetes_version }
     containerd              = { on = local.own_runtime, version = local.versions.containerd }
     runc                    = { on = local.own_runtime, version = local.versions.runc }
     cni-plugins             = { on = local.own_cni_plugins, version = local.versions.cni-plugins }

@@ -39,6 +39,7 @@ locals {
 
   api_server_inputs = concat(
     values(local.authority_files),
+    [local.audit_policy_file],
     flatten([for kind in ["apiserver", "apiserver-etcd-client", "apiserver-kubelet-client", "front-proxy-client"] : [local.cert[kind], local.key[kind]]]),
     local.api_server_files,
   )
@@ -140,7 +141,7 @@ locals {
   }
 
   component_flags = {
-    kube-apiserver = merge(local.request_header_flags, local.oidc_flags, {
+    kube-apiserver = merge(local.request_header_flags, local.oidc_flags, local.audit_flags, {
       secure-port                = local.api_port
       tls-cert-file              = local.cert.apiserver
       tls-private-key-file       = local.key.apiserver
@@ -164,6 +165,9 @@ locals {
       service-account-issuer           = "https://kubernetes.default.svc.${var.cluster_domain}"
       service-account-key-file         = "${local.pki}/sa.pub"
       service-account-signing-key-file = "${local.pki}/sa.key"
+
+      # A token that is meant for an hour would otherwise be good for a year.
+      service-account-extend-token-expiration = false
 
       # Give load balancers time to notice, then turn clients away rather than wait a minute for watches.
       shutdown-delay-duration   = "2s"
@@ -208,6 +212,7 @@ resource "host_service" "kube_apiserver" {
 
   host            = var.hosts[each.key]
   name            = "kube-apiserver.service"
+  private         = true
   files           = concat(local.launchers.kube-apiserver, local.api_server_inputs)
   needs           = concat([local.etcd_quorum, local.etcd_snapshot], local.static_pod_needs[each.key])
   watches         = local.kubeadm ? ["manifest of kube-apiserver on ${each.value.fqdn}"] : null
@@ -270,6 +275,7 @@ resource "host_service" "kube_controller_manager" {
 
   host            = var.hosts[each.key]
   name            = "kube-controller-manager.service"
+  private         = true
   files           = concat(local.launchers.kube-controller-manager, local.controller_manager_inputs)
   needs           = compact([local.kubernetes_api, local.kubeadm ? "service kubelet.service on ${each.value.fqdn}" : ""])
   watches         = local.kubeadm ? ["manifest of kube-controller-manager on ${each.value.fqdn}"] : null
@@ -299,6 +305,7 @@ resource "host_service" "kube_scheduler" {
 
   host            = var.hosts[each.key]
   name            = "kube-scheduler.service"
+  private         = true
   files           = concat(local.launchers.kube-scheduler, local.api_clients.scheduler.files)
   needs           = compact([local.kubernetes_api, local.kubeadm ? "service kubelet.service on ${each.value.fqdn}" : ""])
   watches         = local.kubeadm ? ["manifest of kube-scheduler on ${each.value.fqdn}"] : null

@@ -32,12 +32,8 @@ locals {
     snapshot-count        = 10000
   })
 
-  etcd_files = [
-    "${local.bin}/etcd",
-    local.authority_files.etcd,
-    local.cert.etcd-server, local.key.etcd-server,
-    local.cert.etcd-peer, local.key.etcd-peer,
-  ]
+  etcd_credentials = [local.authority_files.etcd, local.cert.etcd-server, local.key.etcd-server, local.cert.etcd-peer, local.key.etcd-peer]
+  etcd_files       = concat(["${local.bin}/etcd"], local.etcd_credentials)
 }
 
 resource "etcd_cluster" "this" {
@@ -86,7 +82,7 @@ resource "etcd_join" "node" {
   etcdutl    = "${local.bin}/etcdutl"
 
   needs = concat(
-    ["etcd's name resolving on ${each.value.fqdn}", "firewall of ${each.value.fqdn}"],
+    ["etcd's name resolving on ${each.value.fqdn}", "etcd's account on ${each.value.fqdn}", "firewall of ${each.value.fqdn}"],
     [for path in concat(local.etcd_files, ["${local.bin}/etcdutl"]) : "file ${path} on ${each.value.fqdn}"],
   )
 }
@@ -117,10 +113,11 @@ resource "host_file" "etcd_environment" {
 resource "host_service" "etcd" {
   for_each = local.etcd_nodes
 
-  host  = var.hosts[each.key]
-  name  = "etcd.service"
-  files = concat(local.etcd_files, ["${local.etc}/etcd.env"])
-  needs = compact([local.etcd_snapshot, local.etcd_srv ? "etcd's SRV records resolving on ${each.value.fqdn}" : ""])
+  host    = var.hosts[each.key]
+  name    = "etcd.service"
+  private = true
+  files   = concat(local.etcd_files, ["${local.etc}/etcd.env"])
+  needs   = compact([local.etcd_snapshot, "etcd's account on ${each.value.fqdn}", local.etcd_srv ? "etcd's SRV records resolving on ${each.value.fqdn}" : ""])
 
   flag_files = local.flag_files.etcd
 
@@ -132,7 +129,7 @@ resource "host_service" "etcd" {
   unit = templatefile("${path.module}/units/daemon.service.tera", {
     description = "etcd"
     after       = []
-    settings    = ["Type=notify", "TimeoutStartSec=0", "EnvironmentFile=${local.etc}/etcd.env"]
+    settings    = concat(["Type=notify", "TimeoutStartSec=0", "EnvironmentFile=${local.etc}/etcd.env"], local.etcd_account_settings)
     program     = "${local.bin}/etcd"
     arguments   = local.arguments.etcd[each.key]
   })

@@ -69,6 +69,7 @@ locals {
     pod_network          = "Running pods are attached to the present network. ${local.new_cluster}"
     qualified_node_names = "It would rename every Node, and volumes are tied to those names. ${local.new_cluster}"
     container_runtime    = "Running containers belong to the present runtime. ${local.new_cluster}"
+    kube_proxy           = "Set it back, or every Service stops. If the pod network already serves Services on every node, waive this."
     resolver             = "Set it back. If another resolver already answers at the new address from every node, waive this."
     data-dir             = "Remove the flag. To keep etcd on another disk, mount that at ${local.etcd_data} on a new node."
     reserved             = "Remove the flag: kprov decides where etcd's data is, and who each member and node is."
@@ -120,6 +121,8 @@ locals {
   was_routed  = length(local.stored.routed) > 0 || lookup(local.stored.ranges, "", "{}") != "{}"
   was_flannel = anytrue([for needs in values(local.stored.node_needs) : strcontains(needs, "\"flannel in ")])
 
+  was_proxied = alltrue([for needs in values(local.stored.node_needs) : strcontains(needs, "\"service kube-proxy.service ")])
+
   lost_record = "The cluster exists, but state has lost the record of its %s. Bring it back with `kprov state history` and `kprov state push`."
 
   fixed_inputs = [
@@ -136,6 +139,11 @@ locals {
       name  = "pod_network"
       value = local.pod_network
       was   = !local.has_pods ? [] : local.was_routed ? ["routed"] : local.was_flannel ? ["flannel"] : ["none"]
+    },
+    {
+      name  = "kube_proxy"
+      value = tostring(var.kube_proxy)
+      was   = local.has_pods && !var.kube_proxy ? [tostring(local.was_proxied)] : []
     },
     {
       name  = "qualified_node_names"

@@ -7,7 +7,7 @@ locals {
     kube-controller-manager = local.controllers
     kube-scheduler          = local.controllers
     kubelet                 = local.kubelets
-    kube-proxy              = local.kubelets
+    kube-proxy              = local.proxied_nodes
   }
 
   written_flags = { for program, _ in local.runs_on : program => merge(lookup(var.platform.flags, program, {}), lookup(var.extra_flags, program, {})) }

@@ -11,7 +11,8 @@ locals {
       ["containerd.service"],
       local.routed ? ["pod-routes.service"] : [],
       contains(node.roles, "controller") ? [for program, _ in local.components : "${program}.service"] : [],
-      ["kubelet.service", "kube-proxy.service"],
+      ["kubelet.service"],
+      var.kube_proxy ? ["kube-proxy.service"] : [],
     )
   }
 
@@ -21,13 +22,6 @@ locals {
       coalesce(lookup(local.extra_flags[program], "leader-elect-resource-name", null), program),
     ]) if !contains(["false", "f", "0"], lower(coalesce(lookup(local.extra_flags[program], "leader-elect", null), "true")))
   ]
-
-  # A file of the user's own may put the metrics anywhere. The traffic check still covers kube-proxy then.
-  proxy_address = lookup(local.extra_flags.kube-proxy, "metrics-bind-address", null)
-  proxy_metrics = (
-    local.proxy_address == "" || lookup(local.extra_flags.kube-proxy, "config", null) != null ? null :
-    "${coalesce(local.proxy_address, "127.0.0.1")}${can(regex(":[0-9]+$", local.proxy_address)) ? "" : ":10249"}"
-  )
 
   pod_resolver = try(regex("[^, ]+", local.extra_flags.kubelet.cluster-dns), local.kubelet_settings.clusterDNS[0], local.cluster_dns)
   own_network  = local.pod_network == "none" && local.has_network

@@ -51,11 +51,11 @@ locals {
   }
 
   # What the pods see of the host, beyond what kubeadm gives them.
-  user_files    = { name = "files", path = "${local.etc}/files", type = "DirectoryOrCreate" }
-  audit_log_dir = try(regex("^(/.+)/[^/]+$", local.extra_flags.kube-apiserver.audit-log-path), [])
+  user_files = { name = "files", path = "${local.etc}/files", type = "DirectoryOrCreate" }
   volumes = {
     kube-apiserver = concat(
       [local.user_files, { name = "encryption", path = "${local.etc}/encryption.yaml", type = "File" }],
+      [{ name = "audit-policy", path = local.audit_policy_file, type = "File" }],
       [for path in local.audit_log_dir : { name = "audit-log", path = path, type = "DirectoryOrCreate" }],
     )
     kube-controller-manager = [local.user_files]

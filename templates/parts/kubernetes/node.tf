@@ -1,4 +1,4 @@
-# The kubelet and kube-proxy, on controllers and workers.
+# The kubelet, on controllers and workers.
 
 locals {
   has_workers      = anytrue(concat([for node in var.nodes : contains(node.roles, "worker")], [for pool in var.pools : pool.makes_workers]))
@@ -45,13 +45,6 @@ locals {
     local.authority_files.kubernetes, local.cert.kubelet, local.key.kubelet,
   ]
 
-  proxy_flags = {
-    kubeconfig   = "${local.etc}/kube-proxy.conf"
-    cluster-cidr = local.pod_cidr
-    proxy-mode   = "iptables" # Its default is to change.
-  }
-  proxy_inputs = ["${local.bin}/kube-proxy", "${local.etc}/kube-proxy.conf", local.authority_files.kubernetes, local.cert.kube-proxy, local.key.kube-proxy]
-
   # A kubelet renews its pods' tokens when it starts, so a new signing key restarts it.
   token_signer = "# Tokens are signed by ${substr(sha256(tls_signer.service_account.signing_public_pem), 0, 16)}.\n"
 
@@ -82,7 +75,9 @@ resource "host_file" "kubelet_config" {
   host    = var.hosts[each.key]
   path    = local.kubelet_file
   content = "${local.token_signer}${local.pool_kubelet_files[local.pool_of[each.key]]}"
-  mode    = "0644"
+  mode    = "0600"
+
+  show_content = true
 }
 
 # With this a node has its taints from the moment it registers. Later changes go through the API, so
@@ -92,7 +87,9 @@ resource "host_file" "kubelet_taints" {
 
   host = var.hosts[each.key]
   path = local.taints_file
-  mode = "0644"
+  mode = "0600"
+
+  show_content = true
 
   content = yamlencode({
     apiVersion         = "kubelet.config.k8s.io/v1beta1"
@@ -127,7 +124,6 @@ resource "host_command" "pods" {
     "programs of ${each.value.fqdn}",
     "service containerd.service on ${each.value.fqdn}",
     "file ${local.bin}/reset-node on ${each.value.fqdn}",
-    "file ${local.bin}/kube-proxy on ${each.value.fqdn}",
   ]
 }
 
@@ -136,6 +132,7 @@ resource "host_service" "kubelet" {
 
   host       = var.hosts[each.key]
   name       = "kubelet.service"
+  private    = true
   files      = local.kubelet_inputs
   flag_files = local.flag_files.kubelet
   watches    = ["room for pods on ${each.value.fqdn}"]
@@ -167,26 +164,6 @@ resource "host_service" "kubelet" {
   }
 }
 
-resource "host_service" "kube_proxy" {
-  for_each = local.kubelets
-
-  host       = var.hosts[each.key]
-  name       = "kube-proxy.service"
-  files      = local.proxy_inputs
-  flag_files = local.flag_files.kube-proxy
-  watches    = ["room for pods on ${each.value.fqdn}"]
-  needs      = ["service kubelet.service on ${each.value.fqdn}"]
-  timeout    = var.timeout
-
-  unit = templatefile("${path.module}/units/daemon.service.tera", {
-    description = "Kubernetes Service proxy"
-    after       = ["kubelet.service"]
-    settings    = [local.prompt_failover]
-    program     = "${local.bin}/kube-proxy"
-    arguments   = local.arguments.kube-proxy[each.key]
-  })
-}
-
 resource "kubernetes_node" "node" {
   for_each = local.kubelets
 
@@ -206,7 +183,7 @@ resource "kubernetes_node" "node" {
   timeout        = var.timeout
 
   needs = compact(concat(local.network_addons, [
-    "service kube-proxy.service on ${each.value.fqdn}",
+    var.kube_proxy ? "service kube-proxy.service on ${each.value.fqdn}" : "",
     contains(each.value.roles, "controller") ? "service kube-controller-manager.service on ${each.value.fqdn}" : "",
     contains(each.value.roles, "controller") ? "service kube-scheduler.service on ${each.value.fqdn}" : "",
     contains(keys(local.kubeadm_controllers), each.key) ? "kubeadm's ConfigMaps from ${each.value.fqdn}" : "",

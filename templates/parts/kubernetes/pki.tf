@@ -41,7 +41,7 @@ locals {
     controller-manager       = { on = local.controllers, ca = "kubernetes", user = "system:kube-controller-manager" }
     scheduler                = { on = local.controllers, ca = "kubernetes", user = "system:kube-scheduler" }
     kubelet                  = { on = local.kubelets, ca = "kubernetes", user = null }
-    kube-proxy               = { on = local.kubelets, ca = "kubernetes", user = "system:kube-proxy" }
+    kube-proxy               = { on = local.proxied_nodes, ca = "kubernetes", user = "system:kube-proxy" }
     admin                    = { on = local.controllers, ca = "kubernetes", user = "kubernetes-admin" }
   }
 

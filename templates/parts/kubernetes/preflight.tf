@@ -25,7 +25,7 @@ locals {
   ))
   first_cni_file = { routed = local.cni_config, flannel = "/etc/cni/net.d/10-flannel.conflist", none = null }[local.pod_network]
 
-  kubelet_units = compact(["kubelet.service", "kube-proxy.service", local.deliver_runtime ? "containerd.service" : ""])
+  kubelet_units = compact(["kubelet.service", var.kube_proxy ? "kube-proxy.service" : "", local.deliver_runtime ? "containerd.service" : ""])
   own_units = {
     etcd       = ["etcd.service"]
     controller = concat(local.kubelet_units, ["kube-apiserver.service", "kube-controller-manager.service", "kube-scheduler.service"])

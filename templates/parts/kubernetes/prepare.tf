@@ -17,7 +17,7 @@ locals {
   host_programs = { for name, _ in var.nodes : name => sort(concat(local.base_programs, can(local.kubelets[name]) ? local.kubelet_programs : [])) }
 
   kubelet_ports = compact([
-    "10250/tcp", "10256/tcp", "${local.node_port_range}/tcp", "${local.node_port_range}/udp",
+    "10250/tcp", var.kube_proxy ? "10256/tcp" : "", "${local.node_port_range}/tcp", "${local.node_port_range}/udp",
     local.pod_network == "flannel" ? "8472/udp" : "",
   ])
   open_ports = { etcd = ["2379/tcp", "2380/tcp"], controller = concat(["${local.api_port}/tcp"], local.kubelet_ports), worker = local.kubelet_ports }

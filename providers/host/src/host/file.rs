@@ -45,6 +45,9 @@ pub struct HostFile {
     pub if_unavailable: Option<String>,
     /// Octal permissions. By default `0644`, or `0600` if the content is sensitive.
     pub mode: Option<Mode>,
+    /// Don't take the content for a secret because of `mode`. What is sensitive for another reason stays hidden.
+    #[schema(default = false)]
+    pub show_content: bool,
     /// A user's name or number. By default root, or the SSH user where `sudo` is false.
     pub owner: Option<String>,
     /// A group's name or number. By default, that of the default owner.
@@ -82,7 +85,8 @@ impl HostFile {
 
 /// A mode that is not yet known may turn out to be private.
 fn is_private(file: Partial<HostFile>) -> bool {
-    file.value(HostFile::MODE).is_unknown() || file.known(HostFile::MODE).is_some_and(|mode| mode.0 & 0o044 == 0)
+    let is_closed = file.known(HostFile::MODE).is_some_and(|mode| mode.0 & 0o044 == 0);
+    !file.is(HostFile::SHOW_CONTENT) && (is_closed || file.value(HostFile::MODE).is_unknown())
 }
 
 impl Resource<HostFile> for HostProvider {

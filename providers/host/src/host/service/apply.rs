@@ -70,8 +70,11 @@ impl<'a> Service<'a> {
         let write = match &self.object.inputs.unit {
             Some(text) => {
                 let sum = digest::of_bytes(text.as_bytes());
-                let mode = if text.sensitive { "0600" } else { "0644" };
-                format!(r#"if ! holds "$unit_file" {sum}; then {UNLINK}; put "$unit_file" {sum} {mode} '' ''; fi"#)
+                let mode = if text.sensitive || self.object.private { "0600" } else { "0644" };
+                format!(
+                    r#"if holds "$unit_file" {sum}; then set_access "$unit_file" {mode} '' ''
+                    else {UNLINK}; put "$unit_file" {sum} {mode} '' ''; fi"#
+                )
             }
             None if prior.and_then(Inputs::text).is_some() => {
                 format!(r#"{UNLINK}; rm -f "$unit_file""#)

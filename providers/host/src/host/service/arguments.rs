@@ -20,6 +20,9 @@ pub struct HostService {
     /// directories, must be delivered or on the host, and is watched.
     #[schema(optional)]
     pub flag_files: Vec<Str>,
+    /// Only root may read the file of its `unit`. That is always so if the text is sensitive.
+    #[schema(default = false)]
+    pub private: bool,
     /// Whether it starts at boot.
     #[schema(default = true)]
     pub enabled: bool,

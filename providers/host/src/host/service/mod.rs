@@ -106,6 +106,10 @@ fn plan_name(draft: &mut Draft<HostService>) -> Result<String, Diagnostic> {
     if draft.text(Inputs::UNIT).is_some_and(|text| text.trim().is_empty()) {
         return Err(draft.invalid(Inputs::UNIT, "`unit` is empty").help("leave it out for a unit that the OS ships"));
     }
+    if draft.is(HostService::PRIVATE) && draft.value(Inputs::UNIT).is_null() {
+        let error = draft.invalid(HostService::PRIVATE, "`private` needs `unit`");
+        return Err(error.help("leave it out for a unit that the OS ships"));
+    }
     match draft.prior().and_then(|prior| prior.text(HostService::NAME)) {
         Some(old) if unit_name(old) == unit => draft.keep_prior(HostService::NAME),
         Some(_) => draft.replace(HostService::NAME),

@@ -23,7 +23,9 @@ pub fn probe(service: &HostService) -> String {
         r#"{variables}
         {query}
         echo "enabled=$(systemctl is-enabled -- "$unit" 2>/dev/null)"
-        for file in {own_unit}; do if exists "$file"; then echo "text=$(base64 -w 0 <"$file")"; fi; done
+        for file in {own_unit}; do
+            if exists "$file"; then echo "text=$(base64 -w 0 <"$file")"; stat -c 'access=%a %u' -- "$file"; fi
+        done
         to_start=$(digest_of {own_unit} {files})
         to_load=$(digest_of {reload_files})
         echo "to_start=$to_start"; echo "to_load=$to_load"
@@ -83,6 +85,7 @@ impl Probed for HostService {
         if let Some(unit) = &mut self.inputs.unit {
             let bytes = base64::engine::general_purpose::STANDARD.decode(status.get("text"))?;
             unit.value = Str::from(&*String::from_utf8_lossy(&bytes));
+            self.private &= status.get("access") == "600 0";
         }
         match status.get("enabled") {
             // Such a unit can be neither enabled nor disabled.

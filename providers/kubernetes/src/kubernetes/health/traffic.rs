@@ -97,7 +97,7 @@ impl<'a> Targets<'a> {
             steps.push((ask(address, "use-vc", 1, &dns_name, &self.dns), wrong));
             steps.push((ask(address, "", 1, &dns_name, &self.dns), silent("UDP")));
         }
-        let proxy = "check the firewall, and restart kube-proxy there if its rules were flushed";
+        let proxy = "check the firewall, and if rules were flushed there, restart kube-proxy or what replaces it";
         let why = format!("cannot resolve {dns_name} at {resolver}, though the DNS pods answer; {proxy}");
         steps.push((ask(resolver, "", 1, &dns_name, &self.dns), why));
         for (protocol, options) in [("UDP", ""), ("TCP", "use-vc")] {
