@@ -17,8 +17,8 @@ pub fn run(arguments: &Arguments) -> Result<Exit> {
     let (file, keys) = Backup::destination(arguments.file.clone())?;
     let asker = Asker::new("backup", View::Human)?;
     let store = arguments.locking.open_to_read(&asker)?;
-    let engine = session::quiet_engine()?;
-    let sizes = Backup::take(&engine, store.state(), (&file, &keys), &asker.stop)?;
+    let backup = Backup::begin(&file, &keys)?;
+    let sizes = backup.take(&session::quiet_engine()?, store.state(), &asker.stop)?;
     store.close()?;
 
     for (name, size) in sizes {
@@ -63,11 +63,12 @@ pub fn restore(Restore { file, identity, run, replace, force, auto_approve, out 
         Backup::read(file, identity.as_deref()).with_context(|| format!("cannot restore from {}", file.display()))?;
     if let Some(path) = out {
         Job::check_out(run, path)?;
-        let is_backup = path.canonicalize().ok() == Some(file.canonicalize()?);
+        let is_backup = path.canonicalize().is_ok_and(|path| file.canonicalize().is_ok_and(|file| file == path));
         ensure!(!is_backup, "cannot write the plan to {}: that is the backup; give another name", path.display());
     }
     let job = Job::start(run, "restore")?;
-    let (engine, mut store) = (job.engine()?, job.open(Condition::Lost)?);
+    // A passphrase takes much memory for a moment, so the state is opened before the engine is loaded.
+    let (mut store, engine) = (job.open(Condition::Lost)?, job.engine()?);
     let options = restore::request(&engine, &mut store, (file, backup), *force, options)?;
     let plan = job.plan(|| engine.plan(store.state(), &options))?;
     if out.is_some() {

@@ -22,6 +22,7 @@ const ENVIRONMENT: &[(&str, &str)] = &[
     ("KPROV_STATE_PASSPHRASE", "Encrypts the state, saved plans and backups."),
     ("KPROV_STATE_RECIPIENTS", "Public age keys to encrypt them to instead."),
     ("KPROV_STATE_IDENTITY, KPROV_STATE_IDENTITY_FILE", "The secret age key that opens them."),
+    ("KPROV_BACKUP_IDENTITY_FILE", "A secret age key that only opens backups."),
     ("KPROV_CACHE_DIR", "Where programs and the local platform's image are kept; by default ~/.cache/kprov."),
     ("NO_COLOR", "Turns colour off."),
 ];

@@ -2,7 +2,6 @@
 
 use crate::support::*;
 
-const OTHER_IDENTITY: &str = "AGE-SECRET-KEY-1T3A02Z0AN5PMP7JCCQ9KGZMF9R9D2T347CL6HA8XL4H89F6S5DNQLAS9K9";
 const OTHER_RECIPIENT: &str = "age1m4fuqp6d8xwmsdtchre59j75yaxp08x0r0hdx3zfegjjd20px5hsxfr8zf";
 
 fn http() -> String {

@@ -19,6 +19,7 @@ mod day_two_workloads;
 mod day_two_writer;
 mod doctor;
 mod etcd;
+mod etcd_space;
 mod mistakes;
 mod node_tools;
 mod own_services;

@@ -132,3 +132,36 @@ fn a_lost_state(lab: &Lab, operator: &mut Reader) {
     assert_nothing_lost(operator);
     assert_eq!(lab.invocations(&["cp1", "w1", "w2"]), running);
 }
+
+#[test]
+#[ignore = "needs root and the lab image; run tests/run --long"]
+fn of_a_full_etcd() {
+    const PAGE: &str = "runbooks/full-etcd.md";
+    let quota =
+        |bytes: &str| format!("extra_flags = {{ etcd = {{ quota-backend-bytes = {bytes} }} }}\ntimeout = \"3m\"");
+    let lab =
+        &Lab::cluster(Project::local_cluster("prod", &CONTROLLERS.map(|name| (name, STACKED)), &quota("33554432")));
+    let mut operator = operator(lab);
+    let fill = |operator: &mut Reader, write: &str| {
+        let restarts = || lab.unit_property(&CONTROLLERS, "NRestarts");
+        let before = restarts();
+        let script = format!("for n in $(seq 200); do head -c 700000 /dev/urandom >big; {write} || exit; done");
+        operator.types(&script).fails().says("database space exceeded");
+        // The controller manager and the scheduler exit once they cannot renew their leases.
+        eventually("a leader has given up", || restarts() != before);
+    };
+
+    let big = "kubectl create configmap big --from-file=big --dry-run=client -o json";
+    fill(&mut operator, &format!("{big} | kubectl apply --server-side -f -"));
+    operator.follows_sections(PAGE, &["Recognise it", "Make room"]);
+    assert_nothing_lost(&mut operator);
+
+    fill(&mut operator, "kubectl create configmap big-$n --from-file=big");
+    let refusal = operator.types("kprov apply -auto-approve").fails().text();
+    let (_, advised) = refusal.split_once("quota-backend-bytes = ").unwrap_or_else(|| panic!("{refusal}"));
+    lab.set_cluster("prod", &quota(advised.split(' ').next().unwrap()));
+    operator.follows(PAGE);
+    operator.types("kubectl create configmap written-afterwards").ok();
+    assert_nothing_lost(&mut operator);
+    operator.agrees();
+}

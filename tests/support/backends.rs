@@ -10,6 +10,7 @@ use super::{Project, Run, Running, eventually};
 pub const SECRET: &str = "marked-secret-5f3a";
 /// A key that protects nothing.
 pub const IDENTITY: &str = "AGE-SECRET-KEY-1JKZH5H2NH642QJ6AR6SJTW9C8UG3DMM5PZC57ZZLC2R389U2FH6SM5SMTK";
+pub const OTHER_IDENTITY: &str = "AGE-SECRET-KEY-1T3A02Z0AN5PMP7JCCQ9KGZMF9R9D2T347CL6HA8XL4H89F6S5DNQLAS9K9";
 pub const RECIPIENT: &str = "age1m4vduha0hzaf8swpusm7gkfy9mn5hwc73ed6l9vgvzh62pem0udqrkv0a2";
 
 /// A file's name is random, so one that state loses track of stays behind.

@@ -31,10 +31,10 @@ pub mod vsphere_proxy;
 use std::sync::LazyLock;
 
 pub use authority::self_signed_ca;
-pub use backends::{IDENTITY, RECIPIENT, SECRET, files_made, force_unlock, held_apply, stored_text};
+pub use backends::{IDENTITY, OTHER_IDENTITY, RECIPIENT, SECRET, files_made, force_unlock, held_apply, stored_text};
 pub use boot_server::{BootServer, Client};
 pub use cluster::{BUSYBOX, CONTROLLER, ETCD_ONLY, STACKED, WORKER, cluster_call};
-pub use etcd::Etcd;
+pub use etcd::{ETCD_WITHOUT_MEMBERS, Etcd};
 pub use flatcar_mirror::{DISK, FlatcarMirror, INITRD, KERNEL, RELEASE};
 pub use hosts::*;
 pub use lab::{CONTAINER_SETTINGS, ETCD, Isolation, KUBERNETES, Lab, PREVIOUS_KUBERNETES};

@@ -104,7 +104,7 @@ impl Project {
         let mut words = self.launcher.iter().map(String::as_str).chain([env!("CARGO_BIN_EXE_kprov")]);
         let mut command = Command::new(words.next().unwrap());
         command.args(words);
-        let foreign = ["TF_", "KPROV_STATE_", "AWS_", "PG", "CLICOLOR", "SSH_AUTH_SOCK"];
+        let foreign = ["TF_", "KPROV_STATE_", "KPROV_BACKUP_", "AWS_", "PG", "CLICOLOR", "SSH_AUTH_SOCK"];
         for (name, _) in std::env::vars_os() {
             if foreign.iter().any(|prefix| name.to_string_lossy().starts_with(prefix)) {
                 command.env_remove(name);

@@ -1,7 +1,9 @@
 //! Backups: etcd's data together with the state. A snapshot is only ever streamed, since it may be gigabytes.
 
-use std::io::{self, BufWriter, Read, Write};
+use std::fs::File;
+use std::io::{self, Read, Write};
 
+use age::stream::StreamWriter;
 use kprov_contract::request::Snapshot;
 use kprov_kubernetes::etcd::{Cluster, Contents, NewFile, Origin, take_snapshot};
 use kprov_state::workdir::traces::BACKUP_NAME;
@@ -52,42 +54,17 @@ impl Backup {
         Ok((file, keys))
     }
 
-    /// Writes the state and a snapshot of each etcd cluster in it. Gives each cluster's name and the snapshot's size.
-    pub fn take(
-        engine: &Engine,
-        state: &State,
-        (file, keys): (&Path, &Keys),
-        stop: &CancellationToken,
-    ) -> Result<BTreeMap<String, u64>> {
-        let clusters: Vec<_> = Stored::<Cluster>::all(state).collect();
-        ensure!(!clusters.is_empty(), "the state has no etcd cluster to back up");
-        let (new, cannot_write) =
-            (NewFile::create(Path::new("."), file)?, || format!("cannot write {}", file.display()));
-        let mut archive = tar::Builder::new(keys.encrypting(BufWriter::new(&new.file)).with_context(cannot_write)?);
-        let exported = state.export()?;
-        append(&mut archive, STATE_ENTRY, exported.len() as u64, &exported[..]).with_context(cannot_write)?;
-
-        let (world, pool, mut sizes) = (engine.world(state), Pool::new(), BTreeMap::new());
-        for cluster in clusters {
-            let Cluster { id, name, .. } = cluster.decode()?;
-            ensure!(!sizes.contains_key(&name), "two etcd clusters are named {name}");
-            let ctx = Context::new(world.clone(), cluster.key.address);
-            let mut save = || {
-                let started = stop.run_until_cancelled(take_snapshot(&pool, &ctx, id.get()?, stop.clone()));
-                let download = engine.block_on(started).context("it was interrupted")??;
-                sizes.insert(name.clone(), download.size);
-                anyhow::Ok(append(&mut archive, &format!("etcd/{name}.db"), download.size, download)?)
-            };
-            save().with_context(|| format!("cannot take a snapshot of etcd {name}, and nothing was written"))?;
-        }
-        archive.into_inner().and_then(|sealed| sealed.finish()?.flush()).with_context(cannot_write)?;
-
-        if keys.can_read_back() {
-            let (written, stop) = (Blob::of_file(new.file.try_clone()?), stop.clone());
-            let written = Blob::new(move || Ok(Box::new(Stoppable(written.open()?, stop.clone()))));
-            Backup::open(written, keys).context("cannot read the backup back, and nothing was written")?;
-        }
-        new.publish().map(|()| sizes)
+    /// Starts the file. A passphrase takes much memory for a moment, so this comes before anything else is loaded.
+    pub fn begin(file: &Path, keys: &Keys) -> Result<NewBackup> {
+        let new = NewFile::create(Path::new("."), file)?;
+        let begin = || {
+            let archive = tar::Builder::new(keys.encrypting(new.file.try_clone()?)?);
+            // age has written its header, which is all that it needs to find the key.
+            let written = Blob::of_file(new.file.try_clone()?);
+            anyhow::Ok((archive, keys.can_read_back().then(|| keys.decrypting(written)).transpose()?))
+        };
+        let (archive, written) = begin().with_context(|| format!("cannot write {}", file.display()))?;
+        Ok(NewBackup { new, archive, written })
     }
 
     /// The name of each cluster and the size of its snapshot.
@@ -155,6 +132,46 @@ impl Backup {
         io::copy(&mut archive.into_inner(), &mut io::sink())?;
         ensure!(!self.snapshots.is_empty(), "it holds no etcd snapshot");
         Ok(())
+    }
+}
+
+/// One that is being written, and has no name yet.
+pub struct NewBackup {
+    new: NewFile,
+    archive: tar::Builder<StreamWriter<File>>,
+    /// The archive as it reads back, if this run has a key for that.
+    written: Option<Blob>,
+}
+
+impl NewBackup {
+    /// Writes the state and a snapshot of each etcd cluster in it. Gives each cluster's name and the snapshot's size.
+    pub fn take(self, engine: &Engine, state: &State, stop: &CancellationToken) -> Result<BTreeMap<String, u64>> {
+        let NewBackup { new, mut archive, written } = self;
+        let (exported, cannot_write) = (state.export()?, "cannot write the backup, and nothing was written");
+        append(&mut archive, STATE_ENTRY, exported.len() as u64, &exported[..]).context(cannot_write)?;
+
+        let (world, pool, mut sizes) = (engine.world(state), Pool::new(), BTreeMap::new());
+        for cluster in Stored::<Cluster>::all(state) {
+            let Cluster { id, name, .. } = cluster.decode()?;
+            ensure!(!sizes.contains_key(&name), "two etcd clusters are named {name}");
+            let ctx = Context::new(world.clone(), cluster.key.address);
+            let mut save = || {
+                let started = stop.run_until_cancelled(take_snapshot(&pool, &ctx, id.get()?, stop.clone()));
+                let download = engine.block_on(started).context("it was interrupted")??;
+                sizes.insert(name.clone(), download.size);
+                anyhow::Ok(append(&mut archive, &format!("etcd/{name}.db"), download.size, download)?)
+            };
+            save().with_context(|| format!("cannot take a snapshot of etcd {name}, and nothing was written"))?;
+        }
+        ensure!(!sizes.is_empty(), "the state has no etcd cluster to back up");
+        archive.into_inner().and_then(StreamWriter::finish).context(cannot_write)?;
+
+        if let Some(written) = written {
+            let stop = stop.clone();
+            let written = Blob::new(move || Ok(Box::new(Stoppable(written.open()?, stop.clone()))));
+            Backup::open(written, &Keys::default()).context("cannot read the backup back, and nothing was written")?;
+        }
+        new.publish().map(|()| sizes)
     }
 }
 

@@ -3,6 +3,16 @@
 use super::libraries::*;
 use super::{ETCD, Lab, Project, Run, cached_binary, eventually, sh};
 
+/// An etcd cluster that no machine runs, for the CA of [`super::self_signed_ca`].
+pub const ETCD_WITHOUT_MEMBERS: &str = r#"
+resource "etcd_cluster" "this" {
+  name        = "test"
+  members     = { e1 = "https://127.0.2.1:2380" }
+  ca_cert_pem = tls_self_signed_cert.ca.cert_pem
+  ca_key_pem  = tls_private_key.ca.private_key_pem
+}
+"#;
+
 #[derive(derive_more::Deref)]
 pub struct Etcd(Lab);
 

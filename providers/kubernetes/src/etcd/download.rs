@@ -2,8 +2,6 @@
 
 use std::io::{self, Cursor, Read};
 
-use base64::Engine as _;
-use base64::engine::general_purpose::STANDARD as BASE64;
 use kprov_contract::prelude::*;
 use serde::Deserialize;
 use serde_json::Value as Json;
@@ -63,7 +61,7 @@ impl Download {
             bail!("etcd could not finish the snapshot: {error}");
         }
         let Piece { blob, remaining_bytes } = result.unwrap_or_default();
-        self.piece = Cursor::new(BASE64.decode(blob)?);
+        self.piece = Cursor::new(openssl::base64::decode_block(&blob)?);
         self.checksum.update(self.piece.get_ref());
         self.received += self.piece.get_ref().len() as u64;
         Ok(remaining_bytes.map_or(Ok(0), |bytes| bytes.parse())?)
