@@ -4,6 +4,7 @@
 
 # As in templates/platforms/local/main.tf.
 crictl_version=1.34.0
+age_version=1.1.1
 
 # binary NAME VERSION
 binary() {
@@ -69,6 +70,14 @@ prepare_etcd() {
     download "$url/etcd-v$version-linux-$arch.tar.gz" "$url/SHA256SUMS" "$dir.tgz"
     tar -xzf "$dir.tgz" -C "$dir" --strip-components 1
     publish "$dir" "$version" "${names[@]}"
+}
+
+prepare_age() {
+    local dir=$work/age
+    cached "$age_version" age age-keygen && return
+    say "Fetching age $age_version"
+    unpack_debs bookworm "$dir" age
+    publish "$dir/usr/bin" "$age_version" age age-keygen
 }
 
 prepare_helm() {

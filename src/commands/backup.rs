@@ -30,7 +30,7 @@ pub fn run(arguments: &Arguments) -> Result<Exit> {
 
 #[derive(clap::Args)]
 pub struct Restore {
-    /// An archive from `kprov backup`, a scheduled backup, or an etcd snapshot
+    /// An archive from `kprov backup`, an etcd snapshot, or a scheduled backup: its file, its name, or `latest`
     file: PathBuf,
 
     /// A file of age identities that opens it; by default $KPROV_BACKUP_IDENTITY_FILE, or the state's keys
@@ -59,8 +59,9 @@ pub struct Restore {
 
 pub fn restore(Restore { file, identity, run, replace, force, auto_approve, out }: &Restore) -> Result<Exit> {
     let options = Options { replace: replace.clone(), applied_next: out.is_none(), ..run.options()? };
-    let backup =
-        Backup::read(file, identity.as_deref()).with_context(|| format!("cannot restore from {}", file.display()))?;
+    let (file, content) = &super::backups::find(file)?;
+    let backup = Backup::of(content.clone(), identity.as_deref())
+        .with_context(|| format!("cannot restore from {}", file.display()))?;
     if let Some(path) = out {
         Job::check_out(run, path)?;
         let is_backup = path.canonicalize().is_ok_and(|path| file.canonicalize().is_ok_and(|file| file == path));

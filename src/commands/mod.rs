@@ -2,6 +2,7 @@
 
 mod apply;
 mod backup;
+mod backups;
 mod completions;
 mod console;
 mod defragment;
@@ -90,6 +91,8 @@ pub enum Command {
     Rotate(rotate::Arguments),
     /// Write etcd's data and the state to one encrypted archive
     Backup(backup::Arguments),
+    /// List the backups that the cluster has taken on its schedule
+    Backups(backups::Arguments),
     /// Found etcd again from a backup, and bring the cluster back
     Restore(backup::Restore),
     /// Give back the free space in etcd's databases, one member at a time
@@ -136,6 +139,7 @@ impl Command {
             Command::Serve(arguments) => serve::run(arguments),
             Command::Rotate(arguments) => rotate::run(&arguments),
             Command::Backup(arguments) => backup::run(&arguments),
+            Command::Backups(arguments) => backups::run(&arguments),
             Command::Restore(arguments) => backup::restore(&arguments),
             Command::Defragment(arguments) => defragment::run(&arguments),
             Command::State(command) => state::run(&command),

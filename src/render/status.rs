@@ -17,7 +17,8 @@ pub fn text(status: &Status) -> String {
     } else {
         style("Something is wrong. `kprov doctor` looks for the cause.").red()
     };
-    let sections = [nodes, etcd, kubernetes, certificates, addons, unwiped].map(|section| section(status));
+    let sections = [nodes, etcd, super::backups::section, kubernetes, certificates, addons, unwiped]
+        .map(|section| section(status));
     sections.into_iter().flatten().chain([format!("{}\n", verdict.bold())]).join("\n")
 }
 

@@ -41,6 +41,7 @@ mod restore;
 mod rotate;
 mod saved_plans;
 mod scale;
+mod scheduled_backups;
 mod secrets;
 mod serve;
 mod serve_images;

@@ -47,6 +47,7 @@ mod released;
 mod released_edits;
 mod runtime;
 mod s3;
+mod scheduled_backups;
 mod serve_rack;
 mod shells;
 mod summary;

@@ -41,6 +41,16 @@ impl Writer {
         self.log.lock().connection = Some(connection);
     }
 
+    /// How many writes have been acknowledged.
+    pub fn count(&self) -> usize {
+        self.log.lock().acknowledged.len()
+    }
+
+    /// Of the writes so far, only the first `count` must last, as after a restore.
+    pub fn give_up_after(&self, count: usize) {
+        self.log.lock().acknowledged.truncate(count);
+    }
+
     /// Runs a step, during which writes must never pause for long, and prints the longest pause.
     #[track_caller]
     pub fn during(&self, name: &str, step: impl FnOnce()) {

@@ -27,6 +27,7 @@ mod page;
 mod pxe;
 mod released;
 mod runbooks;
+mod scheduled_backups;
 mod slow_hosts;
 mod stock;
 mod stock_guest;

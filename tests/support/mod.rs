@@ -14,6 +14,7 @@ mod hosts;
 mod lab;
 mod libraries;
 pub mod losses;
+pub mod minio;
 mod mirror;
 pub mod moto;
 mod process;

@@ -6,7 +6,7 @@ use kprov_kubernetes::kubernetes::health::Part;
 use super::hosts::{self, Hosts};
 use super::inputs::{Input, Setting};
 use super::prelude::*;
-use super::{addons, api, certificates, cluster_dns, etcd, health, names, nodes};
+use super::{addons, api, backups, certificates, cluster_dns, etcd, health, names, nodes};
 
 /// For a link whose hosts answered a moment ago, and now hang.
 const LINK_TIMEOUT: Duration = Duration::from_secs(180);
@@ -59,11 +59,12 @@ enum Stage {
     ClusterDns,
     Traffic,
     Addons,
+    Backups,
     Gates,
     Apply,
 }
 
-const STAGES: [(Stage, &str); 14] = [
+const STAGES: [(Stage, &str); 15] = [
     (Stage::Dns, "dns"),
     (Stage::Ssh, "ssh"),
     (Stage::Files, "files"),
@@ -76,6 +77,7 @@ const STAGES: [(Stage, &str); 14] = [
     (Stage::ClusterDns, "cluster-dns"),
     (Stage::Traffic, "traffic"),
     (Stage::Addons, "add-ons"),
+    (Stage::Backups, "backups"),
     (Stage::Gates, "gates"),
     (Stage::Apply, "apply"),
 ];
@@ -116,6 +118,7 @@ impl Walk<'_> {
             Stage::ClusterDns => self.each(cluster_dns::check).await,
             Stage::Traffic => health(|part| part == Part::Traffic).await,
             Stage::Addons => addons::check(subject, damage).await,
+            Stage::Backups => backups::check(subject).await,
             Stage::Gates => hosts::check_gates(subject).await,
             // A fault is what ends an apply early.
             Stage::Apply if damage.has(&Piece::Anything) => Checked::skipped(),

@@ -2,6 +2,7 @@
 
 mod addons;
 mod api;
+mod backups;
 mod bundle;
 mod certificates;
 mod cluster_dns;

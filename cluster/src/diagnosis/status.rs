@@ -6,6 +6,7 @@ use kprov_kubernetes::kubernetes::POOL_LABEL;
 use kprov_kubernetes::kubernetes::health::{Fault, Part};
 use kprov_kubernetes::kubernetes::replies::{self, Truth};
 
+use super::backups::{self, Schedule};
 use super::certificates::{self, Certificate};
 use super::hosts::{Hosts, unwiped};
 use super::prelude::*;
@@ -17,6 +18,7 @@ pub struct Status {
     pub healthy: bool,
     pub nodes: Vec<Node>,
     pub etcd: Vec<Etcd>,
+    pub backups: Vec<Schedule>,
     pub kubernetes: Vec<Kubernetes>,
     /// The first to expire first.
     pub certificates: Vec<Certificate>,
@@ -94,13 +96,14 @@ type Registered = BTreeMap<String, replies::Node>;
 
 pub async fn status(subject: &Subject) -> Result<Status> {
     let (hosts, nothing) = (Hosts::new(subject), Damage::default());
-    let (unreachable, units, faults, etcd, clusters, addons) = tokio::join!(
+    let (unreachable, units, faults, etcd, clusters, addons, backups) = tokio::join!(
         hosts.unreachable(),
         hosts.unit_troubles(),
         health::faults(subject, &nothing),
         together(subject.created::<EtcdCluster>().map(|cluster| etcd_status(subject, cluster))),
         together(subject.created::<Cluster>().map(|cluster| kubernetes_status(subject, cluster))),
         together(subject.all::<Manifests>().iter().map(|set| addon_status(subject, set))),
+        backups::schedules(subject),
     );
     let (mut kubernetes, registered): (Vec<_>, Vec<_>) = clusters.into_iter().unzip();
     let mut of_nodes = HashMap::new();
@@ -142,7 +145,7 @@ pub async fn status(subject: &Subject) -> Result<Status> {
     });
     let certificates = certificates::inventory(subject).into_iter().map(|(_, cert)| cert).collect();
     let (nodes, unwiped_hosts) = (nodes.collect(), unwiped(subject));
-    let mut status = Status { healthy: false, nodes, etcd, kubernetes, certificates, addons, unwiped_hosts };
+    let mut status = Status { healthy: false, nodes, etcd, backups, kubernetes, certificates, addons, unwiped_hosts };
     subject.ensure_readable()?;
     ensure!(
         status.nodes.len() + status.kubernetes.len() + status.certificates.len() + status.unwiped_hosts.len() > 0,
@@ -161,6 +164,7 @@ impl Status {
             .flat_map(|etcd| etcd.members.iter_mut().map(|member| &mut member.problem).chain([&mut etcd.problem]));
         let kubernetes = (self.kubernetes.iter_mut())
             .flat_map(|api| api.servers.iter_mut().map(|server| &mut server.problem).chain([&mut api.problem]));
+        let etcd = etcd.chain(self.backups.iter_mut().map(|backups| &mut backups.problem));
         let nodes = self.nodes.iter_mut().map(|node| &mut node.problem);
         nodes.chain(etcd).chain(kubernetes).chain(self.addons.iter_mut().map(|addon| &mut addon.problem)).flatten()
     }

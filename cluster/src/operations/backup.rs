@@ -74,7 +74,12 @@ impl Backup {
 
     /// `identity` is a file of age identities, to try besides the state's keys.
     pub fn read(file: &Path, identity: Option<&Path>) -> Result<Backup> {
-        let backup = Backup::open(Blob::of_path(file)?, &Keys::for_backup(identity)?)?;
+        Backup::of(Blob::of_path(file)?, identity)
+    }
+
+    /// Like [`Backup::read`], for what was fetched from elsewhere.
+    pub fn of(content: Blob, identity: Option<&Path>) -> Result<Backup> {
+        let backup = Backup::open(content, &Keys::for_backup(identity)?)?;
         Ok(Backup { identity: identity.map(std::path::absolute).transpose()?, ..backup })
     }
 

@@ -3,6 +3,7 @@
 mod backup;
 pub mod defragment;
 mod etcdctl;
+pub mod kept;
 mod purpose;
 pub mod restore;
 pub mod rotate;

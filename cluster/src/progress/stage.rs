@@ -238,6 +238,7 @@ fn cluster_put(change: &Change, operation: Operation) -> Part {
         (kind, _) if kind.starts_with("dns_") || kind.starts_with("aws_route53_") => Aside(Dns),
         (kind, _) if kind.starts_with("aws_") || kind == "lab_network" => Main(Network),
         ("etcd_snapshot", _) if operation == Operation::Update => Main(Snapshot),
+        ("etcd_backups", _) => Main(Snapshot),
         (Manifests::TYPE_NAME, _) => Main(Addons),
         (HealthGate::TYPE_NAME, _) => Main(Checking),
         _ => Aside(Updating),

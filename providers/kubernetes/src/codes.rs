@@ -6,6 +6,8 @@ pub const NO_ETCD: Code = Code::error("no-etcd").binding();
 pub const STALE_STATE: Code = Code::error("stale-state").named();
 pub const UNKNOWN_MEMBER: Code = Code::error("unknown-member").named();
 pub const ETCD_DATA_LOSS: Code = Code::error("etcd-data-loss").named();
+pub const INVALID_BACKUPS: Code = Code::error("invalid-backups").binding().about(&["etcd_backups"]);
+pub const BACKUP_KEYS: Code = Code::warning("backup-keys").about(&["etcd_backups"]);
 pub const UNSAFE_UPGRADE: Code = Code::error("unsafe-upgrade").about(&["versions"]);
 
 pub const ALL: &[Code] = &[
@@ -19,4 +21,6 @@ pub const ALL: &[Code] = &[
     Code::error("downgrade"),
     Code::error("skipped-minor"),
     UNSAFE_UPGRADE,
+    INVALID_BACKUPS,
+    BACKUP_KEYS,
 ];

@@ -14,7 +14,7 @@ locals {
     # Later kube-proxies speak netlink themselves.
     local.oldest_minor < 32 ? "conntrack" : "",
   ])
-  host_programs = { for name, _ in var.nodes : name => sort(concat(local.base_programs, can(local.kubelets[name]) ? local.kubelet_programs : [])) }
+  host_programs = { for name, _ in var.nodes : name => sort(concat(local.base_programs, can(local.kubelets[name]) ? local.kubelet_programs : [], can(local.etcd_nodes[name]) ? local.backup_programs : [])) }
 
   kubelet_ports = compact([
     "10250/tcp", var.kube_proxy ? "10256/tcp" : "", "${local.node_port_range}/tcp", "${local.node_port_range}/udp",

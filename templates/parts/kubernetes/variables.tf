@@ -55,6 +55,9 @@ variable "platform" {
     # kprov reaches the API through the controllers' SSH.
     tunnel = optional(bool, true)
 
+    # Its machines have an AWS role, which their metadata service gives credentials for.
+    instance_role = optional(bool, false)
+
     # What the user gives machines for their first boot. A file that it names counts as delivered.
     first_boot_text = optional(string, "")
 

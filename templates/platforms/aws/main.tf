@@ -11,6 +11,7 @@ locals {
     container_runtime = "system"
     routes_pods       = true
     first_boot_text   = join("\n", concat(var.snippets, flatten([for node in local.nodes : node.snippets])))
+    instance_role     = var.instance_profile != null
     node_ranges       = local.new_vpc ? [var.vpc_cidr] : []
     api_url           = one([for name in local.public_api : "https://${name}:6443"])
     api_names         = local.public_api

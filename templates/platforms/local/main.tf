@@ -48,7 +48,7 @@ locals {
     # Nodes have no route out, so programs and images are those that `kprov prepare-lab` took from Debian and conda-forge.
     container_runtime = "system"
     cni_plugins       = "system"
-    versions          = { etcd = "3.5.16", crictl = "1.34.0" }
+    versions          = { etcd = "3.5.16", crictl = "1.34.0", age = "1.1.1" }
     images            = { pause = data.lab_image.node.pause_image, coredns = data.lab_image.node.coredns_image }
     kubeadm           = { image_repository = "localhost", image_directory = "${dirname(data.lab_image.node.path)}/control-plane" }
 

@@ -19,6 +19,9 @@ pub type Contents = BTreeMap<String, String>;
 
 /// The SHA-256 that is published for the release's file.
 pub async fn published(ctx: &Context, mirror: &Mirror, release: &Release) -> Result<String> {
+    if let Some(known) = release.known_checksum() {
+        return Ok(known);
+    }
     let path = format!("{}/{}", release.folder, release.checksums);
     let listing = fs::read(get(ctx, mirror, &path, &std::env::temp_dir().join(&release.checksums)).await?)?;
     let found = release.checksum_in(&String::from_utf8_lossy(&listing));

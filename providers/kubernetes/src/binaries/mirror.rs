@@ -18,7 +18,7 @@ pub struct Mirror {
 
 impl Mirror {
     pub fn new(ctx: &Context, url: Option<&Marked<String>>) -> Result<Mirror> {
-        let is_clusters = ctx.address().module.0.last().is_some_and(|(name, _)| &**name == "kubernetes");
+        let is_clusters = ctx.address().module.0.iter().any(|(name, _)| &**name == "kubernetes");
         let input = if is_clusters && &*ctx.address().name == "program" { "binaries." } else { "" };
         let Some(url) = url else {
             return Ok(Mirror {

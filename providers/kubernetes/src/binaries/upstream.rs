@@ -17,9 +17,17 @@ pub const NAMES: &[&str] = &[
     "runc",
     "cni-plugins",
     "crictl",
+    "age",
+    "age-keygen",
 ];
 /// The programs that come in etcd's archive.
 const ETCD: &[&str] = &["etcd", "etcdctl", "etcdutl"];
+const AGE: &[&str] = &["age", "age-keygen"];
+/// The checksums of files whose makers publish none.
+const KNOWN: [(&str, &str); 2] = [
+    ("age-v1.2.1-linux-amd64.tar.gz", "7df45a6cc87d4da11cc03a539a7470c15b1041ab2b396af088fe9990f7c79d50"),
+    ("age-v1.2.1-linux-arm64.tar.gz", "57fd79a7ece5fe501f351b9dd51a82fbee1ea8db65a8839db17f5c080245e99f"),
+];
 
 pub struct Release {
     /// The folder that holds both files, without `https://`.
@@ -35,6 +43,7 @@ impl Release {
         let github = |repository| format!("github.com/{repository}/releases/download/v{version}");
         let folder = match name {
             "etcd" | "etcdctl" | "etcdutl" => github("etcd-io/etcd"),
+            "age" | "age-keygen" => github("FiloSottile/age"),
             "runc" => github("opencontainers/runc"),
             "containerd" => github("containerd/containerd"),
             "cni-plugins" => github("containernetworking/plugins"),
@@ -49,10 +58,16 @@ impl Release {
             "containerd" => beside(format!("containerd-static-{version}-linux-{arch}.tar.gz"), ".sha256sum"),
             "cni-plugins" => beside(format!("cni-plugins-linux-{arch}-v{version}.tgz"), ".sha256"),
             "crictl" => beside(format!("crictl-v{version}-linux-{arch}.tar.gz"), ".sha256"),
+            // Only a mirror has this listing. It serves for a version that is not among `KNOWN`.
+            "age" | "age-keygen" => beside(format!("age-v{version}-linux-{arch}.tar.gz"), ".sha256"),
             _ => beside(name.into(), ".sha256"),
         };
-        let members = [ETCD, &["crictl"]].into_iter().find(|members| members.contains(&name)).unwrap_or_default();
+        let members = [ETCD, AGE, &["crictl"]].into_iter().find(|members| members.contains(&name)).unwrap_or_default();
         Release { folder, file, checksums, members }
+    }
+
+    pub fn known_checksum(&self) -> Option<String> {
+        KNOWN.iter().find(|(file, _)| *file == self.file).map(|(_, sum)| (*sum).to_owned())
     }
 
     /// The file's hash in `listing`, which is `sha256sum`'s output or just the hash.

@@ -1,5 +1,6 @@
 //! etcd: founding, joining and leaving, one member at a time and never at the cost of quorum.
 
+pub mod backups;
 mod client;
 mod cluster;
 mod contents;
@@ -63,7 +64,7 @@ impl Etcd {
 #[async_trait::async_trait]
 impl Provider for Etcd {
     fn offers(self: Arc<Self>) -> Offers {
-        offers!(self; Cluster, Join, Member, Membership, Snapshot)
+        offers!(self; backups::Backups, Cluster, Join, Member, Membership, Snapshot)
     }
 
     fn patience(&self, object: &Value) -> Option<Duration> {
