@@ -31,6 +31,7 @@ mod modules;
 mod new;
 mod oracle;
 mod own_authorities;
+mod pools;
 mod progress;
 mod provisioners;
 #[cfg(feature = "aws")]

@@ -41,6 +41,7 @@ mod kubeadm_flags;
 mod machine;
 mod machine_api;
 mod metal;
+mod pools;
 mod prepare_lab;
 mod provisioners;
 mod released;

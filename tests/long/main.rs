@@ -24,6 +24,7 @@ mod mistakes;
 mod node_tools;
 mod own_services;
 mod page;
+mod pools;
 mod pxe;
 mod released;
 mod runbooks;
