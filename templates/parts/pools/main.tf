@@ -1,13 +1,6 @@
 # A platform's nodes: those that are named and those that pools make, each with what its pool gives it.
 
 locals {
-  # The named nodes that look like a pool's, as web-2 does.
-  numbered = {
-    for name, _ in var.nodes : name => { pool = regex("^(.+)-[0-9]+$", name)[0], number = tonumber(regex("[0-9]+$", name)) }
-    if length(regexall("^.+-[1-9][0-9]{0,5}$", name)) > 0
-  }
-  stems = { for name, made in local.numbered : made.pool => name... }
-
   # A range has at most 1,024 numbers.
   counted = merge([
     for name, pool in var.pools : {
@@ -85,48 +78,6 @@ data "rollout_spares" "this" {
 output "nodes" {
   description = "The nodes of this plan, by name. One that a pool makes has a `number`, counting from 1."
   value       = { for name, node in local.whole : name => node if !contains(keys(local.idle_spares), name) }
-
-  precondition {
-    code          = "pool-version"
-    condition     = length(local.tied) == 0
-    error_message = "The pool ${join(", ", local.tied)} has controllers, or nodes that only run etcd, so it cannot have another kubernetes_version than the cluster's. Leave it out, or put those nodes in a pool of their own."
-  }
-
-  precondition {
-    code          = "pool-version"
-    condition     = length(local.too_new) == 0
-    error_message = "${join(" ", [for name, version in local.too_new : "The pool ${name} has Kubernetes ${version}, which is newer than the control plane's ${local.control_plane}."])} Raise the cluster's kubernetes_version first. Pools that have their own stay as they are."
-  }
-
-  precondition {
-    code          = "pool-version"
-    condition     = length(local.too_old) == 0
-    error_message = "${join(" ", [for name, version in local.too_old : "The pool ${name} has Kubernetes ${version}, which is too old for a control plane of ${local.control_plane}."])} A kubelet may be three minor versions behind, so raise the pool's kubernetes_version to 1.${local.own_minor - 3} or later first."
-  }
-
-  precondition {
-    code          = "pool-version"
-    condition     = length(local.unsupported) == 0
-    error_message = "The kubernetes_version of the pool ${join(", ", local.unsupported)} is too old for kprov. Give 1.30 or later."
-  }
-
-  precondition {
-    code          = "pool-roles"
-    condition     = length(local.too_wide) == 0
-    error_message = "The pool ${join(", ", local.too_wide)} has controllers or etcd members, which always go one at a time. Leave out its max_unavailable, or put those nodes in a pool of their own."
-  }
-
-  precondition {
-    code          = "pool-roles"
-    condition     = length(local.no_spares) == 0
-    error_message = "The pool ${join(", ", local.no_spares)} has controllers or etcd members, and max_surge is only for workers. To replace such a node with no gap, add a node in one apply and remove the old one in the next."
-  }
-
-  precondition {
-    code          = "pool-roles"
-    condition     = length(local.no_kubelet) == 0
-    error_message = "The pool ${join(", ", local.no_kubelet)} has nodes that only run etcd, which are not Kubernetes nodes and take no labels, taints or kubelet_config. Remove those, or add the role \"worker\"."
-  }
 }
 
 output "spares" {

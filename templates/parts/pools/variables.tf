@@ -122,4 +122,58 @@ variable "pools" {
     condition     = alltrue([for pool in var.pools : pool.kubernetes_version == null ? true : can(regex("^v?1\\.[0-9]{1,3}\\.[0-9]{1,4}(-[0-9a-z.]+)?$", pool.kubernetes_version))])
     error_message = "The kubernetes_version of the pool ${join(", ", [for name, pool in var.pools : name if pool.kubernetes_version == null ? false : !can(regex("^v?1\\.[0-9]{1,3}\\.[0-9]{1,4}(-[0-9a-z.]+)?$", pool.kubernetes_version))])} must be a whole version, such as \"1.34.3\"."
   }
+
+  validation {
+    code = "pool-version"
+    condition = !anytrue([
+      for name, pool in { for name, pool in var.pools : name => pool if pool.kubernetes_version != null } :
+      trimprefix(pool.kubernetes_version, "v") != local.control_plane && anytrue([for roles in concat([pool.roles], lookup(local.own_roles, name, [])) : contains(roles, "controller") || !contains(roles, "worker")])
+    ])
+    error_message = "The pool ${join(", ", [for name, pool in { for name, pool in var.pools : name => pool if pool.kubernetes_version != null } : name if trimprefix(pool.kubernetes_version, "v") != local.control_plane && anytrue([for roles in concat([pool.roles], lookup(local.own_roles, name, [])) : contains(roles, "controller") || !contains(roles, "worker")])])} has controllers, or nodes that only run etcd, so it cannot have another kubernetes_version than the cluster's. Leave it out, or put those nodes in a pool of their own."
+  }
+
+  validation {
+    code = "pool-version"
+    condition = !anytrue([
+      for name, pool in { for name, pool in var.pools : name => pool if pool.kubernetes_version != null } :
+      (tonumber(split(".", pool.kubernetes_version)[1]) == local.minor ? tonumber(regex("^[0-9]+", split(".", pool.kubernetes_version)[2])) > local.patch : tonumber(split(".", pool.kubernetes_version)[1]) > local.minor)
+    ])
+    error_message = "${join(" ", [for name, pool in { for name, pool in var.pools : name => pool if pool.kubernetes_version != null } : "The pool ${name} has Kubernetes ${pool.kubernetes_version}, which is newer than the control plane's ${local.control_plane}." if(tonumber(split(".", pool.kubernetes_version)[1]) == local.minor ? tonumber(regex("^[0-9]+", split(".", pool.kubernetes_version)[2])) > local.patch : tonumber(split(".", pool.kubernetes_version)[1]) > local.minor)])} Raise the cluster's kubernetes_version first. Pools that have their own stay as they are."
+  }
+
+  validation {
+    code = "pool-version"
+    condition = !anytrue([
+      for name, pool in { for name, pool in var.pools : name => pool if pool.kubernetes_version != null } :
+      tonumber(split(".", pool.kubernetes_version)[1]) < max(local.minor - 3, 30)
+    ])
+    error_message = "${join(" ", [for name, pool in { for name, pool in var.pools : name => pool if pool.kubernetes_version != null } : "The pool ${name} has Kubernetes ${pool.kubernetes_version}, which is too old for a control plane of ${local.control_plane}." if tonumber(split(".", pool.kubernetes_version)[1]) < max(local.minor - 3, 30)])} A kubelet may be three minor versions behind, and kprov starts at 1.30. First raise the pool's kubernetes_version to 1.${max(local.minor - 3, 30)} or later."
+  }
+
+  validation {
+    code = "pool-roles"
+    condition = !anytrue([
+      for name, pool in var.pools :
+      coalesce(pool.max_unavailable, 1) > 1 && anytrue([for roles in concat([pool.roles], lookup(local.own_roles, name, [])) : contains(roles, "etcd") || contains(roles, "controller")])
+    ])
+    error_message = "The pool ${join(", ", [for name, pool in var.pools : name if coalesce(pool.max_unavailable, 1) > 1 && anytrue([for roles in concat([pool.roles], lookup(local.own_roles, name, [])) : contains(roles, "etcd") || contains(roles, "controller")])])} has controllers or etcd members, which always go one at a time. Leave out its max_unavailable, or put those nodes in a pool of their own."
+  }
+
+  validation {
+    code = "pool-roles"
+    condition = !anytrue([
+      for name, pool in var.pools :
+      pool.max_surge > 0 && anytrue([for roles in concat([pool.roles], lookup(local.own_roles, name, [])) : contains(roles, "etcd") || contains(roles, "controller")])
+    ])
+    error_message = "The pool ${join(", ", [for name, pool in var.pools : name if pool.max_surge > 0 && anytrue([for roles in concat([pool.roles], lookup(local.own_roles, name, [])) : contains(roles, "etcd") || contains(roles, "controller")])])} has controllers or etcd members, and max_surge is only for workers. To replace such a node with no gap, add a node in one apply and remove the old one in the next."
+  }
+
+  validation {
+    code = "pool-roles"
+    condition = !anytrue([
+      for name, pool in var.pools :
+      length(pool.labels) + length(pool.taints) + try(length(pool.kubelet_config), 1) > 0 && anytrue([for roles in concat([pool.roles], lookup(local.own_roles, name, [])) : roles == toset(["etcd"])])
+    ])
+    error_message = "The pool ${join(", ", [for name, pool in var.pools : name if length(pool.labels) + length(pool.taints) + try(length(pool.kubelet_config), 1) > 0 && anytrue([for roles in concat([pool.roles], lookup(local.own_roles, name, [])) : roles == toset(["etcd"])])])} has nodes that only run etcd, which are not Kubernetes nodes and take no labels, taints or kubelet_config. Remove those, or add the role \"worker\"."
+  }
 }
