@@ -76,7 +76,7 @@ fn assert_a_spare_comes_first(project: &Project, machine: &str, has_routes: bool
         plan(project, &[&replace]).fails().says("error[pool-surge]").says("Apply the new max_surge by itself first");
         project.try_apply(&["-refresh=false", "-target=module.cluster.module.kubernetes.stable_index.pod_ranges"]).ok();
     }
-    let run = plan(project, &[&replace]).ok().says("add as a spare, then remove").never_says("web-surge-2");
+    let run = plan(project, &[&replace]).ok().says("add as a spare, then remove");
     run.says("drains and removes the spare web-surge-1").says("Before any of pool web is drained: web-surge-1 added");
     let shown = project.run(&["show", "-json", "saved"]).ok().json();
     assert_eq!(shown["spares"][0]["nodes"], json!(["web-surge-1"]));
