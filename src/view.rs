@@ -78,8 +78,11 @@ impl View {
 
     /// What is left to do after a stage of a rotation, which came from a saved plan or from this very command.
     pub fn sequel(self, plan: &Plan, succeeded: bool, saved: bool) {
-        let Request::Rotate(Rotate { rotation, .. }) = plan.request() else { return };
         let next = Purpose::of(plan).and_then(|purpose| purpose.next_command);
+        if let (Request::Restore(_), Some(next), View::Human, true) = (plan.request(), &next, self, succeeded) {
+            say!("\nRun `{}` to take the old keys off the API servers again.", one_line(next));
+        }
+        let Request::Rotate(Rotate { rotation, .. }) = plan.request() else { return };
         let named = next.as_ref().filter(|_| saved);
         let more = if named.is_some() { "The rotation is not finished: more stages remain.\n" } else { "" };
         let same = if saved { ", with the same variables" } else { "" };
@@ -87,6 +90,10 @@ impl View {
         let text = match rotation.subject {
             Rotated::Certificates => return,
             _ if !succeeded => "Run `kprov apply` to finish this stage before going on.".into(),
+            Rotated::Admin if next.is_none() => {
+                "The rotation is complete. Get a new kubeconfig, from the `kubeconfig` output or `kprov kubeconfig`."
+                    .into()
+            }
             _ if next.is_none() => "The rotation is complete.".into(),
             Rotated::Ca => format!(
                 "{more}Hand out the new kubeconfig, and restart pods that read the cluster's CA only when they start.\n\

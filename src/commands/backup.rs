@@ -81,5 +81,8 @@ pub fn restore(Restore { file, identity, run, replace, force, auto_approve, out 
     let warning = format!("etcd is founded again from {}; what was written since is given up", file.display());
     job.view.diagnostics(&[Diagnostic::warning(warning)]);
     job.approve(&plan, *auto_approve)?;
-    Ok(job.apply(&engine, &plan, store, false).0)
+    match job.apply(&engine, &plan, store, true) {
+        (_, Some(store)) => super::rotate::after_restore(&job, &plan, store, run, *auto_approve),
+        (exit, None) => Ok(exit),
+    }
 }

@@ -14,6 +14,7 @@ mod fmt;
 mod force_unlock;
 mod graph;
 mod init;
+mod kubeconfig;
 mod man;
 mod new;
 mod output;
@@ -85,9 +86,11 @@ pub enum Command {
     Ssh(ssh::Arguments),
     /// Run etcdctl on a healthy etcd member, with its certificates
     Etcdctl(etcdctl::Arguments),
+    /// Print a short-lived kubeconfig for any user and groups
+    Kubeconfig(kubeconfig::Arguments),
     /// Network-boot machines from a matchbox data directory
     Serve(serve::Arguments),
-    /// Renew certificates, or replace a CA or the service-account key in stages
+    /// Renew certificates, replace a CA or a key in stages, or shut out administrators' kubeconfigs
     Rotate(rotate::Arguments),
     /// Write etcd's data and the state to one encrypted archive
     Backup(backup::Arguments),
@@ -136,6 +139,7 @@ impl Command {
             Command::Doctor(arguments) => diagnose::doctor(&arguments),
             Command::Ssh(arguments) => ssh::run(&arguments),
             Command::Etcdctl(arguments) => etcdctl::run(&arguments),
+            Command::Kubeconfig(arguments) => kubeconfig::run(arguments),
             Command::Serve(arguments) => serve::run(arguments),
             Command::Rotate(arguments) => rotate::run(&arguments),
             Command::Backup(arguments) => backup::run(&arguments),

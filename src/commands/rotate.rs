@@ -43,6 +43,10 @@ enum Subject {
     Ca,
     /// The key that signs service-account tokens, in three stages
     ServiceAccountKey,
+    /// The key that encrypts Secrets in etcd, in three stages
+    EncryptionKey,
+    /// The administrators' group, which shuts out every administrator's kubeconfig so far
+    Admin,
 }
 
 pub fn run(Arguments { subject, names, module, all_stages, auto_approve, out, run }: &Arguments) -> Result<Exit> {
@@ -50,38 +54,71 @@ pub fn run(Arguments { subject, names, module, all_stages, auto_approve, out, ru
         Subject::Certificates => Rotated::Certificates,
         Subject::Ca => Rotated::Ca,
         Subject::ServiceAccountKey => Rotated::ServiceAccountKey,
+        Subject::EncryptionKey => Rotated::EncryptionKey,
+        Subject::Admin => Rotated::Admin,
     };
     ensure!(subject == Rotated::Ca || names.is_empty(), "only `kprov rotate ca` takes names");
     let rotation = Rotation { subject, names: names.clone(), module: module.clone() };
     let options = Options { applied_next: out.is_none(), ..run.options()? };
     out.iter().try_for_each(|path| Job::check_out(run, path))?;
     let job = Job::start(run, "rotate")?;
-    // Each stage reads the configuration again, since the one before may have written a file that it reads.
-    let stage = |store: &Store, caught_up| {
-        let engine = job.engine()?;
-        anyhow::Ok((job.plan(|| rotate::plan(&engine, store.state(), &rotation, &options, caught_up))?, engine))
-    };
+    let stages = Stages { job: &job, rotation: &rotation, options: &options, approved: *auto_approve };
     if out.is_some() {
         let store = job.open_to_read()?;
-        let (plan, engine) = stage(&store, false)?;
+        let (plan, engine) = stages.plan(&store, false)?;
         return job.propose(&engine, &plan, store, out.as_deref());
     }
-    let (mut store, mut caught_up) = (job.open(Condition::Whole)?, false);
-    loop {
-        let shown = stage(&store, caught_up).inspect(|(plan, _)| job.show(plan));
-        let (plan, engine) = match shown.and_then(|it| job.approve(&it.0, *auto_approve).map(|()| it)) {
-            Ok(approved) => approved,
-            Err(error) => {
-                // The stages so far are still in the journal.
-                store.close().unwrap_or_else(|error| job.view.failure(error));
-                return Err(error);
-            }
-        };
-        match job.apply(&engine, &plan, store, *all_stages) {
-            (_, Some(locked)) => (store, caught_up) = (locked, true),
-            (exit, None) => {
-                job.view.sequel(&plan, exit == Exit::SUCCESS, false);
-                return Ok(exit);
+    stages.apply(job.open(Condition::Whole)?, false, *all_stages || !rotate::pauses(&rotation))
+}
+
+/// Follows a restore that has brought retired keys back with the stage that takes them away again.
+pub fn after_restore(job: &Job, restore: &Plan, store: Store, run: &Run, approved: bool) -> Result<Exit> {
+    let (options, mut store) = (&Options { applied_next: true, ..run.options()? }, Some(store));
+    for rotation in &rotate::after_restore(restore) {
+        let store = store.take().map_or_else(|| job.open(Condition::Whole), Ok)?;
+        let exit = Stages { job, rotation, options, approved }.apply(store, true, false);
+        let exit =
+            exit.context("the restore is done, but `kprov rotate encryption-key` has yet to take the old keys away")?;
+        if exit != Exit::SUCCESS {
+            return Ok(exit);
+        }
+    }
+    Ok(Exit::SUCCESS)
+}
+
+struct Stages<'a> {
+    job: &'a Job<'a>,
+    rotation: &'a Rotation,
+    options: &'a Options,
+    approved: bool,
+}
+
+impl Stages<'_> {
+    /// Each stage reads the configuration again, since the one before may have written a file that it reads.
+    fn plan(&self, store: &Store, caught_up: bool) -> Result<(Plan, Engine)> {
+        let engine = self.job.engine()?;
+        Ok((self.job.plan(|| rotate::plan(&engine, store.state(), self.rotation, self.options, caught_up))?, engine))
+    }
+
+    /// Shows and applies the next stage, or all that remain.
+    fn apply(&self, mut store: Store, mut caught_up: bool, all_stages: bool) -> Result<Exit> {
+        let job = self.job;
+        loop {
+            let shown = self.plan(&store, caught_up).inspect(|(plan, _)| job.show(plan));
+            let (plan, engine) = match shown.and_then(|it| job.approve(&it.0, self.approved).map(|()| it)) {
+                Ok(approved) => approved,
+                Err(error) => {
+                    // The stages so far are still in the journal.
+                    store.close().unwrap_or_else(|error| job.view.failure(error));
+                    return Err(error);
+                }
+            };
+            match job.apply(&engine, &plan, store, all_stages) {
+                (_, Some(locked)) => (store, caught_up) = (locked, true),
+                (exit, None) => {
+                    job.view.sequel(&plan, exit == Exit::SUCCESS, false);
+                    return Ok(exit);
+                }
             }
         }
     }

@@ -3,6 +3,7 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod access;
 #[cfg(feature = "aws")]
 mod aws;
 #[cfg(feature = "aws")]

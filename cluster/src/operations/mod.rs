@@ -4,13 +4,18 @@ mod backup;
 pub mod defragment;
 mod etcdctl;
 pub mod kept;
+mod kubeconfig;
 mod purpose;
+mod recall;
+mod rekey;
 pub mod restore;
 pub mod rotate;
+mod scope;
 mod shell;
 pub mod surge;
 
 pub use backup::Backup;
 pub use etcdctl::Etcdctl;
+pub use kubeconfig::{Holder, Kubeconfig};
 pub use purpose::Purpose;
 pub use shell::shell;

@@ -25,11 +25,17 @@ impl Purpose {
             }
             Request::Restore(restore) => {
                 let force = if restore.force { ", even if it has quorum" } else { "" };
+                let next = rotate::after_restore(plan).iter().map(rotate::command).join(" && ");
+                let next_command = Some(next).filter(|next| !next.is_empty());
+                let more = next_command
+                    .iter()
+                    .map(|next| format!(" Then `{next}` takes the old keys off the API servers."))
+                    .join("");
                 let description = format!(
-                    "This plan is a restore: etcd is founded again from {}{force}, and what was written since is given up.",
+                    "This plan is a restore: etcd is founded again from {}{force}, and what was written since is given up.{more}",
                     restore.source
                 );
-                return Some(Purpose { kind: "restore", description, next_command: None });
+                return Some(Purpose { kind: "restore", description, next_command });
             }
         };
         let (command, goes_on) = (rotate::command(rotation), rotate::goes_on(plan, rotation));

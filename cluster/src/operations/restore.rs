@@ -8,6 +8,7 @@ use kprov_kubernetes::version::Pinned;
 use kprov_state::{Blob, Keys, Store};
 
 use super::backup::Backup;
+use super::recall;
 use crate::prelude::*;
 
 /// These remember more than a watch corrects. The controller manager, for one, stops updating an EndpointSlice whose
@@ -30,7 +31,7 @@ pub fn request(
         check_kinship(archived, &stored).with_context(refusal)?;
     }
     // The stored state comes first, since it knows of machines made since the backup.
-    let archived = archived.filter(|_| stored.is_empty()).map(Arc::new);
+    let (archived, superseded) = if stored.is_empty() { (archived.map(Arc::new), None) } else { (None, archived) };
     let clusters = clusters(archived.as_deref().unwrap_or(&stored))?;
     ensure!(!clusters.is_empty(), "the state has no etcd cluster to restore");
     if let Some(bare) = backup.snapshots.remove("") {
@@ -47,7 +48,8 @@ pub fn request(
         }
     }
     ensure!(!restore.snapshots.is_empty(), "the backup is of none of the etcd clusters in the state");
-    let edited = prepare(engine, &stored, &mut restore, &options.waive)?;
+    let mut edited = prepare(engine, &stored, &mut restore, &options.waive)?;
+    recall::edit(&mut edited, superseded.as_ref(), &restore, &options.waive)?;
     Ok(Options { edited: Some(Arc::new(edited)), request: Request::Restore(restore), ..options })
 }
 

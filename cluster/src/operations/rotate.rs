@@ -3,10 +3,16 @@
 use kprov_contract::request::{Rotate, Rotated, Rotation};
 use kprov_core::tls::{CertRequest, Identity, PrivateKey};
 
+pub use super::rekey::after_restore;
+use super::rekey::{self, Progress};
+use super::scope;
 use crate::prelude::*;
 
 /// Plans a rotation's next stage. With `caught_up`, this run has just applied the one before.
 pub fn plan(engine: &Engine, state: &State, rotation: &Rotation, options: &Options, caught_up: bool) -> Result<Plan> {
+    if is_of_a_cluster(rotation) {
+        return plan_for_clusters(engine, state, rotation, options, caught_up);
+    }
     let ask = |advancing: &[Stored<Signer>], options: Options| {
         let signers = advancing.iter().filter_map(|signer| signer.view().known(Signer::ID)).collect();
         let request = Request::Rotate(Rotate { rotation: rotation.clone(), signers });
@@ -27,8 +33,46 @@ pub fn plan(engine: &Engine, state: &State, rotation: &Rotation, options: &Optio
     unfinished.map_or_else(|| ask(&rotating, options.clone()), Ok)
 }
 
+/// Whether its stages are those of a cluster, and not of signers.
+fn is_of_a_cluster(rotation: &Rotation) -> bool {
+    matches!(rotation.subject, Rotated::Admin | Rotated::EncryptionKey)
+}
+
+fn plan_for_clusters(
+    engine: &Engine,
+    state: &State,
+    rotation: &Rotation,
+    options: &Options,
+    caught_up: bool,
+) -> Result<Plan> {
+    let clusters = rekey::progress(state, rotation);
+    ensure!(!clusters.is_empty(), none(rotation, "no cluster"));
+    let those = |wanted| clusters.iter().filter(move |(_, it)| **it == wanted).map(|(name, _)| name.clone()).collect();
+    let ask = |signers: BTreeSet<String>| {
+        let request = Request::Rotate(Rotate { rotation: rotation.clone(), signers });
+        let plan = engine.plan(state, &Options { request, ..options.clone() })?;
+        let error = Diagnostic::error(format!("the configuration has nothing for `{}` to act on", command(rotation)));
+        let error = error.help("it needs a built-in cluster module, or a copy that this version of kprov has ejected");
+        ensure!(!rekey::outcomes(&plan, rotation).is_empty(), error);
+        Ok(plan)
+    };
+    if clusters.values().all(|progress| *progress == Progress::Stable) {
+        return ask(those(Progress::Stable));
+    }
+    let unfinished = (!caught_up).then(|| ask(BTreeSet::new())).transpose()?.filter(Plan::has_changes);
+    unfinished.map_or_else(|| ask(those(Progress::BetweenStages)), Ok)
+}
+
+/// Whether the user has something to do between its stages. An old kubeconfig should be left no time.
+pub fn pauses(rotation: &Rotation) -> bool {
+    rotation.subject != Rotated::Admin
+}
+
 /// Whether the plan leaves the rotation with stages to go.
 pub(super) fn goes_on(plan: &Plan, rotation: &Rotation) -> bool {
+    if is_of_a_cluster(rotation) {
+        return rekey::outcomes(plan, rotation).contains(&true);
+    }
     plan.view().changes_of::<Signer>().any(|change| {
         let is_ours = |signer| is_of(rotation, &change.object.address, signer) && is_named(rotation, signer);
         change.before().is_some_and(is_ours) && change.after().is_some_and(Signer::is_rotating)
@@ -50,7 +94,7 @@ pub(super) fn command(Rotation { subject, names, module }: &Rotation) -> String 
 }
 
 fn is_within(rotation: &Rotation, address: &Address) -> bool {
-    rotation.module.as_ref().is_none_or(|module| address.module.to_string().starts_with(&format!("{module}.")))
+    scope::is_within(rotation.module.as_deref(), address)
 }
 
 /// Whether it is one of the CAs, or else of the bare keys, in the rotation's module.

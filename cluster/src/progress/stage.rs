@@ -75,6 +75,10 @@ pub enum Stage {
     Snapshot,
     #[display("applying add-ons")]
     Addons,
+    #[display("shutting out old administrators")]
+    Revoking,
+    #[display("rewriting Secrets")]
+    Rewriting,
     #[display("removing add-ons")]
     RemovingAddons,
     #[display("deleting the load balancer")]
@@ -240,6 +244,8 @@ fn cluster_put(change: &Change, operation: Operation) -> Part {
         ("etcd_snapshot", _) if operation == Operation::Update => Main(Snapshot),
         ("etcd_backups", _) => Main(Snapshot),
         (Manifests::TYPE_NAME, _) => Main(Addons),
+        ("kubernetes_revocation", _) => Main(Revoking),
+        ("kubernetes_secrets_rewrite", _) if !change.effects.notes.is_empty() => Main(Rewriting),
         (HealthGate::TYPE_NAME, _) => Main(Checking),
         _ => Aside(Updating),
     }

@@ -8,6 +8,7 @@ pub const UNKNOWN_MEMBER: Code = Code::error("unknown-member").named();
 pub const ETCD_DATA_LOSS: Code = Code::error("etcd-data-loss").named();
 pub const INVALID_BACKUPS: Code = Code::error("invalid-backups").binding().about(&["etcd_backups"]);
 pub const BACKUP_KEYS: Code = Code::warning("backup-keys").about(&["etcd_backups"]);
+pub const MISSING_KEY: Code = Code::error("missing-key").named();
 pub const UNSAFE_UPGRADE: Code = Code::error("unsafe-upgrade").about(&["versions"]);
 
 pub const ALL: &[Code] = &[
@@ -23,4 +24,5 @@ pub const ALL: &[Code] = &[
     UNSAFE_UPGRADE,
     INVALID_BACKUPS,
     BACKUP_KEYS,
+    MISSING_KEY,
 ];

@@ -9,7 +9,7 @@ pub mod version;
 
 use std::sync::Arc;
 
-pub use codes::STALE_STATE;
+pub use codes::{MISSING_KEY, STALE_STATE};
 use kprov_contract::Registry;
 use kprov_ssh::Pool;
 

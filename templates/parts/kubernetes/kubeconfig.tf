@@ -2,8 +2,7 @@
 # The exceptions are those that kubeadm knows, which hold their keys as it expects.
 
 locals {
-  admin_url   = var.platform.api_url == null ? local.api_url : var.platform.api_url
-  admin_group = "kprov:admins"
+  admin_url = var.platform.api_url == null ? local.api_url : var.platform.api_url
 
   kubeconfigs = {
     for key, leaf in local.certificates : key => leaf
@@ -46,7 +45,7 @@ resource "tls_cert_request" "admin" {
   private_key_pem = tls_private_key.admin.private_key_pem
 
   subject {
-    common_name  = "kprov-admin"
+    common_name  = local.admin_users.output
     organization = local.admin_group
   }
 }

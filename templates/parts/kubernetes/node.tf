@@ -74,7 +74,7 @@ resource "host_file" "kubelet_config" {
 
   host    = var.hosts[each.key]
   path    = local.kubelet_file
-  content = "${local.token_signer}${local.pool_kubelet_files[local.pool_of[each.key]]}"
+  content = "${local.token_signer}${local.admins_comment}${local.pool_kubelet_files[local.pool_of[each.key]]}"
   mode    = "0600"
 
   show_content = true

@@ -42,7 +42,7 @@ locals {
     scheduler                = { on = local.controllers, ca = "kubernetes", user = "system:kube-scheduler" }
     kubelet                  = { on = local.kubelets, ca = "kubernetes", user = null }
     kube-proxy               = { on = local.proxied_nodes, ca = "kubernetes", user = "system:kube-proxy" }
-    admin                    = { on = local.controllers, ca = "kubernetes", user = "kubernetes-admin" }
+    admin                    = { on = local.controllers, ca = "kubernetes", user = null }
   }
 
   cert = { for kind, _ in local.certificate_kinds : kind => "${local.pki}/${replace(kind, "/^etcd-/", "etcd/")}.crt" }
@@ -55,7 +55,7 @@ locals {
         kind         = kind
         ca           = spec.ca
         common_name  = kind == "kubelet" ? "system:node:${local.node_names[name]}" : spec.user
-        organization = lookup({ kubelet = "system:nodes", admin = local.admin_group }, kind, null)
+        organization = kind == "kubelet" ? "system:nodes" : null
         server       = contains(["apiserver", "etcd-server", "etcd-peer", "kubelet"], kind)
         client       = kind != "apiserver"
       }
@@ -162,8 +162,8 @@ resource "tls_cert_request" "node" {
   ip_addresses    = [for name in local.certificate_names[each.key] : name if length(regexall(local.ip_pattern, name)) > 0]
 
   subject {
-    common_name  = each.value.common_name
-    organization = each.value.organization
+    common_name  = each.value.kind == "admin" ? local.admin_users.node : each.value.common_name
+    organization = each.value.kind == "admin" ? local.admin_group : each.value.organization
   }
 }
 

@@ -222,7 +222,7 @@ impl Client {
         self.call::<IgnoredAny>(method, body, CHANGE_TIMEOUT).await.map(drop)
     }
 
-    async fn call<T: DeserializeOwned>(&self, method: &str, body: Json, timeout: Duration) -> Result<T> {
+    pub(super) async fn call<T: DeserializeOwned>(&self, method: &str, body: Json, timeout: Duration) -> Result<T> {
         let request = self.http.post(format!("{}/v3/{method}", self.url)).json(&body).timeout(timeout);
         self.send(request).await?.json().await.with_context(|| format!("cannot read the answer of {}", self.url))
     }

@@ -18,7 +18,9 @@ impl Resource<Cluster> for Kubernetes {
         let had_key = draft.prior().is_some_and(|prior| prior.text(digest).is_some());
         if had_key && draft.changes(digest) && !draft.changes(Cluster::ETCD_ID) {
             let message = "this plan would replace the key that encrypts Secrets, and none could be read again";
-            return Err(draft.invalid(digest, message).help("keep it: kprov cannot rotate this key"));
+            return Err(draft
+                .invalid(digest, message)
+                .help("keep it; to change the key, run `kprov rotate encryption-key`"));
         }
         let keys = [Cluster::CA_KEY_PEM, Cluster::CLIENT_CERT_PEM, Cluster::CLIENT_KEY_PEM].map(|key| draft.value(key));
         if keys.iter().all(|key| !key.is_unknown())

@@ -1,11 +1,13 @@
 //! Kubernetes: API servers, nodes and manifests.
 
+mod access;
 mod api;
 mod casualties;
 pub mod client;
 mod cluster;
 pub mod documents;
 mod drain;
+mod encryption;
 mod eviction;
 mod ghosts;
 pub mod health;
@@ -26,6 +28,7 @@ mod resources;
 mod rivalry;
 mod sandbox;
 mod skew;
+mod staging;
 pub mod workloads;
 mod yaml;
 
@@ -34,7 +37,9 @@ use kprov_contract::prelude::*;
 
 use crate::daemon::Step;
 use crate::version;
+pub use access::{Admins, Revocation};
 pub use casualties::UNLISTED_PODS;
+pub use encryption::{EncryptionKeys, SecretsRewrite};
 pub use health::node::confirm_ready;
 pub use helm::Helm;
 pub use kubelet_versions::{POOL_LABEL, pool_of};
@@ -45,7 +50,7 @@ pub use resources::{ApiGate, Cluster, Drain, HealthGate, Manifests, NodeGate};
 #[async_trait::async_trait]
 impl Provider for Kubernetes {
     fn offers(self: Arc<Self>) -> Offers {
-        offers!(self; Cluster, ApiGate, NodeGate, HealthGate, Drain, Manifests)
+        offers!(self; Cluster, ApiGate, NodeGate, HealthGate, Drain, Manifests, Admins, Revocation, EncryptionKeys, SecretsRewrite)
     }
 
     fn patience(&self, object: &Value) -> Option<Duration> {
@@ -63,6 +68,7 @@ impl Provider for Kubernetes {
             casualties::foresee(&self.clients, outlook),
             skew::foresee(&self.clients, outlook)
         );
+        tokio::join!(access::foresee(self, outlook), encryption::foresee(self, outlook));
         *self.memory.lock() = provider::Memory { claims, rolls: ghosts::foresee(outlook) };
     }
 
@@ -77,6 +83,6 @@ impl Provider for Kubernetes {
     fn check(&self, plan: &Plan) -> Vec<Diagnostic> {
         let servers = version::check(plan, ApiGate::CLUSTER, "Kubernetes");
         let versions = if servers.is_empty() { kubelet_versions::check(plan) } else { servers };
-        [versions, rivalry::check(plan)].concat()
+        [versions, rivalry::check(plan), access::check(plan), encryption::check(plan)].concat()
     }
 }

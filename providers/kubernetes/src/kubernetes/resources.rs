@@ -32,7 +32,7 @@ pub struct Cluster {
     /// The `id` of the `etcd_cluster` that holds its data.
     #[schema(lives_in)]
     pub etcd_id: Option<String>,
-    /// A digest of the key that encrypts its Secrets. A plan that changes it and keeps the data fails.
+    /// A digest of the first key that encrypted its Secrets. A plan that changes it and keeps the data fails.
     pub encryption_key_digest: Option<String>,
     /// Names this cluster.
     pub id: Computed<String>,
