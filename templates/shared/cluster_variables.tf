@@ -120,15 +120,15 @@ variable "container_runtime" {
 }
 
 variable "containerd_settings" {
-  description = "Plain settings of containerd's CRI plugin, delivered or the system's, such as { max_concurrent_downloads = 6 }."
+  description = "Settings of containerd's CRI plugin, delivered or the system's, nested as in version 2 of its configuration: { max_concurrent_downloads = 6, containerd = { discard_unpacked_layers = true } }."
   change      = "rolling"
   type        = any
   default     = {}
   nullable    = false
 
   validation {
-    condition     = try(alltrue([for key, value in var.containerd_settings : can(regex("^[a-z][a-z0-9_]*$", key)) && value != null && can(tostring(value))]), false)
-    error_message = "containerd_settings must be an object of strings, numbers and booleans under lower-case keys, such as { max_concurrent_downloads = 6 }."
+    condition     = try(alltrue([for key in keys(var.containerd_settings) : can(regex("^[a-z][a-z0-9_]*$", key)) && var.containerd_settings[key] != null]), false)
+    error_message = "containerd_settings must be an object of values and further objects under lower-case keys, such as { max_concurrent_downloads = 6 }."
   }
 }
 

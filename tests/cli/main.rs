@@ -30,6 +30,7 @@ mod metal;
 mod migration;
 mod modules;
 mod new;
+mod node_config;
 mod oracle;
 mod own_authorities;
 mod pools;

@@ -34,6 +34,7 @@ mod host_keys;
 mod host_preflight;
 mod host_remains;
 mod host_service;
+mod host_settings;
 mod host_slow;
 mod host_ssh;
 mod host_stock;

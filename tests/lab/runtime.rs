@@ -73,6 +73,38 @@ fn the_systems_containerd_takes_the_clusters_settings_and_gives_them_back() {
 
 #[test]
 #[ignore = "needs root and the node image; run tests/run"]
+fn the_systems_containerd_takes_nested_settings_and_restarts_only_for_what_it_reads_once() {
+    let lab = one_host("");
+    lab.issue("ca", None, "");
+    let system = |nested: &str, node_config: &str| {
+        let own = "container_runtime = \"system\"\ncni_plugins = \"system\"\nversions = { etcd = \"3.5.16\" }";
+        apply(&lab, &format!("{own}\ncontainerd_settings = {{ {nested} }}\nnode_config = {{ {node_config} }}"))
+    };
+    let nested = r#"cni = { max_conf_num = 2 }, containerd = {
+        discard_unpacked_layers = true
+        runtimes = { gpu = { runtime_type = "io.containerd.runc.v2", options = { BinaryName = "/opt/gpu" } } }
+    }"#;
+    let mirror = |host: &str| format!(r#"registry_mirrors = {{ "docker.io" = ["https://{host}"] }}"#);
+    system(nested, &mirror("a.lab.test")).ok();
+    let adjusted = || {
+        let tables = ["NetworkPluginMaxConfNum:2", "DiscardUnpackedLayers:true", "ConfigPath:/etc/containerd/certs.d"];
+        running_with(&lab).says_all(tables).says("BinaryName:/opt/gpu SystemdCgroup:true").says("DisableApparmor:true")
+    };
+    adjusted();
+    system(nested, &mirror("b.lab.test")).ok().never_says(RESTART);
+    let trusting = format!("{}, trusted_cas = [file(\"ca.crt\")]", mirror("b.lab.test"));
+    system(nested, &trusting).ok().says(RESTART);
+    system(nested, &trusting).ok().says("No changes.");
+    system(nested, &mirror("b.lab.test")).ok().says(RESTART);
+
+    system("cni = { use_internal_loopback = true }", "").fails().says("cni.use_internal_loopback");
+    system(r#"containerd = { default_runtime_name = "kata" }"#, "").fails().says("runtime_type for the runtime kata");
+    lab.on("one", "systemctl restart containerd").ok();
+    adjusted();
+}
+
+#[test]
+#[ignore = "needs root and the node image; run tests/run"]
 fn new_programs_replace_running_ones_and_restart_containerd() {
     let lab = one_host("");
     // Each release is the image's own programs, and a file that says which it is.

@@ -22,6 +22,7 @@ mod doctor;
 mod etcd;
 mod etcd_space;
 mod mistakes;
+mod node_config;
 mod node_tools;
 mod own_services;
 mod page;

@@ -200,6 +200,9 @@ fn node_put(change: &Change, operation: Operation, place: Place) -> Part {
         (HostFile::TYPE_NAME | "host_command", _) if change.effects.disruptions.is_empty() => Aside(Configuring),
         (HostFile::TYPE_NAME | "host_command", _) => Main(Configuring),
 
+        ("host_settings", _) if change.effects.takes_turn => Main(if is_new { Preparing } else { Configuring }),
+        ("host_settings", _) => Aside(Configuring),
+
         (HostService::TYPE_NAME, "etcd") => either(ETCD),
         ("etcd_member", _) => Gate(ETCD),
         (HostService::TYPE_NAME, "kube_apiserver" | "kube_controller_manager" | "kube_scheduler") => {

@@ -1,7 +1,7 @@
 //! The changes within a cluster that its nodes, versions, add-ons and openings don't account for.
 
 use kprov_contract::{Drift, IDENTIFYING, Role};
-use kprov_host::host::{HostPreflight, HostTrial, HostUpgradeCheck};
+use kprov_host::host::{HostPreflight, HostSettings, HostTrial, HostUpgradeCheck};
 use kprov_kubernetes::kubernetes::{Drain, UNLISTED_PODS};
 use kprov_state::InstanceKey;
 
@@ -127,7 +127,11 @@ pub fn of_changes<'a>(
         let is_routine =
             change.action == Action::Update && change.health == Health::Fine && edits.is_empty() && is_told;
         let is_means = ["stable_index", "tls_cert_request"].contains(&&*address.kind) && change.puts();
-        if !is_routine && !is_means {
+        let mut sides = change.before.iter().chain(&change.after);
+        let is_blank = change.of::<HostSettings>().is_some()
+            && change.health == Health::Fine
+            && sides.all(|side| HostSettings::is_blank(Partial::of(side)));
+        if !is_routine && !is_means && !is_blank {
             let label = label(address, object, node.map(|node| &nodes[node]));
             items.push(Item { node, label, what: What::Change(change), edits });
         }

@@ -7,8 +7,10 @@ pub const HOST_KEY_MISMATCH: Code = Code::error("host-key-mismatch").about(&["no
 pub const UNWIPED_HOST: Code = Code::warning("unwiped-host").binding();
 pub const REFUSED_SETTING: Code =
     Code::error("refused-setting").about(&["extra_flags", "kubelet_config", "api_server_files", "oidc"]);
+pub const BAD_NODE_CONFIG: Code = Code::error("bad-node-config").about(&["node_config", "pools", "nodes"]).binding();
 
 pub const ALL: &[Code] = &[
+    BAD_NODE_CONFIG,
     REFUSED_SETTING,
     Code::error("dns-set-conflict"),
     UNVERIFIED_HOST_KEY,

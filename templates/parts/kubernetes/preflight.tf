@@ -77,6 +77,7 @@ resource "host_preflight" "node" {
   cgroup_v2       = can(local.kubelets[each.key]) && local.needs_cgroup_v2[local.pool_of[each.key]]
   kernel_features = can(local.kubelets[each.key]) ? local.kernel_features : null
   cni_config      = can(local.kubelets[each.key]) ? local.first_cni_file : null
+  package_manager = nonsensitive(length(flatten(local.node_layers[each.key][*].packages)) > 0) ? true : null
   depends_on      = [host_upgrade_check.role]
 
   cni_config_is_late = local.pod_network == "flannel"

@@ -41,7 +41,7 @@ resource "host_command" "packages" {
   environment = { PROGRAMS = join(" ", local.host_programs[each.key]) }
   command     = "${local.bin}/install-programs apply $PROGRAMS"
   check       = "${local.bin}/install-programs check $PROGRAMS"
-  needs       = ["file ${local.bin}/install-programs on ${each.value.fqdn}"]
+  needs       = ["file ${local.bin}/install-programs on ${each.value.fqdn}", "settings of ${each.value.fqdn}"]
   provides    = ["programs of ${each.value.fqdn}"]
   timeout     = var.timeout
 }

@@ -55,11 +55,11 @@ resource "host_service" "containerd" {
   host  = var.hosts[each.key]
   name  = "containerd.service"
   unit  = local.deliver_runtime ? local.containerd_unit : null
-  files = local.deliver_runtime ? [local.containerd_file, "${local.bin}/runc"] : local.adjust_system_runtime ? [local.system_containerd] : []
+  files = local.deliver_runtime ? [local.containerd_file, "${local.bin}/runc"] : can(local.adjusted_runtime[each.key]) ? [local.system_containerd] : []
   watches = compact([
     local.deliver_runtime ? "file ${local.containerd_directory}/bin/containerd on ${each.value.fqdn}" : "",
     local.deliver_cni_plugins ? "CNI plugins on ${each.value.fqdn}" : "",
-    local.adjust_system_runtime ? "containerd's settings on ${each.value.fqdn}" : "",
+    can(local.adjusted_runtime[each.key]) ? "containerd's settings on ${each.value.fqdn}" : "",
   ])
   needs   = ["containerd's settings on ${each.value.fqdn}"]
   timeout = var.timeout

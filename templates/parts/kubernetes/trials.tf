@@ -96,6 +96,6 @@ resource "host_trial" "containerd" {
   service   = "containerd.service"
   program   = "${local.containerd_directory}/bin/containerd"
   arguments = ["--config", local.containerd_file, "config", "dump"]
-  staged    = { (local.containerd_file) = local.containerd_config }
+  staged    = { (local.containerd_file) = local.containerd_configs[each.key] }
   timeout   = var.timeout
 }

@@ -28,10 +28,16 @@ resource "etcd_snapshot" "upgrade" {
     }
 
     precondition {
+      code          = "refused-setting"
+      condition     = length(var.containerd_settings) == 0 || length(local.refused_containerd_settings) == 0
+      error_message = "containerd_settings cannot be used as it is. ${join(" ", distinct(local.refused_containerd_settings))}"
+    }
+
+    precondition {
       code          = "unknown-setting"
       condition     = length(local.unknown_containerd_settings) == 0
-      error_message = "containerd would ignore ${join(", ", [for key in keys(var.containerd_settings) : key if contains(local.unknown_containerd_settings, key)])}. The keys of containerd_settings are the plain settings of its CRI plugin, such as max_concurrent_downloads."
-      suggest       = { given = local.unknown_containerd_settings, among = setsubtract(concat(keys(local.containerd_key_series), values(local.containerd_keys)...), local.unknown_containerd_settings) }
+      error_message = "containerd would ignore ${join(", ", [for name in local.unknown_containerd_settings : name if can(var.containerd_settings)])}. The keys of containerd_settings are the settings of its CRI plugin, such as max_concurrent_downloads or containerd.snapshotter."
+      suggest       = { given = local.unknown_containerd_settings, among = setsubtract(concat(keys(local.containerd_key_series), local.containerd_table_keys, values(local.containerd_keys)...), local.unknown_containerd_settings) }
     }
   }
 }

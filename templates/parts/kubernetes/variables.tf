@@ -61,6 +61,9 @@ variable "platform" {
     # What the user gives machines for their first boot. A file that it names counts as delivered.
     first_boot_text = optional(string, "")
 
+    # Its machines run Flatcar.
+    flatcar = optional(bool, false)
+
     container_runtime = optional(string, "delivered")
     cni_plugins       = optional(string, "delivered")
     pod_network       = optional(string, "routed")

@@ -8,6 +8,7 @@ locals {
   public_api = [for name, _ in local.balancers : aws_lb.api[name].dns_name if name == "public"]
 
   platform = {
+    flatcar           = true
     container_runtime = "system"
     routes_pods       = true
     first_boot_text   = join("\n", concat(var.snippets, flatten([for node in local.nodes : node.snippets])))

@@ -5,6 +5,7 @@ locals {
 
   platform = {
     static_addresses  = true
+    flatcar           = true
     container_runtime = "system"
     external_dns      = var.dns == null
     first_boot_text   = join("\n", concat(var.snippets, flatten([for node in local.nodes : node.snippets])))

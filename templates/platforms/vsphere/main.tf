@@ -10,6 +10,7 @@ locals {
 
   platform = {
     static_addresses  = !local.has_dhcp_pool && alltrue([for node in local.nodes : node.address != null])
+    flatcar           = true
     container_runtime = "system"
     external_dns      = var.dns == null
     first_boot_text   = join("\n", concat(var.snippets, flatten([for node in local.nodes : node.snippets])))

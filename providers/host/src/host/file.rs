@@ -171,12 +171,12 @@ impl Resource<HostFile> for HostProvider {
     /// A file with other content was there before, and isn't ours to delete.
     async fn recover(&self, ctx: &Context, planned: HostFile) -> Result<Option<HostFile>> {
         let sha256 = planned.sha256.clone();
-        let Observed::Present(found) = self.read(ctx, planned).await? else { return Ok(None) };
+        let Observed::Present(found) = Resource::read(self, ctx, planned).await? else { return Ok(None) };
         Ok(Some(found).filter(|found| found.sha256 == sha256))
     }
 }
 
-fn inline_content(text: Option<&str>, encoded: Option<&str>) -> Result<Option<Vec<u8>>> {
+pub(super) fn inline_content(text: Option<&str>, encoded: Option<&str>) -> Result<Option<Vec<u8>>> {
     let Some(encoded) = encoded else { return Ok(text.map(Vec::from)) };
     let decoded = base64::engine::general_purpose::STANDARD.decode(encoded.split_whitespace().collect::<String>());
     decoded.ok().map(Some).context("`content_base64` is not valid Base64")

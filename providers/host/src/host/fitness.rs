@@ -44,6 +44,8 @@ pub struct Fitness {
     /// Programs that it must have, unless it has apt or dnf to install them (`host-programs`).
     #[schema(optional)]
     pub programs: Vec<String>,
+    /// Whether it must have apt or dnf (`host-programs`).
+    pub package_manager: Option<bool>,
     /// The path of a CNI file that no other may precede (`host-cni`).
     pub cni_config: Option<String>,
     /// A pod writes that file, so until it is there any other would win.
@@ -62,6 +64,7 @@ pub fn survey(wanted: &Fitness) -> String {
         if [ -e /sys/fs/cgroup/cgroup.controllers ]; then echo cgroup=2; else echo cgroup=1; fi
         echo \"kernel=$(uname -r)\"
         look_for_modules {}
+        has_package_manager || echo manager=none
         look_for_programs {}
         look_for_drop_ins {}\n",
         include_str!("fitness.sh"),
@@ -102,6 +105,10 @@ pub fn judge(wanted: &Fitness, text: &str) -> Vec<Finding> {
     if !programs.is_empty() {
         let problem = format!("it lacks {}, and has no apt or dnf that could install them", programs.join(", "));
         find("host-programs", problem, "install them, or add them to its image");
+    }
+    if wanted.package_manager == Some(true) && field(text, "manager") == "none" {
+        let problem = "it is to get packages, but like Flatcar it has no apt or dnf that could install them";
+        find("host-programs", problem.into(), "set `packages` only for the nodes that have one");
     }
     for (path, own) in fields(text, "cni").zip(wanted.cni_config.iter().cycle()) {
         let problem = format!("pods would get their network from {path}, not from {own}");

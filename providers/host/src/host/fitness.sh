@@ -3,8 +3,12 @@
 
 modules=/lib/modules/$(uname -r)
 
+has_package_manager() {
+    [ -w /usr/bin ] && { command -v apt-get || command -v dnf; } >/dev/null
+}
+
 look_for_programs() {
-    if [ -w /usr/bin ] && { command -v apt-get || command -v dnf; } >/dev/null; then return; fi
+    if has_package_manager; then return; fi
     for program; do
         if [ "$program" = modprobe ] && [ ! -d "$modules" ]; then continue; fi
         command -v -- "$program" >/dev/null || printf 'program=%s\n' "$program"

@@ -12,6 +12,7 @@ mod refresh;
 pub mod remains;
 pub(crate) mod script;
 mod service;
+mod settings;
 mod ssh_host;
 mod trial;
 
@@ -27,12 +28,18 @@ pub use preflight::{HostPreflight, HostUpgradeCheck};
 pub use provider::HostProvider;
 pub use remains::HostRemains;
 pub use service::{HostService, Inputs};
+pub use settings::HostSettings;
 pub use trial::HostTrial;
 
 #[async_trait::async_trait]
 impl Provider for HostProvider {
     fn offers(self: Arc<Self>) -> Offers {
-        offers!(self; SshHost, HostFile, HostService, HostCommand, HostRemains, HostTrial, HostPreflight, HostUpgradeCheck)
+        offers!(
+            self;
+            SshHost, HostFile, HostService, HostCommand, HostSettings, HostRemains, HostTrial, HostPreflight,
+            HostUpgradeCheck;
+            settings::SettingsCheck
+        )
     }
 
     fn arrange(&self, changes: &[Change]) -> Vec<Precedence> {
@@ -46,6 +53,7 @@ impl Provider for HostProvider {
     async fn foresee(&self, outlook: &Outlook) {
         self.first_contact.foresee(outlook).await;
         occupancy::foresee(&self.pool, outlook).await;
+        settings::foresee(&self.pool, outlook).await;
     }
 
     fn memory(&self) -> Option<String> {

@@ -43,6 +43,6 @@ pub async fn foresee(pool: &Pool, outlook: &Outlook<'_>) {
 }
 
 /// A plan for review is often made without any.
-fn has_credentials(host: &SshHost) -> bool {
+pub(super) fn has_credentials(host: &SshHost) -> bool {
     host.private_key.is_some() || std::env::var_os("SSH_AUTH_SOCK").is_some()
 }

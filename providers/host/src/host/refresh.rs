@@ -8,7 +8,7 @@ use kprov_ssh::{Pool, SshHost};
 
 use super::arguments::OnHost;
 use super::script::{NOTHING, Probed, run_probes};
-use super::{HostCommand, HostFile, HostService};
+use super::{HostCommand, HostFile, HostService, HostSettings};
 
 const HOSTS_AT_ONCE: usize = 256;
 
@@ -46,6 +46,7 @@ async fn read_host(pool: &Pool, id: &str, batch: &[&ReadRequest]) -> Result<Vec<
 fn probe_of(request: &ReadRequest) -> Probe<'_> {
     let own = typed::<HostFile>(request).or_else(|| typed::<HostService>(request));
     own.or_else(|| typed::<HostCommand>(request))
+        .or_else(|| typed::<HostSettings>(request))
         .unwrap_or_else(|| (NOTHING.into(), Box::new(|_| Ok(Observed::Present(request.prior.clone())))))
 }
 

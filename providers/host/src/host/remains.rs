@@ -10,7 +10,7 @@ use kprov_state::Address;
 
 use super::provider::HostProvider;
 use super::script::{fields, script};
-use super::{HostCommand, HostFile, HostService, Inputs, OnHost};
+use super::{HostCommand, HostFile, HostService, HostSettings, Inputs, OnHost};
 use crate::codes::UNWIPED_HOST;
 
 const ID_PREFIX: &str = "remains-of-";
@@ -91,6 +91,9 @@ impl HostProvider {
             for step in steps {
                 match step.get(HostCommand::DESTROY_COMMAND.name) {
                     Some(_) => self.delete(ctx, HostCommand::read(step)?).await?,
+                    None if step.get(HostSettings::AMISS.name).is_some() => {
+                        self.delete(ctx, HostSettings::read(step)?).await?;
+                    }
                     None => self.delete(ctx, HostService::read(step)?).await?,
                 }
             }
@@ -156,7 +159,9 @@ pub(super) fn of(host: Partial<SshHost>, contents: &[(&str, &Value)]) -> Option<
     let all = |wanted| contents.iter().filter(move |(kind, _)| *kind == wanted).map(|(_, object)| *object);
     let files = all(HostFile::TYPE_NAME).map(Partial::<HostFile>::of).filter(|it| !it.is(HostFile::KEEP_ON_DESTROY));
     let undoes = |it: &Value| !it.attr(HostCommand::DESTROY_COMMAND.name).is_null();
-    let steps = contents.iter().filter(|(kind, it)| *kind == HostService::TYPE_NAME || undoes(it));
+    let steps = contents
+        .iter()
+        .filter(|(kind, it)| [HostService::TYPE_NAME, HostSettings::TYPE_NAME].contains(kind) || undoes(it));
     let units = all(HostService::TYPE_NAME).map(Partial::<HostService>::of).filter_map(|service| {
         let (name, unit) = (unit_name(service.text(HostService::NAME)?), service.value(Inputs::UNIT));
         let digest = Value::from(digest::of_bytes(unit.as_str()?.as_bytes())).marked(unit.marks());

@@ -13,6 +13,7 @@ use super::arguments::{already_true, await_trials, change_host, flag_files, link
 use super::file::without_secrets;
 use super::provider::HostProvider;
 use super::script::{read_probed, words};
+use super::settings::{settings_of, settled};
 use apply::Service;
 
 /// Directories of the OS that are too deep to be refused for their depth alone.
@@ -25,6 +26,8 @@ impl Resource<HostService> for HostProvider {
         let host = change_host(&mut draft.part())?;
         let inputs = need_files(draft, &host, &unit)?;
         await_trials(draft, &host, &unit);
+        draft.needs(Need::all(settled(&host)).optional());
+        draft.needs(Need::all(settings_of(&host, &unit)).watched().optional());
         for path in paths(draft, HostService::WIPE_ON_DESTROY)? {
             if path.matches('/').count() < 2 || NEVER_WIPED.split(' ').any(|kept| kept == path) {
                 let error =
