@@ -10,8 +10,14 @@ const CONTROLLER: &str = "10.77.0.11";
 const PAUSE: &str = "registry.k8s.io/pause";
 const COREDNS: &str = "registry.k8s.io/coredns/coredns";
 const BUSYBOX: &str = "registry.k8s.io/busybox:stock";
+/// Only a machine with a kernel of its own can have these. The second sysctl needs its module first at each boot.
+const KERNEL_SETTINGS: &str = r#"{
+      sysctls        = { "vm.max_map_count" = 262144, "net.bridge.bridge-nf-call-arptables" = 0 }
+      kernel_modules = ["nvme-tcp"]
+    }"#;
 
-/// `versions` names what Debian has built. Nothing else departs from the defaults, but for an emulator's slowness.
+/// `versions` names what Debian has built. Nothing else departs from the defaults, but for an emulator's slowness and
+/// the worker's kernel settings.
 fn configuration(versions: &str) -> String {
     format!(
         r#"
@@ -24,7 +30,7 @@ module "cluster" {{
 
   nodes = {{
     cp1 = {{ roles = ["etcd", "controller"], address = "{CONTROLLER}", ssh_user = "core" }}
-    w1  = {{ roles = ["worker"], address = "{GUEST}" }}
+    w1  = {{ roles = ["worker"], address = "{GUEST}", node_config = {KERNEL_SETTINGS} }}
   }}
   ssh = {{ user = "debian", private_key = file("key"), sudo = true }}
 
@@ -86,6 +92,7 @@ fn stock_debian_works_with_the_defaults_from_apply_to_destroy() {
 
     cluster.apply();
     cluster.assert_ready(&["cp1", "w1"]);
+    assert_eq!(kernel_settings(&guest), "262144 0 loaded");
     assert_swap_is_on(&guest);
     start_pods(&cluster);
     wait_for_traffic(&cluster);
@@ -109,10 +116,17 @@ fn stock_debian_works_with_the_defaults_from_apply_to_destroy() {
     assert_swap_is_on(&guest);
     cluster.run(&["drift"]).ok();
 
+    assert_eq!(kernel_settings(&guest), "262144 0 loaded");
+    guest.run("rmmod nvme_tcp; echo 70000 >/proc/sys/vm/max_map_count").ok();
+    cluster.drifts().says("nvme_tcp is not loaded").says("vm.max_map_count is 70000");
+    cluster.apply();
+    assert_eq!(kernel_settings(&guest), "262144 0 loaded");
+
     // The pods still run, so there is something of every kind to remove.
     let held: Vec<_> = traces(&guest).into_iter().map(|(kind, _)| kind).collect();
     assert_eq!(held, TRACES.map(|(kind, _)| kind));
     cluster.destroy();
+    assert_eq!(kernel_settings(&guest), "1048576 1");
     let left: String = traces(&guest).iter().map(|(kind, found)| format!("{kind}:\n{found}")).collect();
     assert!(left.is_empty(), "destroy left these on the guest:\n{left}");
 }
@@ -122,6 +136,13 @@ fn add_controller(cluster: &Lab, key: &str, ca: &str) {
     cluster.add_machine("cp1", CONTROLLER, &admitting(&[key]));
     let script = fs::read_to_string(checkout().join("tests/stock/adapt-container")).unwrap();
     cluster.on("cp1", &format!("nameserver={SERVER} ca='{ca}'\n{script}")).ok();
+}
+
+#[track_caller]
+fn kernel_settings(guest: &Guest) -> String {
+    let script = "cd /proc/sys; echo $(cat vm/max_map_count net/bridge/bridge-nf-call-arptables) \
+        $(test ! -d /sys/module/nvme_tcp || echo loaded)";
+    guest.run(script).ok().stdout.trim().to_owned()
 }
 
 #[track_caller]

@@ -41,7 +41,7 @@ locals {
       for path in [
         "/opt/kprov", "/var/lib/kprov", local.etcd_data, "/var/lib/kubelet", "/var/lib/containerd", "/var/lib/cni",
         "/etc/profile.d/kprov.sh", "/etc/systemd/system/etcd.service.d", local.containerd_drop_in,
-        "/etc/systemd/system/kprov-etcd-*", "/etc/systemd/system/etcd-backup*",
+        "/etc/systemd/system/etcd-backup*",
         "/etc/firewalld/zones/kprov.xml", "/etc/firewalld/services/kprov.xml", "/etc/firewalld/policies/kprov-*",
       ] : path => local.kprovs_own
     },
@@ -52,6 +52,7 @@ locals {
     { for path in ["/usr/local/share/ca-certificates", "/etc/pki/ca-trust/source/anchors", "/etc/ssl/certs"] : "${path}/kprov-*" => "use `trusted_cas`" },
     { for path in ["/etc/ssl/certs/ca-certificates.crt", "/etc/pki/ca-trust/extracted"] : path => "the OS builds that; use `trusted_cas`" },
     {
+      "/etc/ssh/ssh_host_*"            = "kprov knows each node by its host key; choose another path"
       "/proc"                          = "use `sysctls`"
       "/etc/sysctl.d/99-zz-kprov.conf" = "use `sysctls`"
       "/etc/modules-load.d/kprov.conf" = "use `kernel_modules`"
@@ -65,6 +66,7 @@ locals {
     { for path in [local.cni_directory] : path => "kprov delivers the CNI plugins; set cni_plugins = \"system\" to bring your own" if local.deliver_cni_plugins },
     { for path in ["/etc/containerd/config.toml"] : path => "the containerd that kprov delivers would not read it; use containerd_settings" if local.deliver_runtime },
     { for path in ["/usr", "/bin", "/sbin", "/lib", "/lib64"] : path => "that is read-only on Flatcar; use /opt or /etc" if var.platform.flatcar },
+    { for path in ["/home/core/.ssh"] : path => "kprov keeps the keys there; use ssh_authorized_keys" if var.platform.flatcar },
     {
       for path in ["/etc/hostname", "/etc/flatcar/update.conf", "/etc/systemd/network/10-kprov.network", "/etc/systemd/system/kprov-host-key.service"] :
       path => "kprov writes that at a machine's first boot; choose another path" if var.platform.flatcar
