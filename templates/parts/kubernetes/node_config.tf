@@ -95,14 +95,8 @@ resource "host_settings" "node" {
   lifecycle {
     precondition {
       code          = "bad-node-config"
-      condition     = !(local.kubeadm && can(local.proxied_api_servers[each.key]) && local.proxy_has_login[each.key])
+      condition     = !(var.control_plane == "kubeadm" && can(local.proxied_api_servers[each.key]) && local.proxy_has_login[each.key])
       error_message = "The API server of ${each.key} would use a proxy with a login, and kubeadm would copy that into a pod that others can read. Use a proxy that needs none, or put the OIDC issuer's host in proxy.no_proxy and leave kube-apiserver out of proxy.services."
-    }
-
-    precondition {
-      code          = "bad-node-config"
-      condition     = try(local.proxies[each.key].http != null || local.proxies[each.key].https != null, true)
-      error_message = "The proxy of ${each.key} has no URL. Give it `https`, `http` or both."
     }
   }
 }

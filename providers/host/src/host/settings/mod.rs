@@ -37,7 +37,7 @@ impl Resource<HostSettings> for HostProvider {
         if !are_readers_known(edit.new) {
             return Err(draft.unknown(Settings::FILES, "the paths of `files`, and the services that read a setting,"));
         }
-        validation::validate(edit.new.part()).map_err(|error| draft.at(OnHost::HOST, error))?;
+        validation::validate_whole(edit.new.part()).map_err(|error| draft.at(OnHost::HOST, error))?;
 
         for (path, _) in edit.new.value(Settings::FILES).entries() {
             draft.provides(Provision::exclusive(facts::file(&host, path)).triggering(edit.rewrites(path)));
@@ -99,7 +99,7 @@ impl Resource<HostSettings> for HostProvider {
 impl HostProvider {
     async fn settle(&self, ctx: &Context, old: &Value, wanted: &HostSettings, leaves: bool) -> Result<()> {
         let (host, new) = (self.host(ctx, &wanted.on)?, wanted.to_value());
-        validation::validate(Partial::of(&new))?;
+        validation::validate_whole(Partial::of(&new))?;
         let restarts = Edit { old: Partial::of(old), new: Partial::of(&new) }.restarts();
         let done = persevere(&host, &procedure::mend(wanted, &restarts, leaves)?, wanted.ordering.timeout.limit).await;
         // apt quotes the proxy that it cannot reach.

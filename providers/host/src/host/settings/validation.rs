@@ -47,6 +47,15 @@ pub fn validate(settings: Partial<Settings>) -> Verdict {
     if given.has_entries() { proxy(Partial::of(given)) } else { Ok(()) }
 }
 
+/// For all the settings of a host. One place's may add only exceptions to another's proxy.
+pub fn validate_whole(settings: Partial<Settings>) -> Verdict {
+    let proxy = Partial::<Proxy>::of(settings.value(Settings::PROXY));
+    let has_url =
+        proxy.whole().is_null() || !proxy.value(Proxy::HTTP).is_null() || !proxy.value(Proxy::HTTPS).is_null();
+    require(has_url, || "the proxy has no URL".into(), "give it `https`, `http` or both")?;
+    validate(settings)
+}
+
 fn is_made_of(text: &str, signs: &str) -> bool {
     text.starts_with(|c: char| c.is_ascii_alphanumeric())
         && text.chars().all(|c| c.is_ascii_alphanumeric() || signs.contains(c))
