@@ -46,6 +46,20 @@ fn a_nodes_own_settings_add_to_the_clusters() {
 }
 
 #[test]
+fn a_pools_settings_come_between_the_clusters_and_a_nodes() {
+    let own = r#"["worker"], pool = "web", node_config = { sysctls = { "vm.c" = 3 } }"#;
+    let settings = r#"
+        node_config = { sysctls = { "vm.a" = 1, "vm.b" = 1, "vm.c" = 1 } }
+        pools       = { web = { node_config = { sysctls = { "vm.b" = 2, "vm.c" = 2 } } } }"#;
+    let project = cluster(&NODES.replace(r#"["worker"]"#, own), settings);
+    let all = planned(&project, "host_settings.node");
+    assert_eq!(all["w1"]["sysctls"], json!({ "vm.a": "1", "vm.b": "2", "vm.c": "3" }));
+    assert_eq!(all["cp1"]["sysctls"]["vm.c"], "1");
+    project.change(r#""vm.b" = 2"#, r#""kernel.panic" = 2"#);
+    project.plan_fails().says(r#"pools.web.node_config.sysctls["kernel.panic"] must be 10"#).says("pools       = {");
+}
+
+#[test]
 fn the_proxys_exceptions_cover_the_cluster_and_stay_when_it_grows() {
     let exceptions = |nodes: &str| {
         planned(&cluster(nodes, &format!("node_config = {{ {PROXY} }}")), "host_settings.node")["w1"]["proxy_exceptions"]

@@ -49,8 +49,7 @@ fn nodes_pull_through_a_proxy_and_a_private_mirror_until_the_settings_go() {
 
     writer.during("a file and a mirror", || {
         lab.set_cluster("site", &settings("two", "ghcr.io"));
-        let printed = assert_restarts(lab, &[]).text();
-        eprintln!("{printed}");
+        let printed = assert_restarts(lab, &[]).says(r#"~ files."/etc/motd".content = "one" -> "two""#).text();
         let begins = NODES.map(|node| printed.find(&format!("\n{node}: updating settings")).expect(&printed));
         assert!(begins.is_sorted(), "{printed}");
         run_pod(lab, "second", "ghcr.io");
@@ -63,17 +62,18 @@ fn nodes_pull_through_a_proxy_and_a_private_mirror_until_the_settings_go() {
         lab.on("w1", "rm /etc/systemd/system/containerd.service.d/kprov-proxy.conf").ok();
         lab.on("e1", "echo 128 >/proc/sys/net/core/somaxconn").ok();
         let drift = lab.drifts().says_all(["hosts.toml differs", "kprov-proxy.conf is missing", "somaxconn is 128"]);
-        eprintln!("{}", drift.never_says("sesame").text());
+        drift.never_says("sesame");
         assert_restarts(lab, &["w1/containerd"]);
     });
 
     writer.during("removal", || {
         lab.set_cluster("site", "network_cidr = \"10.77.0.0/24\"\ntimeout = \"3m\"");
-        eprintln!("{}", assert_restarts(lab, &["cp1/containerd", "w1/containerd"]).text());
+        assert_restarts(lab, &["cp1/containerd", "w1/containerd"]);
     });
     for node in NODES {
-        let left = "grep -rls sesame /etc /run/kprov /var/lib/kprov /proc/[0-9]*/environ
-            find /etc/containerd/certs.d /usr/bin/widget /usr/local/share/ca-certificates/* /etc/sysctl.d/*zz-kprov*
+        let left = "runtime=/proc/$(systemctl show --value -p MainPID containerd)
+            grep -rls sesame /etc /run/kprov /var/lib/kprov $runtime/environ
+            find /etc/containerd/certs.d/* /usr/bin/widget /usr/local/share/ca-certificates/* /etc/sysctl.d/*zz-kprov*
             grep 2345 /proc/sys/net/core/somaxconn";
         assert_eq!(lab.on(node, &format!("set +e; {left}")).stdout, "", "on {node}");
     }

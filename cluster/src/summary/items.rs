@@ -60,6 +60,8 @@ fn telling(plan: &Plan, at: usize) -> Vec<Edit> {
     let is_told = |name: &str| match name {
         "version" | "nodes" => only_looks(plan, at),
         "sha256" => only_looks(plan, at) || change.of::<HostFile>().is_some(),
+        "files" if change.of::<HostSettings>().is_some() => false,
+        "trust_readers" | "managed_units" | "kept_sysctls" | "before_packages" | "package_manager" => true,
         _ => STEERING.contains(&name) || !is_argument(name),
     };
     let mut found = edits(before, after);
