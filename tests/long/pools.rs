@@ -109,11 +109,16 @@ fn empty_the_canary(lab: &Lab) {
 
 fn raise_the_rest(lab: &Lab) {
     set_pools(lab, "count = 0", "");
+    // Every plan replaces this, but the one that removes the spare was never shown, and so must leave it.
+    lab.write("restless.tf", "resource \"terraform_data\" \"restless\" { triggers_replace = timestamp() }");
     lab.run(&["plan", "-out=saved"]).ok().says("add as a spare, then remove");
     lab.assert_summary_omits_nothing("saved");
     let run = lab.run(&["apply", "saved"]).ok();
     eprintln!("{}", run.text());
     assert_eq!(run.text().matches("Apply complete!").count(), 1);
+    assert!(!run.text().contains("terraform_data.restless: Destroying"), "{}", run.text());
+    lab.remove("restless.tf");
+    lab.apply().says("terraform_data.restless: Destroying").says("0 added, 0 changed, 1 destroyed");
     assert_versions(lab, &[("cp1", KUBERNETES), ("web-1", KUBERNETES)]);
     assert_only_the_pool_is_left(lab);
 }
