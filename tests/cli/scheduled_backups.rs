@@ -87,3 +87,29 @@ fn with_no_schedule_there_is_nothing_to_list_or_restore() {
     project.run(&["backups"]).fails().says("the state has no scheduled backups");
     project.run(&["restore", "latest"]).fails().says("the state has no scheduled backups");
 }
+
+#[test]
+fn age_comes_out_of_its_archive_and_the_default_must_have_the_built_in_checksum() {
+    let project = Project::new("").env("KPROV_CACHE_DIR", "cache").env("NO_PROXY", "*");
+    project.shell(
+        "mkdir age; printf one >age/age; printf two >age/age-keygen
+         for version in 1.2.1 9.0.0; do
+           dir=mirror/github.com/FiloSottile/age/releases/download/v$version file=age-v$version-linux-arm64.tar.gz
+           mkdir -p $dir; tar czf $dir/$file age; sha256sum $dir/$file >$dir/$file.sha256
+         done",
+    );
+    let main_tf = r#"
+        data "release_binary" "all" {
+          for_each = toset(["age", "age-keygen"])
+          name     = each.key
+          version  = "9.0.0"
+          arch     = "arm64"
+          mirror   = "URL"
+        }
+        output "contents" { value = join(" ", [for found in data.release_binary.all : file(found.path)]) }
+    "#;
+    project.write("main.tf", main_tf.replace("URL", &serve_mirror(&project).0));
+    project.apply();
+    assert_eq!(project.output("contents"), "one two");
+    project.change("9.0.0", "1.2.1").plan_fails().says("its published one is 57fd79a7ece5");
+}
