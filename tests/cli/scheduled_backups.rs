@@ -35,9 +35,9 @@ fn a_bucket_with_no_keys_is_planned_with_a_warning() {
 #[test]
 fn secret_and_unknown_settings_can_be_planned() {
     let project =
-        to_us(r#"s3 = { bucket = sensitive("hidden"), access_key = "id-1", secret_key = random_password.key.result }"#);
+        to_us(r#"s3 = { bucket = sensitive("unlisted-bucket"), access_key = "id-1", secret_key = random_password.key.result }"#);
     project.write("key.tf", r#"resource "random_password" "key" { length = 20 }"#);
-    project.plan().never_says("hidden");
+    project.plan().never_says("unlisted-bucket");
     project.edit("main.tf", r#""id-1""#, "random_password.key.result");
     project.plan();
 }
@@ -65,7 +65,7 @@ fn bad_settings_fail_the_plan_at_their_line() {
         (s3(r#"access_key = "id", secret_key = "key", instance_role = true"#), "Leave one out"),
         (s3(r#"ca_cert_pem = "ca.pem""#), "cannot read s3.ca_cert_pem"),
     ] {
-        to_us(&arguments).plan_fails().says(remedy).says("main.tf:13");
+        to_us(&arguments).plan_fails().says(remedy).says("main.tf:14");
     }
 }
 
@@ -73,9 +73,9 @@ fn bad_settings_fail_the_plan_at_their_line() {
 fn a_bad_recipient_is_refused_and_a_secret_key_is_not_echoed() {
     let plan = |recipients: &str| with(&format!(r#"directory = "/srv/b", recipients = [{recipients}]"#)).plan_fails();
     plan("").says("at least one age public key");
-    plan(&format!("{IDENTITY:?}")).says("holds a secret key").says("main.tf:13").never_says(&IDENTITY[16..30]);
+    plan(&format!("{IDENTITY:?}")).says("holds a secret key").says("main.tf:14").never_says(&IDENTITY[16..30]);
     let mistyped = RECIPIENT.replace("m4vd", "m4dv");
-    plan(&format!("{RECIPIENT:?}, {mistyped:?}")).says("recipient 2 of the backups is not").says("main.tf:13");
+    plan(&format!("{RECIPIENT:?}, {mistyped:?}")).says("recipient 2 of the backups is not").says("main.tf:14");
 
     let saved = with(r#"directory = "/srv/b", recipients = [file("public.txt")]"#);
     saved.with("public.txt", format!("\u{feff}{RECIPIENT}\r\n")).plan();
