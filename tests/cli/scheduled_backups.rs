@@ -34,8 +34,9 @@ fn a_bucket_with_no_keys_is_planned_with_a_warning() {
 
 #[test]
 fn secret_and_unknown_settings_can_be_planned() {
-    let project =
-        to_us(r#"s3 = { bucket = sensitive("unlisted-bucket"), access_key = "id-1", secret_key = random_password.key.result }"#);
+    let project = to_us(
+        r#"s3 = { bucket = sensitive("unlisted-bucket"), access_key = "id-1", secret_key = random_password.key.result }"#,
+    );
     project.write("key.tf", r#"resource "random_password" "key" { length = 20 }"#);
     project.plan().never_says("unlisted-bucket");
     project.edit("main.tf", r#""id-1""#, "random_password.key.result");
