@@ -16,8 +16,9 @@ const CLUSTER: &str = r#"module "cluster" {
 }"#;
 
 /// What a page has shown elsewhere, by the reference to it.
-const NEIGHBOURS: [(&str, &str); 3] = [
+const NEIGHBOURS: [(&str, &str); 4] = [
     ("module.cluster", CLUSTER),
+    ("data.helm_template.cilium", "data \"helm_template\" \"cilium\" {\nname = \"a\"\nchart = \"a\"\n}"),
     ("data.helm_template.ingress", "data \"helm_template\" \"ingress\" {\nname = \"a\"\nchart = \"a\"\n}"),
     (
         "aws_instance.node",

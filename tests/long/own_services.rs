@@ -10,6 +10,7 @@ fn network(serves_services: bool) -> String {
     let bridge = json!({ "type": "bridge", "isGateway": true, "hairpinMode": true, "ipam": ipam });
     let network = json!({ "cniVersion": "0.4.0", "name": "own", "plugins": [bridge] });
     let serve = "trap 'kill $!; wait; chroot /proc/1/root /usr/sbin/nft delete table ip kube-proxy; exit' TERM
+        export PATH=/usr/sbin:/usr/bin:$PATH
         until [ -x /proc/1/root/opt/services ]; do sleep 1; done
         chroot /proc/1/root /opt/services --kubeconfig=/etc/kubernetes/admin.conf --hostname-override=cp1 \
           --proxy-mode=nftables --conntrack-max-per-core=0 --metrics-bind-address= --healthz-bind-address= & wait";
