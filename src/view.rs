@@ -71,8 +71,14 @@ impl View {
     fn purpose(self, plan: &Plan) {
         let Some(purpose) = Purpose::of(plan) else { return };
         match self {
-            View::Human => say!("\n{}", style(one_line(&purpose.description)).bold()),
-            View::Json => stream::emit("operation", &purpose.description, json!({ "operation": purpose })),
+            View::Human => {
+                say!("\n{}", style(one_line(&purpose.description)).bold());
+                Purpose::details(plan).iter().for_each(|line| say!("  {}", printable(line)));
+            }
+            View::Json => {
+                let fields = json!({ "operation": purpose, "details": Purpose::details(plan) });
+                stream::emit("operation", &purpose.description, fields);
+            }
         }
     }
 

@@ -21,6 +21,7 @@ pub const OUTLIVES_CA: Code = Code::warning("outlives-ca").about(&["certificates
 pub const SRV_MEMBERS: Code = Code::error("srv-members").about(&["etcd_discovery"]);
 pub const SRV_TARGET: Code = Code::error("srv-target").about(&["etcd_discovery"]);
 pub const SECRET_IN_USER_DATA: Code = Code::error("secret-in-user-data");
+pub const UNDRAINABLE: Code = Code::error("undrainable").binding();
 
 pub const ALL: &[Code] = &[
     Code::warning("api-name-moving").about(&["api_name"]),
@@ -51,6 +52,7 @@ pub const ALL: &[Code] = &[
     SRV_MEMBERS,
     SRV_TARGET,
     SECRET_IN_USER_DATA,
+    UNDRAINABLE,
 ];
 
 pub const NO_CLUSTER_REMEDY: &str = "use -chdir to go to the cluster's directory; if its state is lost, follow \

@@ -15,6 +15,7 @@ mod force_unlock;
 mod graph;
 mod init;
 mod kubeconfig;
+mod maintain;
 mod man;
 mod new;
 mod output;
@@ -31,6 +32,7 @@ mod validate;
 mod version;
 
 use clap::CommandFactory;
+use kprov_contract::request::Chore;
 
 use self::prelude::*;
 
@@ -90,6 +92,10 @@ pub enum Command {
     Kubeconfig(kubeconfig::Arguments),
     /// Network-boot machines from a matchbox data directory
     Serve(serve::Arguments),
+    /// Reboot nodes in turns, each drained first and checked afterwards
+    Reboot(maintain::Arguments),
+    /// Install the operating system's updates in turns, and reboot the nodes that need it
+    Patch(maintain::Arguments),
     /// Renew certificates, replace a CA or a key in stages, or shut out administrators' kubeconfigs
     Rotate(rotate::Arguments),
     /// Write etcd's data and the state to one encrypted archive
@@ -141,6 +147,8 @@ impl Command {
             Command::Etcdctl(arguments) => etcdctl::run(&arguments),
             Command::Kubeconfig(arguments) => kubeconfig::run(arguments),
             Command::Serve(arguments) => serve::run(arguments),
+            Command::Reboot(arguments) => maintain::run(Chore::Reboot, arguments),
+            Command::Patch(arguments) => maintain::run(Chore::Patch, arguments),
             Command::Rotate(arguments) => rotate::run(&arguments),
             Command::Backup(arguments) => backup::run(&arguments),
             Command::Backups(arguments) => backups::run(&arguments),
@@ -163,6 +171,7 @@ impl Command {
             Command::Plan(arguments) => arguments.planning.run.view(),
             Command::Apply(arguments) | Command::Destroy(arguments) => arguments.planning.run.view(),
             Command::Drift(run) => run.view(),
+            Command::Reboot(arguments) | Command::Patch(arguments) => arguments.run.view(),
             Command::Rotate(arguments) => arguments.run.view(),
             Command::Restore(arguments) => arguments.run.view(),
             Command::Defragment(arguments) => arguments.run.view(),

@@ -27,6 +27,7 @@ pub fn text(review: &Review) -> String {
     let removals = steps.iter().filter(|change| matches!(change.action, Action::Delete | Action::Replace { .. }));
     let drifts = review.drift().filter(|drift| drift.gone_with.is_none());
     let lists = [
+        list("Updates", Purpose::details(plan).iter().map(|line| line.trim_start().to_owned()), share),
         list("Rollout", waves, share),
         list("Destroyed or replaced", removals.map(|c| format!("{} {}", c.object, plan::words(c).2)), share),
         list("Warnings", plan.warnings.iter().map(ToString::to_string), share),

@@ -17,7 +17,7 @@ pub fn text(status: &Status) -> String {
     } else {
         style("Something is wrong. `kprov doctor` looks for the cause.").red()
     };
-    let sections = [nodes, etcd, super::backups::section, kubernetes, certificates, addons, unwiped]
+    let sections = [nodes, etcd, super::backups::section, kubernetes, certificates, addons, reboots, unwiped]
         .map(|section| section(status));
     sections.into_iter().flatten().chain([format!("{}\n", verdict.bold())]).join("\n")
 }
@@ -123,6 +123,12 @@ fn addons(status: &Status) -> Vec<String> {
         [one_line(&addon.name), addon.objects.to_string(), pods, health(addon.problem.as_deref(), "ok")]
     });
     Vec::from_iter((!status.addons.is_empty()).then(|| table("Add-ons", ["NAME", "OBJECTS", "PODS", "HEALTH"], rows)))
+}
+
+fn reboots(status: &Status) -> Vec<String> {
+    let lines: String =
+        status.reboots.lines().iter().map(|line| format!("  {}\n", style(one_line(line)).yellow())).collect();
+    Vec::from_iter((!lines.is_empty()).then(|| format!("{}\n{lines}", style("Reboots").bold())))
 }
 
 fn unwiped(status: &Status) -> Vec<String> {

@@ -73,6 +73,12 @@ pub fn drift(plan: &Plan, changed: usize, unchecked: usize, summary: &str) {
     emit("drift_summary", summary, json!({ "drifted": changed, "unchecked": unchecked }));
 }
 
+pub fn reboots(reboots: &kprov_cluster::diagnosis::Reboots) {
+    if !reboots.is_empty() {
+        emit("reboots_outstanding", &reboots.lines().join("\n"), json!({ "reboots": reboots }));
+    }
+}
+
 pub fn outcome(mode: Mode, outcome: &Outcome, summary: &str) {
     let Outcome { added, changed, destroyed, skipped, .. } = outcome;
     let operation = if mode == Mode::Destroy { "destroy" } else { "apply" };

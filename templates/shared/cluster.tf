@@ -87,6 +87,7 @@ module "kubernetes" {
   api_server_files        = var.api_server_files
   node_config             = var.node_config
   etcd_backups            = var.etcd_backups
+  maintenance             = var.maintenance
   oidc                    = var.oidc
   addons                  = var.addons
   certificate_authorities = var.certificate_authorities

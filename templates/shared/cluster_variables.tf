@@ -362,6 +362,8 @@ variable "api_server_files" {
 
 #include etcd_backups.tf
 
+#include maintenance.tf
+
 variable "oidc" {
   description = "An OpenID Connect provider whose tokens the API servers accept. The arguments are the API server's --oidc-* flags, and `ca_cert_pem` verifies the issuer."
   change      = "rolling"

@@ -24,6 +24,7 @@ mod hardening;
 mod language;
 mod limits;
 mod lost_state;
+mod maintenance;
 mod manifests;
 mod matchbox;
 mod metal;

@@ -31,6 +31,7 @@ mod host_firewall;
 mod host_first_contact;
 mod host_gates;
 mod host_keys;
+mod host_maintenance;
 mod host_preflight;
 mod host_remains;
 mod host_service;

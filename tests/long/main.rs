@@ -28,6 +28,7 @@ mod own_services;
 mod page;
 mod pools;
 mod pxe;
+mod reboots;
 mod released;
 mod runbooks;
 mod scheduled_backups;

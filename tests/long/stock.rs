@@ -105,12 +105,15 @@ fn stock_debian_works_with_the_defaults_from_apply_to_destroy() {
     assert!(downloads.lines().any(|line| line.contains("/pool/iptables_") && line.ends_with(GUEST)), "{downloads}");
     assert!(upstream.was_pulled(PAUSE, GUEST) && upstream.was_pulled(BUSYBOX, GUEST));
 
-    guest.run("systemd-run --on-active=1 --timer-property=AccuracySec=1 systemctl reboot").ok();
-    let second_boot = guest.wait_for_boot(&first_boot);
-    patiently("the node is Ready again", || {
-        let status = r#"jsonpath={.status.nodeInfo.bootID} {.status.conditions[?(@.type=="Ready")].status}"#;
-        cluster.kubectl(&["get", "node", "w1", "-o", status]).stdout == format!("{second_boot} True")
-    });
+    guest.run("touch /run/reboot-required").ok();
+    cluster.drifts().says("w1.site.test is waiting for a reboot");
+    cluster.run(&["reboot", "-auto-approve", "w1"]).ok().says("w1.site.test has rebooted");
+    // Nothing is waited for here: when the command ends, the new boot is Ready and takes pods.
+    let second_boot = guest.run("cat /proc/sys/kernel/random/boot_id").ok().stdout.trim().to_owned();
+    assert_ne!(second_boot, first_boot);
+    let status =
+        r#"jsonpath={.status.nodeInfo.bootID} {.status.conditions[?(@.type=="Ready")].status}{.spec.unschedulable}"#;
+    assert_eq!(cluster.kubectl(&["get", "node", "w1", "-o", status]).ok().stdout, format!("{second_boot} True"));
     wait_for_traffic(&cluster);
     cluster.kubectl(&["rollout", "status", "--timeout=20m", "-n", "kube-system", "deployment/coredns"]).ok();
     assert_swap_is_on(&guest);

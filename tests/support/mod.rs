@@ -26,6 +26,7 @@ mod servers;
 pub mod state_server;
 pub mod summary;
 mod terminal;
+pub mod updates;
 pub mod vcsim;
 pub mod vsphere_cluster;
 pub mod vsphere_proxy;

@@ -10,6 +10,7 @@ use super::backups::{self, Schedule};
 use super::certificates::{self, Certificate};
 use super::hosts::{Hosts, unwiped};
 use super::prelude::*;
+use super::reboots::Reboots;
 use super::{addons, api, health};
 
 #[derive(Serialize)]
@@ -23,6 +24,8 @@ pub struct Status {
     /// The first to expire first.
     pub certificates: Vec<Certificate>,
     pub addons: Vec<Addon>,
+    /// They don't make the cluster unhealthy.
+    pub reboots: Reboots,
     /// Removed hosts that could not be reached. They don't make the cluster unhealthy.
     pub unwiped_hosts: Vec<Finding>,
 }
@@ -95,8 +98,9 @@ pub struct Addon {
 type Registered = BTreeMap<String, replies::Node>;
 
 pub async fn status(subject: &Subject) -> Result<Status> {
-    let (hosts, nothing) = (Hosts::new(subject), Damage::default());
-    let (unreachable, units, faults, etcd, clusters, addons, backups) = tokio::join!(
+    let (hosts, nothing, none) = (Hosts::new(subject), Damage::default(), HashSet::new());
+    let (mut reboots, unreachable, units, faults, etcd, clusters, addons, backups) = tokio::join!(
+        Reboots::of(&subject.pool, &subject.state, &none),
         hosts.unreachable(),
         hosts.unit_troubles(),
         health::faults(subject, &nothing),
@@ -145,7 +149,9 @@ pub async fn status(subject: &Subject) -> Result<Status> {
     });
     let certificates = certificates::inventory(subject).into_iter().map(|(_, cert)| cert).collect();
     let (nodes, unwiped_hosts) = (nodes.collect(), unwiped(subject));
-    let mut status = Status { healthy: false, nodes, etcd, backups, kubernetes, certificates, addons, unwiped_hosts };
+    subject.secrets.hide_in_names(reboots.texts());
+    let mut status =
+        Status { healthy: false, reboots, nodes, etcd, backups, kubernetes, certificates, addons, unwiped_hosts };
     subject.ensure_readable()?;
     ensure!(
         status.nodes.len() + status.kubernetes.len() + status.certificates.len() + status.unwiped_hosts.len() > 0,

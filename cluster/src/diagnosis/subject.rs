@@ -64,7 +64,7 @@ pub struct Subject {
     pub(super) secrets: Secrets,
     engine: Engine,
     world: Arc<World>,
-    state: State,
+    pub(super) state: State,
     by_kind: BTreeMap<Str, Shelf>,
     unreadable: OnceLock<Diagnostic>,
     /// The place of each service among them all, by its host's ID and its unit.

@@ -3,8 +3,11 @@
 mod backup;
 pub mod defragment;
 mod etcdctl;
+mod fleet;
+mod itinerary;
 pub mod kept;
 mod kubeconfig;
+pub mod maintain;
 mod purpose;
 mod recall;
 mod rekey;

@@ -2,7 +2,7 @@
 
 use kprov_contract::request::{Rotate, Rotated};
 
-use super::rotate;
+use super::{itinerary, maintain, rotate};
 use crate::prelude::*;
 
 #[derive(Serialize)]
@@ -15,9 +15,18 @@ pub struct Purpose {
 }
 
 impl Purpose {
+    /// Lines that spell out what the description only counts.
+    pub fn details(plan: &Plan) -> Vec<String> {
+        plan.request().maintenance().into_iter().flat_map(itinerary::details).map(|line| plan.shown(line)).collect()
+    }
+
     pub fn of(plan: &Plan) -> Option<Purpose> {
         let Rotate { rotation, signers } = match plan.request() {
-            Request::Converge | Request::Maintain(_) => return None,
+            Request::Converge => return None,
+            Request::Maintain(maintenance) => {
+                let (kind, description) = (maintain::verb(maintenance.chore), itinerary::description(maintenance));
+                return Some(Purpose { kind, description: plan.shown(description), next_command: None });
+            }
             Request::Rotate(rotate) => rotate,
             Request::Defragment(_) => {
                 let description = super::defragment::describe(plan);

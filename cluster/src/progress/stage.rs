@@ -1,6 +1,7 @@
 //! What each step of a built-in cluster module is, in an operator's words.
 
 use kprov_contract::Operation;
+use kprov_host::host::maintenance::{HostReboot, HostUpdate};
 
 use crate::prelude::*;
 
@@ -14,6 +15,14 @@ pub enum Stage {
 
     #[display("draining")]
     Draining,
+    #[display("running your steps")]
+    OwnSteps,
+    #[display("installing updates")]
+    Patching,
+    #[display("rebooting")]
+    Rebooting,
+    #[display("finishing its updates")]
+    FinishingPatch,
     #[display("leaving etcd")]
     LeavingEtcd,
     #[display("stopping services")]
@@ -163,6 +172,7 @@ pub enum Voice {
 pub fn voice(change: &Change) -> Voice {
     match &*change.object.address.kind {
         INSTALL => Voice::Milestones,
+        HostReboot::TYPE_NAME => Voice::Remarks,
         kind if kind.starts_with("etcd_") || kind.starts_with("kubernetes_") => Voice::Remarks,
         _ => Voice::Status,
     }
@@ -188,6 +198,10 @@ fn node_put(change: &Change, operation: Operation, place: Place) -> Part {
     match (&**kind, &**name) {
         (kind, _) if MACHINES.contains(&kind) => Main(if is_new { CreatingMachine } else { ChangingMachine }),
         (INSTALL, _) if is_new => Main(Installing),
+        (HostUpdate::TYPE_NAME, _) if restarts => Main(Patching),
+        (HostUpdate::TYPE_NAME, _) if change.causes(Harm::MachineDown) => Main(OwnSteps),
+        (HostReboot::TYPE_NAME, _) if HostReboot::is_in_doubt(change) => Main(FinishingPatch),
+        (HostReboot::TYPE_NAME, _) if change.causes(Harm::MachineDown) => Main(Rebooting),
         (SshHost::TYPE_NAME, _) if place == Place::BootingNode => Main(Booting),
         (SshHost::TYPE_NAME, _) if is_new => Main(Connecting),
         ("host_preflight", _) | ("host_command", "packages" | "firewall" | "etcd_account") if is_new => Main(Preparing),

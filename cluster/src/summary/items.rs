@@ -1,6 +1,7 @@
 //! The changes within a cluster that its nodes, versions, add-ons and openings don't account for.
 
 use kprov_contract::{Drift, IDENTIFYING, Role};
+use kprov_host::host::maintenance::{Hooks, HostReboot, HostUpdate};
 use kprov_host::host::{HostPreflight, HostSettings, HostTrial, HostUpgradeCheck};
 use kprov_kubernetes::kubernetes::{Drain, UNLISTED_PODS};
 use kprov_state::InstanceKey;
@@ -128,12 +129,16 @@ pub fn of_changes<'a>(
             || !effects.notes.is_empty();
         let is_routine =
             change.action == Action::Update && change.health == Health::Fine && edits.is_empty() && is_told;
-        let is_means = ["stable_index", "tls_cert_request"].contains(&&*address.kind) && change.puts();
+        // Every node has these from its first apply, and they do nothing until they are asked to.
+        let is_standby = (change.of::<HostUpdate>().is_some() || change.of::<HostReboot>().is_some())
+            && change.action == Action::Create
+            && change.after.as_ref().is_some_and(|after| after.attr(Hooks::STEPS.name).items().is_empty());
+        let is_means = ["stable_index", "host_round", "tls_cert_request"].contains(&&*address.kind) && change.puts();
         let mut sides = change.before.iter().chain(&change.after);
         let is_blank = change.of::<HostSettings>().is_some()
             && change.health == Health::Fine
             && sides.all(|side| HostSettings::is_blank(Partial::of(side)));
-        if !is_routine && !is_means && !is_blank {
+        if !is_routine && !is_means && !is_blank && !is_standby {
             let label = label(address, object, node.map(|node| &nodes[node]));
             items.push(Item { node, label, what: What::Change(change), edits });
         }

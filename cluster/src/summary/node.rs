@@ -2,6 +2,7 @@
 
 use kprov_contract::Drift;
 use kprov_host::host::HostCommand;
+use kprov_host::host::maintenance::HostReboot;
 use kprov_kubernetes::etcd::Member;
 use kprov_kubernetes::kubernetes::{Marks, pool_of};
 use kprov_kubernetes::version::Pinned;
@@ -60,6 +61,8 @@ pub struct Node {
     pub erased: bool,
     /// It is there only for the length of the rollout.
     pub spare: bool,
+    /// It gets the operating system's updates, and is rebooted only if they ask for that.
+    pub may_reboot: bool,
     pub failing: bool,
     pub unreachable: bool,
     pub(super) group: Str,
@@ -96,6 +99,7 @@ impl Node {
             self.erased |= erasure(plan, at).is_some() || installer(plan, at).is_some_and(|it| !it.is_repeated);
             self.failing |= drift.contains_key(&change.object) && change.puts();
             self.unreachable |= matches!(change.health, Health::Unreachable(_));
+            self.may_reboot |= HostReboot::is_in_doubt(change);
             self.suffer(change);
             // What has vanished, such as a Node that was deleted, was the node's all the same.
             let before = change.before.as_ref().or_else(|| drift.get(&change.object).map(|drift| &drift.stored));

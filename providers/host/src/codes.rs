@@ -5,6 +5,7 @@ use kprov_contract::Code;
 pub const UNVERIFIED_HOST_KEY: Code = Code::error("unverified-host-key").about(&["nodes"]);
 pub const HOST_KEY_MISMATCH: Code = Code::error("host-key-mismatch").about(&["nodes"]).binding();
 pub const UNWIPED_HOST: Code = Code::warning("unwiped-host").binding();
+pub const UNFINISHED_MAINTENANCE: Code = Code::warning("unfinished-maintenance").binding();
 pub const REFUSED_SETTING: Code =
     Code::error("refused-setting").about(&["extra_flags", "kubelet_config", "api_server_files", "oidc"]);
 pub const BAD_NODE_CONFIG: Code = Code::error("bad-node-config").about(&["node_config", "pools", "nodes"]).binding();
@@ -16,6 +17,7 @@ pub const ALL: &[Code] = &[
     UNVERIFIED_HOST_KEY,
     HOST_KEY_MISMATCH,
     UNWIPED_HOST,
+    UNFINISHED_MAINTENANCE,
     Code::error("host-memory"),
     Code::error("host-cpus"),
     Code::error("host-disk"),

@@ -1,6 +1,6 @@
 //! The providers `host`, `gate` and `dns`, and the provisioners.
 
-mod codes;
+pub mod codes;
 pub mod dns;
 pub mod gates;
 pub mod host;

@@ -114,7 +114,7 @@ impl Container {
         String::from_utf8_lossy(&fs::read(self.log_path()).unwrap_or_default()).lines().tail(15).join("\n")
     }
 
-    fn log_path(&self) -> PathBuf {
+    pub fn log_path(&self) -> PathBuf {
         self.dir.join("console.log")
     }
 

@@ -7,6 +7,7 @@ mod container;
 mod daemons;
 mod devices;
 mod firewall;
+mod firmware;
 mod image;
 mod lab;
 mod lifecycle;

@@ -12,10 +12,11 @@ use serde_json::{Value as Json, json};
 
 use super::container::{self, Container, bind, mount};
 use super::system::{self, Link, ip};
-use super::{Health, Image, Network, cgroup, devices, name, network, subnet};
+use super::{Health, Image, Network, cgroup, devices, firmware, name, network, subnet};
 
 /// The kernel's limit on a host name.
 pub const LONGEST_NAME: usize = 64;
+const OVERLAY: &str = "mount -t overlay overlay -o lowerdir=image/,upperdir=disk/upper,workdir=disk/work disk/root";
 
 #[derive(Clone)]
 pub struct MachineSpec {
@@ -124,17 +125,28 @@ impl Machine {
     pub fn boot(&self) -> Result<()> {
         ensure!(self.has_disk()?, "the disk of {} is gone; apply again to replace the machine", self.name);
         let first = self.host_key().is_none();
-        if first || self.pid()?.is_none() || Link::find(&self.link())?.is_none() {
+        let is_off = first || self.pid()?.is_none() || Link::find(&self.link())?.is_none();
+        if is_off {
             self.power_on(first)?;
         } else {
             self.plug_in()?;
         }
         self.container.wait_until(&format!("the machine {}", self.name), || self.sshd_answers())?;
+        if is_off || !self.can_reboot() {
+            system::write_json(&self.path("config.json"), &self.spec(false)?)?;
+            let (mac, bridge) = (subnet::mac(self.address).to_string(), self.network.bridge());
+            firmware::install(&self.container, [OVERLAY, &self.link(), &mac, &bridge])?;
+        }
         if first {
             let key = system::run(self.exec("ssh-keygen").args(["-y", "-f", "/etc/ssh/ssh_host_ed25519_key"]))?;
             system::write(&self.path("host_key"), &key.split_whitespace().take(2).collect::<Vec<_>>().join(" "))?;
         }
         Ok(())
+    }
+
+    /// Whether it would come back from `systemctl reboot`. [`Machine::boot`] sees to that.
+    pub fn can_reboot(&self) -> bool {
+        firmware::is_present(&self.container)
     }
 
     /// Cuts its power. The disk stays.
@@ -214,8 +226,8 @@ impl Machine {
         }
         // This becomes the mode of the machine's `/`.
         fs::set_permissions(self.path("disk/upper"), fs::Permissions::from_mode(0o755))?;
-        let overlay = "mount -t overlay overlay -o lowerdir=image/,upperdir=disk/upper,workdir=disk/work disk/root";
-        let pid = self.container.create(&self.spec(first)?, overlay)?;
+        firmware::reset(&self.container)?;
+        let pid = self.container.create(&self.spec(first)?, OVERLAY)?;
         let mac = subnet::mac(self.address);
         ip(&format!("link add {} type veth peer name eth0 address {mac} netns {pid}", self.link()))?;
         self.plug_in()?;

@@ -62,6 +62,9 @@ impl Resource<LabMachine> for Lab {
 
     async fn read(&self, ctx: &Context, prior: LabMachine) -> Result<Observed<LabMachine>> {
         let machine = prior.machine(ctx, prior.id.get()?)?;
+        if ctx.request().maintenance().is_some() && !machine.can_reboot() && machine.pid()?.is_some() {
+            return Ok(Observed::Failing(prior, "nothing would start it again after a reboot".into()));
+        }
         Ok(blocking(move || machine.health()).await?.observed(prior))
     }
 

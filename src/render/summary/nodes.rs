@@ -71,6 +71,7 @@ fn fate(node: &Node) -> String {
     let harm = |(harm, services): (&Harm, &BTreeSet<Str>)| match harm {
         Harm::DataLoss => "lose data".into(),
         Harm::MembershipChange => "change etcd's members".into(),
+        Harm::MachineDown if node.may_reboot => "reboot if needed".into(),
         Harm::MachineDown => "reboot".into(),
         Harm::Drain => "drain".into(),
         Harm::ServiceRestart if (1..=2).contains(&services.len()) => {

@@ -72,6 +72,11 @@ pub fn host_name(draft: &Draft<OnHost>) -> Result<String, Diagnostic> {
 pub fn change_host(draft: &mut Draft<OnHost>) -> Result<String, Diagnostic> {
     let name = host_name(draft)?;
     draft.needs(Need::all(facts::preflight(&name)).optional());
+    // A step that ran beside the host's reboot would be cut short.
+    let goes_down = draft.request.maintenance().is_some_and(|maintenance| maintenance.work.contains_key(&name));
+    if goes_down && (draft.prior != Some(&draft.planned) || !draft.triggers.is_empty()) {
+        draft.needs(Need::all(facts::boot(&name)).optional());
+    }
     Ok(name)
 }
 

@@ -5,6 +5,7 @@ mod command;
 mod file;
 mod first_contact;
 mod fitness;
+pub mod maintenance;
 mod occupancy;
 mod preflight;
 mod provider;
@@ -24,6 +25,7 @@ pub use arguments::{OnHost, Ordering};
 pub use command::HostCommand;
 pub use file::HostFile;
 pub use fitness::Fitness;
+use maintenance::{HostReboot, HostRound, HostUpdate};
 pub use preflight::{HostPreflight, HostUpgradeCheck};
 pub use provider::HostProvider;
 pub use remains::HostRemains;
@@ -37,7 +39,7 @@ impl Provider for HostProvider {
         offers!(
             self;
             SshHost, HostFile, HostService, HostCommand, HostSettings, HostRemains, HostTrial, HostPreflight,
-            HostUpgradeCheck;
+            HostUpgradeCheck, HostRound, HostUpdate, HostReboot;
             settings::SettingsCheck
         )
     }
@@ -47,7 +49,7 @@ impl Provider for HostProvider {
     }
 
     fn check(&self, plan: &Plan) -> Vec<Diagnostic> {
-        remains::warnings(plan).collect()
+        remains::warnings(plan).chain(maintenance::warnings(plan)).collect()
     }
 
     async fn foresee(&self, outlook: &Outlook) {

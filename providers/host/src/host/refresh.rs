@@ -7,6 +7,7 @@ use kprov_contract::prelude::*;
 use kprov_ssh::{Pool, SshHost};
 
 use super::arguments::OnHost;
+use super::maintenance::HostReboot;
 use super::script::{NOTHING, Probed, run_probes};
 use super::{HostCommand, HostFile, HostService, HostSettings};
 
@@ -47,6 +48,7 @@ fn probe_of(request: &ReadRequest) -> Probe<'_> {
     let own = typed::<HostFile>(request).or_else(|| typed::<HostService>(request));
     own.or_else(|| typed::<HostCommand>(request))
         .or_else(|| typed::<HostSettings>(request))
+        .or_else(|| typed::<HostReboot>(request))
         .unwrap_or_else(|| (NOTHING.into(), Box::new(|_| Ok(Observed::Present(request.prior.clone())))))
 }
 

@@ -4,10 +4,10 @@ use kprov_contract::prelude::*;
 use kprov_ssh::{Host, SshHost, unit_name};
 
 use super::client::Status;
-use super::disk;
 use super::objects::{Cluster, Join, Member, UNNAMED, patience, recorded_id, stored};
 use super::session::Etcd;
 use super::survey::{HostState, Seat, Survey, ask};
+use super::{disk, leadership};
 use crate::daemon::{Daemon, Step};
 
 const HANG_PATIENCE: Duration = Duration::from_secs(30);
@@ -24,6 +24,7 @@ impl Resource<Member> for Etcd {
             let text = format!("restarts {unit} on {host}, unless it answers again");
             draft.disrupts(Disruption::new(Harm::ServiceRestart, text).interrupting(&unit));
         }
+        leadership::announce(draft);
         draft.set_value(Member::HANGS, Value::null());
         Step::plan_gate(draft, Member::HOST, Member::SERVICE, None)
     }
@@ -31,6 +32,10 @@ impl Resource<Member> for Etcd {
     fn deletion_disrupts(&self, prior: Partial<Member>) -> Vec<Disruption> {
         let name = prior.text(Member::NAME).unwrap_or(UNNAMED);
         vec![Disruption::new(Harm::MembershipChange, format!("removes {name} from etcd"))]
+    }
+
+    async fn prepare(&self, ctx: &Context, gate: Member) -> Result<()> {
+        leadership::step_down(self, ctx, &gate).await
     }
 
     async fn read(&self, ctx: &Context, gate: Member) -> Result<Observed<Member>> {

@@ -9,6 +9,7 @@ mod disk;
 mod download;
 pub mod edition;
 mod join;
+mod leadership;
 mod member;
 mod membership;
 mod new_file;
