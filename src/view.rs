@@ -68,7 +68,7 @@ impl View {
         self.purpose(plan);
     }
 
-    fn purpose(self, plan: &Plan) {
+    pub fn purpose(self, plan: &Plan) {
         let Some(purpose) = Purpose::of(plan) else { return };
         match self {
             View::Human => {

@@ -34,6 +34,7 @@ pub fn run(Arguments { force, auto_approve, out, run }: &Arguments) -> Result<Ex
         return job.propose(&engine, &plan, store, out.as_deref());
     }
     job.show(&plan);
+    job.view.purpose(&plan);
     job.approve(&plan, *auto_approve || !plan.matters())?;
     Ok(job.apply(&engine, &plan, store, false).0)
 }

@@ -100,7 +100,7 @@ fn a_full_etcd_takes_writes_again_after_an_apply_or_a_restore() {
         let flag = format!("--quota-backend-bytes={bytes}");
         etcd.set("extra_flags", json!({ "e1": flag, "e2": flag, "e3": flag }));
     };
-    set_quota(16 * MIB);
+    set_quota(12 * MIB);
     etcd.apply();
     etcd.store_a_key(1);
 
@@ -118,8 +118,10 @@ fn a_full_etcd_takes_writes_again_after_an_apply_or_a_restore() {
     etcd.ctl(2, "put another write").ok();
     etcd.assert_members(&[1, 2, 3]);
 
-    assert!(!fill(&etcd, numbered(64)));
-    let refusal = etcd.apply_fails().says("its live data is too large").says("of its 16.0 MiB").text();
+    // Large values leave much slack, which defragmenting would give back.
+    etcd.write("filler", "x".repeat(100_000));
+    assert!(numbered(400).any(|key| etcd.ctl(1, &format!("put {key} <filler")).code != Some(0)));
+    let refusal = etcd.apply_fails().says("its live data is too large").says("of its 12.0 MiB").text();
     assert_eq!((1..=3).filter(|member| refusal.contains(&format!("defragmented e{member}"))).count(), 1, "{refusal}");
     let (_, advised) = refusal.split_once("quota-backend-bytes = ").unwrap();
     set_quota(advised.split(' ').next().unwrap().parse().unwrap());

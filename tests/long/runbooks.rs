@@ -140,23 +140,24 @@ fn of_a_full_etcd() {
     let quota =
         |bytes: &str| format!("extra_flags = {{ etcd = {{ quota-backend-bytes = {bytes} }} }}\ntimeout = \"3m\"");
     let lab =
-        &Lab::cluster(Project::local_cluster("prod", &CONTROLLERS.map(|name| (name, STACKED)), &quota("33554432")));
+        &Lab::cluster(Project::local_cluster("prod", &CONTROLLERS.map(|name| (name, STACKED)), &quota("16777216")));
     let mut operator = operator(lab);
-    let fill = |operator: &mut Reader, write: &str| {
+    let fill = |key: &str| {
         let restarts = || lab.unit_property(&CONTROLLERS, "NRestarts");
         let before = restarts();
-        let script = format!("for n in $(seq 200); do head -c 700000 /dev/urandom >big; {write} || exit; done");
-        operator.types(&script).fails().says("database space exceeded");
+        let tls = "--cacert ca.crt --cert server.crt --key server.key --endpoints https://127.0.0.1:2379";
+        let put = format!("head -c 100000 /dev/urandom | /opt/kprov/bin/etcdctl {tls} put {key}");
+        let script = format!("cd /etc/kubernetes/pki/etcd; for n in $(seq 1000); do {put}; done");
+        lab.on("cp1", &script).fails().says("database space exceeded");
         // The controller manager and the scheduler exit once they cannot renew their leases.
         eventually("a leader has given up", || restarts() != before);
     };
 
-    let big = "kubectl create configmap big --from-file=big --dry-run=client -o json";
-    fill(&mut operator, &format!("{big} | kubectl apply --server-side -f -"));
+    fill("/filler/history");
     operator.follows_sections(PAGE, &["Recognise it", "Make room"]);
     assert_nothing_lost(&mut operator);
 
-    fill(&mut operator, "kubectl create configmap big-$n --from-file=big");
+    fill("/filler/$n");
     let refusal = operator.types("kprov apply -auto-approve").fails().text();
     let (_, advised) = refusal.split_once("quota-backend-bytes = ").unwrap_or_else(|| panic!("{refusal}"));
     lab.set_cluster("prod", &quota(advised.split(' ').next().unwrap()));

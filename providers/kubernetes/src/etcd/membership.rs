@@ -27,7 +27,7 @@ impl Resource<Membership> for Etcd {
             let need = if full || !fragmented.is_empty() { Need::all } else { Need::any };
             draft.needs(need(facts::etcd_quorum(cluster)));
         }
-        let silent = if members == 1 { "etcd serves nothing" } else { "it answers nothing" };
+        let silent = if members == 1 { "etcd serves nothing" } else { "that member answers nothing" };
         let pause = |text| Disruption::new(Harm::ServiceRestart, text).interrupting("etcd.service");
         if full {
             draft.disrupts(pause(format!(
