@@ -118,9 +118,13 @@ fn a_full_etcd_takes_writes_again_after_an_apply_or_a_restore() {
     etcd.ctl(2, "put another write").ok();
     etcd.assert_members(&[1, 2, 3]);
 
-    // Large values leave much slack, which defragmenting would give back.
-    etcd.write("filler", "x".repeat(100_000));
-    assert!(numbered(400).any(|key| etcd.ctl(1, &format!("put {key} <filler")).code != Some(0)));
+    // Large values leave much slack, which defragmenting would give back, so smaller ones take it up.
+    let take = |size: usize, keys: &mut dyn Iterator<Item = String>| {
+        etcd.write("filler", "x".repeat(size));
+        keys.take_while(|key| etcd.ctl(1, &format!("put {key} <filler")).code == Some(0)).count()
+    };
+    take(100_000, &mut numbered(70));
+    assert!(take(20_000, &mut numbered(600).skip(70)) < 530);
     let refusal = etcd.apply_fails().says("its live data is too large").says("of its 12.0 MiB").text();
     assert_eq!((1..=3).filter(|member| refusal.contains(&format!("defragmented e{member}"))).count(), 1, "{refusal}");
     let (_, advised) = refusal.split_once("quota-backend-bytes = ").unwrap();

@@ -142,27 +142,31 @@ fn of_a_full_etcd() {
     let lab =
         &Lab::cluster(Project::local_cluster("prod", &CONTROLLERS.map(|name| (name, STACKED)), &quota("16777216")));
     let mut operator = operator(lab);
-    let fill = |key: &str| {
+    let fill = |key: &str, size: &str| {
         let restarts = || lab.unit_property(&CONTROLLERS, "NRestarts");
         let before = restarts();
         let tls = "--cacert ca.crt --cert server.crt --key server.key --endpoints https://127.0.0.1:2379";
-        let put = format!("head -c 100000 /dev/urandom | /opt/kprov/bin/etcdctl {tls} put {key}");
+        let put = format!("head -c $(({size})) /dev/urandom | /opt/kprov/bin/etcdctl {tls} put {key}");
         let script = format!("cd /etc/kubernetes/pki/etcd; for n in $(seq 1000); do {put}; done");
         lab.on("cp1", &script).fails().says("database space exceeded");
         // The controller manager and the scheduler exit once they cannot renew their leases.
         eventually("a leader has given up", || restarts() != before);
     };
 
-    fill("/filler/history");
+    fill("/filler/history", "500000");
     operator.follows_sections(PAGE, &["Recognise it", "Make room"]);
     assert_nothing_lost(&mut operator);
 
-    fill("/filler/$n");
+    // Large values leave much slack, which defragmenting would give back, so smaller ones take it up.
+    fill("/filler/$n", "n < 80 ? 100000 : 20000");
     let refusal = operator.types("kprov apply -auto-approve").fails().text();
     let (_, advised) = refusal.split_once("quota-backend-bytes = ").unwrap_or_else(|| panic!("{refusal}"));
     lab.set_cluster("prod", &quota(advised.split(' ').next().unwrap()));
     operator.follows(PAGE);
     operator.types("kubectl create configmap written-afterwards").ok();
     assert_nothing_lost(&mut operator);
+
+    lab.set_cluster("prod", &quota("8388608"));
+    lab.plan_fails().says("error[etcd-quota]").says("would fall to 8.0 MiB").says("main.tf");
     operator.agrees();
 }

@@ -9,6 +9,7 @@ pub const ETCD_DATA_LOSS: Code = Code::error("etcd-data-loss").named();
 pub const INVALID_BACKUPS: Code = Code::error("invalid-backups").binding().about(&["etcd_backups"]);
 pub const BACKUP_KEYS: Code = Code::warning("backup-keys").about(&["etcd_backups"]);
 pub const MISSING_KEY: Code = Code::error("missing-key").named();
+pub const ETCD_QUOTA: Code = Code::error("etcd-quota").about(&["extra_flags"]);
 pub const UNSAFE_UPGRADE: Code = Code::error("unsafe-upgrade").about(&["versions"]);
 
 pub const ALL: &[Code] = &[
@@ -19,6 +20,7 @@ pub const ALL: &[Code] = &[
     Code::warning("etcd-downtime"),
     ETCD_DATA_LOSS,
     Code::warning("etcd-stranger"),
+    ETCD_QUOTA,
     Code::error("downgrade"),
     Code::error("skipped-minor"),
     UNSAFE_UPGRADE,

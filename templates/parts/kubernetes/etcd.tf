@@ -54,6 +54,7 @@ resource "etcd_cluster" "this" {
 
 resource "etcd_membership" "this" {
   cluster  = etcd_cluster.this.id
+  quota    = try(parseint(local.given_flags.etcd["quota-backend-bytes"], 10), null)
   provides = [local.etcd_writes]
   timeout  = var.timeout
 }

@@ -129,6 +129,8 @@ pub struct Membership {
     /// The `id` of the `etcd_cluster`.
     #[schema(lives_in)]
     pub cluster: Ref<Cluster>,
+    /// The `quota-backend-bytes` that the members are given, if any. Lowering it is refused unless their data fits.
+    pub quota: Option<i64>,
     /// etcd's ID for the cluster, in hex.
     pub cluster_id: Computed<Id>,
     /// The alarm that keeps it from taking writes, if there is one.

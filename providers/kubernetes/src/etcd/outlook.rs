@@ -7,8 +7,8 @@ use super::objects::{Cluster, Join, Membership, Owner, UNNAMED};
 use super::session::{Etcd, Stage};
 use super::snapshot::UNFINISHED_RESTORE;
 use super::survey::Survey;
-use super::{defragment, edition};
-use crate::codes::UNKNOWN_MEMBER;
+use super::{defragment, edition, space};
+use crate::codes::{ETCD_QUOTA, UNKNOWN_MEMBER};
 
 const UNKNOWN_MEMBER_REMEDY: &str = "this state is probably older than the cluster, so use the newest one";
 
@@ -29,6 +29,7 @@ pub fn foresee(etcd: &Etcd, outlook: &Outlook) {
             outlook.found_edition(at, found);
         }
         removals(outlook, id, &survey);
+        lowered_quota(outlook, id, &survey);
         if let Some(why) = defragment::obstacle(&survey).filter(|_| matches!(ctx.request(), Request::Defragment(_))) {
             let refusal = Diagnostic::error(format!("etcd {name} cannot spare a member to defragment it: {why}"));
             outlook.report(at, refusal.code("etcd-quorum").help(defragment::REPAIR_FIRST));
@@ -50,6 +51,25 @@ fn restore(outlook: &Outlook, cluster: &str, has_snapshot: bool) {
         }
         let text = format!("puts the backup in place of etcd's data on {}", join.text(Join::NAME).unwrap_or(UNNAMED));
         outlook.disrupts(at, Disruption::new(Harm::DataLoss, text));
+    }
+}
+
+/// The first member to restart with too small a quota would stop the writes of all.
+fn lowered_quota(outlook: &Outlook, cluster: &str, survey: &Survey) {
+    let sizes = survey.seats.iter().filter_map(|seat| Some((seat.answer.as_ref().ok()?.status.size, &seat.join.name)));
+    let Some((size, member)) = sizes.max() else { return };
+    for (at, change) in outlook.changes_of::<Membership>() {
+        let Some((before, after)) = change.before().zip(change.after()) else { continue };
+        if after.text(Membership::CLUSTER) != Some(cluster) || after.value(Membership::QUOTA).is_unknown() {
+            continue;
+        }
+        let [old, new] = [before, after].map(|record| space::quota(record.known(Membership::QUOTA)));
+        if new < old && space::is_full(size, new) {
+            let [size, new] = [size, new].map(space::mebibytes);
+            let message = format!("etcd's quota would fall to {new} MiB, and the database of {member} has {size} MiB");
+            let help = "keep `quota-backend-bytes` until `kprov defragment` has brought each member under 90% of that";
+            outlook.report(at, Diagnostic::error(message).code(ETCD_QUOTA.name).help(help));
+        }
     }
 }
 

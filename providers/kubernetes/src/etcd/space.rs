@@ -14,6 +14,7 @@ const LEAST_FREE_PERCENT: u64 = 30;
 /// An alarm that is cleared while a member is fuller than this comes back with the next few writes.
 const FULL_PERCENT: u64 = 90;
 const NEARLY_FULL_PERCENT: u64 = 80;
+const DEFAULT_QUOTA: u64 = 2048 * MIB;
 /// etcd warns of a larger quota.
 const LARGEST_ADVISED: u64 = 8192 * MIB;
 
@@ -23,6 +24,15 @@ pub fn free(status: &Status) -> u64 {
 
 pub fn is_worth_defragmenting(status: &Status) -> bool {
     free(status) >= LEAST_FREE && free(status) * 100 >= status.size * LEAST_FREE_PERCENT
+}
+
+/// What a value of `quota-backend-bytes` comes to. A negative one turns the quota off.
+pub(super) fn quota(flag: Option<i64>) -> u64 {
+    flag.filter(|bytes| *bytes != 0).map_or(DEFAULT_QUOTA, |bytes| bytes.try_into().unwrap_or(u64::MAX))
+}
+
+pub(super) fn is_full(size: u64, quota: u64) -> bool {
+    size > quota / 100 * FULL_PERCENT
 }
 
 pub fn mebibytes(bytes: u64) -> String {
@@ -60,7 +70,7 @@ impl Space {
     }
 
     pub fn is_full(&self) -> bool {
-        self.exceeds(self.size, FULL_PERCENT)
+        is_full(self.size, self.quota)
     }
 
     pub fn usage(&self) -> String {
