@@ -20,6 +20,7 @@ mod cluster_local;
 mod debian_mirror;
 mod dns;
 mod eject;
+mod etcd_account;
 mod etcd_health;
 mod etcdctl;
 mod fixed;

@@ -61,6 +61,7 @@ fn a_network_that_serves_services_takes_kube_proxys_place() {
     configure(lab, false, &format!("kube_proxy = false\n{WAIVER}\ntimeout = \"30s\""));
     lab.summary().says("kube-proxy");
     lab.apply_fails().says("a connection to 10.96.0.1:443 from cp1");
+    lab.on("cp1", "iptables-save").ok().never_says("KUBE-SERVICES");
 
     configure(lab, true, &format!("kube_proxy = false\n{WAIVER}"));
     lab.apply();
