@@ -102,11 +102,17 @@ impl HostProvider {
         validation::validate_whole(Partial::of(&new))?;
         let restarts = Edit { old: Partial::of(old), new: Partial::of(&new) }.restarts();
         let done = persevere(&host, &procedure::mend(wanted, &restarts, leaves)?, wanted.ordering.timeout.limit).await;
-        // apt quotes the proxy that it cannot reach.
-        let hide = |error| anyhow!(kprov_kit::urls::without_credentials(&format!("{error:#}")));
-        let hide = |error: anyhow::Error| if error.is::<Interrupted>() { error } else { hide(error) };
-        done.map(drop).map_err(hide).with_context(|| format!("cannot apply the settings of {}", host.name()))
+        done.map(drop).map_err(verdict_first).with_context(|| format!("cannot apply the settings of {}", host.name()))
     }
+}
+
+/// The script's own words follow those of the program that failed, which may quote the proxy's URL.
+fn verdict_first(error: anyhow::Error) -> anyhow::Error {
+    if error.is::<Interrupted>() {
+        return error;
+    }
+    let text = kprov_kit::urls::without_credentials(&format!("{error:#}"));
+    text.rsplit_once('\n').map_or_else(|| anyhow!("{text}"), |(output, verdict)| anyhow!("{verdict}\n{output}"))
 }
 
 impl HostSettings {

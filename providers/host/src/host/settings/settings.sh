@@ -234,21 +234,23 @@ is_spare() {
     if [ "$manager" = apt ]; then dpkg --no-act --remove -- "$1"; else rpm -e --test -- "$1"; fi >/dev/null 2>&1
 }
 
-# One that runs the pods, or that another package needs, stays. Removing one may free another.
+# One that runs the pods stays, and so does any other for as long as a package needs it. Removing one may free another.
 release_packages() {
     again=yes
-    while [ "$mode" = mend ] && [ -n "$again" ]; do
+    while [ -n "$again" ]; do
         again=
         for record in "$records"/packages/*; do
-            if is_unwanted "$record" && is_spare "${record##*/}"; then
-                manage remove "${record##*/}"
+            name=${record##*/}
+            if is_unwanted "$record" && is_spare "$name" && amiss package "$name" "the package $name is left over"; then
+                manage remove "$name"
                 rm "$record"
                 again=yes
             fi
         done
     done
     for record in "$records"/packages/*; do
-        if is_unwanted "$record" && amiss package "${record##*/}" "the package ${record##*/} is left over"; then rm "$record"; fi
+        [ "$mode" = mend ] && is_unwanted "$record" || continue
+        if [ -n "${leaving-}" ] || ! is_installed "${record##*/}"; then rm "$record"; fi
     done
 }
 
