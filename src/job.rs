@@ -149,7 +149,7 @@ impl<'a> Job<'a> {
 
     /// The apply is not complete until they are gone.
     fn remove_spares(&self, engine: &Engine, applied: &Plan, store: &mut Store, outcome: &mut Outcome) {
-        let sequel = match self.plan(|| surge::sequel(engine, store.state(), applied)) {
+        let sequel = match self.progress.during(|| surge::sequel(engine, store.state(), applied)) {
             Ok(sequel) => sequel,
             Err(error) => {
                 let left = Diagnostic::error("the rollout is done, but its spare nodes could not be removed");

@@ -101,6 +101,7 @@ impl View {
                     .into()
             }
             _ if next.is_none() => "The rotation is complete.".into(),
+            Rotated::Admin => format!("{more}Run {command} with -out=FILE to plan the last stage{same}."),
             Rotated::Ca => format!(
                 "{more}Hand out the new kubeconfig, and restart pods that read the cluster's CA only when they start.\n\
                  Then run {command} for the next stage{same}."

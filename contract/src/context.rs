@@ -184,6 +184,11 @@ impl Context {
         self.world.premises().spares.get(&format!("{cluster}/{group}")).copied().unwrap_or(0)
     }
 
+    /// Whether the plan only tidies up after another, and so takes no further step of an upgrade.
+    pub fn holds_versions(&self) -> bool {
+        self.world.premises().holds_versions
+    }
+
     /// The instances of a block, as state had them before the refresh. `block` is relative to the module of
     /// [`Context::address`].
     pub fn stored_beside(&self, block: Address) -> Vec<(&Address, &Value)> {

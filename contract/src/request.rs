@@ -23,6 +23,9 @@ pub struct Rotate {
     pub rotation: Rotation,
     /// The IDs of the signers, or of whatever else is rotated, that go to their next stage.
     pub signers: BTreeSet<String>,
+    /// They go to their first stage, even from the middle of an earlier rotation.
+    #[serde(default)]
+    pub afresh: bool,
 }
 
 /// A rotation, as the user names it.

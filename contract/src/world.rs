@@ -32,6 +32,7 @@ pub struct Premises {
     pub request: Request,
     /// By `CLUSTER/GROUP`, how many extra units a rollout group gets for this plan.
     pub spares: BTreeMap<String, u32>,
+    pub holds_versions: bool,
 }
 
 #[derive(Default)]

@@ -56,6 +56,9 @@ pub struct Options {
     /// By `CLUSTER/GROUP`, how many extra units a rollout group gets for this plan.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub spares: BTreeMap<String, u32>,
+    /// No program takes its next step towards a default version.
+    #[serde(skip)]
+    pub holds_versions: bool,
     /// What the plan takes the state to be. Apply stores the difference with its first commit.
     pub edited: Option<Arc<State>>,
 }

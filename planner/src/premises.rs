@@ -15,6 +15,7 @@ pub(crate) fn premises(root: &Module, state: &State, options: &Options) -> Premi
         edition: state.edition,
         request: options.request.clone(),
         spares: options.spares.clone(),
+        holds_versions: options.holds_versions,
     }
 }
 

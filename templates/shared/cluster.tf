@@ -54,6 +54,7 @@ module "kubernetes" {
     for name, pool in var.pools : name => {
       kubernetes_version = pool.kubernetes_version
       kubelet_config     = pool.kubelet_config
+      node_config        = pool.node_config
       makes_workers      = pool.count != null && contains(pool.roles, "worker")
     }
   }

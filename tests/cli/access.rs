@@ -191,10 +191,14 @@ fn administrators_get_a_new_group_each_time_and_never_an_old_one_back() {
     project.assert_no_changes();
 
     project.run(&["rotate", "admin", "-out=stage"]).ok().says(&format!("from {first} to")).says("More stages remain");
-    project.run(&["apply", "stage"]).ok().says("`kprov rotate admin` for the next stage").never_says("is complete");
+    project.run(&["apply", "stage"]).ok().says("`kprov rotate admin` with -out=FILE").never_says("is complete");
     project.plan().says("an old kubeconfig keeps what it has open");
-    rotate(&project, "admin").ok().never_says("stage 1").says("The rotation is complete.");
-    assert!(![&*first, "kprov:admins"].contains(&&*project.output("group")));
+    let second = project.output("group");
+    project.run(&["rotate", "admin", "-out=stage"]).ok().says(&format!("those of {second} go on working"));
+
+    // Those may have leaked too.
+    rotate(&project, "admin").ok().says(&format!("from {second} to")).says("The rotation is complete.");
+    assert!(![&*first, &*second, "kprov:admins"].contains(&&*project.output("group")));
     project.run(&["kubeconfig", "-group", &first]).fails().says("has no rights");
     project.run(&["plan", "-replace=kubernetes_admins.this"]).fails().says("kprov rotate admin");
 }
@@ -243,6 +247,24 @@ fn keys_that_are_the_user_s_own_are_not_rotated() {
 fn write_snapshot(project: &Project, keys: &[&str]) {
     let data: String = keys.iter().map(|key| format!("/registry/secrets/a/b k8s:enc:secretbox:v1:{key}:...")).collect();
     project.write("etcd.db", [data.as_bytes(), &openssl::sha::sha256(data.as_bytes())].concat());
+}
+
+#[test]
+fn a_restore_into_an_older_state_keeps_the_backup_s_rotations() {
+    let project = cluster();
+    project.write("older", project.run(&["state", "pull"]).ok().stdout);
+    for subject in ["admin", "encryption-key", "encryption-key"] {
+        rotate(&project, subject).ok();
+    }
+    let later = ["group", "loaded", "keys"].map(|name| project.output(name));
+    write_snapshot(&project, &[&later[1].replace(" kprov", "")]);
+    project.write("state.json", project.run(&["state", "pull"]).ok().stdout);
+    project.shell("mkdir etcd; mv etcd.db etcd/prod.db; tar -cf backup.tar state.json etcd/prod.db");
+
+    project.run(&["state", "push", "-force", "older"]).ok();
+    project.run(&["restore", "-out=saved", "backup.tar"]).ok();
+    project.run(&["apply", "saved"]).ok();
+    assert_eq!(["group", "loaded", "keys"].map(|name| project.output(name)), later);
 }
 
 #[test]

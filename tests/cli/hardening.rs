@@ -45,5 +45,10 @@ fn kube_proxy_is_left_out_only_for_a_network_of_the_users_own() {
 
     let project = cluster(NODES, own);
     fs::remove_file(project.path("bin/kube-proxy")).unwrap();
-    project.plan().never_says("kube-proxy.service").never_says("system:kube-proxy\"").never_says("10256");
+    project
+        .plan()
+        .never_says("host_service.kube_proxy[")
+        .never_says("service kube-proxy.service")
+        .never_says("system:kube-proxy\"")
+        .never_says("10256");
 }

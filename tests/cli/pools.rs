@@ -54,16 +54,24 @@ fn a_node_takes_its_pools_settings_unless_it_has_its_own() {
     // The files are known once there is a key to name in them.
     project.try_apply(&["-target=module.cluster.module.kubernetes.tls_signer.service_account"]).ok();
     let files = planned(&project, "host_file.kubelet_config");
-    let has = |node: &str, field: &str| files[node]["content"].as_str().unwrap().replace('"', "").contains(field);
-    assert!(has("w1", "maxPods: 200\n") && has("w1", "podPidsLimit: 999\n") && !has("w1", "cpuManagerPolicy"));
-    assert!(has("d1", "maxPods: 50\n") && has("d1", "cpuManagerPolicy: static") && has("cp1", "maxPods: 50\n"));
+    let has = |node: &str, field: &str| files[node]["content"].as_str().unwrap().contains(field);
+    assert!(has("w1", "Pods\": 200\n") && has("w1", "PidsLimit\": 999\n") && !has("w1", "cpuManagerPolicy"));
+    assert!(has("d1", "Pods\": 50\n") && has("d1", "Policy\": \"static\"") && has("cp1", "Pods\": 50\n"));
+}
+
+#[test]
+fn what_would_have_no_effect_is_refused() {
+    let labelled = IN_POOLS.replace("tier", "\"kprov.io/pool\"");
+    cluster(&labelled, "pools = { web = {}, db = {} }").plan_fails().says("out of the labels of w2").says("main.tf");
+    let idle = r#"pools = { idle = { node_config = { files = { "/etc/kubernetes/a" = { content = "" } } } } }"#;
+    cluster(NODES, idle).plan_fails().says("pools.idle.node_config.files").says("main.tf");
 }
 
 #[test]
 fn a_pool_with_its_own_version_gets_those_programs() {
     let project = cluster(IN_POOLS, r#"pools = { web = { kubernetes_version = "v1.33.4" }, db = {} }"#);
     for program in ["kubelet", "kube-proxy"] {
-        project.write(&format!("bin/{program}.old"), "");
+        project.plan_fails().says(&format!("binaries.directory has one file {program} for all")).says("main.tf");
         project.remove(&format!("bin/{program}"));
         ["1.33.4", "1.34.3"]
             .iter()

@@ -134,6 +134,18 @@ fn a_scheduled_backup_that_cannot_be_used_is_refused_with_the_cause() {
 }
 
 #[test]
+fn a_cluster_with_the_same_name_and_ca_takes_a_backup_only_if_it_has_the_same_key() {
+    let project = backed_up();
+    project.change("  ca_key_pem ", "  data_key_digest = \"first\"\n  ca_key_pem ").apply();
+    project.write("state.json", project.run(&["state", "pull"]).ok().stdout);
+    project.shell("tar -cf backup.tar state.json etcd/test.db");
+    project.try_apply(&["-replace=etcd_cluster.this"]).ok();
+    project.run(&["restore", "-out=saved", "backup.tar"]).ok();
+    project.change("\"first\"", "\"second\"").apply();
+    project.run(&["restore", "-out=saved", "backup.tar"]).fails().says("its keys cannot read the old data");
+}
+
+#[test]
 fn a_saved_one_applies_the_snapshot_that_was_approved_or_none() {
     let project = backed_up();
     let (other, sealed) =

@@ -26,5 +26,5 @@ fn what_only_root_could_use_is_refused_before_etcd_restarts_and_the_account_goes
     only(&lab, "apply", STEP).ok();
 
     only(&lab, "destroy", STEP).ok();
-    lab.on("one", "getent passwd etcd || getent group etcd").fails();
+    lab.on("one", "! getent passwd etcd && ! getent group etcd").ok();
 }

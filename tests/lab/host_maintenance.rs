@@ -91,6 +91,22 @@ fn a_halted_reboot_carries_on_and_reboots_no_host_twice() {
     assert_eq!(boots(), third);
     lab.run(&["drift"]).ok();
 
+    let secret = "-var=before=echo sesame | rev; false";
+    lab.change(
+        r#"variable "before" { default = "true" }"#,
+        "variable \"before\" {\ndefault = \"true\"\nsensitive = true\n}",
+    );
+    lab.run(&["reboot", "one", "-auto-approve", secret]).fails().says("output is not shown").never_says("emases");
+
+    // A step that outlives kprov ends before its turn does.
+    let step = "-var=before=touch /run/begun; until [ -e /run/go-on ]; do sleep 0.2; done";
+    let mut reboot = lab.spawn(&["reboot", "one", "-auto-approve", step]);
+    reboot.wait_until("the step has begun", |_| lab.on("one", "ls /run").stdout.contains("begun"));
+    reboot.kill();
+    let apply = lab.apply_until("still running a step");
+    lab.on("one", "touch /run/go-on").ok();
+    apply.wait().ok();
+
     lab.on("one", "systemctl mask reboot.target").ok();
     lab.run(&REBOOT).fails().says("one.lab.test refuses to reboot");
 }
@@ -147,12 +163,21 @@ fn apt_installs_what_the_plan_showed_through_a_lock_a_lost_connection_and_a_kill
     lab.run(&PATCH).ok().says("tool 4 (left half installed)").says("needs no reboot");
     assert_eq!((lab.installed_version("one", "tool"), lab.boot_id("one")), ("4 installed".into(), boot));
 
+    // What did get installed still needs its reboot.
+    lab.install_first_version("one", "intel-microcode", "");
+    lab.publish("one", "intel-microcode", "2", "");
+    lab.publish("one", "tool", "4.1", &postinst("test -e /run/mended-again || { echo no luck; exit 1; }"));
+    lab.run(&PATCH).fails().says("the installation on one.lab.test failed");
+    lab.apply().says("the updates of one.lab.test had failed");
+    lab.on("one", "touch /run/mended-again").ok();
+    lab.run(&PATCH).ok().says("intel-microcode was updated").says("has rebooted");
+
     // What the update depends on has gone since the plan.
     lab.publish("one", "tool", "5", "echo 'Depends: helper' >>DEBIAN/control");
     lab.run(&["patch", "-out=saved"]).ok().never_says("helper");
     lab.on("one", "dpkg --remove helper").ok();
     lab.run(&["apply", "saved"]).fails().says("would now also install helper 1, which the plan did not show");
-    assert_eq!(lab.installed_version("one", "tool"), "4 installed");
+    assert_eq!(lab.installed_version("one", "tool"), "4.1 installed");
 
     lab.on("one", "echo 'deb [trusted=yes] http://127.0.0.1:9/ ./' >>/etc/apt/sources.list").ok();
     lab.run(&PATCH).fails().says("cannot examine one").says("127.0.0.1:9");
@@ -189,6 +214,9 @@ fn dnf_installs_a_kernel_beside_the_old_and_reboots() {
     publish("helper", "1", "");
     publish(long, "2", "Epoch: 1\nRequires: helper");
     let boot = lab.boot_id("one");
+    lab.on("one", &format!("mkdir -p /var/lib/kprov; echo {long} >/var/lib/kprov/pinned-packages")).ok();
+    lab.run(&["patch"]).ok().says("No node has updates");
+    lab.on("one", "rm /var/lib/kprov/pinned-packages").ok();
     let patched = lab.run(&PATCH).ok().says(&format!("{long}.noarch 1-1 -> 1:2-1"));
     patched.says("helper.noarch 1-1 (new)").says("needs no reboot");
     assert_eq!(lab.boot_id("one"), boot);
@@ -201,6 +229,15 @@ fn dnf_installs_a_kernel_beside_the_old_and_reboots() {
     assert_ne!(lab.boot_id("one"), boot);
     let installed = lab.on("one", &format!("rpm -q --qf '%{{VERSION}} ' kernel {long} helper")).ok().stdout;
     assert_eq!(installed, "2 3 2 1 ");
+
+    publish("heir", "1", "Obsoletes: helper\nProvides: helper");
+    lab.run(&PATCH).ok().says("heir.noarch 1-1 (new)").says("helper.noarch 1-1 (removed)");
+
+    publish("heir", "2", "Provides: helper");
+    publish(long, "3", "Epoch: 1");
+    lab.run(&["patch", "-out=saved"]).ok();
+    lab.on("one", "rm /srv/rpms/noarch/heir-2*; createrepo_c --quiet /srv/rpms; dnf --refresh makecache").ok();
+    lab.run(&["apply", "saved"]).fails().says("heir");
 }
 
 /// A container cannot run Flatcar, so a script gives update_engine's answers.
@@ -226,9 +263,14 @@ END
     let waiting = json!([{ "node": "one.lab.test", "reasons": ["Flatcar 4230.2.2 is staged"] }]);
     assert_eq!(status["reboots"]["waiting"], waiting);
     lab.run(&PATCH).fails().says("Flatcar 4230.2.1 -> 4230.2.2").says("so 4230.2.2 did not boot");
+    lab.run(&PATCH).fails().says("so 4230.2.2 did not boot");
 
     let boots_it = "echo 4230.2.2 >/run/staged; echo 'echo VERSION_ID=4230.2.2 >/etc/os-release' >>/lib/systemd/system-shutdown/kprov-reboot";
     lab.on("one", boots_it).ok();
     lab.run(&PATCH).ok().says("has rebooted");
+
+    // update_engine has restarted, and no longer knows what it staged.
+    lab.on("one", &boots_it.replacen("4230.2.2", "0.0.0", 1).replace("4230.2.2", "4230.2.3")).ok();
+    lab.run(&PATCH).ok().says("Flatcar 4230.2.2 -> next").says("has rebooted");
     lab.run(&["drift"]).ok();
 }

@@ -106,6 +106,8 @@ fn a_service_restarts_for_what_it_reads_and_for_nothing_else() {
 
     set(lab, &files("bad", "2"));
     lab.apply_fails().says("reader.service does not run with its new settings");
+    set(lab, &files("bad-sesame", "2").replace(r#""bad-sesame""#, r#"sensitive("bad-sesame")"#));
+    lab.apply_fails().says("does not run with its new settings").never_says("sesame");
     set(lab, &files("1", "2"));
     lab.converge().says(RESTART);
     apply("", true);
@@ -134,13 +136,17 @@ fn only_the_packages_that_it_installed_are_removed() {
               "/srv/Packages"         = {{ content = file("repository/Packages") }}
               "/srv/widget.deb"       = {{ content_base64 = filebase64("repository/widget.deb") }}
               "/etc/widget"           = {{ content = "", owner = "widget" }}
+              "/usr/share/widget"     = {{ content = "ours" }}
             }}"#
         )
     };
     set(lab, &settings(&format!(r#""curl", "{WIDGET}=1.0""#)));
     lab.converge();
-    assert_eq!(read(lab, "widget; stat -c %U /etc/widget"), "a widget\nwidget");
-    read(lab, &format!("dpkg --remove {WIDGET}"));
+    assert_eq!(read(lab, "widget; stat -c %U /etc/widget; cat /usr/share/widget"), "a widget\nwidget\nours");
+    assert!(read(lab, &format!("apt-cache policy {WIDGET}")).contains("1.0 999"), "updates would replace it");
+
+    // As an installation that was cut short leaves it.
+    read(lab, &format!("dpkg --remove {WIDGET}; touch /var/lib/dpkg/updates/0000"));
     lab.drifts().says("is not installed");
     lab.converge();
 

@@ -73,7 +73,10 @@ fn assert_scaling_spares_the_rest(project: &Project, nodes: &str, machine: &str,
 fn assert_a_spare_comes_first(project: &Project, machine: &str, has_routes: bool) {
     let replace = format!("-replace=module.cluster.{machine}.node[\"w1\"]");
     if has_routes {
-        plan(project, &[&replace]).fails().says("error[pool-surge]").says("Apply the new max_surge by itself first");
+        plan(project, &[&replace])
+            .fails()
+            .says("error[pool-surge]")
+            .says("Apply the new max_surge or addresses alone first");
         project.try_apply(&["-refresh=false", "-target=module.cluster.module.kubernetes.stable_index.pod_ranges"]).ok();
     }
     let run = plan(project, &[&replace]).ok().says("add as a spare, then remove");
@@ -94,6 +97,12 @@ fn on_local_nodes_move_pools_scale_and_spares_come_first() {
         assert_scaling_spares_the_rest(&lab, &nodes.replace("MORE", r#"roles = ["worker"]"#), "", true);
         set(&lab, &format!("nodes = {{ {CP1}, w1 = {{ pool = \"web\" }} }}\npools = {{ web = {{ max_surge = 2 }} }}"));
         assert_a_spare_comes_first(&lab, "lab_machine", true);
+
+        // A new machine may go back.
+        let older = format!("web = {{ kubernetes_version = {PREVIOUS_KUBERNETES:?} }}");
+        set(&lab, &format!("nodes = {{ {CP1}, w1 = {{ pool = \"web\" }} }}\npools = {{ {older} }}"));
+        plan(&lab, &[]).fails().says("cannot be downgraded");
+        plan(&lab, &[r#"-replace=module.cluster.lab_machine.node["w1"]"#]).ok();
     }
 }
 
@@ -135,6 +144,8 @@ fn a_kubelet_is_judged_by_the_version_that_it_runs() {
     versions("1.34.3", "1.33.4", "");
     let run = plan(&project, &[]).fails().says("of w1 in the pool web cannot be downgraded from 1.34.3 to 1.33.4");
     run.says("edit_override.tf:4").says("remove the nodes and add them again");
+    let gate = r#"-replace=module.cluster.module.kubernetes.kubernetes_node.node["w1"]"#;
+    plan(&project, &[gate]).fails().says("cannot be downgraded");
     versions("1.34.3", "1.34.3", r#"w2 = { address = "10.77.0.13", pool = "old" }"#);
     plan(&project, &[]).ok().says("pool old 1.32.0");
 

@@ -54,6 +54,8 @@ fn the_systems_containerd_takes_the_clusters_settings_and_gives_them_back() {
         log.says("RestrictOOMScoreAdj:true").says("SystemdCgroup:true")
     };
     adjusted();
+    let modes = "grep Umask /proc/$(systemctl show --value -p MainPID containerd)/status; stat -c %a /run/kprov/*.toml";
+    assert_eq!(lab.on("one", modes).ok().stdout, "Umask:\t0022\n600\n");
     system(settings).ok().says("No changes.");
 
     // What this containerd lacks or can't read changes nothing, at its next start either.
@@ -69,6 +71,17 @@ fn the_systems_containerd_takes_the_clusters_settings_and_gives_them_back() {
     system(settings).ok();
     lab.destroy();
     lab.on("one", "systemctl cat containerd; find /etc/kubernetes /opt -type f").ok().never_says("system-containerd");
+}
+
+#[test]
+#[ignore = "needs root and the node image; run tests/run"]
+fn the_containerd_that_a_new_node_already_runs_gets_the_proxy() {
+    let lab = one_host("");
+    lab.on("one", "systemctl start containerd").ok();
+    let own = "container_runtime = \"system\"\ncni_plugins = \"system\"\nversions = { etcd = \"3.5.16\" }";
+    apply(&lab, &format!("{own}\nnode_config = {{ proxy = {{ https = \"http://proxy.lab.test:3128\" }} }}")).ok();
+    let environment = "cat /proc/$(systemctl show --value -p MainPID containerd)/environ";
+    lab.on("one", environment).ok().says("HTTPS_PROXY=http://proxy.lab.test:3128");
 }
 
 #[test]

@@ -125,6 +125,10 @@ fn a_store_that_refuses_fails_the_apply_and_is_reported_later() {
     etcd.on("e1", "ip route add unreachable 10.77.0.1 table 7; ip rule add dport 9000 table 7").ok();
     etcd.on("e1", "/opt/kprov/bin/etcd-backup run now").fails();
     etcd.assert_unhealthy("backups", "backups fail on e1: cannot reach https://10.77.0.1:9000");
+    etcd.run(&["defragment", "-force", "-auto-approve"]).ok();
+    minio.call("s3", &format!("backups/{}", first[0]), "-o first.age").ok();
+    etcd.run(&["restore", "-force", "-auto-approve", "-identity=backups.key", "first.age"]).ok();
+    etcd.assert_unhealthy("backups", "backups fail on e1");
     assert_eq!(minio.objects(), first);
     etcd.on("e1", "ip rule del dport 9000 table 7").ok();
     etcd.apply();
@@ -151,6 +155,7 @@ fn a_kill_or_a_full_disk_leaves_nothing_behind_and_prunes_nothing() {
 
     with_etcdctl(r#"/opt/bin/real "$@" 3>&1 | head -c 10000 >&3"#);
     etcd.on("e1", take).fails().says("the snapshot is cut short or damaged");
+    etcd.on("e1", "/opt/kprov/bin/etcd-backup run check").fails().says("the snapshot is cut short or damaged");
     assert_eq!(files(&etcd, "e1"), good);
 
     with_etcdctl(r#"/opt/bin/real "$@"; systemctl kill --signal=KILL etcd-backup@now.service"#);
@@ -162,9 +167,30 @@ fn a_kill_or_a_full_disk_leaves_nothing_behind_and_prunes_nothing() {
     etcd.on("e1", &format!("{CD}; mount -t tmpfs -o size=64k none \"$PWD\"")).ok();
     etcd.apply_fails().says(&format!("{FOLDER} has 0 MiB free"));
     etcd.on("e1", &format!("{CD}; folder=$PWD; cd /; umount \"$folder\"")).ok();
+    let fstab = |line: &str| drop(etcd.on("e1", &format!("echo '{line}' >/etc/fstab; systemctl daemon-reload")).ok());
+    fstab("none /srv tmpfs noauto 0 0");
+    etcd.on("e1", take).fails().says("/srv is not mounted");
+    fstab("");
     assert_eq!(files(&etcd, "e1"), good);
     etcd.apply();
     etcd.assert_healthy();
+}
+
+#[test]
+#[ignore = "needs root and the lab image; run tests/run"]
+fn a_backup_that_a_wrong_clock_dated_is_never_the_newest() {
+    let etcd = configure(&[1]);
+    schedule(&etcd, &format!("keep = 2, {IN_FOLDER}"));
+    etcd.apply();
+    etcd.store_a_key(1);
+    let first = files(&etcd, "e1").remove(0);
+    let future = format!("{}-21000101T000000Z.db.age", first.rsplit_once('-').unwrap().0);
+    etcd.on("e1", &format!("{CD}; cp {first} {future}")).ok();
+    etcd.ctl(1, &format!("put /kprov/backups/last '4102444800 1 {future} e1'")).ok();
+    assert_eq!(newest(&etcd)["name"], first);
+    etcd.run(&["restore", "-force", "-identity=backups.key", "latest"]).fails().says("is dated in the future");
+    etcd.on("e1", "/opt/kprov/bin/etcd-backup run now").ok();
+    assert_eq!(files(&etcd, "e1"), [&first, newest(&etcd)["name"].as_str().unwrap()]);
 }
 
 #[test]

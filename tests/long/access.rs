@@ -109,7 +109,8 @@ fn shut_out(lab: &Lab, writer: &Writer) {
     assert_eq!(lab.invocations(&["cp1", "cp2"]), before);
     with(lab, "output.leak", &["get", "pods"]).fails().says("Forbidden");
 
-    lab.run(&["rotate", "admin", "-auto-approve"]).ok().says("stage 2 of 2").says("The rotation is complete.");
+    lab.run(&["rotate", "admin", "-out=stage"]).ok().says("stage 2 of 2");
+    lab.run(&["apply", "stage"]).ok().says("The rotation is complete.");
     eventually("the old kubeconfig's watch ends", || watch.try_wait().unwrap().is_some());
     assert_shut_out(lab);
 
@@ -124,6 +125,11 @@ fn assert_shut_out(lab: &Lab) {
     for leak in LEAKS {
         with(lab, leak, &["get", "pods"]).fails().says("Forbidden");
         ask_the_kubelet(lab, leak).fails().says("Forbidden");
+    }
+    let key = |config: &str| config.lines().find(|line| line.contains("client-key-data")).unwrap().to_owned();
+    let node = lab.on("cp1", "/opt/kprov/bin/kubectl --kubeconfig /etc/kubernetes/admin.conf config view --flatten");
+    for (leak, present) in [("output.leak", lab.output("kubeconfig")), ("node.leak", node.ok().stdout)] {
+        assert!(key(&lab.read(leak)) != key(&present), "the key of {leak} has a certificate for the new group");
     }
     with(lab, "ana", &["get", "pods"]).ok();
     lab.write("minted", lab.run(&["kubeconfig", "-user=bo", "-group=kprov:admins"]).ok().stdout);

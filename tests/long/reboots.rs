@@ -32,6 +32,7 @@ fn no_write_is_lost_through_a_killed_reboot_a_patch_and_a_node_that_stays_down()
 
     writer.during("a reboot that is killed half way", || reboot_across_a_kill(lab));
     writer.during("a patch", || patch(lab));
+    writer.during("a patch that breaks the runtime", || break_the_runtime(lab));
     writer.during("a node that does not return", || lose_a_node(lab));
 
     writer.assert_nothing_lost(lab);
@@ -93,6 +94,23 @@ fn patch(lab: &Lab) {
     lab.run(&["patch"]).ok().says("No node has updates");
 }
 
+fn break_the_runtime(lab: &Lab) {
+    let runc = "/usr/sbin/runc";
+    lab.publish("w1", "tool", "3", &postinst(&format!("mount --bind /bin/false {runc}")));
+    lab.publish("w2", "tool", "3", "");
+    let mut patch = lab.spawn(&["patch", "-auto-approve"]);
+    let trial = ["get", "events", "-nkube-system", "--field-selector=reason=FailedCreatePodSandBox"];
+    patch.wait_until("w1 fails to start a pod", |_| lab.kubectl(&trial).stdout.contains("kprov-sandbox-"));
+    assert_eq!((cordoned(lab), lab.installed_version("w2", "tool")), ("w1".into(), "1 installed".into()));
+    lab.on("w1", &format!("umount {runc}")).ok();
+    patch.wait().ok();
+
+    // Its pods go on serving.
+    lab.kubectl(&["delete", "node", "w2"]).ok();
+    lab.run(&REBOOT).fails().says("w2 cannot be drained");
+    lab.apply();
+}
+
 fn lose_a_node(lab: &Lab) {
     lab.set_cluster("boot", &format!("{}\nkubelet_config = {{ maxPods = 50 }}", settings("30s")));
     lab.run(&REBOOT).fails().says("changes that are not applied yet");
@@ -104,6 +122,7 @@ fn lose_a_node(lab: &Lab) {
     let halted = lab.run(&["reboot", "-auto-approve", "cp2", "cp3"]).fails();
     eprintln!("{}", halted.says("gave up waiting for cp2.boot.test to come back from its reboot").text());
     assert_eq!(cordoned(lab), "cp2");
+    lab.run(&["reboot", "cp3"]).fails().says("etcd-quorum");
 
     eprintln!("{}", lab.apply().says("`kprov reboot cp2 cp3`, begun at").text());
     assert_eq!((rebooted(&first, &boots(lab)), cordoned(lab)), (vec!["cp2"], String::new()));

@@ -13,6 +13,7 @@ impl Project {
         self.write("widget/DEBIAN/control", control);
         self.write("widget/DEBIAN/postinst", "#!/bin/sh\nid widget || useradd --system widget\n");
         self.write("widget/usr/bin/widget", "#!/bin/sh\necho a widget\n");
+        self.write("widget/usr/share/widget", "the package's\n");
         self.shell(
             r#"chmod -R 755 widget; mkdir -p repository; dpkg-deb --root-owner-group --build widget repository/widget.deb
             cd repository; dpkg-deb --field widget.deb >Packages

@@ -16,6 +16,8 @@ pub const LATEST: &str = "latest";
 const ENDING: &str = ".db.age";
 /// How much of a node's file one command prints, in MiB.
 const PIECE: u64 = 8;
+/// How far a node's clock may be ahead of this machine's. S3 allows as much.
+const CLOCK_SKEW: Duration = Duration::from_mins(15);
 
 #[derive(Serialize)]
 pub struct Kept {
@@ -175,6 +177,10 @@ pub async fn fetch(engine: &Engine, state: &State, wanted: &str) -> Result<Fetch
         let text = if wanted == LATEST { "no backup".into() } else { format!("no file and no backup {wanted}") };
         bail!(refusal(format!("found {text} of this cluster"), &unreadable));
     };
+    if wanted == LATEST && kept.time > Timestamp::now() + CLOCK_SKEW {
+        let cause = format!("{} is dated in the future, so a clock is or was wrong; name one", kept.name);
+        bail!(refusal("cannot tell which backup is the latest".into(), &[cause]));
+    }
     let mut failures = Vec::new();
     for (copy, place) in kept.copies.iter().zip(kept.places) {
         let mut spool = Spool::new()?;

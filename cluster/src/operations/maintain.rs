@@ -53,7 +53,7 @@ pub fn plan(engine: &Engine, state: &State, order: &Order, options: &Options) ->
     let maintenance = request(order.chore, command, resumed, found);
     let start = Instant::now();
     let mut plan = loop {
-        match ask(&maintenance).and_then(|plan| vet(&plan, &maintenance).map(|()| plan)) {
+        match ask(&maintenance).and_then(|plan| vet(&plan, &maintenance, order).map(|()| plan)) {
             Err(error) if maintenance.resumed && may_pass(&error) && start.elapsed() < RECOVERY_PATIENCE => {
                 let ctx = Context::new(world.clone(), hosts[0].address.clone());
                 engine.block_on(ctx.pause(Duration::from_secs(3)))?;
@@ -149,7 +149,7 @@ fn may_pass(error: &anyhow::Error) -> bool {
     several.chain(error.downcast_ref()).any(|it| it.code == Some("etcd-quorum") || it.code == Some(UNDRAINABLE.name))
 }
 
-fn vet(plan: &Plan, maintenance: &Maintenance) -> Result<()> {
+fn vet(plan: &Plan, maintenance: &Maintenance, order: &Order) -> Result<()> {
     let turns = plan.view().changes_of::<HostReboot>().filter(|change| change.causes(Harm::MachineDown)).collect_vec();
     let served: HashSet<_> = turns.iter().filter_map(|it| it.related(OnHost::HOST)?.text(SshHost::NAME)).collect();
     let left = maintenance.work.keys().map(String::as_str).filter(|host| !served.contains(host)).collect_vec();
@@ -162,12 +162,19 @@ fn vet(plan: &Plan, maintenance: &Maintenance) -> Result<()> {
     }
     let units: HashSet<_> = turns.iter().filter_map(|change| change.0.unit.as_ref()).collect();
     for gate in plan.view().changes_of::<NodeGate>() {
-        if let (Health::Unreachable(why), Some(unit)) =
-            (&gate.health, gate.unit.as_ref().filter(|it| units.contains(it)))
-        {
-            let error = UNDRAINABLE.finding(plan.shown(format!("{} cannot be drained: {why}", unit.name)));
-            bail!(error.help("`kprov doctor` looks for the reason that the Kubernetes API does not answer"));
-        }
+        let Some(unit) = gate.unit.as_ref().filter(|it| units.contains(it)) else { continue };
+        let is_drained = gate.before().is_some_and(|gate| gate.is(NodeGate::CORDONED));
+        let (why, help) = match &gate.health {
+            Health::Unreachable(why) => {
+                (why, "`kprov doctor` looks for the reason that the Kubernetes API does not answer")
+            }
+            // Its pods may well be serving.
+            Health::Failing(why) if order.nodes.is_empty() && !is_drained => {
+                (why, "mend it with `kprov apply`, or name the nodes; one that you name goes ahead with no drain")
+            }
+            _ => continue,
+        };
+        bail!(UNDRAINABLE.finding(plan.shown(format!("{} cannot be drained: {why}", unit.name))).help(help));
     }
     refuse_other_disruptions(plan)
 }
@@ -175,8 +182,9 @@ fn vet(plan: &Plan, maintenance: &Maintenance) -> Result<()> {
 /// An upgrade that someone has merged must not ride along with a nightly patch. Repairs may.
 fn refuse_other_disruptions(plan: &Plan) -> Result<()> {
     let is_ours = |change: &Change| {
-        let prepares =
-            change.action == Action::Update && (change.of::<NodeGate>().is_some() || change.of::<Member>().is_some());
+        let gate = change.of::<NodeGate>().and_then(|gate| gate.before().zip(gate.after()));
+        let only_drains = gate.is_some_and(|(before, after)| !NodeGate::gains_evicting_taint(before, after));
+        let prepares = change.action == Action::Update && (only_drains || change.of::<Member>().is_some());
         prepares || change.of::<HostReboot>().is_some() || change.of::<HostUpdate>().is_some()
     };
     let is_repair = |change: &Change| matches!(change.health, Health::Failing(_)) && !change.removes();

@@ -21,7 +21,7 @@ impl Purpose {
     }
 
     pub fn of(plan: &Plan) -> Option<Purpose> {
-        let Rotate { rotation, signers } = match plan.request() {
+        let Rotate { rotation, signers, .. } = match plan.request() {
             Request::Converge => return None,
             Request::Maintain(maintenance) => {
                 let (kind, description) = (maintain::verb(maintenance.chore), itinerary::description(maintenance));

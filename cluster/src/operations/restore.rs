@@ -128,12 +128,17 @@ fn check_kinship(archived: &State, stored: &State) -> Result<()> {
     ensure!(is_kin, "the backup was made from another state than this one");
     for (Stored { key, .. }, then) in then {
         ensure!(
-            now.iter().all(|(at, now)| at.key != key || now.id == then.id || now.ca_key_pem == then.ca_key_pem),
+            now.iter().all(|(at, now)| at.key != key || now.id == then.id || has_keys_of(now, &then)),
             "{key} was made anew since the backup, and its keys cannot read the old data; run `kprov destroy` \
              first, so that the backup's own state is used"
         );
     }
     Ok(())
+}
+
+fn has_keys_of(now: &Cluster, then: &Cluster) -> bool {
+    let digests = now.data_key_digest.as_ref().zip(then.data_key_digest.as_ref());
+    now.ca_key_pem == then.ca_key_pem && digests.is_none_or(|(now, then)| now == then)
 }
 
 /// Surveys each cluster, and drops the snapshots of those to be left alone. Gives the state to plan from.

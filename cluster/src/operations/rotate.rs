@@ -15,7 +15,7 @@ pub fn plan(engine: &Engine, state: &State, rotation: &Rotation, options: &Optio
     }
     let ask = |advancing: &[Stored<Signer>], options: Options| {
         let signers = advancing.iter().filter_map(|signer| signer.view().known(Signer::ID)).collect();
-        let request = Request::Rotate(Rotate { rotation: rotation.clone(), signers });
+        let request = Request::Rotate(Rotate { rotation: rotation.clone(), signers, afresh: false });
         anyhow::Ok(engine.plan(state, &Options { request, ..options })?)
     };
     if rotation.subject == Rotated::Certificates {
@@ -48,16 +48,18 @@ fn plan_for_clusters(
     let clusters = rekey::progress(state, rotation);
     ensure!(!clusters.is_empty(), none(rotation, "no cluster"));
     let those = |wanted| clusters.iter().filter(move |(_, it)| **it == wanted).map(|(name, _)| name.clone()).collect();
+    // Merely finishing an earlier run's rotation would leave a kubeconfig that has leaked since then working.
+    let afresh = rotation.subject == Rotated::Admin && options.applied_next && !caught_up;
     let ask = |signers: BTreeSet<String>| {
-        let request = Request::Rotate(Rotate { rotation: rotation.clone(), signers });
+        let request = Request::Rotate(Rotate { rotation: rotation.clone(), signers, afresh });
         let plan = engine.plan(state, &Options { request, ..options.clone() })?;
         let error = Diagnostic::error(format!("the configuration has nothing for `{}` to act on", command(rotation)));
         let error = error.help("it needs a built-in cluster module, or a copy that this version of kprov has ejected");
         ensure!(!rekey::outcomes(&plan, rotation).is_empty(), error);
         Ok(plan)
     };
-    if clusters.values().all(|progress| *progress == Progress::Stable) {
-        return ask(those(Progress::Stable));
+    if afresh || clusters.values().all(|progress| *progress == Progress::Stable) {
+        return ask(clusters.keys().cloned().collect());
     }
     let unfinished = (!caught_up).then(|| ask(BTreeSet::new())).transpose()?.filter(Plan::has_changes);
     unfinished.map_or_else(|| ask(those(Progress::BetweenStages)), Ok)

@@ -67,23 +67,30 @@ pub fn sequel(engine: &Engine, state: &State, applied: &Plan) -> Result<Plan> {
     let options = Options {
         inputs: applied.options().inputs.clone(),
         parallelism: applied.options().parallelism,
+        waive: applied.options().waive.clone(),
+        now: applied.options().now,
+        holds_versions: true,
         skip_refresh: true,
         applied_next: true,
         ..Options::default()
     };
-    let is_announced = |change: &Change| !change.acts() || is_of_a_spare(change, &spares) || is_harmless(change);
+    let lists_one = |change: &Change| {
+        let before = change.before.as_ref().map(|before| before.to_json().to_string()).unwrap_or_default();
+        spares.iter().flat_map(|spares| &spares.nodes).any(|name| before.contains(name))
+    };
+    let concerns = |change: &Change| is_of_a_spare(change, &spares) || (is_harmless(change) && lists_one(change));
+    // What reads the clock changes in every plan, and the approved one left its value open.
+    let open = applied.changes.iter().filter(|it| it.after.as_ref().is_some_and(|after| !after.is_wholly_known()));
+    let open: HashSet<_> = open.map(|change| &change.object).collect();
+    let is_nothing_new = |it: &Change| it.action == Action::Read || it.before == it.after || open.contains(&it.object);
+    let is_announced = |it: &Change| !it.acts() || concerns(it) || (is_harmless(it) && is_nothing_new(it));
     let whole = engine.plan(state, &options)?;
     if whole.changes.iter().all(is_announced) {
         return Ok(whole);
     }
 
-    // Something else waits for another apply, such as the next step of an upgrade of etcd.
-    let lists_one = |change: &Change| {
-        let before = change.before.as_ref().map(|before| before.to_json().to_string()).unwrap_or_default();
-        spares.iter().flat_map(|spares| &spares.nodes).any(|name| before.contains(name))
-    };
-    let concerns = |change: &&Change| is_of_a_spare(change, &spares) || (is_harmless(change) && lists_one(change));
-    let changes = whole.changes.iter().filter(|change| change.acts()).filter(concerns);
+    // Something else waits for another apply.
+    let changes = whole.changes.iter().filter(|change| change.acts() && concerns(change));
     let targets: Vec<_> = changes.filter_map(|change| change.object.address.to_string().try_into().ok()).collect();
     let narrowed = engine.plan(state, &Options { targets, ..options })?;
     match narrowed.changes.iter().find(|change| !is_announced(change)) {

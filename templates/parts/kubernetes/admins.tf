@@ -7,6 +7,10 @@ locals {
   first_admin_users = { output = "kprov-admin", node = "kubernetes-admin" }
   admin_users       = { for place, user in local.first_admin_users : place => "${user}${kubernetes_admins.this.suffix}" }
 
+  # Certificates are public, so a leaked key must not get one for the new names. Each rotation has keys of its own.
+  key_names = { for key, leaf in local.certificates : key => leaf.kind == "admin" ? "${key}${kubernetes_admins.this.suffix}" : key }
+  admin_key = kubernetes_admins.this.suffix == "" ? tls_private_key.admin.private_key_pem : tls_private_key.later_admin[kubernetes_admins.this.suffix].private_key_pem
+
   # A watch or a shell is authorised only when it starts, and a kubelet remembers a yes for five minutes. So this line is
   # in a file of each, and a new one restarts it.
   admins_comment = kubernetes_admins.this.restarted_for == "" ? "" : "# Administrators are in kprov:admins${kubernetes_admins.this.restarted_for}.\n"
@@ -35,6 +39,13 @@ resource "kubernetes_admins" "this" {
       error_message = format(local.lost_record, "administrators' group")
     }
   }
+}
+
+resource "tls_private_key" "later_admin" {
+  for_each = toset(compact([kubernetes_admins.this.suffix]))
+
+  algorithm   = "ECDSA"
+  ecdsa_curve = "P256"
 }
 
 resource "kubernetes_revocation" "admins" {

@@ -43,6 +43,14 @@ data "release_binary" "program" {
   mirror    = var.binaries.mirror
 
   defer_download = true
+
+  lifecycle {
+    precondition {
+      code          = "pool-version"
+      condition     = length(split("/", each.key)) == 2 || !try(fileexists("${var.binaries.directory}/${split("/", each.key)[0]}"), false)
+      error_message = "Pools have several versions of Kubernetes, but binaries.directory has one file ${split("/", each.key)[0]} for all. Keep each version's as ${split("/", each.key)[0]}/VERSION/ARCH/${split("/", each.key)[0]} there."
+    }
+  }
 }
 
 resource "host_file" "program" {

@@ -43,6 +43,8 @@ resource "etcd_cluster" "this" {
   ca_cert_pem   = local.bundles.etcd
   ca_key_pem    = local.signers.etcd.key_pem
 
+  data_key_digest = local.encryption_key_digest
+
   lifecycle {
     precondition {
       code          = "state-missing"

@@ -17,7 +17,7 @@ locals {
     "ExecStartPre=+/bin/sh -c 'install -o etcd -g etcd -m 0400 -t /run/kprov-etcd ${join(" ", formatlist("/proc/1/root%s", local.etcd_credentials))}'",
     # A restore leaves files that are root's.
     "ExecStartPre=+/bin/sh -c 'mkdir -p ${local.etcd_data} && chown -Rh etcd:etcd ${local.etcd_data}/. && chmod 0700 ${local.etcd_data}'",
-    ]
+  ]
 
   # What only root could use would stop a member that runs well today.
   etcd_account_guard = <<-EOT
@@ -40,7 +40,7 @@ resource "host_command" "etcd_account" {
 
   host        = var.hosts[each.key]
   environment = { MARK = "etcd (made by kprov)" }
-  check = "getent passwd etcd; getent group etcd\n${local.etcd_has_account ? local.etcd_account_guard : ""}"
+  check       = "getent passwd etcd; getent group etcd\n${local.etcd_has_account ? local.etcd_account_guard : ""}"
   needs       = ["programs of ${each.value.fqdn}"]
   provides    = ["etcd's account on ${each.value.fqdn}"]
   timeout     = var.timeout

@@ -27,7 +27,7 @@ resource "host_file" "kubeconfig" {
     inline = true
     ca     = base64encode(local.bundles.kubernetes)
     cert   = base64encode(tls_locally_signed_cert.node[each.key].cert_pem)
-    key    = base64encode(tls_private_key.node[each.key].private_key_pem)
+    key    = base64encode(tls_private_key.node[local.key_names[each.key]].private_key_pem)
     } : {
     inline = false
     ca     = local.authority_files.kubernetes
@@ -42,7 +42,7 @@ resource "tls_private_key" "admin" {
 }
 
 resource "tls_cert_request" "admin" {
-  private_key_pem = tls_private_key.admin.private_key_pem
+  private_key_pem = local.admin_key
 
   subject {
     common_name  = local.admin_users.output

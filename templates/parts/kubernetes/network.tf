@@ -17,14 +17,30 @@ locals {
   routed_spares = { for name, spare in var.spares : name => spare if local.routed && !var.platform.routes_pods }
   route_ends    = merge(local.routed_spares, { for name, node in local.routed_nodes : name => { fqdn = node.fqdn, address = var.addresses[name] } })
 
-  stored_ranges   = jsondecode(lookup(local.stored.ranges, "", "{}"))
-  unrouted_spares = [for name, _ in local.routed_spares : name if can(var.nodes[name]) && !can(local.stored_ranges[name])]
+  route_targets = { for name, end in local.route_ends : name => var.platform.static_addresses ? coalesce(end.address, end.fqdn) : end.fqdn }
+
+  stored_ranges = jsondecode(lookup(local.stored.ranges, "", "{}"))
+  active_spares = [for name, _ in local.routed_spares : name if can(var.nodes[name])]
+
+  # A spare's address moves when its pool's list grows.
+  unrouted_spares = [
+    for name in local.active_spares : name if !can(local.stored_ranges[name]) ? true :
+    length(setsubtract(values(nonsensitive(data.stored_values.spare_route[name].values)), [local.route_targets[name]])) > 0
+  ]
 
   pod_routes = join("", [
-    for name, end in local.route_ends :
-    "${cidrsubnet(var.pod_cidr, local.node_bits, stable_index.pod_ranges.indexes[name])} ${var.platform.static_addresses ? coalesce(end.address, end.fqdn) : end.fqdn}\n"
+    for name, target in local.route_targets :
+    "${cidrsubnet(var.pod_cidr, local.node_bits, stable_index.pod_ranges.indexes[name])} ${target}${can(local.routed_spares[name]) ? " spare" : ""}\n"
     if !var.platform.routes_pods
   ])
+}
+
+data "stored_values" "spare_route" {
+  for_each = toset([for name in local.active_spares : name if can(local.stored_ranges[name])])
+
+  resource  = "host_file.pod_routes"
+  attribute = "content"
+  pattern   = "(?m)^${replace(cidrsubnet(var.pod_cidr, local.node_bits, local.stored_ranges[each.key]), ".", "\\.")} (\\S+)"
 }
 
 resource "stable_index" "pod_ranges" {
@@ -41,7 +57,7 @@ resource "stable_index" "pod_ranges" {
     precondition {
       code          = "pool-surge"
       condition     = length(local.unrouted_spares) == 0
-      error_message = "This plan drains nodes, and they have no route yet to the spare ${join(", ", local.unrouted_spares)} that would take their pods. Apply the new max_surge by itself first, which restarts nothing, and then the rest."
+      error_message = "This plan drains nodes, and they have no route yet to the spare ${join(", ", local.unrouted_spares)} that would take their pods. Apply the new max_surge or addresses alone first, which restarts nothing, and then the rest."
     }
 
     postcondition {

@@ -9,11 +9,15 @@ locals {
       nonsensitive(node.node_config == null) ? "" : "nodes.${name}.node_config",
     ])
   }
-  node_config_takers = merge({ node_config = keys(var.nodes) }, transpose(local.node_config_places))
+  node_config_takers = merge(
+    { node_config = keys(var.nodes) },
+    { for name, pool in var.pools : "pools.${name}.node_config" => [] if nonsensitive(pool.node_config != null) },
+    transpose(local.node_config_places),
+  )
 
   written_node_configs = {
     for place, names in local.node_config_takers :
-    place => { node_config = var.node_config, pools = try(var.nodes[names[0]].pool_node_config, null), nodes = try(var.nodes[names[0]].node_config, null) }[split(".", place)[0]]
+    place => { node_config = var.node_config, pools = try(var.nodes[names[0]].pool_node_config, var.pools[split(".", place)[1]].node_config, null), nodes = try(var.nodes[names[0]].node_config, null) }[split(".", place)[0]]
   }
 
   # Secrets are marked here, whether or not the user has. An index picks a value without the other one's marks.

@@ -56,6 +56,7 @@ locals {
       "/proc"                          = "use `sysctls`"
       "/etc/sysctl.d/99-zz-kprov.conf" = "use `sysctls`"
       "/etc/modules-load.d/kprov.conf" = "use `kernel_modules`"
+      "/etc/apt/preferences.d/kprov"   = "give the version in `packages`"
       "/etc/kubernetes"                = "kprov manages that; use api_server_files, or choose another path"
 
       # The kubelet looks for these, and writes neither.
@@ -81,7 +82,7 @@ locals {
     },
   )
 
-  node_config_reaches_kubelets = { for place, names in local.node_config_takers : place => anytrue([for name in names : can(local.kubelets[name])]) }
+  node_config_reaches_kubelets = { for place, names in local.node_config_takers : place => length(names) == 0 || anytrue([for name in names : can(local.kubelets[name])]) }
 }
 
 data "host_settings_check" "place" {

@@ -9,7 +9,7 @@ output "kubeconfig" {
     inline  = true
     ca      = base64encode(local.api_trust)
     cert    = base64encode(tls_locally_signed_cert.admin.cert_pem)
-    key     = base64encode(tls_private_key.admin.private_key_pem)
+    key     = base64encode(local.admin_key)
   })
 }
 

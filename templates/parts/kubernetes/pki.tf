@@ -148,7 +148,7 @@ resource "tls_signer" "service_account" {
 }
 
 resource "tls_private_key" "node" {
-  for_each = local.certificates
+  for_each = toset(values(local.key_names))
 
   algorithm   = "ECDSA"
   ecdsa_curve = "P256"
@@ -157,7 +157,7 @@ resource "tls_private_key" "node" {
 resource "tls_cert_request" "node" {
   for_each = local.certificates
 
-  private_key_pem = tls_private_key.node[each.key].private_key_pem
+  private_key_pem = tls_private_key.node[local.key_names[each.key]].private_key_pem
   dns_names       = [for name in local.certificate_names[each.key] : name if length(regexall(local.ip_pattern, name)) == 0]
   ip_addresses    = [for name in local.certificate_names[each.key] : name if length(regexall(local.ip_pattern, name)) > 0]
 
@@ -192,7 +192,7 @@ resource "host_file" "private_key" {
 
   host    = var.hosts[each.value.node]
   path    = local.key[each.value.kind]
-  content = tls_private_key.node[each.key].private_key_pem
+  content = tls_private_key.node[local.key_names[each.key]].private_key_pem
   mode    = "0600"
 }
 

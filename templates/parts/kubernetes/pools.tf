@@ -1,12 +1,16 @@
 # What differs from pool to pool: the version of the kubelet and kube-proxy, and the kubelet's settings.
 
 variable "pools" {
-  description = "By name, each pool's own `kubernetes_version` and `kubelet_config`, and whether it `makes_workers`, even if it has none now."
+  description = "By name, each pool's own `kubernetes_version`, `kubelet_config` and `node_config`, and whether it `makes_workers`, even if it has none now."
   change      = "rolling"
   type = map(object({
     kubernetes_version = optional(string)
     kubelet_config     = optional(any, {})
     makes_workers      = optional(bool, false)
+
+    node_config = optional(object({
+      #include node_config.hcl
+    }))
   }))
   default = {}
 

@@ -19,10 +19,10 @@ locals {
   # pool that has a version of its own.
   runtime_release = reverse([for row in local.releases : row if row.from <= local.oldest_minor])[0]
 
-  # This is in containerd's configuration. A pool that is added with an older version takes neither of them back.
+  # This is in containerd's configuration. A pool that is added with an older version does not take it back.
   default_pause = reverse([
     for row in local.releases : row.pause
-    if row.from <= local.oldest_minor || (row.from <= local.kubernetes_minor && row.containerd == data.release_step.default["containerd"].current)
+    if row.from <= local.oldest_minor || (row.from <= local.kubernetes_minor && contains(values(nonsensitive(data.stored_values.pause.values)), row.pause))
   ])[0]
 
   default_versions = {
@@ -71,6 +71,12 @@ locals {
     )
   }
   unusable_etcd_flags = distinct(flatten([for minor, flags in local.dropped_etcd_flags : flags if 300 + tonumber(minor) <= local.series.etcd]))
+}
+
+data "stored_values" "pause" {
+  resource  = "host_file.containerd_config"
+  attribute = "content"
+  pattern   = "registry\\.k8s\\.io/pause:([0-9.]+)"
 }
 
 data "release_step" "default" {

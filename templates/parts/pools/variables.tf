@@ -45,6 +45,11 @@ variable "nodes" {
     error_message = "There is no pool named ${join(", ", [for pool, names in { for name, node in var.nodes : node.pool => name... if node.pool != null } : "\"${pool}\" (the pool of ${names[0]})" if !contains(var.pool_names, pool)])}. Add it to pools, or correct the node's pool."
     suggest       = { given = compact([for node in var.nodes : node.pool]), among = var.pool_names }
   }
+
+  validation {
+    condition     = !anytrue([for node in var.nodes : node.pool != null && can(node.labels["kprov.io/pool"])])
+    error_message = "kprov sets the label kprov.io/pool to the pool's name. Take it out of the labels of ${join(", ", [for name, node in var.nodes : name if node.pool != null && can(node.labels["kprov.io/pool"])])}."
+  }
 }
 
 variable "pools" {

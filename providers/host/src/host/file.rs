@@ -12,6 +12,7 @@ use tokio_util::io::InspectReader;
 use super::arguments::{OnHost, await_trials, change_host, paths};
 use super::provider::HostProvider;
 use super::script::{Probed, field, read_probed, script, word};
+use super::settings::HostSettings;
 
 /// A dead connection ends a copy long before this.
 const COPY_TIMEOUT: Duration = Duration::from_secs(6 * 3600);
@@ -258,7 +259,10 @@ async fn open_source<'a>(ctx: &'a Context, path: &Path) -> Result<impl tokio::io
 pub fn without_secrets(error: anyhow::Error, ctx: &Context, on: &OnHost) -> anyhow::Error {
     let (files, text) = (ctx.objects::<HostFile>(), format!("{error:#}"));
     let own = files.iter().map(Stored::view).filter(|file| file.text(OnHost::HOST) == Some(&*on.host));
-    let forms = own.flat_map(|file| secret_forms(file.value(HostFile::CONTENT)));
+    let settings = ctx.objects::<HostSettings>();
+    let settings = settings.iter().map(Stored::view).filter(|all| all.text(OnHost::HOST) == Some(&*on.host));
+    let forms =
+        own.map(|file| file.value(HostFile::CONTENT)).chain(settings.map(Partial::whole)).flat_map(secret_forms);
     let hidden = forms.fold(text.clone(), |text, form| text.replace(&form, SENSITIVE));
     if hidden == text { error } else { anyhow!(hidden) }
 }

@@ -48,7 +48,8 @@ impl DataSource<ReleaseStep> for Releases {
         let approved = read_each::<Snapshot>(ctx, |snapshot| snapshot.value(Snapshot::TRIGGERS).get("etcd")?.as_str());
         // A step begins with a snapshot, which an etcd that needs repair or is being restored cannot give.
         let ailing = ctx.any_ailing_beside::<Member>() || ctx.any_ailing_beside::<Membership>();
-        let holds = ailing || (ctx.objects_beside::<Member>().is_empty() && !approved.is_empty());
+        let holds =
+            ctx.holds_versions() || ailing || (ctx.objects_beside::<Member>().is_empty() && !approved.is_empty());
         if holds && name == "etcd" {
             recorded.extend(approved);
         }

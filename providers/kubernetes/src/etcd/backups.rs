@@ -18,7 +18,8 @@ const LEAST_GRACE: Duration = Duration::from_secs(30);
 const MOST_GRACE: Duration = Duration::from_hours(1);
 
 /// Backups that the members' hosts take on a schedule, with the files of the module `kprov/etcd_backups`. Its step has
-/// each host try the places that they go to, and one take a backup. It fails a refresh while backups are late or fail.
+/// each host try the places that they go to, and one take a backup. It fails a refresh while backups are late or fail,
+/// but never holds up an operation such as a restore.
 /// Deleting it deletes none.
 #[derive(Schema, Clone)]
 #[schema(resource = "etcd_backups")]
@@ -153,7 +154,8 @@ impl Backups {
         }
         ensure!(!reports.is_empty(), "no node of etcd says how its backups are doing: {}", silent.join("; "));
 
-        let newest = reports.iter().filter_map(|(_, report)| report.newest()).max_by_key(|(taken, _)| taken.time);
+        let newest =
+            reports.iter().filter_map(|(_, report)| report.newest()).max_by_key(|(taken, age)| (taken.time, -*age));
         let allowed = self.every + (self.every / 2).clamp(LEAST_GRACE, MOST_GRACE);
         let late = match &newest {
             None => Some("no backup has been taken".to_owned()),
@@ -250,7 +252,7 @@ impl Resource<Backups> for Etcd {
 
     async fn read(&self, ctx: &Context, backups: Backups) -> Result<Observed<Backups>> {
         // Members that are to be made anew bring their backups' files along, which sets this off.
-        if backups.hosts(&self.pool, ctx)?.is_empty() {
+        if ctx.request().is_operation() || backups.hosts(&self.pool, ctx)?.is_empty() {
             return Ok(Observed::Present(backups));
         }
         Ok(match backups.standing(&self.pool, ctx).await?.problem() {
@@ -260,7 +262,14 @@ impl Resource<Backups> for Etcd {
     }
 
     async fn create(&self, ctx: &Context, backups: Backups) -> Result<Backups> {
-        backups.prove(&self.pool, ctx).await.map(|()| backups)
+        match backups.prove(&self.pool, ctx).await {
+            // A store that is down must not fail a restore or a rotation. The hosts keep the failure on record.
+            Err(error) if ctx.request().is_operation() && !error.is::<Interrupted>() => {
+                ctx.progress(format!("took no backup, which `kprov status` will report: {error:#}"));
+            }
+            outcome => outcome?,
+        }
+        Ok(backups)
     }
 
     /// Every setting is in a file that it watches.

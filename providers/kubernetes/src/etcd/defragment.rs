@@ -9,7 +9,7 @@ use super::objects::Membership;
 use super::quorum::Refusal;
 use super::session::Etcd;
 use super::space::{self, Space, mebibytes};
-use super::survey::{Answer, Live, Survey};
+use super::survey::{Answer, HostState, Live, Survey};
 
 pub const REPAIR_FIRST: &str = "repair, replace or remove that member first";
 
@@ -25,7 +25,9 @@ pub fn obstacle(survey: &Survey) -> Option<String> {
 /// Every member, if all are healthy.
 fn all_healthy(survey: &Survey) -> Result<Vec<(&Live, &Answer)>> {
     if let Some(reason) = obstacle(survey) {
-        bail!(Refusal { reason, remedy: REPAIR_FIRST, lasting: false });
+        // One that is only busy or catching up is worth the wait.
+        let lasting = survey.seats.iter().any(|seat| matches!(seat.host, HostState::Unreachable(_)));
+        bail!(Refusal { reason, remedy: REPAIR_FIRST, lasting });
     }
     Ok(survey.members.iter().filter_map(|live| Some((live, live.healthy()?))).collect())
 }

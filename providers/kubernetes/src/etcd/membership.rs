@@ -51,11 +51,12 @@ impl Resource<Membership> for Etcd {
             Some(id) => id,
             None => self.change(ctx, &record.cluster, "etcd's ID", record.step.timeout, ask).await?,
         };
-        // A snapshot of a full etcd has the alarm in it.
-        if matches!(ctx.request(), Request::Restore(_)) {
+        // A snapshot of a full etcd has the alarm in it, and an apply may be finishing the restore.
+        let cluster = ctx.object(&record.cluster)?;
+        if cluster.restored_from.known().is_some() {
             self.recover_from_alarm(ctx, &record).await?;
         }
-        let origin = &Origin::of(&ctx.object(&record.cluster)?)?;
+        let origin = &Origin::of(&cluster)?;
         let sign = |survey: Survey| async move {
             let client = &survey.healthy(None)?.client;
             if survey.alarm().is_none() { origin.record(client).await } else { Ok(()) }

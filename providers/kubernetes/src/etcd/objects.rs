@@ -29,6 +29,8 @@ pub struct Cluster {
     /// The key of one of them, to sign kprov's own certificate.
     #[schema(sensitive)]
     pub ca_key_pem: Str,
+    /// A digest of the key that its data needs. It tells its snapshots from those of a cluster with the same name and CA.
+    pub data_key_digest: Option<String>,
     /// `members`, as it was when the first of them was set up.
     #[schema(derived_from(members))]
     pub founders: Computed<BTreeMap<String, String>>,

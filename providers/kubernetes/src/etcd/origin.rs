@@ -19,14 +19,16 @@ static VALUE: LazyLock<Regex> = LazyLock::new(|| {
 #[display("etcd {name} with the ID {id}")]
 pub struct Origin {
     id: String,
-    /// A cluster that is founded again with the same CA has another ID, and the keys that read the old data.
+    /// A digest of its CA and its data's key. A cluster that is founded again with both has another ID, and can read
+    /// the old data.
     ca: String,
     name: String,
 }
 
 impl Origin {
     pub fn of(cluster: &Cluster) -> Result<Origin> {
-        let ca = kprov_kit::digest::of_bytes(cluster.ca_cert_pem.as_bytes())[..32].to_owned();
+        let keys = format!("{}{}", cluster.ca_cert_pem, cluster.data_key_digest.as_deref().unwrap_or_default());
+        let ca = kprov_kit::digest::of_bytes(keys.as_bytes())[..32].to_owned();
         let name = cluster.name.chars().filter(char::is_ascii_graphic).take(64).collect();
         Ok(Origin { id: cluster.id.get()?.clone(), ca, name })
     }

@@ -36,7 +36,8 @@ pub fn check(plan: &Plan) -> Vec<Diagnostic> {
         let subject =
             pool.map_or(format!("the kubelet of {name}"), |pool| format!("the kubelet of {name} in the pool {pool}"));
         // A new machine has nothing that an earlier kubelet wrote.
-        let starts_afresh = change.removes() && !change.tentative;
+        let starts_afresh =
+            change.removes() && !change.tentative && before.text(NodeGate::HOST) != after.text(NodeGate::HOST);
         let step = || version::judge(&subject, &[from].into(), to).filter(|_| !starts_afresh);
         let refusal = rising.get(&cluster).and_then(|servers| left_behind(&subject, from, *servers)).or_else(step);
         let Some(mut refusal) = refusal else { continue };

@@ -49,8 +49,7 @@ impl Resource<NodeGate> for Kubernetes {
         if let Some(name) = draft.known(NodeGate::NAME) {
             draft.needs(Need::all(facts::drain(&name)).watched().optional());
             draft.ends(facts::drain(&name));
-            let taints = draft.prior().map(|prior| [prior, draft.planned()].map(|gate| gate.texts(Marks::TAINTS)));
-            if taints.is_some_and(|[before, after]| !marks::new_evicting_taints(before, after).is_empty()) {
+            if draft.prior().is_some_and(|prior| NodeGate::gains_evicting_taint(prior, draft.planned())) {
                 draft.disrupts(Disruption::new(Harm::Drain, format!("drains node {name}, for a NoExecute taint")));
             }
             draft.before_downtime(Disruption::new(Harm::Drain, format!("drains node {name}")));
@@ -93,7 +92,9 @@ impl Resource<NodeGate> for Kubernetes {
     }
 
     async fn create(&self, ctx: &Context, gate: NodeGate) -> Result<NodeGate> {
-        self.admit(ctx, &gate, REGISTRATION_PATIENCE).await?;
+        if self.admit(ctx, &gate, REGISTRATION_PATIENCE).await? {
+            self.uncordon(ctx, &gate).await?;
+        }
         ctx.progress(format!("{} joined", gate.name));
         Ok(gate)
     }
@@ -104,10 +105,15 @@ impl Resource<NodeGate> for Kubernetes {
             self.drain(ctx, &gate, Purpose::Maintenance).await?;
         }
         let only_failing = ctx.triggers().iter().all(|trigger| *trigger == Trigger::Failing);
-        self.admit(ctx, &gate, if only_failing { Duration::ZERO } else { REGISTRATION_PATIENCE }).await?;
-        let runtime = facts::service(&ctx.object(&gate.host)?.name, "containerd.service");
-        if ctx.triggers().contains(&Trigger::Changed(runtime)) && gate.wait_for_ready && takes_writes(ctx, &gate)? {
+        let patience = if only_failing { Duration::ZERO } else { REGISTRATION_PATIENCE };
+        let is_cordoned = self.admit(ctx, &gate, patience).await?;
+        let host = ctx.object(&gate.host)?.name;
+        let causes = [facts::service(&host, "containerd.service"), facts::boot(&host)].map(Trigger::Changed);
+        if causes.iter().any(|it| ctx.triggers().contains(it)) && gate.wait_for_ready && takes_writes(ctx, &gate)? {
             sandbox::confirm(ctx, &self.clients.api(ctx, &gate.cluster), &gate.name, gate.step.timeout).await?;
+        }
+        if is_cordoned {
+            self.uncordon(ctx, &gate).await?;
         }
         Ok(gate)
     }
@@ -130,6 +136,12 @@ impl Resource<NodeGate> for Kubernetes {
     }
 }
 
+impl NodeGate {
+    pub fn gains_evicting_taint(before: Partial<NodeGate>, after: Partial<NodeGate>) -> bool {
+        !marks::new_evicting_taints(before.texts(Marks::TAINTS), after.texts(Marks::TAINTS)).is_empty()
+    }
+}
+
 /// While etcd refuses writes nothing can report or lead, and these turns may be the ones that give it room.
 fn takes_writes(ctx: &Context, gate: &NodeGate) -> Result<bool> {
     Ok(!ctx.object(&gate.cluster)?.etcd_id.is_some_and(|id| etcd::is_alarmed(ctx, &id)))
@@ -140,8 +152,15 @@ impl Kubernetes {
         eviction::drain(ctx, &self.clients.api(ctx, &gate.cluster), &gate.name, purpose, gate.step.timeout).await
     }
 
-    /// A kubelet registers only as it starts, so one whose Node is missing after `patience` is restarted.
-    async fn admit(&self, ctx: &Context, gate: &NodeGate, patience: Duration) -> Result<()> {
+    async fn uncordon(&self, ctx: &Context, gate: &NodeGate) -> Result<()> {
+        let (api, path) = (self.clients.api(ctx, &gate.cluster), node_path(&gate.name));
+        let attempt = || async { Ok(ready_unless_failed(api.merge(&path, &marks::cordon(false)).await.map(drop))) };
+        ctx.wait_for(&format!("node {} to be uncordoned", gate.name), gate.step.timeout, attempt).await
+    }
+
+    /// Waits until the node serves, and says whether it has kprov's cordon. A kubelet registers only as it starts, so
+    /// one whose Node is missing after `patience` is restarted.
+    async fn admit(&self, ctx: &Context, gate: &NodeGate, patience: Duration) -> Result<bool> {
         let (api, name) = (self.clients.api(ctx, &gate.cluster), &gate.name);
         let daemon = daemon_of(&self.clients.pool, ctx, gate)?.proven_after(PROOF);
         let (path, start, restarted) = (node_path(name), Instant::now(), AtomicBool::new(false));
@@ -167,10 +186,7 @@ impl Kubernetes {
                 }
                 leaders::confirm(&api, &gate.leases, Evidence::Renewed).await?;
             }
-            if marks::is_cordoned_by_kprov(&node) {
-                api.merge(&path, &marks::cordon(false)).await?;
-            }
-            Ok(())
+            Ok(marks::is_cordoned_by_kprov(&node))
         };
         daemon.wait(ctx, &format!("node {name} to be Ready"), gate.step.timeout, look).await
     }

@@ -59,7 +59,9 @@ impl Hooks {
 
 impl Hook {
     async fn run(&self, provider: &HostProvider, ctx: &Context, on: &OnHost, environment: Value) -> Result<()> {
-        let text = format!("set -e\n{}", self.command.trim_start_matches('\u{feff}').replace("\r\n", "\n"));
+        // A step on the host outlives a kprov that is killed, and `step_runs` has the next run wait for it.
+        let start = if self.local { "set -e" } else { "echo $$ >/run/kprov-step.pid" };
+        let text = format!("{start}\n{}", self.command.trim_start_matches('\u{feff}').replace("\r\n", "\n"));
         let command = Marked { value: text, sensitive: self.command.sensitive }.encode(&Value::null());
         let script = [(HostCommand::COMMAND.name, command), (HostCommand::ENVIRONMENT.name, environment)];
         if self.local {

@@ -67,13 +67,26 @@ impl Resource<HostReboot> for HostProvider {
     async fn create(&self, ctx: &Context, mut planned: HostReboot) -> Result<HostReboot> {
         let host = self.host(ctx, &planned.on)?;
         let asked = ctx.request().maintenance().and_then(|it| Some((it.chore, it.work.get(host.name())?)));
-        if asked.is_none() && matches!(self.read(ctx, planned.clone()).await?, Observed::Present(_)) {
+        if asked.is_none() && matches!(read_probed(ctx, host.clone(), planned.clone()).await?, Observed::Present(_)) {
             return Ok(planned);
         }
         let turn = async {
             let now = planned.settled(ctx, &host).await?;
             if let Some((chore, work)) = asked {
                 planned.reboot_if_due(ctx, &host, chore, work, &now).await?;
+            }
+            if ctx.request().maintenance().is_some_and(|it| it.chore == Chore::Patch && !it.abandoned) {
+                let confirm = calling("confirm_release");
+                host.persist(|| host.check(&confirm)).await?;
+            }
+            let failed = calling("failed_job");
+            let log = host.persist(|| host.check(&failed)).await?;
+            if !log.trim().is_empty() {
+                let log = kprov_kit::urls::without_credentials(&log).lines().join("; ");
+                ctx.progress(format!(
+                    "the updates of {} had failed, and `kprov patch` tries again: {log}",
+                    host.name()
+                ));
             }
             planned.end_turn(self, ctx, &host).await
         };
@@ -124,11 +137,6 @@ impl HostReboot {
         begin_turn(host).await?;
         self.reboot(ctx, host, &now.boot_id).await?;
         ctx.progress(format!("{} has rebooted", host.name()));
-        let Some(staged) = work.packages.iter().find(|package| package.name == "Flatcar") else { return Ok(()) };
-        let script = calling("flatcar_version");
-        let running = host.persist(|| host.check(&script)).await?;
-        let (name, running) = (host.name(), running.trim());
-        ensure!(running == staged.to, "{name} came back with Flatcar {running}, so {} did not boot", staged.to);
         Ok(())
     }
 

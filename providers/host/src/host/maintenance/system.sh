@@ -6,6 +6,7 @@
 work=/var/lib/kprov-maintenance
 job=kprov-patch.service
 reasons_file=/run/kprov-reboot-reasons
+step_file=/run/kprov-step.pid
 
 # Only a reboot replaces the running copies of these.
 core_debs='linux-image-[0-9].*|libc6|systemd|dbus|dbus-daemon|dbus-broker|(intel|amd64)-microcode'
@@ -38,6 +39,7 @@ reasons() {
     if [ -e "$reasons_file" ]; then cat "$reasons_file"; fi
     if [ "$(manager)" = flatcar ]; then
         staged=$(flatcar_staged 2>/dev/null) || staged=
+        if [ "$staged" = next ]; then echo "a new Flatcar is staged" && return; fi
         if [ -n "$staged" ]; then echo "Flatcar $staged is staged" && return; fi
     fi
     if [ -s /run/reboot-required.pkgs ]; then
@@ -70,6 +72,7 @@ examine() {
     echo "boot=$(boot_id)"
     if [ "$(system_state)" = stopping ]; then echo "busy=it is shutting down" && return; fi
     if job_runs; then echo "busy=it is still installing updates" && return; fi
+    if step_runs; then echo "busy=it is still running a step of an earlier run" && return; fi
     reasons | sed 's/^/reason=/'
     [ $# -gt 0 ] || return 0
     kind=$(manager)
@@ -79,6 +82,11 @@ examine() {
     sed 's/^/package=/' "$scratch/packages"
     foreseen_reasons <"$scratch/packages" | sed 's/^/reason=/'
     sed 's/^/held=/' "$scratch/held"
+}
+
+# One of the user's steps, whose shell leaves its ID there.
+step_runs() {
+    [ -s "$step_file" ] && grep -qsF eval "/proc/$(cat "$step_file")/cmdline"
 }
 
 make_scratch() {
@@ -135,6 +143,9 @@ apt_updates() {
     apt_simulated
 }
 
+# apt_has NAME FROM TO succeeds if the update is in place, as does dnf_has.
+apt_has() { dpkg --compare-versions "$(dpkg-query -W -f '${Version}\n' "$1" 2>/dev/null | head -n 1)" ge "$3"; }
+
 apt_install() {
     # needrestart would restart this very job. Edited configuration files stay as they are.
     export DEBIAN_FRONTEND=noninteractive APT_LISTCHANGES_FRONTEND=none NEEDRESTART_SUSPEND=1 UCF_FORCE_CONFFOLD=1
@@ -178,7 +189,12 @@ dnf_simulated() {
         grep -q '^Transaction Summary' "$scratch/said" || fail "$(tail -n 15 "$scratch/said")"
     # A row that is too long for its columns goes on in the next line.
     awk '/^[^ ]/ { section = $1; row = ""; next }
-        section !~ /^(Installing|Upgrading|Reinstalling|Downgrading|Removing)/ || $1 == "replacing" { next }
+        section !~ /^(Installing|Upgrading|Reinstalling|Downgrading|Removing)/ { next }
+        $1 == "replacing" {
+            old = NF > 3 ? $2 "." $3 : $2; version = NF > 3 ? $4 : $3; sub(/^0:/, "", version)
+            if (old != word[1] "." word[2]) print "Removing", old, version
+            next
+        }
         { row = row " " $0 }
         split(row, word, " ") >= 5 { sub(/^0:/, "", word[3]); print section, word[1] "." word[2], word[3]; row = "" }' "$scratch/said" |
         while read -r section name version; do
@@ -194,7 +210,11 @@ rpm_version() {
     echo "$installed" | sort -V | tail -n 1
 }
 
-dnf_updates() { dnf_simulated --refresh upgrade; }
+# node_config lists the packages that it gives a version.
+dnf_updates() {
+    pinned=$(grep -sv '^#' /var/lib/kprov/pinned-packages | paste -s -d , -)
+    dnf_simulated --refresh ${pinned:+"--exclude=$pinned"} upgrade
+}
 
 dnf_install() {
     set --
@@ -210,7 +230,14 @@ dnf_install() {
     set --
     while read -r new; do rpm -q --quiet "$new" || set -- "$@" "$new"; done <"$scratch/new"
     if [ $# -gt 0 ]; then dnf_run install "$@"; fi
+    # dnf passes over a version that has left its repository.
+    left=$(while read -r name from to; do
+        [ "$to" = - ] || dnf_has "$name" "$from" || echo "$name $to"
+    done <"$work/packages" | paste -s -d , -)
+    [ -z "$left" ] || fail "the repositories no longer have $left"
 }
+
+dnf_has() { [ "$(rpm_version "$1")" != "$2" ]; }
 
 dnf_run() {
     dnf_simulated "$@" >"$scratch/transaction"
@@ -220,10 +247,11 @@ dnf_run() {
 
 flatcar_version() { sed -n 's/^VERSION_ID=//p' /etc/os-release | tr -d '"'; }
 
-# Prints the version that the next boot starts, if update_engine has staged one.
+# Prints the version that the next boot starts, if update_engine has staged one. After a restart of its own it no
+# longer knows which, and that is `next`.
 flatcar_staged() {
     engine=$(timeout 20 update_engine_client -status) || return
-    case $engine in *CURRENT_OP=UPDATE_STATUS_UPDATED_NEED_REBOOT*) echo "$engine" | sed -n 's/^NEW_VERSION=//p' ;; esac
+    case $engine in *CURRENT_OP=UPDATE_STATUS_UPDATED_NEED_REBOOT*) echo "$engine" | sed -n 's/^NEW_VERSION=[0.]*$/next/p; s/^NEW_VERSION=//p' ;; esac
 }
 
 flatcar_updates() {
@@ -237,11 +265,30 @@ flatcar_install() {
     echo "Flatcar - ${staged:-$(flatcar_version)}" | keep_to_plan
 }
 
-# What the job runs, with the seconds that it may wait for a lock.
+flatcar_has() { false; }
+
+# Flatcar falls back to its old release if the new one does not boot.
+confirm_release() {
+    [ -e "$work/packages" ] && read -r name from to <"$work/packages" && [ "$name" = Flatcar ] || return 0
+    running=$(flatcar_version)
+    if [ "$to" = next ]; then [ "$running" != "$from" ]; else [ "$running" = "$to" ]; fi ||
+        fail "it came back with Flatcar $running, so $(echo "$to" | sed 's/^next$/the new release/') did not boot"
+}
+
+# What the job runs, with the seconds that it may wait for a lock. What it has installed needs its reboot even if it fails.
 install_packages() {
     make_scratch
-    "$(manager)_install" "$1"
-    foreseen_reasons <"$work/packages" | sed 's/ is updated$/ was updated/' >>"$reasons_file"
+    kind=$(manager)
+    set +e
+    (
+        set -e
+        "${kind}_install" "$1"
+    )
+    outcome=$?
+    while read -r name from to; do
+        if "${kind}_has" "$name" "$from" "$to"; then echo "$name $from $to"; fi
+    done <"$work/packages" | foreseen_reasons | sed 's/ is updated$/ was updated/' >>"$reasons_file"
+    return "$outcome"
 }
 
 # systemd may be restarting for its own update, and say nothing.
@@ -266,9 +313,16 @@ start_job() {
         echo 1 >"$work/status"
 }
 
+# Prints the end of the log of an installation that failed.
+failed_job() {
+    if [ -e "$work/token" ] && [ "$(cat "$work/status" 2>/dev/null)" != 0 ]; then
+        tr '\r' '\n' <"$work/log" | grep . | tail -n 3
+    fi
+}
+
 report_job() {
     if job_runs || [ "$(cat "$work/token")" != "$1" ]; then
-        echo "running=$(tr '\r' '\n' <"$work/log" | grep . | tail -n 1 | cut -c -120)"
+        echo "running=$(tr '\r' '\n' <"$work/log" | grep . | tail -n 1)"
         return
     fi
     echo "status=$(cat "$work/status" 2>/dev/null || echo none)"

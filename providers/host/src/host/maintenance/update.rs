@@ -2,6 +2,7 @@
 
 use kprov_contract::prelude::*;
 use kprov_contract::request::Package;
+use kprov_kit::urls::without_credentials;
 use kprov_ssh::{Host, quote};
 
 use super::condition::{describe, spell};
@@ -88,9 +89,11 @@ impl HostUpdate {
         let script = format!("start_job {token} {} {}\nreport_job {token}", quote(&job), quote(&list));
         let look = || async {
             let printed = glance(host, &script).await?.success()?;
-            let running =
-                fields(&printed, "running").next().map(|line| if line.is_empty() { "starting" } else { line });
-            Ok(running.map(String::from).map_or(Poll::Ready(printed), Poll::Pending))
+            let running = fields(&printed, "running").next().map(|line| match line {
+                "" => "starting".into(),
+                line => without_credentials(line).chars().take(120).collect(),
+            });
+            Ok(running.map_or(Poll::Ready(printed), Poll::Pending))
         };
         let what = format!("the updates on {}", host.name());
         let printed = ctx.wait_for(&what, self.install_timeout, || async { unless_passing(look().await) }).await?;
@@ -100,7 +103,7 @@ impl HostUpdate {
             _ => "failed",
         };
         let log: String = fields(&printed, "log").flat_map(|line| ["\n  ", line]).collect();
-        bail!("the installation on {} {how}{}", host.name(), kprov_kit::urls::without_credentials(&log))
+        bail!("the installation on {} {how}{}", host.name(), without_credentials(&log))
     }
 }
 

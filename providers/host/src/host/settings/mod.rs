@@ -19,6 +19,7 @@ pub(super) use check::SettingsCheck;
 pub(super) use readers::{settings_of, settled};
 
 use super::arguments::{OnHost, change_host, link_facts};
+use super::file::without_secrets;
 use super::occupancy::has_credentials;
 use super::provider::HostProvider;
 use super::script::{Probed, field, fields, persevere, read_probed, script};
@@ -41,6 +42,11 @@ impl Resource<HostSettings> for HostProvider {
 
         for (path, _) in edit.new.value(Settings::FILES).entries() {
             draft.provides(Provision::exclusive(facts::file(&host, path)).triggering(edit.rewrites(path)));
+        }
+        let registries = [edit.new.value(Settings::REGISTRY_MIRRORS), edit.new.value(Settings::REGISTRY_CREDENTIALS)];
+        for registry in registries.iter().flat_map(|all| all.entries()).map(|(name, _)| name).sorted().dedup() {
+            draft
+                .provides(Provision::exclusive(facts::file(&host, &rendering::hosts_file(registry))).triggering(false));
         }
         draft.provides(Provision::exclusive(settled(&host)).triggering(false));
         let (restarts, managed) = (edit.restarts(), draft.require(HostSettings::MANAGED_UNITS)?);
@@ -102,7 +108,8 @@ impl HostProvider {
         validation::validate_whole(Partial::of(&new))?;
         let restarts = Edit { old: Partial::of(old), new: Partial::of(&new) }.restarts();
         let done = persevere(&host, &procedure::mend(wanted, &restarts, leaves)?, wanted.ordering.timeout.limit).await;
-        done.map(drop).map_err(verdict_first).with_context(|| format!("cannot apply the settings of {}", host.name()))
+        let done = done.map_err(|error| verdict_first(without_secrets(error, ctx, &wanted.on)));
+        done.map(drop).with_context(|| format!("cannot apply the settings of {}", host.name()))
     }
 }
 

@@ -4,7 +4,7 @@ use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
 use kprov_contract::prelude::*;
 use kprov_kit::digest;
-use kprov_ssh::{quote, unit_name};
+use kprov_ssh::{RECORDS, quote, unit_name};
 
 use super::arguments::HostSettings;
 use super::rendering::{self, PROXY_FILE, Rendered};
@@ -14,7 +14,7 @@ use crate::host::script::{word, words};
 const UPDATER: &str = "update-engine.service";
 
 fn preamble(mode: &str) -> String {
-    format!("mode={mode}; proxy_file={PROXY_FILE}\n{}", include_str!("settings.sh"))
+    format!("mode={mode}; proxy_file={PROXY_FILE}; service_records={RECORDS}\n{}", include_str!("settings.sh"))
 }
 
 /// Prints `manager=` and the package manager, if the host has one.
@@ -47,8 +47,8 @@ pub fn mend(all: &HostSettings, restarts: &BTreeSet<String>, leaves: bool) -> Re
     let named = of_files.chain(all.settings.proxy.iter().flat_map(|proxy| &proxy.services)).map(|name| unit_name(name));
     let named = named.sorted().dedup().filter(|unit| !all.managed_units.contains(unit) && unit != UPDATER);
     lines.extend(named.map(|unit| format!("require_unit {}", quote(&unit))));
-    let others = restarts.iter().filter(|unit| !all.managed_units.contains(unit));
-    lines.extend(others.map(|unit| format!("restart {}", quote(unit))));
+    let verb = |unit| if all.managed_units.contains(unit) { "restart_unclaimed" } else { "restart" };
+    lines.extend(restarts.iter().map(|unit| format!("{} {}", verb(unit), quote(unit))));
     // From here on, state records the restarts that are left to other resources.
     lines.push(r#"rm -f "$records/owed/restart "*; tidy_records"#.into());
     Ok(lines.join("\n"))
@@ -72,6 +72,8 @@ fn steps(all: &HostSettings, mends: bool) -> Result<Vec<String>> {
     for (name, pem) in &anchors {
         lines.push(format!("anchor {name} {} {}", digest::of_bytes(pem.as_bytes()), encoded(pem.as_bytes())));
     }
+    let pins = rendering::pin_files(settings).into_iter();
+    lines.extend(pins.map(|(manager, file)| format!(r#"[ "$manager" != {manager} ] || {}"#, place(&file))));
     lines.extend(kernel.iter().map(|file| format!("want_file {}", quote(&file.path))));
     lines.push("release_files".into());
     let signatures = anchors.values().filter_map(|pem| pem.lines().nth_back(2));
@@ -79,11 +81,9 @@ fn steps(all: &HostSettings, mends: bool) -> Result<Vec<String>> {
 
     let needs_programs = !settings.packages.is_empty() || !kernel.is_empty();
     lines.extend(all.before_packages.iter().filter(|_| mends && needs_programs).map(|script| format!("({script}\n)")));
-    let latest: HashMap<_, _> = settings.packages.iter().map(|spec| (spec.split('=').next(), spec)).collect();
-    let packages = settings.packages.iter().filter(|spec| latest[&spec.split('=').next()] == *spec);
-    lines.extend(packages.map(|spec| format!("package {}", quote(spec))));
+    lines.extend(rendering::packages(settings).map(|spec| format!("package {}", quote(spec))));
     lines.push("has_packages=yes".into());
-    lines.extend(own.iter().filter(|file| mends && (file.owner.is_some() || file.group.is_some())).map(place));
+    lines.extend(own.iter().filter(|_| mends).map(place));
 
     lines.extend(rendering::modules(settings).map(|name| format!("module {}", quote(&name))));
     for (key, value) in &settings.sysctls {

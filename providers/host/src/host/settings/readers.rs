@@ -62,7 +62,16 @@ impl<'a> Edit<'a> {
     pub fn restarts(self) -> BTreeSet<String> {
         let owed = self.amiss("restart").map(String::from);
         let trust = self.new.texts(HostSettings::TRUST_READERS).filter(|_| self.changes_trust()).map(unit_name);
-        self.file_readers().into_iter().chain(self.proxy_readers()).chain(trust).chain(owed).collect()
+        let runtime = self.installs_runtime().then(|| "containerd.service".into());
+        self.file_readers().into_iter().chain(self.proxy_readers()).chain(trust).chain(runtime).chain(owed).collect()
+    }
+
+    /// containerd's package restarts it.
+    fn installs_runtime(self) -> bool {
+        let added =
+            self.new.texts(Settings::PACKAGES).filter(|spec| !self.old.texts(Settings::PACKAGES).contains(spec));
+        let lacking = self.amiss("package").filter(|spec| self.new.texts(Settings::PACKAGES).contains(spec));
+        added.chain(lacking).any(|spec| matches!(spec.split('=').next(), Some("containerd" | "containerd.io")))
     }
 
     pub fn file_readers(self) -> BTreeSet<String> {

@@ -56,6 +56,26 @@ pub fn own_files(settings: &Settings) -> Result<Vec<Rendered>> {
     files.collect()
 }
 
+/// Of two with one name, the later counts.
+pub fn packages(settings: &Settings) -> impl Iterator<Item = &String> {
+    let latest: HashMap<_, _> = settings.packages.iter().map(|spec| (spec.split('=').next(), spec)).collect();
+    settings.packages.iter().filter(move |spec| latest[&spec.split('=').next()] == *spec)
+}
+
+/// What keeps updates off the packages that have a version, for each package manager. `kprov patch` reads dnf's.
+pub fn pin_files(settings: &Settings) -> Vec<(&'static str, Rendered)> {
+    let pinned = packages(settings).filter_map(|spec| spec.split_once('=')).collect_vec();
+    // From 1000 on, apt would also downgrade.
+    let apt =
+        pinned.iter().map(|(name, version)| format!("Package: {name}\nPin: version {version}\nPin-Priority: 999\n"));
+    let dnf = pinned.iter().map(|(name, _)| format!("{name}\n"));
+    let files = [
+        ("apt", Rendered::new("/etc/apt/preferences.d/kprov", &apt.collect_vec().join("\n"), false)),
+        ("dnf", Rendered::new("/var/lib/kprov/pinned-packages", &dnf.collect::<String>(), false)),
+    ];
+    files.into_iter().filter(|_| !pinned.is_empty()).collect()
+}
+
 /// The module without which the kernel lacks a sysctl.
 pub fn module_of(key: &str) -> Option<&'static str> {
     let modules = [

@@ -82,7 +82,7 @@ want_file() {
     want "$record"
 }
 
-# place PATH SHA256 MODE OWNER GROUP BASE64. A file whose owner is yet to come with a package is left for a second call.
+# place PATH SHA256 MODE OWNER GROUP BASE64. A second call follows the packages, which may bring its owner or replace it.
 place() {
     want_file "$1"
     if [ "$mode" = mend ]; then
@@ -96,6 +96,8 @@ place() {
     if ! holds "$1" "$2"; then
         if exists "$1"; then how=differs; else how='is missing'; fi
         amiss file "$1" "$1 $how" || return 0
+        # A package has just brought its own, which is then the one to put back.
+        if [ -n "${has_packages-}" ] && exists "$1" && ! exists "$record/original"; then cp -a -- "$1" "$record/original"; fi
         changing "$1"
         printf %s "$6" | base64 -d | put "$1" "$2" "$3" "$4" "$5"
     elif ! has_access "$1" "$3" "$4" "$5" && amiss access "$1" "$1 has another mode or owner"; then
@@ -198,6 +200,8 @@ manage() (
     if [ -r "$proxy_file" ]; then set -a && . "$proxy_file" && set +a; fi
     export DEBIAN_FRONTEND=noninteractive NEEDRESTART_SUSPEND=1
     umask 022
+    # apt refuses to work after an installation that was cut short.
+    if [ -n "$(ls -A /var/lib/dpkg/updates 2>/dev/null)" ]; then dpkg --force-confold --configure -a || :; fi
     case $manager in
         apt) exec apt-get -q -y -o DPkg::Lock::Timeout=-1 -o APT::Cmd::Pattern-Only=true -o Dpkg::Use-Pty=0 \
             -o Dpkg::Options::=--force-confold "$@" ;;
@@ -249,7 +253,7 @@ release_packages() {
         done
     done
     for record in "$records"/packages/*; do
-        [ "$mode" = mend ] && is_unwanted "$record" || continue
+        if [ "$mode" = look ] || ! is_unwanted "$record"; then continue; fi
         if [ -n "${leaving-}" ] || ! is_installed "${record##*/}"; then rm "$record"; fi
     done
 }
@@ -356,6 +360,11 @@ restart() {
         fi
     fi
     rm -f "$records/owed/restart $1"
+}
+
+# Where the OS started a service before the resource that is to manage it exists, that will find nothing to restart for.
+restart_unclaimed() {
+    [ -d "$service_records/$1" ] || ! systemctl is-active --quiet -- "$1" || systemctl restart -- "$1" || :
 }
 
 look_for_owed_restarts() {

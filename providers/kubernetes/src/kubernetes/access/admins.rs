@@ -1,5 +1,6 @@
 //! `kubernetes_admins`
 
+use kprov_contract::Request;
 use kprov_contract::prelude::*;
 use kprov_contract::request::Rotated;
 
@@ -42,7 +43,8 @@ impl Resource<Admins> for Kubernetes {
             .map(|field| prior.and_then(|it| it.known(field)).unwrap_or_default());
         let mut retired = prior.and_then(|it| it.known(Admins::RETIRED)).unwrap_or_default();
         let group = Admins::FIRST_GROUP;
-        match (advances(draft, Admins::CLUSTER, Rotated::Admin), suffix != restarted_for) {
+        let afresh = matches!(draft.request, Request::Rotate(rotate) if rotate.afresh);
+        match (advances(draft, Admins::CLUSTER, Rotated::Admin), suffix != restarted_for && !afresh) {
             (true, false) => {
                 // From the clock's nanoseconds: the plan can show it, and nobody could have had it signed beforehand.
                 let digest = openssl::sha::sha256(format!("{suffix} {}", draft.now.as_nanosecond()).as_bytes());
@@ -54,14 +56,15 @@ impl Resource<Admins> for Kubernetes {
                 retired.push(std::mem::replace(&mut suffix, next));
             }
             (true, true) => {
-                draft.note(
-                    "stage 2 of 2: restart the API servers and kubelets, to end what the old kubeconfigs have open",
-                );
+                draft.note(format!(
+                    "stage 2 of 2: restart the API servers and kubelets, to end what the old kubeconfigs have open; \
+                     those of {group}{suffix} go on working"
+                ));
                 restarted_for.clone_from(&suffix);
             }
             (false, true) => {
                 let why = "the administrators' rotation is not finished, so an old kubeconfig keeps what it has open";
-                draft.warn(Diagnostic::warning(why).help(format!("run `{COMMAND}` for its last stage")));
+                draft.warn(Diagnostic::warning(why).help(format!("run `{COMMAND}` again")));
             }
             (false, false) => {}
         }
