@@ -46,6 +46,9 @@ fn settings_are_applied_kept_mended_and_undone() {
     lab.converge();
     assert_eq!(read(lab, &state), wanted);
 
+    // What kprov wrote earlier is not the file to put back.
+    set(lab, &settings.replace("1234", "2345").replace("sesame", "barley"));
+    lab.converge();
     set(lab, "");
     lab.converge();
     assert_eq!(read(lab, &whole), before);

@@ -13,6 +13,14 @@ fn plan(project: &Project, flags: &[&str]) -> Run {
     project.run(&[&["plan", "-refresh=false", "-out=saved"], flags].concat())
 }
 
+/// Edits the state, as if an earlier apply had left this value.
+fn store(project: &Project, address: &str, attribute: &str, value: &str) {
+    let mut state: Value = serde_json::from_str(&project.read("kprov.state")).unwrap();
+    let is_it = |object: &&mut Value| object["address"].as_str().unwrap().ends_with(address);
+    state["objects"].as_array_mut().unwrap().iter_mut().find(is_it).unwrap()["attributes"][attribute] = json!(value);
+    project.write("kprov.state", state.to_string());
+}
+
 /// What the plan does to each object, with the values that it gives those which exist.
 #[track_caller]
 fn steps(project: &Project) -> BTreeMap<String, Value> {
@@ -86,6 +94,14 @@ fn assert_a_spare_comes_first(project: &Project, machine: &str, has_routes: bool
     let gate = |node: &str| format!("module.cluster.module.kubernetes.kubernetes_node.node[{node:?}]");
     let why = project.run(&["why", &replace, &gate("w1"), &gate("web-surge-1")]).ok();
     why.says("waits for nodes that are being added");
+    if has_routes {
+        let routes = r#"module.kubernetes.host_file.pod_routes["cp1"]"#;
+        let wanted = steps(project)[routes][1]["content"].as_str().unwrap().to_owned();
+        store(project, routes, "content", &wanted);
+        plan(project, &[&replace]).ok();
+        store(project, routes, "content", &wanted.replace("web-surge-1", "elsewhere"));
+        plan(project, &[&replace]).fails().says("no route yet to the spare web-surge-1");
+    }
 }
 
 #[test]
@@ -149,11 +165,7 @@ fn a_kubelet_is_judged_by_the_version_that_it_runs() {
     versions("1.34.3", "1.34.3", r#"w2 = { address = "10.77.0.13", pool = "old" }"#);
     plan(&project, &[]).ok().says("pool old 1.32.0");
 
-    let mut state: Value = serde_json::from_str(&project.read("kprov.state")).unwrap();
-    let is_gate = |object: &&mut Value| object["address"].as_str().unwrap().ends_with(r#"kubernetes_node.node["w1"]"#);
-    state["objects"].as_array_mut().unwrap().iter_mut().find(is_gate).unwrap()["attributes"]["version"] =
-        json!("1.31.0");
-    project.write("kprov.state", state.to_string());
+    store(&project, r#"kubernetes_node.node["w1"]"#, "version", "1.31.0");
     versions("1.34.3", "1.32.0", "");
     plan(&project, &[]).ok().says("pool web 1.31.0 -> 1.32.0");
     versions("1.34.3", "1.33.4", "");

@@ -190,7 +190,7 @@ fn a_backup_that_a_wrong_clock_dated_is_never_the_newest() {
     assert_eq!(newest(&etcd)["name"], first);
     etcd.run(&["restore", "-force", "-identity=backups.key", "latest"]).fails().says("is dated in the future");
     etcd.on("e1", "/opt/kprov/bin/etcd-backup run now").ok();
-    assert_eq!(files(&etcd, "e1"), [&first, newest(&etcd)["name"].as_str().unwrap()]);
+    assert_eq!(files(&etcd, "e1"), [&first, newest(&etcd)["name"].as_str().unwrap(), &future]);
 }
 
 #[test]

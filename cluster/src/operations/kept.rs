@@ -178,7 +178,10 @@ pub async fn fetch(engine: &Engine, state: &State, wanted: &str) -> Result<Fetch
         bail!(refusal(format!("found {text} of this cluster"), &unreadable));
     };
     if wanted == LATEST && kept.time > Timestamp::now() + CLOCK_SKEW {
-        let cause = format!("{} is dated in the future, so a clock is or was wrong; name one", kept.name);
+        let cause = format!(
+            "{} is dated in the future, so a clock is or was wrong; name a backup, or delete that one",
+            kept.name
+        );
         bail!(refusal("cannot tell which backup is the latest".into(), &[cause]));
     }
     let mut failures = Vec::new();

@@ -87,7 +87,7 @@ resource "host_settings" "node" {
   proxy            = lookup(local.proxies, each.key, null)
   proxy_exceptions = can(local.proxies[each.key]) ? local.proxy_exceptions[each.key] : null
 
-  trust_readers   = compact(["containerd.service", local.api_server_trusts_os ? "kube-apiserver.service" : ""])
+  trust_readers   = compact([can(local.kubelets[each.key]) ? "containerd.service" : "", local.api_server_trusts_os ? "kube-apiserver.service" : ""])
   managed_units   = local.managed_units
   kept_sysctls    = keys(local.required_sysctls)
   before_packages = "${local.bin}/install-programs apply ${join(" ", local.host_programs[each.key])}"

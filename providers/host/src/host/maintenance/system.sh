@@ -270,6 +270,7 @@ flatcar_has() { false; }
 # Flatcar falls back to its old release if the new one does not boot.
 confirm_release() {
     [ -e "$work/packages" ] && read -r name from to <"$work/packages" && [ "$name" = Flatcar ] || return 0
+    [ "$(cat "$work/boot")" != "$(boot_id)" ] || return 0
     running=$(flatcar_version)
     if [ "$to" = next ]; then [ "$running" != "$from" ]; else [ "$running" = "$to" ]; fi ||
         fail "it came back with Flatcar $running, so $(echo "$to" | sed 's/^next$/the new release/') did not boot"
@@ -305,6 +306,7 @@ start_job() {
     rm -f "$work/status"
     printf '%s\n' "$2" >"$work/job"
     printf '%s\n' "$3" >"$work/packages"
+    boot_id >"$work/boot"
     : >"$work/log"
     echo "$1" >"$work/token"
     trap '' HUP PIPE

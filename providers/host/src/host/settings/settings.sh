@@ -97,12 +97,13 @@ place() {
         if exists "$1"; then how=differs; else how='is missing'; fi
         amiss file "$1" "$1 $how" || return 0
         # A package has just brought its own, which is then the one to put back.
-        if [ -n "${has_packages-}" ] && exists "$1" && ! exists "$record/original"; then cp -a -- "$1" "$record/original"; fi
+        case ${placed-} in *"$record"*) ! exists "$1" || exists "$record/original" || cp -a -- "$1" "$record/original" ;; esac
         changing "$1"
         printf %s "$6" | base64 -d | put "$1" "$2" "$3" "$4" "$5"
     elif ! has_access "$1" "$3" "$4" "$5" && amiss access "$1" "$1 has another mode or owner"; then
         set_access "$1" "$3" "$4" "$5"
     fi
+    placed="${placed-} $record"
 }
 
 release_files() {
