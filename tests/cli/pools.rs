@@ -34,6 +34,16 @@ fn makers() -> impl Iterator<Item = &'static str> {
     ["local", "vsphere"].into_iter().chain(cfg!(feature = "aws").then_some("aws"))
 }
 
+/// Takes away the single file of each program that pools may have in several versions.
+fn keep_by_version(project: &Project, directory: &str, versions: &[&str]) {
+    for program in ["kubelet", "kube-proxy"] {
+        project.remove(&format!("{directory}/{program}"));
+        for version in versions {
+            project.write(&format!("{directory}/{program}/{version}/amd64/{program}"), version);
+        }
+    }
+}
+
 #[test]
 fn a_node_takes_its_pools_settings_unless_it_has_its_own() {
     let pools = r#"kubelet_config = { maxPods = 50, podPidsLimit = 999 }
@@ -70,13 +80,8 @@ fn what_would_have_no_effect_is_refused() {
 #[test]
 fn a_pool_with_its_own_version_gets_those_programs() {
     let project = cluster(IN_POOLS, r#"pools = { web = { kubernetes_version = "v1.33.4" }, db = {} }"#);
-    for program in ["kubelet", "kube-proxy"] {
-        project.plan_fails().says(&format!("binaries.directory has one file {program} for all")).says("main.tf");
-        project.remove(&format!("bin/{program}"));
-        ["1.33.4", "1.34.3"]
-            .iter()
-            .for_each(|version| project.write(&format!("bin/{program}/{version}/amd64/{program}"), version));
-    }
+    project.plan_fails().says("binaries.directory has one file kube-proxy for all").says("main.tf");
+    keep_by_version(&project, "bin", &["1.33.4", "1.34.3"]);
     let files = planned(&project, "host_file.program");
     for (file, version) in
         [("w1/kubelet", "1.33.4"), ("w2/kube-proxy", "1.33.4"), ("d1/kubelet", "1.34.3"), ("cp1/kubelet", "1.34.3")]
@@ -95,6 +100,7 @@ fn the_runtime_waits_for_the_oldest_pool() {
     {
         project.write(&format!("bin/{program}/{version}/amd64/{program}"), version);
     }
+    keep_by_version(&project, "bin", &["1.35.0", "1.36.0"]);
     project.plan().says("/containerd/2.2.10/").says("pause:3.10.1").never_says("2.3.7");
     project.change("1.35.0", "1.36.0").plan().says("/containerd/2.3.7/").says("pause:3.10.2");
 }
@@ -259,6 +265,7 @@ fn edges_grow_linearly_with_a_pool() {
         "  nodes = {",
         "  pools = { web = { labels = { a = \"b\" }, kubernetes_version = \"1.33.4\" } }\n  nodes = {",
     );
+    keep_by_version(&project, ".", &["1.33.4", "1.34.3"]);
     let edges = |nodes: usize| {
         let graph = project.run(&["graph", "-var", &format!("nodes={nodes}")]).ok().stdout;
         graph.lines().filter(|line| line.contains(" -> ")).count()

@@ -99,7 +99,7 @@ fn assert_a_spare_comes_first(project: &Project, machine: &str, has_routes: bool
         let wanted = steps(project)[routes][1]["content"].as_str().unwrap().to_owned();
         store(project, routes, "content", &wanted);
         plan(project, &[&replace]).ok();
-        store(project, routes, "content", &wanted.replace("web-surge-1", "elsewhere"));
+        store(project, routes, "content", &wanted.replace(" spare", "0 spare"));
         plan(project, &[&replace]).fails().says("no route yet to the spare web-surge-1");
     }
 }
