@@ -19,6 +19,10 @@ static SECRET_START: LazyLock<Regex> = LazyLock::new(|| {
     pattern(&format!(r#"(?-u)\bsensitive\s*\(|\b(?:\w+_)?(?:{names})"?[ \t]*[=:]"#))
 });
 static AGE_KEY: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?i-u)AGE-SECRET-KEY-([\w-]+)"));
+/// A quoted `user:password@host`, however badly it is written. An image's digest has an `@` too.
+static LOGIN: LazyLock<Regex> = LazyLock::new(|| pattern(r#""(?:\w+://)?[^"\s:/@]+:([^"\n]*)@(sha256:)?"#));
+static CONTENT: LazyLock<Regex> = LazyLock::new(|| pattern(r#"(?-u)\bcontent(?:_base64)?"?[ \t]*[=:]"#));
+static PRIVATE_MODE: LazyLock<Regex> = LazyLock::new(|| pattern(r#"(?-u)\bmode"?\s*[=:]\s*"?[0-7]{2,3}[0-3]\b"#));
 static VARIABLE: LazyLock<Regex> = LazyLock::new(|| pattern(r#"(?m)^[ \t]*variable[ \t][^{\n]*\{"#));
 static IS_SENSITIVE: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?-u)\bsensitive\s*=\s*true"));
 static DEFAULT: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?-u)\bdefault\s*="));
@@ -35,6 +39,17 @@ pub(crate) fn excerpt(text: &str, wanted: Range<usize>) -> String {
     for start in SECRET_START.find_iter(text).filter(|start| start.start() < wanted.end - from) {
         if start.end() > done {
             done = literals(text, start.end(), start.as_str().ends_with('('), &mut secret);
+        }
+    }
+    for login in LOGIN.captures_iter(text).filter(|login| login.get(2).is_none()) {
+        if let Some(password) = login.get(1).filter(|it| !it.as_str().starts_with("//")) {
+            quoted(&text.as_bytes()[..password.end()], password.start(), &mut secret);
+        }
+    }
+    for content in CONTENT.find_iter(text).filter(|content| content.start() < wanted.end - from) {
+        let opened = text[..content.start()].rfind('{').unwrap_or(0);
+        if PRIVATE_MODE.is_match(&text[opened..literals(text, content.end(), true, &mut Vec::new())]) {
+            literals(text, content.end(), false, &mut secret);
         }
     }
     for header in VARIABLE.find_iter(text) {
@@ -129,6 +144,12 @@ mod tests {
             ("token = <<-E\n ab\n E\nb = \"c\"", "token = <<-E\n***\n E\nb = \"c\""),
             ("private_key = file(\"id\")\nkey_pem = a[\"b\"]", "private_key = file(\"id\")\nkey_pem = a[\"b\"]"),
             ("a = [\"AGE-SECRET-KEY-1QZ\", \"age1qz\"]", "a = [\"AGE-SECRET-KEY-***\", \"age1qz\"]"),
+            (r#"a = ["me:a@b@p:1", "ftp://me:a/ #${b}@p"]"#, r#"a = ["me:***@p:1", "ftp://me:****${b}@p"]"#),
+            (r#"a = ["i:1@sha256:0", "http://p/a@b"]"#, r#"a = ["i:1@sha256:0", "http://p/a@b"]"#),
+            (
+                r#"[{ content = "a", mode = "0640" }, { content = "b" }, { mode = "600", content_base64 = "c" }]"#,
+                r#"[{ content = "*", mode = "0640" }, { content = "b" }, { mode = "600", content_base64 = "*" }]"#,
+            ),
             ("a = nonsensitive(\"b\")", "a = nonsensitive(\"b\")"),
             (
                 "variable \"a\" {\ndefault = \"x\"\nsensitive = true\n}\nvariable \"b\" { default = \"y\" }",
@@ -145,7 +166,9 @@ mod tests {
 
     #[test]
     fn any_text_keeps_its_length() {
-        let pieces: Vec<_> = "sensitive(|token=|\"|\\|${|$|}|[|)|\n|é|<<E\n|E|#|variable x {".split('|').collect();
+        let pieces: Vec<_> = "sensitive(|token=|\"|\\|${|$|}|[|)|\n|é|<<E\n|E|#|variable x {|a:|@|content=|mode=600"
+            .split('|')
+            .collect();
         let mut random = fastrand::Rng::with_seed(1);
         for _ in 0..5000 {
             let text: String = (0..random.usize(..12)).map(|_| *random.choice(&pieces).unwrap()).collect();
