@@ -34,7 +34,7 @@ enum Replica {
     /// The object's key.
     InBucket(Arc<S3Reader>, String),
     /// The file's path.
-    OnNode(Host, String),
+    OnNode(Box<Host>, String),
 }
 
 #[derive(Default, Serialize)]
@@ -132,7 +132,7 @@ impl Catalogue {
             let place = format!("{node}:{directory}");
             let listing = listing.map_err(|error| self.unreadable.push(format!("{place}: {error:#}")));
             for (name, bytes) in listing.unwrap_or_default().lines().filter_map(|line| line.split_once(' ')) {
-                let copy = Replica::OnNode(host.clone(), format!("{directory}/{name}"));
+                let copy = Replica::OnNode(Box::new(host.clone()), format!("{directory}/{name}"));
                 self.add(backups, (name, bytes.parse().unwrap_or_default()), &place, copy);
             }
         }

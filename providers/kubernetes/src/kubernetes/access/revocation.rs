@@ -173,7 +173,7 @@ pub fn check(plan: &Plan) -> Vec<Diagnostic> {
             if !is_ours || !set.texts(Manifests::OBJECTS).any(|object| object.contains("RoleBinding ")) {
                 continue;
             }
-            for (id, body) in written(set).into_iter().filter(|(id, _)| id.group() == RBAC) {
+            for (id, body) in written(set).filter(|(id, _)| id.group() == RBAC) {
                 let Some(name) = subjects(&body).find_map(|subject| revoked(&users, &groups, subject)) else {
                     continue;
                 };
