@@ -38,6 +38,7 @@ fn bad_inputs_are_refused_with_a_remedy() {
         (NODES.replace(r#"["worker"]"#, "null"), "", "or hold a null, for w1"),
         (NODES.replace(r#""worker""#, r#""worker", null"#), "", "or hold a null, for w1"),
         (NODES.replace("w1 ", "W_1"), "", "Rename W_1"),
+        (NODES.replace("w1 ", "c-api"), "", "Rename the node, or give api_name"),
         (NODES.replace(r#", address = "127.0.2.2""#, ""), "", "qualified_node_names = true"),
         (stacked(r#", fqdn = "vm-01""#), "", "fully qualified"),
         (stacked(r#", taints = ["slow"]"#), "", "key=value:Effect"),

@@ -135,11 +135,13 @@ fn bad_settings_are_refused_where_they_are_written() {
         (&file("/etc/x/../kubernetes/kubelet.yaml"), "not a plain absolute path"),
         (&file("/etc/systemd"), "is a folder"),
         (&file("/var/run/x"), "survives a reboot"),
+        (&file("/tmp/x"), "a reboot may empty"),
+        (&file("/root/.ssh/authorized_keys"), "kprov logs in with a key from it"),
         (&file("/proc/sys/vm/swappiness"), "use `sysctls`"),
         (r#"files = { "/etc/a" = { content = "" }, "/etc/a/b" = { content = "" } }"#, "is inside /etc/a"),
         (r#"files = { "/etc/systemd/system/kubelet.service.d/a.conf" = { content = "ExecStart=" } }"#, "the command"),
         (&motd(""), "exactly one of"),
-        (&motd(r#"content_base64 = "?""#), "is not Base64"),
+        (&motd(r#"content_base64 = "sesame?", mode = "0600""#), "is not Base64"),
         (&motd(r#"content = "", mode = "rw""#), "not an octal mode"),
         (&motd(r#"content = file("ca.key"), mode = "0644""#), "lets everyone read it"),
         (&motd(r#"content = "", restarts = ["reboot.target"]"#), "not a unit that can be restarted"),
@@ -161,7 +163,8 @@ fn bad_settings_are_refused_where_they_are_written() {
         (r#"registry_mirrors = { "docker.io" = [] }"#, "is empty"),
         (r#"registry_mirrors = { "docker.io" = ["https://me:sesame@m.example.com"] }"#, "registry_credentials"),
         (r#"registry_credentials = { "ghcr.io" = { username = "me", password = "sesame\n" } }"#, "trimspace"),
-        (r#"proxy = { https = "proxy.example.com:3128" }"#, "not the URL of a proxy"),
+        (r#"proxy = { https = "me:sesame@proxy.example.com:3128" }"#, "not the URL of a proxy"),
+        (r#"proxy = { https = "http://me:sesame/x@proxy.example.com" }"#, "urlencode"),
         (r#"proxy = { https = "http://me:sesame'@proxy.example.com" }"#, "urlencode"),
         (r#"proxy = { https = "http://proxy.example.com", no_proxy = ["a,b"] }"#, "no host, domain or range"),
         ("proxy = {}", "has no URL"),
@@ -174,6 +177,11 @@ fn bad_settings_are_refused_where_they_are_written() {
     let own = NODES.replace(r#"["worker"]"#, &format!(r#"["worker"], node_config = {{ {} }}"#, file("/opt/kprov/x")));
     let refusal = cluster(&own, "node_config = {}").plan_fails().says(r#"nodes.w1.node_config.files["/opt/kprov/x"]"#);
     assert_eq!(refusal.says("nodes = {").text().matches("error[").count(), 1);
+
+    let keys = format!("node_config = {{ {} }}", file("/home/ops/.ssh/authorized_keys"));
+    cluster(NODES, &keys).plan();
+    let as_ops = NODES.replace(r#"["worker"]"#, r#"["worker"], ssh_user = "ops""#);
+    cluster(&as_ops, &keys).plan_fails().says("kprov logs in with a key from it");
 }
 
 #[test]

@@ -134,7 +134,7 @@ fn a_setting_that_would_be_ignored_or_cut_nodes_off_is_refused() {
         ("extra_flags = { kube-apiserver = { bind-address = \"127.0.0.1\" } }", "listen on every address"),
         ("extra_flags = { kube-apiserver = { advertise-address = \"192.0.2.1\" } }", "its node's `address`"),
         ("kubelet_config = { evictionHard = { \"memory.availble\" = \"1Mi\" } }", "eviction signal"),
-        ("api_name = \"w1.old.test\"", "also the name of the node w1"),
+        ("api_name = \"w1.old.test\"", "w1.old.test, is also a node's"),
     ] {
         plan_with(&lab, setting, &[]).fails().says(remedy);
     }

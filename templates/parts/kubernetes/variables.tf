@@ -61,6 +61,9 @@ variable "platform" {
     # What the user gives machines for their first boot. A file that it names counts as delivered.
     first_boot_text = optional(string, "")
 
+    # Whom kprov logs in as.
+    ssh_users = optional(list(string), ["core"])
+
     # Its machines run Flatcar.
     flatcar = optional(bool, false)
 

@@ -103,6 +103,14 @@ variable "nodes" {
   }
 
   validation {
+    condition = alltrue([
+      for name, node in var.nodes : [for other, it in var.nodes : other if contains(it.roles, "controller")] == [name]
+      if lower(trimsuffix(coalesce(node.fqdn, "${name}.${var.domain}"), ".")) == lower(trimsuffix(coalesce(var.api_name, "${var.name}-api.${var.domain}"), "."))
+    ])
+    error_message = "The API's name, ${coalesce(var.api_name, "${var.name}-api.${var.domain}")}, is also a node's, which would then lead to other machines. Rename the node, or give api_name a name of its own."
+  }
+
+  validation {
     code          = "duplicate-address"
     condition     = length({ for name, node in var.nodes : coalesce(node.address, name) => name... }) == length(var.nodes)
     error_message = "Each node needs its own address. These share one: ${join("; ", [for names in { for name, node in var.nodes : coalesce(node.address, name) => name... } : join(", ", names) if length(names) > 1])}."

@@ -32,7 +32,11 @@ variable "nodes" {
 
 locals {
   addresses = { for name, node in local.nodes : name => node.address }
-  platform  = { static_addresses = true, external_dns = var.dns == null }
+  platform = {
+    static_addresses = true
+    external_dns     = var.dns == null
+    ssh_users        = distinct([for node in local.nodes : nonsensitive(coalesce(node.ssh_user, var.ssh.user, "root"))])
+  }
 }
 
 data "stored_values" "ssh" {
