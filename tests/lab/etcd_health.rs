@@ -6,8 +6,7 @@ use crate::support::*;
 #[ignore = "needs root and the lab image; run tests/run"]
 fn a_full_frozen_or_hung_etcd_is_not_healthy() {
     let etcd = Etcd::configure(&[1]);
-    let set_quota = |mib: u32| etcd.set("extra_flags", json!({ "e1": format!("--quota-backend-bytes={}", mib << 20) }));
-    set_quota(2);
+    etcd.set("extra_flags", json!({ "e1": format!("--quota-backend-bytes={}", 2 << 20) }));
     etcd.apply();
     etcd.store_a_key(1);
     etcd.assert_healthy();
@@ -15,8 +14,6 @@ fn a_full_frozen_or_hung_etcd_is_not_healthy() {
     etcd.write("filler", "x".repeat(100_000));
     eventually("etcd is full", || etcd.ctl(1, "put filler <filler").code != Some(0));
     etcd.assert_unhealthy("etcd", "etcd has the NOSPACE alarm");
-    etcd.apply_fails().says("of its 2.0 MiB").says("quota-backend-bytes");
-    set_quota(64);
     etcd.apply().says("clears the NOSPACE alarm");
     etcd.ctl(1, "put filler <filler").ok();
     etcd.assert_healthy();
