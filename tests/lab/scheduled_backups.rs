@@ -194,6 +194,30 @@ fn a_backup_that_a_wrong_clock_dated_is_never_the_newest() {
 }
 
 #[test]
+#[ignore = "needs root, the lab image and MinIO; run tests/run"]
+fn retries_for_a_failing_bucket_crowd_nothing_out_of_the_folder() {
+    let etcd = configure(&[1]);
+    let _minio = Minio::start(&etcd);
+    schedule(&etcd, &format!(r#"every = "24h", keep = 3, {IN_FOLDER}, {}"#, Minio::setting(&Minio::keys())));
+    etcd.apply();
+    etcd.store_a_key(1);
+    etcd.on("e1", "ip route add unreachable 10.77.0.1 table 7; ip rule add dport 9000 table 7").ok();
+    let first = files(&etcd, "e1").remove(0);
+    let dated = |year: u16| format!("{}-{year}0101T000000Z.db.age", first.rsplit_once('-').unwrap().0);
+    let [older, old, future] = [2020, 2021, 2100].map(dated);
+    etcd.on("e1", &format!("{CD}; cp {first} {older}; cp {first} {old}; mv {first} {future}")).ok();
+    etcd.ctl(1, &format!("put /kprov/backups/last '1609459200 1 {old} e2'")).ok();
+    // Without its records, the node finds a backup due at once.
+    let retry =
+        "systemctl stop etcd-backup.timer; sleep 1; rm -f /run/kprov/etcd-backup/* /var/lib/kprov/etcd-backup/[lf]*";
+    for _ in 0..3 {
+        etcd.on("e1", &format!("{retry}; systemctl start etcd-backup@due")).fails();
+    }
+    let kept = files(&etcd, "e1");
+    assert_eq!((kept.len(), &kept[0], &kept[1], &kept[3]), (4, &older, &old, &future));
+}
+
+#[test]
 #[ignore = "needs root and the lab image; run tests/run"]
 fn a_full_etcd_is_still_backed_up_and_a_late_backup_is_reported() {
     let etcd = configure(&[1]);
