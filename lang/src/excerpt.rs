@@ -2,6 +2,7 @@
 //!
 //! It goes by the look of the text, because the error may be that the file doesn't parse.
 
+use std::mem::take;
 use std::ops::Range;
 use std::sync::LazyLock;
 
@@ -16,13 +17,15 @@ const LOOK_AROUND: usize = 16 << 10;
 /// What comes before an expression whose literals are secret.
 static SECRET_START: LazyLock<Regex> = LazyLock::new(|| {
     let names = "password|passphrase|secret|token|secret_key|private_key|client_key|key_pem|sensitive_content|conn_str|api_server_files";
-    pattern(&format!(r#"(?-u)\bsensitive\s*\(|\b(?:\w+_)?(?:{names})"?[ \t]*[=:]"#))
+    pattern(&format!(r#"(?-u)\b(?:sensitive|urlencode)\s*\(|\b(?:\w+_)?(?:{names})"?[ \t]*[=:]"#))
 });
 static AGE_KEY: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?i-u)AGE-SECRET-KEY-([\w-]+)"));
-/// A quoted `user:password@host`, however badly it is written. An image's digest has an `@` too.
-static LOGIN: LazyLock<Regex> = LazyLock::new(|| pattern(r#""(?:\w+://)?[^"\s:/@]+:([^"\n]*)@(sha256:)?"#));
-static CONTENT: LazyLock<Regex> = LazyLock::new(|| pattern(r#"(?-u)\bcontent(?:_base64)?"?[ \t]*[=:]"#));
-static PRIVATE_MODE: LazyLock<Regex> = LazyLock::new(|| pattern(r#"(?-u)\bmode"?\s*[=:]\s*"?[0-7]{2,3}[0-3]\b"#));
+/// What comes before a proxy's URL. An `@` in it is a login, however badly the rest is written.
+static PROXY: LazyLock<Regex> = LazyLock::new(|| pattern(r#"(?-u)\b(?:\w+_)?(?:https?|proxy)(?:"[ \t]*:|"?[ \t]*=)"#));
+/// A brace, the start of a file's content, or its mode, which may be one that lets everyone read.
+static FILE_PART: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(r#"(?-u)[{}]|\bcontent(?:_base64)?"?[ \t]*[=:]|\bmode"?[ \t]*[=:][ \t]*(?<public>"?[0-7]{2,3}[4-7]\b)?"#)
+});
 static VARIABLE: LazyLock<Regex> = LazyLock::new(|| pattern(r#"(?m)^[ \t]*variable[ \t][^{\n]*\{"#));
 static IS_SENSITIVE: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?-u)\bsensitive\s*=\s*true"));
 static DEFAULT: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?-u)\bdefault\s*="));
@@ -41,17 +44,8 @@ pub(crate) fn excerpt(text: &str, wanted: Range<usize>) -> String {
             done = literals(text, start.end(), start.as_str().ends_with('('), &mut secret);
         }
     }
-    for login in LOGIN.captures_iter(text).filter(|login| login.get(2).is_none()) {
-        if let Some(password) = login.get(1).filter(|it| !it.as_str().starts_with("//")) {
-            quoted(&text.as_bytes()[..password.end()], password.start(), &mut secret);
-        }
-    }
-    for content in CONTENT.find_iter(text).filter(|content| content.start() < wanted.end - from) {
-        let opened = text[..content.start()].rfind('{').unwrap_or(0);
-        if PRIVATE_MODE.is_match(&text[opened..literals(text, content.end(), true, &mut Vec::new())]) {
-            literals(text, content.end(), false, &mut secret);
-        }
-    }
+    logins(text, &mut secret);
+    private_contents(text, &mut secret);
     for header in VARIABLE.find_iter(text) {
         let body = &text[..literals(text, header.end(), true, &mut Vec::new())];
         if IS_SENSITIVE.is_match_at(body, header.end())
@@ -65,6 +59,35 @@ pub(crate) fn excerpt(text: &str, wanted: Range<usize>) -> String {
         bytes[place].iter_mut().filter(|byte| !b"\r\n".contains(byte)).for_each(|byte| *byte = b'*');
     }
     String::from_utf8_lossy(&bytes[wanted.start - from..wanted.end - from]).into_owned()
+}
+
+fn logins(text: &str, found: &mut Vec<Range<usize>>) {
+    let mut at = 0;
+    while let Some(start) = PROXY.find_at(text, at) {
+        let mut parts = Vec::new();
+        at = literals(text, start.end(), false, &mut parts);
+        if text[start.end()..at].contains('@') {
+            found.extend(parts);
+        }
+    }
+}
+
+/// Adds the `content` of each object whose `mode` is not known to let everyone read.
+fn private_contents(text: &str, found: &mut Vec<Range<usize>>) {
+    let (mut at, mut outer) = (0, Vec::new());
+    let (mut is_private, mut content) = (false, Vec::new());
+    while let Some(part) = FILE_PART.captures_at(text, at) {
+        at = part.get_match().end();
+        match part[0].as_bytes()[0] {
+            b'{' => outer.push((take(&mut is_private), take(&mut content))),
+            b'}' => (is_private, content) = outer.pop().unwrap_or_default(),
+            b'm' => is_private |= part.name("public").is_none(),
+            _ => at = literals(text, at, false, &mut content),
+        }
+        if is_private {
+            found.append(&mut content);
+        }
+    }
 }
 
 /// Adds the literal text of the expression that starts at `at`, and gives its end. Keys, indexes and the names of files
@@ -106,24 +129,25 @@ fn literals(text: &str, mut at: usize, bracketed: bool, found: &mut Vec<Range<us
     at.min(text.len())
 }
 
-/// Adds the parts of a quoted string around its interpolations, and gives the place of its closing quote or line break.
+/// Adds the parts of a quoted string around its interpolations, and the strings inside those. Gives the place of its
+/// closing quote or line break.
 fn quoted(bytes: &[u8], mut at: usize, parts: &mut Vec<Range<usize>>) -> usize {
-    let mut start = at;
+    // Whether this is an interpolation's code, and whether it is a string inside that.
+    let (mut start, mut is_code, mut is_inner) = (at, false, false);
     loop {
         match bytes[at..] {
-            [] | [b'"' | b'\n', ..] => break,
-            [b'\\', b'"' | b'\\', ..] | [b'$', b'$', ..] => at += 2,
-            [b'$', b'{', ..] => {
-                let Some(end) = bytes[at..].iter().take_while(|byte| **byte != b'\n').position(|byte| *byte == b'}')
-                else {
-                    at += 2;
-                    continue;
-                };
+            [] | [b'\n', ..] => break,
+            [b'\\', b'"' | b'\\', ..] | [b'$', b'$', ..] => at += 1,
+            [b'"', ..] if is_code => (start, is_code, is_inner) = (at + 1, false, true),
+            [b'"', ..] if !is_inner => break,
+            [b'}', ..] if is_code => (start, is_code) = (at + 1, false),
+            [b'"', ..] | [b'$', b'{', ..] if !is_code && is_inner == (bytes[at] == b'"') => {
                 parts.push(start..at);
-                (at, start) = (at + end + 1, at + end + 1);
+                (start, is_code, is_inner) = (at, true, false);
             }
-            _ => at += 1,
+            _ => {}
         }
+        at += 1;
     }
     parts.push(start..at);
     at
@@ -144,8 +168,13 @@ mod tests {
             ("token = <<-E\n ab\n E\nb = \"c\"", "token = <<-E\n***\n E\nb = \"c\""),
             ("private_key = file(\"id\")\nkey_pem = a[\"b\"]", "private_key = file(\"id\")\nkey_pem = a[\"b\"]"),
             ("a = [\"AGE-SECRET-KEY-1QZ\", \"age1qz\"]", "a = [\"AGE-SECRET-KEY-***\", \"age1qz\"]"),
-            (r#"a = ["me:a@b@p:1", "ftp://me:a/ #${b}@p"]"#, r#"a = ["me:***@p:1", "ftp://me:****${b}@p"]"#),
-            (r#"a = ["i:1@sha256:0", "http://p/a@b"]"#, r#"a = ["i:1@sha256:0", "http://p/a@b"]"#),
+            (r#"password = "a${f("b}", c)}d", e = "f""#, r#"password = "*${f("**", c)}*", e = "f""#),
+            (r#"password = "a${b"#, r#"password = "****"#),
+            (r#"{ http = "a@b:c/d@p", https = "p:1" }"#, r#"{ http = "*********", https = "p:1" }"#),
+            (r#"a = "http://me:${urlencode("b/c")}@p""#, r#"a = "http://me:${urlencode("***")}@p""#),
+            (r#"a = ["oidc:me@b", "http://p:1/a@b"]"#, r#"a = ["oidc:me@b", "http://p:1/a@b"]"#),
+            (r#"{ mode = m, owner = "${u}", content = "}" }"#, r#"{ mode = m, owner = "${u}", content = "*" }"#),
+            (r#"{ content = "a", mode = "0644" }"#, r#"{ content = "a", mode = "0644" }"#),
             (
                 r#"[{ content = "a", mode = "0640" }, { content = "b" }, { mode = "600", content_base64 = "c" }]"#,
                 r#"[{ content = "*", mode = "0640" }, { content = "b" }, { mode = "600", content_base64 = "*" }]"#,
@@ -166,9 +195,10 @@ mod tests {
 
     #[test]
     fn any_text_keeps_its_length() {
-        let pieces: Vec<_> = "sensitive(|token=|\"|\\|${|$|}|[|)|\n|é|<<E\n|E|#|variable x {|a:|@|content=|mode=600"
-            .split('|')
-            .collect();
+        let pieces: Vec<_> =
+            "sensitive(|token=|\"|\\|${|$|}|[|)|\n|é|<<E\n|E|#|variable x {|http=|@|content=|mode=600|{"
+                .split('|')
+                .collect();
         let mut random = fastrand::Rng::with_seed(1);
         for _ in 0..5000 {
             let text: String = (0..random.usize(..12)).map(|_| *random.choice(&pieces).unwrap()).collect();
