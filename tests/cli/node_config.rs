@@ -182,6 +182,13 @@ fn bad_settings_are_refused_where_they_are_written() {
     cluster(NODES, &keys).plan();
     let as_ops = NODES.replace(r#"["worker"]"#, r#"["worker"], ssh_user = "ops""#);
     cluster(&as_ops, &keys).plan_fails().says("kprov logs in with a key from it");
+    let roots = format!(r#"ssh_user = "ops", node_config = {{ {} }}"#, file("/root/.ssh/authorized_keys"));
+    cluster(&as_ops.replace(r#"ssh_user = "ops""#, &roots), "").plan();
+
+    let unknown = NODES.replace(r#"["worker"]"#, r#"["worker"], ssh_user = terraform_data.user.id"#);
+    let project = cluster(&unknown, &format!("node_config = {{ {} }}", file("/etc/kubernetes/x")));
+    project.write("user.tf", r#"resource "terraform_data" "user" {}"#);
+    project.plan_fails().says("is in /etc/kubernetes");
 }
 
 #[test]

@@ -50,11 +50,6 @@ locals {
     { for pair in setproduct(["/usr/local/bin", "/opt/bin"], ["kubectl", "crictl", "etcdctl"]) : join("/", pair) => local.kprovs_own },
     { for path in ["/dev", "/sys", "/run", "/var/run", "/var/lock"] : path => "nothing there survives a reboot; choose another path" },
     { for path in ["/tmp"] : path => "a reboot may empty that; choose another path" },
-    {
-      for user in var.platform.ssh_users : "${user == "root" ? "" : "/home"}/${user}/.ssh/authorized_keys" =>
-      "kprov logs in with a key from it, and could lose every node at once; give people another account, or a second AuthorizedKeysFile"
-      if !var.platform.flatcar
-    },
     { for path in ["/usr/local/share/ca-certificates", "/etc/pki/ca-trust/source/anchors", "/etc/ssl/certs"] : "${path}/kprov-*" => "use `trusted_cas`" },
     { for path in ["/etc/ssl/certs/ca-certificates.crt", "/etc/pki/ca-trust/extracted"] : path => "the OS builds that; use `trusted_cas`" },
     {
@@ -104,6 +99,7 @@ data "host_settings_check" "place" {
   registry_credentials = local.node_configs[each.key].registry_credentials
   proxy                = local.node_configs[each.key].proxy
 
+  login_users       = [for name in each.value : lookup(var.platform.ssh_users, name, "core") if !var.platform.flatcar]
   reserved_paths    = local.reserved_paths
   reserved_packages = local.reserved_packages
   reserved_units    = local.managed_units

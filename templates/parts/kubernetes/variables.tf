@@ -61,8 +61,8 @@ variable "platform" {
     # What the user gives machines for their first boot. A file that it names counts as delivered.
     first_boot_text = optional(string, "")
 
-    # Whom kprov logs in as.
-    ssh_users = optional(list(string), ["core"])
+    # Whom kprov logs in as on each node, where that is not `core`.
+    ssh_users = optional(map(string), {})
 
     # Its machines run Flatcar.
     flatcar = optional(bool, false)

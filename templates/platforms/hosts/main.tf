@@ -35,7 +35,7 @@ locals {
   platform = {
     static_addresses = true
     external_dns     = var.dns == null
-    ssh_users        = distinct([for node in local.nodes : nonsensitive(coalesce(node.ssh_user, var.ssh.user, "root"))])
+    ssh_users        = { for name, node in local.nodes : name => nonsensitive(coalesce(node.ssh_user, var.ssh.user, "root")) }
   }
 }
 

@@ -20,6 +20,9 @@ pub struct SettingsCheck {
     /// counts, and an empty text frees its path.
     #[schema(optional)]
     reserved_paths: BTreeMap<String, String>,
+    /// Whom kprov logs in as. No file may replace their `authorized_keys`.
+    #[schema(optional)]
+    login_users: Vec<String>,
     /// For each package that would do harm, why. `*` stands for all.
     #[schema(optional)]
     reserved_packages: BTreeMap<String, String>,
@@ -51,7 +54,13 @@ impl DataSource<SettingsCheck> for HostProvider {
 }
 
 fn paths(config: Partial<SettingsCheck>) -> Verdict {
-    let reserved = config.known(SettingsCheck::RESERVED_PATHS).unwrap_or_default();
+    let mut reserved = config.known(SettingsCheck::RESERVED_PATHS).unwrap_or_default();
+    for user in config.texts(SettingsCheck::LOGIN_USERS) {
+        let homes = if user == "root" { "" } else { "/home" };
+        let remedy = "kprov logs in with a key from it, and could lose every node at once; give people another \
+                      account, or a second AuthorizedKeysFile";
+        reserved.insert(format!("{homes}/{user}/.ssh/authorized_keys"), remedy.into());
+    }
     for (path, file) in config.value(Settings::FILES).entries() {
         let covers = |own: &str| own.strip_suffix('*').map_or(is_within(path, own), |start| path.starts_with(start));
         let nearest = reserved.iter().filter(|(own, _)| covers(own)).max_by_key(|(own, _)| own.len());
