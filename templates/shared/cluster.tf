@@ -24,6 +24,7 @@ module "topology" {
   name                    = var.name
   domain                  = var.domain
   api_name                = var.api_name
+  writes_api_records      = local.writes_api_records
   max_unavailable_workers = var.max_unavailable_workers
   pools                   = module.pools.groups
 

@@ -37,6 +37,8 @@ variable "api_load_balancer" {
 }
 
 locals {
+  writes_api_records = var.dns != null && !var.api_load_balancer
+
   # Decided by the other two, since a zone's ID may be unknown at plan time.
   route53 = var.dns == null ? false : var.dns.server == null && var.dns.file == null
 }

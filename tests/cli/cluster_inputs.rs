@@ -6,6 +6,8 @@ pub const NODES: &str = r#"
     cp1 = { roles = ["etcd", "controller"], address = "127.0.2.1" }
     w1  = { roles = ["worker"], address = "127.0.2.2" }"#;
 
+const ZONE: &str = r#"dns = { file = "zone" }"#;
+
 pub fn cluster(nodes: &str, settings: &str) -> Project {
     let project = Project::new(&format!(
         r#"
@@ -38,7 +40,7 @@ fn bad_inputs_are_refused_with_a_remedy() {
         (NODES.replace(r#"["worker"]"#, "null"), "", "or hold a null, for w1"),
         (NODES.replace(r#""worker""#, r#""worker", null"#), "", "or hold a null, for w1"),
         (NODES.replace("w1 ", "W_1"), "", "Rename W_1"),
-        (NODES.replace("w1 ", "c-api"), "", "Rename the node, or give api_name"),
+        (NODES.replace("w1 ", "c-api"), ZONE, "Rename the node, or give api_name"),
         (NODES.replace(r#", address = "127.0.2.2""#, ""), "", "qualified_node_names = true"),
         (stacked(r#", fqdn = "vm-01""#), "", "fully qualified"),
         (stacked(r#", taints = ["slow"]"#), "", "key=value:Effect"),
@@ -53,6 +55,13 @@ fn bad_inputs_are_refused_with_a_remedy() {
     ] {
         cluster(&nodes, settings).plan_fails().says(remedy).says("main.tf");
     }
+}
+
+#[test]
+fn a_node_may_have_the_apis_name_where_kprov_writes_no_record_of_it() {
+    let name = r#"api_name = "w1.example.test""#;
+    cluster(NODES, name).plan();
+    cluster(NODES, &format!("{name}\n{ZONE}\napi_load_balancer = true")).plan();
 }
 
 #[test]

@@ -63,7 +63,7 @@ output "records" {
   value       = { for key, record in local.records : key => merge(record, { value = local.values[key] }) }
 
   precondition {
-    condition     = length(local.shared_names) == 0
+    condition     = !var.enabled || length(local.shared_names) == 0
     error_message = "api_name is also the name of the node ${join(", ", local.shared_names)}, which would then lead to other machines. Give the API a name of its own."
   }
 }

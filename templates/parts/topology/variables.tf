@@ -17,6 +17,14 @@ variable "api_name" {
   default     = null
 }
 
+variable "writes_api_records" {
+  description = "Whether kprov points api_name at the controllers, so that no node may have that name."
+  change      = "in-place"
+  type        = bool
+  default     = true
+  nullable    = false
+}
+
 variable "max_unavailable_workers" {
   description = "How many workers a rollout may disrupt at once."
   change      = "in-place"
@@ -103,7 +111,7 @@ variable "nodes" {
   }
 
   validation {
-    condition = alltrue([
+    condition = !var.writes_api_records || alltrue([
       for name, node in var.nodes : [for other, it in var.nodes : other if contains(it.roles, "controller")] == [name]
       if lower(trimsuffix(coalesce(node.fqdn, "${name}.${var.domain}"), ".")) == lower(trimsuffix(coalesce(var.api_name, "${var.name}-api.${var.domain}"), "."))
     ])

@@ -7,6 +7,8 @@ locals {
 
   public_api = [for name, _ in local.balancers : aws_lb.api[name].dns_name if name == "public"]
 
+  writes_api_records = true
+
   platform = {
     flatcar           = true
     container_runtime = "system"

@@ -38,6 +38,8 @@ locals {
   # The first address after the network's own is the gateway's.
   addresses = { for name in local.addressed : name => cidrhost(lab_network.this.cidr, stable_index.addresses.indexes[name] + 2) }
 
+  writes_api_records = true
+
   platform = {
     static_addresses = true
     api_url          = lab_network.this.api_endpoint
