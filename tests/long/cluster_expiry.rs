@@ -54,9 +54,10 @@ pub fn expire(cluster: &Lab) {
     }
     store.close().unwrap();
 
-    // Connections outlive the certificates that they were made with.
+    // Connections outlive the certificates that they were made with, and a daemon that is asked to stop may linger.
+    let units = "etcd kube-apiserver";
     for node in NAMES {
-        cluster.on(node, "systemctl restart --no-block etcd kube-apiserver").ok();
+        cluster.on(node, &format!("systemctl kill --signal=KILL {units}; systemctl restart --no-block {units}")).ok();
     }
 }
 
