@@ -82,7 +82,8 @@ fn a_runtime_that_starts_no_pod_halts_the_rollout(lab: &Lab) {
     let run = try_with(lab, "images = { pause = \"localhost/absent:1\" }\ntimeout = \"40s\"").fails();
     run.says("node cp1 to start a pod").says("failed to get sandbox image");
     assert_eq!(lab.invocations(&NAMES[1..]), workers);
-    try_with(lab, "").ok().says("node cp1 to start a pod");
+    lab.set_cluster("edits", "");
+    lab.run(&APPLY_FULL).ok().says("node cp1 to start a pod");
     assert!(!lab.kubectl(&["get", "pods", "-n", "kube-system"]).ok().stdout.contains("kprov-sandbox"));
 }
 
