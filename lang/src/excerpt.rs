@@ -132,18 +132,22 @@ fn literals(text: &str, mut at: usize, bracketed: bool, found: &mut Vec<Range<us
 /// Adds the parts of a quoted string around its interpolations, and the strings inside those. Gives the place of its
 /// closing quote or line break.
 fn quoted(bytes: &[u8], mut at: usize, parts: &mut Vec<Range<usize>>) -> usize {
-    // Whether this is an interpolation's code, and whether it is a string inside that.
-    let (mut start, mut is_code, mut is_inner) = (at, false, false);
+    #[derive(Clone, Copy)]
+    enum Within {
+        Text,
+        Interpolation,
+        InnerString,
+    }
+    let (mut start, mut within) = (at, Within::Text);
     loop {
-        match bytes[at..] {
-            [] | [b'\n', ..] => break,
-            [b'\\', b'"' | b'\\', ..] | [b'$', b'$', ..] => at += 1,
-            [b'"', ..] if is_code => (start, is_code, is_inner) = (at + 1, false, true),
-            [b'"', ..] if !is_inner => break,
-            [b'}', ..] if is_code => (start, is_code) = (at + 1, false),
-            [b'"', ..] | [b'$', b'{', ..] if !is_code && is_inner == (bytes[at] == b'"') => {
+        match (within, &bytes[at..]) {
+            (_, [] | [b'\n', ..]) | (Within::Text, [b'"', ..]) => break,
+            (_, [b'\\', b'"' | b'\\', ..] | [b'$', b'$', ..]) => at += 1,
+            (Within::Interpolation, [b'"', ..]) => (start, within) = (at + 1, Within::InnerString),
+            (Within::Interpolation, [b'}', ..]) => (start, within) = (at + 1, Within::Text),
+            (Within::Text, [b'$', b'{', ..]) | (Within::InnerString, [b'"', ..]) => {
                 parts.push(start..at);
-                (start, is_code, is_inner) = (at, true, false);
+                (start, within) = (at, Within::Interpolation);
             }
             _ => {}
         }

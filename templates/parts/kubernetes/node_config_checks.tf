@@ -49,11 +49,11 @@ locals {
     { for unit in local.managed_units : "/etc/systemd/system/${unit}.d/kprov-proxy.conf" => "use `proxy`" },
     { for pair in setproduct(["/usr/local/bin", "/opt/bin"], ["kubectl", "crictl", "etcdctl"]) : join("/", pair) => local.kprovs_own },
     { for path in ["/dev", "/sys", "/run", "/var/run", "/var/lock"] : path => "nothing there survives a reboot; choose another path" },
-    { for path in ["/tmp"] : path => "a reboot may empty that; choose another path" },
     { for path in ["/usr/local/share/ca-certificates", "/etc/pki/ca-trust/source/anchors", "/etc/ssl/certs"] : "${path}/kprov-*" => "use `trusted_cas`" },
     { for path in ["/etc/ssl/certs/ca-certificates.crt", "/etc/pki/ca-trust/extracted"] : path => "the OS builds that; use `trusted_cas`" },
     {
       "/etc/ssh/ssh_host_*"            = "kprov knows each node by its host key; choose another path"
+      "/tmp"                           = "a reboot may empty that; choose another path"
       "/proc"                          = "use `sysctls`"
       "/etc/sysctl.d/99-zz-kprov.conf" = "use `sysctls`"
       "/etc/modules-load.d/kprov.conf" = "use `kernel_modules`"
