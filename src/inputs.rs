@@ -20,6 +20,14 @@ impl Variables {
         self.0.iter().filter_map(|given| if let Given::File(path) = given { Some(path) } else { None })
     }
 
+    /// Whether each flag sets one of these variables, and each file may.
+    pub fn are_among(&self, names: &BTreeSet<Str>) -> bool {
+        self.0.iter().all(|given| match given {
+            Given::Flag(flag) => flag.split('=').next().is_some_and(|name| names.contains(name)),
+            Given::File(_) => !names.is_empty(),
+        })
+    }
+
     /// Every input, weakest first.
     pub fn gather(&self) -> Result<Vec<Input>> {
         let mut inputs = Vec::new();

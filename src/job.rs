@@ -80,7 +80,7 @@ impl<'a> Job<'a> {
 
     pub fn plan_and_apply(&self, options: Options, approved: bool) -> Result<Exit> {
         let (engine, store) = (self.engine()?, self.open(Condition::Whole)?);
-        refuse_to_start_afresh(store.state(), &options)?;
+        refuse_to_start_afresh(&store, &options)?;
         let plan = self.plan(|| surge::plan(&engine, store.state(), &Options { applied_next: true, ..options }))?;
         self.show(&plan);
         self.approve(&plan, approved || !plan.matters())?;
@@ -91,11 +91,17 @@ impl<'a> Job<'a> {
         let mut file = session::read_plan(path)?;
         restore::reopen(file.plan.request_mut(), file.attachment.take())?;
         file.plan.limit_parallelism(self.flags.parallelism.map(Into::into));
+        let given = &self.flags.variables;
+        let remedy = "a saved plan has its variables, so -var and -var-file may give it only the ephemeral ones";
+        ensure!(given.are_among(&file.plan.options().withheld), "{remedy}");
+        if !file.plan.options().withheld.is_empty() {
+            file.plan.supply(given.gather()?);
+        }
         let (saved, options) = (&file.plan, file.plan.options());
         let engine = session::saved_engine(saved, self.progress.events(), &self.asker.stop)?;
         let store = self.flags.locking.open_at(&file.location, options.request.worst_state(), &self.asker)?;
         file.check_current(store.state())?;
-        refuse_to_start_afresh(store.state(), options)?;
+        refuse_to_start_afresh(&store, options)?;
         store.check_keys()?;
         engine.check_files(saved)?;
         self.plan(|| restore::confirm(&engine, store.state(), options))?;

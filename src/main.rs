@@ -7,7 +7,6 @@ mod arguments;
 mod commands;
 mod exit;
 mod flags;
-mod git;
 mod inputs;
 mod job;
 mod locking;

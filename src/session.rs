@@ -19,7 +19,9 @@ pub fn dir() -> Result<PathBuf> {
 }
 
 pub fn engine(events: Events, stop: &CancellationToken) -> Result<Engine> {
-    Ok(Engine::load(&dir()?, None, kprov_cluster::registry(), RUNTIME.handle().clone(), events, stop.clone())?)
+    let engine =
+        Engine::load(&dir()?, None, kprov_cluster::registry(), RUNTIME.handle().clone(), events, stop.clone())?;
+    Ok(engine.in_workspace(workdir::workspaces::current()?))
 }
 
 pub fn read_plan(path: &Path) -> Result<PlanFile<SavedPlan>> {
@@ -56,6 +58,11 @@ pub fn read_state() -> Result<State> {
     let mut state = store.into_state();
     kprov_planner::mark_secrets(&mut state, &kprov_cluster::registry());
     Ok(state)
+}
+
+/// For learning which plugins it needs. Whoever needs the state itself says why it cannot be read.
+pub fn state_if_readable() -> State {
+    unchecked().map(Store::into_state).unwrap_or_default()
 }
 
 /// The working directory's state without its lock, for [`check_readable`] to judge.

@@ -38,7 +38,7 @@ pub fn print_frame(frame: &str, stays: bool) {
 }
 
 pub fn tell(line: &str) {
-    say!("{line}");
+    say!("{}", one_line(line));
 }
 
 /// Writes a line to standard error.

@@ -41,6 +41,8 @@ pub struct Change {
     pub object: ObjectKey,
     /// The provider configuration: `aws`, or `aws.west`.
     pub provider: Str,
+    /// Where its type's plugin comes from, unless the type is built in.
+    pub source: Option<Str>,
     pub action: Action,
     /// Its address in state, if the plan renames it.
     pub moved_from: Option<Address>,
@@ -77,6 +79,7 @@ impl Change {
         Change {
             object,
             provider,
+            source: None,
             action: Action::NoOp,
             moved_from: None,
             imported: None,
@@ -122,10 +125,11 @@ impl Change {
         matches!(self.action, Action::Delete | Action::Forget | Action::Replace { .. })
     }
 
-    /// This change, if it is to an object of type `R`.
+    /// This change, if it is to an object of the built-in type `R`.
     pub fn of<R: Typed>(&self) -> Option<ChangeOf<'_, R>> {
         let address = &self.object.address;
-        (*address.kind == *R::TYPE_NAME && address.data == R::IS_DATA).then_some(ChangeOf(self, PhantomData))
+        (*address.kind == *R::TYPE_NAME && address.data == R::IS_DATA && self.source.is_none())
+            .then_some(ChangeOf(self, PhantomData))
     }
 
     pub fn causes(&self, harm: Harm) -> bool {

@@ -10,10 +10,13 @@ pub const UNREACHABLE: Code = Code::warning("unreachable");
 pub const UNKNOWN_AT_PLAN: Code = Code::error("unknown-at-plan").binding();
 
 pub const DATA_LOSS: Code = Code::error("data-loss").named();
+/// A creation that was cut off, and that its plugin cannot look up.
+pub const CUT_OFF: Code = Code::error("cut-off").named();
 const LIMIT: Code = Code::error("limit").binding();
 
 /// The codes that the engine and the language raise.
-pub const OWN: [Code; 7] = [UNMET_NEED, MISTYPED_FACT, DUPLICATE_OWNER, UNREACHABLE, UNKNOWN_AT_PLAN, DATA_LOSS, LIMIT];
+pub const OWN: [Code; 8] =
+    [UNMET_NEED, MISTYPED_FACT, DUPLICATE_OWNER, UNREACHABLE, UNKNOWN_AT_PLAN, DATA_LOSS, CUT_OFF, LIMIT];
 
 #[derive(Clone, Copy, Debug)]
 pub struct Code {

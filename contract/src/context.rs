@@ -50,13 +50,34 @@ pub struct Context {
     /// The platform of the machine that the object lives in, if it attests.
     container: Option<Arc<dyn Attester>>,
     applying: bool,
+    arguments: Value,
+    locate: Option<Locator>,
+    in_new_machine: bool,
 }
+
+/// Finds where an argument is written, or else its block.
+pub type Locator = Arc<dyn Fn(&str) -> Span + Send + Sync>;
 
 impl Context {
     pub fn new(world: Arc<World>, address: Address) -> Context {
         let (key, triggers, slots, private, hidden) = Default::default();
         let (standing, container, applying) = (None, None, false);
-        Context { world, address, key, triggers, slots, private, hidden, standing, container, applying }
+        let (arguments, locate, in_new_machine) = Default::default();
+        Context {
+            world,
+            address,
+            key,
+            triggers,
+            slots,
+            private,
+            hidden,
+            standing,
+            container,
+            applying,
+            arguments,
+            locate,
+            in_new_machine,
+        }
     }
 
     #[must_use]
@@ -73,6 +94,49 @@ impl Context {
     pub fn with_private(self, private: Private) -> Context {
         self.keep_private(private);
         self
+    }
+
+    #[must_use]
+    pub fn with_arguments(self, arguments: Value) -> Context {
+        Context { arguments, ..self }
+    }
+
+    /// In `create` and `update`, the arguments as written, the write-only ones included.
+    pub fn arguments(&self) -> &Value {
+        &self.arguments
+    }
+
+    #[must_use]
+    pub fn locating(self, locate: Option<Locator>) -> Context {
+        Context { locate, ..self }
+    }
+
+    /// Points a finding at one of the block's arguments, if the object has a block.
+    pub fn at_argument(&self, name: &str, finding: Diagnostic) -> Diagnostic {
+        self.locate.iter().fold(finding, |finding, locate| finding.at(&locate(name)))
+    }
+
+    /// Adds a warning to the plan, or to the outcome of the apply.
+    pub fn warn(&self, mut warning: Diagnostic) {
+        let hidden = self.hidden.iter().collect::<Vec<_>>();
+        warning.message = format!("{}: {}", self.address, redact(std::mem::take(&mut warning.message), &hidden));
+        warning.help = warning.help.take().map(|help| redact(help, &hidden));
+        self.world.warnings.lock().push(warning);
+    }
+
+    #[must_use]
+    pub fn in_new_machine(self, in_new_machine: bool) -> Context {
+        Context { in_new_machine, ..self }
+    }
+
+    /// Whether the plan makes or replaces the machine that the object's `rollout` names.
+    pub fn is_in_new_machine(&self) -> bool {
+        self.in_new_machine
+    }
+
+    /// Ends once the user has asked to stop.
+    pub async fn stopped(&self) {
+        self.world.stop.cancelled().await;
     }
 
     /// What the provider last kept with the object, for itself.

@@ -72,6 +72,9 @@ pub fn is_left_to_provider(attr: &Attr, written: &Value) -> bool {
 
 /// Whether everything on each side has a partner on the other, which is all that sets can be held to.
 pub fn correspond(left: &[Value], right: &[Value], fit: impl Fn(&Value, &Value) -> bool) -> bool {
-    left.iter().all(|one| right.iter().any(|other| fit(one, other)))
-        && right.iter().all(|other| left.iter().any(|one| fit(one, other)))
+    // Both are sorted, so partners are usually in the same places.
+    let is_aligned = left.len() == right.len() && left.iter().zip(right).all(|(one, other)| fit(one, other));
+    is_aligned
+        || left.iter().all(|one| right.iter().any(|other| fit(one, other)))
+            && right.iter().all(|other| left.iter().any(|one| fit(one, other)))
 }

@@ -30,6 +30,19 @@ impl ReadRequest {
 pub struct Offers {
     pub resources: Vec<(Str, Arc<dyn Resource>)>,
     pub data_sources: Vec<(Str, Arc<dyn DataSource>)>,
+    /// A read opens one, and it stays open until its plugin is closed.
+    pub ephemerals: Vec<(Str, Arc<dyn DataSource>)>,
+}
+
+/// The kinds of type that a provider offers, each with names of its own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, derive_more::Display)]
+pub enum Class {
+    #[display("resource type")]
+    Resource,
+    #[display("data source")]
+    Data,
+    #[display("ephemeral resource type")]
+    Ephemeral,
 }
 
 impl Provider for Offers {
@@ -49,17 +62,24 @@ pub trait Provider: Send + Sync {
     /// Its types. See [`crate::offers`].
     fn offers(self: Arc<Self>) -> Offers;
 
-    /// Where it comes from, unless it is built in. No provider is given an object that another source stored.
-    fn source(&self) -> Option<Str> {
-        None
-    }
-
     /// The arguments of its `provider` block.
     fn config_schema(&self) -> Option<Schema> {
         None
     }
 
-    /// Called once, before any call that touches the world, and only if the provider is used.
+    /// Whether an argument that it lacks, such as `endpoints.iam`, could not matter to its own types. A `provider` block
+    /// may then have it for the sake of the plugin that shares the block.
+    fn can_ignore(&self, _argument: &str) -> bool {
+        false
+    }
+
+    /// Judges its settings without acting on them. They may be unknown.
+    async fn validate(&self, _config: &Value) -> Result<()> {
+        Ok(())
+    }
+
+    /// Called before any call that touches the world, and only if the provider is used. Only a plugin is given unknown
+    /// settings, to plan with, and is configured again once the resources that they come from have been applied.
     /// With no `provider` block, `config` holds the defaults. `dir` is the root module's directory.
     async fn configure(&self, _config: &Value, _dir: &std::path::Path) -> Result<()> {
         Ok(())

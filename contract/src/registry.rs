@@ -4,6 +4,7 @@ use std::sync::LazyLock;
 
 use crate::common::*;
 use crate::dynamic::Provisioner;
+use crate::plugin::Opener;
 use crate::{Code, Provider, Review, Typed, code};
 
 /// The files of the built-in modules, by path: the module `kprov/local` is `local/*.tf`.
@@ -29,6 +30,10 @@ pub struct Registry {
     strays: BTreeMap<&'static str, Str>,
     /// Providers that this build lacks, each with how to get it.
     pub missing: BTreeMap<&'static str, &'static str>,
+    /// The providers whose types are named and written as those of one of Terraform's.
+    pub twins: Vec<&'static str>,
+    /// Opens the plugin that is installed for a root module, given that module's directory.
+    pub plugins: Option<Opener>,
     pub modules: ModuleLibrary,
     /// The modules that make a whole cluster, whose calls a plan lists.
     pub clusters: Vec<&'static str>,

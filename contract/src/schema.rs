@@ -78,6 +78,8 @@ pub struct Attr {
     pub default: Option<Value>,
     pub force_new: bool,
     pub sensitive: bool,
+    /// Its provider is given it, but no plan or state holds it. It may be ephemeral.
+    pub write_only: bool,
     /// It is sensitive in the objects for which this holds.
     pub sensitive_if: Option<fn(&Value) -> bool>,
     /// It is computed from these attributes, and so is sensitive if any of them is.
@@ -93,6 +95,8 @@ pub struct Attr {
     /// It names local files or directories that the step reads, so a saved plan pins their content.
     pub reads_locally: bool,
     pub nested: Option<Nested>,
+    /// What it is taken for where it is written as blocks, as Terraform's first SDK allows for some lists and sets.
+    pub block_form: Option<Arc<Attr>>,
 }
 
 impl Schema {
@@ -114,6 +118,11 @@ impl Schema {
             attr.derived_from = from;
         }
         self
+    }
+
+    /// The type of a whole object.
+    pub fn ty(&self) -> Type {
+        Type::object(self.attributes.iter().map(|attr| (attr.name.clone(), attr.ty.plain())))
     }
 
     pub fn attribute(&self, name: &str) -> Option<&Attr> {
@@ -145,7 +154,8 @@ impl Attr {
     pub fn block(name: impl Into<Str>, nesting: Nesting, doc: impl Into<Doc>, attributes: Vec<Attr>) -> Attr {
         let mut attr = Attr::objects(name, nesting, doc, attributes);
         attr.nested.iter_mut().for_each(|nested| nested.is_block = true);
-        Attr { ty: if attr.ty.has_dynamic() { Type::Dynamic } else { attr.ty.plain() }, ..attr }
+        let may_differ = attr.ty.has_dynamic() && matches!(nesting, Nesting::List | Nesting::Map);
+        Attr { ty: if may_differ { Type::Dynamic } else { attr.ty.plain() }, ..attr }
     }
 
     /// An optional argument that holds objects, whose own attributes are required, computed or sensitive one by one.

@@ -13,6 +13,12 @@ pub fn unquotable(schema: &Schema, object: &Value) -> Value {
     quotable.fold(object.clone(), |object, attr| object.with(&attr.name, Value::null()))
 }
 
+/// Whether an argument's name says that its text is a secret. Plugins leave many of their credentials unmarked.
+pub fn is_secret_name(name: &str) -> bool {
+    let endings = ["secret", "password", "passphrase", "token", "credentials", "secret_key", "api_key", "private_key"];
+    endings.iter().any(|ending| name.ends_with(ending))
+}
+
 /// Secrets this short would match innocent text, and blanking the matches would give them away.
 pub const SHORTEST_SECRET: usize = 4;
 /// One line of a longer secret is hidden by itself from this length.

@@ -22,8 +22,12 @@ impl Waivers {
     }
 
     pub fn claim(&self, waiver: &str) -> bool {
-        let given = self.given.lock().get_mut(waiver).map(Option::take);
-        given.is_some() || self.all.load(Ordering::Relaxed)
+        self.claim_by_name(waiver) || self.all.load(Ordering::Relaxed)
+    }
+
+    /// For what even a destroy of everything must not pass over.
+    pub fn claim_by_name(&self, waiver: &str) -> bool {
+        self.given.lock().get_mut(waiver).map(Option::take).is_some()
     }
 
     /// One that stays in the configuration would consent to a later loss.

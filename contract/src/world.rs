@@ -19,6 +19,8 @@ pub struct World {
     pub secrets: SecretNames,
     pub premises: OnceLock<Premises>,
     index: RwLock<Index>,
+    /// What providers have warned of, until the plan or the apply reports it.
+    pub warnings: Mutex<Vec<Diagnostic>>,
 }
 
 /// What a plan starts from, which neither a refresh nor a step changes.
@@ -63,8 +65,8 @@ impl Index {
 
 impl World {
     pub fn new(dir: PathBuf, events: Events, stop: CancellationToken) -> Arc<World> {
-        let (waivers, secrets, premises, index) = Default::default();
-        Arc::new(World { dir, events, stop, waivers, secrets, premises, index })
+        let (waivers, secrets, premises, index, warnings) = Default::default();
+        Arc::new(World { dir, events, stop, waivers, secrets, premises, index, warnings })
     }
 
     pub fn premises(&self) -> &Premises {

@@ -19,6 +19,7 @@ mod value;
 pub use diagnostic::{Diagnostic, Diagnostics, Severity, SourceFile, Span, suggest};
 pub use eval::{Environment, Files, Hasher, LocalFiles};
 pub use functions::function_names;
+pub use functions::provided::{FunctionFinder, ProvidedFunction};
 pub use private_keys::{holds_private_key, without_private_keys};
 pub use serial::{Plain, json::JsonError};
 pub use syntax::{Attribute, Block, Body, Expr, Reference, format, parse_expression, parse_file};

@@ -86,8 +86,7 @@ impl Calls {
     fn concealed(&self, name: &str, value: &Value) -> Value {
         let digest = || hex::encode(Sha256::digest(value.to_json().to_string()));
         let is_secret = |text: &str| {
-            let has_login = text.split_once("://").is_some_and(|(_, rest)| rest.contains(['@', '?']));
-            has_login
+            has_login(text)
                 || self.secrets.contains(text.trim())
                 || ["secret", "password", "token"].iter().any(|it| name.ends_with(it))
         };
@@ -111,6 +110,11 @@ impl Calls {
 
 /// No text that is kept as it is starts so.
 pub const DOCUMENT: &str = "{sha256}";
+
+/// Whether it is a URL with a login or a query.
+pub(crate) fn has_login(text: &str) -> bool {
+    text.split_once("://").is_some_and(|(_, rest)| rest.contains(['@', '?']))
+}
 
 fn stored<'a>(state: &'a State, module: &ModulePath) -> Option<&'a Value> {
     state.inputs.get(&*module.to_string())

@@ -1,43 +1,14 @@
 //! The provider configurations of one run, and the resource types that each offers. Each is made when first used.
 
-use anyhow::{Context, Result, bail};
+use anyhow::Result;
 use kprov_contract::dynamic::{DataSource, Provisioner, Resource};
-use kprov_contract::{Attester, Provider};
-use std::path::Path;
-use std::sync::OnceLock;
-use tokio::sync::{OnceCell, Semaphore};
+use kprov_contract::plugin::Source;
+use kprov_contract::{Attester, Class, Provider};
 
+use crate::choice::how_to_ask;
+use crate::client::Client;
 use crate::common::*;
-
-/// One provider configuration.
-pub(crate) struct Client {
-    /// `aws`, `aws.west` or `module.net.aws`.
-    pub key: Str,
-    pub provider: Arc<dyn Provider>,
-    pub source: Option<Str>,
-    /// Its arguments once they are evaluated, and its block.
-    pub config: OnceLock<(Value, Option<Span>)>,
-    pub slots: Arc<Semaphore>,
-    configured: OnceCell<()>,
-}
-
-impl Client {
-    /// Configures the provider, unless that is done.
-    pub async fn connect(&self, dir: &Path) -> Result<()> {
-        let configure = || async {
-            let config = self.config.get().context("the provider's configuration was not evaluated")?.0.resolve()?;
-            if !config.is_wholly_known() {
-                bail!("the configuration of provider `{}` depends on values that are not known yet", self.key);
-            }
-            self.provider.configure(&config.without_sources(), dir).await
-        };
-        self.configured.get_or_try_init(configure).await.copied()
-    }
-
-    pub fn is_connected(&self) -> bool {
-        self.configured.initialized()
-    }
-}
+use crate::plugins::Plugins;
 
 /// A resource or data source type, under one provider configuration.
 pub(crate) struct Kind {
@@ -92,7 +63,7 @@ impl Kind {
 
     /// Shows an object to providers, unless none can be looking for it.
     pub fn track(&self, world: &World, key: &ObjectKey, object: &Arc<Object>) {
-        if self.role() != Role::Logical || !object.provides.is_empty() {
+        if self.client.source.is_none() && (self.role() != Role::Logical || !object.provides.is_empty()) {
             world.put(key, object, self.is_named());
         }
     }
@@ -115,84 +86,145 @@ impl Attester for Kind {
     }
 }
 
-/// A provider's resource types and its data sources, each with its schema once that is needed.
-type Kinds = [HashMap<Str, (Handler, Option<Arc<Kind>>)>; 2];
+/// A provider's types by their [`Class`], each with its schema once that is needed.
+type Kinds = [HashMap<Str, (Handler, Option<Arc<Kind>>)>; 3];
 
 pub(crate) struct Catalog<'a> {
     pub registry: &'a Registry,
+    plugins: Option<&'a Plugins>,
+    /// By [`Client::id`].
     clients: BTreeMap<Str, (Arc<Client>, Kinds)>,
+    /// The provider configurations that the blocks of plugins' types use, once they are needed.
+    pub plugins_keys: Option<HashSet<Str>>,
 }
 
 impl<'a> Catalog<'a> {
+    /// One of built-in types alone.
     pub fn new(registry: &'a Registry) -> Catalog<'a> {
-        Catalog { registry, clients: BTreeMap::new() }
+        Catalog { registry, plugins: None, clients: BTreeMap::new(), plugins_keys: None }
     }
 
-    fn offers(&mut self, provider: &Str, data: bool, kind: &str) -> bool {
-        self.client(provider, provider).is_ok() && self.clients[provider].1[usize::from(data)].contains_key(kind)
+    pub fn with_plugins(self, plugins: &'a Plugins) -> Catalog<'a> {
+        Catalog { plugins: Some(plugins), ..self }
     }
 
-    /// The name of the provider that offers a type.
-    pub fn owner(&mut self, data: bool, kind: &str) -> Result<&'a Str, Diagnostic> {
+    fn offers(&mut self, provider: &Str, class: Class, kind: &str) -> bool {
+        self.client(provider, provider).is_ok() && self.clients[provider].1[class as usize].contains_key(kind)
+    }
+
+    /// The name of the built-in provider that offers a type.
+    pub fn owner(&mut self, class: Class, kind: &str) -> Option<&'a Str> {
         let registry = self.registry;
-        if let Some(owner) = registry.candidates(kind).find(|provider| self.offers(provider, data, kind)) {
-            return Ok(owner);
+        registry.candidates(kind).find(|provider| self.offers(provider, class, kind))
+    }
+
+    /// The types of the configurations that `chosen` picks, as far as those have been made.
+    fn names(&self, class: Class, chosen: impl Fn(&Client) -> bool) -> BTreeSet<&str> {
+        let kinds = self.clients.values().filter(|(client, _)| chosen(client)).map(|(_, kinds)| kinds);
+        kinds.flat_map(|kinds| kinds[class as usize].keys()).map(|name| &**name).collect()
+    }
+
+    /// What may have been meant by a type that none of those configurations offers.
+    fn near(&self, class: Class, kind: &str, chosen: impl Fn(&Client) -> bool) -> Option<String> {
+        let blocks =
+            [(Class::Resource, "a `resource`"), (Class::Data, "a `data`"), (Class::Ephemeral, "an `ephemeral`")];
+        match blocks.iter().find(|(other, _)| *other != class && self.names(*other, &chosen).contains(kind)) {
+            Some((_, block)) => Some(format!("declare it in {block} block")),
+            None => kprov_lang::suggest(kind, self.names(class, chosen)).map(|near| format!("did you mean `{near}`?")),
         }
-        let what = if data { "data source" } else { "resource type" };
-        let error = Diagnostic::error(format!("kprov has no {what} `{kind}`"));
+    }
+
+    /// The built-in type that may have been meant. [`Catalog::owner`] has looked for this one.
+    pub fn hint(&self, class: Class, kind: &str) -> Option<String> {
+        self.near(class, kind, |client| client.source.is_none())
+    }
+
+    /// The error for a type that is not built in, and that no plugin is asked for.
+    pub fn no_such_type(&self, class: Class, kind: &str) -> Diagnostic {
         let prefix = kind.split('_').next().unwrap_or_default();
-        if let Some(remedy) = registry.missing.get(prefix) {
-            return Err(error.help(*remedy));
-        }
-        let names = |data: bool| -> BTreeSet<&str> {
-            self.clients.values().flat_map(|(_, kinds)| kinds[usize::from(data)].keys()).map(|name| &**name).collect()
+        let siblings = self.names(class, |client| client.source.is_none());
+        let siblings = siblings.into_iter().filter(|name| name.split('_').next() == Some(prefix)).join(", ");
+        let help = match self.registry.missing.get(prefix) {
+            Some(remedy) => format!("{remedy}\n{}", how_to_ask(prefix)),
+            None if let Some(hint) = self.hint(class, kind) => hint,
+            None if siblings.is_empty() => self.supported(),
+            None => format!("it supports {siblings}"),
         };
-        let siblings: Vec<_> = names(data).into_iter().filter(|name| name.split('_').next() == Some(prefix)).collect();
-        let help = if names(!data).contains(kind) {
-            format!("declare it in a `{}` block", if data { "resource" } else { "data" })
-        } else if siblings.is_empty() {
-            self.supported()
-        } else {
-            format!("it supports {}", siblings.join(", "))
-        };
-        Err(error.help(help).suggesting(kind, names(data)))
+        Diagnostic::error(format!("kprov has no {class} `{kind}`")).help(help)
+    }
+
+    /// Says why the plugin was needed that could not be opened.
+    pub fn not_built_in(&self, class: Class, kind: &str, error: Diagnostic) -> Diagnostic {
+        let Some(hint) = self.hint(class, kind).filter(|_| error.span.is_none()) else { return error };
+        let mut error = prefixed(&format!("kprov has no {class} `{kind}` built in, and "), error);
+        error.help = Some([hint].into_iter().chain(error.help.take()).join("\n"));
+        error
+    }
+
+    pub fn not_offered(&self, plugin: &Client, class: Class, kind: &str) -> Diagnostic {
+        let error = Diagnostic::error(format!(
+            "the plugin {} has no {class} `{kind}`",
+            plugin.source.as_deref().unwrap_or_default()
+        ));
+        let near = self.near(class, kind, |client| client.id == plugin.id).or_else(|| self.hint(class, kind));
+        error.help(
+            near.unwrap_or_else(|| "check its documentation for the version that .terraform.lock.hcl names".into()),
+        )
     }
 
     fn supported(&self) -> String {
-        format!("providers are built in, and they are {}", self.registry.providers.keys().join(", "))
+        format!("the built-in providers are {}", self.registry.providers.keys().join(", "))
     }
 
-    /// The configuration `key` of the provider `name`.
+    /// The configuration `key` of the built-in provider `name`.
     pub fn client(&mut self, name: &str, key: &Str) -> Result<Arc<Client>, Diagnostic> {
         if !self.clients.contains_key(key) {
             let Some(make) = self.registry.providers.get(name) else {
                 let error = Diagnostic::error(format!("kprov has no provider `{name}`"));
                 let names = self.registry.providers.keys().map(|name| &**name);
                 return Err(match self.registry.missing.get(name) {
-                    Some(remedy) => error.help(*remedy),
+                    Some(remedy) => error.help(format!("{remedy}\n{}", how_to_ask(name))),
                     None => error.help(self.supported()).suggesting(name, names),
                 });
             };
-            self.clients.insert(key.clone(), open(key.clone(), make()));
+            self.clients.insert(key.clone(), open(key.clone(), None, make()));
         }
         Ok(self.clients[key].0.clone())
     }
 
-    pub fn kind(&mut self, key: &Str, data: bool, kind: &str) -> Result<Arc<Kind>, Diagnostic> {
-        if let Some((client, kinds)) = self.clients.get_mut(key)
-            && let Some((handler, built)) = kinds[usize::from(data)].get_mut(kind)
-        {
-            let build =
-                || Arc::new(Kind { schema: handler.schema(), handler: handler.clone(), client: client.clone() });
-            return Ok(built.get_or_insert_with(build).clone());
+    /// The configuration `key` of a plugin.
+    pub fn plugin(&mut self, key: &Str, source: &Source) -> Result<Arc<Client>, Diagnostic> {
+        let name = Str::from(source.to_string());
+        let id = Client::id_of(key, Some(&name));
+        if !self.clients.contains_key(&id) {
+            let plugins = self.plugins.ok_or_else(|| Diagnostic::error("no plugin can be run here"))?;
+            self.clients.insert(id.clone(), open(key.clone(), Some(name), plugins.open(source)?.provider()));
         }
-        let owner = self.owner(data, kind)?;
-        self.client(if self.registry.providers.contains_key(key) { key } else { owner }, key)?;
-        if self.clients[key].1[usize::from(data)].contains_key(kind) {
-            return self.kind(key, data, kind);
-        }
-        Err(Diagnostic::error(format!("`{kind}` belongs to the provider `{owner}`, not `{key}`"))
-            .help("correct the `provider` argument"))
+        Ok(self.clients[&id].0.clone())
+    }
+
+    pub fn by_id(&self, id: &str) -> Arc<Client> {
+        self.clients[id].0.clone()
+    }
+
+    pub fn offered(&mut self, client: &Arc<Client>, class: Class, kind: &str) -> Option<Arc<Kind>> {
+        let (handler, built) = self.clients.get_mut(&client.id)?.1[class as usize].get_mut(kind)?;
+        let build = || Arc::new(Kind { schema: handler.schema(), handler: handler.clone(), client: client.clone() });
+        Some(built.get_or_insert_with(build).clone())
+    }
+
+    pub fn built_in(&mut self, key: &Str, class: Class, kind: &str) -> Result<Arc<Kind>, Diagnostic> {
+        let owner = self.owner(class, kind).ok_or_else(|| self.no_such_type(class, kind))?;
+        let client = self.client(if self.registry.providers.contains_key(key) { key } else { owner }, key)?;
+        self.offered(&client, class, kind).ok_or_else(|| {
+            Diagnostic::error(format!("`{kind}` belongs to the provider `{owner}`, not `{key}`"))
+                .help("correct the `provider` argument")
+        })
+    }
+
+    /// The type of a stored object, unless it is a plugin's or unknown.
+    pub fn built_in_for(&mut self, key: &ObjectKey, object: &Object) -> Option<Arc<Kind>> {
+        object.source.is_none().then(|| self.built_in(&object.provider, Class::Resource, &key.address.kind).ok())?
     }
 
     pub fn provisioner(&self, name: &str) -> Result<Arc<dyn Provisioner>, Diagnostic> {
@@ -204,17 +236,20 @@ impl<'a> Catalog<'a> {
         })
     }
 
+    pub fn clients(&self) -> impl Iterator<Item = &Arc<Client>> {
+        self.clients.values().map(|(client, _)| client)
+    }
+
     /// The configurations that this run has used.
     pub fn used(&self) -> Vec<Arc<Client>> {
-        self.clients.values().map(|(client, _)| client.clone()).filter(|client| client.config.get().is_some()).collect()
+        self.clients().filter(|client| client.config.get().is_some()).cloned().collect()
     }
 }
 
-fn open(key: Str, provider: Arc<dyn Provider>) -> (Arc<Client>, Kinds) {
+fn open(key: Str, source: Option<Str>, provider: Arc<dyn Provider>) -> (Arc<Client>, Kinds) {
     let offers = provider.clone().offers();
     let resources = offers.resources.into_iter().map(|(name, it)| (name, (Handler::Resource(it), None)));
-    let data = offers.data_sources.into_iter().map(|(name, it)| (name, (Handler::Data(it), None)));
-    let (source, slots) = (provider.source(), Arc::new(Semaphore::new(provider.concurrency().max(1))));
-    let client = Client { key, provider, source, config: OnceLock::new(), slots, configured: OnceCell::new() };
-    (Arc::new(client), [resources.collect(), data.collect()])
+    let [data, ephemerals] = [offers.data_sources, offers.ephemerals]
+        .map(|all| all.into_iter().map(|(name, it)| (name, (Handler::Data(it), None))).collect());
+    (Arc::new(Client::new(key, source, provider)), [resources.collect(), data, ephemerals])
 }

@@ -23,6 +23,7 @@ pub fn shape(attributes: &[Attr], object: &Value) -> Result<Value, String> {
         // An object that was stored before the attribute existed gets its default.
         let given = object.get(&attr.name).or(attr.default.as_ref()).cloned().unwrap_or_else(Value::null);
         let value = match &attr.nested {
+            _ if attr.write_only => Value::null_of(attr.ty.plain()),
             Some(nested) if (given.is_null() && nested.is_block) || nested.fits(&given) => {
                 nested.try_map(&given, |_, object| shape(&nested.attributes, object))?
             }
@@ -48,6 +49,7 @@ fn misplanned<'a>(attributes: &'a [Attr], config: &Value, prior: Option<&Value>,
         let (written, value) = (config.attr(&attr.name), planned.attr(&attr.name));
         let before = prior.map(|prior| prior.attr(&attr.name));
         match &attr.nested {
+            _ if attr.write_only => false,
             _ if written.is_unknown() => attr.as_block().is_some() && !value.is_unknown(),
             _ if !attr.configurable || is_left_to_provider(attr, written) => false,
             _ if written == value || before == Some(value) => false,
@@ -126,7 +128,7 @@ pub fn show_path(path: &[Step]) -> String {
 
 fn bug(schema: &Schema, problem: &str) -> Diagnostic {
     Diagnostic::error(format!("the provider of `{}` broke its contract: {problem}", schema.name))
-        .help("this is a bug in kprov; please report it")
+        .help("this is a bug in the provider: report it to kprov if the type is built in, and otherwise to its plugin's makers")
 }
 
 /// A provider's error for users, without any secret from the values that the provider was given.

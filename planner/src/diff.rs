@@ -1,6 +1,6 @@
 //! Decides what one resource instance needs, from its configuration and its prior object.
 
-use kprov_contract::dynamic::{Draft, Inquiry};
+use kprov_contract::dynamic::Draft;
 use kprov_contract::nesting::{correspond, counterpart, is_left_to_provider};
 use kprov_lang::{Kind as Shape, Path};
 use std::convert::Infallible;
@@ -9,8 +9,7 @@ use crate::catalog::Kind;
 use crate::common::*;
 use crate::config::ResourceBlock;
 use crate::instance::{Instance, Wanted};
-use crate::run::{Phase, Scene};
-use crate::tape::{Asked, Sketch};
+use crate::run::Scene;
 use crate::{contract, secrecy};
 
 /// Everything that an instance's plan is a function of.
@@ -18,8 +17,8 @@ use crate::{contract, secrecy};
 pub(crate) struct Question<'a> {
     pub scene: Scene<'a>,
     pub address: &'a Address,
-    pub kind: &'a Kind,
-    pub block: &'a ResourceBlock,
+    pub kind: &'a Arc<Kind>,
+    pub block: &'a Arc<ResourceBlock>,
     pub config: &'a Value,
     pub prior: Option<&'a Value>,
     /// That of the stored object, which counts only with a prior one.
@@ -32,6 +31,8 @@ pub(crate) struct Proposal {
     pub planned: Value,
     pub private: Private,
     pub effects: Effects,
+    /// See [`kprov_contract::dynamic::Reply::is_loose`].
+    pub is_loose: bool,
     /// The attributes that force a replacement.
     pub replace_paths: Vec<Path>,
     /// Other reasons for one.
@@ -41,7 +42,7 @@ pub(crate) struct Proposal {
 impl Proposal {
     pub fn of(planned: Value) -> Proposal {
         let (private, effects) = Default::default();
-        Proposal { planned, private, effects, replace_paths: Vec::new(), replace_reasons: Vec::new() }
+        Proposal { planned, private, effects, is_loose: false, replace_paths: Vec::new(), replace_reasons: Vec::new() }
     }
 
     pub fn replaces(&self) -> bool {
@@ -64,25 +65,38 @@ impl<'a> Question<'a> {
         }
     }
 
+    fn ignoring(&self, value: &Value) -> Value {
+        let ignored = self.prior.iter().cartesian_product(&self.block.lifecycle.ignore_changes);
+        ignored.fold(value.clone(), |value, (prior, (path, _))| keep(&value, prior, path))
+    }
+
+    /// The arguments, with the prior value of each whose changes are ignored.
+    pub fn heeded(&self) -> Value {
+        let (config, ignored) = (self.ignoring(self.config), &self.block.lifecycle.ignore_changes);
+        if ignored.is_empty() || self.prior.is_none() || self.kind.client.source.is_none() {
+            return config;
+        }
+        // A plugin would take what it has computed for an argument that users may not write.
+        without_computed(&self.kind.schema.attributes, &config, ignored.iter().any(|(path, _)| path.is_empty()))
+    }
+
+    pub fn prior_private(&self) -> Private {
+        self.prior.and(self.private).cloned().unwrap_or_default()
+    }
+
     /// The object as it should be, given the prior one.
     pub fn propose(&self) -> Result<Proposal, Diagnostic> {
-        let schema = &self.kind.schema;
-        let mut config = self.config.clone();
-        if let Some(prior) = self.prior {
-            for (path, _) in &self.block.lifecycle.ignore_changes {
-                config = keep(&config, prior, path);
-            }
-        }
+        let (schema, config, Scene { world, tape, runtime, .. }) = (&self.kind.schema, self.heeded(), self.scene);
         let settings = self.kind.client.config.get().map(|(settings, _)| settings.resolve()).transpose()?;
-        let (mut planned, mut volatile) = (merge(&schema.attributes, &config, self.prior), Vec::new());
-        let mut private = self.prior.and(self.private).cloned().unwrap_or_default();
-        if self.kind.resource().asks()
-            && self.scene.phase != Phase::Validating
-            && settings.iter().all(Value::is_wholly_known)
-        {
-            let asked = self.ask(Inquiry { prior: self.prior, config: &config, proposed: &planned }, private)?;
-            (planned, volatile, private) = (asked.planned.value(), asked.replace, asked.private);
-        }
+        let (planned, mut volatile, private, is_loose) = match self.consultation() {
+            Some(consultation) => {
+                let asked = runtime.block_on(world.stop.run_until_cancelled(consultation.answer(tape)));
+                let asked = asked.unwrap_or_else(|| Err(Diagnostic::error(Interrupted.to_string())))?;
+                let planned = if asked.is_loose { self.ignoring(&asked.planned.0) } else { asked.planned.0 };
+                (planned, asked.replace, asked.private, asked.is_loose)
+            }
+            None => (merge(&schema.attributes, &config, self.prior), Vec::new(), self.prior_private(), false),
+        };
         let mut draft = Draft {
             settings: &settings.map_or_else(Value::null, |settings| settings.without_sources()),
             prior: self.prior,
@@ -105,12 +119,15 @@ impl<'a> Question<'a> {
         })?;
         let Draft { planned, replace, effects, .. } = draft;
         let planned = contract::conform(schema, &planned, self.config)?;
-        contract::check_planned(schema, &config, self.prior, &planned)?;
+        if !is_loose {
+            contract::check_planned(schema, &config, self.prior, &planned)?;
+        }
 
-        let mut proposal = Proposal { effects, private, ..Proposal::of(planned) };
+        let mut proposal = Proposal { effects, private, is_loose, ..Proposal::of(planned) };
         if let Some(prior) = self.prior {
             let mut paths = forced(&schema.attributes, prior, &proposal.planned);
-            volatile.retain(|path| changes_at(prior, &proposal.planned, path));
+            volatile
+                .retain(|path| changes_at(prior, &proposal.planned, path) || is_write_only(&schema.attributes, path));
             for because in replace {
                 match schema.attribute(&because) {
                     Some(attr) => volatile.push(vec![Step::Key(attr.name.clone())]),
@@ -125,23 +142,6 @@ impl<'a> Question<'a> {
         Ok(proposal)
     }
 
-    fn ask(&self, inquiry: Inquiry, private: Private) -> Result<Asked, Diagnostic> {
-        let Scene { world, tape, runtime, phase, .. } = self.scene;
-        let question = Asked::question(self.address, &inquiry, &private);
-        let given: Vec<_> = [self.config].into_iter().chain(self.prior).collect();
-        let ctx = Context::new(world.clone(), self.address.clone())
-            .with_private(private)
-            .applying(phase == Phase::Applying)
-            .hiding(given.iter().copied().cloned().collect());
-        let live = async {
-            self.kind.client.connect(world.dir()).await?;
-            let reply = self.kind.resource().ask(&ctx, inquiry).await?;
-            Ok(Asked { planned: Sketch::of(&reply.planned), replace: reply.replace, private: ctx.private() })
-        };
-        let asked = runtime.block_on(world.stop.run_until_cancelled(tape.ask_plan(question, ctx.is_applying(), live)));
-        asked.unwrap_or_else(|| Err(Interrupted.into())).map_err(|error| contract::explain(&error, &given))
-    }
-
     /// The object as it would be made from nothing.
     pub fn propose_afresh(&self) -> Result<Proposal, Diagnostic> {
         Question { prior: None, triggers: &[], ..*self }.propose()
@@ -150,6 +150,13 @@ impl<'a> Question<'a> {
 
 /// The configuration, with computed attributes from the prior object, or unknown if there is none.
 pub(crate) fn merge(attributes: &[Attr], config: &Value, prior: Option<&Value>) -> Value {
+    merge_with(attributes, config, prior, Value::unknown)
+}
+
+/// Gives the value of a computed attribute that has no prior one.
+type Undecided = fn(Type) -> Value;
+
+pub(crate) fn merge_with(attributes: &[Attr], config: &Value, prior: Option<&Value>, undecided: Undecided) -> Value {
     let pairs = attributes.iter().map(|attr| {
         let written = config.attr(&attr.name);
         let before = prior.map(|prior| prior.attr(&attr.name));
@@ -157,14 +164,40 @@ pub(crate) fn merge(attributes: &[Attr], config: &Value, prior: Option<&Value>) 
             _ if is_left_to_provider(attr, written) => {
                 let computed = before
                     .filter(|before| !(attr.configurable && attr.as_block().is_none() && was_written(attr, before)));
-                computed.cloned().unwrap_or_else(|| Value::unknown(attr.ty.plain()))
+                computed.cloned().unwrap_or_else(|| undecided(attr.ty.plain()))
             }
-            Some(nested) if nested.has(|attr| attr.computed) => merge_objects(nested, written, before),
+            Some(nested) if nested.has(|attr| attr.computed) => merge_objects(nested, written, before, undecided),
             _ => written.clone(),
         };
         (attr.name.clone(), value)
     });
     Value::object(pairs)
+}
+
+/// The object with null for what only its provider may set or, with `all`, for whatever its provider may set.
+fn without_computed(attributes: &[Attr], object: &Value, all: bool) -> Value {
+    let pairs = attributes.iter().map(|attr| {
+        let value = object.attr(&attr.name);
+        let Ok(value) = match &attr.nested {
+            _ if attr.computed && (all || !attr.configurable) => Ok::<_, Infallible>(Value::null_of(attr.ty.plain())),
+            Some(nested) => nested.try_map(value, |_, inner| Ok(without_computed(&nested.attributes, inner, all))),
+            None => Ok(value.clone()),
+        };
+        (attr.name.clone(), value)
+    });
+    Value::object(pairs)
+}
+
+/// No plan shows a change there, so only the provider can tell of one.
+fn is_write_only(attributes: &[Attr], path: &[Step]) -> bool {
+    let Some((Step::Key(name), rest)) = path.split_first() else { return false };
+    attributes.iter().find(|attr| attr.name == *name).is_some_and(|attr| {
+        let inside = |nested: &Nested| {
+            let index = usize::from(!matches!(nested.nesting, Nesting::Single | Nesting::Group));
+            is_write_only(&nested.attributes, rest.get(index..).unwrap_or_default())
+        };
+        attr.write_only || attr.nested.as_ref().is_some_and(inside)
+    })
 }
 
 /// Whether a value holds something that no provider computes, so that leaving it out is a change.
@@ -178,7 +211,7 @@ fn was_written(attr: &Attr, value: &Value) -> bool {
     })
 }
 
-fn merge_objects(nested: &Nested, written: &Value, before: Option<&Value>) -> Value {
+fn merge_objects(nested: &Nested, written: &Value, before: Option<&Value>, undecided: Undecided) -> Value {
     let pairs =
         before.filter(|_| nested.nesting == Nesting::Set).map(|before| pair_up(nested, written.items(), before));
     let Ok(merged) = nested.try_map(written, |step, object| {
@@ -186,23 +219,22 @@ fn merge_objects(nested: &Nested, written: &Value, before: Option<&Value>) -> Va
             (Some(pairs), Some(Step::Index(at))) => pairs[*at],
             _ => before.and_then(|before| counterpart(before, &step)),
         };
-        Ok::<_, Infallible>(merge(&nested.attributes, object, old))
+        Ok::<_, Infallible>(merge_with(&nested.attributes, object, old, undecided))
     });
     merged
 }
 
 /// For each written object of a set, the old one that it would leave as it is.
 fn pair_up<'v>(nested: &Nested, written: &[Value], before: &'v Value) -> Vec<Option<&'v Value>> {
-    let (mut pairs, mut free) = (vec![None; written.len()], before.items().iter().collect::<Vec<_>>());
     let fixed: Vec<_> = nested.attributes.iter().filter(|attr| !attr.computed && attr.nested.is_none()).collect();
+    let bucket = |object: &Value| fixed.iter().map(|attr| object.attr(&attr.name).to_json_string()).collect_vec();
+    let (mut pairs, mut free) = (vec![None; written.len()], before.items().iter().into_group_map_by(|old| bucket(old)));
     // Those that say the most choose first, since one that says less may fit their partners too.
     let mut order: Vec<_> = written.iter().enumerate().collect();
     order.sort_by_key(|(_, object)| object.children().filter(|value| value.is_null()).count());
     for (at, object) in order {
-        let stays = |old: &&Value| {
-            fixed.iter().all(|attr| object.attr(&attr.name) == old.attr(&attr.name))
-                && merge(&nested.attributes, object, Some(old)) == **old
-        };
+        let Some(free) = free.get_mut(&bucket(object)) else { continue };
+        let stays = |old: &&Value| merge(&nested.attributes, object, Some(old)) == **old;
         pairs[at] = free.iter().position(stays).map(|found| free.remove(found));
     }
     pairs

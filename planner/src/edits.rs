@@ -1,6 +1,7 @@
 //! Changes to state that the user makes by hand, with no plan.
 
 use anyhow::{Result, bail, ensure};
+use kprov_contract::plugin::Source;
 use kprov_state::Store;
 
 use crate::Selector;
@@ -36,4 +37,25 @@ pub fn forget(store: &mut Store, within: &[Selector]) -> Result<BTreeSet<ObjectK
     let keys = select(store.state(), within)?;
     let records = keys.iter().flat_map(|key| [Record::Remove(key.clone()), Record::Abandon(key.address.clone())]);
     store.commit(&records.collect::<Vec<_>>()).map(|()| keys)
+}
+
+/// Says of each object from one plugin that it is from another. Gives their addresses.
+pub fn replace_provider(store: &mut Store, from: &Source, to: &Source) -> Result<Vec<ObjectKey>> {
+    let (mut edited, from, to) =
+        (store.state().clone(), Some(from.to_string().into()), Some(Str::from(to.to_string())));
+    let mut changed = Vec::new();
+    for (key, object) in edited.objects.iter_mut().filter(|(_, object)| object.source == from) {
+        Arc::make_mut(object).source = to.clone();
+        changed.push(key.clone());
+    }
+    for (address, intent) in edited.intents.iter_mut().filter(|(_, intent)| intent.object.source == from) {
+        Arc::make_mut(intent).object.source = to.clone();
+        changed.push(address.clone().into());
+    }
+    ensure!(
+        !changed.is_empty(),
+        "nothing in the state is from {}; `kprov providers` lists the plugins",
+        from.unwrap_or_default()
+    );
+    store.commit(&store.state().records_towards(&edited)).map(|()| changed)
 }

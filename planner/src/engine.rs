@@ -1,7 +1,7 @@
 //! The engine's front door.
 
-use kprov_lang::Environment;
-use kprov_state::Location;
+use kprov_lang::{Environment, FunctionFinder};
+use kprov_state::{Location, workspace};
 use std::path::{Path, PathBuf};
 use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
@@ -11,11 +11,14 @@ use crate::common::*;
 use crate::config::{self, Module, Tree};
 use crate::evaluate::Evaluator;
 use crate::limits::STACK_BYTES;
+use crate::moves::Moves;
+use crate::plugins::{Builds, Plugins};
 use crate::run::Run;
 use crate::saved;
 use crate::tape::Tape;
 use crate::{
-    Events, GitSource, Input, Journal, Migration, Options, Outcome, Plan, SavedPlan, apply, migrate, pins, planning,
+    Description, Events, Input, Journal, Migration, ModuleSource, Options, Outcome, Plan, PluginNeed, SavedPlan, apply,
+    describe, ephemeral, migrate, pins, planning,
 };
 
 /// One loaded configuration. Its methods block, so call them from outside any async runtime.
@@ -26,9 +29,18 @@ pub struct Engine {
     tree: Arc<Tree>,
     root: Arc<Module>,
     registry: Registry,
+    plugins: Arc<Plugins>,
+    /// `None` for the default one.
+    workspace: Option<String>,
     runtime: Handle,
     events: Events,
     stop: CancellationToken,
+}
+
+impl Drop for Engine {
+    fn drop(&mut self) {
+        self.plugins.close();
+    }
 }
 
 impl Engine {
@@ -37,7 +49,8 @@ impl Engine {
         let tree = Arc::new(Tree::new(dir.clone(), registry.modules));
         let root = with_deep_stack(|| config::load_or_empty(&tree))?;
         let (events, stop) = (Events::ignored(), CancellationToken::new());
-        Ok(Engine { seen_at: dir.clone(), dir, tree, root, registry, runtime, events, stop })
+        let plugins = Plugins::new(&registry, dir.clone(), root.clone(), Builds::new());
+        Ok(Engine { seen_at: dir.clone(), dir, tree, root, registry, plugins, workspace: None, runtime, events, stop })
     }
 
     /// Reads the configuration in `dir`, or takes it from a saved plan, whose providers still work in `dir`. Cancelling
@@ -56,13 +69,41 @@ impl Engine {
         let tree = Arc::new(Tree::new(dir.clone(), registry.modules).replaying(recording));
         let root = with_deep_stack(|| config::load(&tree, Path::new(".")))?;
         let seen_at = saved.map_or(&dir, |saved| &saved.root).clone();
-        Ok(Engine { dir, seen_at, tree, root, registry, runtime, events, stop })
+        let (pinned, workspace) =
+            saved.map(|saved| (saved.plugins.clone(), saved.workspace.clone())).unwrap_or_default();
+        let plugins = Plugins::new(&registry, dir.clone(), root.clone(), pinned);
+        Ok(Engine { dir, seen_at, tree, root, registry, plugins, workspace, runtime, events, stop })
+    }
+
+    /// Says what `terraform.workspace` is.
+    #[must_use]
+    pub fn in_workspace(mut self, name: String) -> Engine {
+        self.workspace = Some(name).filter(|name| name != workspace::DEFAULT);
+        self
+    }
+
+    fn catalog(&self) -> Catalog<'_> {
+        Catalog::new(&self.registry).with_plugins(&self.plugins)
+    }
+
+    /// The plugins that a plan from this state would open. It opens none.
+    pub fn plugin_needs(&self, state: &State) -> Result<Vec<PluginNeed>, Diagnostic> {
+        self.catalog().needs(&self.root, state)
+    }
+
+    /// The configuration and the variables of a plan that this engine made. Secrets are hidden unless `reveal` is set.
+    pub fn describe(&self, plan: &Plan, reveal: bool) -> Description {
+        with_deep_stack(|| describe::describe(&self.root, plan, self.catalog(), reveal))
     }
 
     /// What [`Engine::restore_plan`] needs, besides the state, to make the same plan again.
     pub fn save_plan(&self, plan: &Plan) -> SavedPlan {
+        let mut options = plan.inner.options.clone();
+        options.withheld = ephemeral::withhold(&self.root, &mut options.inputs);
         SavedPlan {
-            options: plan.inner.options.clone(),
+            options,
+            plugins: self.plugins.builds(),
+            workspace: self.workspace.clone(),
             root: self.seen_at.clone(),
             files: self.tree.recording(),
             seen: plan.inner.tape.contents(),
@@ -106,7 +147,7 @@ impl Engine {
         let warnings = self.run(&state, &options, Tape::default(), true)?.warnings;
         // That has passed over whatever has no instances with these inputs.
         let errors = self.with_run(&options, Tape::default(), true, |run| {
-            Evaluator::new(Run { sketching: true, ..run }, &self.registry, &state).map(Evaluator::sketch)
+            Evaluator::new(Run { sketching: true, ..run }, &self.registry, &state, &Moves::new()).map(Evaluator::sketch)
         })?;
         if errors.is_empty() { Ok(warnings) } else { Err(Diagnostics(errors)) }
     }
@@ -121,7 +162,7 @@ impl Engine {
         let options = Options { inputs: inputs.to_vec(), skip_refresh: true, ..Options::default() };
         self.with_run(&options, Tape::default(), false, |run| {
             run.world.premises.get_or_init(|| crate::premises::premises(run.root, state, &options));
-            Evaluator::new(run, &self.registry, state)?.evaluate_one(expr)
+            Evaluator::new(run, &self.registry, state, &Moves::new())?.evaluate_one(expr)
         })
     }
 
@@ -132,7 +173,7 @@ impl Engine {
 
     /// What would add the objects of a Terraform state to `state`.
     pub fn migrate(&self, state: &State, terraform_state: &[u8]) -> Result<Migration, Diagnostic> {
-        migrate::migrate(&self.root, &self.registry, state, terraform_state)
+        migrate::migrate(&self.root, self.catalog(), state, terraform_state)
     }
 
     fn run(&self, state: &State, options: &Options, tape: Tape, validating: bool) -> Result<Plan, Diagnostics> {
@@ -147,10 +188,26 @@ impl Engine {
         work: impl FnOnce(Run) -> T + Send,
     ) -> T {
         let now = options.now.unwrap_or_else(jiff::Timestamp::now);
-        let env = &Environment::new(self.tree.clone(), self.seen_at.clone(), now);
+        let plugins = self.plugins.clone();
+        let functions: FunctionFinder = Box::new(move |provider, name, call| plugins.function(provider, name, call));
+        let env = &Environment::with_providers(self.tree.clone(), self.seen_at.clone(), now, Some(functions));
         let (world, tape) = (&self.empty_world(), &Arc::new(tape));
-        let Engine { root, seen_at: dir, runtime, .. } = self;
-        let run = Run { root, options, validating, sketching: false, now, env, world, tape, dir, runtime };
+        let Engine { root, seen_at: dir, runtime, plugins, .. } = self;
+        let workspace = self.workspace.as_deref().unwrap_or(workspace::DEFAULT);
+        let run = Run {
+            root,
+            plugins,
+            workspace,
+            options,
+            validating,
+            sketching: false,
+            now,
+            env,
+            world,
+            tape,
+            dir,
+            runtime,
+        };
         with_deep_stack(|| {
             let result = work(run);
             env.stop_reusing();
@@ -166,9 +223,8 @@ impl Engine {
     /// The objects in `state`, for commands that use a provider's connections directly.
     pub fn world(&self, state: &State) -> Arc<World> {
         let (world, mut catalog) = (self.empty_world(), Catalog::new(&self.registry));
-        for (key, object) in &state.objects {
-            let kind = catalog.kind(&object.provider, false, &key.address.kind);
-            world.put(key, object, kind.is_ok_and(|kind| kind.is_named()));
+        for (key, object) in state.objects.iter().filter(|(_, object)| object.source.is_none()) {
+            world.put(key, object, catalog.built_in_for(key, object).is_some_and(|kind| kind.is_named()));
         }
         world
     }
@@ -197,12 +253,12 @@ pub fn backend(dir: &Path) -> Result<Location, Diagnostics> {
     }
     let arguments: Result<_, Diagnostic> =
         block.body.attributes.iter().map(|a| Ok((a.name.to_string(), a.expr.constant()?.to_json()))).collect();
-    Ok(Location { kind: block.labels[0].to_string(), arguments: arguments? })
+    Ok(Location { kind: block.labels[0].to_string(), arguments: arguments?, workspace: None })
 }
 
-/// The git repositories that the configuration in `dir` calls for. Fetching them may reveal more.
-pub fn git_sources(dir: &Path, modules: ModuleLibrary) -> Vec<GitSource> {
-    with_deep_stack(|| config::git_sources(&Tree::new(dir.to_owned(), modules)))
+/// The modules from elsewhere that the configuration in `dir` calls for, each with its first call. Fetching them may reveal more.
+pub fn module_sources(dir: &Path, modules: ModuleLibrary) -> BTreeMap<ModuleSource, Span> {
+    with_deep_stack(|| config::module_sources(&Tree::new(dir.to_owned(), modules)))
 }
 
 /// Evaluation recurses along chains of references, which can be far longer than a usual stack allows.

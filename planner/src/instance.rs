@@ -20,6 +20,8 @@ pub(crate) struct Instance {
     /// Why it must be updated whatever its attributes are.
     pub triggers: Vec<Trigger>,
     pub create_first: bool,
+    /// A connection names it as the machine of its unit.
+    pub is_machine: bool,
     pub removal: Removal,
     /// What its block's `disrupts` says.
     pub declared: Option<Harm>,
@@ -72,6 +74,7 @@ impl Instance {
             wanted: None,
             triggers: Vec::new(),
             create_first,
+            is_machine: false,
             removal: Removal::Delete,
             declared: None,
             removal_disrupts: false,
@@ -107,6 +110,15 @@ impl Instance {
         Some(Disruption::new(harm, text))
     }
 
+    /// That of its type, unless it is or was the machine of a unit.
+    pub fn role(&self) -> Role {
+        if self.is_machine || self.stored.iter().any(|stored| stored.is_machine) {
+            Role::Container
+        } else {
+            self.kind.role()
+        }
+    }
+
     pub fn is_provisioned(&self) -> bool {
         self.wanted.as_ref().is_some_and(|wanted| !wanted.provisioning.is_empty())
     }
@@ -118,6 +130,7 @@ impl Instance {
             dependencies: self.dependencies.clone(),
             provides: effects.provides.iter().map(|provision| provision.fact.phrase().clone()).collect(),
             unit: change.unit.clone(),
+            is_machine: self.is_machine,
             create_before_destroy: self.create_first,
             ..self.kind.object(attributes, private)
         }
@@ -138,6 +151,8 @@ pub(crate) struct Wanted {
     pub declared: Sources,
     /// The change that it lives in.
     pub container: Option<usize>,
+    /// That is the machine which its `rollout` names.
+    pub in_machine: bool,
     pub preconditions: Vec<Check>,
     pub postconditions: Vec<Check>,
     /// What runs once it is created.

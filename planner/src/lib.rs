@@ -3,14 +3,19 @@
 //! This crate names no provider and no resource type.
 
 mod apply;
+mod asking;
 mod calls;
 mod catalog;
+mod choice;
+mod client;
 mod common;
 mod config;
 mod contract;
+mod describe;
 mod diff;
 pub mod edits;
 mod engine;
+mod ephemeral;
 mod evaluate;
 mod graph;
 mod instance;
@@ -23,12 +28,14 @@ mod order;
 mod pins;
 mod plan;
 mod planning;
+mod plugins;
 mod premises;
 mod refresh;
 mod run;
 mod saved;
 mod secrecy;
 mod selector;
+mod sketch;
 pub mod takeover;
 mod tape;
 mod target;
@@ -36,8 +43,10 @@ pub mod why;
 
 pub use apply::{Journal, Outcome};
 pub use calls::{BuiltInCall, DOCUMENT};
-pub use config::{Ejection, FileSet, GitSource, eject};
-pub use engine::{Engine, backend, git_sources};
+pub use choice::Need as PluginNeed;
+pub use config::{Ejection, FileSet, GitSource, ModuleSource, Receipt, RegistryModule, eject};
+pub use describe::Description;
+pub use engine::{Engine, backend, module_sources};
 pub use graph::{Edge, EdgeKind, Graph, Node};
 pub use kprov_contract::{Action, Change, Drift, Event, Events, Health, Operation, Remains, Turn, TurnKind, Wave};
 pub use kprov_state::{Address, Object, ObjectKey, Unit};

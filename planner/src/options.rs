@@ -33,6 +33,12 @@ pub enum Input {
 pub struct Options {
     pub mode: Mode,
     pub inputs: Vec<Input>,
+    /// The ephemeral variables whose values a saved plan has left out of its inputs.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub withheld: BTreeSet<Str>,
+    /// Where the run that applies a saved plan finds those. To one that only shows it, they are unknown.
+    #[serde(skip)]
+    pub supplied: Option<Vec<Input>>,
     pub replace: Vec<Address>,
     /// If there are any, only these and what they need are changed.
     pub targets: Vec<Selector>,

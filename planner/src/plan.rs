@@ -3,8 +3,10 @@
 use kprov_contract::{Claim, Rules};
 
 use crate::calls::{BuiltInCall, Calls};
-use crate::catalog::{Client, Kind};
+use crate::catalog::Kind;
+use crate::client::Client;
 use crate::common::*;
+use crate::ephemeral::Reopening;
 use crate::graph::Duty;
 use crate::instance::{Check, Instance};
 use crate::order::Watchers;
@@ -84,6 +86,13 @@ impl Plan {
         }
     }
 
+    /// Whether the plan makes the machine that a change's `rollout` names.
+    pub(crate) fn is_in_new_machine(&self, at: usize) -> bool {
+        let machine =
+            self.inner.instances[at].wanted.as_ref().and_then(|wanted| wanted.container.filter(|_| wanted.in_machine));
+        machine.is_some_and(|machine| matches!(self.changes[machine].action, Action::Create | Action::Replace { .. }))
+    }
+
     pub fn view(&self) -> kprov_contract::Plan<'_> {
         kprov_contract::Plan { changes: &self.changes, drift: &self.drift, remains: &self.remains, waves: &self.waves }
     }
@@ -113,11 +122,13 @@ pub(crate) struct Script {
     pub written: usize,
     pub outputs: BTreeMap<Str, Value>,
     pub calls: Calls,
+    pub reopenings: Vec<Reopening>,
 }
 
 impl Script {
     /// The type of what a change's object will live in.
     pub fn container_of(&self, at: usize) -> Option<Arc<Kind>> {
-        Some(self.instances[self.instances[at].wanted.as_ref()?.container?].kind.clone())
+        let wanted = self.instances[at].wanted.as_ref().filter(|wanted| !wanted.in_machine)?;
+        Some(self.instances[wanted.container?].kind.clone())
     }
 }

@@ -5,12 +5,15 @@ use kprov_lang::Environment;
 use crate::Options;
 use crate::common::*;
 use crate::config::Module;
+use crate::plugins::Plugins;
 use crate::tape::Tape;
 
 /// What stays the same for a whole evaluation.
 #[derive(Clone, Copy)]
 pub(crate) struct Run<'a> {
     pub root: &'a Module,
+    pub plugins: &'a Plugins,
+    pub workspace: &'a str,
     pub options: &'a Options,
     /// Nothing may touch the world, and unset variables are unknown.
     pub validating: bool,

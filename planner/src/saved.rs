@@ -10,8 +10,9 @@ use std::path::PathBuf;
 use crate::common::*;
 use crate::config::Recording;
 use crate::pins::Pins;
+use crate::plugins::Builds;
 use crate::tape::Seen;
-use crate::{Options, Plan};
+use crate::{Input, Options, Plan};
 
 /// All that a plan was made from, but the state. It holds secrets.
 #[derive(Serialize, Deserialize)]
@@ -23,6 +24,10 @@ pub struct SavedPlan {
     pub(crate) seen: BTreeMap<String, Seen>,
     #[serde(default)]
     pub(crate) pins: Pins,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub(crate) plugins: Builds,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) workspace: Option<String>,
     pub(crate) digest: String,
     /// What providers said from their live view: warnings with their help, and notes on each turn.
     pub(crate) warnings: Vec<(String, Option<String>)>,
@@ -37,6 +42,11 @@ impl SavedPlan {
     /// For putting back what the request keeps beside the plan.
     pub fn request_mut(&mut self) -> &mut kprov_contract::Request {
         &mut self.options.request
+    }
+
+    /// Gives it the values of ephemeral variables again. It takes no other.
+    pub fn supply(&mut self, inputs: Vec<Input>) {
+        self.options.supplied = Some(inputs);
     }
 
     /// Overrides the limit that the plan was made with. It changes no step.

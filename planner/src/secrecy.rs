@@ -35,9 +35,9 @@ pub(crate) fn mark(schema: &Schema, mut object: Value, searched: &Value) -> Valu
 pub fn mark_secrets(state: &mut State, registry: &Registry) {
     let mut catalog = Catalog::new(registry);
     for (key, object) in &mut state.objects {
-        let attributes = match catalog.kind(&object.provider, false, &key.address.kind) {
-            Ok(kind) => mark(&kind.schema, object.attributes.clone(), &Value::null()),
-            Err(_) => object.attributes.clone().with_keys_sensitive(),
+        let attributes = match catalog.built_in_for(key, object) {
+            Some(kind) => mark(&kind.schema, object.attributes.clone(), &Value::null()),
+            None => object.attributes.clone().with_keys_sensitive(),
         };
         if attributes.sensitive_paths() != object.attributes.sensitive_paths() {
             Arc::make_mut(object).attributes = attributes;

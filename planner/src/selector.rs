@@ -1,26 +1,63 @@
 //! Addresses that may stand for many instances, as `-target`, `moved` and `removed` take them.
 
+use kprov_contract::Class;
+
 use crate::common::*;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, derive_more::Display)]
-#[display("{}{kind}.{name}", if *data { "data." } else { "" })]
+#[display("{}{kind}.{name}", kprov_state::mode_prefix(*data, *ephemeral))]
 pub(crate) struct ResourceName {
     pub data: bool,
+    pub ephemeral: bool,
     pub kind: Str,
     pub name: Str,
 }
 
 impl ResourceName {
+    /// `mode` is the kind of its block.
+    pub fn new(mode: &str, kind: &Str, name: &Str) -> ResourceName {
+        ResourceName {
+            data: mode != "resource",
+            ephemeral: mode == "ephemeral",
+            kind: kind.clone(),
+            name: name.clone(),
+        }
+    }
+
+    pub fn class(&self) -> Class {
+        if self.ephemeral {
+            Class::Ephemeral
+        } else if self.data {
+            Class::Data
+        } else {
+            Class::Resource
+        }
+    }
+
     pub fn of(address: &Address) -> ResourceName {
-        ResourceName { data: address.data, kind: address.kind.clone(), name: address.name.clone() }
+        ResourceName {
+            data: address.data,
+            ephemeral: address.ephemeral,
+            kind: address.kind.clone(),
+            name: address.name.clone(),
+        }
     }
 
     pub fn names(&self, address: &Address) -> bool {
-        self.data == address.data && self.kind == address.kind && self.name == address.name
+        (self.data, self.ephemeral) == (address.data, address.ephemeral)
+            && self.kind == address.kind
+            && self.name == address.name
     }
 
     pub fn address(&self, module: ModulePath, key: InstanceKey) -> Address {
-        Address { module, data: self.data, kind: self.kind.clone(), name: self.name.clone(), key }
+        Address {
+            module,
+            data: self.data,
+            ephemeral: self.ephemeral,
+            kind: self.kind.clone(),
+            name: self.name.clone(),
+            key,
+        }
     }
 }
 
@@ -61,7 +98,7 @@ impl Selector {
         let resource = match &rest[usize::from(data)..] {
             [] => None,
             [(kind, InstanceKey::None), (name, key)] => {
-                Some((ResourceName { data, kind: kind.clone(), name: name.clone() }, key.clone()))
+                Some((ResourceName::new(if data { "data" } else { "resource" }, kind, name), key.clone()))
             }
             _ => return None,
         };

@@ -21,15 +21,20 @@ pub fn import(engine: &Engine, store: &mut Store, terraform_state: &[u8]) -> Res
 
 /// From no state, an apply would make everything that Terraform has made here a second time. An import makes
 /// nothing, and a restore brings a state with it.
-pub fn refuse_to_start_afresh(state: &State, options: &Options) -> Result<()> {
-    let manages = || match std::fs::read(TERRAFORM_STATE) {
+pub fn refuse_to_start_afresh(store: &Store, options: &Options) -> Result<()> {
+    let (state, workspace) = (store.state(), store.location().workspace.as_ref());
+    let theirs =
+        workspace.map_or(TERRAFORM_STATE.into(), |name| format!("{TERRAFORM_STATE}.d/{name}/{TERRAFORM_STATE}"));
+    // A workspace is made with a state that has nothing in it.
+    let is_new = state.lineage.is_empty() || (workspace.is_some() && state.edition == 0 && state.is_empty());
+    let manages = || match std::fs::read(&theirs) {
         Ok(bytes) => terraform_manages_objects(&bytes),
         Err(error) => error.kind() != std::io::ErrorKind::NotFound,
     };
-    if state.lineage.is_empty() && options.imports.is_empty() && options.edited.is_none() && manages() {
-        let problem = format!("kprov has no state yet, so it knows nothing of the objects in {TERRAFORM_STATE}");
+    if is_new && options.imports.is_empty() && options.edited.is_none() && manages() {
+        let problem = format!("kprov has no state yet, so it knows nothing of the objects in {theirs}");
         bail!(Diagnostic::error(problem).help(format!(
-            "an apply would create them again. Adopt them with `kprov state import-terraform {TERRAFORM_STATE}`, \
+            "an apply would create them again. Adopt them with `kprov state import-terraform {theirs}`, \
              or move that file away"
         )));
     }

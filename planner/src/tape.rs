@@ -1,16 +1,15 @@
 //! What the world and the providers answered during a plan, for a saved plan to hear again.
 
 use anyhow::{Result, anyhow, ensure};
-use kprov_contract::dynamic::Inquiry;
 use kprov_lang::Path;
 use kprov_state::TypedValue;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
 
-use crate::catalog::Client;
+use crate::client::Client;
 use crate::common::*;
 use crate::contract;
+use crate::sketch::Sketch;
 
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -54,6 +53,10 @@ impl Tape {
         self.seen.lock().insert(question, seen);
     }
 
+    pub fn has(&self, question: &str) -> bool {
+        self.seen.lock().contains_key(question)
+    }
+
     fn get(&self, question: &str) -> Option<Seen> {
         self.seen.lock().get(question).cloned()
     }
@@ -79,12 +82,12 @@ impl Tape {
 
     pub fn keep_memory(&self, client: &Client) {
         if let Some(memory) = client.provider.memory() {
-            self.record_text(format!("memory of {}", client.key), memory);
+            self.record_text(format!("memory of {}", client.id), memory);
         }
     }
 
     pub fn remind(&self, client: &Client) {
-        if let Some(memory) = self.recall_text(&format!("memory of {}", client.key)) {
+        if let Some(memory) = self.recall_text(&format!("memory of {}", client.id)) {
             client.provider.recall(&memory);
         }
     }
@@ -104,15 +107,15 @@ impl Tape {
     /// Asks a provider about a plan, unless it has answered that. Apply has new questions even for a saved plan.
     pub async fn ask_plan(
         &self,
-        question: String,
+        question: &str,
         applying: bool,
         live: impl Future<Output = Result<Asked>>,
     ) -> Result<Asked> {
-        if let Some(Seen::Asked(asked)) = self.get(&question) {
+        if let Some(Seen::Asked(asked)) = self.get(question) {
             return Ok(asked);
         }
         ensure!(applying || !self.replaying, "the saved plan doesn't hold what its provider planned; plan again");
-        live.await.inspect(|asked| self.put(question, Seen::Asked(asked.clone())))
+        live.await.inspect(|asked| self.put(question.into(), Seen::Asked(asked.clone())))
     }
 
     /// Asks the world for an object that may not exist, or recalls what it said.
@@ -142,47 +145,6 @@ impl Tape {
 pub(crate) struct Asked {
     pub planned: Sketch,
     pub replace: Vec<Path>,
+    pub is_loose: bool,
     pub private: Private,
-}
-
-impl Asked {
-    /// An instance is planned several times in a run, so its questions are told apart by all that they hold.
-    pub fn question(address: &Address, inquiry: &Inquiry, private: &Private) -> String {
-        let content = (inquiry.prior.map(Sketch::of), Sketch::of(inquiry.config), private);
-        let digest = Sha256::digest(serde_json::to_vec(&content).expect("values are plain data"));
-        format!("plan {address} {}", hex::encode(digest))
-    }
-}
-
-/// A value with its unknowns, which state's own form would turn into nulls. Its schema gives it back its types.
-#[derive(Clone, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub(crate) enum Sketch {
-    Known(TypedValue),
-    Unknown,
-    Sensitive(Box<Sketch>),
-    Items(Vec<Sketch>),
-    Entries(BTreeMap<Str, Sketch>),
-}
-
-impl Sketch {
-    pub fn of(value: &Value) -> Sketch {
-        let sketch = match value {
-            _ if value.is_wholly_known() => return Sketch::Known(TypedValue(value.clone())),
-            _ if value.is_unknown() => Sketch::Unknown,
-            _ if value.has_items() => Sketch::Items(value.items().iter().map(Sketch::of).collect()),
-            _ => Sketch::Entries(value.entries().iter().map(|(key, it)| (key.clone(), Sketch::of(it))).collect()),
-        };
-        if value.marks().sensitive { Sketch::Sensitive(Box::new(sketch)) } else { sketch }
-    }
-
-    pub fn value(self) -> Value {
-        match self {
-            Sketch::Known(value) => value.0,
-            Sketch::Unknown => Value::unknown(Type::Dynamic),
-            Sketch::Sensitive(inner) => inner.value().sensitive(),
-            Sketch::Items(items) => Value::tuple(items.into_iter().map(Sketch::value)),
-            Sketch::Entries(entries) => Value::object(entries.into_iter().map(|(key, it)| (key, it.value()))),
-        }
-    }
 }

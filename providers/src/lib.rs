@@ -1,4 +1,6 @@
-//! The built-in providers and modules.
+//! The built-in providers and modules, and the way to plugins.
+
+use std::sync::Arc;
 
 use kprov_contract::{ModuleLibrary, Registry};
 
@@ -18,6 +20,8 @@ pub fn registry() -> Registry {
     kprov_aws::register(&mut registry);
     #[cfg(not(feature = "aws"))]
     registry.lacks("aws", "this kprov was built without AWS; build it again without `--no-default-features`");
+    registry.twins = vec!["aws", "ct", "helm", "local", "matchbox", "null", "random", "time", "tls", "vsphere"];
+    registry.plugins = Some(Arc::new(|dir, needed| Ok(kprov_plugin::open(kprov_install::locate(dir, needed)?, dir)?)));
     registry.modules = ModuleLibrary(&kprov_templates::MODULES);
     registry.clusters = kprov_templates::PLATFORMS.iter().map(|platform| platform.name).chain(["kubernetes"]).collect();
     registry

@@ -5,7 +5,7 @@ use super::prelude::*;
 #[derive(clap::Args)]
 pub struct Arguments {
     /// A saved plan, to be applied without approval
-    #[arg(conflicts_with_all = ["var", "var-file", "destroy", "refresh", "refresh_only", "replace", "target"])]
+    #[arg(conflicts_with_all = ["destroy", "refresh", "refresh_only", "replace", "target"])]
     file: Option<PathBuf>,
 
     #[command(flatten)]

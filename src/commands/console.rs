@@ -7,6 +7,7 @@ use super::prelude::*;
 /// At a terminal an error is shown and the session goes on. Otherwise it ends the run.
 pub fn run(variables: &Variables) -> Result<Exit> {
     let engine = Engine::for_expressions(session::dir()?, kprov_cluster::registry(), RUNTIME.handle().clone())?;
+    let engine = engine.in_workspace(workdir::workspaces::current()?);
     let inputs = variables.gather()?;
     let (state, interactive) = (session::read_state()?, terminal::is_interactive());
     let (mut lines, mut text) = (io::stdin().lines(), String::new());

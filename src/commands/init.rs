@@ -1,5 +1,6 @@
 //! `kprov init`.
 
+use kprov_install::{Installer, Settings};
 use kprov_state::workdir::Moving;
 
 use super::prelude::*;
@@ -13,9 +14,15 @@ pub struct Arguments {
     #[arg(long)]
     backend: bool,
 
-    /// Fetch git modules again, even those that are here
+    /// Fetch modules again, and move each plugin to the newest version that is allowed
     #[arg(long)]
     upgrade: bool,
+    /// Take plugins only from this filesystem mirror
+    #[arg(long, value_name = "DIR")]
+    plugin_dir: Vec<PathBuf>,
+    /// Fail rather than change .terraform.lock.hcl
+    #[arg(long, value_name = "MODE", value_parser = ["readonly"], conflicts_with = "upgrade")]
+    lockfile: Option<String>,
 
     /// Add to the backend block, for this and later runs in this directory
     #[arg(long, value_name = "NAME=VALUE|FILE")]
@@ -42,16 +49,24 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: &Arguments) -> Result<Exit> {
-    crate::git::fetch_modules(arguments.upgrade)?;
-    session::quiet_engine()?;
-    if arguments.backend {
-        choose_backend(arguments)?;
+    kprov_install::fetch_modules(kprov_cluster::registry().modules, arguments.upgrade, terminal::tell)?;
+    let engine = session::quiet_engine()?;
+    let state = if arguments.backend { choose_backend(arguments)? } else { State::default() };
+    let needs = engine.plugin_needs(&state)?;
+    if needs.is_empty() {
+        say!("{} Its providers are built in, so there are none to download.", style("Ready.").green().bold());
+        return Ok(Exit::SUCCESS);
     }
-    say!("{} Providers are built in, so there are none to download.", style("Ready.").green().bold());
+    let mut settings = Settings::load()?;
+    if !arguments.plugin_dir.is_empty() {
+        settings.only_from(&arguments.plugin_dir);
+    }
+    Installer::new(&settings, terminal::tell)?.install(&needs, arguments.upgrade, arguments.lockfile.is_none())?;
+    say!("{}", style("Ready.").green().bold());
     Ok(Exit::SUCCESS)
 }
 
-fn choose_backend(arguments: &Arguments) -> Result<()> {
+fn choose_backend(arguments: &Arguments) -> Result<State> {
     let mut choice = session::choice()?;
     if arguments.reconfigure || !arguments.backend_config.is_empty() {
         choice.additions = additions(&arguments.backend_config)?;
@@ -66,7 +81,7 @@ fn choose_backend(arguments: &Arguments) -> Result<()> {
     let (store, warnings) = choice.adopt(moving, lock, terminal::tell)?;
     View::Human.diagnostics(&warnings);
     say!("The state is at {}, with {}.", store.describe(), render::count(store.state().objects.len(), "object"));
-    Ok(())
+    Ok(store.into_state())
 }
 
 fn additions(given: &[String]) -> Result<serde_json::Map<String, Json>> {

@@ -22,6 +22,7 @@ mod output;
 mod plan;
 mod prelude;
 mod prepare_lab;
+mod providers;
 mod recovery;
 mod rotate;
 mod serve;
@@ -30,6 +31,7 @@ mod ssh;
 mod state;
 mod validate;
 mod version;
+mod workspace;
 
 use clap::CommandFactory;
 use kprov_contract::request::Chore;
@@ -115,8 +117,13 @@ pub enum Command {
     State(state::Command),
     /// Release a lock whose holder has died
     ForceUnlock(force_unlock::Arguments),
-    /// Fetch git modules and check the backend, or move the state to another
+    /// Fetch modules and plugins and check the backend, or move the state to another
     Init(init::Arguments),
+    /// List the plugins that are needed, or lock or mirror them for other platforms
+    Providers(providers::Arguments),
+    /// Keep several states for one configuration
+    #[command(subcommand)]
+    Workspace(workspace::Command),
     /// Print a script that completes verbs and flags in a shell
     Completions(completions::Arguments),
     /// Print the man page
@@ -159,6 +166,8 @@ impl Command {
             Command::Eject(arguments) => eject::run(&arguments),
             Command::Import(arguments) => apply::import(&arguments),
             Command::Init(arguments) => init::run(&arguments),
+            Command::Providers(arguments) => providers::run(&arguments),
+            Command::Workspace(command) => workspace::run(&command),
             Command::Completions(arguments) => completions::run(&arguments, Arguments::command()),
             Command::Man => man::run(&Arguments::command()),
             Command::Version(arguments) => version::run(&arguments),

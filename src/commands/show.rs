@@ -1,5 +1,7 @@
 //! `kprov show`.
 
+use kprov_planner::Description;
+
 use super::prelude::*;
 
 #[derive(clap::Args)]
@@ -42,7 +44,9 @@ pub fn run(arguments: &Arguments) -> Result<Exit> {
     let plan = engine.restore_plan(&file.plan, &file.state)?;
     if arguments.json {
         kprov_planner::mark_secrets(&mut file.state, &kprov_cluster::registry());
-        render::plan_json::document(&plan, &file.state, arguments.show_sensitive).print();
+        let Description { configuration, variables } = engine.describe(&plan, arguments.show_sensitive);
+        let document = render::plan_json::document(&plan, &file.state, arguments.show_sensitive);
+        document.with("configuration", configuration).with("variables", variables).print();
     } else if arguments.markdown {
         terminal::print(&render::markdown::text(&render::review::Review::new(&plan, arguments.full)));
     } else {

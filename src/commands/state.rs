@@ -1,6 +1,7 @@
 //! `kprov state`.
 
 use kprov_cluster::operations::Backup;
+use kprov_contract::plugin::Source;
 use kprov_planner::{edits, takeover};
 
 use super::prelude::*;
@@ -27,6 +28,15 @@ pub enum Command {
     Rm {
         #[arg(value_name = "ADDRESS", required = true)]
         within: Vec<Selector>,
+        #[command(flatten)]
+        locking: Locking,
+    },
+    /// Say that the objects of one plugin are those of another, such as a fork
+    ReplaceProvider {
+        /// The source that the state has
+        from: Source,
+        /// The source that the configuration now names
+        to: Source,
         #[command(flatten)]
         locking: Locking,
     },
@@ -89,6 +99,11 @@ pub fn run(command: &Command) -> Result<Exit> {
         Command::Rm { within, locking } => {
             let mut store = open(locking, "state rm")?;
             edits::forget(&mut store, within)?.iter().for_each(|key| say!("Removed {key}"));
+            store.close()?;
+        }
+        Command::ReplaceProvider { from, to, locking } => {
+            let mut store = open(locking, "state replace-provider")?;
+            say!("Passed {} to {to}.", render::count(edits::replace_provider(&mut store, from, to)?.len(), "object"));
             store.close()?;
         }
         Command::History => history()?,

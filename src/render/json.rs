@@ -57,7 +57,7 @@ pub fn instance_key(address: &Address) -> Json {
     }
 }
 
-/// The fields that say which object an entry is about.
+/// The fields that say which object an entry is about. `provider` is a plugin's source, or else a configuration's key.
 pub fn identity(key: &ObjectKey, provider: &str) -> Json {
     let address = &key.address;
     let mut json = json!({
@@ -65,7 +65,7 @@ pub fn identity(key: &ObjectKey, provider: &str) -> Json {
         "mode": if address.data { "data" } else { "managed" },
         "type": address.kind,
         "name": address.name,
-        "provider_name": provider.split('.').next(),
+        "provider_name": if provider.contains('/') { Some(provider) } else { provider.split('.').next() },
     });
     if address.key != InstanceKey::None {
         json["index"] = instance_key(address);
@@ -117,7 +117,10 @@ impl<'a> Module<'a> {
 }
 
 pub fn state<'a>(state: &State, reveal: bool) -> Document<'a> {
-    let objects = state.objects.iter().map(|(key, object)| (key, &object.provider, &object.attributes));
+    let objects = state
+        .objects
+        .iter()
+        .map(|(key, object)| (key, object.source.as_ref().unwrap_or(&object.provider), &object.attributes));
     Document::from(json!({ "format_version": "1.0", "kprov_version": VERSION }))
         .with("values", values(objects, &state.outputs, reveal))
 }

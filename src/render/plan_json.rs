@@ -12,8 +12,13 @@ use crate::prelude::*;
 
 pub fn document<'a>(plan: &'a Plan, prior: &State, reveal: bool) -> Document<'a> {
     let prior = &with_planned_secrets(prior, plan);
-    let changes = plan.changes.iter().sorted_by_key(|change| &change.object).collect_vec();
-    let planned = changes.iter().filter_map(|change| Some((&change.object, &change.provider, change.after.as_ref()?)));
+    let changes = plan
+        .changes
+        .iter()
+        .filter(|change| !change.object.address.ephemeral)
+        .sorted_by_key(|change| &change.object)
+        .collect_vec();
+    let planned = changes.iter().filter_map(|change| Some((&change.object, provider(change), change.after.as_ref()?)));
 
     let mut planned_outputs = prior.outputs.clone();
     let mut output_changes: BTreeMap<_, _> =
@@ -71,6 +76,10 @@ fn with_planned_secrets(prior: &State, plan: &Plan) -> State {
     state
 }
 
+fn provider(change: &Change) -> &Str {
+    change.source.as_ref().unwrap_or(&change.provider)
+}
+
 fn changed<'a>(change: &Change, reveal: bool) -> Document<'a> {
     let actions: &[_] = match change.action {
         Action::NoOp | Action::Verify => &["no-op"],
@@ -78,7 +87,7 @@ fn changed<'a>(change: &Change, reveal: bool) -> Document<'a> {
         Action::Replace { create_first: true } => &["create", "delete"],
         _ => &[plan::words(change).1],
     };
-    let mut json = entry(&change.object, &change.provider);
+    let mut json = entry(&change.object, provider(change));
     let mut sides = sides(actions, change.before.as_ref(), change.after.as_ref(), reveal);
     if let Some(from) = &change.moved_from {
         json["previous_address"] = from.to_string().into();
@@ -100,7 +109,7 @@ fn changed<'a>(change: &Change, reveal: bool) -> Document<'a> {
 
 fn drifted<'a>(drift: &Drift, prior: &State, reveal: bool) -> Document<'a> {
     let object = prior.objects.get(&drift.object);
-    let json = entry(&drift.object, object.map_or("", |object| &object.provider));
+    let json = entry(&drift.object, object.map_or("", |object| object.source.as_ref().unwrap_or(&object.provider)));
     let stored = object.map_or(drift.stored.clone(), |object| hide_together(&drift.stored, &object.attributes).0);
     let action = if drift.found.is_some() { "update" } else { "delete" };
     Document::from(json).with("change", sides(&[action], Some(&stored), drift.found.as_ref(), reveal))

@@ -23,15 +23,28 @@ pub struct ModulePath(pub Arc<[(Str, InstanceKey)]>);
 
 /// One resource instance, such as `module.cluster.lab_machine.node["cp1"]`.
 #[derive(Clone, Debug, Display, PartialEq, Eq, Hash, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
-#[display("{module}{}{kind}.{name}{key}", if *data { "data." } else { "" })]
+#[display("{module}{}{kind}.{name}{key}", mode_prefix(*data, *ephemeral))]
 #[serde(try_from = "String", into = "String")]
 pub struct Address {
     pub module: ModulePath,
     /// Whether it is a data source.
     pub data: bool,
+    /// Whether it is an ephemeral resource, which is read as a data source is and never stored.
+    pub ephemeral: bool,
     pub kind: Str,
     pub name: Str,
     pub key: InstanceKey,
+}
+
+/// What comes before the type in an address.
+pub fn mode_prefix(data: bool, ephemeral: bool) -> &'static str {
+    if ephemeral {
+        "ephemeral."
+    } else if data {
+        "data."
+    } else {
+        ""
+    }
 }
 
 impl ModulePath {
@@ -93,7 +106,7 @@ impl Cursor<'_> {
         let kind = self.name()?;
         self.expect(".")?;
         let (name, key) = (self.name()?, self.key()?);
-        self.0.is_empty().then(|| Address { module: ModulePath(calls.into()), data, kind, name, key })
+        self.0.is_empty().then(|| Address { module: ModulePath(calls.into()), data, ephemeral: false, kind, name, key })
     }
 
     fn eat(&mut self, prefix: &str) -> bool {
@@ -171,7 +184,8 @@ mod tests {
             let text: String = (0..random.usize(..8)).map(|_| *random.choice(&alphabet).unwrap()).collect();
             let key = InstanceKey::Name(text.into());
             let module = ModulePath::default().child("a".into(), key.clone()).child("b".into(), InstanceKey::Index(7));
-            let address = Address { module, data: random.bool(), kind: "t_x".into(), name: "data".into(), key };
+            let address =
+                Address { module, data: random.bool(), ephemeral: false, kind: "t_x".into(), name: "data".into(), key };
             assert_eq!(address.to_string().parse::<Address>().unwrap(), address);
         }
     }

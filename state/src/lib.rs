@@ -14,9 +14,11 @@ mod model;
 mod plan_file;
 mod private;
 mod store;
+pub mod terraform;
 pub mod workdir;
+pub mod workspace;
 
-pub use address::{Address, InstanceKey, ModulePath};
+pub use address::{Address, InstanceKey, ModulePath, mode_prefix};
 pub use backend::{Location, S3Access, S3Reader, write_private};
 pub use blob::{Blob, Spool};
 pub use format::TypedValue;

@@ -44,7 +44,7 @@ impl From<Address> for ObjectKey {
 pub struct Object {
     /// The provider configuration that manages it: `aws`, or `aws.west`.
     pub provider: Str,
-    /// Where that provider comes from, such as `registry.opentofu.org/hashicorp/aws`, unless it is built in.
+    /// Where that provider comes from, as `HOST/NAMESPACE/TYPE`, unless it is built in.
     pub source: Option<Str>,
     /// The version of its type's schema that the attributes follow.
     pub schema_version: u64,
@@ -56,6 +56,8 @@ pub struct Object {
     /// The facts that it makes true.
     pub provides: Vec<Str>,
     pub unit: Option<Arc<Unit>>,
+    /// Whatever its type, it is the machine of its unit, whose connections live in it.
+    pub is_machine: bool,
     /// Why it must be updated even if its attributes are right, such as a changed file that its
     /// service has not yet been restarted for.
     pub pending: Vec<Str>,

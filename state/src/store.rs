@@ -186,6 +186,17 @@ impl Store {
         self.writing(|store| if records.is_empty() { Ok(()) } else { store.write(records) })
     }
 
+    /// Stores the state as it is, even if nothing is in it yet.
+    pub fn establish(mut self) -> Result<()> {
+        self.writing(Store::prepare)?;
+        self.close()
+    }
+
+    /// Deletes the state and its history.
+    pub fn erase(mut self) -> Result<()> {
+        self.writing(|store| store.backend.erase())
+    }
+
     fn tidy(&mut self) -> Result<()> {
         if self.state.lineage.is_empty() { Ok(()) } else { self.writing(Store::prepare) }
     }

@@ -150,7 +150,7 @@ pub fn of_changes<'a>(
 fn notable(plan: &Plan, at: usize, is_of_a_node: bool) -> Option<&str> {
     let change = &plan.changes[at];
     let claims = plan.claims(at, change.after.as_ref().or(change.before.as_ref())?);
-    let is_within = ["host", "etcd", "kubernetes"].contains(&&*change.provider);
+    let is_within = change.source.is_none() && ["host", "etcd", "kubernetes"].contains(&&*change.provider);
     match plan.schema(at).role {
         _ if claims.iter().any(|claim| matches!(claim, Claim::Records { .. })) => Some(DNS_RECORD),
         _ if change.of::<SelfSignedCert>().is_some() => Some("CA"),

@@ -7,4 +7,4 @@ mod resource;
 
 pub use draft::Draft;
 pub use provisioner::Provisioner;
-pub use resource::{DataSource, Incomplete, Inquiry, Observed, Reply, Resource};
+pub use resource::{DataSource, Former, Incomplete, Inquiry, Observed, Reply, Resource};

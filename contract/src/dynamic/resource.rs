@@ -33,7 +33,7 @@ pub struct Inquiry<'a> {
     pub prior: Option<&'a Value>,
     /// The arguments as written, with defaults.
     pub config: &'a Value,
-    /// The arguments, and computed attributes from the prior object or unknown.
+    /// The arguments, and computed attributes from the prior object or null.
     pub proposed: &'a Value,
 }
 
@@ -41,6 +41,17 @@ pub struct Reply {
     pub planned: Value,
     /// The places where a change forces a replacement.
     pub replace: Vec<Path>,
+    /// Its provider's SDK cannot keep to the rules for a plan and its result, so neither is held to them.
+    pub is_loose: bool,
+}
+
+/// An object that was stored as another type, for [`Resource::convert`].
+pub struct Former<'a> {
+    pub kind: &'a str,
+    /// Its plugin's, if it was not of a built-in type.
+    pub source: Option<&'a str>,
+    pub version: u64,
+    pub stored: &'a Value,
 }
 
 /// What exists after a `create` or `update` that failed, as the context of its error: `error.context(Incomplete(object))`.
@@ -73,9 +84,20 @@ pub trait Resource: Send + Sync {
     }
 
     /// Plans with the help of something outside kprov, changing nothing. A run asks no question twice, and a saved plan
-    /// keeps the replies. Nothing is asked in `validate`, or while the provider's settings are unknown.
+    /// keeps the replies. Nothing is asked in `validate`.
     async fn ask(&self, _ctx: &Context, inquiry: Inquiry<'_>) -> Result<Reply> {
-        Ok(Reply { planned: inquiry.proposed.clone(), replace: Vec::new() })
+        Ok(Reply { planned: inquiry.proposed.clone(), replace: Vec::new(), is_loose: false })
+    }
+
+    /// Judges the arguments, which may be unknown, before each [`Resource::ask`] and in `validate`. Its provider may
+    /// not be configured.
+    async fn validate(&self, _ctx: &Context, _config: &Value) -> Result<()> {
+        Ok(())
+    }
+
+    /// Makes one of its own objects of one that a `moved` block has given its type.
+    async fn convert(&self, ctx: &Context, former: Former<'_>) -> Result<Value> {
+        anyhow::bail!("a `{}` cannot become a `{}`", former.kind, ctx.address().kind)
     }
 
     /// Rewrites an object that was stored under an older [`Schema::version`], before any other call sees it.
@@ -146,6 +168,11 @@ pub trait Resource: Send + Sync {
         Ok(())
     }
 
+    /// Whether [`Resource::recover`] can tell what became of a creation. If not, the user is asked.
+    fn can_recover(&self) -> bool {
+        true
+    }
+
     /// Looks for what an interrupted or failed `create` left, changing nothing. Attributes that
     /// were unknown are null in `planned`. What it finds is adopted and then updated; with `None`
     /// the creation is retried under the same key. The default suits a `create` that is safe to
@@ -179,6 +206,11 @@ pub trait DataSource: Send + Sync {
     /// `config` is wholly known, with null for computed attributes. Returns it with those filled in.
     /// An error that is a [`Diagnostic`] keeps its help.
     async fn read(&self, ctx: &Context, config: &Value) -> Result<Value>;
+
+    /// Judges the arguments, which may be unknown, in `validate`.
+    async fn validate(&self, _ctx: &Context, _config: &Value) -> Result<()> {
+        Ok(())
+    }
 
     /// Whether the answer follows from `config` alone, so that no pending change can alter it.
     fn is_pure(&self, _config: &Value) -> bool {

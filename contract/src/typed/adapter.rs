@@ -12,6 +12,7 @@ macro_rules! offers {
         $crate::Offers {
             resources: vec![$($crate::Adapter::<_, $resource>::resource(&provider)),*],
             data_sources: vec![$($($crate::Adapter::<_, $data>::data_source(&provider)),*)?],
+            ephemerals: Vec::new(),
         }
     }};
 }
@@ -30,6 +31,11 @@ impl<P: DataSource<R>, R: Typed> Adapter<P, R> {
         const { assert!(R::IS_DATA, "it is declared as a resource") };
         (R::TYPE_NAME.into(), Arc::new(Adapter(provider.clone(), PhantomData::<fn() -> R>)))
     }
+}
+
+/// Written over nulls, an empty collection stays as if it were left out.
+fn blank<R: Typed>() -> Value {
+    Value::object(R::attributes().into_iter().map(|attr| (attr.name, attr.default.unwrap_or_else(Value::null))))
 }
 
 #[async_trait]
@@ -91,11 +97,12 @@ impl<P: Resource<R>, R: Typed> dynamic::Resource for Adapter<P, R> {
         Ok(self.0.recover(ctx, R::read(planned)?).await?.map(|found| found.write(planned)))
     }
 
+    async fn convert(&self, _: &Context, former: dynamic::Former<'_>) -> Result<Value> {
+        Ok(self.0.convert(former.kind, former.stored)?.write(&blank::<R>()))
+    }
+
     async fn import(&self, ctx: &Context, id: &str) -> Result<Value> {
-        // Over nulls, an empty collection stays as if it were left out.
-        let blank = R::attributes().into_iter().map(|attr| (attr.name, attr.default.unwrap_or_else(Value::null)));
-        let blank = Value::object(blank);
-        Ok(self.0.import(ctx, id).await?.write(&blank))
+        Ok(self.0.import(ctx, id).await?.write(&blank::<R>()))
     }
 
     async fn already_true(

@@ -97,7 +97,7 @@ impl<R> Clone for Stored<R> {
 impl<R: Typed> Stored<R> {
     /// `None` for another type.
     pub fn new(key: &ObjectKey, object: &Arc<Object>) -> Option<Self> {
-        let is_one = *key.address.kind == *R::TYPE_NAME && key.address.data == R::IS_DATA;
+        let is_one = *key.address.kind == *R::TYPE_NAME && key.address.data == R::IS_DATA && object.source.is_none();
         is_one.then(|| Stored { key: key.clone(), object: object.clone(), kind: PhantomData })
     }
 

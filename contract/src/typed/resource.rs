@@ -53,6 +53,10 @@ pub trait Resource<R: Typed>: Send + Sync + 'static {
         async { Ok(None) }
     }
 
+    fn convert(&self, kind: &str, _stored: &Value) -> Result<R> {
+        bail!("a `{kind}` cannot become a `{}`", R::TYPE_NAME)
+    }
+
     fn import(&self, _ctx: &Context, _id: &str) -> impl Future<Output = Result<R>> + Send {
         async { bail!("{} cannot be imported", R::TYPE_NAME) }
     }

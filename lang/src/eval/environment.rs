@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use super::reuse::Results;
 use crate::functions::TeraTemplate;
 use crate::limits::{ELEMENTS, TEMPLATE_DEPTH, Turns, exceeded, read_file};
-use crate::{Diagnostic, Expr, Str};
+use crate::{Diagnostic, Expr, FunctionFinder, Str};
 
 pub type Hasher = fn(&mut dyn Read) -> io::Result<Vec<u8>>;
 
@@ -99,13 +99,24 @@ pub struct Environment {
     pub(crate) templates: Cache<PathBuf, Arc<Template>>,
     pub(crate) patterns: Cache<Str, Arc<regex::Regex>>,
     pub(super) results: Results,
+    pub(crate) provided: Option<FunctionFinder>,
 }
 
 impl Environment {
     /// `root` is the absolute path of the root module, and `now` the time of the plan.
     pub fn new(files: Arc<dyn Files>, root: PathBuf, now: jiff::Timestamp) -> Arc<Environment> {
+        Environment::with_providers(files, root, now, None)
+    }
+
+    /// One in which providers' functions can be called.
+    pub fn with_providers(
+        files: Arc<dyn Files>,
+        root: PathBuf,
+        now: jiff::Timestamp,
+        provided: Option<FunctionFinder>,
+    ) -> Arc<Environment> {
         let (templates, patterns) = (Cache(Mutex::default()), Cache(Mutex::default()));
-        Arc::new(Environment { files, root, now, templates, patterns, results: Results::new() })
+        Arc::new(Environment { files, root, now, templates, patterns, results: Results::new(), provided })
     }
 
     /// Drops the results that were kept for reuse, and keeps no more. An unknown among them holds this environment.

@@ -30,7 +30,7 @@ impl Attempt {
 }
 
 fn read_by(error: &Diagnostic) -> Marks {
-    Marks { sensitive: false, sources: error.read.clone() }
+    Marks::from_sources(error.read.clone())
 }
 
 fn fatal(error: &Diagnostic) -> bool {

@@ -45,7 +45,7 @@ impl Scope {
                 // One turn with unknown variables reads all that any real turn could.
                 let scope = scope.binding(Value::unknown(Type::Dynamic), Value::unknown(Type::Dynamic));
                 let sources = scope.turn(parts).map_or_else(|error| error.read.clone(), |turn| turn.marks().sources);
-                let marks = [collection.value.reach(), Marks { sensitive: false, sources }];
+                let marks = [collection.value.reach(), Marks::from_sources(sources)];
                 Ok(Outline::of(Type::Dynamic).marked(marks).never_null())
             },
         )

@@ -127,6 +127,10 @@ impl Scope {
             {
                 "try" if !expand_last => fallible::try_each(|tree| self.evaluate(tree), arguments, &tree.span),
                 "can" if !expand_last => fallible::can(|tree| self.evaluate(tree), arguments),
+                name if let Some(name) = name.strip_prefix("provider::") => {
+                    let arguments = try_map(arguments, |argument| self.operand(argument))?;
+                    functions::provided::call(name, arguments, *expand_last, &self.frame.run, &tree.span)
+                }
                 name => {
                     let function = functions::find(name).map_err(|error| error.at(name_span))?;
                     let arguments = try_map(arguments, |argument| self.operand(argument))?;

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::Evaluated;
-use crate::syntax::tree::{Access, Form, Inputs, Tree};
+use crate::syntax::tree::{Form, Inputs, Tree};
 use crate::value::{note_suspension, suspensions};
 use crate::{Kind, Value, budget};
 
@@ -85,7 +85,10 @@ impl Results {
 
 /// Whether nothing could tell two values apart, judged without looking inside a collection.
 fn same(a: &Value, b: &Value) -> bool {
-    let marks = |value: &Value| (value.marks().sensitive, value.marks().sources.root().map(Arc::as_ptr));
+    let marks = |value: &Value| {
+        let marks = value.marks();
+        (marks.sensitive, marks.ephemeral, marks.sources.root().map(Arc::as_ptr))
+    };
     marks(a) == marks(b)
         && match (a.kind(), b.kind()) {
             (Kind::Tuple(a), Kind::Tuple(b)) | (Kind::List(a), Kind::List(b)) => Arc::ptr_eq(a, b),
@@ -103,45 +106,21 @@ fn inputs_of(tree: &Tree) -> Box<Inputs> {
     // Each part comes with how many loop variables are bound between `tree` and it.
     let mut open = vec![(tree, 0)];
     while let Some((tree, bound)) = open.pop() {
-        let mut parts = Vec::new();
         match &tree.form {
-            Form::Literal(_) | Form::Keyword(_) => {}
             Form::Reference { slot, .. } => inputs.slots.push(*slot),
             Form::Local(distance) => inputs.locals.extend(distance.checked_sub(bound)),
-            Form::Tuple(items) | Form::Template(items) => parts.extend(items),
-            Form::Object(pairs) => parts.extend(pairs.iter().flat_map(|(key, value)| [key, value])),
-            Form::Join(inner) | Form::Unary(_, inner) | Form::AmbiguousKey(inner) => parts.push(inner),
-            Form::Traversal(start, accesses) => {
-                parts.push(start);
-                indexes(accesses, &mut parts);
-            }
-            Form::Binary(_, left, right) => parts.extend([left, right]),
-            Form::Conditional { condition, then, otherwise } => parts.extend([condition, then, otherwise]),
-            Form::For(each) => {
-                parts.push(&each.collection);
-                open.extend(each.key.iter().chain(&each.condition).chain([&each.value]).map(|part| (part, bound + 2)));
-            }
-            Form::Call { name, arguments, .. } => {
+            Form::Call { name, .. } => {
                 let name = name.strip_prefix("core::").unwrap_or(name);
                 inputs.varies |= ["bcrypt", "timestamp", "uuid", "templatefile", "templatestring"].contains(&name);
-                parts.extend(arguments);
             }
+            _ => {}
         }
-        open.extend(parts.into_iter().map(|part| (part, bound)));
+        let binds = |at: usize| if at > 0 && matches!(tree.form, Form::For(_)) { 2 } else { 0 };
+        open.extend(tree.parts().into_iter().enumerate().map(|(at, part)| (part, bound + binds(at))));
     }
     for places in [&mut inputs.slots, &mut inputs.locals] {
         places.sort_unstable();
         places.dedup();
     }
     inputs
-}
-
-fn indexes<'a>(accesses: &'a [Access], parts: &mut Vec<&'a Tree>) {
-    for access in accesses {
-        match access {
-            Access::Attribute(..) => {}
-            Access::Index(key) => parts.push(key),
-            Access::Splat(each, _) => indexes(each, parts),
-        }
-    }
 }

@@ -11,8 +11,7 @@ pub(super) const FUNCTIONS: &[Function] = &[
     conversion("tostring", |call| to(call, &Type::String)),
     conversion("sensitive", |call| Ok(call.value(0).clone().sensitive())),
     conversion("nonsensitive", |call| Ok(nonsensitive(call.value(0)))),
-    // No value is ephemeral, so there is nothing to replace.
-    conversion("ephemeralasnull", |call| Ok(call.value(0).clone())),
+    conversion("ephemeralasnull", |call| Ok(ephemeral_as_null(call.value(0)))),
     Function::new("issensitive", &[Nullable], Bool, issensitive).structural(),
 ];
 
@@ -32,6 +31,15 @@ fn nonsensitive(value: &Value) -> Value {
     match value.kind() {
         Kind::Unknown(unknown) => unknown.adapted(value.ty(), |known| Ok(nonsensitive(&known)), &marks),
         _ => value.clone().with_marks(marks),
+    }
+}
+
+fn ephemeral_as_null(value: &Value) -> Value {
+    match value.kind() {
+        _ if value.marks().ephemeral => Value::null_of(value.ty()).marked(&value.sources()),
+        Kind::Unknown(unknown) => unknown.adapted(value.ty(), |known| Ok(ephemeral_as_null(&known)), value.marks()),
+        _ if value.deep_marks().ephemeral => value.map_children(|_, child| ephemeral_as_null(child)),
+        _ => value.clone(),
     }
 }
 

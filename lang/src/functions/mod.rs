@@ -16,6 +16,7 @@ mod network;
 mod numbers;
 mod patterns;
 mod prelude;
+pub(crate) mod provided;
 mod sets;
 mod strings;
 mod tables;
@@ -68,7 +69,7 @@ pub(crate) fn find(name: &str) -> Result<&'static Function, Diagnostic> {
             "try" | "can" => Diagnostic::error(format!("the arguments of `{name}` can't be expanded with `...`")),
             "list" => error.help("write tolist([…])"),
             "map" => error.help("write tomap({…})"),
-            _ if name.contains("::") => error.help("kprov's providers define no functions"),
+            _ if name.contains("::") => error.help("a provider's function is called as `provider::NAME::FUNCTION(…)`"),
             _ => error.suggesting(name, function_names()),
         }
     })

@@ -1,6 +1,7 @@
 //! Values to and from JSON.
 
 pub(crate) mod json;
+mod terraform;
 
 use serde::{Serialize, Serializer, ser};
 use serde_json::Value as Json;

@@ -1,5 +1,6 @@
 //! A parsed file as its readers see it: blocks, attributes and whole expressions.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::tree::{Access, Form, Tree};
@@ -79,6 +80,34 @@ impl Expr {
         &self.0.references
     }
 
+    /// Each use of a reference as it is written, with the attributes and constant indexes that follow it.
+    pub fn traversals(&self) -> Vec<(&Reference, Vec<(bool, Step)>)> {
+        let (mut found, mut open) = (HashMap::new(), vec![&self.0.tree]);
+        while let Some(tree) = open.pop() {
+            if let Form::Traversal(start, accesses) = &tree.form
+                && matches!(start.form, Form::Reference { .. })
+            {
+                found.insert(start.span.bytes.clone(), accesses.iter().map_while(constant_step).collect());
+            }
+            open.extend(tree.parts());
+        }
+        let steps = |reference: &Reference| found.remove(&reference.span.bytes).unwrap_or_default();
+        let references = self.0.uses.iter().map(|(_, reference)| reference);
+        references.clone().zip(references.map(steps)).collect()
+    }
+
+    /// The names of the functions that it calls.
+    pub fn calls(&self) -> Vec<(&Str, &Span)> {
+        let (mut calls, mut open) = (Vec::new(), vec![&self.0.tree]);
+        while let Some(tree) = open.pop() {
+            if let Form::Call { name, name_span, .. } = &tree.form {
+                calls.push((name, name_span));
+            }
+            open.extend(tree.parts());
+        }
+        calls
+    }
+
     /// The elements, if this is a `[…]` literal.
     pub fn as_list(&self) -> Option<Vec<Expr>> {
         let Form::Tuple(items) = &self.0.tree.form else { return None };
@@ -99,22 +128,25 @@ impl Expr {
     }
 }
 
-fn traversal(tree: &Tree) -> Option<Vec<(bool, Step)>> {
-    let name = |name: &Str| (false, Step::Key(name.clone()));
-    let step = |access: &Access| match access {
-        Access::Attribute(attribute, _) => Some(name(attribute)),
+fn constant_step(access: &Access) -> Option<(bool, Step)> {
+    match access {
+        Access::Attribute(attribute, _) => Some((false, Step::Key(attribute.clone()))),
         Access::Index(key) if let Form::Literal(key) = &key.form => match key.kind() {
             Kind::String(key) => Some((true, Step::Key(key.clone()))),
             _ => Some((true, Step::Index(key.as_i64()?.try_into().ok()?))),
         },
         _ => None,
-    };
+    }
+}
+
+fn traversal(tree: &Tree) -> Option<Vec<(bool, Step)>> {
+    let name = |name: &Str| (false, Step::Key(name.clone()));
     match &tree.form {
         Form::Keyword(word) => Some(vec![name(word)]),
         Form::Reference { names, .. } => Some(names.iter().map(name).collect()),
         Form::AmbiguousKey(key) => traversal(key),
         Form::Traversal(start, accesses) => {
-            traversal(start)?.into_iter().map(Some).chain(accesses.iter().map(step)).collect()
+            traversal(start)?.into_iter().map(Some).chain(accesses.iter().map(constant_step)).collect()
         }
         _ => None,
     }

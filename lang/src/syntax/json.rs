@@ -26,9 +26,9 @@ fn labels(parent: &str, name: &str) -> Option<usize> {
         (CONFIGURATION, "module" | "variable" | "output" | "provider" | "check")
         | ("terraform", "backend" | "provider_meta")
         | ("resource" | "removed", "provisioner")
-        | ("resource" | "data" | "provider" | "provisioner" | SCHEMA, "dynamic") => Some(1),
+        | ("resource" | "data" | "ephemeral" | "provider" | "provisioner" | SCHEMA, "dynamic") => Some(1),
         (CONFIGURATION, _)
-        | ("resource" | "data" | "module" | "removed", "lifecycle")
+        | ("resource" | "data" | "ephemeral" | "module" | "removed", "lifecycle")
         | ("resource" | "provisioner" | "removed", "connection")
         | ("lifecycle" | "output", "precondition" | "postcondition")
         | ("variable", "validation")
@@ -50,8 +50,8 @@ enum Strings {
 
 fn strings(block: &str, argument: &str) -> Strings {
     match (block, argument) {
-        ("resource" | "data" | "module" | "output", "depends_on")
-        | ("resource" | "data" | "import", "provider")
+        ("resource" | "data" | "ephemeral" | "module" | "output", "depends_on")
+        | ("resource" | "data" | "ephemeral" | "import", "provider")
         | ("module", "providers")
         | ("lifecycle", "ignore_changes" | "replace_triggered_by")
         | ("variable", "type")

@@ -281,7 +281,8 @@ impl Lowering<'_> {
             Some(TraversalOperator::GetAttr(name)) => Some(Str::from(name.as_str())),
             _ => None,
         };
-        let wanted = if self.names.roots_only { 1 } else { 2 + usize::from(matches!(root, "data" | "resource")) };
+        let wanted =
+            if self.names.roots_only { 1 } else { 2 + usize::from(matches!(root, "data" | "resource" | "ephemeral")) };
         let mut names = vec![Str::from(root)];
         while let Some(name) = attribute(rest.first()).filter(|_| names.len() < wanted) {
             names.push(name);

@@ -86,4 +86,36 @@ impl Node {
     pub fn tree(span: Span, form: Form) -> Tree {
         Arc::new(Node { span, form, inputs: OnceLock::new() })
     }
+
+    /// The expressions directly inside it. Those of a loop start with its collection.
+    pub fn parts(&self) -> Vec<&Tree> {
+        let mut parts = Vec::new();
+        match &self.form {
+            Form::Literal(_) | Form::Keyword(_) | Form::Reference { .. } | Form::Local(_) => {}
+            Form::Tuple(items) | Form::Template(items) | Form::Call { arguments: items, .. } => parts.extend(items),
+            Form::Object(pairs) => parts.extend(pairs.iter().flat_map(|(key, value)| [key, value])),
+            Form::Join(inner) | Form::Unary(_, inner) | Form::AmbiguousKey(inner) => parts.push(inner),
+            Form::Traversal(start, accesses) => {
+                parts.push(start);
+                indexes(accesses, &mut parts);
+            }
+            Form::Binary(_, left, right) => parts.extend([left, right]),
+            Form::Conditional { condition, then, otherwise } => parts.extend([condition, then, otherwise]),
+            Form::For(each) => {
+                parts.push(&each.collection);
+                parts.extend(each.key.iter().chain(&each.condition).chain([&each.value]));
+            }
+        }
+        parts
+    }
+}
+
+fn indexes<'a>(accesses: &'a [Access], parts: &mut Vec<&'a Tree>) {
+    for access in accesses {
+        match access {
+            Access::Attribute(..) => {}
+            Access::Index(key) => parts.push(key),
+            Access::Splat(each, _) => indexes(each, parts),
+        }
+    }
 }

@@ -8,29 +8,40 @@ pub const SENSITIVE: &str = "(sensitive value)";
 #[derive(Clone, Debug, Default)]
 pub struct Marks {
     pub sensitive: bool,
+    /// No plan or state may hold it.
+    pub ephemeral: bool,
     pub sources: Sources,
 }
 
 impl Marks {
-    pub(super) const NONE: Marks = Marks { sensitive: false, sources: Sources(None) };
-    pub const SENSITIVE: Marks = Marks { sensitive: true, sources: Sources(None) };
+    pub(super) const NONE: Marks = Marks { sensitive: false, ephemeral: false, sources: Sources(None) };
+    pub const SENSITIVE: Marks = Marks { sensitive: true, ephemeral: false, sources: Sources(None) };
+    /// What may not be stored is not shown either.
+    pub const EPHEMERAL: Marks = Marks { sensitive: true, ephemeral: true, sources: Sources(None) };
+
+    /// Only where a value came from.
+    pub fn from_sources(sources: Sources) -> Marks {
+        Marks { sources, ..Marks::NONE }
+    }
 
     pub fn is_empty(&self) -> bool {
-        !self.sensitive && self.sources.is_empty()
+        !self.sensitive && !self.ephemeral && self.sources.is_empty()
     }
 
     /// The marks of all of `parts`, as one flat union.
     pub fn all(parts: impl IntoIterator<Item = Marks>) -> Marks {
-        let mut sensitive = false;
+        let (mut sensitive, mut ephemeral) = (false, false);
         let sources = Sources::union_all(parts.into_iter().map(|part| {
             sensitive |= part.sensitive;
+            ephemeral |= part.ephemeral;
             part.sources
         }));
-        Marks { sensitive, sources }
+        Marks { sensitive, ephemeral, sources }
     }
 
     pub fn absorb(&mut self, other: &Marks) {
         self.sensitive |= other.sensitive;
+        self.ephemeral |= other.ephemeral;
         self.sources = self.sources.union(&other.sources);
     }
 }

@@ -166,12 +166,12 @@ impl Value {
     /// This value's own sensitivity, with the sources of everything in it: what an unknown that
     /// may yet turn out to be any part of this value must carry.
     pub(crate) fn reach(&self) -> Marks {
-        Marks { sensitive: self.marks.sensitive, sources: self.deep_marks().sources }
+        Marks { sources: self.deep_marks().sources, ..self.marks.clone() }
     }
 
     /// The sources of everything in this value, without its sensitivity.
     pub(crate) fn sources(&self) -> Marks {
-        Marks { sensitive: false, ..self.deep_marks() }
+        Marks::from_sources(self.deep_marks().sources)
     }
 
     pub(crate) fn with_marks(mut self, marks: Marks) -> Value {

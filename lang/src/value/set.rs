@@ -20,6 +20,7 @@ impl Value {
     pub fn set(element: Type, values: impl IntoIterator<Item = Value>) -> Value {
         let mut ranked: Vec<_> = values.into_iter().map(|value| (value.rank(), value)).collect();
         let sensitive = ranked.iter().any(|(_, value)| value.deep_marks().sensitive);
+        let ephemeral = ranked.iter().any(|(_, value)| value.deep_marks().ephemeral);
         ranked.sort_by(|a, b| a.0.cmp(&b.0));
         ranked.dedup_by(|(_, later), (_, kept)| {
             let same = later == kept;
@@ -29,7 +30,7 @@ impl Value {
             same
         });
         let set = Value::from(Kind::Set(Items::new(element, ranked.into_iter().map(|(_, value)| value))));
-        set.with_marks(Marks { sensitive, ..Marks::default() })
+        set.with_marks(Marks { sensitive, ephemeral, ..Marks::default() })
     }
 
     /// Whether this is a set whose length and order hang on unknowns.

@@ -8,7 +8,7 @@ use crate::generator::Generator;
 use crate::{assert_says, evaluate, value};
 
 fn from(origin: u32, value: Value) -> Value {
-    value.marked(&Marks { sensitive: false, sources: Sources::leaf(origin) })
+    value.marked(&Marks::from_sources(Sources::leaf(origin)))
 }
 
 fn hole(origin: u32, ty: Type) -> (Promise, Value) {

@@ -6,6 +6,7 @@ use std::sync::mpsc;
 use tokio::sync::Semaphore;
 
 use super::call::{Answer, Call};
+use super::lanes::Lanes;
 use super::ledger::Ledger;
 use crate::common::*;
 use crate::instance::Instance;
@@ -60,6 +61,7 @@ pub(super) struct Applier<'a> {
     /// The tentative replacements that turned out not to be needed, each with the promise of its update.
     pub spared: HashMap<usize, Promise>,
     pub host_slots: HashMap<usize, Arc<Semaphore>>,
+    pub lanes: Lanes,
     pub all_slots: Option<Arc<Semaphore>>,
     /// The changes whose rules have seen all that they read.
     pub judged: HashSet<usize>,
@@ -84,6 +86,11 @@ pub(super) struct Running {
     pub triggers: Vec<Trigger>,
     /// The object is created and stored as tainted, and its provisioners are running.
     pub provisioning: bool,
+    /// Its provider is only asked to plan it, and the step then begins again.
+    pub asking: bool,
+    pub is_loose: bool,
+    /// The arguments of a creation or an update.
+    pub arguments: Value,
 }
 
 impl Running {
@@ -93,6 +100,7 @@ impl Running {
     }
 
     pub fn secrets(&self, instance: &Instance) -> Vec<Value> {
-        self.given.iter().map(|value| secrecy::unquotable(&instance.kind.schema, value)).collect()
+        let arguments = [&self.arguments].into_iter().filter(|_| instance.kind.client.source.is_some());
+        self.given.iter().chain(arguments).map(|value| secrecy::unquotable(&instance.kind.schema, value)).collect()
     }
 }

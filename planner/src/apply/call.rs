@@ -6,9 +6,12 @@ use std::panic::AssertUnwindSafe;
 use std::time::{Duration, Instant};
 use tokio::sync::Semaphore;
 
-use crate::catalog::{Client, Kind};
+use crate::asking::Consultation;
+use crate::catalog::Kind;
+use crate::client::Client;
 use crate::common::*;
 use crate::instance::Provisioning;
+use crate::tape::Tape;
 use crate::{Mode, Plan, contract, secrecy};
 
 /// How long an object that could not be read during the plan gets to answer, at least.
@@ -29,6 +32,8 @@ pub(super) enum Work {
     Read { config: Value },
     /// `may_mend` allows an update, which changes no attribute, if it is failing.
     Verify { prior: Value, may_mend: bool },
+    /// Has a provider plan the object again, without holding other steps up.
+    Ask { consultation: Consultation, tape: Arc<Tape> },
     /// Readies the object's unit for downtime.
     Prepare { prior: Value },
     /// Asks each provider whether the unit's turn may open.
@@ -145,6 +150,7 @@ impl Call {
             }
             Work::Read { config } => crate::evaluate::read_data(&self.kind, ctx, config).await?,
             Work::Verify { prior, may_mend } => self.verify(prior, *may_mend).await?,
+            Work::Ask { consultation, tape } => consultation.answer(tape).await.map(|_| Value::null())?,
             Work::Prepare { prior } => self.kind.resource().prepare(ctx, prior).await.map(|()| Value::null())?,
             Work::Guard { unit, clients } => {
                 for client in clients {
@@ -182,8 +188,12 @@ impl Call {
                 Err(error) => Poll::Pending(format!("{error:#}")),
             })
         };
-        let unchanged =
-            |found: &Value| contract::conform(&self.kind.schema, found, prior).is_ok_and(|found| found == *prior);
+        let unchanged = |found: &Value| {
+            contract::conform(&self.kind.schema, found, prior).is_ok_and(|found| {
+                found == *prior
+                    || (self.kind.client.source.is_some() && crate::migrate::agrees(&self.kind, prior, &found))
+            })
+        };
         let patience = self.kind.client.provider.patience(prior).unwrap_or_default().max(VERIFY);
         match ctx.wait_for("it to answer", patience, look).await? {
             Observed::Present(found) if unchanged(&found) => Ok(prior.clone()),

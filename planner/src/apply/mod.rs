@@ -8,6 +8,7 @@ mod applier;
 mod call;
 mod decision;
 mod fetch;
+mod lanes;
 mod ledger;
 mod step;
 
@@ -16,7 +17,8 @@ use std::sync::mpsc;
 use tokio::sync::Semaphore;
 
 use crate::common::*;
-use crate::{Mode, Plan};
+use crate::instance::leaves;
+use crate::{Mode, Plan, ephemeral};
 pub use applier::Outcome;
 use applier::{Applier, Place, Then};
 use call::Answer;
@@ -33,11 +35,20 @@ pub(crate) fn apply(plan: &Plan, store: &mut dyn Journal, runtime: &tokio::runti
     let unseen = script.tape.replaying || script.options.skip_refresh;
     let mut warnings = Vec::new();
     let ready = async {
+        if plan.changes.iter().any(Change::acts) || !script.checks.is_empty() {
+            ephemeral::reopen(&script.reopenings).await?;
+        }
         warnings = fetch::files(plan).await?;
         if unseen { call::mark_edition(plan, script.world.premises().edition).await } else { Ok(()) }
     };
     if let Err(error) = runtime.block_on(ready) {
         return Outcome { errors: vec![error], ..Outcome::default() };
+    }
+    for client in script.clients.iter().filter(|client| client.source.is_some() && plan.mode == Mode::Normal) {
+        let mut read = client.config.get().into_iter().flat_map(|(settings, _)| leaves(&settings.deep_marks().sources));
+        if read.any(|at| plan.changes[at].acts()) {
+            client.renew();
+        }
     }
     let mut waiting = vec![0; graph.node_count()];
     graph.edge_references().filter(|edge| edge.weight().orders).for_each(|edge| waiting[edge.target().index()] += 1);
@@ -59,6 +70,7 @@ pub(crate) fn apply(plan: &Plan, store: &mut dyn Journal, runtime: &tokio::runti
         displaced: HashMap::new(),
         spared: HashMap::new(),
         host_slots: HashMap::new(),
+        lanes: lanes::Lanes::new(script.options.parallelism),
         all_slots: script.options.parallelism.map(slots),
         judged: HashSet::new(),
         warned: plan.warnings.iter().map(place).collect(),
@@ -87,12 +99,12 @@ impl Applier<'_> {
         loop {
             while self.after_commit.len() < BATCH
                 && !self.stopping()
-                && let Some(node) = self.ready.pop_front()
+                && let Some(node) = self.ready.pop_front().or_else(|| self.lanes.next())
             {
                 self.begin(node);
             }
             self.commit();
-            let idle = self.ready.is_empty() || self.stopping();
+            let idle = (self.ready.is_empty() && !self.lanes.has_next()) || self.stopping();
             if idle && self.running.is_empty() {
                 return;
             }
@@ -196,6 +208,9 @@ impl Applier<'_> {
                 self.outcome.warnings.push(problem);
             }
         }
+        let warned = std::mem::take(&mut *self.script.world.warnings.lock()).into_iter();
+        let is_new = |warning: &Diagnostic| !shown.iter().any(|shown| shown.starts_with(&warning.message));
+        self.outcome.warnings.extend(warned.filter(is_new).unique_by(|warning| warning.message.clone()));
         // A rule may be about a change with no step, or read what was learnt after that step.
         for &at in self.script.rules.keys().filter(|_| complete) {
             if !self.judged.contains(&at)
@@ -213,6 +228,9 @@ impl Applier<'_> {
             let fits = WRITTEN.check(self.written).is_ok();
             let write_down = |known| if fits { self.write_down(value, known, 1) } else { Ok(value.clone()) };
             match value.resolve().and_then(write_down) {
+                Ok(value) if value.deep_marks().ephemeral => {
+                    self.outcome.errors.push(ephemeral::refusal(&format!("the output `{name}`")))
+                }
                 Ok(value) if value.is_null() => drop(outputs.remove(name)),
                 Ok(value) if value.is_wholly_known() && (complete || !stored.contains_key(name)) => {
                     outputs.insert(name.clone(), value.without_sources().with_keys_sensitive());

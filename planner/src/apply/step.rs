@@ -14,7 +14,7 @@ use crate::graph::Duty;
 use crate::instance::{Instance, Removal, Wanted, copies_in_state};
 use crate::plan::Script;
 use crate::run::{Phase, Scene};
-use crate::{Mode, Node, contract, refresh, secrecy};
+use crate::{Mode, Node, contract, ephemeral, refresh, secrecy};
 
 /// How many steps may run at once inside one container or over one connection.
 const PER_HOST: usize = 8;
@@ -50,6 +50,9 @@ impl Applier<'_> {
     }
 
     pub(super) fn begin(&mut self, node: NodeIndex) {
+        if self.shown(node).is_some_and(|(at, _)| self.lanes.holds(&self.script.instances[at].kind.client, node)) {
+            return;
+        }
         let begun = match self.shown(node) {
             Some((at, Operation::Delete)) => self.begin_delete(node, at),
             Some((at, Operation::Forget)) => return self.begin_forget(node, at),
@@ -143,10 +146,9 @@ impl Applier<'_> {
         let (change, instance) = (&self.plan.changes[at], &self.script.instances[at]);
         let wanted = instance.wanted.as_ref().ok_or_else(vanished)?;
         wanted.preconditions.iter().try_for_each(|check| check.holds().map(drop))?;
-        let config =
-            self.write_down(&wanted.config, resolved_config(instance, wanted)?, copies_in_state(&instance.kind))?;
-        self.judge(at)?;
+        let config = resolved_config(instance, wanted)?;
         if operation == Operation::Read {
+            let config = self.admit(at, wanted, config)?;
             let config = match (&instance.kind.handler, &change.after) {
                 (Handler::Data(source), Some(planned)) if source.fetches_files() => fetch::pinned(&config, planned),
                 _ => config,
@@ -167,11 +169,26 @@ impl Applier<'_> {
             triggers.extend(prior.is_some().then_some(Trigger::Failing));
         }
         // Its inputs are known now, so it is planned again.
+        let consultation = self.with_question(at, wanted, &config, prior.as_ref(), &triggers, |it| it.consultation());
+        if let Some(consultation) = consultation.filter(|it| !self.script.tape.has(&it.question)) {
+            let work = Work::Ask { consultation, tape: self.script.tape.clone() };
+            self.launch(node, work, Running { at, asking: true, arguments: config, ..Running::default() });
+            return Ok(());
+        }
+        let config = self.admit(at, wanted, config)?;
         let proposal = self.propose(at, wanted, &config, prior.as_ref(), &triggers)?;
         self.check_approved(at, &proposal)?;
-        let Proposal { planned, private, effects, .. } = proposal;
-        let mut running =
-            Running { at, given: vec![planned.clone()], effects, private, triggers, ..Running::default() };
+        let Proposal { planned, private, effects, is_loose, .. } = proposal;
+        let mut running = Running {
+            at,
+            given: vec![planned.clone()],
+            effects,
+            private,
+            triggers,
+            is_loose,
+            arguments: config,
+            ..Running::default()
+        };
         let work = match prior {
             Some(prior) if operation == Operation::Verify => {
                 Work::Verify { prior, may_mend: running.effects.disruptions.is_empty() && instance.declared.is_none() }
@@ -207,6 +224,12 @@ impl Applier<'_> {
         Ok(())
     }
 
+    /// Counts and judges a step's arguments, now that they are known.
+    fn admit(&mut self, at: usize, wanted: &Wanted, config: Value) -> Result<Value, Diagnostic> {
+        let config = self.write_down(&wanted.config, config, copies_in_state(&self.script.instances[at].kind))?;
+        self.judge(at).map(|()| config)
+    }
+
     fn may_stay(&self, at: usize) -> bool {
         !self.plan.changes[at].removes() || self.plan.changes[at].tentative
     }
@@ -230,6 +253,18 @@ impl Applier<'_> {
         prior: Option<&Value>,
         triggers: &[Trigger],
     ) -> Result<Proposal, Diagnostic> {
+        self.with_question(at, wanted, config, prior, triggers, |question| question.propose())
+    }
+
+    fn with_question<T>(
+        &self,
+        at: usize,
+        wanted: &Wanted,
+        config: &Value,
+        prior: Option<&Value>,
+        triggers: &[Trigger],
+        work: impl FnOnce(Question) -> T,
+    ) -> T {
         let (change, instance) = (&self.plan.changes[at], &self.script.instances[at]);
         let ctx = Context::new(self.script.world.clone(), change.object.address.clone());
         let related = change.related.0.iter().map(|(name, planned)| {
@@ -239,7 +274,7 @@ impl Applier<'_> {
         let Script { now, world, tape, .. } = self.script;
         let scene = Scene { phase: Phase::Applying, now: *now, world, tape, runtime: self.runtime };
         let related = &Related(related.collect());
-        Question { config, prior, related, triggers, ..Question::new(scene, change, instance, wanted) }.propose()
+        work(Question { config, prior, related, triggers, ..Question::new(scene, change, instance, wanted) })
     }
 
     /// Records that a creation is about to start, under the key of any earlier attempt.
@@ -272,10 +307,15 @@ impl Applier<'_> {
             .with_triggers(running.triggers.as_slice().into())
             .with_standing(change.standing.clone())
             .within(self.script.container_of(running.at).and_then(|kind| kind.attester()))
+            .in_new_machine(self.plan.is_in_new_machine(running.at))
+            .with_arguments(running.arguments.clone())
+            .locating(instance.wanted.as_ref().map(|wanted| wanted.block.locator()))
             .applying(true)
             .hiding(running.secrets(instance));
-        let announce =
-            self.shown(node).filter(|_| !running.provisioning).map(|(_, operation)| (change.object.clone(), operation));
+        let announce = self
+            .shown(node)
+            .filter(|_| !running.provisioning && !running.asking)
+            .map(|(_, operation)| (change.object.clone(), operation));
         let mut slots = Vec::new();
         if self.shown(node).is_some() {
             if let Some(host) = instance.wanted.as_ref().and_then(|wanted| wanted.container) {
@@ -293,6 +333,7 @@ impl Applier<'_> {
             instance.assumed.iter().filter(|_| recheck).map(|(fact, holders)| (fact.clone(), kinds(holders))).collect();
         let (kind, world, lease) = (instance.kind.clone(), self.script.world.clone(), self.lease.clone());
         let call = Call { work, kind, ctx, world, announce, slots, assumed, guards, lease };
+        self.lanes.enter(&instance.kind.client);
         self.running.insert(node, running);
         self.after_commit.push(Then::Start(node, Box::new(call)));
     }
@@ -301,7 +342,9 @@ impl Applier<'_> {
         let Some(running) = self.running.remove(&node) else { return };
         let mut running = Running { private, ..running };
         let (change, instance) = (&self.plan.changes[running.at], &self.script.instances[running.at]);
+        self.lanes.leave(&instance.kind.client);
         let error = match answer {
+            Answer::Done(..) if running.asking => return self.ready.push_front(node),
             Answer::Done(value, took) => {
                 let operation = self.shown(node).map(|(_, operation)| operation);
                 if let Err(error) = operation.map_or(Ok(()), |operation| self.accept(operation, &value, &running)) {
@@ -400,8 +443,9 @@ impl Applier<'_> {
             Operation::Create | Operation::Update => {
                 let (schema, planned) = (&instance.kind.schema, &running.given[0]);
                 let value = contract::conform(schema, value, planned)?;
-                let kept =
-                    contract::check_known(schema, &value).and_then(|()| contract::check_holds(schema, planned, &value));
+                let kept = contract::check_known(schema, &value).and_then(|()| {
+                    if running.is_loose { Ok(()) } else { contract::check_holds(schema, planned, &value) }
+                });
                 let Outcome { added, changed, .. } = &mut self.outcome;
                 *(if operation == Operation::Create { added } else { changed }) += 1;
                 // Even a wrong answer is stored, since the object exists.
@@ -483,6 +527,9 @@ fn resolved_config(instance: &Instance, wanted: &Wanted) -> Result<Value, Diagno
         return Err(error.help("this is a bug in kprov; please report it"));
     }
     let schema = &instance.kind.schema;
+    if let Some(attr) = ephemeral::stray(&schema.attributes, &config).filter(|_| !wanted.block.name.ephemeral) {
+        return Err(ephemeral::refusal(&format!("`{}`", attr.name)).at(&wanted.block.locate(&attr.name)));
+    }
     let config = crate::evaluate::recheck(&schema.attributes, &config).map_err(|error| error.at(&wanted.block.span))?;
     Ok(secrecy::mark(schema, config.clone(), &config))
 }

@@ -11,13 +11,14 @@ use crate::common::*;
 type Result<T> = std::result::Result<T, Diagnostic>;
 
 /// The top-level blocks, with how many labels each takes.
-pub(super) const KINDS: [(&str, usize); 12] = [
+pub(super) const KINDS: [(&str, usize); 13] = [
     ("terraform", 0),
     ("provider", 1),
     ("variable", 1),
     ("locals", 0),
     ("resource", 2),
     ("data", 2),
+    ("ephemeral", 2),
     ("module", 1),
     ("output", 1),
     ("check", 1),
@@ -48,9 +49,14 @@ impl Module {
             "provider" => {
                 let mut reader = Reader::new(block);
                 let name = ProviderName { name, alias: reader.text("alias")? };
-                // Providers are built in, so there is no version to choose.
-                reader.take("version");
-                insert(&mut self.providers, "provider", name, ProviderBlock { span, body: reader.rest() }, |p| &p.span)
+                let version = reader.take("version");
+                insert(
+                    &mut self.providers,
+                    "provider",
+                    name,
+                    ProviderBlock { span, version, body: reader.rest() },
+                    |p| &p.span,
+                )
             }
             "variable" => insert(&mut self.variables, "variable", name, variable(block, span)?, |v| &v.span),
             "locals" => Reader::new(block).arguments()?.into_iter().try_for_each(|local| {
@@ -77,11 +83,21 @@ impl Module {
         insert(&mut self.resources, "resource", resource.name.clone(), Arc::new(resource), |r| &r.span)
     }
 
-    /// Version constraints describe Terraform and its downloaded providers, so they don't apply.
+    /// `required_version` describes Terraform, so it doesn't apply.
     fn add_settings(&mut self, block: Block) -> Result<()> {
         let mut reader = Reader::new(block);
         reader.text("required_version")?;
-        reader.blocks("required_providers", 0)?;
+        let required = reader.blocks("required_providers", 0)?.into_iter().flat_map(|block| block.body.attributes);
+        self.required.extend(required.map(|entry| (entry.name.clone(), entry)));
+        for name in reader.list("plugins")? {
+            let text = reader::constant(&name, "plugins", &Type::String)?;
+            let text = text.as_str().filter(|text| !text.contains(['/', '_', '.'])).ok_or_else(|| {
+                let error =
+                    Diagnostic::error("`plugins` takes the names of providers, such as \"aws\"").at(name.span());
+                error.help("a source and a version go in `required_providers`")
+            })?;
+            self.plugins.insert(text.into(), name.span().clone());
+        }
         reader.blocks("provider_meta", 1)?;
         if let Some(backend) = reader.block("backend", 1)? {
             if let Some(first) = &self.backend {
@@ -133,14 +149,16 @@ fn variable(block: Block, span: Span) -> Result<Variable> {
     let default = reader.take("default").map(read_default).transpose()?;
     // Like `description`, it is for the reader.
     reader.keyword("change", &["in-place", "rolling", "fixed"])?;
+    let ephemeral = reader.flag("ephemeral", false)?;
     let variable = Variable {
+        ephemeral,
         span,
         ty,
         default,
         nullable,
         description: reader.text("description")?,
         deprecated: reader.text("deprecated")?,
-        sensitive: reader.flag("sensitive", false)?,
+        sensitive: reader.flag("sensitive", false)? || ephemeral,
         validations: conditions(&mut reader, "validation")?,
     };
     reader.finish().map(|()| variable)
@@ -157,8 +175,9 @@ fn conditions(reader: &mut Reader, kind: &'static str) -> Result<Vec<Condition>>
 }
 
 fn output(mut reader: Reader, span: Span) -> Result<Output> {
-    reader.text("description")?;
     let output = Output {
+        description: reader.text("description")?,
+        ephemeral: reader.flag("ephemeral", false)?,
         span,
         value: reader.require("value")?,
         deprecated: reader.text("deprecated")?,
@@ -199,16 +218,14 @@ fn depends_on(reader: &mut Reader) -> Result<Vec<Dependence>> {
         // Terraform 0.11 wrote them in quotes.
         let quoted = || names(&kprov_lang::parse_expression("", expr.constant().ok()?.as_str()?).ok()?);
         let (names, rest) = names(expr).or_else(quoted)?;
-        let resource = |data, kind: &Str, name: &Str| {
-            Target::Resource(ResourceName { data, kind: kind.clone(), name: name.clone() })
-        };
+        let resource = |mode: &str, kind, name| Target::Resource(ResourceName::new(mode, kind, name));
         let on = match &names[..] {
             [root, name, ..] if &**root == "module" => Target::Module(name.clone()),
             [root, _, ..] if ["var", "local"].contains(&&**root) => {
                 Target::Value(Reference { names: names[..2].to_vec(), then: None, span: expr.span().clone() })
             }
-            [root, kind, name] if ["data", "resource"].contains(&&**root) => resource(&**root == "data", kind, name),
-            [kind, name] if !["each", "count", "path", "data"].contains(&&**kind) => resource(false, kind, name),
+            [root, kind, name] if ["data", "resource", "ephemeral"].contains(&&**root) => resource(root, kind, name),
+            [kind, name] if !["each", "count", "path", "data"].contains(&&**kind) => resource("resource", kind, name),
             _ => return None,
         };
         let key = match &rest[..] {
@@ -242,11 +259,7 @@ fn provider_name(expr: &Expr) -> Result<ProviderName> {
 fn call(mut reader: Reader, span: Span) -> Result<Call> {
     let source = reader.require("source")?;
     let text = reader::constant(&source, "source", &Type::String)?;
-    if let Some(version) = reader.take("version") {
-        return Err(Diagnostic::error("`version` is for registry modules, which kprov doesn't download")
-            .at(version.span())
-            .help("remove it: built-in modules have the version of kprov, and git sources take `?ref=`"));
-    }
+    let version = reader.take("version");
     let mut providers = BTreeMap::new();
     if let Some(map) = reader.take("providers") {
         let pairs = map.as_pairs().ok_or_else(|| {
@@ -263,6 +276,7 @@ fn call(mut reader: Reader, span: Span) -> Result<Call> {
     Ok(Call {
         span,
         source: (text.as_str().unwrap_or_default().into(), source.span().clone()),
+        version,
         module: Arc::default(),
         repeat,
         depends_on: depends_on(&mut reader)?,
@@ -287,8 +301,7 @@ fn disrupts(reader: &mut Reader) -> Result<Option<Harm>> {
 }
 
 fn resource(block: Block) -> Result<ResourceBlock> {
-    let name =
-        ResourceName { data: &*block.kind == "data", kind: block.labels[0].clone(), name: block.labels[1].clone() };
+    let name = ResourceName::new(&block.kind, &block.labels[0], &block.labels[1]);
     let span = block.span.clone();
     let mut reader = Reader::new(block);
     let provider = reader.take("provider").map(|expr| provider_name(&expr).map(|name| (name, expr.span().clone())));

@@ -166,7 +166,7 @@ impl Files for Tree {
 }
 
 /// Removes `.` and `name/..`, without looking at the disk.
-pub(super) fn normalize(path: &Path) -> PathBuf {
+pub(crate) fn normalize(path: &Path) -> PathBuf {
     let mut clean = PathBuf::new();
     for part in path.components() {
         match part {

@@ -1,9 +1,10 @@
-//! Module sources in git repositories. The planner only reads their checkouts; `kprov init` makes them.
+//! Module sources in git repositories.
 
-use std::path::{Component, Path, PathBuf};
+use std::path::Path;
 
 use kprov_lang::Diagnostic;
-use sha2::{Digest, Sha256};
+
+use super::sources::{split_directory, stays_inside};
 
 /// One revision of a repository. No part of it can be mistaken for an option of git.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -24,12 +25,7 @@ impl GitSource {
         };
         let (address, query) = source.split_once('?').unwrap_or((source, ""));
         let forced = address.strip_prefix("git::");
-        let address = forced.unwrap_or(address);
-        let host_at = address.find("://").map_or(0, |at| at + 3);
-        let (address, mut inside) = match address[host_at..].find("//") {
-            Some(at) => (&address[..host_at + at], &address[host_at + at + 2..]),
-            None => (address, ""),
-        };
+        let (address, mut inside) = split_directory(forced.unwrap_or(address));
         let url = if let ["github.com" | "bitbucket.org", _, _, rest @ ..] =
             &address.splitn(4, '/').collect::<Vec<_>>()[..]
         {
@@ -49,7 +45,7 @@ impl GitSource {
             return Err(invalid("it needs an https, http, ssh, git or file URL, USER@HOST:PATH, or an absolute path"));
         }
         let inside = Path::new(inside);
-        if !inside.components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir)) {
+        if !stays_inside(inside) {
             return Err(invalid("the directory must be inside the repository"));
         }
 
@@ -65,12 +61,6 @@ impl GitSource {
             return Err(invalid("`ref` must be a branch, a tag or a commit"));
         }
         Ok(Some((source, inside)))
-    }
-
-    /// Where its files are kept, relative to the root module.
-    pub fn checkout(&self) -> PathBuf {
-        let digest = Sha256::digest(format!("{}\n{}", self.url, self.revision.as_deref().unwrap_or_default()));
-        Path::new(".kprov/modules").join(hex::encode(&digest[..8]))
     }
 
     /// The `USER:PASSWORD@` or `TOKEN@` of an HTTP URL, which must not be shown.

@@ -4,7 +4,8 @@ use kprov_lang::Files;
 use std::path::{Path, PathBuf};
 
 use super::files::{BUILT_IN, MARKER, Tree, normalize};
-use super::{Call, GitSource, Module, overrides};
+use super::requirements::parsed;
+use super::{Call, Module, ModuleSource, Receipt, overrides};
 use crate::common::*;
 use crate::limits::{MAX_MODULE_DEPTH, SUGGESTIONS};
 
@@ -33,25 +34,25 @@ pub(crate) fn load_or_empty(tree: &Tree) -> Result<Arc<Module>, Diagnostics> {
     }
 }
 
-/// The repositories that the configuration calls for, as far as it can be read yet.
-pub(crate) fn git_sources(tree: &Tree) -> Vec<GitSource> {
+/// The modules from elsewhere that the configuration calls for, as far as it can be read yet, each with its first call.
+pub(crate) fn module_sources(tree: &Tree) -> BTreeMap<ModuleSource, Span> {
     let mut loader = Loader::new(tree);
     // Errors are for the load that follows the fetching to report.
     let _ = loader.module(Path::new("."));
-    loader.repositories.into_iter().collect()
+    loader.sources
 }
 
 struct Loader<'a> {
     tree: &'a Tree,
     loaded: HashMap<PathBuf, Arc<Module>>,
     calling: Vec<PathBuf>,
-    repositories: BTreeSet<GitSource>,
+    sources: BTreeMap<ModuleSource, Span>,
     errors: Vec<Diagnostic>,
 }
 
 impl Loader<'_> {
     fn new(tree: &Tree) -> Loader<'_> {
-        Loader { tree, loaded: HashMap::new(), calling: Vec::new(), repositories: BTreeSet::new(), errors: Vec::new() }
+        Loader { tree, loaded: HashMap::new(), calling: Vec::new(), sources: BTreeMap::new(), errors: Vec::new() }
     }
 
     fn module(&mut self, dir: &Path) -> Result<Arc<Module>, Diagnostic> {
@@ -72,7 +73,7 @@ impl Loader<'_> {
         self.calling.push(dir.to_owned());
         for call in module.calls.values_mut() {
             let before = self.errors.len();
-            match self.source(dir, &call.source.0).and_then(|source| self.module(&source)) {
+            match self.source(dir, call).and_then(|source| self.module(&source)) {
                 Ok(called) if self.errors.len() == before => {
                     call.module = called;
                     self.errors.extend(check_arguments(call));
@@ -85,6 +86,10 @@ impl Loader<'_> {
         self.errors.extend(module.check_refactoring().chain(module.check_moves()));
         for import in module.imports.iter().filter(|_| !self.calling.is_empty()) {
             let error = Diagnostic::error("only the root module may have `import` blocks").at(&import.span);
+            self.errors.push(error.help("move it there"));
+        }
+        for span in module.plugins.values().filter(|_| !self.calling.is_empty()).take(1) {
+            let error = Diagnostic::error("only the root module may ask for `plugins`").at(span);
             self.errors.push(error.help("move it there"));
         }
         let module = Arc::new(module);
@@ -129,26 +134,56 @@ impl Loader<'_> {
                 Err(error) => self.errors.push(error),
             }
         }
+        if !module.built_in {
+            module.note_functions(&whole);
+        }
         module.add_file(whole, &mut self.errors);
         Ok(module)
     }
 
-    fn source(&mut self, caller: &Path, source: &str) -> Result<PathBuf, Diagnostic> {
-        if ["./", "../", "/"].iter().any(|prefix| source.starts_with(prefix)) || source == ".." {
+    /// Where the root of a module from elsewhere is, once it has been fetched.
+    fn fetched(&self, package: &ModuleSource) -> Option<PathBuf> {
+        let checkout = package.checkout();
+        if matches!(package, ModuleSource::Git(_)) {
+            return self.tree.file_names(&checkout).ok().map(|_| checkout);
+        }
+        let receipt: Receipt = serde_json::from_slice(&self.tree.read(&checkout.join(Receipt::FILE)).ok()?).ok()?;
+        Some(checkout.join(receipt.dir))
+    }
+
+    fn source(&mut self, caller: &Path, call: &Call) -> Result<PathBuf, Diagnostic> {
+        let source = &*call.source.0;
+        let is_local = ["./", "../", "/"].iter().any(|prefix| source.starts_with(prefix)) || source == "..";
+        let constraints = call.version.as_ref().map(|version| parsed(version, "version")).transpose()?;
+        let remote = if is_local { None } else { ModuleSource::parse(source, constraints.unwrap_or_default())? };
+        if let Some(version) = call.version.as_ref().filter(|_| !matches!(remote, Some((ModuleSource::Registry(_), _))))
+        {
+            let error = Diagnostic::error("`version` is only for a module from a registry").at(version.span());
+            return Err(
+                error.help("remove it: built-in modules have the version of kprov, and git sources take `?ref=`")
+            );
+        }
+        if is_local {
             return Ok(normalize(&caller.join(source)));
         }
-        if let Some((repository, inside)) = GitSource::parse(source)? {
-            let checkout = repository.checkout();
-            let missing = Diagnostic::error(format!("{repository} has not been fetched")).help("run `kprov init`");
-            self.repositories.insert(repository);
-            return self.tree.file_names(&checkout).map(|_| normalize(&checkout.join(inside))).map_err(|_| missing);
+        if let Some((package, inside)) = remote {
+            self.sources.entry(package.clone()).or_insert_with(|| call.source.1.clone());
+            return self.fetched(&package).map(|root| normalize(&root.join(inside))).ok_or_else(|| {
+                let is_here = self.tree.file_names(&caller.join(source)).is_ok();
+                let help = if is_here {
+                    format!("for the folder here, write \"./{source}\"")
+                } else {
+                    "run `kprov init`".into()
+                };
+                Diagnostic::error(format!("{package} has not been fetched")).help(help)
+            });
         }
         let built_in = self.tree.built_in_modules();
         if let Some(name) = source.strip_prefix("kprov/").filter(|name| built_in.iter().any(|known| known == name)) {
             return Ok(Path::new(BUILT_IN).join(name));
         }
         let known: Vec<_> = built_in.iter().map(|name| format!("kprov/{name}")).collect();
-        let help = "a local path starts with ./ or ../, a repository with git::, and the built-in modules are";
+        let help = "a local path starts with ./ or ../, a repository with git::, an archive with https://, a registry's module is NAMESPACE/NAME/SYSTEM, and the built-in modules are";
         let error = Diagnostic::error(format!("there is no module {source:?}"));
         Err(error.help(format!("{help} {}", known.join(", "))).suggesting(source, known.iter().map(String::as_str)))
     }

@@ -27,6 +27,12 @@ pub(crate) struct Module {
     pub resources: BTreeMap<ResourceName, Arc<ResourceBlock>>,
     pub calls: BTreeMap<Str, Call>,
     pub providers: BTreeMap<ProviderName, ProviderBlock>,
+    /// The entries of `required_providers`.
+    pub required: BTreeMap<Str, Attribute>,
+    /// The providers whose plugins it asks for in place of the built-in ones.
+    pub plugins: BTreeMap<Str, Span>,
+    /// The providers whose functions it calls.
+    pub functions: BTreeMap<Str, Span>,
     pub backend: Option<Block>,
     pub moved: Vec<Moved>,
     pub removed: Vec<Removed>,
@@ -53,21 +59,6 @@ impl Module {
         module.resources.get(&ResourceName::of(address))
     }
 
-    /// Follows a provider's name out through module calls, to the key of the block that it means.
-    pub fn provider_key(&self, path: &ModulePath, mut name: ProviderName) -> Str {
-        let modules: Vec<_> = self.modules_along(path).collect();
-        let mut depth = modules.len() - 1;
-        while depth > 0 {
-            match modules[depth - 1].calls[&path.0[depth - 1].0].providers.get(&name) {
-                Some(passed) => name = passed.clone(),
-                None if modules[depth].providers.contains_key(&name) => break,
-                None => {}
-            }
-            depth -= 1;
-        }
-        format!("{}{name}", ModulePath(path.0[..depth].into())).into()
-    }
-
     /// The provider configuration of a stored object: its own or, once that has been renamed, its block's.
     pub fn provider_of(&self, address: &Address, stored: &Str) -> Str {
         if !stored.contains('.') {
@@ -79,8 +70,8 @@ impl Module {
         }
         let declared = module.is_some_and(|module| module.providers.contains_key(&ProviderName::parse(rest)));
         let Some(block) = self.block_of(address).filter(|_| !declared) else { return stored.clone() };
-        let default = ProviderName { name: rest.split('.').next().unwrap_or(rest).into(), alias: None };
-        self.provider_key(&address.module, block.provider.clone().map_or(default, |(name, _)| name))
+        let default = ProviderName::plain(&ProviderName::parse(rest).name);
+        self.route(&address.module, block.provider.clone().map_or(default, |(name, _)| name)).key
     }
 }
 
@@ -91,6 +82,10 @@ pub(crate) struct ProviderName {
 }
 
 impl ProviderName {
+    pub fn plain(name: &Str) -> ProviderName {
+        ProviderName { name: name.clone(), alias: None }
+    }
+
     pub fn parse(text: &str) -> ProviderName {
         let (name, alias) = text.split_once('.').map_or((text, None), |(name, alias)| (name, Some(alias)));
         ProviderName { name: name.into(), alias: alias.map(Str::from) }
@@ -111,6 +106,7 @@ pub(crate) struct Variable {
     pub description: Option<Str>,
     pub deprecated: Option<Str>,
     pub sensitive: bool,
+    pub ephemeral: bool,
     pub nullable: bool,
     pub validations: Vec<Condition>,
 }
@@ -128,7 +124,9 @@ pub(crate) struct Output {
     pub span: Span,
     pub value: Expr,
     pub deprecated: Option<Str>,
+    pub description: Option<Str>,
     pub sensitive: bool,
+    pub ephemeral: bool,
     pub depends_on: Vec<Dependence>,
     pub preconditions: Vec<Condition>,
 }
@@ -189,6 +187,11 @@ pub(crate) struct CheckBlock {
 }
 
 impl ResourceBlock {
+    pub fn locator(self: &Arc<Self>) -> kprov_contract::Locator {
+        let block = self.clone();
+        Arc::new(move |name| block.locate(name))
+    }
+
     /// Where an argument or nested block is written, or else the block's header.
     pub fn locate(&self, name: &str) -> Span {
         let argument = self.body.attributes.iter().find(|a| &*a.name == name).map(|a| a.expr.span());
@@ -211,6 +214,7 @@ pub(crate) struct Lifecycle {
 pub(crate) struct Call {
     pub span: Span,
     pub source: (Str, Span),
+    pub version: Option<Expr>,
     pub module: Arc<Module>,
     pub arguments: BTreeMap<Str, Attribute>,
     pub repeat: Repeat,
@@ -221,6 +225,7 @@ pub(crate) struct Call {
 }
 
 pub(crate) struct ProviderBlock {
+    pub version: Option<Expr>,
     pub span: Span,
     pub body: Body,
 }

@@ -8,10 +8,12 @@ use crate::common::*;
 
 pub(super) fn moved(mut reader: Reader, span: Span) -> Result<Moved, Diagnostic> {
     let (from, to) = (Selector::from_expr(&reader.require("from")?)?, Selector::from_expr(&reader.require("to")?)?);
-    let kind = |selector: &Selector| selector.resource.as_ref().map(|(name, _)| (name.data, name.kind.clone()));
+    let kind = |selector: &Selector| {
+        selector.resource.as_ref().map(|(name, _)| (name.data, name.data.then(|| name.kind.clone())))
+    };
     if kind(&from) != kind(&to) {
-        let error = Diagnostic::error("`from` and `to` must both be modules, or resources of one type").at(&span);
-        return Err(error.help("to change an object's type, remove it from state and import it"));
+        let error = Diagnostic::error("`from` and `to` must both be modules, or both resources").at(&span);
+        return Err(error.help("write two addresses of the same kind"));
     }
     reader.finish().map(|()| Moved { span, from, to })
 }

@@ -49,25 +49,49 @@ pub(super) fn dynamic<'b>(block: &'b Block, nested: &Nested) -> Result<Dynamic<'
     Ok(Dynamic { for_each, iterator, labels, content })
 }
 
+/// The attribute as this body writes it.
+pub(super) fn as_written<'a>(attr: &'a Attr, body: &Body) -> &'a Attr {
+    let has_blocks = |_: &&Attr| body.blocks.iter().any(|block| *written_name(block) == *attr.name);
+    attr.block_form.as_deref().filter(has_blocks).unwrap_or(attr)
+}
+
+/// Whose body is checked.
+#[derive(Clone, Copy)]
+pub(super) struct Owner<'a> {
+    pub name: &'a str,
+    pub is_built_in: bool,
+    /// What else can be done about an argument that it lacks.
+    pub advice: Option<&'a str>,
+}
+
+impl<'a> Owner<'a> {
+    pub fn built_in(name: &'a str) -> Owner<'a> {
+        Owner { name, is_built_in: true, advice: None }
+    }
+}
+
 /// In JSON, only the schema tells nested blocks from arguments.
-pub(super) fn with_blocks<'b>(attributes: &[Attr], body: &'b Body) -> Result<Cow<'b, Body>, Diagnostic> {
+pub(crate) fn with_blocks<'b>(attributes: &[Attr], body: &'b Body) -> Result<Cow<'b, Body>, Diagnostic> {
     let block = |name: &str| attributes.iter().find(|attr| *attr.name == *name)?.as_block();
     body.with_json_blocks(|name| block(name).map(|nested| usize::from(nested.nesting == Nesting::Map)))
 }
 
-/// Finds unknown and missing arguments and blocks. `owner` is the type that they belong to.
-fn check_shape(owner: &str, attributes: &[Attr], body: &Body, header: &Span, errors: &mut Vec<Diagnostic>) {
+/// Finds unknown and missing arguments and blocks.
+fn check_shape(owner: Owner, attributes: &[Attr], body: &Body, header: &Span, errors: &mut Vec<Diagnostic>) {
     let body = match with_blocks(attributes, body) {
         Ok(body) => body,
         Err(error) => return errors.push(error),
     };
     let before = errors.len();
-    let find = |name: &str| attributes.iter().find(|attr| *attr.name == *name);
+    let find = |name: &str| attributes.iter().find(|attr| *attr.name == *name).map(|attr| as_written(attr, &body));
     let unsupported = |what: &str, name: &str, span: &Span| {
         let names: Vec<_> = attributes.iter().filter(|attr| attr.configurable).map(|attr| &*attr.name).collect();
         let help = if names.is_empty() { "it takes none".into() } else { format!("it supports {}", names.join(", ")) };
-        let error = Diagnostic::error(format!("kprov's `{owner}` has no {what} `{name}`"));
-        error.at(span).help(help).suggesting(name, names)
+        let whose = if owner.is_built_in { "kprov's " } else { "" };
+        let error = Diagnostic::error(format!("{whose}`{}` has no {what} `{name}`", owner.name));
+        let mut error = error.at(span).help(help).suggesting(name, names);
+        error.help = Some(error.help.iter().map(String::as_str).chain(owner.advice).join("\n"));
+        error
     };
     for argument in &body.attributes {
         let (name, span) = (&argument.name, &argument.name_span);
@@ -88,11 +112,15 @@ fn check_shape(owner: &str, attributes: &[Attr], body: &Body, header: &Span, err
             None => errors.push(unsupported("block", name, &block.span)),
             Some(None) => errors.push(refusal(format!("`{name}` is an argument"), &format!("write `{name} = …`"))),
             Some(Some(nested)) if &*block.kind == "dynamic" => match dynamic(block, nested) {
-                Ok(parts) => check_shape(name, &nested.attributes, &parts.content.body, &block.span, errors),
+                Ok(parts) => {
+                    check_shape(Owner { name, ..owner }, &nested.attributes, &parts.content.body, &block.span, errors)
+                }
                 Err(error) => errors.push(error),
             },
             Some(Some(nested)) => match (nested.nesting == Nesting::Map, block.labels.len()) {
-                (true, 1) | (false, 0) => check_shape(name, &nested.attributes, &block.body, &block.span, errors),
+                (true, 1) | (false, 0) => {
+                    check_shape(Owner { name, ..owner }, &nested.attributes, &block.body, &block.span, errors)
+                }
                 (false, _) => errors.push(refusal(format!("a `{name}` block takes no label"), "remove it")),
                 (true, _) => {
                     let help = format!("write `{name} \"KEY\" {{ … }}`");
@@ -103,9 +131,10 @@ fn check_shape(owner: &str, attributes: &[Attr], body: &Body, header: &Span, err
     }
     // A misspelt argument would otherwise be reported twice.
     if errors.len() == before {
-        let missing =
-            attributes.iter().filter(|attr| attr.required && !body.attributes.iter().any(|a| a.name == attr.name));
-        errors.extend(missing.map(|attr| needs_argument(owner, attr).at(header)));
+        let missing = attributes
+            .iter()
+            .filter(|attr| as_written(attr, &body).required && !body.attributes.iter().any(|a| a.name == attr.name));
+        errors.extend(missing.map(|attr| needs_argument(owner.name, attr).at(header)));
     }
 }
 
@@ -122,7 +151,7 @@ impl Evaluator<'_> {
     pub(super) fn check_shape(
         &mut self,
         scope: usize,
-        owner: &str,
+        owner: Owner,
         attributes: &[Attr],
         body: &Body,
         header: &Span,
@@ -144,12 +173,12 @@ impl Evaluator<'_> {
 
 pub(super) fn unset(attr: &Attr) -> Value {
     match (&attr.default, attr.as_block()) {
+        (Some(default), _) => default.convert(&attr.ty).unwrap_or_else(|_| default.clone()),
         (_, Some(group)) if group.nesting == Nesting::Group => {
             Value::object(group.attributes.iter().map(|attr| (attr.name.clone(), unset(attr))))
         }
         (_, Some(nested)) => nested.gather(Vec::new()),
-        (Some(default), _) => default.convert(&attr.ty).unwrap_or_else(|_| default.clone()),
-        (None, _) => Value::null_of(attr.ty.clone()),
+        (None, None) => Value::null_of(attr.ty.clone()),
     }
 }
 
@@ -159,12 +188,12 @@ pub(super) fn fit(attr: &Attr, value: Value) -> Result<Value, Diagnostic> {
         if attr.required {
             return Err(Diagnostic::error(format!("`{name}` must not be null")).help(&*attr.doc));
         }
-        return Ok(unset(attr).marked(&Marks { sensitive: false, sources: value.marks().sources.clone() }));
+        return Ok(unset(attr).marked(&Marks::from_sources(value.marks().sources.clone())));
     }
     if !attr.configurable {
         return Err(read_only(name));
     }
-    let value = if attr.sensitive { value.sensitive() } else { value.with_keys_sensitive() };
+    let value = if attr.sensitive || attr.write_only { value.sensitive() } else { value.with_keys_sensitive() };
     let value = value.convert_strictly(&attr.ty).map_err(|error| {
         let at = if error.path.is_empty() { String::new() } else { format!(" at `{}`", show_path(&error.path)) };
         Diagnostic::error(format!("invalid `{name}`{at}: {}", error.message)).help(format!("its type is {}", attr.ty))

@@ -13,7 +13,7 @@ use crate::diff::merge;
 use crate::instance::Instance;
 
 impl Evaluator<'_> {
-    pub(super) fn read_data(&mut self, scope: usize, block: &ResourceBlock, changes: &[usize]) -> Outcome<()> {
+    pub(super) fn read_data(&mut self, scope: usize, block: &Arc<ResourceBlock>, changes: &[usize]) -> Outcome<()> {
         let names_resource = names_resource(&block.body);
         let mut reads = Vec::new();
         for &at in changes {
@@ -21,9 +21,11 @@ impl Evaluator<'_> {
             let Some(wanted) = &self.instances[at].wanted else { continue };
             let (config, declared) = (wanted.config.clone(), wanted.declared.clone());
             let direct = Sources::union_all(wanted.arguments.iter().map(|(_, sources)| sources.clone()));
-            let settled = kind.client.config.get().is_some_and(|(settings, _)| settings.is_wholly_known());
+            let settled = kind.client.is_settled();
             let ctx = Context::new(self.run.world.clone(), self.changes[at].object.address.clone())
-                .with_standing(self.changes[at].standing.clone());
+                .with_standing(self.changes[at].standing.clone())
+                .hiding(vec![config.clone()])
+                .locating(Some(block.locator()));
             let offline = matches!(&kind.handler, Handler::Data(source) if source.reads_only_state());
             let reason =
                 if self.run.sketching || !config.is_wholly_known() || (!offline && (!settled || self.run.validating)) {
@@ -48,6 +50,7 @@ impl Evaluator<'_> {
             {
                 return Err(self.fail(scope, self.changes[at].blame(contract::explain(&error, &[&config]))));
             }
+            self.validate_data(scope, at, &ctx)?;
             self.leave_unread(scope, at)?;
             (self.changes[at].action, self.changes[at].reasons) = (Action::Read, vec![reason.into()]);
             self.warn_of_answer(at);
@@ -77,6 +80,15 @@ impl Evaluator<'_> {
         Ok(())
     }
 
+    /// Has the provider judge the arguments of what is not read yet.
+    pub(super) fn validate_data(&mut self, scope: usize, at: usize, ctx: &Context) -> Outcome<()> {
+        let Instance { kind, wanted: Some(wanted), .. } = &self.instances[at] else { return Ok(()) };
+        let (Handler::Data(source), false) = (&kind.handler, self.run.tape.replaying) else { return Ok(()) };
+        let verdict = self.run.wait(source.validate(ctx, &wanted.config)).ok_or(Failed)?;
+        let verdict = verdict.map_err(|error| self.changes[at].blame(contract::explain(&error, &[&wanted.config])));
+        verdict.map_err(|error| self.fail(scope, error))
+    }
+
     fn warn_of_answer(&mut self, at: usize) {
         let change = &self.changes[at];
         if let (Handler::Data(source), Some(answer)) = (&self.instances[at].kind.handler, &change.after) {
@@ -93,7 +105,7 @@ impl Evaluator<'_> {
         Ok(())
     }
 
-    fn is_changing(&mut self, sources: &Sources) -> bool {
+    pub(super) fn is_changing(&mut self, sources: &Sources) -> bool {
         let changes = |at: usize| self.changes[at].acts();
         self.changing.any(sources.root(), &changes)
     }
@@ -119,6 +131,9 @@ fn names_resource(body: &Body) -> bool {
 }
 
 pub(crate) async fn read(kind: &Kind, ctx: &Context, config: &Value) -> Result<Value, Diagnostic> {
+    if ctx.address().ephemeral {
+        return crate::ephemeral::open(kind, ctx, config).await;
+    }
     let Handler::Data(source) = &kind.handler else { unreachable!("{} is not a data source", kind.schema.name) };
     let value = source.read(ctx, config).await.map_err(|error| contract::explain(&error, &[config]))?;
     let value = contract::conform(&kind.schema, &value, config)?;

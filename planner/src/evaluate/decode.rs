@@ -2,7 +2,7 @@
 
 use kprov_lang::{Environment, Kind};
 
-use super::body::{Dynamic, dynamic, fit, unset, with_blocks};
+use super::body::{Dynamic, as_written, dynamic, fit, unset, with_blocks};
 use super::evaluator::{Evaluator, Failed, Outcome, Place};
 use super::reference::bound_value;
 use crate::common::*;
@@ -45,7 +45,7 @@ impl Decoder<'_> {
     fn body(&mut self, bound: &Bound, attributes: &[Attr], body: &Body, header: &Span) -> Decoded<Value> {
         let body = &*with_blocks(attributes, body)?;
         let mut pairs = Vec::with_capacity(attributes.len());
-        for attr in attributes {
+        for attr in attributes.iter().map(|attr| as_written(attr, body)) {
             let written = body.attributes.iter().find(|argument| argument.name == attr.name);
             let value = match (attr.as_block(), written) {
                 (Some(_), _) => self.nested(bound, attr, &body.blocks, header)?,
@@ -170,7 +170,7 @@ fn free_references(attr: &Attr, block: &Block, iterators: &[Str], free: &mut Vec
     }
     let body = with_blocks(inner, body)?;
     body.attributes.iter().for_each(|argument| add(&argument.expr, &iterators));
-    for attr in inner {
+    for attr in inner.iter().map(|attr| as_written(attr, &body)) {
         let mut own = body.blocks.iter().filter(|block| *written_name(block) == *attr.name);
         own.try_for_each(|block| free_references(attr, block, &iterators, free))?;
     }

@@ -14,7 +14,7 @@ use crate::run::Run;
 #[derive(Clone, Copy)]
 pub(crate) struct Failed;
 
-pub(super) type Outcome<T> = Result<T, Failed>;
+pub(crate) type Outcome<T> = Result<T, Failed>;
 
 /// A block's changes in the order of their keys, and all of them as sources.
 pub(super) type Changes = (Arc<[usize]>, Sources);
@@ -59,7 +59,8 @@ pub(super) enum Item {
     Outputs(Str, Option<Str>),
     /// Every resource under a call, as the sources of a null.
     Contents(Str),
-    Provider(Str),
+    /// A `provider` block, as the client with this ID reads it.
+    Provider(Str, Str),
 }
 
 /// What `each`, `count`, `self` and the iterators of dynamic blocks mean in an expression.
@@ -90,6 +91,8 @@ pub(crate) struct Evaluator<'a> {
     pub written: usize,
     /// The arguments of the user's calls of built-in modules.
     pub given: crate::calls::Given,
+    /// In a saved plan, the ephemeral resources to open before its first step.
+    pub reopenings: Vec<crate::ephemeral::Reopening>,
     pub(super) failures: usize,
     /// A limit has been passed, and whatever came next would likely pass it again.
     pub(super) halted: bool,
@@ -126,7 +129,7 @@ pub(super) const ROOT: usize = 0;
 
 /// A root variable's value, and its place if it came from a file.
 #[derive(Clone)]
-pub(super) struct Given {
+pub(crate) struct Given {
     pub value: Value,
     pub span: Option<Span>,
 }

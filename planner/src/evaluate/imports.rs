@@ -54,7 +54,10 @@ impl Evaluator<'_> {
                     text += &index.unwrap_or_else(name).to_string();
                 }
             }
-            let id = id.convert(&kprov_lang::Type::String).ok().filter(|id| known && !id.marks().sensitive);
+            let id = id
+                .convert(&kprov_lang::Type::String)
+                .ok()
+                .filter(|id| known && !id.marks().sensitive && !id.marks().ephemeral);
             match (text.parse::<Address>(), id.as_ref().and_then(Value::as_str)) {
                 (Ok(address), Some(_)) if let Some((_, Some(first))) = self.imports.get(&address) => {
                     let error = Diagnostic::error(format!("{address} is imported twice")).at(&import.span);

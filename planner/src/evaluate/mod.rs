@@ -6,8 +6,10 @@
 mod body;
 mod data;
 mod decode;
+mod ephemerals;
 mod evaluator;
 mod imports;
+mod machines;
 mod orphans;
 mod providers;
 mod provisioners;
@@ -27,17 +29,25 @@ use crate::common::*;
 use crate::config::{Call, Condition};
 use crate::instance::Check;
 use crate::limits::MAX_REFERENCE_DEPTH;
+use crate::moves::Moves;
 use crate::refresh::Priors;
 use crate::run::Run;
-pub(crate) use body::recheck;
+pub(crate) use body::{recheck, with_blocks};
 pub(crate) use data::{read as read_data, with_known};
 pub(crate) use evaluator::{Evaluator, Unplanned};
 use evaluator::{Failed, Item, Outcome, Place, ROOT, Scope, Verdicts};
+pub(crate) use machines::made_first;
+pub(crate) use variables::read_inputs;
 
 impl<'a> Evaluator<'a> {
-    pub fn new(run: Run<'a>, registry: &'a Registry, state: &State) -> Result<Evaluator<'a>, Diagnostics> {
-        let mut catalog = Catalog::new(registry);
-        let priors = Priors::new(run, state, &mut catalog)?;
+    pub fn new(
+        run: Run<'a>,
+        registry: &'a Registry,
+        state: &State,
+        moves: &Moves,
+    ) -> Result<Evaluator<'a>, Diagnostics> {
+        let mut catalog = Catalog::new(registry).with_plugins(run.plugins);
+        let priors = Priors::new(run, state, moves, &mut catalog)?;
         let standing = Arc::new(Standing::new(registry.all_codes().collect()));
         let mut evaluator = Evaluator {
             catalog,
@@ -49,6 +59,7 @@ impl<'a> Evaluator<'a> {
             unplanned: Unplanned::default(),
             written: 0,
             given: BTreeMap::new(),
+            reopenings: Vec::new(),
             failures: 0,
             halted: false,
             import_aims: imports::aims(run.root),
@@ -71,6 +82,7 @@ impl<'a> Evaluator<'a> {
             units: HashSet::new(),
         };
         evaluator.inputs = variables::read_inputs(run.root, &run.options.inputs, &mut evaluator.diagnostics);
+        evaluator.supply_withheld();
         Ok(evaluator)
     }
 
@@ -177,7 +189,7 @@ impl<'a> Evaluator<'a> {
             Item::Call(name) => self.expand_call(scope, name),
             Item::Outputs(name, only) => self.call_value(scope, name, only.as_ref()),
             Item::Contents(name) => self.call_contents(scope, name),
-            Item::Provider(key) => self.provider_config(scope, key),
+            Item::Provider(name, client) => self.provider_config(scope, name, client),
         };
         self.stack.pop();
         if outcome.is_err() && !self.unplanned.causes.is_empty() {
@@ -219,7 +231,7 @@ impl<'a> Evaluator<'a> {
             Item::Call(name) | Item::Outputs(name, _) | Item::Contents(name) => {
                 (format!("module.{name}"), &module.calls[name].span)
             }
-            Item::Provider(key) => (format!("provider.{key}"), &self.provider_block(*scope, key).1.span),
+            Item::Provider(key, _) => (format!("provider.{key}"), &self.provider_block(*scope, key).1.span),
         };
         (format!("{path}{name}"), span.clone())
     }
@@ -247,6 +259,17 @@ impl<'a> Evaluator<'a> {
         let (waiting, _) = self.conditions(Place::module(scope), &output.preconditions, subject)?;
         self.checks.extend(waiting);
         let value = self.eval(Place::module(scope), &output.value)?;
+        if (scope == ROOT && output.ephemeral) || (!output.ephemeral && value.deep_marks().ephemeral) {
+            let error = match scope {
+                ROOT => Diagnostic::error(format!(
+                    "the output `{name}` is ephemeral, but the root module's outputs are stored"
+                ))
+                .help("remove it, or wrap its value in `ephemeralasnull(…)`"),
+                _ => Diagnostic::error(format!("the output `{name}` holds an ephemeral value"))
+                    .help("add `ephemeral = true`"),
+            };
+            return Err(self.fail(scope, error.at(&output.span)));
+        }
         if scope == ROOT && !self.run.sketching && !output.sensitive && value.deep_marks().sensitive {
             let error = Diagnostic::error(format!("the output `{name}` holds a sensitive value")).at(&output.span);
             return Err(self.fail(scope, error.help("add `sensitive = true` to say that this is intended")));
@@ -256,7 +279,11 @@ impl<'a> Evaluator<'a> {
         }
         let sources = self.declared(scope, &output.depends_on)?;
         let value = if scope == ROOT { value.with_keys_sensitive() } else { value };
-        Ok(value.marked(&Marks { sensitive: output.sensitive, sources }))
+        Ok(value.marked(&Marks {
+            sensitive: output.sensitive || output.ephemeral,
+            ephemeral: output.ephemeral,
+            sources,
+        }))
     }
 
     /// Fails if a condition is false. Gives those that are unknown, and what all of them read.

@@ -26,6 +26,7 @@ impl Evaluator<'_> {
                 before: prior.found.clone(),
                 health: prior.health.clone(),
                 unit: prior.stored.unit.clone(),
+                source: prior.stored.source.clone(),
                 ..Change::unchanged(key.clone(), prior.stored.provider.clone())
             };
             let mut instance = Instance::new(prior.kind.clone(), Some(prior.stored.clone()));

@@ -2,6 +2,7 @@
 
 use kprov_contract::dynamic::Provisioner;
 
+use super::body::Owner;
 use super::evaluator::{Each, Evaluator, Outcome, Place, ROOT, Scope};
 use super::reference::resource_name;
 use crate::common::*;
@@ -26,14 +27,14 @@ impl Evaluator<'_> {
         let provisioner =
             self.catalog.provisioner(&block.name).map_err(|error| self.fail(scope, error.at(&block.span)))?;
         let schema = provisioner.schema();
-        self.check_shape(scope, &schema.name, &schema.attributes, &block.body, &block.span)?;
+        self.check_shape(scope, Owner::built_in(&schema.name), &schema.attributes, &block.body, &block.span)?;
         if let Some(schema) = provisioner.connection_schema() {
             let Some(inner) = &block.connection else {
                 let error = Diagnostic::error(format!("the `{}` provisioner needs a `connection` block", block.name))
                     .at(&block.span);
                 return Err(self.fail(scope, error.help("add one to the resource or to the provisioner")));
             };
-            self.check_shape(scope, "connection", &schema.attributes, &inner.body, &inner.span)?;
+            self.check_shape(scope, Owner::built_in("connection"), &schema.attributes, &inner.body, &inner.span)?;
         }
         Ok(provisioner)
     }

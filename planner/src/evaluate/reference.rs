@@ -68,11 +68,12 @@ impl Evaluator<'_> {
             ("path", "root", _) => text(&self.run.root.dir),
             ("path", "cwd", _) => text(self.run.dir),
             ("path", ..) => Err(no_attribute(root, name, ["module", "root", "cwd"])),
-            ("terraform" | "tofu", "workspace", _) => Ok(Found::Value("default".into())),
+            ("terraform" | "tofu", "workspace", _) => Ok(Found::Value(self.run.workspace.into())),
             _ => {
                 let resource = resource_name(reference).ok_or_else(|| {
-                    Diagnostic::error("a reference to a data source needs its type and its name")
-                        .help("write `data.TYPE.NAME`")
+                    let what = if root == "data" { "a data source" } else { "an ephemeral resource" };
+                    Diagnostic::error(format!("a reference to {what} needs its type and its name"))
+                        .help(format!("write `{root}.TYPE.NAME`"))
                 })?;
                 self.declared_resource(module, &resource).map(|()| Found::Item(Item::Resource(resource)))
             }
@@ -138,7 +139,7 @@ impl Evaluator<'_> {
             self.scopes.push(child);
         }
         self.calls.insert((scope, name.clone()), children);
-        Ok(Value::from(expansion.known).marked(&Marks { sensitive: false, sources: expansion.reads }))
+        Ok(Value::from(expansion.known).marked(&Marks::from_sources(expansion.reads)))
     }
 
     /// With `only`, other outputs are left out, so two modules may each use an output of the other.
@@ -177,7 +178,7 @@ impl Evaluator<'_> {
                 parts.push(self.item(child, Item::Contents(name.clone()))?.marks().sources.clone());
             }
         }
-        Ok(Value::null().marked(&Marks { sensitive: false, sources: Sources::union_all(parts) }))
+        Ok(Value::null().marked(&Marks::from_sources(Sources::union_all(parts))))
     }
 }
 
@@ -189,9 +190,13 @@ enum Found {
 /// The resource or data source that a reference names, if it names one.
 pub(super) fn resource_name(reference: &Reference) -> Option<ResourceName> {
     match &reference.names[..] {
-        [root, kind, name] => Some(ResourceName { data: &**root == "data", kind: kind.clone(), name: name.clone() }),
-        [root, _] if ["data", "var", "local", "module", "each", "count", "self", "path"].contains(&&**root) => None,
-        [kind, name] => Some(ResourceName { data: false, kind: kind.clone(), name: name.clone() }),
+        [root, kind, name] => Some(ResourceName::new(root, kind, name)),
+        [root, _]
+            if ["data", "ephemeral", "var", "local", "module", "each", "count", "self", "path"].contains(&&**root) =>
+        {
+            None
+        }
+        [kind, name] => Some(ResourceName::new("resource", kind, name)),
         _ => None,
     }
 }
@@ -237,9 +242,9 @@ impl Evaluator<'_> {
         if module.resources.contains_key(name) {
             return Ok(());
         }
-        let what = if name.data { "data source" } else { "resource" };
+        let what = if name.data && !name.ephemeral { "data source" } else { "resource" };
         let error = Diagnostic::error(format!("this module has no {what} `{name}`")).help("declare it");
-        let twin = ResourceName { data: !name.data, ..name.clone() };
+        let twin = ResourceName { data: !name.data, ephemeral: false, ..name.clone() };
         if module.resources.contains_key(&twin) {
             return Err(error.help(format!("did you mean `{twin}`?")));
         }

@@ -32,6 +32,7 @@ impl Evaluator<'_> {
             || value.is_unknown()
             || (matches!(value.kind(), Kind::Set(_)) && !value.is_wholly_known());
         let instances = match repeat {
+            _ if value.marks().ephemeral => Err(crate::ephemeral::refusal(&format!("`{name}`"))),
             _ if unknown && self.run.validating => Ok(vec![(InstanceKey::None, Each::unknown(repeat))]),
             _ if unknown => {
                 let error = Diagnostic::error(format!("`{name}` depends on values that are known only after apply")).help(

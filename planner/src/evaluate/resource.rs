@@ -1,9 +1,12 @@
 //! Plans the instances of one resource block.
 
+use futures::{StreamExt, stream};
 use kprov_contract::code::UNKNOWN_AT_PLAN;
 use kprov_lang::Kind as Shape;
 
-use super::evaluator::{Each, Evaluator, Outcome, Place};
+use super::body::Owner;
+use super::evaluator::{Each, Evaluator, Failed, Outcome, Place};
+use super::machines::Machine;
 use super::reference::resource_name;
 use super::repeat::collect;
 use crate::catalog::Kind;
@@ -11,19 +14,26 @@ use crate::common::*;
 use crate::config::ResourceBlock;
 use crate::diff::{Proposal, Question, merge};
 use crate::instance::{Instance, Wanted, copies_in_state, leaves};
-use crate::{Mode, secrecy};
+use crate::{Mode, contract, ephemeral, secrecy};
+
+/// How many of a block's instances its provider is asked about at once.
+const ASKED_AT_ONCE: usize = 16;
 
 static UNIT: std::sync::LazyLock<Type> = std::sync::LazyLock::new(|| {
     Type::of(
         "object({ cluster = optional(string, \"default\"), unit = string, group = optional(string, \"default\"), \
-         order = optional(number, 0), max_unavailable = optional(number, 1) })",
+         order = optional(number, 0), max_unavailable = optional(number, 1), \
+         machine = optional(string), reboots_for = optional(list(string)) })",
     )
 });
 
 impl Evaluator<'_> {
     pub(super) fn resource_block(&mut self, scope: usize, block: &Arc<ResourceBlock>) -> Outcome<Value> {
         let kind = self.kind(scope, block)?;
-        self.check_shape(scope, &kind.schema.name, &kind.schema.attributes, &block.body, &block.span)?;
+        let advice = self.twin_advice(scope, &kind.client, kind.schema.name.split('_').next().unwrap_or_default());
+        let owner =
+            Owner { name: &kind.schema.name, is_built_in: kind.client.source.is_none(), advice: advice.as_deref() };
+        self.check_shape(scope, owner, &kind.schema.attributes, &block.body, &block.span)?;
         check_ignored(&kind, block).map_err(|error| self.fail(scope, error))?;
         block.provisioners.iter().try_for_each(|one| self.check_provisioner(scope, one).map(drop))?;
         let declared = self.declared(scope, &block.depends_on)?.union(&self.scopes[scope].declared);
@@ -37,13 +47,14 @@ impl Evaluator<'_> {
             self.check_references(Place { each: &Each::unknown(&block.repeat), ..Place::module(scope) }, &block.body)?;
         } else {
             self.prepare(&kind.client, Some(&block.span))?;
-            self.refresh(vec![kind.client.key.clone()])?;
+            self.refresh(vec![kind.client.id.clone()])?;
             if let Some((config, _)) = kind.client.config.get() {
                 shared = shared.union(&config.deep_marks().sources);
             }
         }
 
-        let mut changes = Vec::with_capacity(expansion.instances.len());
+        let asks = !block.name.data && kind.resource().asks();
+        let (mut changes, mut decoded) = (Vec::with_capacity(expansion.instances.len()), Vec::new());
         for (key, each) in &expansion.instances {
             let place = Place { each, ..Place::module(scope) };
             let address = block.name.address(self.scopes[scope].path.clone(), key.clone());
@@ -51,6 +62,11 @@ impl Evaluator<'_> {
             let subject = || format!("precondition of {address}");
             let (mut preconditions, checked) = self.conditions(place, &block.lifecycle.preconditions, subject)?;
             let config = self.decode(place, &kind.schema.attributes, &block.body, &block.span)?;
+            if let Some(attr) = ephemeral::stray(&kind.schema.attributes, &config).filter(|_| !block.name.ephemeral) {
+                return Err(
+                    self.fail(scope, ephemeral::refusal(&format!("`{}`", attr.name)).at(&block.locate(&attr.name)))
+                );
+            }
             (1..copies_in_state(&kind)).try_for_each(|_| self.write_down(scope, &config, &block.span))?;
             preconditions.extend(self.scopes[scope].checks.iter().take_while(|_| !self.run.validating).cloned());
             let wanted = Wanted {
@@ -64,6 +80,7 @@ impl Evaluator<'_> {
                 promise: None,
                 declared: declared.clone(),
                 container: None,
+                in_machine: false,
                 preconditions,
                 postconditions: Vec::new(),
                 provisioning: Vec::new(),
@@ -73,11 +90,19 @@ impl Evaluator<'_> {
                 user_span: Some(self.users_call(scope).map_or(&block.span, |call| &call.span).clone()),
                 standing: self.standing(place, block.waive.as_ref())?,
                 imported,
+                source: kind.client.source.clone(),
                 ..Change::unchanged(address.into(), kind.client.key.clone())
             };
+            match asks {
+                true => decoded.push((place, change, wanted)),
+                false => changes.push(self.plan_instance(place, &kind, change, wanted)?),
+            }
+        }
+        self.ask_ahead(scope, &kind, &decoded)?;
+        for (place, change, wanted) in decoded {
             changes.push(self.plan_instance(place, &kind, change, wanted)?);
         }
-        if block.name.data {
+        if block.name.data && !block.name.ephemeral {
             self.read_data(scope, block, &changes)?;
         }
 
@@ -88,20 +113,64 @@ impl Evaluator<'_> {
             values.push((key, value));
         }
         self.blocks.insert((scope, block.name.clone()), (changes.into(), Sources::union_all(leaves)));
-        Ok(collect(&block.repeat, expansion.known, values)
-            .marked(&Marks { sensitive: false, sources: expansion.reads }))
+        Ok(collect(&block.repeat, expansion.known, values).marked(&Marks::from_sources(expansion.reads)))
+    }
+
+    /// Asks the provider about several instances at once, so that planning each in turn finds its answer waiting.
+    fn ask_ahead(&mut self, scope: usize, kind: &Arc<Kind>, decoded: &[(Place, Change, Wanted)]) -> Outcome<()> {
+        if decoded.is_empty() || self.run.tape.replaying {
+            return Ok(());
+        }
+        let (run, priors) = (self.run, &self.priors);
+        let ask = |(_, change, wanted): &(Place, Change, Wanted)| {
+            let (prior, config) = (priors.objects.get(&change.object), &tidied(kind, &wanted.config));
+            let question = Question {
+                scene: run.scene(),
+                address: &change.object.address,
+                kind,
+                block: &wanted.block,
+                config,
+                prior: prior.and_then(|prior| prior.found.as_ref()),
+                private: prior.map(|prior| &prior.stored.private),
+                related: &change.related,
+                triggers: &[],
+            };
+            let (consultation, ctx, config) = (question.consultation(), question.context(), config.clone());
+            async move {
+                match consultation {
+                    Some(consultation) => consultation.answer(run.tape).await.err(),
+                    None => kind
+                        .resource()
+                        .validate(&ctx, &config)
+                        .await
+                        .err()
+                        .map(|error| contract::explain(&error, &[&config])),
+                }
+            }
+        };
+        let answers = stream::iter(decoded.iter().map(ask)).buffered(ASKED_AT_ONCE).enumerate();
+        let mut errors =
+            answers.filter_map(|(at, error)| std::future::ready(error.map(|error| decoded[at].1.blame(error))));
+        let first = run.wait(errors.next()).ok_or(Failed)?;
+        drop(errors);
+        first.map_or(Ok(()), |error| Err(self.fail(scope, error)))
     }
 
     /// The value that references to an instance get: its plan, with holes for what apply will learn.
-    fn expose(&mut self, place: Place, block: &ResourceBlock, at: usize) -> Outcome<Value> {
-        let mut value = self.changes[at].after.clone().unwrap_or_else(Value::null);
+    fn expose(&mut self, place: Place, block: &Arc<ResourceBlock>, at: usize) -> Outcome<Value> {
+        let mut value = match block.name.ephemeral {
+            true => self.open_ephemeral(place.scope, block, at)?,
+            false => self.changes[at].after.clone().unwrap_or_else(Value::null),
+        };
         if self.run.options.mode == Mode::RefreshOnly && !block.name.data {
             // Nothing will change, so what reads it sees the object that was found.
             let change = &mut self.changes[at];
             (change.action, value) =
                 (Action::NoOp, change.before.clone().unwrap_or_else(|| Value::unknown(value.ty())));
         }
-        let promise = (!value.is_wholly_known()).then(|| Promise::new(at as u32));
+        // One that a saved plan opens again has its holes already.
+        let has_holes = block.name.ephemeral && self.changes[at].action == Action::NoOp;
+        let promise = (!value.is_wholly_known() && !has_holes).then(|| Promise::new(at as u32));
         if let Some(promise) = &promise {
             value = promise.stand_in(&value);
         }
@@ -122,7 +191,7 @@ impl Evaluator<'_> {
             wanted.reads = wanted.reads.union(&reads);
             (wanted.promise, wanted.postconditions, wanted.provisioning) = (promise, postconditions, provisioning);
         }
-        Ok(value.marked(&Marks { sensitive: false, sources: Sources::leaf(at as u32) }))
+        Ok(value.marked(&Marks::from_sources(Sources::leaf(at as u32))))
     }
 
     fn plan_instance(
@@ -147,11 +216,23 @@ impl Evaluator<'_> {
                 wanted.container = Some(other);
             }
         }
-        if let Some(rollout) = &block.rollout {
-            change.unit = self.unit(place, rollout)?.or(change.unit);
+        let mut moved = None;
+        if let Some(rollout) = &block.rollout
+            && let Some((unit, machine)) = self.unit(place, rollout)?
+        {
+            change.unit = Some(unit);
+            let adopted = match kind.role() {
+                Role::Connection => self.adopt_machine(&machine, &change, &mut wanted),
+                _ if machine.id.is_null() => Ok(None),
+                _ => Err(Diagnostic::error("only a connection, such as `ssh_host`, can name a machine")
+                    .help("remove `machine`")),
+            };
+            let line = change.standing.users_line(["machines"]).unwrap_or(rollout.span());
+            moved = adopted.map_err(|error| self.fail(place.scope, error.at(line)))?;
         }
-        wanted.config = secrecy::mark(&kind.schema, wanted.config.without_sources(), &wanted.config);
+        wanted.config = tidied(kind, &wanted.config);
         let mut forced = self.replace_triggered(place, &block, &mut wanted)?;
+        forced.extend(moved);
 
         let stored = self.priors.objects.get(&change.object).map(|prior| prior.stored.clone());
         let mut instance = Instance::new(kind.clone(), stored);
@@ -167,7 +248,7 @@ impl Evaluator<'_> {
             let is_asked = self.run.options.replace.contains(&change.object.address);
             forced.extend(is_asked.then(|| "-replace asks for it".into()));
             let new_container = wanted.container.filter(|&at| {
-                self.instances[at].kind.role() == Role::Container
+                self.instances[at].role() == Role::Container
                     && matches!(self.changes[at].action, Action::Replace { .. })
             });
             certain = !forced.is_empty() || new_container.is_some_and(|at| !self.changes[at].tentative);
@@ -186,6 +267,12 @@ impl Evaluator<'_> {
                 }
                 Err(error) => return Err(fail(self, &change, error)),
             };
+            if self.priors.handed_over.contains(&change.object)
+                && !certain
+                && !matches!(action, Action::NoOp | Action::Update)
+            {
+                return Err(fail(self, &change, not_handed_over(&proposal)));
+            }
             if matches!(action, Action::Replace { .. }) && !certain {
                 instance.deciders = self.deciders(&question, &wanted, &proposal);
                 change.tentative = !instance.deciders.is_empty();
@@ -232,9 +319,14 @@ impl Evaluator<'_> {
         Ok(found)
     }
 
-    fn unit(&mut self, place: Place, expr: &Expr) -> Outcome<Option<Arc<Unit>>> {
+    fn unit(&mut self, place: Place, expr: &Expr) -> Outcome<Option<(Arc<Unit>, Machine)>> {
         let value = self.eval(place, expr)?;
-        if value.is_null() || (self.run.validating && !value.is_wholly_known()) {
+        if value.deep_marks().ephemeral {
+            return Err(self.fail(place.scope, ephemeral::refusal("`rollout`").at(expr.span())));
+        }
+        let is_known = !value.is_unknown()
+            && value.entries().iter().all(|(name, it)| it.is_wholly_known() || &**name == "machine");
+        if value.is_null() || (self.run.validating && !is_known) {
             return Ok(None);
         }
         let read = || {
@@ -245,22 +337,30 @@ impl Evaluator<'_> {
                 let number = value.attr(name).as_i64().and_then(|n| u32::try_from(n).ok()).filter(|n| *n >= least);
                 number.ok_or(format!("`{name}` must be a known whole number, at least {least}"))
             };
-            Ok(Unit {
+            let machine = Machine { id: value.attr("machine").clone(), reboots_for: value.attr("reboots_for").clone() };
+            if !machine.reboots_for.is_wholly_known() {
+                return Err("`reboots_for` must be known at plan time".into());
+            }
+            let unit = Unit {
                 cluster: text("cluster")?,
                 name: text("unit")?,
                 group: text("group")?,
                 order: number("order", 0)?,
                 max_unavailable: number("max_unavailable", 1)?,
-            })
+            };
+            Ok((unit, machine))
         };
-        let unit = read().map_err(|problem: String| {
+        let (unit, machine) = read().map_err(|problem: String| {
             let error = Diagnostic::error(format!("invalid `rollout`: {problem}")).at(expr.span());
-            self.fail(place.scope, error.help("it takes cluster, unit, group, order and max_unavailable"))
+            self.fail(
+                place.scope,
+                error.help("it takes cluster, unit, group, order, max_unavailable, machine and reboots_for"),
+            )
         })?;
         self.run.world.secrets.learn_from(&value, [&*unit.cluster, &unit.name, &unit.group]);
         let unit = self.units.get(&unit).cloned().unwrap_or_else(|| Arc::new(unit));
         self.units.insert(unit.clone());
-        Ok(Some(unit))
+        Ok(Some((unit, machine)))
     }
 
     /// The reasons that `replace_triggered_by` gives.
@@ -319,13 +419,32 @@ impl Evaluator<'_> {
     }
 }
 
+/// The arguments as a provider is given them.
+fn tidied(kind: &Kind, config: &Value) -> Value {
+    secrecy::mark(&kind.schema, config.without_sources(), config)
+}
+
+/// Asking for a plugin must cost no object, as it would if the plugin read one differently.
+fn not_handed_over(proposal: &Proposal) -> Diagnostic {
+    let problem = match proposal.replace_paths.iter().map(|path| format!("`{}`", contract::show_path(path))).join(", ")
+    {
+        causes if causes.is_empty() => "doesn't find it".into(),
+        causes => format!("would replace it, for {causes}"),
+    };
+    Diagnostic::error(format!("it was made by the built-in provider, and the plugin that is to take it over {problem}"))
+        .help("change its arguments in another apply, or list them in `ignore_changes`. Or remove it with `kprov state rm`, and import it")
+}
+
 fn decide(question: &Question, forced: Vec<String>) -> Result<(Action, Proposal), Diagnostic> {
     let mut proposal = question.propose()?;
     let Some(prior) = question.prior else { return Ok((Action::Create, proposal)) };
     proposal.replace_reasons.extend(forced);
     if proposal.replaces() {
-        let Proposal { planned, private, effects, .. } = question.propose_afresh()?;
-        return Ok((Action::Replace { create_first: false }, Proposal { planned, private, effects, ..proposal }));
+        let Proposal { planned, private, effects, is_loose, .. } = question.propose_afresh()?;
+        return Ok((
+            Action::Replace { create_first: false },
+            Proposal { planned, private, effects, is_loose, ..proposal },
+        ));
     }
     let same = proposal.planned == *prior && question.triggers.is_empty();
     Ok((if same { Action::NoOp } else { Action::Update }, proposal))

@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use super::evaluator::{Evaluator, Failed, Given, Outcome, Place, Scope};
+use super::evaluator::{Evaluator, Failed, Given, Outcome, Place, ROOT, Scope};
 use super::reference::deprecation;
 use crate::Input;
 use crate::common::*;
@@ -11,7 +11,7 @@ use crate::contract::show_path;
 use crate::limits::SUGGESTIONS;
 
 /// A variable has failed if its value is wrong, or may be in a file that cannot be parsed.
-pub(super) fn read_inputs(
+pub(crate) fn read_inputs(
     root: &Module,
     inputs: &[Input],
     diagnostics: &mut Vec<Diagnostic>,
@@ -120,6 +120,30 @@ fn entry_by_entry(ty: &Type, value: &Value) -> Option<Type> {
 }
 
 impl Evaluator<'_> {
+    /// Gives a saved plan's ephemeral variables the values of this run.
+    pub(super) fn supply_withheld(&mut self) {
+        let (root, options) = (self.run.root, self.run.options);
+        let is_withheld = |input: &&Input| match input {
+            Input::Environment { name, .. } | Input::Flag { name, .. } => options.withheld.contains(name.as_str()),
+            Input::File { .. } => !options.withheld.is_empty(),
+        };
+        let supplied = options.supplied.iter().flatten().filter(is_withheld).cloned().collect_vec();
+        let mut supplied = read_inputs(root, &supplied, &mut self.diagnostics);
+        for (name, variable) in root.variables.iter().filter(|(name, _)| options.withheld.contains(*name)) {
+            let given = supplied.remove(name).unwrap_or_else(|| {
+                if options.supplied.is_none() {
+                    return Ok(Given { value: Value::unknown(Type::Dynamic), span: None });
+                }
+                let error = Diagnostic::error(format!(
+                    "the variable `{name}` is ephemeral, so the saved plan doesn't hold its value"
+                ));
+                let help = format!("set it again, with TF_VAR_{name}, -var or -var-file");
+                Err(self.fail(ROOT, error.at(&variable.span).help(help)))
+            });
+            self.inputs.insert(name.clone(), given);
+        }
+    }
+
     pub(super) fn variable(&mut self, scope: usize, name: &Str) -> Outcome<Value> {
         let variable = &self.scopes[scope].module.variables[name];
         let given = match self.scopes[scope].caller.clone() {
@@ -175,7 +199,17 @@ impl Evaluator<'_> {
                 .help(format!("set it with -var {name}=…, in a .tfvars file, or with TF_VAR_{name}"))),
         };
         let value = value.map_err(|error| self.fail(scope, error))?;
+        if value.deep_marks().ephemeral && !variable.ephemeral {
+            let error = invalid("it is ephemeral".into());
+            let help = if built_in {
+                "a cluster's inputs are stored, so give it a lasting value"
+            } else {
+                "add `ephemeral = true` to the variable"
+            };
+            return Err(self.fail(scope, error.help(help)));
+        }
         let value = if self.run.sketching { Value::unknown(ty.clone()) } else { value };
+        let value = if variable.ephemeral { value.marked(&Marks::EPHEMERAL) } else { value };
         let value = if variable.sensitive { value.sensitive() } else { value };
         if variable.sensitive {
             self.run.world.secrets.learn_variable(&value);

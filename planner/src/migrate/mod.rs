@@ -2,14 +2,17 @@
 
 mod tfstate;
 
+use kprov_contract::Class;
 use kprov_contract::nesting::counterpart;
+use kprov_contract::plugin::Source;
+use kprov_state::terraform::damaged;
 use sha2::{Digest, Sha256};
 
-use crate::catalog::Catalog;
+use crate::catalog::{Catalog, Kind};
 use crate::common::*;
-use crate::config::{Module, written_name};
+use crate::config::{Module, ProviderName, written_name};
 use crate::contract;
-use tfstate::{Entry, TerraformState, block_name, damaged, typed};
+use tfstate::{Entry, TerraformState, block_name};
 
 #[derive(Default)]
 pub struct Migration {
@@ -26,9 +29,9 @@ pub fn terraform_manages_objects(bytes: &[u8]) -> bool {
     !bytes.trim_ascii().is_empty() && !TerraformState::parse(bytes).is_ok_and(is_empty)
 }
 
-pub fn migrate(root: &Module, registry: &Registry, state: &State, bytes: &[u8]) -> Result<Migration, Diagnostic> {
+pub fn migrate(root: &Module, mut catalog: Catalog, state: &State, bytes: &[u8]) -> Result<Migration, Diagnostic> {
     let source = TerraformState::parse(bytes)?;
-    let (mut catalog, mut migration, mut objects) = (Catalog::new(registry), Migration::default(), BTreeMap::new());
+    let (mut migration, mut objects) = (Migration::default(), BTreeMap::new());
     let entries = source.entries()?;
     for entry in &entries {
         let taken = state.objects.contains_key(&entry.key) || state.intents.contains_key(&entry.key.address);
@@ -48,7 +51,7 @@ pub fn migrate(root: &Module, registry: &Registry, state: &State, bytes: &[u8]) 
         migration.records.push(Record::Put(key.clone(), Arc::new(object)));
         migration.adopted.push(key.clone());
     }
-    let mut outputs = source.outputs().collect::<Result<BTreeMap<_, _>, _>>()?;
+    let mut outputs = source.outputs()?;
     outputs.extend(state.outputs.clone());
     migration.records.push(Record::Outputs(outputs));
     Ok(migration)
@@ -71,24 +74,59 @@ fn blocks<'a>(keys: impl Iterator<Item = &'a ObjectKey>, records: &mut Vec<Recor
     blocks.into_iter().map(dependency).collect()
 }
 
-fn adopt(root: &Module, catalog: &mut Catalog, entry: &Entry) -> Result<Object, String> {
+/// The type that its block has. Without a block, it is the built-in one, or else that of the plugin that made it.
+fn kind_of(root: &Module, catalog: &mut Catalog, entry: &Entry) -> Result<Arc<Kind>, Diagnostic> {
     let address = &entry.key.address;
-    let owner = catalog.owner(false, &address.kind).map_err(|error| error.message.clone())?;
-    let provider = entry.provider_key(owner).ok_or("its provider is not named as Terraform 0.13 and later do")?;
-    let kind = catalog.kind(&provider, false, &address.kind).map_err(|error| error.message.clone())?;
-    let bodies = root.block_of(address).map(|block| vec![block.body.clone()]);
-    let (mut attributes, mut schema_version, mut private) =
-        (entry.instance.attr("attributes").clone(), kind.schema.version, Private::default());
+    let of_block = root.block_of(address).map(|block| catalog.of_block(root, &address.module, block)).transpose()?;
+    let unnamed = || Diagnostic::error("its provider is not named as Terraform 0.13 and later do");
+    let key = |name: &str| entry.provider_key(name).ok_or_else(unnamed);
+    let named = address.kind.split('_').next().unwrap_or_default();
+    match (of_block, catalog.owner(Class::Resource, &address.kind)) {
+        (Some(kind), _) if kind.client.source.is_some() => Ok(kind),
+        (Some(_), Some(owner)) => catalog.built_in(&key(owner)?, Class::Resource, &address.kind),
+        (None, Some(owner)) if !root.plugins.contains_key(named) => {
+            catalog.built_in(&key(owner)?, Class::Resource, &address.kind)
+        }
+        _ => {
+            let made_by: Source = entry.source().ok_or_else(unnamed)?.parse()?;
+            // The configuration's source counts if only the registry differs, as Terraform's and OpenTofu's do.
+            let ours = root.route(&ModulePath::default(), ProviderName::parse(named)).source()?;
+            let source =
+                if (&ours.namespace, &ours.name) == (&made_by.namespace, &made_by.name) { ours } else { made_by };
+            let not_built_in =
+                |error| prefixed(&format!("kprov has no resource type `{}` built in, and ", address.kind), error);
+            let client = catalog.plugin(&key(named)?, &source).map_err(not_built_in)?;
+            catalog
+                .offered(&client, Class::Resource, &address.kind)
+                .ok_or_else(|| catalog.not_offered(&client, Class::Resource, &address.kind))
+        }
+    }
+}
+
+fn adopt(root: &Module, catalog: &mut Catalog, entry: &Entry) -> Result<Object, String> {
+    let kind = kind_of(root, catalog, entry).map_err(|error| error.message.clone())?;
+    let stored = entry.instance.attr("attributes");
+    let (mut schema_version, mut private) = (kind.schema.version, Private::default());
     // Built-in types have versions of their own, and no use for what Terraform's providers kept.
-    if kind.client.source.is_some() {
+    let mut attributes = if kind.client.source.is_some() && stored.has_entries() {
         schema_version = entry.instance.attr("schema_version").as_i64().and_then(|it| it.try_into().ok()).unwrap_or(0);
         private = entry.instance.attr("private").as_str().unwrap_or_default().to_owned().try_into()?;
-    }
-    // Another version's attributes stay as they are, for the next plan to upgrade.
-    if schema_version == kind.schema.version {
-        let translated = translate(&kind.schema.attributes, &attributes, bodies.as_deref())?;
-        attributes = contract::shape(&kind.schema.attributes, &translated)?;
-    }
+        stored.without_tags(&kind.schema.ty())
+    } else {
+        let bodies = root.block_of(&entry.key.address).map(|block| vec![block.body.clone()]);
+        translate(&kind.schema.attributes, stored, bodies.as_deref())?
+    };
+    // Another version's attributes stay as they are, for the next plan to upgrade. Until then, any that the present
+    // version hides are hidden.
+    attributes = match schema_version == kind.schema.version {
+        true => contract::shape(&kind.schema.attributes, &attributes)?,
+        false => {
+            let hides =
+                |attr: &&Attr| attr.sensitive || attr.nested.iter().any(|nested| nested.has(|attr| attr.sensitive));
+            let paths = kind.schema.attributes.iter().filter(hides).map(|attr| vec![Step::Key(attr.name.clone())]);
+            attributes.with_sensitive_paths(&paths.collect_vec())
+        }
+    };
     let sensitive = entry.sensitive_paths().ok_or("its list of sensitive attributes is damaged")?;
     Ok(Object {
         schema_version,
@@ -121,7 +159,7 @@ fn translate(attributes: &[Attr], stored: &Value, bodies: Option<&[Body]>) -> Re
                 nested.try_map(&value, |_, object| translate(&nested.attributes, object, inner.as_deref()))?
             }
             None if attr.ty == Type::Dynamic => {
-                typed(value).ok_or_else(|| format!("its `{}` is damaged", attr.name))?
+                value.untagged().ok_or_else(|| format!("its `{}` is damaged", attr.name))?
             }
             None if left_out && !attr.required && is_zero(value) && !has_other_default(attr, value) => continue,
             None => value.clone(),
@@ -133,7 +171,27 @@ fn translate(attributes: &[Attr], stored: &Value, bodies: Option<&[Body]>) -> Re
 
 /// Whether an object is as its state says, allowing for a state that came from Terraform. Where a provider
 /// there had nothing to report, it stored `""`, `0` or no block, and reading the object again is no change.
-pub fn agrees(attributes: &[Attr], stored: &Value, found: &Value) -> bool {
+pub fn agrees(kind: &Kind, stored: &Value, found: &Value) -> bool {
+    if kind.client.source.is_some() {
+        is_alike(stored, found)
+    } else {
+        has_alike(&kind.schema.attributes, stored, found)
+    }
+}
+
+/// Terraform's first SDK doesn't tell null from empty anywhere.
+fn is_alike(stored: &Value, found: &Value) -> bool {
+    let keys = |value: &Value| value.entries().iter().map(|(key, _)| key.clone()).collect_vec();
+    let is_collection = stored.children().next().is_some() && stored.children().count() == found.children().count();
+    stored == found
+        || (stored.is_null() && is_zero(found))
+        || (found.is_null() && is_zero(stored))
+        || (is_collection
+            && keys(stored) == keys(found)
+            && stored.children().zip(found.children()).all(|(was, now)| is_alike(was, now)))
+}
+
+fn has_alike(attributes: &[Attr], stored: &Value, found: &Value) -> bool {
     let is_blank = |value: &Value| value.is_null() || is_zero(value);
     stored == found
         || attributes.iter().all(|attr| {
@@ -143,7 +201,7 @@ pub fn agrees(attributes: &[Attr], stored: &Value, found: &Value) -> bool {
                 Some(_) if attr.computed && is_blank(was) => true,
                 Some(nested) => {
                     let same = |(step, was): &(_, &Value)| {
-                        counterpart(now, step).is_some_and(|now| agrees(&nested.attributes, was, now))
+                        counterpart(now, step).is_some_and(|now| has_alike(&nested.attributes, was, now))
                     };
                     let objects = nested.objects(was);
                     objects.len() == nested.objects(now).len() && objects.iter().all(same)
@@ -183,10 +241,10 @@ mod tests {
             Value::object([("disk", Value::tuple([Value::object([("iops", iops.into()), ("size", size.into())])]))])
         };
         let none = Value::object([("disk", Value::tuple([]))]);
-        assert!(agrees(&schema, &none, &disk(Some(100), Some(8))));
-        assert!(agrees(&schema, &disk(Some(0), Some(8)), &disk(None, Some(8))));
-        assert!(!agrees(&schema, &disk(Some(0), Some(8)), &disk(Some(100), Some(8))));
-        assert!(!agrees(&schema, &disk(None, Some(0)), &disk(None, None)));
-        assert!(!agrees(&schema, &disk(None, Some(8)), &none));
+        assert!(has_alike(&schema, &none, &disk(Some(100), Some(8))));
+        assert!(has_alike(&schema, &disk(Some(0), Some(8)), &disk(None, Some(8))));
+        assert!(!has_alike(&schema, &disk(Some(0), Some(8)), &disk(Some(100), Some(8))));
+        assert!(!has_alike(&schema, &disk(None, Some(0)), &disk(None, None)));
+        assert!(!has_alike(&schema, &disk(None, Some(8)), &none));
     }
 }

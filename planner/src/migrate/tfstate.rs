@@ -1,6 +1,7 @@
 //! Reads version 4 of Terraform's state format.
 
-use kprov_lang::{Decoded, Path, decode};
+use kprov_lang::Path;
+use kprov_state::terraform::{self, damaged};
 
 use crate::common::*;
 
@@ -14,24 +15,9 @@ pub(super) struct Entry<'a> {
     pub instance: &'a Value,
 }
 
-pub(super) fn damaged(what: &str) -> Diagnostic {
-    Diagnostic::error(format!("this is not a Terraform state: {what}"))
-        .help("give it the output of `terraform state pull` or `tofu state pull`")
-}
-
 impl TerraformState {
     pub fn parse(bytes: &[u8]) -> Result<TerraformState, Diagnostic> {
-        let Decoded { text, damaged: false } = decode(bytes) else { return Err(damaged("it is not UTF-8")) };
-        let json = Value::from_json_str(&text).map_err(|e| damaged(&e.to_string()))?;
-        match json.attr("version").as_i64() {
-            _ if json.get("encrypted_data").is_some() => Err(damaged("it is encrypted")),
-            Some(4) if json.attr("resources").has_items() => Ok(TerraformState(json)),
-            Some(1..=3) if json.get("modules").is_some() => {
-                let error = Diagnostic::error("this state is from a Terraform older than 0.12");
-                Err(error.help("apply it once with a later Terraform or OpenTofu, which upgrades it"))
-            }
-            _ => Err(damaged("it is not version 4 of the format")),
-        }
+        terraform::parse(bytes).map(TerraformState)
     }
 
     pub fn entries(&self) -> Result<Vec<Entry<'_>>, Diagnostic> {
@@ -59,11 +45,8 @@ impl TerraformState {
         Ok(entries)
     }
 
-    pub fn outputs(&self) -> impl Iterator<Item = Result<(Str, Value), Diagnostic>> {
-        self.0.attr("outputs").entries().iter().map(|(name, output)| {
-            let value = typed(output).ok_or_else(|| damaged(&format!("the output `{name}` doesn't fit its type")))?;
-            Ok((name.clone(), if output.attr("sensitive").as_bool() == Some(true) { value.sensitive() } else { value }))
-        })
+    pub fn outputs(&self) -> Result<BTreeMap<Str, Value>, Diagnostic> {
+        terraform::outputs(&self.0)
     }
 }
 
@@ -72,6 +55,11 @@ impl Entry<'_> {
     pub fn provider_key(&self, name: &str) -> Option<Str> {
         let (module, rest) = self.provider.rsplit_once("provider[\"")?;
         Some(format!("{module}{name}{}", rest.split_once("\"]")?.1).into())
+    }
+
+    /// The plugin that made it.
+    pub fn source(&self) -> Option<&str> {
+        Some(self.provider.rsplit_once("provider[\"")?.1.split_once("\"]")?.0)
     }
 
     pub fn sensitive_paths(&self) -> Option<Vec<Path>> {
@@ -94,32 +82,4 @@ impl Entry<'_> {
 pub(super) fn block_name(address: &Address) -> String {
     let modules: String = address.module.0.iter().flat_map(|(name, _)| ["module.", name, "."]).collect();
     format!("{modules}{}.{}", address.kind, address.name)
-}
-
-/// Reads `{"value": …, "type": …}`, the form of a value whose type no schema gives.
-pub(super) fn typed(json: &Value) -> Option<Value> {
-    json.attr("value").convert(&read_type(json.attr("type"))?).ok()
-}
-
-fn read_type(json: &Value) -> Option<Type> {
-    let [kind, inner, ..] = json.items() else {
-        return match json.as_str()? {
-            "string" => Some(Type::String),
-            "number" => Some(Type::Number),
-            "bool" => Some(Type::Bool),
-            "dynamic" => Some(Type::Dynamic),
-            _ => None,
-        };
-    };
-    match kind.as_str()? {
-        "list" => read_type(inner).map(Type::list),
-        "set" => read_type(inner).map(Type::set),
-        "map" => read_type(inner).map(Type::map),
-        "tuple" => inner.items().iter().map(read_type).collect::<Option<_>>().map(Type::Tuple),
-        "object" => {
-            let attributes = inner.entries().iter().map(|(name, ty)| Some((name.clone(), read_type(ty)?)));
-            attributes.collect::<Option<Vec<_>>>().map(Type::object)
-        }
-        _ => None,
-    }
 }

@@ -20,10 +20,10 @@ pub(super) fn decide_removals(changes: &mut [Change], instances: &mut [Instance]
     let removed = removed(changes);
     let deleted: HashMap<_, _> = removed.iter().filter(|(_, at)| instances[**at].removal == Removal::Delete).collect();
     for (key, &at) in deleted.iter().map(|(key, at)| (*key, *at)) {
-        let Some(prior) = priors.objects.get(key).filter(|prior| prior.kind.role() != Role::Container) else {
+        let Some(prior) = priors.objects.get(key).filter(|prior| prior.role() != Role::Container) else {
             continue;
         };
-        let outer = priors.containers(prior).filter_map(|(key, outer)| Some((**deleted.get(key)?, outer.kind.role())));
+        let outer = priors.containers(prior).filter_map(|(key, outer)| Some((**deleted.get(key)?, outer.role())));
         let outer: Vec<_> = outer.collect();
         let is_late =
             |at: usize| (instances[at].create_first && changes[at].puts()) || changes[at].object.deposed.is_some();
@@ -193,7 +193,7 @@ impl<'a> Linker<'a> {
 
     /// Whether a unit's machine is replaced because something real that is in no unit is, such as its network.
     fn stands_on(&self, machine: usize, ground: usize) -> bool {
-        let (role, action) = (|at: usize| self.instances[at].kind.role(), self.changes[ground].action);
+        let (role, action) = (|at: usize| self.instances[at].role(), self.changes[ground].action);
         (role(machine) == Role::Container && self.units[machine].is_some() && self.instances[machine].reads_replacement)
             && (role(ground) != Role::Logical && self.units[ground].is_none())
             && action == Action::Replace { create_first: false }

@@ -44,7 +44,7 @@ fn removal(change: &Change, instance: &Instance) -> Vec<Disruption> {
     for (stop, unit) in disruptions.iter_mut().filter(|it| it.interrupts.is_some()).zip(unit.into_iter().cycle()) {
         stop.text += &format!(" on {}", unit.name);
     }
-    if let Some(unit) = unit.filter(|_| disruptions.is_empty() && instance.kind.role() == Role::Container) {
+    if let Some(unit) = unit.filter(|_| disruptions.is_empty() && instance.role() == Role::Container) {
         let verb = if change.puts() { "replaces" } else { "deletes" };
         disruptions.push(Disruption::new(Harm::MachineDown, format!("{verb} the machine of {}", unit.name)));
     }

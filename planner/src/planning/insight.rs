@@ -4,7 +4,7 @@ use async_trait::async_trait;
 use kprov_contract::{Blocks, Claim, Insight};
 use petgraph::visit::{Dfs, Reversed, Walker};
 
-use crate::catalog::Client;
+use crate::client::Client;
 use crate::common::*;
 use crate::instance::Instance;
 use crate::{Node, Plan};
@@ -30,6 +30,7 @@ impl Insight for Finished<'_> {
         Context::new(self.plan.inner.world.clone(), change.object.address.clone())
             .with_standing(change.standing.clone())
             .within(self.plan.inner.container_of(at).and_then(|kind| kind.attester()))
+            .in_new_machine(self.plan.is_in_new_machine(at))
             .hiding(Vec::from_iter(change.after.clone()))
     }
 

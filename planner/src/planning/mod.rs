@@ -1,6 +1,7 @@
 //! Makes a plan, from top to bottom: move, refresh, evaluate, link facts, order, check.
 
 mod consent;
+mod cut_off;
 mod insight;
 mod needs;
 mod phrases;
@@ -47,7 +48,7 @@ fn make(run: Run, registry: &Registry, stored: &State) -> Result<Plan, Diagnosti
     edits.extend(renames);
     run.world.premises.get_or_init(|| crate::premises::premises(run.root, &state, run.options));
 
-    let mut evaluator = Evaluator::new(run, registry, &state)?;
+    let mut evaluator = Evaluator::new(run, registry, &state, &moves)?;
     evaluator.diagnostics.extend(problems);
     evaluator.refresh_all();
     let mode = run.options.mode;
@@ -58,8 +59,20 @@ fn make(run: Run, registry: &Registry, stored: &State) -> Result<Plan, Diagnosti
         Mode::RefreshOnly => evaluator.refresh_outputs(&state.outputs),
     };
     evaluator.settle_the_rest();
-    let Evaluator { mut catalog, priors, changes, instances, diagnostics, checks, unplanned, written, given, .. } =
-        evaluator;
+    evaluator.check_machines();
+    let Evaluator {
+        mut catalog,
+        priors,
+        changes,
+        instances,
+        diagnostics,
+        checks,
+        unplanned,
+        written,
+        given,
+        reopenings,
+        ..
+    } = evaluator;
     let mut planning = Planning { run, changes, instances, diagnostics };
     let mut declared = planning.changes.iter().zip(&planning.instances).filter(|(_, one)| one.wanted.is_some());
     let moved = declared.find_map(|(change, _)| moves::still_declared(run.root, &change.object.address));
@@ -100,6 +113,8 @@ fn make(run: Run, registry: &Registry, stored: &State) -> Result<Plan, Diagnosti
         Diagnostics(if losses.is_empty() { vec![cycle] } else { losses })
     })?;
 
+    let early = changes.iter().zip(&instances).filter(|(it, one)| one.is_machine && one.create_first && it.removes());
+    diagnostics.extend(early.map(|(machine, _)| crate::evaluate::made_first(machine)));
     let calls = Calls::find(run.root, registry, &state, &changes, given);
     let mut plan = Plan {
         mode,
@@ -128,6 +143,7 @@ fn make(run: Run, registry: &Registry, stored: &State) -> Result<Plan, Diagnosti
             written,
             outputs,
             calls,
+            reopenings,
         },
     };
     if !run.options.targets.is_empty() {

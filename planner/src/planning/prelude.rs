@@ -33,7 +33,14 @@ fn settle_intents(
     let creates: HashSet<_> = creating.map(|(change, _)| &change.object.address).collect();
     let kept = plan.changes.iter().filter(|change| !change.removes());
     let lasting: HashSet<_> = kept.filter_map(|change| change.before.as_ref()?.attr("id").as_str()).collect();
-    for (address, (kind, intent, doubt)) in &priors.intents {
+    let (known, cut_off): (Vec<_>, Vec<_>) =
+        priors.intents.iter().partition(|(_, (kind, ..))| kind.resource().can_recover());
+    errors.extend(super::cut_off::settle(
+        plan,
+        &cut_off.into_iter().map(|(address, _)| address).collect_vec(),
+        prelude,
+    ));
+    for (address, (kind, intent, doubt)) in known {
         let outlived = kind.container_id(&intent.object.attributes).is_some_and(|id| !lasting.contains(id));
         match (doubt.as_ref().filter(|_| !outlived), creates.contains(address)) {
             (None, true) => {}

@@ -29,7 +29,9 @@ pub(super) fn list(plan: &mut Plan, catalog: &mut Catalog, priors: &Priors, root
         if attributes.attr("id").as_str().is_some_and(|id| known.contains(id)) {
             continue;
         }
-        let heir = catalog.kind(&change.provider, false, kind).expect("the provider offers that type");
+        let heir = catalog
+            .built_in(&change.provider, kprov_contract::Class::Resource, kind)
+            .expect("the provider offers that type");
         let attributes = contract::conform(&heir.schema, &attributes, &attributes).expect("they are of that type");
         let object = Arc::new(heir.object(attributes, Private::default()));
         let key = free_key(&change.object.address, kind, plan, priors);

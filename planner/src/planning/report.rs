@@ -4,7 +4,7 @@ use kprov_contract::code::UNREACHABLE;
 use kprov_contract::{Outlook, Remark};
 use kprov_lang::SourceFile;
 
-use crate::catalog::Client;
+use crate::client::Client;
 use crate::common::*;
 use crate::run::Run;
 use crate::{Mode, Plan, secrecy};
@@ -12,6 +12,7 @@ use crate::{Mode, Plan, secrecy};
 pub(super) fn judge(run: Run, plan: &mut Plan, diagnostics: &mut Vec<Diagnostic>) {
     check_requests(run, plan, diagnostics);
     warn(plan, diagnostics);
+    diagnostics.append(&mut run.world.warnings.lock());
     for client in plan.inner.clients.clone() {
         if !run.validating && plan.mode != Mode::RefreshOnly {
             foresee(run, &client, plan, diagnostics);
@@ -34,7 +35,7 @@ pub(super) fn judge(run: Run, plan: &mut Plan, diagnostics: &mut Vec<Diagnostic>
 }
 
 fn foresee(run: Run, client: &Client, plan: &mut Plan, diagnostics: &mut Vec<Diagnostic>) {
-    let question = format!("outlook of {}", client.key);
+    let question = format!("outlook of {}", client.id);
     let remarks: Vec<(usize, Remark)> = if run.tape.replaying {
         run.tape.recall_text(&question).and_then(|text| serde_json::from_str(&text).ok()).unwrap_or_default()
     } else {

@@ -216,7 +216,7 @@ impl Provider for Cloud {
     fn offers(self: Arc<Self>) -> Offers {
         let kinds = [("thing", Role::Plain), ("machine", Role::Container), ("gate", Role::Gate { rank: 0 })];
         let resources = kinds.map(|(name, role)| (name.into(), Arc::new(Thing((*self).clone(), name, role)) as _));
-        Offers { resources: resources.into(), data_sources: vec![("lookup".into(), self)] }
+        Offers { ephemerals: Vec::new(), resources: resources.into(), data_sources: vec![("lookup".into(), self)] }
     }
 
     /// A thing's step follows those of the things that its `trails` names.

@@ -5,8 +5,9 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use anyhow::{Result, anyhow, ensure};
 use async_trait::async_trait;
 use kprov_contract::dynamic::{Incomplete, Inquiry, Reply, Resource};
+use kprov_contract::plugin::{self, Build};
 use kprov_contract::{Attr, Context, Nesting, Observed, Offers, Provider, Registry, Schema};
-use kprov_lang::{Step, Str, Type, Value};
+use kprov_lang::{Diagnostic, ProvidedFunction, Step, Str, Type, Value};
 use kprov_state::Private;
 
 type Rewrite = fn(&Value) -> Value;
@@ -18,8 +19,8 @@ pub struct Script {
     /// Each call, with the private data that it was given.
     pub calls: Vec<String>,
     pub version: u64,
-    /// Completes its source.
-    pub fork: &'static str,
+    /// Its answers are those of Terraform's first SDK.
+    pub is_loose: bool,
     /// The calls that fail, and whether those that change something then say what they left.
     pub failing: Vec<&'static str>,
     pub tells: bool,
@@ -43,10 +44,7 @@ impl Plugin {
 
     pub fn register(&self, registry: &mut Registry) {
         let plugin = self.clone();
-        registry.add(String::from("ext"), move || {
-            plugin.script().loaded.push("ext".into());
-            plugin.clone()
-        });
+        registry.plugins = Some(Arc::new(move |_, _| Ok(Arc::new(plugin.clone()))));
     }
 
     /// Leaves the call's name as the private data.
@@ -71,15 +69,28 @@ fn fill(value: &Value, made: &mut usize) -> Value {
     (value.ty() == Type::String).then(|| format!("made-{made}")).into()
 }
 
+impl plugin::Plugin for Plugin {
+    fn build(&self) -> Build {
+        Build { version: "1.0.0".into(), platform: plugin::platform(), hash: String::new() }
+    }
+
+    fn provider(self: Arc<Self>) -> Arc<dyn Provider> {
+        self.script().loaded.push("ext".into());
+        self
+    }
+
+    fn function(self: Arc<Self>, _: &str) -> Result<Arc<dyn ProvidedFunction>, Diagnostic> {
+        Err(Diagnostic::error("it has no functions"))
+    }
+
+    fn close(&self) {}
+}
+
 impl Provider for Plugin {
     fn offers(self: Arc<Self>) -> Offers {
         let kinds = ["box", "nest"].map(|kind| Str::from(format!("ext_{kind}")));
         let resources = kinds.map(|name| (name.clone(), Arc::new(Kind((*self).clone(), name)) as _));
-        Offers { resources: resources.into(), data_sources: Vec::new() }
-    }
-
-    fn source(&self) -> Option<Str> {
-        Some(format!("example.test/acme/ext{}", self.script().fork).into())
+        Offers { resources: resources.into(), ..Offers::default() }
     }
 
     fn config_schema(&self) -> Option<Schema> {
@@ -111,11 +122,23 @@ fn nestings() -> Vec<Attr> {
     blocks.chain(arguments).chain(others).collect()
 }
 
-#[async_trait]
-impl Resource for Kind {
-    fn schema(&self) -> Schema {
-        let mut script = self.0.script();
-        script.loaded.push(self.1.to_string());
+/// The object, with an unknown for each computed attribute that has no value yet.
+fn undecided(attributes: &[Attr], object: &Value) -> Value {
+    let decide = |attr: &Attr| match (object.attr(&attr.name), &attr.nested) {
+        (value, _) if attr.computed && value.is_null() && object.attr("id").is_null() => {
+            Value::unknown(attr.ty.plain())
+        }
+        (value, Some(nested)) => {
+            nested.try_map(value, |_, inner| Ok::<_, ()>(undecided(&nested.attributes, inner))).unwrap()
+        }
+        (value, None) => value.clone(),
+    };
+    Value::object(attributes.iter().map(|attr| (attr.name.clone(), decide(attr))))
+}
+
+impl Kind {
+    fn attributes(&self) -> Vec<Attr> {
+        let script = self.0.script();
         let mut attributes = vec![
             Attr::computed("id", Type::String, ""),
             Attr::computed("token", Type::String, "").sensitive(),
@@ -123,6 +146,15 @@ impl Resource for Kind {
             Attr::optional("size", if script.version == 0 { Type::Number } else { Type::list(Type::Number) }, ""),
         ];
         attributes.extend(nestings().into_iter().filter(|_| &*self.1 == "ext_nest"));
+        attributes
+    }
+}
+
+#[async_trait]
+impl Resource for Kind {
+    fn schema(&self) -> Schema {
+        let (attributes, mut script) = (self.attributes(), self.0.script());
+        script.loaded.push(self.1.to_string());
         Schema { version: script.version, ..Schema::new(self.1.clone(), "", attributes) }
     }
 
@@ -132,7 +164,9 @@ impl Resource for Kind {
 
     async fn ask(&self, ctx: &Context, inquiry: Inquiry<'_>) -> Result<Reply> {
         tokio::task::yield_now().await;
-        Ok(Reply { planned: self.0.call("ask", ctx, inquiry.proposed)?, replace: vec![vec![Step::Key("name".into())]] })
+        let planned = undecided(&self.attributes(), inquiry.proposed);
+        let (planned, replace) = (self.0.call("ask", ctx, &planned)?, vec![vec![Step::Key("name".into())]]);
+        Ok(Reply { planned, replace, is_loose: self.0.script().is_loose })
     }
 
     async fn upgrade(&self, ctx: &Context, version: u64, stored: &Value) -> Result<Value> {

@@ -117,8 +117,8 @@ fn an_older_object_is_upgraded_once_and_a_newer_or_foreign_one_is_refused() {
 
     bench.plugin.script().version = 0;
     assert!(bench.error().contains("state holds ext_box.a, but it follows version 1 of its schema"));
-    bench.plugin.script().fork = "2";
-    assert!(bench.error().contains("came from example.test/acme/ext, and `ext` now comes from example.test/acme/ext2"));
+    bench.edit(&(boxed("") + "terraform {\nrequired_providers {\next = { source = \"example.test/acme/ext\" }\n}\n}"));
+    assert!(bench.error().contains("/hashicorp/ext, and `ext` now comes from example.test/acme/ext"));
 }
 
 #[test]
@@ -193,7 +193,7 @@ fn a_saved_plan_keeps_the_replies_with_their_unknowns_and_asks_only_new_question
 }
 
 #[test]
-fn a_reply_may_fail_and_is_not_sought_without_a_provider_to_ask() {
+fn a_reply_may_fail_and_is_sought_again_once_the_settings_are_known() {
     let mut bench = Bench::plugged(&boxed(""));
     bench.plugin.script().failing = vec!["ask"];
     assert!(bench.error().contains("ext_box.a: ask broke"));
@@ -202,6 +202,22 @@ fn a_reply_may_fail_and_is_not_sought_without_a_provider_to_ask() {
 
     bench.plugin.script().failing.clear();
     let plan = bench.edit(&(boxed("") + &thing("t", "") + "provider \"ext\" { url = thing.t.id }")).plan();
-    assert_eq!(bench.plugin.calls(), "");
+    assert_eq!(bench.plugin.calls(), "ask()");
     assert_eq!(carry_out(&mut bench, &plan), "ask() create(ask)");
+}
+
+#[test]
+fn only_a_loose_reply_may_differ_from_the_configuration_and_its_result_from_it() {
+    for (call, problem) in [("ask", "it planned `size` differently"), ("create", "`size` is not what was planned")] {
+        let mut bench = Bench::plugged(&boxed(""));
+        bench.plugin.script().cheat = Some((call, |object| object.with("size", 7)));
+        let error = if call == "ask" { bench.error() } else { bench.try_apply().errors[0].message.clone() };
+        assert!(error.contains(problem), "{error}");
+
+        let mut bench = Bench::plugged(&boxed(""));
+        bench.plugin.script().cheat = Some((call, |object| object.with("size", 7)));
+        bench.plugin.script().is_loose = true;
+        bench.apply();
+        assert_eq!(stored(&bench).attributes.attr("size").as_i64(), Some(7));
+    }
 }

@@ -74,6 +74,16 @@ impl Provider for Aws {
         Some(Settings::schema())
     }
 
+    /// Nothing here says whose account is used, how it is reached, or what its objects get.
+    fn can_ignore(&self, argument: &str) -> bool {
+        let others = ["max_retries", "retry_mode", "token_bucket_rate_limiter_capacity", "user_agent"];
+        // The built-in types know that endpoint only as `elbv2`.
+        let is_alias = argument == "endpoints.elasticloadbalancingv2";
+        !is_alias
+            && (["endpoints.", "s3_", "skip_"].iter().any(|start| argument.starts_with(start))
+                || others.contains(&argument))
+    }
+
     async fn configure(&self, config: &Value, _: &std::path::Path) -> Result<()> {
         let clients = Box::pin(Settings::read(config)?.connect()).await?;
         self.clients.get_or_init(|| clients);

@@ -1,4 +1,4 @@
-//! The providers that need no service: `terraform`, `null`, `local`, `random`, `tls` and `ct`.
+//! The providers that need no service: `terraform`, `null`, `local`, `random`, `time`, `tls` and `ct`.
 
 pub mod basic;
 mod codes;

@@ -8,9 +8,14 @@ use reqwest::{Client, Method, StatusCode, Url};
 
 use super::remote::{LOCK_LOST, Reply, exchange, http_client, parse_url, wait};
 use super::{Backend, Settings, Stored, check_release};
+use crate::workspace::DEFAULT;
 use crate::{LockInfo, Locked};
+use kprov_lang::Diagnostic;
 
 const REMEDY: &str = "wait for it with -lock-timeout, or if its holder has died run `kprov force-unlock ID`";
+
+/// Stands for the workspace's name in an address.
+const WORKSPACE: &str = "{workspace}";
 
 struct Http {
     client: Client,
@@ -29,10 +34,16 @@ pub fn configure(settings: &mut Settings) -> Result<Box<dyn Backend>> {
     let login = (get("username")?, get("password")?);
     let authority = get("client_ca_certificate_pem")?;
     settings.finish()?;
+    let workspace = settings.workspace();
 
     let endpoint = |name: &str, default: &str, (method, url): (Option<String>, Option<String>)| {
         let url =
             url.with_context(|| format!("the http backend needs `{name}`, or TF_HTTP_{}", name.to_uppercase()))?;
+        if workspace.is_some() && !url.contains(WORKSPACE) {
+            let error = Diagnostic::error(format!("the http backend's `{name}` is the same for every workspace"));
+            bail!(error.help(format!("put {WORKSPACE} in all three addresses, where the workspace's name is to go")));
+        }
+        let url = url.replace(WORKSPACE, workspace.unwrap_or(DEFAULT));
         let method = method.as_deref().unwrap_or(default).parse().context("the http backend has an invalid method")?;
         anyhow::Ok((method, parse_url(name, &url)?))
     };
@@ -137,6 +148,24 @@ impl Backend for Http {
             _ => return Err(refusal(&reply)),
         };
         Ok(Stored { snapshot, ..Stored::default() })
+    }
+
+    fn erase(&mut self) -> Result<()> {
+        let mut url = self.update.1.clone();
+        url.query_pairs_mut().append_pair("ID", &self.held.as_ref().context(LOCK_LOST)?.id);
+        let reply = self.send(&(Method::DELETE, url), &[])?;
+        ensure!(reply.status.is_success() || reply.status == StatusCode::NOT_FOUND, refusal(&reply));
+        // Some servers delete the lock with the state.
+        let _ = self.unlock();
+        Ok(())
+    }
+
+    fn workspaces(&mut self) -> Result<Option<Vec<String>>> {
+        Ok(None)
+    }
+
+    fn terraforms_state(&mut self) -> Result<Option<Vec<u8>>> {
+        Ok(self.load()?.snapshot)
     }
 
     fn replace(&mut self, snapshot: &[u8]) -> Result<()> {

@@ -20,6 +20,9 @@ struct Local {
     /// The root module's directory.
     project: PathBuf,
     path: PathBuf,
+    /// It has a folder for each workspace but the default.
+    workspaces: PathBuf,
+    terraforms: PathBuf,
     lock: Option<FileLock>,
     /// The snapshot that the lock's holder first read or last wrote, once it has looked.
     known: Option<Known>,
@@ -40,16 +43,25 @@ impl Known {
 }
 
 pub fn configure(settings: &mut Settings, dir: &Path) -> Result<Box<dyn Backend>> {
-    let path = dir.join(settings.text("path", &[])?.as_deref().unwrap_or("kprov.state"));
+    let (written, folder) = (settings.text("path", &[])?, settings.text("workspace_dir", &[])?);
     settings.finish()?;
-    ensure!(path.file_name().is_some(), "the local backend's `path` must name a file");
+    let default = dir.join(written.as_deref().unwrap_or("kprov.state"));
+    let name = default.file_name().context("the local backend's `path` must name a file")?;
+    let workspaces = folder.as_ref().map_or_else(|| default.with_added_extension("d"), |folder| dir.join(folder));
+    let (path, terraforms) = match settings.workspace() {
+        Some(workspace) => {
+            let theirs = dir.join(folder.as_deref().unwrap_or("terraform.tfstate.d")).join(workspace);
+            (workspaces.join(workspace).join(name), theirs.join("terraform.tfstate"))
+        }
+        None => (default, dir.join(written.as_deref().unwrap_or("terraform.tfstate"))),
+    };
     // A linked snapshot is replaced where it really is, and shares that place's lock.
     let path = if path.is_symlink() {
         resolve(&path).with_context(|| format!("the state {} links to a folder that is missing", path.display()))?
     } else {
         path
     };
-    Ok(Box::new(Local { project: dir.into(), path, lock: None, known: None, journal: None }))
+    Ok(Box::new(Local { project: dir.into(), path, workspaces, terraforms, lock: None, known: None, journal: None }))
 }
 
 /// Where a file is or would be, with links followed, even one whose target is gone.
@@ -157,6 +169,34 @@ impl Backend for Local {
         self.journal = None;
         absent_as_none(fs::remove_file(self.beside("journal")))?;
         Ok(())
+    }
+
+    fn erase(&mut self) -> Result<()> {
+        // First, so that what a crash leaves is never taken for the history of a lost state.
+        absent_as_none(fs::remove_dir_all(self.beside("history")))?;
+        for file in [self.beside("journal"), self.beside("new"), self.path.clone()] {
+            absent_as_none(fs::remove_file(file))?;
+        }
+        self.unlock()?;
+        // It stays if it holds anything else.
+        let _ = fs::remove_dir(self.dir());
+        Ok(())
+    }
+
+    fn workspaces(&mut self) -> Result<Option<Vec<String>>> {
+        let mut names = Vec::new();
+        for entry in absent_as_none(fs::read_dir(&self.workspaces))?.into_iter().flatten() {
+            let entry = entry?;
+            let state = entry.path().join(self.path.file_name().unwrap_or_default());
+            if state.exists() || state.with_added_extension("history").exists() {
+                names.push(entry.file_name().to_string_lossy().into_owned());
+            }
+        }
+        Ok(Some(names))
+    }
+
+    fn terraforms_state(&mut self) -> Result<Option<Vec<u8>>> {
+        absent_as_none(fs::read(&self.terraforms)).with_context(|| format!("cannot read {}", self.terraforms.display()))
     }
 
     fn ledger(&mut self) -> Option<&mut dyn Ledger> {

@@ -18,8 +18,11 @@ use tokio_postgres_rustls::MakeRustlsConnect;
 
 use super::remote::{Heartbeat, LEASE_REMEDY, LOCK_LOST, back_off, cryptography, wait};
 use super::{Backend, Ledger, Settings, Stored, check_release};
+use crate::workspace::DEFAULT;
 use crate::{Lease, LockInfo, Locked};
 
+/// What joins the names of a state and of its workspace.
+const WORKSPACE: &str = "/env:";
 const PATIENCE: Duration = Duration::from_secs(120);
 
 /// In statements, `@` is the schema and `$1` the state's name.
@@ -48,13 +51,19 @@ struct Database {
     root_certificate: Option<String>,
     schema: String,
     name: String,
+    /// The schema and the name that Terraform would use.
+    terraforms: (String, String),
     client: Mutex<Option<Client>>,
 }
 
 pub fn configure(settings: &mut Settings) -> Result<Box<dyn Backend>> {
     let connection = settings.text("conn_str", &["PG_CONN_STR"])?;
-    let schema = settings.text("schema_name", &["PG_SCHEMA_NAME"])?.unwrap_or_else(|| "kprov".into());
+    let schema = settings.text("schema_name", &["PG_SCHEMA_NAME"])?;
+    let theirs = schema.clone().unwrap_or_else(|| "terraform_remote_state".into());
+    let terraforms = (theirs, settings.workspace().unwrap_or(DEFAULT).to_owned());
+    let schema = schema.unwrap_or_else(|| "kprov".into());
     let name = settings.text("name", &[])?.unwrap_or_else(|| "default".into());
+    let name = settings.workspace().map(|workspace| format!("{name}{WORKSPACE}{workspace}")).unwrap_or(name);
     let root_certificate = settings.text("ssl_root_cert", &["PGSSLROOTCERT"])?;
     let lease = settings.lease()?;
     settings.finish()?;
@@ -77,7 +86,7 @@ pub fn configure(settings: &mut Settings) -> Result<Box<dyn Backend>> {
         config.password(password);
     }
     config.application_name("kprov").connect_timeout(Duration::from_secs(10));
-    let database = Database { config, root_certificate, schema, name, client: Mutex::new(None) };
+    let database = Database { config, root_certificate, schema, name, terraforms, client: Mutex::new(None) };
     Ok(Box::new(Pg { database: Arc::new(database), lease, held: None, writes: 0 }))
 }
 
@@ -253,6 +262,37 @@ impl Backend for Pg {
     fn replace(&mut self, snapshot: &[u8]) -> Result<()> {
         let empty = "DELETE FROM @.kprov_journal WHERE name IN (SELECT name FROM held)";
         self.write(", snapshot = $4", empty, &[(&snapshot, Type::BYTEA)])
+    }
+
+    fn erase(&mut self) -> Result<()> {
+        let (id, _) = self.held.take().context(LOCK_LOST)?;
+        let sql = "WITH held AS (DELETE FROM @.kprov_states WHERE name = $1 AND lock->>'ID' = $2 RETURNING name),
+            frames AS (DELETE FROM @.kprov_journal WHERE name IN (SELECT name FROM held)),
+            history AS (DELETE FROM @.kprov_history WHERE name IN (SELECT name FROM held)) SELECT 1 FROM held";
+        ensure!(!wait(self.database.query(sql, &[(&id, Type::TEXT)]))?.is_empty(), LOCK_LOST);
+        Ok(())
+    }
+
+    fn workspaces(&mut self) -> Result<Option<Vec<String>>> {
+        let sql = "SELECT substr(name, length($1 || $2) + 1) FROM @.kprov_states
+            WHERE starts_with(name, $1 || $2) AND snapshot IS NOT NULL";
+        let rows = wait(self.database.select(sql, &[(&WORKSPACE, Type::TEXT)]))?;
+        rows.iter().map(|row| Ok(row.try_get(0)?)).collect::<Result<_>>().map(Some)
+    }
+
+    fn terraforms_state(&mut self) -> Result<Option<Vec<u8>>> {
+        let Database { config, root_certificate, terraforms, .. } = &*self.database;
+        let (config, root_certificate, (schema, name)) = (config.clone(), root_certificate.clone(), terraforms.clone());
+        let theirs = Database {
+            config,
+            root_certificate,
+            schema,
+            name,
+            terraforms: Default::default(),
+            client: Mutex::new(None),
+        };
+        let rows = wait(theirs.select("SELECT data FROM @.states WHERE name = $1", &[]))?;
+        rows.first().map(|row| Ok(row.try_get::<_, String>(0)?.into_bytes())).transpose()
     }
 
     fn ledger(&mut self) -> Option<&mut dyn Ledger> {

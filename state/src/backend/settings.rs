@@ -13,11 +13,14 @@ use serde_json::Value as Json;
 pub struct Location {
     pub kind: String,
     pub arguments: serde_json::Map<String, Json>,
+    /// `None` for the default one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub workspace: Option<String>,
 }
 
 impl Default for Location {
     fn default() -> Location {
-        Location { kind: "local".into(), arguments: serde_json::Map::new() }
+        Location { kind: "local".into(), arguments: serde_json::Map::new(), workspace: None }
     }
 }
 
@@ -34,6 +37,10 @@ impl<'a> Settings<'a> {
     pub fn raw(&mut self, name: &'static str) -> Option<&'a Json> {
         self.asked.push(name);
         self.location.arguments.get(name).filter(|value| !value.is_null())
+    }
+
+    pub fn workspace(&self) -> Option<&'a str> {
+        self.location.workspace.as_deref()
     }
 
     pub fn is_set(&self, name: &str) -> bool {

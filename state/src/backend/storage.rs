@@ -46,6 +46,15 @@ pub trait Backend: Send + Sync {
     /// Replaces the snapshot atomically, and then empties the journal.
     fn replace(&mut self, snapshot: &[u8]) -> Result<()>;
 
+    /// Deletes the state and its history, which releases the lock.
+    fn erase(&mut self) -> Result<()>;
+
+    /// The workspaces beside this one, the default, unless the backend cannot list them.
+    fn workspaces(&mut self) -> Result<Option<Vec<String>>>;
+
+    /// What is stored where Terraform would keep its state, given the same arguments.
+    fn terraforms_state(&mut self) -> Result<Option<Vec<u8>>>;
+
     /// Without one, each commit replaces the snapshot.
     fn ledger(&mut self) -> Option<&mut dyn Ledger> {
         None

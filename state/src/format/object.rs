@@ -54,6 +54,8 @@ struct StoredPlugin {
     schema_version: u64,
     #[serde(default, skip_serializing_if = "Private::is_empty")]
     private: Private,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    is_machine: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -74,7 +76,7 @@ pub struct StoredOutput<V> {
 
 /// Whether it has more than version 1 of the format holds.
 pub fn is_of_plugin(object: &Object) -> bool {
-    object.source.is_some() || object.schema_version > 0 || !object.private.is_empty()
+    object.source.is_some() || object.schema_version > 0 || !object.private.is_empty() || object.is_machine
 }
 
 #[derive(Default)]
@@ -83,8 +85,8 @@ pub struct Writer(ShapeTable);
 impl Writer {
     pub fn object<'a>(&mut self, key: &ObjectKey, object: &'a Object) -> StoredObject<Plain<'a>> {
         let plugin = is_of_plugin(object).then(|| {
-            let Object { provider, source, schema_version, private, .. } = object.clone();
-            Box::new(StoredPlugin { provider, source, schema_version, private })
+            let Object { provider, source, schema_version, private, is_machine, .. } = object.clone();
+            Box::new(StoredPlugin { provider, source, schema_version, private, is_machine })
         });
         StoredObject {
             address: key.address.to_string(),
@@ -140,13 +142,14 @@ impl Reader {
     pub fn object(&mut self, stored: StoredObject<&RawValue>) -> Result<(ObjectKey, Object)> {
         let key = ObjectKey { address: self.address(stored.address)?, deposed: stored.deposed };
         let built_in = stored.provider.map(|provider| StoredPlugin { provider, ..StoredPlugin::default() });
-        let StoredPlugin { provider, source, schema_version, private } =
+        let StoredPlugin { provider, source, schema_version, private, is_machine } =
             stored.plugin.map(|plugin| *plugin).or(built_in).with_context(|| format!("{key} has no provider"))?;
         let object = Object {
             provider,
             source,
             schema_version,
             private,
+            is_machine,
             attributes: self.value(stored.shape, stored.attributes).with_context(|| format!("in {key}"))?,
             dependencies: self.dependencies(stored.dependencies)?,
             provides: stored.provides,

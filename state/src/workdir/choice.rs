@@ -7,12 +7,12 @@ use kprov_lang::Diagnostic;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value as Json};
 
-use super::{copies, files, traces};
+use super::{copies, files, traces, workspaces};
 use crate::{Condition, Keys, Location, Store};
 
 const FILE: &str = "backend.json";
 /// Any of these shows that the default backend has been used.
-const DEFAULT_FILES: [&str; 3] = ["kprov.state", "kprov.state.journal", "kprov.state.history"];
+const DEFAULT_FILES: [&str; 4] = ["kprov.state", "kprov.state.d", "kprov.state.journal", "kprov.state.history"];
 
 /// A `backend` block, and the arguments that `init -backend-config` added to it.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -40,7 +40,11 @@ impl Choice {
 
     /// Fails if the state has been left behind by a change of backend: a plan would create everything again.
     pub fn location(&self) -> Result<Location> {
-        let Some(earlier) = self.moved_from()? else { return Ok(self.configured()) };
+        self.location_of(&workspaces::current()?)
+    }
+
+    pub fn location_of(&self, workspace: &str) -> Result<Location> {
+        let Some(earlier) = self.moved_from()? else { return self.configured().in_workspace(workspace) };
         let (from, to) = (describe(&earlier).unwrap_or(earlier.kind), describe(&self.configured())?);
         bail!(Diagnostic::error(format!("the backend has changed from {from} to {to}")).help(
             "run `kprov init -migrate-state` to copy the state there, or `kprov init -reconfigure` to use what is there"
@@ -81,30 +85,40 @@ impl Choice {
     ) -> Result<(Store, Vec<Diagnostic>)> {
         match (self.moved_from()?, moving) {
             (Some(earlier), Moving::Copy { force }) => {
-                let mut source = lock(&earlier, Condition::Whole)?;
-                let from = source.describe();
-                if source.state().lineage.is_empty() {
-                    tell(&format!("There is no state at {from} to copy."));
-                } else {
-                    let mut target = lock(&self.configured(), Condition::Swapped)?;
-                    target.copy_from(&mut source, force, &copies::set_aside(tell))?;
-                    tell(&format!("Copied the state from {from} to {}.", target.describe()));
-                    tell("The old copy and its history still hold secrets: delete them.");
-                    target.close()?;
+                for name in workspaces::list(&earlier)? {
+                    let mut source = lock(&earlier.in_workspace(&name)?, Condition::Whole)?;
+                    let from = source.describe();
+                    if source.state().lineage.is_empty() {
+                        tell(&format!("There is no state at {from} to copy."));
+                    } else {
+                        let mut target = lock(&self.configured().in_workspace(&name)?, Condition::Swapped)?;
+                        target.copy_from(&mut source, force, &copies::set_aside(tell))?;
+                        tell(&format!("Copied the state from {from} to {}.", target.describe()));
+                        tell("The old copy and its history still hold secrets: delete them.");
+                        target.close()?;
+                    }
+                    source.close()?;
                 }
-                source.close()?;
             }
             (None, Moving::Copy { .. }) => tell("This directory has used no other backend, so nothing was copied."),
             (_, Moving::Leave) => {}
             (_, Moving::Refuse) => drop(self.location()?),
         }
-        let store = Store::unlocked(Path::new("."), &self.configured(), Keys::from_environment()?, Condition::Damaged)?;
+        let store = Store::unlocked(
+            Path::new("."),
+            &self.configured().in_workspace(&workspaces::current()?)?,
+            Keys::from_environment()?,
+            Condition::Damaged,
+        )?;
         // Even if the state is lost or damaged, since the commands that mend it must find it.
         self.remember()?;
         let mut warnings = Vec::from_iter(store.tolerate(&[Condition::Older])?);
         traces::check_used(&store)?;
         // A fresh folder with a backup in it is where a restore begins.
         warnings.extend(traces::backup(&store)?.map(Diagnostic::into_warning));
+        warnings.extend(
+            store.require_workspace().err().and_then(|error| error.downcast().ok()).map(Diagnostic::into_warning),
+        );
         traces::note(&store);
         Ok((store, warnings))
     }

@@ -4,6 +4,7 @@ mod choice;
 mod copies;
 mod files;
 pub mod traces;
+pub mod workspaces;
 
 pub use choice::{Choice, Moving};
 pub use copies::{plain_copies, set_aside};

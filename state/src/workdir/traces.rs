@@ -15,11 +15,12 @@ pub const BACKUP_NAME: (&str, &str) = ("kprov-backup-", ".tar.age");
 /// Fails if there is no state, though there was one: a plan would create everything again.
 pub fn check(store: &Store) -> Result<()> {
     check_used(store)?;
+    store.require_workspace()?;
     backup(store)?.map_or(Ok(()), |error| bail!(error))
 }
 
 /// Fails if there is no state where this directory has used one.
-pub(super) fn check_used(store: &Store) -> Result<()> {
+pub fn check_used(store: &Store) -> Result<()> {
     let place = store.describe();
     if store.state().lineage.is_empty() && places()?.contains(&place) {
         let remedy = "have its server put it back, give a copy to `kprov state push`, or `kprov restore` a backup";
@@ -51,6 +52,12 @@ pub fn note(store: &Store) {
     if changed {
         let _ = files::write(FILE, &places);
     }
+}
+
+/// For a state that has been deleted on purpose.
+pub fn forget(place: &str) -> Result<()> {
+    let mut places = places()?;
+    if places.remove(place) { files::write(FILE, &places) } else { Ok(()) }
 }
 
 fn places() -> Result<BTreeSet<String>> {

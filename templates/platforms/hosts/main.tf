@@ -1,4 +1,4 @@
-# A cluster on machines that already run a systemd Linux and answer SSH.
+# A cluster on machines that run a systemd Linux and answer SSH, whether they exist already or other resources make them.
 
 variable "nodes" {
   description = "The nodes, by name. `address` is the IPv4 address that other nodes use, and `ssh_address` where kprov connects if that differs. `host_key` pins the SSH host key; without it kprov takes the one in `known_hosts`, or else the plan shows the one that it sees."
@@ -30,10 +30,34 @@ variable "nodes" {
   }
 }
 
+# Apart from var.nodes, which every node reads: no node may wait for another's machine.
+variable "machines" {
+  description = "The resources that nodes run on, by the node's name. `id` is the resource's own `id`: replacing that resource then drains the node, takes it out of etcd and builds it again, one node at a time, and any other change to it takes a turn. `reboots_for` names its arguments whose change reboots it, so that the node is drained first. `address`, `ssh_address` and `host_key` are for a node that has none of its own, and may come from the resource."
+  change      = "rolling"
+  type = map(object({
+    id          = string
+    reboots_for = optional(list(string))
+    address     = optional(string)
+    ssh_address = optional(string)
+    host_key    = optional(string)
+  }))
+  default  = {}
+  nullable = false
+
+  validation {
+    condition     = alltrue([for name in keys(var.machines) : contains(keys(var.nodes), name)])
+    error_message = "Each key of machines must be the name of a node. To remove a node, remove it from both."
+    suggest       = { given = keys(var.machines), among = keys(var.nodes) }
+  }
+}
+
 locals {
-  addresses = { for name, node in local.nodes : name => node.address }
+  no_machine = { id = null, reboots_for = null, address = null, ssh_address = null, host_key = null }
+  machines   = merge({ for name, _ in local.nodes : name => local.no_machine }, var.machines)
+
+  addresses = { for name, node in local.nodes : name => node.address != null ? node.address : local.machines[name].address }
   platform = {
-    static_addresses = true
+    static_addresses = alltrue([for name, node in local.nodes : node.address != null || !contains(keys(var.machines), name)])
     external_dns     = var.dns == null
     ssh_users        = { for name, node in local.nodes : name => nonsensitive(coalesce(node.ssh_user, var.ssh.user, "root")) }
   }
@@ -62,16 +86,20 @@ resource "ssh_host" "node" {
   for_each = local.nodes
 
   name        = module.topology.nodes[each.key].fqdn
-  address     = coalesce(each.value.ssh_address, each.value.address, module.topology.nodes[each.key].fqdn)
+  address     = coalesce(each.value.ssh_address, local.machines[each.key].ssh_address, local.addresses[each.key], module.topology.nodes[each.key].fqdn)
   port        = each.value.ssh_port != null ? each.value.ssh_port : var.ssh.port
   user        = each.value.ssh_user != null ? each.value.ssh_user : var.ssh.user
-  host_key    = each.value.host_key
+  host_key    = each.value.host_key != null ? each.value.host_key : local.machines[each.key].host_key
   private_key = var.ssh.private_key
   agent       = var.ssh.agent
   sudo        = var.ssh.sudo
   bastion     = var.ssh.bastion
   timeout     = var.timeout
-  rollout     = module.topology.nodes[each.key].rollout
+
+  rollout = merge(module.topology.nodes[each.key].rollout, {
+    machine     = local.machines[each.key].id
+    reboots_for = local.machines[each.key].reboots_for
+  })
 
   lifecycle {
     precondition {

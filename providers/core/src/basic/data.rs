@@ -42,6 +42,18 @@ impl Resource<TerraformData> for Basic {
         Ok(data)
     }
 
+    fn convert(&self, kind: &str, stored: &Value) -> Result<TerraformData> {
+        ensure!(kind == NullResource::TYPE_NAME, "only a `null_resource` can become a `terraform_data`");
+        let triggers = Some(stored.attr("triggers")).filter(|triggers| !triggers.is_null());
+        // A configuration writes them as an object.
+        let triggers_replace = triggers.map(|all| Value::object(all.entries().iter().cloned()).marked(all.marks()));
+        Ok(TerraformData {
+            id: stored.attr("id").as_str().unwrap_or_default().into(),
+            triggers_replace,
+            ..TerraformData::default()
+        })
+    }
+
     async fn import(&self, _: &Context, id: &str) -> Result<TerraformData> {
         Ok(TerraformData { id: id.into(), ..TerraformData::default() })
     }

@@ -6,6 +6,7 @@ mod identity;
 mod issue;
 mod locally_signed_cert;
 mod private_key;
+mod public_key;
 mod self_signed_cert;
 mod shared;
 mod signer;
@@ -22,7 +23,7 @@ pub(crate) use shared::Tls;
 
 impl Provider for Tls {
     fn offers(self: Arc<Self>) -> Offers {
-        offers!(self; PrivateKey, CertRequest, SelfSignedCert, LocallySignedCert, Signer; chain::Bundle)
+        offers!(self; PrivateKey, CertRequest, SelfSignedCert, LocallySignedCert, Signer; chain::Bundle, public_key::PublicKey)
     }
 
     fn check(&self, plan: &Plan) -> Vec<Diagnostic> {

@@ -60,6 +60,9 @@ impl FirstContact {
             let machine = outlook.plan.changes[at].related.named(SshHost::MACHINE_ID.name);
             if is_attested(&outlook.context(at)) || machine.and_then(machine_key).is_some() {
                 outlook.note(at, "its host key will be read from its machine's platform");
+            } else if outlook.context(at).is_in_new_machine() {
+                // Whatever answers at its address now, and whatever known_hosts has, is another machine's.
+                outlook.note(at, unseen(&outlook.context(at), "its host key", "its machine is yet to be made"));
             } else {
                 strangers.push((at, self.stranger(host)));
             }

@@ -47,7 +47,7 @@ impl Resource<SshHost> for HostProvider {
 
     async fn create(&self, ctx: &Context, mut planned: SshHost) -> Result<SshHost> {
         // A machine that is still being installed may show another key, or lack ours, for a while.
-        let booting = planned.machine_id.is_some();
+        let booting = planned.machine_id.is_some() || ctx.is_in_new_machine();
         planned.id.set(ctx.key());
         self.connect(ctx, planned, booting).await
     }

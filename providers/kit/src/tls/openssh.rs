@@ -1,10 +1,12 @@
 //! OpenSSL's keys in OpenSSH's formats.
 
 use anyhow::{Context as _, Result};
-use openssl::bn::{BigNumContext, BigNumRef};
-use openssl::ec::PointConversionForm;
+use openssl::bn::{BigNum, BigNumContext, BigNumRef};
+use openssl::ec::{EcGroup, EcKey, EcPoint, PointConversionForm};
 use openssl::hash::{MessageDigest, hash};
-use openssl::pkey::{HasPublic, Id, PKeyRef, Private};
+use openssl::nid::Nid;
+use openssl::pkey::{HasPublic, Id, PKey, PKeyRef, Private};
+use openssl::rsa::Rsa;
 use ssh_key::private::{EcdsaKeypair, Ed25519Keypair, RsaKeypair, RsaPrivateKey};
 use ssh_key::public::{EcdsaPublicKey, Ed25519PublicKey, KeyData, RsaPublicKey};
 use ssh_key::{HashAlg, Mpint, PrivateKey, PublicKey};
@@ -50,13 +52,40 @@ pub fn forms(key: &PKeyRef<Private>) -> Result<Forms> {
         },
         _ => Ed25519Keypair::try_from(&[key.raw_private_key()?, key.raw_public_key()?].concat()[..])?.into(),
     };
+    Ok(Forms { private: pem::encode("OPENSSH PRIVATE KEY", &private.to_bytes()?), ..public_forms(key)? })
+}
+
+/// The forms, but for the private one.
+pub fn public_forms<T: HasPublic>(key: &PKeyRef<T>) -> Result<Forms> {
+    let Some(public) = public(key)? else { return Ok(Forms::default()) };
     let md5 = hash(MessageDigest::md5(), &public.to_bytes()?)?;
     Ok(Forms {
-        private: pem::encode("OPENSSH PRIVATE KEY", &private.to_bytes()?),
+        private: String::new(),
         public: public.to_openssh()? + "\n",
         md5: md5.chunks(1).map(hex::encode).collect::<Vec<_>>().join(":"),
         sha256: public.fingerprint(HashAlg::Sha256).to_string(),
     })
+}
+
+/// The public half of a private key in OpenSSH's format, as OpenSSL writes it.
+pub fn public_der(private: &str) -> Result<Vec<u8>> {
+    let key = PrivateKey::from_bytes(&pem::first(private, "OPENSSH PRIVATE KEY")?.1).ok().context("it is damaged")?;
+    let number = |number: &Mpint| BigNum::from_slice(number.as_bytes());
+    let key = match key.public_key().key_data() {
+        KeyData::Rsa(rsa) => PKey::from_rsa(Rsa::from_public_components(number(rsa.n())?, number(rsa.e())?)?)?,
+        KeyData::Ed25519(key) => PKey::public_key_from_raw_bytes(key.as_ref(), Id::ED25519)?,
+        KeyData::Ecdsa(key) => {
+            let group = EcGroup::from_curve_name(match key {
+                EcdsaPublicKey::NistP256(_) => Nid::X9_62_PRIME256V1,
+                EcdsaPublicKey::NistP384(_) => Nid::SECP384R1,
+                EcdsaPublicKey::NistP521(_) => Nid::SECP521R1,
+            })?;
+            let point = EcPoint::from_bytes(&group, key.as_sec1_bytes(), &mut *BigNumContext::new()?)?;
+            PKey::from_ec_key(EcKey::from_public_key(&group, &point)?)?
+        }
+        _ => anyhow::bail!("it is no RSA, ECDSA or Ed25519 key"),
+    };
+    Ok(key.public_key_to_der()?)
 }
 
 fn scalar<const SIZE: usize>(key: &PKeyRef<Private>) -> Result<[u8; SIZE]> {

@@ -293,7 +293,8 @@ mod tests {
             "access_key": "AKIAIOSFODNN7EXAMPLE",
             "secret_key": "wJalrXUtnFEMI/K7MDENG/bPxRfiCYEXAMPLEKEY",
         });
-        let location = Location { kind: "s3".into(), arguments: arguments.as_object().unwrap().clone() };
+        let location =
+            Location { kind: "s3".into(), arguments: arguments.as_object().unwrap().clone(), workspace: None };
         let bucket = Bucket::configure(&mut Settings::new(&location)).unwrap();
         let signer = crate::backend::remote::wait(bucket.session.signer()).unwrap();
         let url = bucket.url(&signer.region, &encode("test$file.text", "/")).unwrap();

@@ -58,6 +58,8 @@ struct Seen {
 struct S3 {
     place: Arc<Place>,
     lease: Duration,
+    /// What the keys of the other workspaces start with.
+    workspaces: String,
     held: Option<(Arc<Hold>, Heartbeat)>,
 }
 
@@ -83,11 +85,14 @@ pub fn configure(settings: &mut Settings) -> Result<Box<dyn Backend>> {
     let (key, lease) = (settings.text("key", &[])?, settings.lease()?);
     let unlocked = settings.is_set("use_lockfile") && !settings.flag("use_lockfile")?;
     ensure!(!unlocked, "the s3 backend always locks; remove `use_lockfile`");
+    let prefix = settings.text("workspace_key_prefix", &[])?.unwrap_or_else(|| "env:".into());
     let bucket = Bucket::configure(settings)?;
     let key = key.context("the s3 backend needs `key`")?;
+    let workspaces = if prefix.is_empty() { prefix } else { prefix + "/" };
+    let key = settings.workspace().map(|name| format!("{workspaces}{name}/{key}")).unwrap_or(key);
     let is_path = key.split('/').all(|part| !["", ".", ".."].contains(&part));
     ensure!(is_path, "the s3 backend's `key` must be a plain path, such as clusters/prod");
-    Ok(Box::new(S3 { place: Arc::new(Place { bucket, key }), lease, held: None }))
+    Ok(Box::new(S3 { place: Arc::new(Place { bucket, key }), lease, workspaces, held: None }))
 }
 
 impl Place {
@@ -329,6 +334,28 @@ impl Backend for S3 {
 
     fn replace(&mut self, snapshot: &[u8]) -> Result<()> {
         wait(self.hold()?.supersede(&[snapshot]))
+    }
+
+    fn erase(&mut self) -> Result<()> {
+        self.check_held()?;
+        let Place { bucket, key } = &*self.place;
+        for folder in [self.place.history(), self.place.parts()] {
+            wait(bucket.entries(&folder))?.iter().try_for_each(|entry| wait(bucket.delete(&entry.key)))?;
+        }
+        // The heartbeat must not write the head again.
+        self.held = None;
+        wait(bucket.delete(key))
+    }
+
+    /// A head alone may be that of a lock on a workspace which was never made.
+    fn workspaces(&mut self) -> Result<Option<Vec<String>>> {
+        let (parts, entries) = (self.place.parts(), wait(self.place.bucket.entries(&self.workspaces))?);
+        let keys = entries.iter().filter_map(|entry| entry.key.strip_prefix(&self.workspaces)?.split_once('/'));
+        Ok(Some(keys.filter(|(_, key)| key.starts_with(&parts)).map(|(name, _)| name.into()).collect()))
+    }
+
+    fn terraforms_state(&mut self) -> Result<Option<Vec<u8>>> {
+        Ok(wait(self.place.bucket.get(&self.place.key))?.map(|found| found.body))
     }
 
     fn ledger(&mut self) -> Option<&mut dyn Ledger> {

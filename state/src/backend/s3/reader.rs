@@ -39,7 +39,8 @@ impl S3Access {
             "access_key": self.access_key,
             "secret_key": self.secret_key,
         }))?;
-        let bucket = Bucket::configure(&mut Settings::new(&Location { kind: "s3".into(), arguments }))?;
+        let bucket =
+            Bucket::configure(&mut Settings::new(&Location { kind: "s3".into(), arguments, workspace: None }))?;
         match &self.ca_cert_pem {
             Some(bundle) => bucket.trusting(bundle),
             None => Ok(bucket),

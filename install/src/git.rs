@@ -1,44 +1,15 @@
-//! Fetches the modules whose sources are git repositories.
+//! Checks a module out of a git repository, with the user's own git and its settings.
 
+use std::fs;
+use std::path::Path;
 use std::process::{Command, Stdio};
 
+use anyhow::{Context as _, Result, ensure};
 use kprov_planner::GitSource;
 
-use crate::prelude::*;
-use crate::session;
-
-/// Fetches what is missing, or with `upgrade` everything. A fetched module may call for others.
-pub fn fetch_modules(upgrade: bool) -> Result<()> {
-    let (dir, mut done) = (session::dir()?, BTreeSet::new());
-    loop {
-        let mut sources = kprov_planner::git_sources(&dir, kprov_cluster::registry().modules);
-        sources.retain(|source| (upgrade || !source.checkout().is_dir()) && done.insert(source.checkout()));
-        if sources.is_empty() {
-            return Ok(());
-        }
-        for source in sources {
-            say!("Fetching {}", one_line(&source.to_string()));
-            fetch(&source).with_context(|| format!("cannot fetch {source}"))?;
-        }
-    }
-}
-
-/// The checkout appears whole or not at all, and a failure leaves the previous one.
-fn fetch(source: &GitSource) -> Result<()> {
-    let checkout = source.checkout();
-    let staging = checkout.with_extension(format!("{}.part", std::process::id()));
-    workdir::create()?;
-    found(fs::remove_dir_all(&staging))?;
-    fs::create_dir_all(&staging)?;
-    clone(source, &staging).inspect_err(|_| drop(fs::remove_dir_all(&staging)))?;
-    let old = staging.with_extension("old");
-    found(fs::rename(&checkout, &old))?;
-    fs::rename(&staging, &checkout)?;
-    found(fs::remove_dir_all(old))?;
-    Ok(())
-}
-
-fn clone(source: &GitSource, dir: &Path) -> Result<()> {
+/// `dir` must not exist.
+pub fn clone(source: &GitSource, dir: &Path) -> Result<()> {
+    fs::create_dir(dir)?;
     let git = |arguments: &[&str]| git(source, dir, arguments);
     let revision = source.revision.as_deref();
     let branch = revision.map(|revision| format!("--branch={revision}")).filter(|_| source.shallow);
@@ -66,6 +37,6 @@ fn git(source: &GitSource, dir: &Path, arguments: &[&str]) -> Result<String> {
     let output = command.args(arguments).current_dir(dir).stdin(Stdio::null()).output();
     let output = output.context("cannot run git; install it")?;
     let complaint = String::from_utf8_lossy(&output.stderr).replace(source.credentials().unwrap_or_default(), "");
-    ensure!(output.status.success(), "{}", printable(complaint.trim()));
+    ensure!(output.status.success(), "{}", complaint.trim());
     Ok(String::from_utf8_lossy(&output.stdout).into_owned())
 }
