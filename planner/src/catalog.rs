@@ -96,12 +96,14 @@ pub(crate) struct Catalog<'a> {
     clients: BTreeMap<Str, (Arc<Client>, Kinds)>,
     /// The provider configurations that the blocks of plugins' types use, once they are needed.
     pub plugins_keys: Option<HashSet<Str>>,
+    /// The errors that were given for blocks' types. One missing plugin is one error, however many blocks need it.
+    pub reported: HashSet<String>,
 }
 
 impl<'a> Catalog<'a> {
     /// One of built-in types alone.
     pub fn new(registry: &'a Registry) -> Catalog<'a> {
-        Catalog { registry, plugins: None, clients: BTreeMap::new(), plugins_keys: None }
+        Catalog { registry, plugins: None, clients: BTreeMap::new(), plugins_keys: None, reported: HashSet::new() }
     }
 
     pub fn with_plugins(self, plugins: &'a Plugins) -> Catalog<'a> {

@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # OpenTofu, which kprov is compared with. Source common.sh first.
 
-# need_opentofu [PROVIDER...]: puts OpenTofu 1.11 on PATH, and lets `tofu init` find these providers (tls, local, aws)
+# need_opentofu [PROVIDER...]: puts OpenTofu 1.11 on PATH, and lets `tofu init` find these providers
 # without a network. Each comes once, from conda-forge or else from its makers.
 need_opentofu() {
     local home=${cache:?}/opentofu provider registry
@@ -24,10 +24,11 @@ need_opentofu() {
 
 # install_provider NAME PREFIX: leaves it in PREFIX/plugins/*/hashicorp/NAME, in either of a mirror's layouts.
 install_provider() {
-    local -A versions=([aws]=6.46.0 [local]=2.5.3 [tls]=4.1.0)
+    local -A versions=([archive]=2.8.0 [aws]=6.46.0 [google]=7.33.0 [kubernetes]=3.1.0 [local]=2.9.0 [null]=3.3.0
+        [random]=3.9.0 [time]=0.14.0 [tls]=4.3.0)
     local name=terraform-provider-$1 version=${versions[$1]} folder=$2/plugins/upstream/hashicorp/$1 release archive
     say "Installing $name"
-    if ! conda_package "$2" "$name" --no-deps; then
+    if ! conda_package "$2" "$name=$version" --no-deps; then
         apt_install curl ca-certificates
         release=https://github.com/opentofu/$name/releases/download/v$version
         archive=${name}_${version}_linux_$(dpkg --print-architecture).zip

@@ -230,9 +230,11 @@ fn validate_reports_what_is_wrong_beside_an_unknown_value() {
 
 #[test]
 fn the_examples_are_free_of_findings() {
+    let is_built_in = |entry: &fs::DirEntry| {
+        fs::read_to_string(entry.path().join("main.tf")).is_ok_and(|text| !text.contains("required_providers"))
+    };
     let entries = fs::read_dir(checkout().join("examples")).unwrap().map(Result::unwrap);
-    let names: Vec<_> =
-        entries.filter(|entry| entry.path().join("main.tf").exists()).map(|entry| entry.file_name()).collect();
+    let names: Vec<_> = entries.filter(is_built_in).map(|entry| entry.file_name()).collect();
     assert!(names.len() >= 7, "{names:?}");
     for name in names.iter().filter(|name| cfg!(feature = "aws") || *name != "aws") {
         let project = Project::copy_of(&format!("examples/{}", name.display()));

@@ -149,8 +149,11 @@ fn what_is_deprecated_warns_its_user() {
 
 #[test]
 fn what_is_unsupported_is_named_with_what_is() {
-    let project = Project::new(r#"resource "google_compute_instance" "a" {}"#);
-    project.plan_fails().says("`google_compute_instance`").says("matchbox");
+    let project = Project::new("resource \"google_compute_instance\" \"a\" {}\nresource \"google_project\" \"b\" {}");
+    let refusal = project.plan_fails().says("hashicorp/google is not installed").says("kprov init");
+    assert_eq!(refusal.text().matches("error:").count(), 1);
+    project.write("main.tf", "resource \"tls_privte_key\" \"a\" {}");
+    project.plan_fails().says("did you mean `tls_private_key`?");
     project.write("main.tf", "resource \"terraform_data\" \"a\" {\nprovisioner \"chef\" {}\n}");
     project.plan_fails().says("`chef`").says("remote-exec");
 }

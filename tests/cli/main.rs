@@ -58,4 +58,5 @@ mod tls;
 mod validate;
 mod versions;
 mod workloads;
+mod workspaces;
 mod zone_file;

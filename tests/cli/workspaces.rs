@@ -53,8 +53,14 @@ resource "terraform_data" "a" { input = data.terraform_remote_state.net.outputs.
     project.write("net/state", json!({ "version": 4, "serial": 1, "outputs": outputs, "resources": [] }).to_string());
     project.plan().says("theirs given").never_says(SECRET);
 
-    let other = Project::applied(&format!("output \"zone\" {{ value = \"ours\" }}\noutput \"key\" {{\nvalue = \"{SECRET}\"\nsensitive = true\n}}"));
-    project.change("net/state", other.path("kprov.state").to_str().unwrap()).plan().says("ours given").never_says(SECRET);
+    let other = Project::applied(&format!(
+        "output \"zone\" {{ value = \"ours\" }}\noutput \"key\" {{\nvalue = \"{SECRET}\"\nsensitive = true\n}}"
+    ));
+    project
+        .change("net/state", other.path("kprov.state").to_str().unwrap())
+        .plan()
+        .says("ours given")
+        .never_says(SECRET);
     other.write("kprov.state", &other.read("kprov.state")[..90]);
     project.plan_fails().says("cannot read the state");
     project.change("\"local\"", "\"gcs\"").plan_fails().says("no `gcs` backend");

@@ -2,21 +2,13 @@
 
 use crate::support::*;
 
-/// Runs OpenTofu with the endpoint, credentials and variables that kprov gets.
-fn tofu(project: &Project, arguments: &[&str]) -> Run {
-    let (mut command, kprov) = (Command::new("tofu"), project.command(&[]));
-    command.envs(kprov.get_envs().filter_map(|(name, value)| Some((name, value?))));
-    let output = command.args(arguments).arg("-no-color").current_dir(project.dir()).output();
-    output.expect("OpenTofu is installed; run tests/run").into()
-}
-
 #[test]
 #[ignore = "needs root, moto and OpenTofu; run tests/run"]
 fn opentofus_aws_state_imports_to_an_empty_plan() {
     let (_network, moto) = (isolate(), Moto::start());
     let project = Project::copy_of("tests/workloads/aws").on_moto().env("TF_VAR_nodes", "2");
-    tofu(&project, &["init"]).ok();
-    tofu(&project, &APPLY).ok().says("8 added");
+    project.tofu(&["init"]).ok();
+    project.tofu(&APPLY).ok().says("8 added");
 
     project.apply_fails().says("import-terraform");
     let import = project.run(&["state", "import-terraform", "terraform.tfstate"]);

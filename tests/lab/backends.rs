@@ -168,6 +168,7 @@ macro_rules! backend_tests {
                 survives_losing_its_state: losses::survives_losing_its_state(&$backend("5m"), $state);
                 needs_its_journal: losses::needs_its_journal(&$backend("5m"), $journal);
                 keeps_another_lineage: losses::keeps_another_lineage(&$backend("5m"));
+                has_workspaces: backends::keeps_workspaces_apart(&$backend("5m"));
                 can_be_moved: backends::takes_a_moved_state(&$backend("5m"));
             }
         }
@@ -177,6 +178,38 @@ macro_rules! backend_tests {
 backend_tests!(in_s3, moto, s3, s3_at, s3_contents, s3_lose_state, s3_lose_journal);
 backend_tests!(in_minio, minio, s3, s3_at, s3_contents, s3_lose_state, s3_lose_journal);
 backend_tests!(in_postgres, postgres, pg, pg_at, pg_contents, pg_lose_state, pg_lose_journal);
+
+/// OpenTofu writes two workspaces with a backend of this kind, and kprov reads their outputs with the same settings.
+fn reads_opentofus_outputs(kind: &str, settings: &str) {
+    let output = "output \"name\" { value = \"in ${terraform.workspace}\" }";
+    let theirs = Project::new(&format!("terraform {{\nbackend \"{kind}\" {{\n{settings}\n}}\n}}\n{output}"));
+    theirs.tofu(&["init"]).ok();
+    for workspace in ["default", "prod"] {
+        theirs.tofu(&["workspace", "select", "-or-create", workspace]).ok();
+        theirs.tofu(&APPLY).ok();
+        let reader = format!(
+            "data \"terraform_remote_state\" \"a\" {{\nbackend = \"{kind}\"\nworkspace = \"{workspace}\"\n\
+             config = {{\n{settings}\n}}\n}}\noutput \"seen\" {{ value = data.terraform_remote_state.a.outputs.name }}"
+        );
+        Project::new(&reader).plan().says(&format!("in {workspace}"));
+    }
+}
+
+with_server! {
+    moto;
+    opentofus_outputs_are_read_from_s3: reads_opentofus_outputs("s3", &format!(
+        "bucket = \"states\"\nkey = \"net\"\nregion = \"us-east-1\"\naccess_key = \"test\"\nsecret_key = \"test\"\n\
+         endpoints = {{ s3 = \"http://127.0.0.1:{PORT}\" }}\nuse_path_style = true\nskip_credentials_validation = true\n\
+         skip_requesting_account_id = true\nskip_metadata_api_check = true"
+    ));
+}
+
+with_server! {
+    postgres;
+    opentofus_outputs_are_read_from_postgres: reads_opentofus_outputs("pg", &format!(
+        "conn_str = \"postgres://postgres@127.0.0.1:{PORT}/postgres?sslmode=disable\""
+    ));
+}
 
 #[test]
 #[ignore = "needs root and MinIO; run tests/run"]

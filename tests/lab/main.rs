@@ -44,6 +44,7 @@ mod kubeadm_flags;
 mod machine;
 mod machine_api;
 mod metal;
+mod plugins;
 mod pools;
 mod prepare_lab;
 mod provisioners;

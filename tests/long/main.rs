@@ -26,6 +26,7 @@ mod node_config;
 mod node_tools;
 mod own_services;
 mod page;
+mod plugin_machines;
 mod pools;
 mod pxe;
 mod reboots;

@@ -188,3 +188,42 @@ pub fn takes_a_moved_state(backend: &str) {
     project.destroy();
     assert_eq!(files_made(&project), 0);
 }
+
+/// Each workspace has its own objects and its own lock, and another configuration reads the outputs of each.
+pub fn keeps_workspaces_apart(backend: &str) {
+    let project = project(backend).with("name.tf", "output \"name\" { value = \"in ${terraform.workspace}\" }");
+    let listed = || project.run(&["workspace", "list"]).ok().stdout.split_whitespace().collect::<Vec<_>>().join(" ");
+    project.apply();
+    project.run(&["workspace", "select", "prod"]).fails().says("workspace new");
+    project.run(&["workspace", "new", "../prod"]).fails();
+    project.run(&["workspace", "new", "prod"]).ok();
+    project.run(&["workspace", "new", "prod"]).fails().says("already");
+    project.try_apply(&["-var=each=3"]).ok().says("6 added").says("in prod");
+    assert_eq!((listed().as_str(), files_made(&project)), ("default * prod", 5));
+
+    let gate = StateServer::start();
+    project.run(&["workspace", "select", "default"]).ok();
+    let held = held_apply(&project, &gate);
+    let in_prod =
+        |arguments: &[&str]| Run::from(project.command(arguments).env("TF_WORKSPACE", "prod").output().unwrap());
+    in_prod(&["plan", "-var=each=3", "-detailed-exitcode"]).ok();
+    gate.open_gate();
+    held.wait().ok();
+
+    if let Some((_, rest)) = backend.split_once('"') {
+        let (kind, settings) = rest.split_once('"').unwrap();
+        let reader = format!(
+            "data \"terraform_remote_state\" \"a\" {{\nbackend = \"{kind}\"\nworkspace = \"prod\"\nconfig = {settings}\n}}\n\
+             output \"seen\" {{ value = data.terraform_remote_state.a.outputs.name }}"
+        );
+        Project::new(&reader).env("KPROV_STATE_IDENTITY", IDENTITY).plan().says("in prod");
+    }
+
+    project.run(&["workspace", "delete", "prod"]).fails().says("6 objects");
+    in_prod(&["destroy", "-auto-approve"]).ok();
+    project.run(&["workspace", "delete", "prod"]).ok();
+    assert_eq!((listed().as_str(), files_made(&project)), ("* default", 2));
+    in_prod(&["plan"]).fails().says("workspace new");
+    project.run(&["workspace", "new", "prod"]).ok();
+    project.apply().says("4 added");
+}

@@ -82,6 +82,14 @@ impl Moto {
         self.curl("ec2", &format!("http://{MOTO}/ -d 'Version=2016-11-15&Action={query}'"))
     }
 
+    /// The value of a parameter in SSM, decrypted.
+    pub fn parameter(&self, name: &str) -> String {
+        let headers = "-H x-amz-target:AmazonSSM.GetParameter -H content-type:application/x-amz-json-1.1";
+        let question = json!({ "Name": name, "WithDecryption": true });
+        let answer = self.curl("ssm", &format!("http://{MOTO}/ {headers} -d '{question}'"));
+        serde_json::from_str::<Value>(&answer).unwrap()["Parameter"]["Value"].as_str().unwrap().into()
+    }
+
     /// Has an instance's console show a key as Flatcar's login prompt does.
     pub fn print_host_key(&self, id: &str, key: &str) {
         let listed = sh(&format!("echo '{}' | ssh-keygen -l -f -", key.trim())).ok().stdout;

@@ -28,7 +28,8 @@ impl Plugged {
 
 /// The program of a real plugin.
 pub fn plugin_program(name: &str) -> PathBuf {
-    let found = super::sh(&format!("ls {}/opentofu/{name}/plugins/*/*/*/*/*/terraform-provider-*", cache_dir().display()));
+    let found =
+        super::sh(&format!("ls {}/opentofu/{name}/plugins/*/*/*/*/*/terraform-provider-*", cache_dir().display()));
     found.ok().stdout.trim().into()
 }
 
@@ -80,6 +81,9 @@ impl Project {
 
 /// What a plan does to each managed instance.
 pub fn actions(plan: &Value) -> BTreeMap<String, String> {
-    let changes = plan["resource_changes"].as_array().into_iter().flatten().filter(|change| change["mode"] == "managed");
-    changes.map(|change| (change["address"].as_str().unwrap().into(), change["change"]["actions"].to_string())).collect()
+    let changes =
+        plan["resource_changes"].as_array().into_iter().flatten().filter(|change| change["mode"] == "managed");
+    changes
+        .map(|change| (change["address"].as_str().unwrap().into(), change["change"]["actions"].to_string()))
+        .collect()
 }

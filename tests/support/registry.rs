@@ -30,7 +30,10 @@ fn serve(stream: &mut (impl Read + Write), site: &Path, requests: &Mutex<Vec<(St
         (Ok(body), _) => ("200 OK".into(), body),
         _ => ("404 Not Found".to_owned(), Vec::new()),
     };
-    let head = format!("HTTP/1.1 {status}\r\ncontent-type: application/json\r\nconnection: close\r\ncontent-length: {}\r\n\r\n", body.len());
+    let head = format!(
+        "HTTP/1.1 {status}\r\ncontent-type: application/json\r\nconnection: close\r\ncontent-length: {}\r\n\r\n",
+        body.len()
+    );
     stream.write_all(&[head.into_bytes(), body].concat()).ok()
 }
 
@@ -40,7 +43,10 @@ impl Registry {
         let (network, files, requests) = (isolate(), Project::new(""), Arc::<Mutex<_>>::default());
         files.issue("ca", None, "");
         files.issue("server", Some("ca"), "-addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE");
-        files.write("site/.well-known/terraform.json", json!({ "providers.v1": "/v1/providers/", "modules.v1": "/v1/modules/" }).to_string());
+        files.write(
+            "site/.well-known/terraform.json",
+            json!({ "providers.v1": "/v1/providers/", "modules.v1": "/v1/modules/" }).to_string(),
+        );
         files.write("tofurc", format!("credentials \"{HOST}\" {{\n  token = \"{TOKEN}\"\n}}\n"));
         files.shell("mkdir -m 700 keys");
         let mut tls = SslAcceptor::mozilla_intermediate_v5(SslMethod::tls()).unwrap();
@@ -82,7 +88,8 @@ with zipfile.ZipFile(sys.argv[1], 'w', zipfile.ZIP_DEFLATED, compresslevel=1) as
         entry.external_attr = 0o100755 << 16
         archive.writestr(entry, open(path, 'rb').read(), zipfile.ZIP_DEFLATED if len(name) < 20 else zipfile.ZIP_STORED)";
         self.write(archive, "");
-        let status = Command::new("python3").args(["-c", script]).arg(self.path(archive)).arg(json!(files).to_string()).status();
+        let status =
+            Command::new("python3").args(["-c", script]).arg(self.path(archive)).arg(json!(files).to_string()).status();
         assert!(status.unwrap().success());
     }
 
@@ -97,9 +104,16 @@ with zipfile.ZipFile(sys.argv[1], 'w', zipfile.ZIP_DEFLATED, compresslevel=1) as
         for version in versions {
             let (archive, sums) = (Registry::archive(version), format!("site/files/{version}_SHA256SUMS"));
             self.write("README", version);
-            self.zip(&archive, &[(&format!("terraform-provider-null_v{version}"), &program), (extra, &self.path("README"))]);
-            let (name, sum) = (archive.rsplit('/').next().unwrap(), kprov_kit::digest::of_file(&self.path(&archive)).unwrap());
-            self.write(&sums, format!("{sum}  {name}\n{}  terraform-provider-null_{version}_plan9_arm.zip\n", "ab".repeat(32)));
+            self.zip(
+                &archive,
+                &[(&format!("terraform-provider-null_v{version}"), &program), (extra, &self.path("README"))],
+            );
+            let (name, sum) =
+                (archive.rsplit('/').next().unwrap(), kprov_kit::digest::of_file(&self.path(&archive)).unwrap());
+            self.write(
+                &sums,
+                format!("{sum}  {name}\n{}  terraform-provider-null_{version}_plan9_arm.zip\n", "ab".repeat(32)),
+            );
             self.gpg(&format!("--local-user maker --detach-sign {sums}"));
             let (system, processor) = platform.split_once('_').unwrap();
             let release = json!({
@@ -107,17 +121,29 @@ with zipfile.ZipFile(sys.argv[1], 'w', zipfile.ZIP_DEFLATED, compresslevel=1) as
                 "download_url": &archive[4..], "shasums_url": &sums[4..], "shasums_signature_url": format!("{}.sig", &sums[4..]),
                 "signing_keys": { "gpg_public_keys": [{ "ascii_armor": self.gpg("--armor --export maker") }] },
             });
-            self.write(&format!("site/v1/providers/acme/null/{version}/download/{system}/{processor}"), release.to_string());
+            self.write(
+                &format!("site/v1/providers/acme/null/{version}/download/{system}/{processor}"),
+                release.to_string(),
+            );
         }
-        let released = fs::read_dir(self.path("site/v1/providers/acme/null")).unwrap().map(|entry| entry.unwrap().file_name());
-        let listed = released.filter(|name| name != "versions").map(|name| json!({ "version": name.to_str(), "protocols": ["5.0"] }));
-        self.write("site/v1/providers/acme/null/versions", json!({ "versions": listed.collect::<Value>() }).to_string());
+        let released =
+            fs::read_dir(self.path("site/v1/providers/acme/null")).unwrap().map(|entry| entry.unwrap().file_name());
+        let listed = released
+            .filter(|name| name != "versions")
+            .map(|name| json!({ "version": name.to_str(), "protocols": ["5.0"] }));
+        self.write(
+            "site/v1/providers/acme/null/versions",
+            json!({ "versions": listed.collect::<Value>() }).to_string(),
+        );
     }
 
     /// Publishes versions of the module `acme/NAME/any`, each with its source.
     pub fn publish(&self, name: &str, versions: &[(&str, &str)]) {
         let listed: Value = versions.iter().map(|(version, _)| json!({ "version": version })).collect();
-        self.write(&format!("site/v1/modules/acme/{name}/any/versions"), json!({ "modules": [{ "versions": listed }] }).to_string());
+        self.write(
+            &format!("site/v1/modules/acme/{name}/any/versions"),
+            json!({ "modules": [{ "versions": listed }] }).to_string(),
+        );
         for (version, source) in versions {
             self.write(&format!("site/v1/modules/acme/{name}/any/{version}/download.get"), source);
         }

@@ -10,9 +10,15 @@ pub struct StateServer {
 
 #[derive(Default)]
 struct Held {
+    /// By what stands before `/state` in their paths.
+    states: BTreeMap<String, Stored>,
+    gate_is_open: bool,
+}
+
+#[derive(Default)]
+struct Stored {
     versions: BTreeMap<u64, Vec<u8>>,
     lock: Option<Value>,
-    gate_is_open: bool,
 }
 
 impl StateServer {
@@ -42,12 +48,17 @@ impl StateServer {
     }
 
     pub fn lose_state(&self) {
-        self.held.lock().versions.clear();
+        self.held.lock().states.values_mut().for_each(|state| state.versions.clear());
     }
 
     /// Every version that it has been sent.
     pub fn contents(&self) -> String {
-        self.held.lock().versions.values().map(|bytes| String::from_utf8_lossy(bytes)).collect()
+        let held = self.held.lock();
+        held.states
+            .values()
+            .flat_map(|state| state.versions.values())
+            .map(|bytes| String::from_utf8_lossy(bytes))
+            .collect()
     }
 }
 
@@ -65,11 +76,19 @@ fn serve(mut stream: TcpStream, held: &Mutex<Held>) -> Option<()> {
 
 impl Held {
     fn answer(&mut self, method: &str, target: &str, body: Vec<u8>) -> (u16, Vec<u8>) {
+        match target.find("/state").map(|at| target.split_at(at)) {
+            Some((name, target)) => self.states.entry(name.into()).or_default().answer(method, target, body),
+            None => (if target == "/gate" && self.gate_is_open { 200 } else { 404 }, Vec::new()),
+        }
+    }
+}
+
+impl Stored {
+    fn answer(&mut self, method: &str, target: &str, body: Vec<u8>) -> (u16, Vec<u8>) {
         let json: Value = serde_json::from_slice(&body).unwrap_or_default();
         let (path, id) = target.split_once("?ID=").unwrap_or((target, json["ID"].as_str().unwrap_or_default()));
         let is_holder = self.lock.as_ref().is_some_and(|lock| lock["ID"] == id);
         let status = match (method, path, json["serial"].as_u64()) {
-            ("GET", "/gate", _) if self.gate_is_open => 200,
             ("GET", "/state", _) => {
                 return self.versions.values().last().map_or((404, body), |last| (200, last.clone()));
             }
@@ -83,6 +102,10 @@ impl Held {
             }
             ("POST", "/state", Some(serial)) if is_holder && !self.versions.contains_key(&serial) => {
                 self.versions.insert(serial, body);
+                200
+            }
+            ("DELETE", "/state", _) => {
+                *self = Stored::default();
                 200
             }
             ("POST", "/state", _) if is_holder => 422,

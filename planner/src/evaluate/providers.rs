@@ -37,7 +37,13 @@ impl<'a> Evaluator<'a> {
     /// The type of a resource block, under the provider configuration that the block uses.
     pub(super) fn kind(&mut self, scope: usize, block: &ResourceBlock) -> Outcome<Arc<Kind>> {
         let kind = self.catalog.of_block(self.run.root, &self.scopes[scope].path, block);
-        kind.map_err(|error| self.fail(scope, error))
+        kind.map_err(|error| {
+            if self.catalog.reported.insert(error.message.clone()) {
+                return self.fail(scope, error);
+            }
+            self.failures += 1;
+            Failed
+        })
     }
 
     /// How to get the plugin in place of a built-in provider, where it has one and the user's own block names it.

@@ -214,7 +214,12 @@ impl Provisioner for Cloud {
 
 impl Provider for Cloud {
     fn offers(self: Arc<Self>) -> Offers {
-        let kinds = [("thing", Role::Plain), ("machine", Role::Container), ("gate", Role::Gate { rank: 0 })];
+        let kinds = [
+            ("thing", Role::Plain),
+            ("machine", Role::Container),
+            ("link", Role::Connection),
+            ("gate", Role::Gate { rank: 0 }),
+        ];
         let resources = kinds.map(|(name, role)| (name.into(), Arc::new(Thing((*self).clone(), name, role)) as _));
         Offers { ephemerals: Vec::new(), resources: resources.into(), data_sources: vec![("lookup".into(), self)] }
     }

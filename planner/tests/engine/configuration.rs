@@ -29,10 +29,7 @@ fn mistakes_are_named_with_their_line_and_a_remedy() {
         ("variable \"v\" {}".into(), "the variable `v` has no value (set it with -var v=…"),
         ("output \"o\" { value = sensitive(1) }".into(), "the output `o` holds a sensitive value"),
         ("module \"m\" { source = \"./\" }".into(), "calls itself"),
-        (
-            "provider \"nimbus\" {}".into(),
-            "kprov has no provider `nimbus` (providers are built in, and they are cloud)",
-        ),
+        ("provider \"nimbus\" {}".into(), "kprov has no provider `nimbus` (the built-in providers are cloud)"),
     ];
     for (config, expected) in cases {
         let error = Bench::new(&config).error();

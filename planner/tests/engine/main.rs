@@ -6,6 +6,7 @@ mod configuration;
 mod disruptions;
 mod edges;
 mod lifecycle;
+mod machines;
 mod nesting;
 mod phrases;
 mod plugin;

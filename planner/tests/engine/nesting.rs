@@ -106,7 +106,7 @@ fn computed_attributes_stay_with_their_objects() {
     }
     let mut bench = Bench::plugged_and_applied(&one("chosen", "name = 1"));
     bench.edit(&nest(""));
-    assert!(after(&bench, "chosen").is_unknown(), "what was written is not kept as if it were computed");
+    assert!(after(&bench, "chosen").is_null(), "what was written is not kept as if it were computed");
     bench.change(&nest(""));
 }
 

@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 
 use anyhow::{Result, anyhow, ensure};
 use async_trait::async_trait;
-use kprov_contract::dynamic::{Incomplete, Inquiry, Reply, Resource};
+use kprov_contract::dynamic::{Former, Incomplete, Inquiry, Reply, Resource};
 use kprov_contract::plugin::{self, Build};
 use kprov_contract::{Attr, Context, Nesting, Observed, Offers, Provider, Registry, Schema};
 use kprov_lang::{Diagnostic, ProvidedFunction, Step, Str, Type, Value};
@@ -174,6 +174,15 @@ impl Resource for Kind {
         self.0.call("upgrade", ctx, &stored.with("size", Value::tuple([stored.attr("size").clone()])))
     }
 
+    async fn convert(&self, ctx: &Context, former: Former<'_>) -> Result<Value> {
+        ensure!(former.kind == "ext_nest", "only a nest becomes a box");
+        self.0.call(
+            "convert",
+            ctx,
+            &Value::object(["id", "name", "token"].map(|it| (it, former.stored.attr(it).clone()))),
+        )
+    }
+
     async fn read(&self, ctx: &Context, prior: &Value) -> Result<Observed> {
         self.0.call("read", ctx, prior).map(Observed::Present)
     }
@@ -195,6 +204,6 @@ impl Resource for Kind {
     }
 
     async fn import(&self, ctx: &Context, id: &str) -> Result<Value> {
-        self.0.call("import", ctx, &Value::object([("name", id.into())]))
+        self.0.call("import", ctx, &Value::object([("name", id.into()), ("id", id.into())]))
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::{Arc, OnceLock};
 
 use anyhow::{Context as _, Result};
-use kprov_contract::{Context, Schema};
+use kprov_contract::{Attr, Context, Schema};
 use kprov_lang::{Diagnostic, Str, Type, Value};
 use parking_lot::Mutex;
 use prost::Message;
@@ -49,6 +49,10 @@ impl Configured {
     }
 }
 
+fn has_write_only(attributes: &[Attr]) -> bool {
+    attributes.iter().any(|attr| attr.write_only || attr.nested.iter().any(|nested| has_write_only(&nested.attributes)))
+}
+
 /// One of a plugin's types, of any class.
 pub struct Offered {
     pub provider: Arc<Configured>,
@@ -71,6 +75,9 @@ impl Offered {
         let translate = || {
             let encoded = (self.encoded)(&plugin.schemas, &self.name).context("it has none")?;
             let schema = schemas::translate(plugin.protocol, &self.name, &messages::Schema::decode(&encoded[..])?)?;
+            if has_write_only(&schema.attributes) {
+                plugin.secrets.withhold(&self.name);
+            }
             anyhow::Ok((schema.clone(), schema.ty()))
         };
         let translated = self.schema.get_or_init(|| translate().map_err(|error| format!("{error:#}")));

@@ -32,12 +32,21 @@ pub fn asked_level() -> Option<&'static str> {
 
 /// Those of all of a plugin's processes.
 #[derive(Default)]
-pub struct Secrets(Mutex<(BTreeSet<String>, Option<Arc<AhoCorasick>>)>);
+pub struct Secrets {
+    texts: Mutex<(BTreeSet<String>, Option<Arc<AhoCorasick>>)>,
+    /// The types with write-only arguments. A service may answer with a value of theirs that an earlier run sent.
+    unknowable: Mutex<BTreeSet<String>>,
+}
 
 impl Secrets {
+    /// Keeps the bodies of a type's requests and responses out of the log.
+    pub fn withhold(&self, kind: &str) {
+        self.unknowable.lock().insert(kind.into());
+    }
+
     pub fn learn(&self, value: &Value) {
         for secret in secret_forms(value) {
-            let (known, finder) = &mut *self.0.lock();
+            let (known, finder) = &mut *self.texts.lock();
             if !known.contains(&secret) {
                 // As requests carry it, which plugins log.
                 let in_url = utf8_percent_encode(&secret, IN_URLS).to_string();
@@ -62,7 +71,7 @@ impl Secrets {
 
     pub fn hide(&self, text: &str) -> String {
         let finder = {
-            let (known, finder) = &mut *self.0.lock();
+            let (known, finder) = &mut *self.texts.lock();
             let build = || AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).build(&*known);
             finder
                 .get_or_insert_with(|| Arc::new(build().expect("the secrets are bounded by the limit on values")))
@@ -110,11 +119,12 @@ impl Drop for UnderWay<'_> {
 }
 
 /// A line's text, and its level if it has one.
-fn read(line: &str) -> (String, Option<usize>) {
+fn read(line: &str, secrets: &Secrets) -> (String, Option<usize>) {
     let level = |text: &str| LEVELS.iter().position(|level| text.contains(&format!("[{}]", level.to_uppercase())));
     let Ok(serde_json::Value::Object(fields)) = serde_json::from_str(line) else { return (line.into(), level(line)) };
     let text = |name: &str| fields.get(name).and_then(|field| field.as_str()).unwrap_or_default();
-    let others = fields.iter().filter(|(name, _)| !name.starts_with('@'));
+    let is_withheld = secrets.unknowable.lock().contains(text("tf_resource_type"));
+    let others = fields.iter().filter(|(name, _)| !(name.starts_with('@') || is_withheld && name.ends_with("body")));
     let others = others
         .map(|(name, field)| format!(" {name}={}", field.as_str().map_or_else(|| field.to_string(), str::to_owned)));
     let own = level(text("@message")).or_else(|| LEVELS.iter().position(|level| *level == text("@level")));
@@ -137,7 +147,7 @@ impl Output {
     }
 
     pub fn add(&self, line: &[u8]) {
-        let (text, level) = read(String::from_utf8_lossy(line).trim_end());
+        let (text, level) = read(String::from_utf8_lossy(line).trim_end(), &self.secrets);
         let mut lines = self.lines.lock();
         if self.logged.is_some_and(|lowest| level.is_none_or(|level| level >= lowest))
             && lines.waiting.len() < MOST_WAITING_BYTES

@@ -50,7 +50,10 @@ terraform {{
     project.run(&["drift"]).ok();
     let sources: Vec<_> = project.state().objects.values().map(|object| object.source.is_some()).collect();
     assert_eq!((sources, &*project.output("service")), (vec![true, true, false], "iam"));
-    assert!(moto.ec2("DescribeInstances").contains(&format!("instance-profile/{}", attribute(&project, "aws_iam_instance_profile.node", "name"))));
+    assert!(
+        moto.ec2("DescribeInstances")
+            .contains(&format!("instance-profile/{}", attribute(&project, "aws_iam_instance_profile.node", "name")))
+    );
     project.run(&["state", "show", "aws_iam_role.node"]).ok().says("platform");
 
     // The built-in types could not keep to this, so it is not left to the plugin alone.
@@ -64,14 +67,16 @@ terraform {{
     project.plan_fails().says("kprov's `aws_instance` has no argument `disable_api_stop`").says("plugins = [\"aws\"]");
     let project = project.asking_for(&["aws"]);
     project.converge().says("0 added").says("0 destroyed");
-    assert!(project.state().objects.values().all(|object| object.source.is_some()) && moto.live_instances() == instances);
+    assert!(
+        project.state().objects.values().all(|object| object.source.is_some()) && moto.live_instances() == instances
+    );
     project.destroy();
     assert_nothing_left(&moto, &project);
 }
 
 #[test]
 #[ignore = "needs root, moto and the plugins; run tests/run"]
-fn the_plugin_imports_moves_and_upgrades_objects() {
+fn the_plugin_imports_an_object_and_is_asked_to_move_one() {
     let (_network, moto) = (isolate(), Moto::start());
     let group = each(&moto.ec2("CreateSecurityGroup&GroupName=old&GroupDescription=old"), "groupId").remove(0);
     let head = format!(
@@ -86,12 +91,14 @@ fn the_plugin_imports_moves_and_upgrades_objects() {
     project.converge().says("1 added").says("0 destroyed");
     assert_eq!(attribute(&project, "aws_security_group.old", "id"), group);
 
-    project.write("main.tf", head + "moved {\nfrom = aws_security_group_rule.ssh\nto = aws_vpc_security_group_ingress_rule.ssh\n}");
+    project.write(
+        "main.tf",
+        head + "moved {\nfrom = aws_security_group_rule.ssh\nto = aws_vpc_security_group_ingress_rule.ssh\n}",
+    );
     project.write("rule.tf", format!("resource \"aws_vpc_security_group_ingress_rule\" \"ssh\" {{\n{shared}\nip_protocol = \"tcp\"\ncidr_ipv4 = \"10.0.0.0/8\"\n}}"));
-    project.run(&["plan", "-out=plan"]).ok().says("has moved").says("0 to add").says("0 to destroy");
-    project.run(&["apply", "plan"]).ok();
-    assert!(attribute(&project, "aws_vpc_security_group_ingress_rule.ssh", "id").starts_with("sgr-"));
-    project.assert_no_changes();
+    // It declares this move, and then declines it.
+    project.apply_fails().says("cannot move a `aws_security_group_rule`").says("Source Resource Schema Version: 2");
+    assert_eq!(attribute(&project, "aws_security_group_rule.ssh", "security_group_id"), group);
 }
 
 #[test]
@@ -130,7 +137,11 @@ resource "aws_iam_access_key" "u" { user = aws_iam_user.u.name }
     project.shell("rm -r .kprov/providers");
     let (stored, log) = (stored_text(project.dir()), project.read("log"));
     assert!(log.contains("PutParameter") && log.contains("CreateAccessKey"), "the log lacks the requests");
-    assert!(!stored.contains(token) && !stored.contains(suffix) && !log.contains(&attribute(&project, "aws_iam_access_key.u", "secret")));
+    assert!(
+        !stored.contains(token)
+            && !stored.contains(suffix)
+            && !log.contains(&attribute(&project, "aws_iam_access_key.u", "secret"))
+    );
 }
 
 #[test]

@@ -5,7 +5,8 @@ use crate::support::*;
 #[test]
 #[ignore = "needs root and the plugins; run tests/run"]
 fn the_google_example_plans_a_cluster_with_the_real_plugin() {
-    let project = Project::copy_of("examples/google").env("TF_VAR_project", "example").env("GOOGLE_OAUTH_ACCESS_TOKEN", "test");
+    let project =
+        Project::copy_of("examples/google").env("TF_VAR_project", "example").env("GOOGLE_OAUTH_ACCESS_TOKEN", "test");
     let project = Plugged::of(project.env("KPROV_CACHE_DIR", cache_dir().to_str().unwrap()));
     project.run(&["validate"]).ok();
     project.plan().says("google_compute_instance.node[\"cp1\"] will be created").says("kube-apiserver");

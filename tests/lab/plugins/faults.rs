@@ -30,7 +30,8 @@ fn signal(pid: u32, name: &str) {
 /// Only what was under way is in doubt, and nothing is made again until the user says so.
 fn assert_asks_and_then_finishes(project: &Project) {
     assert_eq!((project.state().intents.len(), project.state().objects.len()), (10, 2));
-    let refusal = project.try_apply(&["-var=pause=1ms"]).fails().says("cut off while it created time_sleep.slow[").text();
+    let refusal =
+        project.try_apply(&["-var=pause=1ms"]).fails().says("cut off while it created time_sleep.slow[").text();
     project.run(&["destroy", "-auto-approve"]).fails().says("cut off");
     let waivers: Vec<_> = refusal.split_whitespace().filter(|word| word.starts_with("-waive=cut-off:")).collect();
     project.try_apply(&[&waivers[1..], &["-var=pause=1ms"]].concat()).fails().says(waivers[0]);
@@ -60,7 +61,8 @@ fn a_frozen_plugin_is_killed_and_a_call_has_a_limit() {
     assert!(!is_running(plugin));
     assert_asks_and_then_finishes(&project);
 
-    let project = Plugged::of(Project::new(&SLOW.replace("25", "1")).asking_for(&["time"]).env("KPROV_PLUGIN_TIMEOUT", "10s"));
+    let project =
+        Plugged::of(Project::new(&SLOW.replace("25", "1")).asking_for(&["time"]).env("KPROV_PLUGIN_TIMEOUT", "10s"));
     project.apply_fails().says("did not answer ApplyResourceChange within 10 s").says("KPROV_PLUGIN_TIMEOUT");
     assert_eq!(project.state().intents.len(), 1);
 }
@@ -88,12 +90,16 @@ fn no_plugin_outlives_kprov_and_an_interrupt_reaches_it() {
 fn a_program_that_is_no_plugin_is_named_with_what_it_printed() {
     let _network = isolate();
     for (script, problem) in [
-        ("echo \"no licence for ${KPROV_STATE_PASSPHRASE:-anyone}\" >&2; exit 3", &["ended before it was ready", "no licence for anyone"][..]),
+        (
+            "echo \"no licence for ${KPROV_STATE_PASSPHRASE:-anyone}\" >&2; exit 3",
+            &["ended before it was ready", "no licence for anyone"][..],
+        ),
         ("echo '1|4|unix|/nowhere|netrpc'; sleep 600", &["version 4 of the protocol"]),
         ("echo '1|5|unix|/nowhere|grpc|'; sleep 600", &["doesn't offer TLS"]),
         ("echo waiting; sleep 600", &["not ready after 5 s", "waiting"]),
     ] {
-        let project = Project::new("provider \"odd\" {}").env("KPROV_PLUGIN_TIMEOUT", "5s").env("KPROV_STATE_PASSPHRASE", SECRET);
+        let project =
+            Project::new("provider \"odd\" {}").env("KPROV_PLUGIN_TIMEOUT", "5s").env("KPROV_STATE_PASSPHRASE", SECRET);
         let (host, platform) = (kprov_contract::plugin::DEFAULT_HOST, kprov_contract::plugin::platform());
         let program = format!("mirror/{host}/hashicorp/odd/1.0.0/{platform}/terraform-provider-odd");
         project.write(&program, format!("#!/bin/sh\n{script}\n"));

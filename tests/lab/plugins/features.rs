@@ -41,7 +41,11 @@ output "later" { value = provider::time::rfc3339_parse(time_static.start.rfc3339
     for (from, to, expected) in [
         ("type        = \"zip\"", "type = \"zip\"\nsource_dir = \".\"", &["source_dir", "main.tf:"][..]),
         ("length = 1", "lenght = 1", &["`random_pet` has no argument `lenght`", "did you mean `length`?"]),
-        ("\"random_pet\" \"name\"", "\"random_pit\" \"name\"", &["has no resource type `random_pit`", "did you mean `random_pet`?"]),
+        (
+            "\"random_pet\" \"name\"",
+            "\"random_pit\" \"name\"",
+            &["has no resource type `random_pit`", "did you mean `random_pet`?"],
+        ),
         ("\"2031-02-03T00:00:00Z\"", "\"soon\"", &["`rfc3339_parse` failed", "soon"]),
         ("\"2031-02-03T00:00:00Z\"", "sensitive(\"soo${\"n\"}er\")", &["the reason is withheld"]),
         ("rfc3339_parse(\"", "rfc3339_prase(\"", &["did you mean `rfc3339_parse`?"]),
@@ -70,7 +74,10 @@ output "all" { value = sha256(jsonencode([data.tls_public_key.a.public_key_opens
     let project = project.asking_for(&["tls", "random"]);
     project.plan_fails().says("is not installed");
     project.run(&["init"]).ok();
-    project.change("length = 9", "length = 10").plan_fails().says("the plugin that is to take it over would replace it, for `length`");
+    project
+        .change("length = 9", "length = 10")
+        .plan_fails()
+        .says("the plugin that is to take it over would replace it, for `length`");
     project.change("length = 10", "length = 9").converge().says("0 added, 0 changed, 0 destroyed");
     assert_eq!((sources(&project), project.output("all")), (vec![true; 3], before));
     project.remove("plugins.tf");

@@ -40,7 +40,10 @@ fn opentofu_installs_from_the_same_registry_and_each_takes_the_others_lock_file(
     ours.run(&["plan", "-out=plan"]).ok();
     assert_eq!(registry.requests(), []);
     ours.run(&["init", "-upgrade"]).ok().says("1.4.0");
-    ours.run(&["apply", "plan"]).fails().says("the saved plan was made with the plugin").says("1.2.0, and 1.4.0 is installed");
+    ours.run(&["apply", "plan"])
+        .fails()
+        .says("the saved plan was made with the plugin")
+        .says("1.2.0, and 1.4.0 is installed");
     ours.write(LOCK, &locks[0]);
     ours.run(&["apply", "plan"]).ok().says("1 added");
 
@@ -54,7 +57,7 @@ fn opentofu_installs_from_the_same_registry_and_each_takes_the_others_lock_file(
     ours.write("main.tf", needing("1.2.0").replace("acme/null", "acme/nil"));
     ours.run(&["init"]).fails().says("check its `source`");
     registry.write("tofurc", "");
-    registry.client(&needing("")).run(&["init"]).fails().says("401").says("credentials");
+    registry.client(&needing(">= 1")).run(&["init"]).fails().says("401").says("credentials");
     assert_eq!(ours.read(LOCK), locks[0]);
 }
 
@@ -63,7 +66,7 @@ fn opentofu_installs_from_the_same_registry_and_each_takes_the_others_lock_file(
 fn a_tampered_archive_a_bad_signature_and_an_escaping_path_are_refused_and_nothing_is_lost() {
     let registry = Registry::start();
     registry.release(&["1.0.0"], "README");
-    let project = registry.client(&needing(""));
+    let project = registry.client(&needing(">= 1"));
     project.run(&["init"]).ok();
     project.apply();
     let lock = project.read(LOCK);
@@ -73,7 +76,7 @@ fn a_tampered_archive_a_bad_signature_and_an_escaping_path_are_refused_and_nothi
         assert_eq!(project.read(LOCK), lock);
         project.assert_no_changes();
     };
-    let theirs = registry.client(&needing(""));
+    let theirs = registry.client(&needing(">= 1"));
 
     registry.release(&["1.1.0"], "README");
     registry.shell(&format!("echo >>{}", Registry::archive("1.1.0")));
@@ -98,7 +101,7 @@ fn a_tampered_archive_a_bad_signature_and_an_escaping_path_are_refused_and_nothi
 
     // A release that is signed anew is still not the one that was locked.
     registry.release(&["1.0.0"], "OTHER");
-    let fresh = registry.client(&needing("")).with(LOCK, &lock);
+    let fresh = registry.client(&needing(">= 1")).with(LOCK, &lock);
     fresh.run(&["init"]).fails().says("is none that .terraform.lock.hcl lists");
 
     let readme = project.shell("ls .kprov/providers/*/acme/null/1.0.0/*/README");
@@ -113,8 +116,9 @@ fn a_tampered_archive_a_bad_signature_and_an_escaping_path_are_refused_and_nothi
 fn mirrors_and_the_cache_come_from_the_cli_configuration() {
     let registry = Registry::start();
     registry.release(&["1.0.0"], "README");
-    let first = registry.client(&needing("").replace(HOST, "example.test"));
-    let services = format!("host \"example.test\" {{\nservices = {{ \"providers.v1\" = \"https://{HOST}/v1/providers/\" }}\n}}\n");
+    let first = registry.client(&needing(">= 1").replace(HOST, "example.test"));
+    let services =
+        format!("host \"example.test\" {{\nservices = {{ \"providers.v1\" = \"https://{HOST}/v1/providers/\" }}\n}}\n");
     registry.write("tofurc", services + &registry.read("tofurc").replace(HOST, "example.test"));
     let mirror = registry.path("site/mirror").display().to_string();
     first.run(&["providers", "mirror", &mirror]).ok();
@@ -135,7 +139,11 @@ fn mirrors_and_the_cache_come_from_the_cli_configuration() {
     }
     client(&only(&folder.replace("include", "exclude"))).run(&["init"]).fails().says("has no way to get it");
     client(&network.replace("https", "http")).run(&["init"]).fails().says("needs an https URL");
-    client(&format!("credentials \"a.b\" {{ token = \"{TOKEN}\" ")).run(&["init"]).fails().says("rc:1").never_says(TOKEN);
+    client(&format!("credentials \"a.b\" {{ token = \"{TOKEN}\" "))
+        .run(&["init"])
+        .fails()
+        .says("rc:1")
+        .never_says(TOKEN);
 
     let caching = network.clone() + "plugin_cache_dir = \"$HOME/cache\"\n";
     client(&caching).run(&["init"]).ok().says("Installing");
@@ -150,7 +158,10 @@ fn mirrors_and_the_cache_come_from_the_cli_configuration() {
     second.run(&["init"]).ok().says("Installing");
     second.assert_no_changes();
 
-    registry.zip(&Registry::archive("1.0.0").replace("files", "mirror/example.test/acme/null"), &[("terraform-provider-null", &registry.path("README"))]);
+    registry.zip(
+        &Registry::archive("1.0.0").replace("files", "mirror/example.test/acme/null"),
+        &[("terraform-provider-null", &registry.path("README"))],
+    );
     let unlocked = client(&network);
     unlocked.remove(LOCK);
     unlocked.run(&["init"]).fails().says("tampered");

@@ -6,8 +6,14 @@ use crate::support::*;
 /// Serves `NAME.tar.gz` and `NAME.zip`, whose module and its submodule say their name. The first wraps them in a folder.
 fn pack(registry: &Registry, name: &str) {
     registry.write("wrap/main.tf", format!("output \"name\" {{ value = \"{name}\" }}"));
-    registry.write("wrap/sub/main.tf", "module \"up\" { source = \"../\" }\noutput \"name\" { value = \"sub of ${module.up.name}\" }");
-    registry.zip(&format!("site/{name}.zip"), &[("main.tf", &registry.path("wrap/main.tf")), ("sub/main.tf", &registry.path("wrap/sub/main.tf"))]);
+    registry.write(
+        "wrap/sub/main.tf",
+        "module \"up\" { source = \"../\" }\noutput \"name\" { value = \"sub of ${module.up.name}\" }",
+    );
+    registry.zip(
+        &format!("site/{name}.zip"),
+        &[("main.tf", &registry.path("wrap/main.tf")), ("sub/main.tf", &registry.path("wrap/sub/main.tf"))],
+    );
     registry.shell(&format!("tar czf site/{name}.tar.gz wrap"));
 }
 
@@ -22,11 +28,18 @@ fn they_are_those_that_opentofu_gets() {
     for name in ["one", "two", "three"] {
         pack(&registry, name);
     }
-    registry.shell("cd wrap; git init -q; git add .; git -c user.name=a -c user.email=a@example.test commit -qm one; git tag v3");
-    let (wrapped, repository) = (format!("https://{HOST}/two.tar.gz//*"), format!("git::file://{}?ref=v3", registry.path("wrap").display()));
-    registry.publish("thing", &[("1.0.0", "/one.zip"), ("1.10.0", &wrapped), ("1.11.0-beta", "/none.zip"), ("2.0.0", &repository)]);
+    registry.shell(
+        "cd wrap; git init -q; git add .; git -c user.name=a -c user.email=a@example.test commit -qm one; git tag v3",
+    );
+    let (wrapped, repository) =
+        (format!("https://{HOST}/two.tar.gz//wrap"), format!("git::file://{}?ref=v3", registry.path("wrap").display()));
+    registry.publish(
+        "thing",
+        &[("1.0.0", "/one.zip"), ("1.10.0", &wrapped), ("1.11.0-beta", "/none.zip"), ("2.0.0", &repository)],
+    );
     registry.write("site/vanity.get", format!("https://{HOST}/one.zip"));
-    let (module, sum) = (format!("{HOST}/acme/thing/any"), kprov_kit::digest::of_file(&registry.path("site/one.zip")).unwrap());
+    let (module, sum) =
+        (format!("{HOST}/acme/thing/any"), kprov_kit::digest::of_file(&registry.path("site/one.zip")).unwrap());
     for (source, more, name) in [
         (module.clone(), "", "three"),
         (module.clone(), "version = \"~> 1.0\"", "two"),
@@ -40,7 +53,11 @@ fn they_are_those_that_opentofu_gets() {
         ours.run(&["init"]).ok();
         ours.apply();
         theirs.tofu(&["init"]).ok();
-        assert_eq!((&*ours.output("name"), &theirs.tofu_plan_json()["output_changes"]["name"]["after"]), (name, &json!(name)), "{source}");
+        assert_eq!(
+            (&*ours.output("name"), &theirs.tofu_plan_json()["output_changes"]["name"]["after"]),
+            (name, &json!(name)),
+            "{source}"
+        );
     }
 
     let project = registry.client(&calling(&module, "version = \"< 2\""));
@@ -63,7 +80,10 @@ fn an_archive_that_is_changed_or_reaches_outside_is_refused_and_the_last_one_sta
         ("tar czf site/good.tar.gz -P --transform 's,^wrap,../../escaped,' wrap/main.tf", "leaves the archive"),
         ("ln -s /etc wrap/link; tar czf site/good.tar.gz wrap", "leaves the archive"),
         ("rm wrap/link; ln -s .. wrap/up; ln -s up/.. wrap/link; tar czf site/good.tar.gz wrap", "leaves the archive"),
-        ("ln -s ../../.. out; tar czf site/good.tar.gz out --transform 's,^wrap/main.tf,out/escaped,' wrap/main.tf", "cannot unpack"),
+        (
+            "ln -s ../../.. out; tar czf site/good.tar.gz out --transform 's,^wrap/main.tf,out/escaped,' wrap/main.tf",
+            "cannot unpack",
+        ),
         ("ln wrap/main.tf hard; tar czf site/good.tar.gz wrap/main.tf hard", "no file, folder or symbolic link"),
         ("echo '<html>' >site/good.tar.gz", "the archive is refused"),
         ("rm site/good.tar.gz", "there is nothing at"),

@@ -35,6 +35,7 @@ fn the_configuration_and_variables_in_a_plans_json_are_opentofus() {
     let theirs = project.tofu_plan_json();
     project.remove("plan");
     project.write("plugins.tf", "terraform { plugins = [\"tls\"] }");
+    project.run(&["init"]).ok();
     let ours = project.plan_json();
     assert_eq!(ours["variables"]["size"], theirs["variables"]["size"]);
     assert_eq!(ours["variables"]["names"], json!({ "value": ["n"] }));
