@@ -1,7 +1,8 @@
 //! The manual's configurations validate, and its links lead somewhere.
 //!
 //! Each `hcl` block is a root module, or else arguments of a cluster. The files that it reads and the variables that
-//! it doesn't declare are unknown, and it may refer to the [`NEIGHBOURS`].
+//! it doesn't declare are unknown, and it may refer to the [`NEIGHBOURS`]. Blocks that need a plugin are marked
+//! `terraform` instead.
 
 use pulldown_cmark::{CodeBlockKind, Event, Options, Parser, Tag, TagEnd};
 
@@ -61,7 +62,7 @@ fn read(path: &Path) -> Page {
             }
             Event::Start(Tag::Heading { .. }) => inner.clear(),
             Event::Start(Tag::CodeBlock(CodeBlockKind::Fenced(language))) => {
-                is_hcl = ["hcl", "terraform", "tf"].contains(&&*language);
+                is_hcl = &*language == "hcl";
                 inner.clear();
             }
             Event::Text(text) | Event::Code(text) => inner.push_str(&text),
