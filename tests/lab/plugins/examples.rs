@@ -9,5 +9,6 @@ fn the_google_example_plans_a_cluster_with_the_real_plugin() {
         Project::copy_of("examples/google").env("TF_VAR_project", "example").env("GOOGLE_OAUTH_ACCESS_TOKEN", "test");
     let project = Plugged::of(project.env("KPROV_CACHE_DIR", cache_dir().to_str().unwrap()));
     project.run(&["validate"]).ok();
+    project.change("  pod_network =", &format!("{CONTAINER_SETTINGS}container_runtime = \"system\"\npod_network ="));
     project.plan().says("google_compute_instance.node[\"cp1\"] will be created").says("kube-apiserver");
 }
