@@ -91,7 +91,7 @@ fn private_data_comes_with_an_intent_an_import_and_terraforms_state() {
     let mut bench = Bench::plugged(&boxed("size = [3]"));
     bench.plugin.script().version = 1;
     let terraform = r#"{"version": 4, "resources": [{"type": "ext_box", "name": "a", "provider": "provider[\"acme/ext\"]",
-        "instances": [{"schema_version": 0, "private": "dG9mdQ==", "attributes": {"name": "a", "size": 3}}]}]}"#;
+        "instances": [{"schema_version": 0, "private": "dG9mdQ==", "attributes": {"id": "a", "name": "a", "size": 3}}]}]}"#;
     let migration = bench.engine().unwrap().migrate(&bench.memory.state, terraform.as_bytes()).unwrap();
     migration.records.iter().for_each(|record| bench.memory.state.apply(record));
     bench.assert_settled();
@@ -227,8 +227,7 @@ fn the_plugin_moves_an_object_to_another_type_or_it_stays() {
     let moved = |from: &str, to: &str| block(to, "a", "") + &format!("moved {{\nfrom = {from}.a\nto = {to}.a\n}}");
     let mut bench = Bench::plugged_and_applied(&block("ext_nest", "a", ""));
     bench.edit(&moved("ext_nest", "ext_box")).plugin.calls();
-    let plan = restored(&bench);
-    carry_out(&mut bench, &plan);
+    bench.apply();
     assert_eq!(bench.plugin.calls(), "convert(create) read(convert) ask(read)");
     assert_eq!(stored(&bench).attributes.attr("id").as_str(), Some("made-1"));
     bench.assert_settled();
