@@ -43,7 +43,11 @@ impl Locking {
     /// The working directory's state, to be changed by a command that can deal with the condition `worst`.
     pub fn open(&self, worst: Condition, asker: &Asker) -> Result<Store> {
         let choice = session::choice()?;
-        let store = self.open_at(&choice.location()?, worst, asker)?;
+        let location = choice.location()?;
+        let store = self.open_at(&location, worst, asker)?;
+        if let Some(name) = location.workspace.filter(|_| matches!(asker.view, View::Human)) {
+            terminal::complain(&format!("Workspace: {name}"));
+        }
         choice.remember().map(|()| store)
     }
 

@@ -52,11 +52,34 @@ impl FromStr for Constraints {
     type Err = Diagnostic;
 
     fn from_str(text: &str) -> Result<Constraints, Diagnostic> {
+        Constraints::read(text, Operator::SameMajor)
+    }
+}
+
+/// Those on a module, where `~> 3` allows version 4 too.
+#[derive(Default)]
+pub struct OnModule(pub Constraints);
+
+impl FromStr for OnModule {
+    type Err = Diagnostic;
+
+    fn from_str(text: &str) -> Result<OnModule, Diagnostic> {
+        Constraints::read(text, Operator::From).map(OnModule)
+    }
+}
+
+impl Constraints {
+    /// `lone` is what `~>` means before a single number.
+    fn read(text: &str, lone: Operator) -> Result<Constraints, Diagnostic> {
         let read = |part: &str| {
             let signed = SIGNS.iter().find_map(|(sign, operator)| Some((part.strip_prefix(sign)?, *operator)));
             let (version, operator) = signed.unwrap_or((part, Operator::Exactly));
             let (version, count) = partial(version.trim())?;
-            Some((version, if operator == Operator::SameMinor && count < 3 { Operator::SameMajor } else { operator }))
+            Some(match (operator, count) {
+                (Operator::SameMinor, 1) => (version, lone),
+                (Operator::SameMinor, 2) => (version, Operator::SameMajor),
+                _ => (version, operator),
+            })
         };
         let parts = text.split(',').map(str::trim).filter(|_| !text.trim().is_empty());
         parts.map(read).collect::<Option<_>>().map(Constraints).ok_or_else(|| {
@@ -64,9 +87,7 @@ impl FromStr for Constraints {
             error.help("write one such as \"~> 1.2\", \">= 1.2, < 2.0\" or \"1.2.3\"")
         })
     }
-}
 
-impl Constraints {
     pub fn add(&mut self, more: Constraints) {
         self.0.extend(more.0);
     }

@@ -70,7 +70,7 @@ impl Unpacker<'_> {
             Entry::File { content, mode } => {
                 let mode = if mode & 0o111 == 0 { 0o644 } else { 0o755 };
                 let mut file =
-                    OpenOptions::new().write(true).create_new(true).mode(mode).open(&path).with_context(unwritable)?;
+                    OpenOptions::new().write(true).create(true).truncate(true).mode(mode).open(&path).with_context(unwritable)?;
                 let size = io::copy(&mut content.take(self.room + 1), &mut file).with_context(unwritable)?;
                 self.room = self
                     .room
@@ -89,11 +89,16 @@ impl Unpacker<'_> {
         // One link may lead through another, so each is also followed.
         for (name, target) in &self.links {
             let depth = name.components().filter(|part| *part != Component::CurDir).count() - 1;
-            let leads_inside = root.join(name).canonicalize().is_ok_and(|path| path.starts_with(&root));
+            let end = root.join(name).canonicalize().ok();
+            let leads_inside = end.as_ref().is_none_or(|path| path.starts_with(&root));
             ensure!(
                 stays_inside(target, depth) && leads_inside,
                 "it holds the link {name:?}, which leaves the archive"
             );
+            // One that leads nowhere could lead outside later.
+            if end.is_none() {
+                fs::remove_file(root.join(name))?;
+            }
         }
         Ok(())
     }

@@ -35,7 +35,12 @@ pub fn executable(place: &Path, source: &Source) -> Result<PathBuf> {
 pub fn locate(dir: &Path, requirement: &Requirement) -> Result<Package, Diagnostic> {
     let (source, lock) = (&requirement.source, LockFile::read(dir)?);
     let missing = || Diagnostic::error(format!("the plugin {source} is not installed")).help("run `kprov init`");
-    let locked = lock.entries.get(source).ok_or_else(missing)?;
+    let unlocked = || match dir.join(FOLDER).join(source.to_string()).exists() {
+        true => Diagnostic::error(format!("the plugin {source} is not in {NAME}"))
+            .help("take that file from version control again, or run `kprov init`, which chooses a version afresh"),
+        false => missing(),
+    };
+    let locked = lock.entries.get(source).ok_or_else(unlocked)?;
     locked.check(requirement)?;
     let (version, place) = (locked.version.clone(), place(&dir.join(FOLDER), source, &locked.version, &platform()));
     if !place.exists() {

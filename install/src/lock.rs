@@ -87,7 +87,12 @@ impl LockFile {
             Ok(entries)
         };
         let remedy = "take the file from version control again, or delete it and run `kprov init`, which chooses versions afresh";
-        let entries = read(bytes.as_deref().unwrap_or_default()).map_err(|error| error.help(remedy))?;
+        let entries = read(bytes.as_deref().unwrap_or_default()).map_err(|mut error| {
+            if bytes.as_ref().is_some_and(|bytes| kprov_lang::decode(bytes).text.contains("<<<<<<< ")) {
+                error.message = "it has the marks of a merge conflict".into();
+            }
+            error.help(remedy)
+        })?;
         let comments = |bytes: Vec<u8>| {
             let text = kprov_lang::decode(&bytes).text.to_string();
             text.lines().take_while(|line| line.starts_with('#')).flat_map(|line| [line, "\n"]).collect()

@@ -13,7 +13,7 @@ use kprov_lang::Diagnostic;
 use kprov_planner::PluginNeed;
 
 use crate::lock::{self, LockFile, Locked};
-use crate::offer::Offer;
+use crate::offer::{Offer, Place};
 use crate::settings::{Method, Settings};
 use crate::web::Web;
 use crate::{hashes, installed, mirrors, registry, staging};
@@ -72,7 +72,7 @@ impl<'a> Installer<'a> {
     pub fn lock_for(mut self, needs: &[PluginNeed], platforms: &[String], mirror: Option<&Path>) -> Result<()> {
         let before = self.lock.clone();
         for (need, platform) in needs.iter().cartesian_product(platforms) {
-            self.lock_one(&need.requirement, platform, mirror).map_err(|error| blame(need, &error))?;
+            self.lock_one(&need.requirement, platform, mirror, &before).map_err(|error| blame(need, &error))?;
         }
         self.finish(&before)
     }
@@ -96,6 +96,9 @@ impl<'a> Installer<'a> {
             bail!(
                 "the CLI configuration would get it by {other}, which kprov doesn't have; use a filesystem or network mirror"
             );
+        }
+        if let Some(absent) = methods.iter().find(|method| matches!(method, Method::Filesystem(dir) if !dir.is_dir())) {
+            bail!("{absent} doesn't exist; correct its path");
         }
         Ok(methods)
     }
@@ -177,24 +180,35 @@ impl<'a> Installer<'a> {
         }
         let (offer, method) = self.offer(source, &platform())?;
         (self.tell)(&format!("Installing the plugin {source} {version} from {method} ({})", offer.warrant));
-        let cached = cached.filter(|_| !matches!(offer.place, crate::offer::Place::Folder(_)));
+        let cached = cached.filter(|_| !matches!(offer.place, Place::Folder(_)));
         let fetch = |new: &Path| offer.fetch(&self.web, source, &locked, &new.with_extension("zip"), new);
-        let found = staging::replace(cached.as_ref().unwrap_or(&place), fetch)?;
+        let found = match &offer.place {
+            // A link to it would take its place.
+            Place::Folder(folder) if folder.canonicalize().ok() == place.canonicalize().ok() => {
+                fetch(&tempfile::tempdir()?.path().join("link"))?
+            }
+            _ => staging::replace(cached.as_ref().unwrap_or(&place), fetch)?,
+        };
         cached.iter().try_for_each(|cached| link_to(cached))?;
         self.lock.entries.entry(source.clone()).and_modify(|locked| locked.hashes.extend(found));
         Ok(())
     }
 
-    fn lock_one(&mut self, requirement: &Requirement, platform: &str, mirror: Option<&Path>) -> Result<()> {
+    fn lock_one(&mut self, requirement: &Requirement, platform: &str, mirror: Option<&Path>, before: &LockFile) -> Result<()> {
         self.choose(requirement, false)?;
         let (source, scratch) = (&requirement.source, tempfile::tempdir()?);
-        let ((offer, method), Locked { version, hashes, .. }) =
+        let ((offer, method), Locked { version, .. }) =
             (self.offer(source, platform)?, &self.lock.entries[source]);
         (self.tell)(&format!("Fetching {source} {version} for {platform} from {method} ({})", offer.warrant));
-        // A lock from a registry has the archives of every platform, and so can vouch for this one.
-        let is_vouched_for =
-            !offer.signed.is_empty() && hashes.iter().filter(|hash| hash.starts_with("zh:")).count() > 1;
-        let locked = if is_vouched_for { hashes.clone() } else { BTreeSet::new() };
+        let hashes = before.entries.get(source).map(|locked| locked.hashes.clone()).unwrap_or_default();
+        let count = |kind: &str| hashes.iter().filter(|hash| hash.starts_with(kind)).count();
+        // A lock from a registry has every platform's archive. An unsigned package may add to another lock only for
+        // another machine, and on request: here it is just what `init` would refuse.
+        let may_be_new = match offer.signed.is_empty() {
+            true => count("zh:") <= count("h1:") && mirror.is_none() && platform != self::platform(),
+            false => count("zh:") <= 1,
+        };
+        let locked = if may_be_new { BTreeSet::new() } else { hashes };
         let archive = scratch.path().join("zip");
         let found = offer.fetch(&self.web, source, &locked, &archive, &scratch.path().join("files"))?;
         if let Some(mirror) = mirror {

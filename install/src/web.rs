@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Context as _, Result, anyhow, bail, ensure};
 use kprov_kit::urls::without_credentials;
-use reqwest::header::HeaderMap;
+use reqwest::header::{HeaderMap, LOCATION};
 use reqwest::{Client, Response, StatusCode, Url, redirect};
 use serde::de::DeserializeOwned;
 use tokio::runtime::Runtime;
@@ -66,15 +66,8 @@ pub struct Web<'a> {
 
 impl Web<'_> {
     pub fn new(settings: &Settings) -> Result<Web<'_>> {
-        let policy = redirect::Policy::custom(|next| match next.previous() {
-            [.., last] if last.scheme() == "https" && next.url().scheme() != "https" => {
-                next.error("it redirects from https to http")
-            }
-            earlier if earlier.len() > MOST_REDIRECTS => next.error("it redirects too often"),
-            _ => next.follow(),
-        });
         let client =
-            Client::builder().user_agent(concat!("kprov/", env!("CARGO_PKG_VERSION"))).redirect(policy).referer(false);
+            Client::builder().user_agent(concat!("kprov/", env!("CARGO_PKG_VERSION"))).redirect(redirect::Policy::none());
         let client = client.connect_timeout(Duration::from_secs(15)).read_timeout(Duration::from_secs(60)).build()?;
         Ok(Web { settings, client, runtime: tokio::runtime::Builder::new_current_thread().enable_all().build()? })
     }
@@ -86,7 +79,7 @@ impl Web<'_> {
                 token.iter().fold(self.client.get(address.url.clone()), |request, token| request.bearer_auth(token));
             let response = request.send().await.map_err(reqwest::Error::without_url);
             match response.as_ref().map(Response::status) {
-                Ok(status) if status.is_success() => return Ok(response.ok()),
+                Ok(status) if status.is_success() || status.is_redirection() => return Ok(response.ok()),
                 Ok(StatusCode::NOT_FOUND) => return Ok(None),
                 Ok(status @ (StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN)) if let Some(host) = &address.host => {
                     bail!(
@@ -98,7 +91,7 @@ impl Web<'_> {
                 {
                     bail!("it answers {status}")
                 }
-                Err(error) if attempt == ATTEMPTS || error.is_redirect() || error.is_builder() => {
+                Err(error) if attempt == ATTEMPTS || error.is_builder() => {
                     return Ok(Some(response?));
                 }
                 _ => tokio::time::sleep(Duration::from_millis(300) * attempt).await,
@@ -107,16 +100,31 @@ impl Web<'_> {
         unreachable!("the last attempt ends it")
     }
 
+    /// Follows redirections by itself, since the client would give a token to the second address on another server.
+    async fn follow(&self, mut address: Address) -> Result<Option<(Response, Address)>> {
+        for _ in 0..=MOST_REDIRECTS {
+            let Some(response) = self.send(&address).await? else { return Ok(None) };
+            if response.status().is_success() {
+                return Ok(Some((response, address)));
+            }
+            let link = response.headers().get(LOCATION).and_then(|link| link.to_str().ok());
+            let next = address.join(link.with_context(|| format!("it answers {}", response.status()))?)?;
+            ensure!(address.url.scheme() != "https" || next.url.scheme() == "https", "it redirects from https to http");
+            address = next;
+        }
+        bail!("it redirects too often")
+    }
+
     /// `None` if there is nothing there.
     fn copy(&self, address: &Address, limit: usize, to: &mut impl Write) -> Result<Option<(HeaderMap, Address)>> {
         let copying = async {
-            let (Some(mut response), mut size) = (self.send(address).await?, 0) else { return Ok(None) };
+            let (Some((mut response, found_at)), mut size) = (self.follow(address.clone()).await?, 0) else { return Ok(None) };
             while let Some(piece) = response.chunk().await.map_err(reqwest::Error::without_url)? {
                 size += piece.len();
                 ensure!(size <= limit, "it is larger than {} MiB", limit >> 20);
                 to.write_all(&piece)?;
             }
-            Ok(Some((response.headers().clone(), address.join(response.url().as_str())?)))
+            Ok(Some((response.headers().clone(), found_at)))
         };
         self.runtime.block_on(copying).with_context(|| format!("cannot get {address}"))
     }

@@ -141,6 +141,14 @@ impl<'a> Catalog<'a> {
         self.near(class, kind, |client| client.source.is_none())
     }
 
+    /// The same for a type that may well be a plugin's, and so only if it looks like a slip of the finger.
+    pub fn typo(&self, class: Class, kind: &str) -> Option<String> {
+        let names = self.names(class, |client| client.source.is_none());
+        let tail = |name| str::split_once(name, '_').map_or("", |(_, tail)| tail);
+        let is_far = |near| near == kind || kprov_lang::suggest(tail(kind), [tail(near)]).is_none();
+        self.hint(class, kind).filter(|_| !kprov_lang::suggest(kind, names).is_some_and(is_far))
+    }
+
     /// The error for a type that is not built in, and that no plugin is asked for.
     pub fn no_such_type(&self, class: Class, kind: &str) -> Diagnostic {
         let prefix = kind.split('_').next().unwrap_or_default();
@@ -157,7 +165,7 @@ impl<'a> Catalog<'a> {
 
     /// Says why the plugin was needed that could not be opened.
     pub fn not_built_in(&self, class: Class, kind: &str, error: Diagnostic) -> Diagnostic {
-        let Some(hint) = self.hint(class, kind).filter(|_| error.span.is_none()) else { return error };
+        let Some(hint) = self.typo(class, kind).filter(|_| error.span.is_none()) else { return error };
         let mut error = prefixed(&format!("kprov has no {class} `{kind}` built in, and "), error);
         error.help = Some([hint].into_iter().chain(error.help.take()).join("\n"));
         error

@@ -34,6 +34,17 @@ pub(crate) fn how_to_ask(name: &str) -> String {
     )
 }
 
+/// Refuses a misspelt name in `plugins`, which would quietly leave the types built in.
+pub(crate) fn check_asked(root: &Module, registry: &Registry) -> Result<(), Diagnostic> {
+    for (name, span) in root.plugins.iter().filter(|(name, _)| !root.required.contains_key(*name)) {
+        if let Some(near) = kprov_lang::suggest(name, registry.twins.iter().copied()).filter(|near| *near != &**name) {
+            let error = Diagnostic::error(format!("`plugins` names `{name}`, which is no built-in provider")).at(span);
+            return Err(error.help(format!("did you mean `{near}`?")));
+        }
+    }
+    Ok(())
+}
+
 impl Catalog<'_> {
     /// Whether a name that a module passes on is that of a built-in provider, even one that this build lacks.
     fn is_built_in(&self, route: &Route) -> bool {
@@ -173,7 +184,7 @@ impl Catalog<'_> {
                 let (class, kind, span) = (block.name.class(), &block.name.kind, &block.span);
                 if let Some((_, source)) = self.candidates(root, &path, block).map_err(|error| error.at(span))?.plugin {
                     found.entry(source).or_insert_with(|| {
-                        (format!("the {class} `{kind}`"), Some(span.clone()), self.hint(class, kind))
+                        (format!("the {class} `{kind}`"), Some(span.clone()), self.typo(class, kind))
                     });
                 }
             }

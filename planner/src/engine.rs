@@ -68,6 +68,7 @@ impl Engine {
         let recording = saved.map(|saved| saved.files.clone()).unwrap_or_default();
         let tree = Arc::new(Tree::new(dir.clone(), registry.modules).replaying(recording));
         let root = with_deep_stack(|| config::load(&tree, Path::new(".")))?;
+        crate::choice::check_asked(&root, &registry)?;
         let seen_at = saved.map_or(&dir, |saved| &saved.root).clone();
         let (pinned, workspace) =
             saved.map(|saved| (saved.plugins.clone(), saved.workspace.clone())).unwrap_or_default();

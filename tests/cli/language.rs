@@ -154,6 +154,10 @@ fn what_is_unsupported_is_named_with_what_is() {
     assert_eq!(refusal.text().matches("error:").count(), 1);
     project.write("main.tf", "resource \"tls_privte_key\" \"a\" {}");
     project.plan_fails().says("did you mean `tls_private_key`?");
+    project.write("main.tf", "resource \"random_pet\" \"a\" {}");
+    project.plan_fails().says("kprov init").never_says("did you mean");
+    project.write("main.tf", "terraform { plugins = [\"randmo\"] }");
+    project.plan_fails().says("did you mean `random`?");
     project.write("main.tf", "resource \"terraform_data\" \"a\" {\nprovisioner \"chef\" {}\n}");
     project.plan_fails().says("`chef`").says("remote-exec");
 }

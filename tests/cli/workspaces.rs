@@ -22,7 +22,7 @@ fn a_saved_plan_and_a_migration_keep_to_their_workspaces() {
     project.write("terraform.tfstate.d/prod/terraform.tfstate", "{");
     project.apply_fails().says("import-terraform terraform.tfstate.d/prod/terraform.tfstate");
     project.shell("rm -r terraform.tfstate.d");
-    project.run(&["plan", "-out=plan"]).ok();
+    project.run(&["plan", "-out=plan"]).ok().says("Workspace: prod");
     project.run(&["workspace", "select", "default"]).ok();
     project.run(&["apply", "plan"]).ok();
     assert!(project.state().is_empty());
@@ -47,7 +47,7 @@ output "seen" { value = "${data.terraform_remote_state.net.outputs.zone} ${data.
 resource "terraform_data" "a" { input = data.terraform_remote_state.net.outputs.key }
 "#,
     );
-    project.plan_fails().says("there is no state at").says("main.tf:2");
+    project.plan_fails().says("there is no state at").says("/net/state").says("main.tf:2");
     assert!(!project.path("net").exists());
     let outputs = json!({ "zone": { "value": "theirs", "type": "string" }, "key": { "value": SECRET, "type": "string", "sensitive": true } });
     project.write("net/state", json!({ "version": 4, "serial": 1, "outputs": outputs, "resources": [] }).to_string());

@@ -81,7 +81,13 @@ impl Evaluator<'_> {
     pub(super) fn import(&mut self, kind: &Arc<Kind>, address: &Address) -> Outcome<Option<String>> {
         let Some((id, span)) = self.imports.remove(address) else { return Ok(None) };
         let imports = !self.run.validating && self.run.options.mode == Mode::Normal;
-        if !imports || self.priors.objects.contains_key(&address.clone().into()) {
+        let is_stored = self.priors.objects.contains_key(&address.clone().into());
+        // A block stays in the configuration after its import, but a command is meant.
+        if imports && is_stored && span.is_none() {
+            let error = Diagnostic::error(format!("{address} is in the state already"));
+            return Err(self.fail(ROOT, error.help("to put another object there, first forget this one with `kprov state rm`")));
+        }
+        if !imports || is_stored {
             return Ok(None);
         }
         let (ctx, nothing) = (Context::new(self.run.world.clone(), address.clone()), Value::null());

@@ -426,13 +426,12 @@ fn tidied(kind: &Kind, config: &Value) -> Value {
 
 /// Asking for a plugin must cost no object, as it would if the plugin read one differently.
 fn not_handed_over(proposal: &Proposal) -> Diagnostic {
-    let problem = match proposal.replace_paths.iter().map(|path| format!("`{}`", contract::show_path(path))).join(", ")
-    {
-        causes if causes.is_empty() => "doesn't find it".into(),
-        causes => format!("would replace it, for {causes}"),
+    let (problem, remedy) = match proposal.replace_paths.iter().map(|path| format!("`{}`", contract::show_path(path))).join(", ") {
+        causes if causes.is_empty() => ("doesn't find it".into(), "give the plugin's `provider` block the same account and region"),
+        causes => (format!("would replace it, for {causes}"), "change those in another apply, or list them in `ignore_changes`"),
     };
     Diagnostic::error(format!("it was made by the built-in provider, and the plugin that is to take it over {problem}"))
-        .help("change its arguments in another apply, or list them in `ignore_changes`. Or remove it with `kprov state rm`, and import it")
+        .help(format!("{remedy}. Or remove it with `kprov state rm`, and import it"))
 }
 
 fn decide(question: &Question, forced: Vec<String>) -> Result<(Action, Proposal), Diagnostic> {

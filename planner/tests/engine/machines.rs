@@ -70,6 +70,7 @@ fn mistakes_are_refused_before_anything_changes() {
         ("", "machine = \"vm-100\"", "must be the `id` of one resource"),
         ("", "machine = thing.vm[\"a\"].id", "is the machine of both a and b"),
         ("", &OWN.replace("value", "valeu"), "did you mean `value`?"),
+        ("shape = 2", &format!("{OWN} }}\ndepends_on = [thing.vm]\ntags = {{"), "cycle"),
         ("lifecycle { create_before_destroy = true }", OWN, "cannot be made first"),
     ] {
         let error = bench.edit(&cluster(machine, rollout)).error();

@@ -4,6 +4,7 @@ pub mod atomic;
 pub mod codes;
 pub mod digest;
 pub mod dns;
+pub mod job;
 pub mod lost_state;
 pub mod mac;
 pub mod tls;

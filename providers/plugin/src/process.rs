@@ -1,5 +1,6 @@
 //! A plugin's program while it runs. However kprov ends, that ends too, with all that it has started.
 
+use std::fs::File;
 use std::os::unix::process::CommandExt as _;
 use std::path::Path;
 use std::process::{ExitStatus, Stdio};
@@ -9,6 +10,9 @@ use std::time::Duration;
 use anyhow::{Context as _, Result, bail};
 use futures::StreamExt as _;
 use kprov_contract::plugin::Package;
+use kprov_kit::job::Job;
+use rustix::process::{Pid, Signal, kill_process_group};
+use tempfile::TempDir;
 use tokio::io::AsyncRead;
 use tokio::process::{Child, Command};
 use tokio::sync::oneshot;
@@ -31,12 +35,28 @@ const UNSAFE_VARIABLES: [&str; 5] =
 const SDK_LOGS: [&str; 5] = ["", "_PROTO", "_FRAMEWORK", "_HELPER_SCHEMA", "_MUX"];
 
 /// Dropping it kills the plugin.
-pub struct Guard(std::process::Child);
+pub struct Guard {
+    shell: std::process::Child,
+    _sockets: TempDir,
+}
+
+impl Guard {
+    fn group(&self) -> Pid {
+        Pid::from_child(&self.shell)
+    }
+
+    /// Lends kprov's terminal, if there is one, to a helper of the plugin's that prompts, as for a second factor.
+    pub fn lend_terminal(&self) -> Option<Job> {
+        let job = Job { terminal: File::open("/dev/tty").ok()?, group: self.group() };
+        job.lend_if_wanted();
+        Some(job)
+    }
+}
 
 impl Drop for Guard {
     fn drop(&mut self) {
-        // Waiting closes its input first.
-        let _ = self.0.wait();
+        let _ = kill_process_group(self.group(), Signal::KILL);
+        let _ = self.shell.wait();
     }
 }
 
@@ -90,20 +110,15 @@ impl Process {
         let temporary =
             Some(std::env::temp_dir()).filter(|dir| dir.is_dir() && dir.as_os_str().len() <= LONGEST_TEMPORARY_PATH);
         let sockets = tempfile::Builder::new().prefix("kprov-").tempdir_in(temporary.unwrap_or("/tmp".into()));
-        let sockets = sockets.context("cannot make a folder for its socket; check TMPDIR")?.keep();
-        let mut guard = std::process::Command::new("/bin/sh");
-        guard.args(["-c", GUARD, "kprov-plugin-guard"]).arg(&sockets).process_group(0);
-        let guard = Guard(
-            guard
-                .stdin(Stdio::piped())
-                .stdout(Stdio::null())
-                .stderr(Stdio::null())
-                .spawn()
-                .context("cannot run /bin/sh")?,
-        );
+        let sockets = sockets.context("cannot make a folder for its socket; check TMPDIR")?;
+        let mut shell = std::process::Command::new("/bin/sh");
+        shell.args(["-c", GUARD, "kprov-plugin-guard"]).arg(sockets.path()).process_group(0);
+        let shell = shell.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn();
+        let (folder, shell) = (sockets.path().to_owned(), shell.context("cannot run /bin/sh")?);
+        let guard = Guard { shell, _sockets: sockets };
 
         let mut command = command(package, dir, identity)?;
-        let child = command.env("PLUGIN_UNIX_SOCKET_DIR", sockets).process_group(guard.0.id().try_into()?).spawn();
+        let child = command.env("PLUGIN_UNIX_SOCKET_DIR", folder).process_group(guard.shell.id().try_into()?).spawn();
         let mut child = child.with_context(|| format!("cannot run {}", package.executable.display()))?;
         let ((greeted, greeting), pipes) = (oneshot::channel(), child.stdout.take().zip(child.stderr.take()));
         let (stdout, stderr) = pipes.context("its output cannot be read")?;

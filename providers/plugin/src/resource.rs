@@ -8,7 +8,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use kprov_contract::dynamic::{Former, Incomplete, Inquiry, Reply, Resource};
 use kprov_contract::{Context, Observed, Refused, Schema};
-use kprov_lang::Value;
+use kprov_lang::{Diagnostic, Value};
 use kprov_state::Private;
 use parking_lot::Mutex;
 use prost::Message;
@@ -29,6 +29,14 @@ pub struct ResourceType {
 
 fn private(ctx: &Context) -> Bytes {
     Bytes::copy_from_slice(ctx.private().bytes())
+}
+
+/// Whether an error has Go's words for a request that was sent and never answered. The protocol has no code for that.
+fn may_have_got_through(error: &anyhow::Error) -> bool {
+    let signs = ["EOF", "connection reset", "broken pipe", "deadline exceeded", "context canceled", "Client.Timeout", "timeout awaiting", "timeout while waiting", "Gateway Time", "GOAWAY", "connection lost"];
+    let help = error.downcast_ref::<Diagnostic>().and_then(|it| it.help.clone()).unwrap_or_default();
+    let text = format!("{error:#} {help}");
+    signs.iter().any(|sign| text.contains(sign)) || (text.contains("read tcp") && text.contains("timeout"))
 }
 
 impl ResourceType {
@@ -87,7 +95,7 @@ impl ResourceType {
         let is_new = prior.is_null();
         // A creation that the plugin has refused, or has never heard of, leaves nothing to ask the user about.
         let made_nothing =
-            |error: anyhow::Error| if is_new { error.context(Refused("it was not created".into())) } else { error };
+            |error: anyhow::Error| if is_new { error.context(Refused("the plugin reports no object".into())) } else { error };
         let session =
             self.offered.provider.session().await.and_then(|it| it.check_alive().map(|()| it)).map_err(made_nothing)?;
         let [before, after, config] = [prior, planned, config].map(|object| self.offered.pack(object));
@@ -112,8 +120,8 @@ impl ResourceType {
                 if object.is_null() { "is gone" } else { "still exists" }
             ),
             (object, Err(error)) if !object.is_null() && !planned.is_null() => Err(error.context(Incomplete(object))),
-            // Its request may have been under way when it was told to stop.
-            (_, Err(error)) if was_interrupted => Err(error),
+            // Its request may have been under way when it was told to stop, or lost its connection.
+            (_, Err(error)) if was_interrupted || may_have_got_through(&error) => Err(error),
             (_, Err(error)) => Err(made_nothing(error)),
         }
     }

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Context as _, Result, bail};
 use kprov_contract::plugin::Package;
+use kprov_kit::job::Job;
 use kprov_lang::Diagnostic;
 use parking_lot::Mutex;
 use prost::Message;
@@ -29,6 +30,7 @@ const TO_ANSWER: Duration = Duration::from_secs(20 * 60);
 const TO_CHANGE: Duration = Duration::from_secs(6 * 3600);
 /// For a sign of life, which it may miss once.
 const TO_BREATHE: Duration = Duration::from_secs(15);
+const LOAN: Duration = Duration::from_millis(200);
 const TO_CLOSE: Duration = Duration::from_secs(10);
 const LARGEST_MESSAGE: usize = 256 << 20;
 
@@ -64,6 +66,8 @@ pub struct Session {
     channel: Channel,
     limit: Option<Duration>,
     guard: Mutex<Option<Guard>>,
+    /// It has the terminal only for a moment at a time, so that Ctrl-C and the answers to kprov's prompts reach kprov.
+    loan: Mutex<Option<Job>>,
     /// What has become of it, once it takes no more calls.
     fate: watch::Receiver<Option<String>>,
     /// The ephemeral resources that are open, in the order of their opening.
@@ -108,6 +112,18 @@ async fn frozen(channel: &Channel, output: &Output, patience: Duration) {
     }
 }
 
+async fn mind_terminal(session: &Weak<Session>) -> ! {
+    loop {
+        tokio::time::sleep(LOAN).await;
+        if let Some(session) = session.upgrade() {
+            let mut loan = session.loan.lock();
+            if loan.take().is_none() && session.output.is_busy() {
+                *loan = session.guard.lock().as_ref().and_then(Guard::lend_terminal);
+            }
+        }
+    }
+}
+
 impl Session {
     /// It must be called on [`RUNTIME`].
     pub async fn start(package: &Package, dir: &Path, secrets: Arc<Secrets>) -> Result<Arc<Session>> {
@@ -131,12 +147,13 @@ impl Session {
             ((channel.clone(), output.clone()), limit.map_or(TO_BREATHE, |limit| limit.min(TO_BREATHE)));
         let guard = Mutex::new(Some(guard));
         let session =
-            Arc::new(Session { name, protocol, output, channel, limit, guard, fate, leases: Mutex::default() });
+            Arc::new(Session { name, protocol, output, channel, limit, guard, loan: Mutex::default(), fate, leases: Mutex::default() });
         let weak: Weak<Session> = Arc::downgrade(&session);
         RUNTIME.spawn(async move {
             let fate = tokio::select! {
                 status = process.ended() => format!("has ended ({})", status.map_or_else(|it| it.to_string(), |it| it.to_string())),
                 () = frozen(&watched.0, &watched.1, patience) => "hung, and was killed".into(),
+                never = mind_terminal(&weak) => never,
             };
             weak.upgrade().inspect(|session| drop(session.guard.lock().take()));
             tell.send_replace(Some(fate));
@@ -176,6 +193,7 @@ impl Session {
         A: Message + 'static,
         R: Message + Default + 'static,
     {
+        let _no_loan = scopeguard::guard((), |()| drop(self.loan.lock().take()));
         let (_under_way, limit) =
             (self.output.begin_call(), self.limit.unwrap_or(if method == APPLY { TO_CHANGE } else { TO_ANSWER }));
         let answer = tokio::select! {

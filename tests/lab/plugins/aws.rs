@@ -151,7 +151,7 @@ fn a_refused_creation_is_simply_retried_and_one_that_was_cut_off_can_be_imported
     let project = project("resource \"aws_iam_role\" \"a\" {\nname = \"a\"\nassume_role_policy = local.trust\n}");
     project.run(&["init"]).ok();
     moto.script().errors.insert("CreateRole", "AccessDenied");
-    project.apply_fails().says("aws_iam_role.a: it was not created").says("AccessDenied");
+    project.apply_fails().says("aws_iam_role.a: the plugin reports no object").says("AccessDenied");
 
     moto.script().swallow = Some("CreateRole");
     let mut apply = project.spawn(&APPLY);
@@ -161,4 +161,16 @@ fn a_refused_creation_is_simply_retried_and_one_that_was_cut_off_can_be_imported
     project.run(&["import", "aws_iam_role.a", "a"]).ok();
     project.assert_no_changes();
     assert_eq!(moto.script().count("CreateRole"), 2);
+}
+
+#[test]
+#[ignore = "needs root, moto and the plugins; run tests/run"]
+fn a_creation_whose_answer_is_lost_is_not_made_again() {
+    let (_network, moto) = (isolate(), Moto::start());
+    let project = project("resource \"aws_iam_role\" \"a\" { assume_role_policy = local.trust }").env("AWS_MAX_ATTEMPTS", "1");
+    project.run(&["init"]).ok();
+    moto.script().lose.insert("CreateRole");
+    project.apply_fails().says("EOF").never_says("reports no object");
+    project.apply_fails().says("cut off while it created aws_iam_role.a");
+    assert_eq!(moto.script().count("CreateRole"), 1);
 }

@@ -108,3 +108,32 @@ fn a_program_that_is_no_plugin_is_named_with_what_it_printed() {
         project.run(&["validate"]).fails().says("hashicorp/odd 1.0.0 did not start").says_all(problem);
     }
 }
+
+#[test]
+#[ignore = "needs root and the plugins; run tests/run"]
+fn a_plugins_helper_can_prompt_and_the_terminal_comes_back() {
+    let project = Plugged::new(
+        &[],
+        r#"
+provider "kubernetes" {
+  host     = "https://127.0.0.1:9"
+  insecure = true
+  exec {
+    api_version = "client.authentication.k8s.io/v1beta1"
+    command     = "sh"
+    args        = ["-c", "read code </dev/tty; echo $code >typed; exit 1"]
+  }
+}
+data "kubernetes_namespace_v1" "a" {
+  metadata { name = "a" }
+}
+"#,
+    );
+    let mut command = Command::new("sh");
+    command.args(["-c", "\"$0\" plan; read rest; echo $rest >after", env!("CARGO_BIN_EXE_kprov")]).current_dir(project.dir());
+    let (_shell, mut window) = in_a_terminal(command, 24, 80);
+    window.write_all(b"123456\nyes\n").unwrap();
+    std::thread::spawn(move || std::io::copy(&mut window, &mut std::io::sink()));
+    eventually("the plan has ended", || fs::read(project.path("after")).is_ok_and(|text| text == b"yes\n"));
+    assert_eq!(project.read("typed"), "123456\n");
+}

@@ -14,7 +14,7 @@ fn pack(registry: &Registry, name: &str) {
         &format!("site/{name}.zip"),
         &[("main.tf", &registry.path("wrap/main.tf")), ("sub/main.tf", &registry.path("wrap/sub/main.tf"))],
     );
-    registry.shell(&format!("tar czf site/{name}.tar.gz wrap"));
+    registry.shell(&format!("ln -s nowhere wrap/link; tar czf site/{name}.tar.gz --hard-dereference wrap wrap/main.tf; rm wrap/link"));
 }
 
 fn calling(source: &str, more: &str) -> String {
@@ -43,6 +43,7 @@ fn they_are_those_that_opentofu_gets() {
     for (source, more, name) in [
         (module.clone(), "", "three"),
         (module.clone(), "version = \"~> 1.0\"", "two"),
+        (module.clone(), "version = \"~> 1\"", "three"),
         (format!("{module}//sub"), "version = \"1.0.0\"", "sub of one"),
         (format!("https://{HOST}/one.zip//sub?checksum=sha256:{sum}"), "", "sub of one"),
         (format!("https://{HOST}/two.tar.gz//wrap"), "", "two"),

@@ -12,7 +12,7 @@ pub struct RemoteState {
     /// `local`, `s3`, `http` or `pg`.
     backend: String,
     /// The arguments of that configuration's `backend` block.
-    #[schema(sensitive)]
+    #[schema(sensitive_if = may_hold_login)]
     config: Option<Value>,
     /// Its workspace. By default, `default`.
     workspace: Option<String>,
@@ -20,6 +20,16 @@ pub struct RemoteState {
     defaults: Option<Value>,
     /// The root module's outputs. Those that are sensitive there are sensitive here.
     outputs: Computed<Value>,
+}
+
+fn may_hold_login(remote: Partial<RemoteState>) -> bool {
+    let places = ["path", "workspace_dir", "bucket", "key", "region", "profile", "workspace_key_prefix", "use_path_style", "encrypt", "schema_name", "name"];
+    let is_plain = |name: &str, value: &Value| match name {
+        "address" | "endpoint" => value.as_str().is_some_and(|url| !url.contains(['@', '?'])),
+        _ => places.contains(&name) || name.starts_with("skip_"),
+    };
+    let config = remote.value(RemoteState::CONFIG);
+    !config.has_entries() || !config.entries().iter().all(|(name, value)| is_plain(name, value))
 }
 
 impl DataSource<RemoteState> for Basic {
