@@ -69,8 +69,13 @@ impl Unpacker<'_> {
             Entry::Link(target) => self.links.push((name.into(), target)),
             Entry::File { content, mode } => {
                 let mode = if mode & 0o111 == 0 { 0o644 } else { 0o755 };
-                let mut file =
-                    OpenOptions::new().write(true).create(true).truncate(true).mode(mode).open(&path).with_context(unwritable)?;
+                let mut file = OpenOptions::new()
+                    .write(true)
+                    .create(true)
+                    .truncate(true)
+                    .mode(mode)
+                    .open(&path)
+                    .with_context(unwritable)?;
                 let size = io::copy(&mut content.take(self.room + 1), &mut file).with_context(unwritable)?;
                 self.room = self
                     .room

@@ -194,11 +194,16 @@ impl<'a> Installer<'a> {
         Ok(())
     }
 
-    fn lock_one(&mut self, requirement: &Requirement, platform: &str, mirror: Option<&Path>, before: &LockFile) -> Result<()> {
+    fn lock_one(
+        &mut self,
+        requirement: &Requirement,
+        platform: &str,
+        mirror: Option<&Path>,
+        before: &LockFile,
+    ) -> Result<()> {
         self.choose(requirement, false)?;
         let (source, scratch) = (&requirement.source, tempfile::tempdir()?);
-        let ((offer, method), Locked { version, .. }) =
-            (self.offer(source, platform)?, &self.lock.entries[source]);
+        let ((offer, method), Locked { version, .. }) = (self.offer(source, platform)?, &self.lock.entries[source]);
         (self.tell)(&format!("Fetching {source} {version} for {platform} from {method} ({})", offer.warrant));
         let hashes = before.entries.get(source).map(|locked| locked.hashes.clone()).unwrap_or_default();
         let count = |kind: &str| hashes.iter().filter(|hash| hash.starts_with(kind)).count();

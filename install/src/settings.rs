@@ -143,9 +143,12 @@ impl Settings {
             let json = Value::from_json_str(&kprov_lang::decode(&bytes).text)
                 .ok()
                 .with_context(|| format!("{name} is not JSON"))?;
-            let unread = ["provider_installation", "host", "plugin_cache_dir"].into_iter().find(|key| !json.attr(key).is_null());
+            let unread =
+                ["provider_installation", "host", "plugin_cache_dir"].into_iter().find(|key| !json.attr(key).is_null());
             if let Some(key) = unread {
-                bail!("{name} has `{key}`, and kprov reads only `credentials` from JSON; move it to a file in Terraform's own syntax");
+                bail!(
+                    "{name} has `{key}`, and kprov reads only `credentials` from JSON; move it to a file in Terraform's own syntax"
+                );
             }
             json.attr("credentials").entries().iter().for_each(|(host, it)| self.add_token(host, it.attr("token")));
             return Ok(());

@@ -8,10 +8,13 @@ use pgp::types::KeyDetails as _;
 
 /// Gives the ID of the key that signed. One that has since expired counts, as in OpenTofu, since releases outlive keys.
 pub fn verify<'a>(document: &[u8], signature: &[u8], keys: impl Iterator<Item = &'a str>) -> Result<String> {
-    let signatures = DetachedSignature::from_reader_many(signature).and_then(|(all, _)| all.collect::<Result<Vec<_>, _>>());
+    let signatures =
+        DetachedSignature::from_reader_many(signature).and_then(|(all, _)| all.collect::<Result<Vec<_>, _>>());
     let signatures = signatures.ok().filter(|all| !all.is_empty()).context("its signature is damaged")?;
-    let read = |armoured| SignedPublicKey::from_string_many(armoured).and_then(|(all, _)| all.collect::<Result<Vec<_>, _>>());
-    let keys = keys.map(read).collect::<Result<Vec<_>, _>>().ok().context("the registry's signing key for it is damaged")?;
+    let read =
+        |armoured| SignedPublicKey::from_string_many(armoured).and_then(|(all, _)| all.collect::<Result<Vec<_>, _>>());
+    let keys =
+        keys.map(read).collect::<Result<Vec<_>, _>>().ok().context("the registry's signing key for it is damaged")?;
     for (key, signature) in keys.iter().flatten().cartesian_product(&signatures) {
         let is_revoked = |signatures: &[pgp::packet::Signature]| {
             signatures.iter().any(|it| it.typ() == Some(SignatureType::SubkeyRevocation))

@@ -66,8 +66,9 @@ pub struct Web<'a> {
 
 impl Web<'_> {
     pub fn new(settings: &Settings) -> Result<Web<'_>> {
-        let client =
-            Client::builder().user_agent(concat!("kprov/", env!("CARGO_PKG_VERSION"))).redirect(redirect::Policy::none());
+        let client = Client::builder()
+            .user_agent(concat!("kprov/", env!("CARGO_PKG_VERSION")))
+            .redirect(redirect::Policy::none());
         let client = client.connect_timeout(Duration::from_secs(15)).read_timeout(Duration::from_secs(60)).build()?;
         Ok(Web { settings, client, runtime: tokio::runtime::Builder::new_current_thread().enable_all().build()? })
     }
@@ -118,7 +119,9 @@ impl Web<'_> {
     /// `None` if there is nothing there.
     fn copy(&self, address: &Address, limit: usize, to: &mut impl Write) -> Result<Option<(HeaderMap, Address)>> {
         let copying = async {
-            let (Some((mut response, found_at)), mut size) = (self.follow(address.clone()).await?, 0) else { return Ok(None) };
+            let (Some((mut response, found_at)), mut size) = (self.follow(address.clone()).await?, 0) else {
+                return Ok(None);
+            };
             while let Some(piece) = response.chunk().await.map_err(reqwest::Error::without_url)? {
                 size += piece.len();
                 ensure!(size <= limit, "it is larger than {} MiB", limit >> 20);

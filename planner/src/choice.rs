@@ -64,14 +64,26 @@ impl Catalog<'_> {
         let is_inside = root.modules_along(path).last().is_some_and(|module| module.built_in);
         let has_no_plugin = is_inside || self.registry.plugins.is_none() || &*named == "terraform";
         let (for_plugin, built_in) = (route(&named), owner.map(route));
-        let built_in = built_in.filter(|route| has_no_plugin || self.is_built_in(route)).map(|route| route.key);
+        let built_in = built_in.filter(|route| has_no_plugin || self.is_built_in(route));
         let is_asked_for = root.plugins.contains_key(&named);
+        // OpenTofu would use that block, and to do either in silence could put the object in another account.
+        if let Some((own, other)) = built_in.as_ref().and_then(|route| Some((route.name(), route.stand_in()?)))
+            && (has_no_plugin || !is_asked_for)
+            && self.client(own, own).is_ok_and(|client| !client.settings_schema().is_empty())
+        {
+            let error =
+                Diagnostic::error(format!("`{kind}` is built in, and so doesn't use the provider block `{other}`"));
+            return Err(
+                error.help(format!("add a `provider \"{own}\"` block for the built-in types\n{}", how_to_ask(own)))
+            );
+        }
+        let built_in = built_in.map(|route| route.key);
         // A build without a provider must not give its types another meaning.
         let is_lacking = self.registry.missing.contains_key(&**for_plugin.name()) && !is_asked_for;
         let plugin = match has_no_plugin || is_lacking || (built_in.is_some() && !is_asked_for) {
             true if built_in.is_none() => return Err(self.no_such_type(class, kind)),
             true => None,
-            false => Some((for_plugin.key.clone(), for_plugin.source()?)),
+            false => Some((for_plugin.stand_in().unwrap_or(for_plugin.key.clone()), for_plugin.source()?)),
         };
         Ok(Candidates { plugin, built_in })
     }

@@ -215,7 +215,7 @@ impl Check {
             Some(false) => {
                 let message = self.message.resolve()?;
                 match message.as_str() {
-                    _ if message.deep_marks().sensitive => {
+                    _ if message.deep_marks().sensitive || message.deep_marks().ephemeral => {
                         "the message is hidden, because it holds a sensitive value".into()
                     }
                     Some(text) => text.trim().to_owned(),

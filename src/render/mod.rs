@@ -39,7 +39,14 @@ fn grouped<K: Ord + Clone, V>(pairs: impl IntoIterator<Item = (K, V)>) -> Vec<(K
 
 /// `resource "kind" "name"`.
 fn block_header(address: &Address) -> String {
-    format!("{} \"{}\" \"{}\"", if address.data { "data" } else { "resource" }, address.kind, address.name)
+    let block = if address.ephemeral {
+        "ephemeral"
+    } else if address.data {
+        "data"
+    } else {
+        "resource"
+    };
+    format!("{block} \"{}\" \"{}\"", address.kind, address.name)
 }
 
 /// What a step is doing, what it has done, and its name in JSON.

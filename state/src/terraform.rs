@@ -9,7 +9,7 @@ use kprov_lang::{Decoded, Diagnostic, Str, Value, decode};
 use crate::{Condition, Keys, Location, Store};
 
 /// What only a writer needs, and kprov's own backends don't take.
-const FOR_WRITERS: [&str; 3] = ["dynamodb_table", "dynamodb_endpoint", "use_lockfile"];
+const FOR_WRITERS: [&str; 4] = ["acl", "dynamodb_table", "dynamodb_endpoint", "use_lockfile"];
 /// Checks that kprov never makes.
 const SKIPS: &str = "skip_";
 

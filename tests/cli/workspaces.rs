@@ -18,8 +18,10 @@ fn so_has_each_on_an_http_server_whose_addresses_name_it() {
 #[test]
 fn a_saved_plan_and_a_migration_keep_to_their_workspaces() {
     let project = Project::new("terraform {}\nresource \"terraform_data\" \"a\" { input = terraform.workspace }");
-    project.run(&["workspace", "select", "-or-create", "prod"]).ok();
     project.write("terraform.tfstate.d/prod/terraform.tfstate", "{");
+    project.write(".terraform/environment", "prod");
+    project.apply_fails().says("import-terraform terraform.tfstate.d/prod/terraform.tfstate");
+    project.run(&["workspace", "select", "-or-create", "prod"]).ok();
     project.apply_fails().says("import-terraform terraform.tfstate.d/prod/terraform.tfstate");
     project.shell("rm -r terraform.tfstate.d");
     project.run(&["plan", "-out=plan"]).ok().says("Workspace: prod");
@@ -31,6 +33,11 @@ fn a_saved_plan_and_a_migration_keep_to_their_workspaces() {
     project.run(&["workspace", "list"]).fails().says("-migrate-state");
     project.run(&["init", "-migrate-state"]).ok().says("elsewhere/state.d/prod/state");
     project.run(&["workspace", "select", "prod"]).ok();
+    project.assert_no_changes();
+
+    project.change("path = \"elsewhere/state\"", "\npath = \"elsewhere/state\"\nworkspace_dir = \"others\"\n");
+    project.plan_fails().says("where it keeps workspaces");
+    project.run(&["init", "-migrate-state"]).ok();
     project.assert_no_changes();
 }
 

@@ -26,6 +26,9 @@ fn serve(stream: &mut (impl Read + Write), site: &Path, requests: &Mutex<Vec<(St
     let file = site.join(&path[1..]);
     let (status, body) = match (fs::read(&file), fs::read_to_string(file.with_extension("get"))) {
         _ if path.starts_with("/v1/") && !has_token => ("401 Unauthorized".into(), Vec::new()),
+        _ if let Ok(to) = fs::read_to_string(file.with_extension("moved")) => {
+            (format!("302 Found\r\nlocation: {to}"), Vec::new())
+        }
         (_, Ok(source)) => (format!("204 No Content\r\nX-Terraform-Get: {source}"), Vec::new()),
         (Ok(body), _) => ("200 OK".into(), body),
         _ => ("404 Not Found".to_owned(), Vec::new()),
@@ -42,7 +45,11 @@ impl Registry {
     pub fn start() -> Registry {
         let (network, files, requests) = (isolate(), Project::new(""), Arc::<Mutex<_>>::default());
         files.issue("ca", None, "");
-        files.issue("server", Some("ca"), "-addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE");
+        files.issue(
+            "server",
+            Some("ca"),
+            "-addext subjectAltName=IP:127.0.0.1,DNS:localhost -addext basicConstraints=CA:FALSE",
+        );
         files.write(
             "site/.well-known/terraform.json",
             json!({ "providers.v1": "/v1/providers/", "modules.v1": "/v1/modules/" }).to_string(),

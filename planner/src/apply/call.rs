@@ -33,7 +33,7 @@ pub(super) enum Work {
     /// `may_mend` allows an update, which changes no attribute, if it is failing.
     Verify { prior: Value, may_mend: bool },
     /// Has a provider plan the object again, without holding other steps up.
-    Ask { consultation: Consultation, tape: Arc<Tape> },
+    Ask { consultation: Box<Consultation>, tape: Arc<Tape> },
     /// Readies the object's unit for downtime.
     Prepare { prior: Value },
     /// Asks each provider whether the unit's turn may open.

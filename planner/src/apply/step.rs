@@ -171,7 +171,7 @@ impl Applier<'_> {
         // Its inputs are known now, so it is planned again.
         let consultation = self.with_question(at, wanted, &config, prior.as_ref(), &triggers, |it| it.consultation());
         if let Some(consultation) = consultation.filter(|it| !self.script.tape.has(&it.question)) {
-            let work = Work::Ask { consultation, tape: self.script.tape.clone() };
+            let work = Work::Ask { consultation: Box::new(consultation), tape: self.script.tape.clone() };
             self.launch(node, work, Running { at, asking: true, arguments: config, ..Running::default() });
             return Ok(());
         }

@@ -154,7 +154,11 @@ impl Loader<'_> {
     fn source(&mut self, caller: &Path, call: &Call) -> Result<PathBuf, Diagnostic> {
         let source = &*call.source.0;
         let is_local = ["./", "../", "/"].iter().any(|prefix| source.starts_with(prefix)) || source == "..";
-        let constraints = call.version.as_ref().map(|version| parsed::<kprov_contract::versions::OnModule>(version, "version")).transpose()?;
+        let constraints = call
+            .version
+            .as_ref()
+            .map(|version| parsed::<kprov_contract::versions::OnModule>(version, "version"))
+            .transpose()?;
         let remote = if is_local { None } else { ModuleSource::parse(source, constraints.unwrap_or_default().0)? };
         if let Some(version) = call.version.as_ref().filter(|_| !matches!(remote, Some((ModuleSource::Registry(_), _))))
         {

@@ -44,6 +44,8 @@ fn entry(expr: &Expr) -> Result<Entry, Diagnostic> {
 pub(crate) struct Route<'a> {
     /// That of the `provider` block, which need not exist.
     pub key: Str,
+    /// What the outermost module calls that block.
+    name: ProviderName,
     /// Each module on the way, innermost first, with what it calls the provider.
     hops: Vec<(&'a Module, Str)>,
 }
@@ -51,7 +53,19 @@ pub(crate) struct Route<'a> {
 impl Route<'_> {
     /// What the outermost module calls it.
     pub fn name(&self) -> &Str {
-        &self.hops[self.hops.len() - 1].1
+        &self.name.name
+    }
+
+    /// The key of a block that configures the same source under another name, where this name has no block.
+    pub fn stand_in(&self) -> Option<Str> {
+        let (module, _) = self.hops.last()?;
+        let (source, name) = (self.source().ok()?, &self.name);
+        let is_same = |other: &&ProviderName| {
+            other.alias == name.alias && module.source_of(&other.name).is_some_and(|it| it == source)
+        };
+        let other = module.providers.keys().find(is_same).filter(|_| !module.providers.contains_key(name))?;
+        let path = self.key.strip_suffix(&name.to_string())?;
+        Some(format!("{path}{other}").into())
     }
 
     /// The plugin that the modules on the way name.
@@ -96,7 +110,7 @@ impl Module {
             depth -= 1;
             hops.push((outer, name.name.clone()));
         }
-        Route { key: format!("{}{name}", ModulePath(path.0[..depth].into())).into(), hops }
+        Route { key: format!("{}{name}", ModulePath(path.0[..depth].into())).into(), name, hops }
     }
 
     /// A module inherits a provider by its source, which its caller may have configured under another name.

@@ -85,7 +85,9 @@ impl Evaluator<'_> {
         // A block stays in the configuration after its import, but a command is meant.
         if imports && is_stored && span.is_none() {
             let error = Diagnostic::error(format!("{address} is in the state already"));
-            return Err(self.fail(ROOT, error.help("to put another object there, first forget this one with `kprov state rm`")));
+            return Err(
+                self.fail(ROOT, error.help("to put another object there, first forget this one with `kprov state rm`"))
+            );
         }
         if !imports || is_stored {
             return Ok(None);

@@ -26,10 +26,25 @@ impl<'a> Evaluator<'a> {
             return Ok(());
         }
         let (priors, skip) = (&mut self.priors, self.run.options.skip_refresh);
+        let mode = self.run.options.mode;
         let refresh = async {
             priors.upgrade(&clients).await?;
             priors.recover(&clients).await?;
-            if skip { Ok(()) } else { priors.refresh(&clients).await }
+            if !skip {
+                priors.refresh(&clients).await?;
+            }
+            // Only a plan of their blocks shows that the plugin reads them as they were made.
+            let unjudged = priors.handed_over.iter().filter(|key| match mode {
+                crate::Mode::Normal => false,
+                crate::Mode::Destroy => priors.objects.get(*key).is_none_or(|prior| prior.found.is_none()),
+                crate::Mode::RefreshOnly => true,
+            });
+            unjudged.min().map_or(Ok(()), |key| {
+                let error = Diagnostic::error(format!(
+                    "{key} was made by a built-in provider, and has yet to pass to its plugin"
+                ));
+                Err(error.help("run a plain `kprov apply` first, or stop asking for the plugin"))
+            })
         };
         self.run.wait(refresh).ok_or(Failed)?.map_err(|error| self.fail(ROOT, error))
     }

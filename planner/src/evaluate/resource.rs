@@ -162,8 +162,13 @@ impl Evaluator<'_> {
             true => self.open_ephemeral(place.scope, block, at)?,
             false => self.changes[at].after.clone().unwrap_or_else(Value::null),
         };
-        if self.run.options.mode == Mode::RefreshOnly && !block.name.data {
-            // Nothing will change, so what reads it sees the object that was found.
+        let is_as_found = match self.run.options.mode {
+            Mode::Normal => false,
+            Mode::Destroy => self.changes[at].before.is_some(),
+            Mode::RefreshOnly => true,
+        };
+        if is_as_found && !block.name.data {
+            // Nothing will be updated, so what reads it sees the object that was found.
             let change = &mut self.changes[at];
             (change.action, value) =
                 (Action::NoOp, change.before.clone().unwrap_or_else(|| Value::unknown(value.ty())));
@@ -426,10 +431,16 @@ fn tidied(kind: &Kind, config: &Value) -> Value {
 
 /// Asking for a plugin must cost no object, as it would if the plugin read one differently.
 fn not_handed_over(proposal: &Proposal) -> Diagnostic {
-    let (problem, remedy) = match proposal.replace_paths.iter().map(|path| format!("`{}`", contract::show_path(path))).join(", ") {
-        causes if causes.is_empty() => ("doesn't find it".into(), "give the plugin's `provider` block the same account and region"),
-        causes => (format!("would replace it, for {causes}"), "change those in another apply, or list them in `ignore_changes`"),
-    };
+    let (problem, remedy) =
+        match proposal.replace_paths.iter().map(|path| format!("`{}`", contract::show_path(path))).join(", ") {
+            causes if causes.is_empty() => {
+                ("doesn't find it".into(), "give the plugin's `provider` block the same account and region")
+            }
+            causes => (
+                format!("would replace it, for {causes}"),
+                "change those in another apply, or list them in `ignore_changes`",
+            ),
+        };
     Diagnostic::error(format!("it was made by the built-in provider, and the plugin that is to take it over {problem}"))
         .help(format!("{remedy}. Or remove it with `kprov state rm`, and import it"))
 }

@@ -7,7 +7,7 @@ use super::builder::{Builder, Strength};
 use super::facts::{Facts, UnitId, unit_id};
 use crate::EdgeKind;
 use crate::common::*;
-use crate::instance::{Instance, Removal};
+use crate::instance::{Instance, Removal, leaves};
 use crate::refresh::Priors;
 
 fn removed(changes: &[Change]) -> HashMap<ObjectKey, usize> {
@@ -54,6 +54,29 @@ pub(super) fn decide_removals(changes: &mut [Change], instances: &mut [Instance]
     }
 }
 
+/// Has a deletion wait for what its provider's settings read, while the plan doesn't know those.
+fn await_settings(builder: &mut Builder, instances: &[Instance]) {
+    let (reason, mut barriers) = (Str::from("is deleted once its provider's settings are known"), HashMap::new());
+    for (at, instance) in instances.iter().enumerate().filter(|(_, it)| it.removal == Removal::Delete) {
+        let client = &instance.kind.client;
+        let Some(((settings, _), delete)) =
+            client.config.get().zip(builder.deletes[at]).filter(|_| !client.is_settled())
+        else {
+            continue;
+        };
+        let known = *barriers.entry(&client.id).or_insert_with(|| {
+            let known = builder.barrier(format!("the settings of provider {}", client.key));
+            for source in leaves(&settings.deep_marks().sources) {
+                if let Some(put) = builder.puts.get(source).copied().flatten() {
+                    builder.edge(put, known, EdgeKind::Data, &reason, Strength::Firm);
+                }
+            }
+            known
+        });
+        builder.edge(known, delete, EdgeKind::Data, &reason, Strength::Firm);
+    }
+}
+
 /// Who waits for whom among the dependents and dependencies in state.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Rule {
@@ -93,6 +116,7 @@ pub(super) fn link(
     if removed.is_empty() {
         return;
     }
+    await_settings(builder, instances);
     let mut by_address: HashMap<_, Vec<_>> = HashMap::new();
     changes.iter().enumerate().for_each(|(at, change)| by_address.entry(&change.object.address).or_default().push(at));
     let units = instances.iter().map(|instance| unit_id(&instance.stored.as_ref()?.unit)).collect();

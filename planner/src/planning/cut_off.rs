@@ -9,6 +9,9 @@ use crate::common::*;
 pub(super) fn settle(plan: &Plan, open: &[&Address], prelude: &mut Vec<Record>) -> Option<Diagnostic> {
     let current = plan.changes.iter().take_while(|_| !open.is_empty()).filter(|change| change.object.deposed.is_none());
     let changes: HashMap<_, _> = current.map(|change| (&change.object.address, change)).collect();
+    // Its block may have been renamed since.
+    let put_kinds: HashSet<_> =
+        changes.iter().filter(|(_, change)| change.puts()).map(|(address, _)| &address.kind).collect();
     let is_whole = plan.options().targets.is_empty() && plan.options().imports.is_empty();
     let waiver = |address: &Address| CUT_OFF.waiver(&address.to_string());
     let mut doubts = Vec::new();
@@ -18,7 +21,7 @@ pub(super) fn settle(plan: &Plan, open: &[&Address], prelude: &mut Vec<Record>) 
             || plan.inner.world.waivers.claim_by_name(&waiver(address))
         {
             prelude.push(Record::Abandon(address.clone()));
-        } else if is_whole || change.is_some_and(|change| change.puts()) {
+        } else if is_whole || put_kinds.contains(&address.kind) {
             doubts.push(address);
         }
     }

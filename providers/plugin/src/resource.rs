@@ -33,7 +33,19 @@ fn private(ctx: &Context) -> Bytes {
 
 /// Whether an error has Go's words for a request that was sent and never answered. The protocol has no code for that.
 fn may_have_got_through(error: &anyhow::Error) -> bool {
-    let signs = ["EOF", "connection reset", "broken pipe", "deadline exceeded", "context canceled", "Client.Timeout", "timeout awaiting", "timeout while waiting", "Gateway Time", "GOAWAY", "connection lost"];
+    let signs = [
+        "EOF",
+        "connection reset",
+        "broken pipe",
+        "deadline exceeded",
+        "context canceled",
+        "Client.Timeout",
+        "timeout awaiting",
+        "timeout while waiting",
+        "Gateway Time",
+        "GOAWAY",
+        "connection lost",
+    ];
     let help = error.downcast_ref::<Diagnostic>().and_then(|it| it.help.clone()).unwrap_or_default();
     let text = format!("{error:#} {help}");
     signs.iter().any(|sign| text.contains(sign)) || (text.contains("read tcp") && text.contains("timeout"))
@@ -94,8 +106,9 @@ impl ResourceType {
     async fn change(&self, ctx: &Context, prior: &Value, planned: &Value, config: &Value) -> Result<Value> {
         let is_new = prior.is_null();
         // A creation that the plugin has refused, or has never heard of, leaves nothing to ask the user about.
-        let made_nothing =
-            |error: anyhow::Error| if is_new { error.context(Refused("the plugin reports no object".into())) } else { error };
+        let made_nothing = |error: anyhow::Error| {
+            if is_new { error.context(Refused("the plugin reports no object".into())) } else { error }
+        };
         let session =
             self.offered.provider.session().await.and_then(|it| it.check_alive().map(|()| it)).map_err(made_nothing)?;
         let [before, after, config] = [prior, planned, config].map(|object| self.offered.pack(object));

@@ -146,8 +146,17 @@ impl Session {
         let (watched, patience) =
             ((channel.clone(), output.clone()), limit.map_or(TO_BREATHE, |limit| limit.min(TO_BREATHE)));
         let guard = Mutex::new(Some(guard));
-        let session =
-            Arc::new(Session { name, protocol, output, channel, limit, guard, loan: Mutex::default(), fate, leases: Mutex::default() });
+        let session = Arc::new(Session {
+            name,
+            protocol,
+            output,
+            channel,
+            limit,
+            guard,
+            loan: Mutex::default(),
+            fate,
+            leases: Mutex::default(),
+        });
         let weak: Weak<Session> = Arc::downgrade(&session);
         RUNTIME.spawn(async move {
             let fate = tokio::select! {

@@ -46,7 +46,8 @@ impl Choice {
     pub fn location_of(&self, workspace: &str) -> Result<Location> {
         let Some(earlier) = self.moved_from()? else { return self.configured().in_workspace(workspace) };
         let (from, to) = (describe(&earlier).unwrap_or(earlier.kind), describe(&self.configured())?);
-        bail!(Diagnostic::error(format!("the backend has changed from {from} to {to}")).help(
+        let change = if from == to { "where it keeps workspaces".into() } else { format!("from {from} to {to}") };
+        bail!(Diagnostic::error(format!("the backend has changed {change}")).help(
             "run `kprov init -migrate-state` to copy the state there, or `kprov init -reconfigure` to use what is there"
         ))
     }
@@ -66,7 +67,9 @@ impl Choice {
         };
         let (earlier, now) = (earlier.configured(), self.configured());
         let place = describe(&now)?;
-        Ok((earlier != now && describe(&earlier).ok() != Some(place)).then_some(earlier))
+        let of_others = |location: &Location| describe(&location.in_workspace("other").ok()?).ok();
+        let has_moved = || describe(&earlier).ok() != Some(place) || of_others(&earlier) != of_others(&now);
+        Ok((earlier != now && has_moved()).then_some(earlier))
     }
 
     pub fn remember(&self) -> Result<()> {
@@ -86,6 +89,11 @@ impl Choice {
         match (self.moved_from()?, moving) {
             (Some(earlier), Moving::Copy { force }) => {
                 for name in workspaces::list(&earlier)? {
+                    if describe(&earlier.in_workspace(&name)?).ok()
+                        == Some(describe(&self.configured().in_workspace(&name)?)?)
+                    {
+                        continue;
+                    }
                     let mut source = lock(&earlier.in_workspace(&name)?, Condition::Whole)?;
                     let from = source.describe();
                     if source.state().lineage.is_empty() {

@@ -167,10 +167,63 @@ fn a_refused_creation_is_simply_retried_and_one_that_was_cut_off_can_be_imported
 #[ignore = "needs root, moto and the plugins; run tests/run"]
 fn a_creation_whose_answer_is_lost_is_not_made_again() {
     let (_network, moto) = (isolate(), Moto::start());
-    let project = project("resource \"aws_iam_role\" \"a\" { assume_role_policy = local.trust }").env("AWS_MAX_ATTEMPTS", "1");
+    let project =
+        project("resource \"aws_iam_role\" \"a\" { assume_role_policy = local.trust }").env("AWS_MAX_ATTEMPTS", "1");
     project.run(&["init"]).ok();
     moto.script().lose.insert("CreateRole");
     project.apply_fails().says("EOF").never_says("reports no object");
     project.apply_fails().says("cut off while it created aws_iam_role.a");
     assert_eq!(moto.script().count("CreateRole"), 1);
+}
+
+#[test]
+#[ignore = "needs root, moto and the plugins; run tests/run"]
+fn a_block_configures_its_source_under_every_name() {
+    let (_network, _moto) = (isolate(), Moto::start());
+    let project = project(
+        r#"
+terraform {
+  required_providers {
+    real = { source = "hashicorp/aws" }
+  }
+}
+provider "aws" { region = "eu-west-1" }
+resource "aws_sqs_queue" "a" {}
+resource "aws_sqs_queue" "b" { provider = real }
+"#,
+    );
+    project.run(&["init"]).ok();
+    project.plan().says("eu-west-1").never_says("us-east-1");
+    project.change("provider \"aws\"", "provider \"real\"").plan().says("eu-west-1").never_says("us-east-1");
+    project.write("vpc.tf", "resource \"aws_vpc\" \"a\" { cidr_block = \"10.0.0.0/16\" }");
+    project.plan_fails().says("doesn't use the provider block `real`");
+}
+
+#[test]
+#[ignore = "needs root, moto and the plugins; run tests/run"]
+fn objects_are_deleted_while_what_their_provider_reads_changes() {
+    let (_network, _moto) = (isolate(), Moto::start());
+    let project = project(
+        r#"
+resource "terraform_data" "token" { input = "one" }
+provider "aws" {
+  access_key = "test"
+  secret_key = "test"
+  token      = terraform_data.token.output
+}
+resource "aws_iam_user" "a" {
+  count = 3
+  name  = "a${count.index}"
+}
+"#,
+    );
+    project.run(&["init"]).ok();
+    project.apply();
+    project.change("\"one\"", "\"two\"").change("= 3", "= 2").apply().says("1 destroyed");
+    project
+        .change("input = \"two\"", "\ninput = \"six\"\ntriggers_replace = 1\n")
+        .change("count = 2", "count = 1")
+        .apply()
+        .says("2 destroyed");
+    project.change("\"six\"", "\"ten\"").destroy().says("2 destroyed");
 }

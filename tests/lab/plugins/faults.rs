@@ -130,7 +130,9 @@ data "kubernetes_namespace_v1" "a" {
 "#,
     );
     let mut command = Command::new("sh");
-    command.args(["-c", "\"$0\" plan; read rest; echo $rest >after", env!("CARGO_BIN_EXE_kprov")]).current_dir(project.dir());
+    command
+        .args(["-c", "\"$0\" plan; read rest; echo $rest >after", env!("CARGO_BIN_EXE_kprov")])
+        .current_dir(project.dir());
     let (_shell, mut window) = in_a_terminal(command, 24, 80);
     window.write_all(b"123456\nyes\n").unwrap();
     std::thread::spawn(move || std::io::copy(&mut window, &mut std::io::sink()));

@@ -141,3 +141,13 @@ fn an_object_of_an_older_schema_is_upgraded_by_its_plugin() {
     assert_eq!(attribute(&project, "random_password.a", "result"), "old-password");
     assert!(attribute(&project, "random_password.a", "bcrypt_hash").starts_with("$2a$"));
 }
+
+#[test]
+#[ignore = "needs root and the plugins; run tests/run"]
+fn a_refresh_alone_passes_nothing_to_a_plugin() {
+    let project = Project::applied("resource \"random_password\" \"a\" { length = 8 }");
+    let project = Plugged::of(project.asking_for(&["random"]));
+    project.change("8", "9").plan_fails().says("would replace it");
+    project.try_apply(&["-refresh-only"]).fails().says("has yet to pass to its plugin");
+    assert!(project.state().objects.values().all(|object| object.source.is_none()));
+}

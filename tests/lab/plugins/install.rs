@@ -103,6 +103,21 @@ fn a_tampered_archive_a_bad_signature_and_an_escaping_path_are_refused_and_nothi
     registry.release(&["1.0.0"], "OTHER");
     let fresh = registry.client(&needing(">= 1")).with(LOCK, &lock);
     fresh.run(&["init"]).fails().says("is none that .terraform.lock.hcl lists");
+    let folder = registry.path("plain/127.0.0.1:8443/acme/null");
+    registry.shell(&format!(
+        "mkdir -p {0}; cp {1} {0}/terraform-provider-null_1.0.0_{2}.zip",
+        folder.display(),
+        Registry::archive("1.0.0"),
+        kprov_contract::plugin::platform()
+    ));
+    fresh.write(
+        "rc",
+        format!("provider_installation {{\nfilesystem_mirror {{ path = {:?} }}\n}}", registry.path("plain")),
+    );
+    let fresh = fresh.env("TF_CLI_CONFIG_FILE", "rc");
+    for command in [&["providers", "lock"][..], &["providers", "mirror", "out"]] {
+        fresh.run(command).fails().says("is none that .terraform.lock.hcl lists");
+    }
 
     let readme = project.shell("ls .kprov/providers/*/acme/null/1.0.0/*/README");
     project.shell(&format!("cp -p {0} was; printf 6.6.6 >{0}; touch -r was {0}", readme.trim()));

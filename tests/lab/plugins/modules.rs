@@ -14,7 +14,9 @@ fn pack(registry: &Registry, name: &str) {
         &format!("site/{name}.zip"),
         &[("main.tf", &registry.path("wrap/main.tf")), ("sub/main.tf", &registry.path("wrap/sub/main.tf"))],
     );
-    registry.shell(&format!("ln -s nowhere wrap/link; tar czf site/{name}.tar.gz --hard-dereference wrap wrap/main.tf; rm wrap/link"));
+    registry.shell(&format!(
+        "ln -s nowhere wrap/link; tar czf site/{name}.tar.gz --hard-dereference wrap wrap/main.tf; rm wrap/link"
+    ));
 }
 
 fn calling(source: &str, more: &str) -> String {
@@ -96,4 +98,17 @@ fn an_archive_that_is_changed_or_reaches_outside_is_refused_and_the_last_one_sta
     }
     let wrong = calling(&format!("https://{HOST}/good.zip?checksum=sha256:{}", "0".repeat(64)), "");
     registry.client(&wrong).run(&["init"]).fails().says("tampered");
+}
+
+#[test]
+#[ignore = "needs root; run tests/run"]
+fn a_token_follows_no_redirection_to_another_server() {
+    let registry = Registry::start();
+    registry.publish("thing", &[("1.0.0", "/one.zip")]);
+    let other = HOST.replace("127.0.0.1", "localhost");
+    registry.write("site/v1/modules/acme/thing/any/versions.moved", format!("https://{other}/first"));
+    registry.write("site/first.moved", "/second");
+    registry.client(&calling(&format!("{HOST}/acme/thing/any"), "")).run(&["init"]).fails();
+    let requests = registry.requests();
+    assert_eq!(requests[requests.len() - 2..], [("/first".into(), false), ("/second".into(), false)]);
 }

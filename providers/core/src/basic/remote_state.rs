@@ -23,7 +23,19 @@ pub struct RemoteState {
 }
 
 fn may_hold_login(remote: Partial<RemoteState>) -> bool {
-    let places = ["path", "workspace_dir", "bucket", "key", "region", "profile", "workspace_key_prefix", "use_path_style", "encrypt", "schema_name", "name"];
+    let places = [
+        "path",
+        "workspace_dir",
+        "bucket",
+        "key",
+        "region",
+        "profile",
+        "workspace_key_prefix",
+        "use_path_style",
+        "encrypt",
+        "schema_name",
+        "name",
+    ];
     let is_plain = |name: &str, value: &Value| match name {
         "address" | "endpoint" => value.as_str().is_some_and(|url| !url.contains(['@', '?'])),
         _ => places.contains(&name) || name.starts_with("skip_"),
