@@ -226,10 +226,11 @@ fn only_a_loose_reply_may_differ_from_the_configuration_and_its_result_from_it()
 fn the_plugin_moves_an_object_to_another_type_or_it_stays() {
     let moved = |from: &str, to: &str| block(to, "a", "") + &format!("moved {{\nfrom = {from}.a\nto = {to}.a\n}}");
     let mut bench = Bench::plugged_and_applied(&block("ext_nest", "a", ""));
+    let id = bench.memory.state.objects.values().next().unwrap().attributes.attr("id").clone();
     bench.edit(&moved("ext_nest", "ext_box")).plugin.calls();
     bench.apply();
     assert_eq!(bench.plugin.calls(), "convert(create) read(convert) ask(read)");
-    assert_eq!(stored(&bench).attributes.attr("id").as_str(), Some("made-1"));
+    assert_eq!(stored(&bench).attributes.attr("id"), &id);
     bench.assert_settled();
     assert!(bench.edit(&moved("ext_box", "ext_nest")).error().contains("only a nest becomes a box"));
 }

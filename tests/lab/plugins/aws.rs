@@ -167,8 +167,8 @@ fn a_refused_creation_is_simply_retried_and_one_that_was_cut_off_can_be_imported
 #[ignore = "needs root, moto and the plugins; run tests/run"]
 fn a_creation_whose_answer_is_lost_is_not_made_again() {
     let (_network, moto) = (isolate(), Moto::start());
-    let project =
-        project("resource \"aws_iam_role\" \"a\" { assume_role_policy = local.trust }").env("AWS_MAX_ATTEMPTS", "1");
+    let project = project("resource \"aws_iam_role\" \"a\" { assume_role_policy = local.trust }")
+        .with("aws.tf", "provider \"aws\" { max_retries = 1 }");
     project.run(&["init"]).ok();
     moto.script().lose.insert("CreateRole");
     project.apply_fails().says("EOF").never_says("reports no object");
