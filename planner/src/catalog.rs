@@ -151,7 +151,7 @@ impl<'a> Catalog<'a> {
 
     /// The error for a type that is not built in, and that no plugin is asked for.
     pub fn no_such_type(&self, class: Class, kind: &str) -> Diagnostic {
-        let prefix = kind.split('_').next().unwrap_or_default();
+        let prefix = crate::choice::prefix(kind);
         let siblings = self.names(class, |client| client.source.is_none());
         let siblings = siblings.into_iter().filter(|name| name.split('_').next() == Some(prefix)).join(", ");
         let help = match self.registry.missing.get(prefix) {

@@ -24,8 +24,9 @@ pub struct Need {
     pub hint: Option<String>,
 }
 
-fn prefix(kind: &str) -> Str {
-    kind.split('_').next().unwrap_or_default().into()
+/// The provider that a type is named after.
+pub(crate) fn prefix(kind: &str) -> &str {
+    kind.split('_').next().unwrap_or_default()
 }
 
 pub(crate) fn how_to_ask(name: &str) -> String {
@@ -60,7 +61,7 @@ impl Catalog<'_> {
         let (class, kind) = (block.name.class(), &block.name.kind);
         let route =
             |name: &Str| root.route(path, block.provider.clone().map_or(ProviderName::plain(name), |(name, _)| name));
-        let (named, owner) = (prefix(kind), self.owner(class, kind));
+        let (named, owner) = (Str::from(prefix(kind)), self.owner(class, kind));
         let is_inside = root.modules_along(path).last().is_some_and(|module| module.built_in);
         let has_no_plugin = is_inside || self.registry.plugins.is_none() || &*named == "terraform";
         let (for_plugin, built_in) = (route(&named), owner.map(route));

@@ -4,7 +4,7 @@ use std::convert::Infallible;
 
 use crate::catalog::{Handler, Kind};
 use crate::common::*;
-use crate::config::Module;
+use crate::config::{Module, ResourceBlock};
 use crate::{Input, contract};
 
 /// The error of an ephemeral value in a place that would be stored.
@@ -13,8 +13,16 @@ pub fn refusal(place: &str) -> Diagnostic {
         .help("such a value may go only to a write-only argument, a provider, a provisioner, or something that is ephemeral itself")
 }
 
+/// Refuses arguments that would store an ephemeral value.
+pub fn check_arguments(block: &ResourceBlock, schema: &Schema, config: &Value) -> Result<(), Diagnostic> {
+    match stray(&schema.attributes, config).filter(|_| !block.name.ephemeral) {
+        Some(attr) => Err(refusal(&format!("`{}`", attr.name)).at(&block.locate(&attr.name))),
+        None => Ok(()),
+    }
+}
+
 /// The first argument that holds an ephemeral value outside what is write-only.
-pub fn stray<'a>(attributes: &'a [Attr], config: &Value) -> Option<&'a Attr> {
+fn stray<'a>(attributes: &'a [Attr], config: &Value) -> Option<&'a Attr> {
     attributes.iter().find(|attr| {
         let value = config.attr(&attr.name);
         let is_inside = |nested: &Nested| {

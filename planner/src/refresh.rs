@@ -7,7 +7,7 @@ use kprov_contract::ReadRequest;
 use kprov_contract::dynamic::Former;
 
 use crate::catalog::{Catalog, Kind};
-use crate::choice::how_to_ask;
+use crate::choice::{how_to_ask, prefix};
 use crate::client::Client;
 use crate::common::*;
 use crate::migrate::agrees;
@@ -365,7 +365,7 @@ fn check_origin(kind: &Kind, object: &Object) -> Result<(), Diagnostic> {
             Diagnostic::error(format!("the provider that made it came from {was}, and `{key}` now comes from {is}"));
         return Err(error.help(match kind.client.source {
             Some(_) => format!("use the plugin that made it or, if the new one reads its objects, run `kprov state replace-provider {was} {is}`"),
-            None => how_to_ask(kind.schema.name.split('_').next().unwrap_or_default()),
+            None => how_to_ask(prefix(&kind.schema.name)),
         }));
     }
     if stored > known {

@@ -527,9 +527,7 @@ fn resolved_config(instance: &Instance, wanted: &Wanted) -> Result<Value, Diagno
         return Err(error.help("this is a bug in kprov; please report it"));
     }
     let schema = &instance.kind.schema;
-    if let Some(attr) = ephemeral::stray(&schema.attributes, &config).filter(|_| !wanted.block.name.ephemeral) {
-        return Err(ephemeral::refusal(&format!("`{}`", attr.name)).at(&wanted.block.locate(&attr.name)));
-    }
+    ephemeral::check_arguments(&wanted.block, schema, &config)?;
     let config = crate::evaluate::recheck(&schema.attributes, &config).map_err(|error| error.at(&wanted.block.span))?;
     Ok(secrecy::mark(schema, config.clone(), &config))
 }

@@ -58,12 +58,12 @@ impl Route<'_> {
 
     /// The key of a block that configures the same source under another name, where this name has no block.
     pub fn stand_in(&self) -> Option<Str> {
-        let (module, _) = self.hops.last()?;
+        let (module, _) = self.hops.last().filter(|(module, _)| !module.providers.contains_key(&self.name))?;
         let (source, name) = (self.source().ok()?, &self.name);
         let is_same = |other: &&ProviderName| {
             other.alias == name.alias && module.source_of(&other.name).is_some_and(|it| it == source)
         };
-        let other = module.providers.keys().find(is_same).filter(|_| !module.providers.contains_key(name))?;
+        let other = module.providers.keys().find(is_same)?;
         let path = self.key.strip_suffix(&name.to_string())?;
         Some(format!("{path}{other}").into())
     }

@@ -30,7 +30,7 @@ static UNIT: std::sync::LazyLock<Type> = std::sync::LazyLock::new(|| {
 impl Evaluator<'_> {
     pub(super) fn resource_block(&mut self, scope: usize, block: &Arc<ResourceBlock>) -> Outcome<Value> {
         let kind = self.kind(scope, block)?;
-        let advice = self.twin_advice(scope, &kind.client, kind.schema.name.split('_').next().unwrap_or_default());
+        let advice = self.twin_advice(scope, &kind.client, crate::choice::prefix(&kind.schema.name));
         let owner =
             Owner { name: &kind.schema.name, is_built_in: kind.client.source.is_none(), advice: advice.as_deref() };
         self.check_shape(scope, owner, &kind.schema.attributes, &block.body, &block.span)?;
@@ -62,11 +62,7 @@ impl Evaluator<'_> {
             let subject = || format!("precondition of {address}");
             let (mut preconditions, checked) = self.conditions(place, &block.lifecycle.preconditions, subject)?;
             let config = self.decode(place, &kind.schema.attributes, &block.body, &block.span)?;
-            if let Some(attr) = ephemeral::stray(&kind.schema.attributes, &config).filter(|_| !block.name.ephemeral) {
-                return Err(
-                    self.fail(scope, ephemeral::refusal(&format!("`{}`", attr.name)).at(&block.locate(&attr.name)))
-                );
-            }
+            ephemeral::check_arguments(block, &kind.schema, &config).map_err(|error| self.fail(scope, error))?;
             (1..copies_in_state(&kind)).try_for_each(|_| self.write_down(scope, &config, &block.span))?;
             preconditions.extend(self.scopes[scope].checks.iter().take_while(|_| !self.run.validating).cloned());
             let wanted = Wanted {

@@ -80,7 +80,7 @@ fn kind_of(root: &Module, catalog: &mut Catalog, entry: &Entry) -> Result<Arc<Ki
     let of_block = root.block_of(address).map(|block| catalog.of_block(root, &address.module, block)).transpose()?;
     let unnamed = || Diagnostic::error("its provider is not named as Terraform 0.13 and later do");
     let key = |name: &str| entry.provider_key(name).ok_or_else(unnamed);
-    let named = address.kind.split('_').next().unwrap_or_default();
+    let named = crate::choice::prefix(&address.kind);
     match (of_block, catalog.owner(Class::Resource, &address.kind)) {
         (Some(kind), _) if kind.client.source.is_some() => Ok(kind),
         (Some(_), Some(owner)) => catalog.built_in(&key(owner)?, Class::Resource, &address.kind),
