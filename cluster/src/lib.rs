@@ -1,5 +1,6 @@
 //! What looks at a cluster as a whole: the checks of a plan, the diagnosis of what runs, and operations.
 
+pub mod adoption;
 mod checks;
 mod codes;
 pub mod diagnosis;

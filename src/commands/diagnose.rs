@@ -19,7 +19,7 @@ pub fn doctor(arguments: &Doctor) -> Result<Exit> {
     if let Some(file) = &arguments.bundle {
         ensure!(!file.try_exists()?, "{} exists, and a bundle overwrites nothing; give another name", file.display());
     }
-    let subject = session::subject()?;
+    let subject = RUNTIME.block_on(session::subject()?.as_hosts_now_are())?;
     let diagnosis = RUNTIME.block_on(diagnosis::diagnose(&subject))?;
     report(&diagnosis, arguments.json, render::doctor::text)?;
     if let Some(file) = &arguments.bundle {
@@ -37,7 +37,8 @@ pub struct Status {
 }
 
 pub fn status(arguments: &Status) -> Result<Exit> {
-    let status = RUNTIME.block_on(diagnosis::status(&session::subject()?))?;
+    let subject = RUNTIME.block_on(session::subject()?.as_hosts_now_are())?;
+    let status = RUNTIME.block_on(diagnosis::status(&subject))?;
     report(&status, arguments.json, render::status::text).map(|()| Exit::SUCCESS)
 }
 

@@ -1,5 +1,6 @@
 //! One module for each verb, or for a few that share their work.
 
+mod adopt;
 mod apply;
 mod backup;
 mod backups;
@@ -58,6 +59,8 @@ pub struct Arguments {
 pub enum Command {
     /// Write a first configuration for a platform
     New(new::Arguments),
+    /// Write the configuration and state of a running kubeadm cluster, and change nothing on it
+    Adopt(adopt::Arguments),
     /// Prepare this Debian machine for local clusters; needs root and the network
     PrepareLab(prepare_lab::Arguments),
     /// Show what apply would do
@@ -110,7 +113,7 @@ pub enum Command {
     Defragment(defragment::Arguments),
     /// Copy a built-in module out to edit it, and call the copy
     Eject(eject::Arguments),
-    /// Adopt an object that already exists
+    /// Bring one object that already exists into the state
     Import(apply::Import),
     /// Inspect, edit or re-encrypt the state
     #[command(subcommand)]
@@ -136,6 +139,7 @@ impl Command {
     pub fn run(self) -> Result<Exit> {
         match self {
             Command::New(arguments) => new::run(&arguments),
+            Command::Adopt(arguments) => adopt::run(arguments),
             Command::PrepareLab(arguments) => prepare_lab::run(arguments),
             Command::Plan(arguments) => plan::run(&arguments),
             Command::Apply(arguments) => apply::run(arguments),

@@ -4,7 +4,7 @@ use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use kprov_templates::{PLATFORMS, Platform};
 
 use super::prelude::*;
-use crate::starter::starter;
+use crate::starter::{ignore, starter};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -38,8 +38,7 @@ pub fn run(Arguments { platform, dir }: &Arguments) -> Result<Exit> {
         }
     }
     new_files::create(&files)?;
-    let gitignore = dir.join(".gitignore");
-    append_missing(&gitignore, &ignored).with_context(|| format!("cannot write {}", gitignore.display()))?;
+    let gitignore = ignore(dir, &ignored)?;
 
     for path in files.keys().chain([&gitignore]) {
         say!("Wrote {}", one_line(&path.to_string_lossy()));
@@ -48,14 +47,4 @@ pub fn run(Arguments { platform, dir }: &Arguments) -> Result<Exit> {
         if platform.name == "local" { "`sudo kprov prepare-lab` and `sudo kprov apply`" } else { "`kprov apply`" };
     say!("\nEdit main.tf, whose comments say what to set. Then run {steps} in that directory.");
     Ok(Exit::SUCCESS)
-}
-
-/// A repository's own `.gitignore` keeps what it has, its line endings included.
-fn append_missing(path: &Path, lines: &[&str]) -> io::Result<()> {
-    let before = found(fs::read(path))?.unwrap_or_default();
-    let before = String::from_utf8_lossy(&before);
-    let end = if before.contains("\r\n") { "\r\n" } else { "\n" };
-    let mut more = String::from(if before.is_empty() || before.ends_with('\n') { "" } else { end });
-    more.extend(lines.iter().filter(|line| !before.lines().any(|had| had == **line)).flat_map(|line| [line, end]));
-    fs::OpenOptions::new().create(true).append(true).open(path)?.write_all(more.as_bytes())
 }

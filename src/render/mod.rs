@@ -1,5 +1,6 @@
 //! Turns plans, state and values into text. Sensitive values are hidden unless a name says otherwise.
 
+pub mod adoption;
 pub mod backups;
 pub mod diff;
 pub mod doctor;

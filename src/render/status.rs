@@ -17,9 +17,15 @@ pub fn text(status: &Status) -> String {
     } else {
         style("Something is wrong. `kprov doctor` looks for the cause.").red()
     };
-    let sections = [nodes, etcd, super::backups::section, kubernetes, certificates, addons, reboots, unwiped]
+    let sections = [nodes, etcd, super::backups::section, kubernetes, certificates, addons, reboots, unwiped, takeover]
         .map(|section| section(status));
     sections.into_iter().flatten().chain([format!("{}\n", verdict.bold())]).join("\n")
+}
+
+fn takeover(status: &Status) -> Vec<String> {
+    let line =
+        format!("Still kubeadm's: {}. `kprov apply` takes them over.\n", count(status.awaiting_takeover.len(), "host"));
+    Vec::from_iter((!status.awaiting_takeover.is_empty()).then_some(line))
 }
 
 fn known(text: Option<&str>) -> String {

@@ -1,5 +1,6 @@
 # The hand-over from a platform to the shared Kubernetes module. Each platform has this file, and
-# defines var.nodes, var.pools, ssh_host.node, local.addresses, local.platform, local.machine and local.makes_machines.
+# defines var.nodes, var.pools, ssh_host.node, local.addresses, local.platform, local.machine,
+# local.makes_machines and local.needs_names.
 
 module "pools" {
   source = "kprov/pools"

@@ -14,14 +14,19 @@ variable "name" {
 }
 
 variable "domain" {
-  description = "The DNS domain that the nodes are in: the node cp1 is cp1.DOMAIN."
+  description = "The DNS domain that the nodes are in: the node cp1 is cp1.DOMAIN. Only `kprov/hosts` can do without one, and its nodes then go by their addresses."
   change      = "fixed"
   type        = string
-  nullable    = false
+  default     = null
+
+  validation {
+    condition     = var.domain != null || !local.needs_names
+    error_message = "This platform's nodes find each other by DNS names. Set domain, such as \"k8s.example.com\"."
+  }
 
   validation {
     code          = "invalid-name"
-    condition     = can(regex("^(?i)([a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?\\.)*[a-z]([-a-z0-9]{0,61}[a-z0-9])?\\.?$", var.domain))
+    condition     = var.domain == null || can(regex("^(?i)([a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?\\.)*[a-z]([-a-z0-9]{0,61}[a-z0-9])?\\.?$", var.domain))
     error_message = "The domain must be a DNS name, such as \"k8s.example.com\"."
   }
 }
@@ -160,15 +165,15 @@ variable "etcd_discovery" {
 }
 
 variable "api_name" {
-  description = "The DNS name by which nodes reach the Kubernetes API. Null means NAME-api.DOMAIN. A change takes two applies."
+  description = "The DNS name by which nodes reach the Kubernetes API; with `kprov/hosts` it may be an IPv4 address. Null means NAME-api.DOMAIN. A change takes two applies."
   change      = "rolling"
   type        = string
   default     = null
 
   validation {
     code          = "invalid-name"
-    condition     = var.api_name == null ? true : can(regex("^(?i)([a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?\\.)*[a-z]([-a-z0-9]{0,61}[a-z0-9])?\\.?$", var.api_name))
-    error_message = "api_name must be a DNS name, such as \"api.example.com\", with no scheme or port."
+    condition     = var.api_name == null ? true : (!local.needs_names && can(cidrnetmask("${var.api_name}/32"))) || can(regex("^(?i)([a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?\\.)*[a-z]([-a-z0-9]{0,61}[a-z0-9])?\\.?$", var.api_name))
+    error_message = "api_name must be a DNS name, such as \"api.example.com\", ${local.needs_names ? "" : "or an IPv4 address, "}with no scheme or port."
   }
 
   validation {

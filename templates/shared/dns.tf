@@ -26,6 +26,11 @@ variable "dns" {
     error_message = "dns.via lists nodes to tunnel through. Use keys of nodes."
     suggest       = { given = var.dns.via, among = keys(local.nodes) }
   }
+
+  validation {
+    condition     = var.dns == null || var.domain != null
+    error_message = "dns writes records under the cluster's domain. Set domain, or leave dns out."
+  }
 }
 
 variable "api_load_balancer" {
@@ -69,7 +74,7 @@ module "dns" {
 
   nodes     = module.topology.nodes
   addresses = local.addresses
-  api_names = var.api_load_balancer ? {} : module.kubernetes.api_names
+  api_names = { for suffix, name in module.kubernetes.api_names : suffix => name if !var.api_load_balancer && !can(cidrnetmask("${name}/32")) }
   etcd_name = var.etcd_discovery == "srv" ? module.topology.etcd_name : null
 }
 
@@ -121,5 +126,5 @@ data "fixed_settings" "dns" {
 
 output "dns_records" {
   description = "The DNS records that the cluster needs, one value each."
-  value       = module.dns.records
+  value       = { for key, record in module.dns.records : key => record if var.domain != null || record.name != record.node }
 }

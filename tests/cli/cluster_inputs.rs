@@ -174,3 +174,33 @@ fn the_name_that_was_meant_comes_before_any_waiver() {
     let binary = Project::new("data \"release_binary\" \"a\" {\nname = \"apiserver\"\nversion = \"1.2.3\"\n}");
     binary.run(&["validate"]).fails().says("did you mean `kube-apiserver`?");
 }
+
+#[test]
+fn hosts_with_no_domain_go_by_their_addresses() {
+    let nameless = |nodes: &str, settings: &str| {
+        let project = cluster(nodes, settings);
+        project.change(r#"domain             = "Example.Test.""#, "");
+        project
+    };
+    let api = "api_name = \"127.0.2.100\"\n";
+    let plan = nameless(
+        &NODES.replace("[\"worker\"]", "[\"worker\"], node_name = \"w1.rack.test\""),
+        &format!("{api}api_port = 8443"),
+    )
+    .plan();
+    plan.says_all(["https://127.0.2.1:2380", "https://127.0.2.100:8443", "system:node:w1.rack.test"])
+        .never_says("gate_dns");
+
+    for (nodes, settings, remedy) in [
+        (NODES.into(), String::new(), "Set api_name to the address"),
+        (NODES.replace(r#", address = "127.0.2.2""#, ""), api.into(), "Give one to w1"),
+        (NODES.into(), format!("{api}{ZONE}"), "Set domain"),
+        (NODES.into(), format!("{api}qualified_node_names = true"), "need DNS names"),
+        (NODES.into(), format!("{api}api_port = 0"), "from 1 to 65535"),
+        (NODES.into(), r#"api_name = "127.0.2.100:6443""#.into(), "no scheme or port"),
+    ] {
+        nameless(&nodes, &settings).plan_fails().says(remedy).says("main.tf");
+    }
+    let local = Project::local_cluster("c", &[("cp1", STACKED)], "");
+    local.change(r#"domain             = "c.test""#, "").run(&["validate"]).fails().says("Set domain");
+}

@@ -4,6 +4,7 @@
 mod support;
 
 mod access;
+mod adopt;
 mod basic;
 mod binaries;
 mod checks;

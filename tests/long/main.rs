@@ -4,6 +4,7 @@
 mod support;
 
 mod access;
+mod adopt;
 #[cfg(feature = "aws")]
 mod aws;
 #[cfg(feature = "aws")]
@@ -13,6 +14,7 @@ mod cluster_expiry;
 mod cluster_hosts;
 mod cluster_kubeadm;
 mod cluster_metal;
+mod cluster_nameless;
 mod cluster_own_network;
 mod cluster_vsphere;
 mod day_two;

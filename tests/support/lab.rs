@@ -139,10 +139,13 @@ impl Lab {
         self.machine(machine).exec("sh").args(["-ec", script]).output().unwrap().into()
     }
 
-    /// Runs kubectl in the project's directory, with the project's output `kubeconfig`.
+    /// Runs kubectl in the project's directory, with its file `admin.conf`, or else its output `kubeconfig`.
     #[track_caller]
     pub fn kubectl(&self, arguments: &[&str]) -> Run {
-        self.write("kubeconfig", self.output("kubeconfig"));
+        self.write(
+            "kubeconfig",
+            fs::read_to_string(self.path("admin.conf")).unwrap_or_else(|_| self.output("kubeconfig")),
+        );
         let mut command = Command::new(cached_binary("kubectl", KUBERNETES));
         command.env("KUBECONFIG", self.path("kubeconfig")).env("KUBECACHEDIR", self.path(".kube"));
         command.args(arguments).current_dir(self.dir()).stdin(Stdio::null()).output().unwrap().into()

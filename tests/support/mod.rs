@@ -11,6 +11,7 @@ pub mod etcd;
 pub mod flatcar_mirror;
 mod hardening;
 mod hosts;
+pub mod kubeadm;
 mod lab;
 mod libraries;
 pub mod losses;

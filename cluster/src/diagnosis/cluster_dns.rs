@@ -67,7 +67,7 @@ async fn query_from_nodes(subject: &Subject, damage: &Damage, cluster: &Item<Clu
     let api = subject.api(cluster);
     let id = id_of(&cluster.id);
     let (service, address, endpoints) = match promptly(ClusterDns::find(&api)).await {
-        Ok(ClusterDns { address: Some(service), api_address: Some(address), pods }) => (service, address, pods),
+        Ok(ClusterDns { address: Some(service), api_address: Some(address), pods, .. }) => (service, address, pods),
         Ok(_) => return Checked::default(),
         Err(why) => {
             let finding = Finding::new(owner, format!("{SERVICE} cannot be read"), "mend what the API's answer names");

@@ -16,6 +16,7 @@ mod inputs;
 mod names;
 mod nodes;
 mod prelude;
+mod put_back;
 mod reboots;
 mod secrets;
 mod status;

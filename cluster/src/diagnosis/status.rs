@@ -1,5 +1,6 @@
 //! The overview. Its parts are asked side by side, and one that is down says why in its place.
 
+use kprov_host::host::takeover::HostHandover;
 use kprov_kubernetes::etcd::survey::{Live, Seat};
 use kprov_kubernetes::etcd::{alarm_remedy, describe_alarm, space};
 use kprov_kubernetes::kubernetes::POOL_LABEL;
@@ -28,6 +29,8 @@ pub struct Status {
     pub reboots: Reboots,
     /// Removed hosts that could not be reached. They don't make the cluster unhealthy.
     pub unwiped_hosts: Vec<Finding>,
+    /// Adopted hosts that still run programs of kubeadm's. They don't make the cluster unhealthy.
+    pub awaiting_takeover: Vec<String>,
 }
 
 #[derive(Serialize)]
@@ -106,7 +109,9 @@ pub async fn status(subject: &Subject) -> Result<Status> {
         health::faults(subject, &nothing),
         together(subject.created::<EtcdCluster>().map(|cluster| etcd_status(subject, cluster))),
         together(subject.created::<Cluster>().map(|cluster| kubernetes_status(subject, cluster))),
-        together(subject.all::<Manifests>().iter().map(|set| addon_status(subject, set))),
+        together(
+            subject.all::<Manifests>().iter().filter(|set| !set.yaml.is_empty()).map(|set| addon_status(subject, set))
+        ),
         backups::schedules(subject),
     );
     let (mut kubernetes, registered): (Vec<_>, Vec<_>) = clusters.into_iter().unzip();
@@ -150,8 +155,20 @@ pub async fn status(subject: &Subject) -> Result<Status> {
     let certificates = certificates::inventory(subject).into_iter().map(|(_, cert)| cert).collect();
     let (nodes, unwiped_hosts) = (nodes.collect(), unwiped(subject));
     subject.secrets.hide_in_names(reboots.texts());
-    let mut status =
-        Status { healthy: false, reboots, nodes, etcd, backups, kubernetes, certificates, addons, unwiped_hosts };
+    let pending = subject.all::<HostHandover>().iter().filter(|it| it.pending == true.into());
+    let awaiting_takeover = pending.map(|it| subject.host_name(&it.on.host)).unique().collect();
+    let mut status = Status {
+        awaiting_takeover,
+        healthy: false,
+        reboots,
+        nodes,
+        etcd,
+        backups,
+        kubernetes,
+        certificates,
+        addons,
+        unwiped_hosts,
+    };
     subject.ensure_readable()?;
     ensure!(
         status.nodes.len() + status.kubernetes.len() + status.certificates.len() + status.unwiped_hosts.len() > 0,

@@ -62,7 +62,7 @@ pub struct Subject {
     pub(super) pool: Arc<Pool>,
     pub(super) clients: Clients,
     pub(super) secrets: Secrets,
-    engine: Engine,
+    pub(super) engine: Engine,
     world: Arc<World>,
     pub(super) state: State,
     by_kind: BTreeMap<Str, Shelf>,

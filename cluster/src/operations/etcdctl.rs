@@ -2,6 +2,7 @@
 
 use futures::StreamExt as _;
 use futures::stream::FuturesUnordered;
+use kprov_host::host::takeover::HostHandover;
 use kprov_kit::unit_file::Flags;
 use tokio::time::{Instant, timeout_at};
 
@@ -57,6 +58,10 @@ impl Etcdctl {
 
     fn of(ctx: &Context, pool: &Pool, join: &Join) -> Result<Etcdctl> {
         let host = pool.host(ctx, &join.host).ok().context("its machine is gone")?;
+        let handovers = ctx.objects::<HostHandover>().into_iter().filter_map(|it| it.decode().ok());
+        let mut waiting =
+            handovers.filter(|it| *it.on.host == *join.host && it.program == "etcd" && it.pending == true.into());
+        ensure!(waiting.next().is_none(), "etcd on {} has yet to be taken over: run `kprov apply` first", host.name());
         let is_its = |service: &Stored<HostService>| {
             service.view().text(OnHost::HOST) == Some(&*join.host)
                 && service.view().text(HostService::NAME).map(unit_name) == Some(unit_name(&join.service))

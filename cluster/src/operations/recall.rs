@@ -50,7 +50,12 @@ pub(super) fn edit(state: &mut State, archived: Option<&State>, restore: &Restor
         let current = current.context("the state does not say which key encrypts Secrets")?;
         let incoming = stored.view().known(EncryptionKeys::INCOMING).filter(|key| *key > current);
         let first = EncryptionKeys::FIRST.to_owned();
-        let may_be_needed = |key: &&String| snapshot.key_names.contains(*key) || snapshot.key_names.len() > MANY_NAMES;
+        // A Secret in the clear bears no name to find.
+        let may_be_needed = |key: &&String| {
+            snapshot.key_names.contains(*key)
+                || snapshot.key_names.len() > MANY_NAMES
+                || *key == EncryptionKeys::ADOPTED
+        };
         let needed = held.keys().chain([&first]).filter(may_be_needed).map(String::as_str);
         let kept = stored.view().texts(EncryptionKeys::LOADED).chain(stored.view().texts(EncryptionKeys::OUTGOING));
         let retired = kept.chain(needed).filter(|key| *key != current && Some(*key) != incoming.as_deref());

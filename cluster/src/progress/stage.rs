@@ -206,6 +206,12 @@ fn node_put(change: &Change, operation: Operation, place: Place) -> Part {
         (SshHost::TYPE_NAME, _) if is_new => Main(Connecting),
         ("host_preflight", _) | ("host_command", "packages" | "firewall" | "etcd_account") if is_new => Main(Preparing),
         ("host_preflight", _) => Aside(Checking),
+        ("host_takeover", _) if change.effects.takes_turn => Main(Preparing),
+        ("host_handover", _) if restarts => Main(match change.object.address.key.to_string() {
+            key if key.ends_with("/etcd\"]") => StartingEtcd,
+            key if key.ends_with("/kubelet\"]") => StartingKubelet,
+            _ => StartingControlPlane,
+        }),
 
         (HostFile::TYPE_NAME, "program" | "tool" | "image_archive") => Main(CopyingPrograms),
         (HostFile::TYPE_NAME, "certificate" | "private_key" | "trust") => Main(CopyingCertificates),
@@ -261,6 +267,7 @@ fn cluster_put(change: &Change, operation: Operation) -> Part {
         ("etcd_snapshot", _) if operation == Operation::Update => Main(Snapshot),
         ("etcd_backups", _) => Main(Snapshot),
         (Manifests::TYPE_NAME, _) => Main(Addons),
+        ("kubernetes_restart", _) if change.causes(Harm::ServiceRestart) => Main(Addons),
         ("kubernetes_revocation", _) => Main(Revoking),
         ("kubernetes_secrets_rewrite", _) if !change.effects.notes.is_empty() => Main(Rewriting),
         (HealthGate::TYPE_NAME, _) => Main(Checking),

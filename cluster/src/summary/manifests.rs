@@ -91,7 +91,10 @@ pub fn addons<'a>(changes: &[&'a Change]) -> Vec<(String, Option<Manifest<'a>>)>
         let name = if let InstanceKey::Name(name) = &address.key { name } else { &address.name };
         (name.to_string(), change.acts().then(|| Manifest::of(change)).flatten())
     };
-    let sets = changes.iter().filter(|change| change.of::<Manifests>().is_some());
+    let has_text = |set: ChangeOf<Manifests>| {
+        [set.before(), set.after()].into_iter().flatten().any(|it| it.text(Manifests::YAML) != Some(""))
+    };
+    let sets = changes.iter().filter(|change| change.of::<Manifests>().is_some_and(has_text));
     sets.filter(|set| set.before.is_some() || set.after.is_some()).map(addon).collect()
 }
 

@@ -10,7 +10,10 @@ pub const REFUSED_SETTING: Code =
     Code::error("refused-setting").about(&["extra_flags", "kubelet_config", "api_server_files", "oidc"]);
 pub const BAD_NODE_CONFIG: Code = Code::error("bad-node-config").about(&["node_config", "pools", "nodes"]).binding();
 
+pub const STALE_ADOPTION: Code = Code::error("stale-adoption").named();
+
 pub const ALL: &[Code] = &[
+    STALE_ADOPTION,
     BAD_NODE_CONFIG,
     REFUSED_SETTING,
     Code::error("dns-set-conflict"),

@@ -15,7 +15,8 @@ resource "kubernetes_manifests" "coredns" {
   provides = ["cluster DNS of ${var.name}"]
   timeout  = var.timeout
 
-  yaml = templatefile("${path.module}/manifests/coredns.yaml.tera", {
+  # An adopted cluster has its own.
+  yaml = local.adopted ? "" : templatefile("${path.module}/manifests/coredns.yaml.tera", {
     image          = local.images.coredns
     address        = local.cluster_dns
     cluster_domain = var.cluster_domain
@@ -33,7 +34,7 @@ locals {
   }
 
   network_addons = [for name, addon in var.addons : "add-on ${name} of ${var.name}" if addon.pod_network]
-  has_network    = local.pod_network != "none" || length(local.network_addons) > 0
+  has_network    = local.pod_network != "none" || length(local.network_addons) > 0 || local.adopted
 }
 
 resource "kubernetes_manifests" "addon" {

@@ -12,7 +12,18 @@ data "stored_values" "kubeconfig_servers" {
   pattern   = "server: \"?https://([^:\"]*[a-z][^:\"]*):"
 }
 
+data "stored_values" "controller_addresses" {
+  resource  = "host_service.kube_apiserver"
+  attribute = "unit"
+  pattern   = "--advertise-address=([0-9.]+)"
+}
+
 locals {
+  api_keeps_its_controller = (
+    !contains(values(nonsensitive(data.stored_values.controller_addresses.values)), local.steady_api_name) ? true :
+    contains([for name, _ in local.controllers : var.addresses[name]], local.steady_api_name)
+  )
+
   api_names_in_use = distinct(concat(values(data.stored_values.api_name.values), values(nonsensitive(data.stored_values.kubeconfig_servers.values))))
   former_api_names = [for name in local.api_names_in_use : name if name != var.api_name]
 

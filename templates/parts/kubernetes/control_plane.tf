@@ -214,7 +214,7 @@ resource "host_service" "kube_apiserver" {
   name            = "kube-apiserver.service"
   private         = true
   files           = concat(local.launchers.kube-apiserver, local.api_server_inputs)
-  needs           = concat([local.etcd_quorum, local.etcd_snapshot], local.static_pod_needs[each.key])
+  needs           = concat([local.etcd_quorum, local.etcd_snapshot], local.static_pod_needs[each.key], lookup(local.handed_over, "${each.key}/kube-apiserver", []))
   watches         = local.kubeadm ? ["manifest of kube-apiserver on ${each.value.fqdn}"] : null
   flag_files      = local.flag_files.kube-apiserver
   wipe_on_destroy = local.kubeadm ? ["${local.manifests}/kube-apiserver.yaml"] : null
@@ -249,13 +249,21 @@ resource "host_service" "kube_apiserver" {
 
 resource "kubernetes_cluster" "this" {
   name        = var.name
-  endpoint    = coalesce(var.platform.api_url, "https://${local.steady_api_name}:${local.api_port}")
+  endpoint    = coalesce(var.platform.api_url, "https://${local.steady_api_name}:${var.platform.api_port}")
   ca_cert_pem = local.bundles.kubernetes
   ca_key_pem  = local.signers.kubernetes.key_pem
   via         = var.platform.tunnel ? [for node in local.controllers : node.fqdn] : []
   etcd_id     = etcd_cluster.this.id
 
   encryption_key_digest = local.encryption_key_digest
+
+  lifecycle {
+    precondition {
+      code          = "fixed-setting"
+      condition     = local.api_keeps_its_controller
+      error_message = "${local.steady_api_name} is the API's address, and this plan leaves no controller there. Keep that node, or first move api_name to another address."
+    }
+  }
 }
 
 resource "kubernetes_api" "node" {
@@ -277,7 +285,7 @@ resource "host_service" "kube_controller_manager" {
   name            = "kube-controller-manager.service"
   private         = true
   files           = concat(local.launchers.kube-controller-manager, local.controller_manager_inputs)
-  needs           = compact([local.kubernetes_api, local.kubeadm ? "service kubelet.service on ${each.value.fqdn}" : ""])
+  needs           = compact(flatten([local.kubernetes_api, local.kubeadm ? "service kubelet.service on ${each.value.fqdn}" : "", lookup(local.handed_over, "${each.key}/kube-controller-manager", [])]))
   watches         = local.kubeadm ? ["manifest of kube-controller-manager on ${each.value.fqdn}"] : null
   flag_files      = local.flag_files.kube-controller-manager
   wipe_on_destroy = local.kubeadm ? ["${local.manifests}/kube-controller-manager.yaml"] : null
@@ -307,7 +315,7 @@ resource "host_service" "kube_scheduler" {
   name            = "kube-scheduler.service"
   private         = true
   files           = concat(local.launchers.kube-scheduler, local.api_clients.scheduler.files)
-  needs           = compact([local.kubernetes_api, local.kubeadm ? "service kubelet.service on ${each.value.fqdn}" : ""])
+  needs           = compact(flatten([local.kubernetes_api, local.kubeadm ? "service kubelet.service on ${each.value.fqdn}" : "", lookup(local.handed_over, "${each.key}/kube-scheduler", [])]))
   watches         = local.kubeadm ? ["manifest of kube-scheduler on ${each.value.fqdn}"] : null
   flag_files      = local.flag_files.kube-scheduler
   wipe_on_destroy = local.kubeadm ? ["${local.manifests}/kube-scheduler.yaml"] : null

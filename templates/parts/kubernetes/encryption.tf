@@ -1,13 +1,15 @@
 # The keys that encrypt Secrets in etcd. `kprov rotate encryption-key` moves from one to the next.
 
 locals {
+  inherits_keys         = try(local.adoption.has_keys, false)
   encryption_file       = "${local.etc}/encryption.yaml"
   encryption_key_digest = sha256(random_password.secrets.result)
 
-  encryption_config = templatefile("${path.module}/config/encryption.yaml.tera", {
-    comment = local.admins_comment
-    names   = kubernetes_encryption_keys.this.loaded
-    secrets = merge(kubernetes_encryption_keys.this.keys, { kprov = base64encode(random_password.secrets.result) })
+  encryption_config = templatefile("${path.module}/config/${local.inherits_keys ? "adopted-" : ""}encryption.yaml.tera", {
+    inherited = local.inherits_keys ? jsondecode(kubernetes_encryption_keys.this.keys.adopted) : null
+    comment   = local.admins_comment
+    names     = kubernetes_encryption_keys.this.loaded
+    secrets   = merge(kubernetes_encryption_keys.this.keys, { kprov = base64encode(random_password.secrets.result) })
   })
 
   storage_flags = {
@@ -54,7 +56,7 @@ resource "kubernetes_encryption_keys" "this" {
     # Made anew, it would take the servers back to the first key.
     precondition {
       code          = "state-missing"
-      condition     = local.has_own_encryption || length(data.stored_values.encryption["keys"].values) > 0 || length(nonsensitive(data.stored_values.encryption["files"].values)) == 0
+      condition     = local.has_own_encryption || length(data.stored_values.encryption["keys"].values) > 0 || (length(nonsensitive(data.stored_values.encryption["files"].values)) == 0 && !local.inherits_keys)
       error_message = format(local.lost_record, "keys that encrypt Secrets")
     }
   }

@@ -4,8 +4,9 @@
 locals {
   etcd_srv        = var.etcd_discovery == "srv"
   etcd_data       = "/var/lib/etcd"
-  etcd_peer_urls  = { for name, node in local.etcd_nodes : name => "https://${node.fqdn}:2380" }
-  etcd_urls       = { for name, node in local.etcd_nodes : name => "https://${node.fqdn}:2379" }
+  etcd_hosts      = { for name, node in local.etcd_nodes : name => can(local.named_nodes[name]) ? node.fqdn : var.addresses[name] }
+  etcd_peer_urls  = { for name, host in local.etcd_hosts : name => "https://${host}:2380" }
+  etcd_urls       = { for name, host in local.etcd_hosts : name => "https://${host}:2379" }
   etcd_srv_name   = "_etcd-server-ssl._tcp.${var.etcd_name}"
   etcd_srv_values = [for node in local.etcd_nodes : "0 0 2380 ${node.fqdn}."]
 
@@ -62,7 +63,7 @@ resource "etcd_membership" "this" {
 }
 
 resource "gate_dns" "etcd_name" {
-  for_each = local.etcd_nodes
+  for_each = { for name, node in local.etcd_nodes : name => node if can(local.named_nodes[name]) }
 
   host     = var.hosts[each.key]
   name     = each.value.fqdn
@@ -85,7 +86,9 @@ resource "etcd_join" "node" {
   etcdutl    = "${local.bin}/etcdutl"
 
   needs = concat(
-    ["etcd's name resolving on ${each.value.fqdn}", "etcd's account on ${each.value.fqdn}", "firewall of ${each.value.fqdn}"],
+    can(local.named_nodes[each.key]) ? ["etcd's name resolving on ${each.value.fqdn}"] : [],
+    lookup(local.handed_over, "${each.key}/etcd", []),
+    ["etcd's account on ${each.value.fqdn}", "firewall of ${each.value.fqdn}"],
     [for path in concat(local.etcd_files, ["${local.bin}/etcdutl"]) : "file ${path} on ${each.value.fqdn}"],
   )
 }

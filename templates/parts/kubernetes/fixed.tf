@@ -129,10 +129,10 @@ locals {
     { name = "name", value = var.name, was = local.has_etcd ? values(local.stored.name) : [] },
     {
       name  = "domain"
-      value = lower(trimsuffix(var.domain, "."))
+      value = var.domain == null ? null : lower(trimsuffix(var.domain, "."))
       was = [
-        for name, url in local.stored.peer_urls : trimsuffix(trimprefix(url, "https://${name}."), ":2380")
-        if local.has_etcd && try(var.nodes[name].fqdn == lower(trimsuffix("${name}.${var.domain}", ".")), false) && !contains(local.own_fqdns, name)
+        for name, url in local.stored.peer_urls : can(regex("^https://[0-9.]+:", url)) ? null : trimsuffix(trimprefix(url, "https://${name}."), ":2380")
+        if local.has_etcd && try(var.nodes[name].fqdn == "${name}${local.domain_suffix}", false) && !contains(local.own_fqdns, name)
       ]
     },
     {
@@ -148,7 +148,7 @@ locals {
     {
       name  = "qualified_node_names"
       value = tostring(var.qualified_node_names)
-      was   = distinct([for name, registered in local.stored.node_names : tostring(name != registered)])
+      was   = distinct([for name, registered in local.stored.node_names : tostring(name != registered) if !contains(local.own_node_names, name)])
     },
     {
       name  = "container_runtime"
@@ -157,8 +157,21 @@ locals {
     },
   ]
 
+  fixed_node_names = [
+    for name, registered in local.stored.node_names : {
+      name    = "nodes.${name}.node_name"
+      value   = local.node_names[name]
+      was     = [registered]
+      instead = "It would rename the Node, and volumes are tied to that name. Set it back, or remove the node and add it again."
+    } if can(local.kubelets[name]) && contains(local.own_node_names, name)
+  ]
+  own_node_names = toset([
+    for name, registered in local.stored.node_names : name
+    if can(var.platform.node_names[name]) || (!var.qualified_node_names && name != registered && try(var.nodes[name].fqdn != registered, false))
+  ])
+
   # Members whose names were not made from a domain say nothing of it.
-  own_fqdns = [for name, url in local.stored.peer_urls : name if !startswith(url, "https://${name}.")]
+  own_fqdns = [for name, url in local.stored.peer_urls : name if !startswith(url, "https://${name}.") && !can(regex("^https://[0-9.]+:", url))]
 
   # The planned config comes first.
   kubelet_configs = concat([local.kubelet_settings], [for text in distinct(values(local.stored.kubelet)) : yamldecode(text) if local.has_pods])
@@ -238,7 +251,7 @@ locals {
 
 data "fixed_settings" "this" {
   cluster = try(local.stored.name[""], var.name)
-  settings = concat(local.reserved_flag_settings, [
+  settings = concat(local.reserved_flag_settings, local.adoption_settings, local.fixed_node_names, [
     for setting in concat(local.fixed_inputs, local.fixed_fields, local.fixed_flag_settings, local.dropped_etcd_servers) :
     merge(setting, { instead = lookup(local.instead, can(regex("(?i)cluster-?dns$", setting.name)) ? "resolver" : setting.name, local.instead.fixed) })
   ])

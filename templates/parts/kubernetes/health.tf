@@ -24,8 +24,11 @@ locals {
   ]
 
   pod_resolver = try(regex("[^, ]+", local.extra_flags.kubelet.cluster-dns), local.kubelet_settings.clusterDNS[0], local.cluster_dns)
-  own_network  = local.pod_network == "none" && local.has_network
-  probe_label  = "kprov-probe"
+  # An adopted cluster may have no DNS Service to send traffic to.
+  sends_traffic = local.has_network && try(local.adoption.has_dns, true)
+  own_network   = local.pod_network == "none" && local.sends_traffic
+  probe_image   = lookup(var.images, "pause", try(coalesce(local.adoption.pause), local.images.pause))
+  probe_label   = "kprov-probe"
 }
 
 # Other networks' plugins attach only pods that the API knows. Every node that runs pods has this image.
@@ -33,7 +36,7 @@ resource "kubernetes_manifests" "probe" {
   count = local.own_network ? 1 : 0
 
   cluster  = kubernetes_cluster.this.id
-  yaml     = templatefile("${path.module}/manifests/probe.yaml.tera", { image = local.images.pause, label = local.probe_label })
+  yaml     = templatefile("${path.module}/manifests/probe.yaml.tera", { image = local.probe_image, label = local.probe_label })
   wait     = false
   needs    = [local.kubernetes_api, local.ready_nodes]
   provides = [local.pod_paths]
@@ -43,10 +46,11 @@ resource "kubernetes_manifests" "probe" {
 resource "kubernetes_health" "this" {
   cluster        = kubernetes_cluster.this.id
   nodes          = values(local.node_names)
-  dns_address    = local.has_network ? local.pod_resolver : null
+  dns_address    = local.sends_traffic ? local.pod_resolver : null
   cluster_domain = var.cluster_domain
   cni_config     = lookup({ routed = local.cni_config, flannel = "/etc/cni/net.d/10-flannel.conflist" }, local.pod_network, null)
   cni_directory  = local.cni_directory
+  from_hosts     = local.adopted ? true : null
   probe_pods     = local.own_network ? "k8s-app=${local.probe_label}" : null
   timeout        = var.timeout
 

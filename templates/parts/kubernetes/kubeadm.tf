@@ -88,7 +88,7 @@ locals {
     kind                 = "ClusterConfiguration"
     clusterName          = var.name
     kubernetesVersion    = "v${local.kubernetes_version}"
-    controlPlaneEndpoint = "${var.api_name}:${local.api_port}"
+    controlPlaneEndpoint = "${var.api_name}:${var.platform.api_port}"
     imageRepository      = local.image_repository
     encryptionAlgorithm  = "ECDSA-P256"
     networking           = { dnsDomain = var.cluster_domain, podSubnet = local.pod_cidr, serviceSubnet = local.service_cidr }

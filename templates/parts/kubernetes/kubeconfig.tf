@@ -8,7 +8,8 @@ locals {
     for key, leaf in local.certificates : key => leaf
     if contains(["admin", "controller-manager", "scheduler", "kubelet", "kube-proxy"], leaf.kind)
   }
-  inline_kubeconfigs = local.kubeadm ? ["admin", "controller-manager", "scheduler"] : []
+  # An adopted cluster's static pods, such as kube-vip, may mount admin.conf and nothing else.
+  inline_kubeconfigs = local.kubeadm ? ["admin", "controller-manager", "scheduler"] : local.adopted ? ["admin"] : []
 }
 
 resource "host_file" "kubeconfig" {
@@ -22,7 +23,7 @@ resource "host_file" "kubeconfig" {
     cluster = var.name
     user    = each.value.kind
     # A controller uses its own API server, which during an upgrade is never older than itself.
-    server = contains(var.nodes[each.value.node].roles, "controller") ? "https://127.0.0.1:${local.api_port}" : local.api_url
+    server = contains(var.nodes[each.value.node].roles, "controller") ? "https://127.0.0.1:${local.api_port}" : local.workers_api_url
     }, contains(local.inline_kubeconfigs, each.value.kind) ? {
     inline = true
     ca     = base64encode(local.bundles.kubernetes)

@@ -8,10 +8,24 @@ locals {
   controllers = { for name, node in var.nodes : name => node if contains(node.roles, "controller") }
   kubelets    = { for name, node in var.nodes : name => node if contains(node.roles, "controller") || contains(node.roles, "worker") }
 
-  node_names = { for name, node in local.kubelets : name => var.qualified_node_names ? node.fqdn : name }
+  node_names = { for name, node in local.kubelets : name => lookup(var.platform.node_names, name, var.qualified_node_names ? node.fqdn : name) }
+
+  # Whether a platform can do without DNS names is its own to judge. A node that has none has its key for an fqdn.
+  needs_names   = false
+  named_nodes   = { for name, node in var.nodes : name => node if var.domain != null || node.fqdn != name }
+  api_is_named  = !can(cidrnetmask("${var.api_name}/32"))
+  domain_suffix = var.domain == null ? "" : ".${lower(trimsuffix(var.domain, "."))}"
 
   api_port = 6443
-  api_url  = "https://${var.api_name}:${local.api_port}"
+  api_url  = "https://${var.api_name}:${var.platform.api_port}"
+
+  workers_api_url = var.platform.api_proxy_port == null ? local.api_url : "https://127.0.0.1:${var.platform.api_proxy_port}"
+
+  # The workers that look the API's name up.
+  api_name_users = {
+    for name, node in local.kubelets : name => node
+    if !contains(node.roles, "controller") && local.api_is_named && var.platform.api_proxy_port == null
+  }
 
   etcd_quorum    = "etcd quorum of ${var.name}"
   kubernetes_api = "Kubernetes API of ${var.name}"

@@ -99,7 +99,7 @@ resource "host_file" "kubelet_taints" {
 }
 
 resource "gate_dns" "api_name" {
-  for_each = { for name, node in local.kubelets : name => node if !contains(node.roles, "controller") }
+  for_each = local.api_name_users
 
   host     = var.hosts[each.key]
   name     = var.api_name
@@ -142,7 +142,8 @@ resource "host_service" "kubelet" {
     "drain of ${local.node_names[each.key]}",
     "firewall of ${each.value.fqdn}",
     "file ${local.taints_file} on ${each.value.fqdn}",
-    contains(each.value.roles, "controller") ? "" : "the API's name resolving on ${each.value.fqdn}",
+    can(local.api_name_users[each.key]) ? "the API's name resolving on ${each.value.fqdn}" : "",
+    try(local.handed_over["${each.key}/kubelet"][0], ""),
     local.routed ? "service pod-routes.service on ${each.value.fqdn}" : "",
     local.routed ? "file ${local.cni_config} on ${each.value.fqdn}" : "",
   ])

@@ -64,6 +64,7 @@ locals {
       "/var/lib/kubelet/seccomp"     = ""
       "/var/lib/kubelet/config.json" = ""
     },
+    { for path in [local.manifests] : path => "" if !local.kubeadm && try(local.kubelet_settings.staticPodPath == path, false) },
     { for path in ["/etc/cni/net.d"] : path => "kprov manages the pod network; set pod_network = \"none\" to bring your own" if local.pod_network != "none" },
     { for path in [local.cni_directory] : path => "kprov delivers the CNI plugins; set cni_plugins = \"system\" to bring your own" if local.deliver_cni_plugins },
     { for path in ["/etc/containerd/config.toml"] : path => "the containerd that kprov delivers would not read it; use containerd_settings" if local.deliver_runtime },

@@ -40,9 +40,9 @@ locals {
   }
 
   # Nodes are covered by domains and ranges, which stay the same as nodes come and go, and stay few.
-  node_domains = distinct(concat([".${lower(trimsuffix(var.domain, "."))}"], [
-    for node in var.nodes : try(regex("^[^.]+(\\..+\\..+)$", node.fqdn)[0], node.fqdn)
-    if !endswith(node.fqdn, ".${lower(trimsuffix(var.domain, "."))}")
+  node_domains = distinct(concat(compact([local.domain_suffix]), [
+    for node in local.named_nodes : try(regex("^[^.]+(\\..+\\..+)$", node.fqdn)[0], node.fqdn)
+    if var.domain == null || !endswith(node.fqdn, local.domain_suffix)
   ]))
   node_subnets = {
     for length in [24, 16] :

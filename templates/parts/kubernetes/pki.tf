@@ -25,7 +25,7 @@ locals {
     var.api_extra_names,
     local.former_api_names,
   )
-  etcd_names = concat(["127.0.0.1"], local.etcd_srv ? [var.etcd_name] : [])
+  etcd_names = concat(["127.0.0.1"], local.etcd_srv ? [var.etcd_name] : [], try(local.adoption.etcd_names, []))
 
   # The names in each kind of server certificate, beside its node's own FQDN and address.
   served_names = { apiserver = local.api_names, etcd-server = local.etcd_names, etcd-peer = local.etcd_names, kubelet = [] }
@@ -64,7 +64,7 @@ locals {
 
   certificate_names = {
     for key, leaf in local.certificates :
-    key => leaf.server ? distinct(compact(concat([var.nodes[leaf.node].fqdn, var.addresses[leaf.node]], local.served_names[leaf.kind]))) : []
+    key => leaf.server ? distinct(compact(concat([var.nodes[leaf.node].fqdn, var.addresses[leaf.node], lookup(var.platform.node_names, leaf.node, "")], local.served_names[leaf.kind]))) : []
   }
 
   trust_files = merge([
@@ -90,6 +90,11 @@ resource "tls_private_key" "ca" {
 
   algorithm   = "ECDSA"
   ecdsa_curve = "P256"
+
+  lifecycle {
+    # An adopted key is of any kind until it is rotated.
+    ignore_changes = [algorithm, ecdsa_curve, rsa_bits]
+  }
 }
 
 resource "tls_self_signed_cert" "ca" {
@@ -131,6 +136,10 @@ resource "tls_signer" "ca" {
 resource "tls_private_key" "service_account" {
   algorithm   = "ECDSA"
   ecdsa_curve = "P256"
+
+  lifecycle {
+    ignore_changes = [algorithm, ecdsa_curve, rsa_bits]
+  }
 }
 
 resource "tls_signer" "service_account" {

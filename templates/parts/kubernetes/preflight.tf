@@ -32,6 +32,9 @@ locals {
     worker     = local.kubelet_units
   }
 
+  # A host that came with an adopted cluster has that cluster's ports, units and files.
+  inherited = { for name, _ in var.nodes : name => can(local.adopted_nodes[name]) ? host_takeover.node[name].inherited : false }
+
   upgraded_versions = merge(local.versions, { kubernetes = local.kubernetes_version })
 
   # A pool is checked by itself, when its own version changes.
@@ -67,12 +70,12 @@ resource "host_preflight" "node" {
   memory_mib = max([for role in each.value.roles : local.requirements[role].memory_mib]...)
   cpus       = max([for role in each.value.roles : local.requirements[role].cpus]...)
   disk_mib   = 2048
-  free_ports = distinct(flatten([for role in each.value.roles : local.requirements[role].ports]))
+  free_ports = local.inherited[each.key] ? [] : distinct(flatten([for role in each.value.roles : local.requirements[role].ports]))
   allow_swap = local.kubelets_allow_swap[local.pool_of[each.key]] || alltrue([for role in each.value.roles : role == "etcd"])
   waive      = var.platform.waive
 
   triggers        = merge(local.upgraded_versions, { kubernetes = local.node_versions[each.key] })
-  units           = distinct(flatten([for role in each.value.roles : local.own_units[role]]))
+  units           = local.inherited[each.key] ? [] : distinct(flatten([for role in each.value.roles : local.own_units[role]]))
   programs        = local.host_programs[each.key]
   cgroup_v2       = can(local.kubelets[each.key]) && local.needs_cgroup_v2[local.pool_of[each.key]]
   kernel_features = can(local.kubelets[each.key]) ? local.kernel_features : null
@@ -82,12 +85,12 @@ resource "host_preflight" "node" {
 
   cni_config_is_late = local.pod_network == "flannel"
 
-  absent_paths = [local.etcd_data, local.authority_files.kubernetes, "${local.etc}/kubelet.conf", "${local.etc}/manifests"]
+  absent_paths = local.inherited[each.key] ? [] : [local.etcd_data, local.authority_files.kubernetes, "${local.etc}/kubelet.conf", "${local.etc}/manifests"]
 
   # Where kprov writes the records, gates wait for these names.
   resolves = !var.platform.external_dns ? null : compact([
-    contains(each.value.roles, "etcd") || var.qualified_node_names ? each.value.fqdn : "",
-    contains(each.value.roles, "worker") && !contains(each.value.roles, "controller") ? var.api_name : "",
+    (contains(each.value.roles, "etcd") && can(local.named_nodes[each.key])) || var.qualified_node_names ? each.value.fqdn : "",
+    can(local.api_name_users[each.key]) ? var.api_name : "",
   ])
 
   lifecycle {

@@ -62,7 +62,7 @@ resource "host_trial" "program" {
   needs    = each.value.in_image ? ["control plane images on ${each.value.fqdn}"] : null
   timeout  = var.timeout
 
-  even_if_stopped = each.value.program == "kubelet" && length(keys(var.kubelet_config)) + length(keys(local.pools[local.pool_of[each.value.node]].kubelet_config)) > 0
+  even_if_stopped = can(local.handovers[each.key]) || (each.value.program == "kubelet" && length(keys(var.kubelet_config)) + length(keys(local.pools[local.pool_of[each.value.node]].kubelet_config)) > 0)
   flag_files      = local.flag_files[each.value.program]
 
   holds_back = lookup(local.held_back, each.value.program, local.api_server_start)

@@ -52,6 +52,11 @@ variable "platform" {
     # The API's URL for the kubeconfig and for kprov, if it isn't api_name, and the names in it.
     api_url   = optional(string)
     api_names = optional(list(string), [])
+    # The port at api_name, and that of a proxy on each worker's loopback, which workers then use.
+    api_port       = optional(number, 6443)
+    api_proxy_port = optional(number)
+    # The nodes that have a name of their own in Kubernetes.
+    node_names = optional(map(string), {})
     # kprov reaches the API through the controllers' SSH.
     tunnel = optional(bool, true)
 

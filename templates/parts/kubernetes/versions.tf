@@ -108,7 +108,7 @@ check "up_to_date" {
 locals {
   idle_inputs = concat(
     [for name in keys(var.versions) : "versions.${name}" if !(name == "etcd" || (name == "cni-plugins" ? local.deliver_cni_plugins : local.deliver_runtime))],
-    [for name in keys(var.images) : "images.${name}" if startswith(name, "flannel") && local.pod_network != "flannel"],
+    [for name in keys(var.images) : "images.${name}" if startswith(name, "flannel") ? local.pod_network != "flannel" : name == "coredns" && local.adopted],
     [for name, value in var.kubeadm : "kubeadm.${name}" if value != null && !local.kubeadm],
   )
 }

@@ -2,7 +2,8 @@
 # without waiting for another node.
 
 locals {
-  domain = lower(trimsuffix(var.domain, "."))
+  domain = var.domain == null ? null : lower(trimsuffix(var.domain, "."))
+  suffix = var.domain == null ? "" : ".${local.domain}"
 
   groups = merge({ for pool in var.pools : pool.name => { order = 2, max_unavailable = pool.max_unavailable } }, {
     etcd        = { order = 0, max_unavailable = 1 }
@@ -23,21 +24,21 @@ output "domain" {
 
 output "api_name" {
   description = "The DNS name of the Kubernetes API."
-  value       = lower(trimsuffix(coalesce(var.api_name, "${var.name}-api.${local.domain}"), "."))
+  value       = lower(trimsuffix(coalesce(var.api_name, "${var.name}-api${local.suffix}"), "."))
 }
 
 output "etcd_name" {
   description = "The domain under which etcd looks for SRV records. It holds the cluster's name, so clusters can share a zone."
-  value       = "${var.name}-etcd.${local.domain}"
+  value       = "${var.name}-etcd${local.suffix}"
 }
 
 output "nodes" {
-  description = "Each node's fqdn, roles, arch, labels and taints, and the rollout argument for its machine."
+  description = "Each node's fqdn, roles, arch, labels and taints, and the rollout argument for its machine. With no domain, a node that is given no fqdn has its bare name there."
   value = {
     for name, node in var.nodes : name => merge({
       #forward node.hcl
       }, {
-      fqdn    = lower(trimsuffix(coalesce(node.fqdn, "${name}.${local.domain}"), "."))
+      fqdn    = lower(trimsuffix(coalesce(node.fqdn, "${name}${local.suffix}"), "."))
       roles   = setintersection(node.roles, ["etcd", "controller", "worker"])
       arch    = node.arch
       labels  = coalesce(node.labels, {})

@@ -5,7 +5,7 @@ variable "name" {
 }
 
 variable "domain" {
-  description = "The DNS domain that the nodes are in."
+  description = "The DNS domain that the nodes are in, or null if they have no names."
   change      = "fixed"
   type        = string
 }
@@ -106,16 +106,16 @@ variable "nodes" {
 
   validation {
     code          = "duplicate-name"
-    condition     = length({ for name, node in var.nodes : lower(trimsuffix(coalesce(node.fqdn, "${name}.${var.domain}"), ".")) => name... }) == length(var.nodes)
-    error_message = "Each node needs its own fqdn. These share one: ${join("; ", [for names in { for name, node in var.nodes : lower(trimsuffix(coalesce(node.fqdn, "${name}.${var.domain}"), ".")) => name... } : join(", ", names) if length(names) > 1])}."
+    condition     = length({ for name, node in var.nodes : lower(trimsuffix(coalesce(node.fqdn, "${name}${local.suffix}"), ".")) => name... }) == length(var.nodes)
+    error_message = "Each node needs its own fqdn. These share one: ${join("; ", [for names in { for name, node in var.nodes : lower(trimsuffix(coalesce(node.fqdn, "${name}${local.suffix}"), ".")) => name... } : join(", ", names) if length(names) > 1])}."
   }
 
   validation {
     condition = !var.writes_api_records || alltrue([
       for name, node in var.nodes : [for other, it in var.nodes : other if contains(it.roles, "controller")] == [name]
-      if lower(trimsuffix(coalesce(node.fqdn, "${name}.${var.domain}"), ".")) == lower(trimsuffix(coalesce(var.api_name, "${var.name}-api.${var.domain}"), "."))
+      if lower(trimsuffix(coalesce(node.fqdn, "${name}${local.suffix}"), ".")) == lower(trimsuffix(coalesce(var.api_name, "${var.name}-api${local.suffix}"), "."))
     ])
-    error_message = "The API's name, ${coalesce(var.api_name, "${var.name}-api.${var.domain}")}, is also a node's, which would then lead to other machines. Rename the node, or give api_name a name of its own."
+    error_message = "The API's name, ${coalesce(var.api_name, "${var.name}-api${local.suffix}")}, is also a node's, which would then lead to other machines. Rename the node, or give api_name a name of its own."
   }
 
   validation {

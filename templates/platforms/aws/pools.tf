@@ -30,5 +30,6 @@ variable "pools" {
 
 locals {
   makes_machines = true
+  needs_names    = true
   machine        = { instance_type = null, arch = "amd64", zone = null, disk_size = null, spot = false, fqdn = null, snippets = [] }
 }

@@ -1,7 +1,7 @@
 # A cluster on machines that run a systemd Linux and answer SSH, whether they exist already or other resources make them.
 
 variable "nodes" {
-  description = "The nodes, by name. `address` is the IPv4 address that other nodes use, and `ssh_address` where kprov connects if that differs. `host_key` pins the SSH host key; without it kprov takes the one in `known_hosts`, or else the plan shows the one that it sees."
+  description = "The nodes, by name. `address` is the IPv4 address that other nodes use, and `ssh_address` where kprov connects if that differs. `host_key` pins the SSH host key; without it kprov takes the one in `known_hosts`, or else the plan shows the one that it sees. `node_name` is its name in Kubernetes, if that is not its key."
   change      = "rolling"
   type = map(object({
     #include node.hcl
@@ -9,6 +9,7 @@ variable "nodes" {
     address     = optional(string)
     fqdn        = optional(string)
     arch        = optional(string)
+    node_name   = optional(string)
     host_key    = optional(string)
     ssh_address = optional(string)
     ssh_port    = optional(number)
@@ -27,6 +28,51 @@ variable "nodes" {
       for name, node in var.nodes : "${lower(coalesce(node.ssh_address, node.address, name))} ${coalesce(node.ssh_port, var.ssh.port, 22)}"
     ]))
     error_message = "Two nodes have the same address, or the same ssh_address and ssh_port, so they would be one machine. Give each its own."
+  }
+
+  validation {
+    condition     = var.domain != null || alltrue([for node in var.nodes : node.address != null])
+    error_message = "With no domain, nodes find each other by address. Give one to ${join(", ", [for name, node in var.nodes : name if node.address == null])}, or set domain."
+  }
+
+  validation {
+    condition     = var.domain != null || var.api_name != null
+    error_message = "With no domain, the API has no name of kprov's making. Set api_name to the address of your load balancer, or of the only controller."
+  }
+
+  validation {
+    condition     = var.domain != null || (var.etcd_discovery == "static" && !var.qualified_node_names)
+    error_message = "etcd_discovery = \"srv\" and qualified_node_names need DNS names. Leave them out, or set domain."
+  }
+}
+
+variable "api_port" {
+  description = "The port at api_name, where a load balancer passes another one on to the controllers' 6443."
+  change      = "rolling"
+  type        = number
+  default     = 6443
+  nullable    = false
+
+  validation {
+    condition     = can(regex("^[1-9][0-9]*$", tostring(var.api_port))) && var.api_port <= 65535
+    error_message = "Set api_port to a whole number from 1 to 65535."
+  }
+
+  validation {
+    condition     = var.api_port == 6443 || !local.writes_api_records
+    error_message = "kprov points api_name at the controllers, which listen on 6443. Leave api_port out, or set api_load_balancer = true."
+  }
+}
+
+variable "api_proxy_port" {
+  description = "A port on each worker's 127.0.0.1 where a proxy of your own leads to the API servers, as Kubespray sets one up. Workers then use that in place of api_name."
+  change      = "rolling"
+  type        = number
+  default     = null
+
+  validation {
+    condition     = var.api_proxy_port == null ? true : can(regex("^[1-9][0-9]*$", tostring(var.api_proxy_port))) && var.api_proxy_port <= 65535
+    error_message = "Set api_proxy_port to a whole number from 1 to 65535."
   }
 }
 
@@ -59,6 +105,9 @@ locals {
   platform = {
     static_addresses = alltrue([for name, node in local.nodes : node.address != null || !contains(keys(var.machines), name)])
     external_dns     = var.dns == null
+    api_port         = var.api_port
+    api_proxy_port   = var.api_proxy_port
+    node_names       = { for name, node in var.nodes : name => node.node_name if node.node_name != null }
     ssh_users        = { for name, node in local.nodes : name => nonsensitive(coalesce(node.ssh_user, var.ssh.user, "root")) }
   }
 }

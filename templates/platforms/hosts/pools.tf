@@ -21,5 +21,6 @@ variable "pools" {
 
 locals {
   makes_machines = false
+  needs_names    = false
   machine        = { arch = null, ssh_user = null }
 }

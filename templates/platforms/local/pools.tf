@@ -12,5 +12,6 @@ variable "pools" {
 
 locals {
   makes_machines = true
+  needs_names    = true
   machine        = {}
 }

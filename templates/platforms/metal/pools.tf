@@ -29,5 +29,6 @@ variable "pools" {
 
 locals {
   makes_machines = false
+  needs_names    = true
   machine        = { arch = null, disk = null, network = null, kernel_args = [], snippets = [] }
 }

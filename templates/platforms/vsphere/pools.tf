@@ -41,6 +41,7 @@ variable "pools" {
 
 locals {
   makes_machines = true
+  needs_names    = true
   machine = {
     address = null, mac = null, fqdn = null, cpus = null, memory = null, disk_size = null, datastore = null, host = null, snippets = []
   }

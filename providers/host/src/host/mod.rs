@@ -15,6 +15,7 @@ pub(crate) mod script;
 mod service;
 mod settings;
 mod ssh_host;
+pub mod takeover;
 mod trial;
 
 use kprov_contract::prelude::*;
@@ -31,6 +32,7 @@ pub use provider::HostProvider;
 pub use remains::HostRemains;
 pub use service::{HostService, Inputs};
 pub use settings::HostSettings;
+use takeover::{HostHandover, HostTakeover};
 pub use trial::HostTrial;
 
 #[async_trait::async_trait]
@@ -39,7 +41,7 @@ impl Provider for HostProvider {
         offers!(
             self;
             SshHost, HostFile, HostService, HostCommand, HostSettings, HostRemains, HostTrial, HostPreflight,
-            HostUpgradeCheck, HostRound, HostUpdate, HostReboot;
+            HostUpgradeCheck, HostRound, HostUpdate, HostReboot, HostTakeover, HostHandover;
             settings::SettingsCheck
         )
     }
@@ -49,7 +51,7 @@ impl Provider for HostProvider {
     }
 
     fn check(&self, plan: &Plan) -> Vec<Diagnostic> {
-        remains::warnings(plan).chain(maintenance::warnings(plan)).collect()
+        remains::warnings(plan).chain(maintenance::warnings(plan)).chain(takeover::check(plan)).collect()
     }
 
     async fn foresee(&self, outlook: &Outlook) {

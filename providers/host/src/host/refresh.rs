@@ -9,6 +9,7 @@ use kprov_ssh::{Pool, SshHost};
 use super::arguments::OnHost;
 use super::maintenance::HostReboot;
 use super::script::{NOTHING, Probed, run_probes};
+use super::takeover::{HostHandover, HostTakeover};
 use super::{HostCommand, HostFile, HostService, HostSettings};
 
 const HOSTS_AT_ONCE: usize = 256;
@@ -49,6 +50,8 @@ fn probe_of(request: &ReadRequest) -> Probe<'_> {
     own.or_else(|| typed::<HostCommand>(request))
         .or_else(|| typed::<HostSettings>(request))
         .or_else(|| typed::<HostReboot>(request))
+        .or_else(|| typed::<HostTakeover>(request))
+        .or_else(|| typed::<HostHandover>(request))
         .unwrap_or_else(|| (NOTHING.into(), Box::new(|_| Ok(Observed::Present(request.prior.clone())))))
 }
 

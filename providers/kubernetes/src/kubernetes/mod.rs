@@ -25,12 +25,13 @@ mod pruning;
 mod rehearsal;
 pub mod replies;
 mod resources;
+mod restart;
 mod rivalry;
 mod sandbox;
 mod skew;
 mod staging;
 pub mod workloads;
-mod yaml;
+pub mod yaml;
 
 use kprov_contract::Precedence;
 use kprov_contract::prelude::*;
@@ -50,7 +51,7 @@ pub use resources::{ApiGate, Cluster, Drain, HealthGate, Manifests, NodeGate};
 #[async_trait::async_trait]
 impl Provider for Kubernetes {
     fn offers(self: Arc<Self>) -> Offers {
-        offers!(self; Cluster, ApiGate, NodeGate, HealthGate, Drain, Manifests, Admins, Revocation, EncryptionKeys, SecretsRewrite)
+        offers!(self; Cluster, ApiGate, NodeGate, HealthGate, Drain, Manifests, Admins, Revocation, EncryptionKeys, SecretsRewrite, restart::Restart)
     }
 
     fn patience(&self, object: &Value) -> Option<Duration> {

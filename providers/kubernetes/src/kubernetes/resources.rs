@@ -130,6 +130,9 @@ pub struct HealthGate {
     pub cni_directory: String,
     /// In place of `cni_config`, a label of pods in `kube-system`, one on each node, to send from.
     pub probe_pods: Option<String>,
+    /// Whether each node's host must also reach the API's Service. A kube-proxy may take minutes to notice that the
+    /// only API server is back.
+    pub from_hosts: Option<bool>,
     /// The name by which nodes reach the API. State has it once every node does.
     pub api_name: Option<String>,
     /// Names that some may still use. While there are any, workers' kubelets restart after every API server.

@@ -7,8 +7,8 @@ use regex::Regex;
 
 use crate::kubernetes::resources::ApiGate;
 
-/// As kprov writes a key.
-const ENTRY: &str = r#"- name: (\S+)\s+secret: "([A-Za-z0-9+/]{43}=)""#;
+/// As kprov writes a key, or marks the place of an adopted cluster's own.
+const ENTRY: &str = r#"(?:- name:|#) (adopted|kprov\S*)(?:\s+secret: "([A-Za-z0-9+/]{43}=)"|\n)"#;
 
 /// The names and keys in each file that can be read, in its order.
 pub async fn read(pool: &Pool, ctx: &Context, path: &str) -> Result<Vec<Vec<(String, String)>>> {
@@ -16,6 +16,11 @@ pub async fn read(pool: &Pool, ctx: &Context, path: &str) -> Result<Vec<Vec<(Str
     let gates: Vec<_> = ctx.objects_beside::<ApiGate>().iter().map(Stored::decode).try_collect()?;
     let hosts: Vec<_> = gates.iter().filter_map(|gate| pool.host(ctx, &gate.host).ok()).collect();
     let texts = join_all(hosts.iter().map(|host| host.check(&script))).await;
-    let keys = |text: String| entry.captures_iter(&text).map(|it| (it[1].to_owned(), it[2].to_owned())).collect();
+    let keys = |text: String| {
+        entry
+            .captures_iter(&text)
+            .map(|it| (it[1].to_owned(), it.get(2).map_or("", |key| key.as_str()).to_owned()))
+            .collect()
+    };
     Ok(texts.into_iter().flatten().map(keys).collect())
 }

@@ -31,7 +31,7 @@ pub struct EncryptionKeys {
     pub etcd_prefix: String,
     /// Why kprov cannot rotate this cluster's key, if it can't.
     pub refusal: Option<String>,
-    /// The name of the key that encrypts. The first is `kprov`.
+    /// The name of the key that encrypts. The first is `kprov`, or `adopted` for the providers that a cluster came with.
     pub current: Computed<String>,
     /// The key that will take over, once every API server can read with it.
     pub incoming: Computed<String>,
@@ -39,7 +39,7 @@ pub struct EncryptionKeys {
     pub outgoing: Computed<BTreeSet<String>>,
     /// All that the servers have, the current one first.
     pub loaded: Computed<Vec<String>>,
-    /// Every key but the first, in base64, by name.
+    /// Every key but `kprov`, in base64, by name. `adopted` is JSON.
     #[schema(sensitive)]
     pub keys: Computed<BTreeMap<String, String>>,
 }
@@ -47,6 +47,7 @@ pub struct EncryptionKeys {
 impl EncryptionKeys {
     /// The key that a cluster is founded with. The configuration has its value.
     pub const FIRST: &str = "kprov";
+    pub const ADOPTED: &str = super::stored::ADOPTED;
 
     /// Whether the servers have more than the current key.
     pub fn is_rotating(keys: Partial<Self>) -> bool {

@@ -9,10 +9,13 @@ use crate::kubernetes::resources::Cluster;
 /// How an API server begins what it has encrypted. The key's name and a colon follow.
 const MARK: &[u8] = b"k8s:enc:secretbox:v1:";
 
+/// Stands for however an adopted cluster stored its Secrets, in the clear included. It sorts before every other name.
+pub const ADOPTED: &str = "adopted";
+
 pub struct Secret {
     /// `NAMESPACE/NAME`
     pub name: String,
-    /// Empty if it is stored in some other way.
+    /// [`ADOPTED`] if it is under none of kprov's.
     pub key: String,
 }
 
@@ -33,7 +36,8 @@ impl Secrets {
     pub async fn page(&mut self) -> Result<Option<Vec<Secret>>> {
         let secret = |(path, value): (Vec<u8>, Vec<u8>)| {
             let key = value.strip_prefix(MARK).and_then(|rest| rest.split(|byte| *byte == b':').next());
-            let [name, key] = [path.get(self.folder.len() + 1..), key].map(Option::unwrap_or_default);
+            let key = key.filter(|key| key.starts_with(b"kprov")).unwrap_or(ADOPTED.as_bytes());
+            let name = path.get(self.folder.len() + 1..).unwrap_or_default();
             Secret { name: String::from_utf8_lossy(name).into(), key: String::from_utf8_lossy(key).into() }
         };
         Ok(self.range.page().await?.map(|page| page.into_iter().map(secret).collect()))

@@ -14,10 +14,10 @@ use crate::kubernetes::client::{Api, escape};
 use crate::kubernetes::replies::{EndpointSlice, Phase, Pod, Service};
 use crate::kubernetes::resources::HealthGate;
 
-const DNS_SERVICE: &str = "/api/v1/namespaces/kube-system/services/kube-dns";
+const SERVICES: &str = "/api/v1/namespaces/kube-system/services";
 const API_SERVICE: &str = "/api/v1/namespaces/default/services/kubernetes";
 const DNS_ENDPOINTS: &str = "/apis/discovery.k8s.io/v1/namespaces/kube-system/endpointslices\
-                             ?labelSelector=kubernetes.io%2Fservice-name%3Dkube-dns";
+                             ?labelSelector=kubernetes.io%2Fservice-name%3D";
 /// With two endpoints, the chance that none of this many queries goes to a given one is 1 in 65,536.
 const ROUNDS: usize = 16;
 const MOST_PODS: usize = 3;
@@ -30,6 +30,8 @@ pub struct Endpoint {
 
 /// What the API says of cluster DNS. A Service that is missing has no address.
 pub struct ClusterDns {
+    /// The Service's: `kube-dns`, or `coredns` as Kubespray has it.
+    pub name: &'static str,
     pub address: Option<String>,
     /// That of the API's Service, which every cluster's DNS must know.
     pub api_address: Option<String>,
@@ -37,13 +39,25 @@ pub struct ClusterDns {
 }
 
 impl ClusterDns {
+    pub const NAMES: [&str; 2] = ["kube-dns", "coredns"];
+
     pub async fn find(api: &Api<'_>) -> Result<ClusterDns> {
-        let (dns, own, slices) = tokio::try_join!(api.get(DNS_SERVICE), api.get(API_SERVICE), api.list(DNS_ENDPOINTS))?;
+        let [usual, other] = ClusterDns::NAMES;
+        let found = ClusterDns::named(api, usual).await?;
+        if found.address.is_some() {
+            return Ok(found);
+        }
+        Ok(Some(ClusterDns::named(api, other).await?).filter(|it| it.address.is_some()).unwrap_or(found))
+    }
+
+    async fn named(api: &Api<'_>, name: &'static str) -> Result<ClusterDns> {
+        let (service, endpoints) = (format!("{SERVICES}/{name}"), format!("{DNS_ENDPOINTS}{name}"));
+        let (dns, own, slices) = tokio::try_join!(api.get(&service), api.get(API_SERVICE), api.list(&endpoints))?;
         let [address, api_address] = [dns, own].map(|service: Option<Service>| Some(service?.spec.cluster_ip));
         let all = slices.into_iter().flat_map(|slice: EndpointSlice| slice.endpoints);
         let ready = all.filter(|endpoint| endpoint.conditions.ready != Some(false));
         let pods = ready.filter_map(|it| Some(Endpoint { address: it.addresses.first()?.clone(), node: it.node_name }));
-        Ok(ClusterDns { address, api_address, pods: pods.collect() })
+        Ok(ClusterDns { name, address, api_address, pods: pods.collect() })
     }
 }
 
@@ -52,6 +66,8 @@ pub struct Targets<'a> {
     gate: &'a HealthGate,
     /// The DNS server that pods are given.
     resolver: &'a str,
+    /// The name and the address of its Service.
+    name: &'static str,
     dns: String,
     api: String,
     pods: Vec<Endpoint>,
@@ -63,7 +79,7 @@ impl<'a> Targets<'a> {
     /// `None` if the gate sends no traffic.
     pub async fn find(api: &Api<'_>, gate: &'a HealthGate) -> Result<Option<Targets<'a>>> {
         let Some(resolver) = &gate.dns_address else { return Ok(None) };
-        let ClusterDns { address, api_address, pods } = ClusterDns::find(api).await?;
+        let ClusterDns { name, address, api_address, pods } = ClusterDns::find(api).await?;
         let dns = address.context("the Service kube-system/kube-dns is missing")?;
         let own = api_address.context("the Service default/kubernetes is missing")?;
         ensure!(!pods.is_empty(), "cluster DNS has no ready pod");
@@ -73,14 +89,14 @@ impl<'a> Targets<'a> {
         }
         probes.retain(|pod| pod.status.phase == Phase::Running);
         let probes = probes.into_iter().map(|pod| (pod.spec.node_name, pod.status.pod_ip)).collect();
-        Ok(Some(Targets { gate, resolver, dns, api: own, pods, probes }))
+        Ok(Some(Targets { gate, resolver, name, dns, api: own, pods, probes }))
     }
 
     /// The steps go from the pod network up, so the first that fails names the layer at fault.
     pub async fn reach_from(&self, host: &Host, node: &str) -> Result<()> {
         let (domain, resolver) = (&self.gate.cluster_domain, self.resolver);
         let (dns_name, api_name) =
-            (format!("kube-dns.kube-system.svc.{domain}"), format!("kubernetes.default.svc.{domain}"));
+            (format!("{}.kube-system.svc.{domain}", self.name), format!("kubernetes.default.svc.{domain}"));
         let ask = |server: &str, options, times, name: &str, answer: &str| {
             ("ask", [server, options, &format!("{times}"), &format!("{name}."), answer].map(quote).join(" "))
         };
@@ -118,7 +134,13 @@ impl<'a> Targets<'a> {
             bail!("a pod cannot join its network: {}", why.split_whitespace().join(" "));
         }
         match said.parse().ok().and_then(|at: usize| steps.get(at)) {
-            _ if said == "reached" => Ok(()),
+            _ if said == "reached" && self.gate.from_hosts != Some(true) => Ok(()),
+            _ if said == "reached" => host
+                .dialer()
+                .connect(&self.api, 443)
+                .await
+                .map(drop)
+                .with_context(|| format!("its host cannot connect to the Service {api_name}; {proxy}")),
             Some((_, why)) if output.stderr.trim().is_empty() => bail!("its pods {why}"),
             _ => bail!("the traffic check cannot run there: {}", output.stderr.trim()),
         }
