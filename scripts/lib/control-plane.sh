@@ -14,7 +14,7 @@ add_iptables() {
     local name
     mkdir -p "$1"
     # shellcheck disable=SC2016 # the image's shell expands it
-    chroot "$cache/lab/image/" sh -c 'files=$(echo /usr/sbin/xtables-nft-multi /usr/lib/*/xtables/*)
+    chroot "$cache/lab/image/" /bin/sh -c 'PATH=/usr/bin; files=$(echo /usr/sbin/xtables-nft-multi /usr/lib/*/xtables/*)
         { printf "%s\n" $files; ldd $files | grep -o "=> /[^ ]*" | cut -c4-; } | sort -u | tar -chT - 2>/dev/null' |
         tar -xC "$1"
     for name in ip{,6}tables{,-save,-restore}; do
